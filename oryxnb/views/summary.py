@@ -1,0 +1,143 @@
+"""A summary as HTML and SVG, with no script."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from oryxnb.views import summary_words as words
+
+if TYPE_CHECKING:
+    from oryxnb.datasets.figures import Figures
+    from oryxnb.datasets.summary import ColumnSummary, Summary
+
+COLUMNS_DRAWN = 100
+GROUPS_DRAWN = 12
+_VALUES_DRAWN = 4
+_NAMES_LISTED = 8
+_CHART_HEIGHT = 40
+_MOST_TOOLTIPS = 41  # in one chart: they are most of the page's size
+
+
+@dataclass(frozen=True)
+class Cell:
+    """What is drawn for one column of the table, or of one group."""
+
+    count: str
+    missing: str  # empty if nothing is
+    distinct: str
+    chart: Markup | None = None
+    ends: tuple[str, str] = ("", "")
+    statistics: list[tuple[str, str]] = field(default_factory=list)
+    commonest: list[tuple[str, str, str, int]] = field(default_factory=list)  # value, count, share, bar
+    others: str = ""
+
+
+def summary_html(summary: Summary) -> str:
+    largest = sorted(range(len(summary.groups)), key=lambda at: -summary.groups[at].rows)[:GROUPS_DRAWN]
+    groups = [summary.groups[at] for at in sorted(largest)]
+    shown = [(at, column) for at, column in enumerate(summary.columns) if column.slug not in summary.by]
+    rows = []
+    for position, column in shown[:COLUMNS_DRAWN]:
+        parts = [group.columns[position] for group in groups] or [column]
+        rows.append((column, [_cell(part, column, detailed=not groups) for part in parts]))
+    return render(
+        "summary.html",
+        summary=summary,
+        groups=groups,
+        rows=rows,
+        remarks=_remarks(summary),
+        columns_left=len(shown) - len(rows),
+        next_column=shown[len(rows)][0] if len(shown) > len(rows) else 0,
+        page=COLUMNS_DRAWN,
+    )
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
+    loader = PackageLoader("oryxnb.views", "summary_templates")
+    environment = Environment(
+        loader=loader,
+        autoescape=True,
+        auto_reload=False,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    style = re.sub(r"/\*.*?\*/|\n\s*", "", loader.get_source(environment, "summary.css")[0], flags=re.S)
+    environment.globals.update(words=words, style=Markup(style))
+    return environment
+
+
+def _remarks(summary: Summary) -> dict[str, str]:
+    found: dict[str, list[str]] = {}
+    for column in summary.columns:
+        if remark := column.remark:
+            found.setdefault(remark, []).append(column.label)
+    return {
+        remark: ", ".join(words.short(label, 24) for label in labels[:_NAMES_LISTED])
+        + (f" and {len(labels) - _NAMES_LISTED:,} more" if len(labels) > _NAMES_LISTED else "")
+        for remark, labels in found.items()
+    }
+
+
+def _cell(column: ColumnSummary, overall: ColumnSummary, detailed: bool) -> Cell:
+    figures = column.figures
+    missing = words.share(column.missing, column.missing + figures.count) if column.missing else ""
+    counts = f"{figures.count:,}", missing, f"{figures.cardinality:,}"
+    if not figures.count:
+        return Cell(*counts)
+    if figures.statistics:
+        spell = words.speller(overall)
+        statistics = words.statistics_of(column, spell)
+        if not figures.counts:  # every value is infinite
+            return Cell(*counts, statistics=statistics)
+        span = overall.figures.statistics
+        ends = spell(span["min"]), spell(span["max"]) if span["min"] != span["max"] else ""
+        if column.simpletype == "datetime":
+            ends = figures.labels[0], figures.labels[-1] if len(figures.labels) > 1 else ""
+        return Cell(*counts, _chart(figures, spell if detailed else None), ends, statistics)
+    drawn = _VALUES_DRAWN + (figures.cardinality == _VALUES_DRAWN + 1)
+    commonest = [
+        (words.short(value), f"{count:,}", words.share(count, figures.count), 100 * count // figures.count)
+        for value, count in zip(figures.labels[:drawn], figures.counts, strict=False)
+    ]
+    others = ""
+    if figures.cardinality > drawn:
+        rest = words.share(figures.count - sum(figures.counts[:drawn]), figures.count)
+        others = f"{words.counted(figures.cardinality - drawn, 'other')}, {rest}"
+    ranks = _chart(figures, words.short, most=30) if detailed else None
+    return Cell(*counts, ranks, commonest=commonest, others=others)
+
+
+def _chart(figures: Figures, spell: Callable[[Any], str] | None, most: int | None = None) -> Markup:
+    """A bar for each count, with a tooltip if there is a way to `spell` its label."""
+    counts = figures.counts[:most]
+    scale = _CHART_HEIGHT / (max(counts) or 1)
+    heights = {at: round(count * scale) or 1 for at, count in enumerate(counts) if count}  # rare is not none
+    if spell:
+        lead = "" if figures.each else "from "
+        tips = {at: escape(spell(figures.labels[at])) for at in heights if len(counts) <= _MOST_TOOLTIPS}
+        bars = "".join(
+            f'<rect x="{at * 10}" width="9" height="{height}"'
+            + (f"><title>{lead}{tips[at]}: {counts[at]:,}</title></rect>" if tips else "/>")
+            for at, height in heights.items()
+        )
+    else:
+        bars = '<path d="' + "".join(f"M{at * 10} 0v{height}h9V0" for at, height in heights.items()) + '"/>'
+    width = max(len(counts), 6) * 10  # a few bars stand in the middle, and don't swell to fill the chart
+    box = f"{(len(counts) * 10 - width) // 2} {-_CHART_HEIGHT} {width} {_CHART_HEIGHT}"
+    return Markup(
+        f'<svg viewBox="{box}" preserveAspectRatio="none"><g transform="scale(1 -1)">{bars}</g></svg>'
+    )

@@ -1,0 +1,92 @@
+"""How a summary's figures are spelled, in HTML and in text alike."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from oryxnb.datasets.summary import ColumnSummary, Group, Summary
+
+_UNGROUPED_NAME = re.compile(r"(^|_)(years?|yr|id|zip|code)($|_)")
+_YEARS = (1800, 2200)
+_CONTROLS = {code: chr(0x2400 + code) for code in range(32)} | dict.fromkeys(range(127, 160), "\ufffd")
+_DURATION_UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3), ("µs", 1e-6))
+_STATISTIC_NAMES = {"50%": "median"}
+
+
+def heading(summary: Summary) -> str:
+    return f"{counted(summary.rows, 'row')} × {counted(len(summary.columns), 'column')}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def size(count: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.2f} TB"
+
+
+def share(part: int, whole: int) -> str:
+    """Only none is 0% and only all is 100%."""
+    if part in (0, whole):
+        return "100%" if part else "0%"
+    percent = 100 * part / whole
+    return "<0.1%" if percent < 0.1 else ">99.9%" if percent > 99.9 else f"{percent:.1f}%"
+
+
+def short(value: Any, width: int = 40) -> str:
+    """A cell or a label on one line, with control characters made visible."""
+    text = str(value)
+    if not text[:width].strip():
+        return f"“{text[:width].translate(_CONTROLS)}”"
+    text = text if len(text) <= width else text[: width - 1] + "…"
+    return text if text.isprintable() else text.translate(_CONTROLS)
+
+
+def group_name(group: Group) -> str:
+    return ", ".join("(missing)" if value is None else short(value, 24) for value in group.key)
+
+
+def speller(column: ColumnSummary) -> Callable[[Any], str]:
+    """How to write the values of a measure or a date."""
+    statistics = column.figures.statistics
+    if column.simpletype == "datetime":
+        return lambda moment: moment.replace("T00:00:00", "T00:00").replace("T", " ").removesuffix(" 00:00")
+    if column.simpletype == "duration":
+        return _duration
+    low, high = statistics["min"], statistics["max"]
+    is_name = _YEARS[0] <= low <= high <= _YEARS[1] or _UNGROUPED_NAME.search(column.slug)
+    mark = "" if column.figures.whole and (is_name or column.remark == "id-like") else ","
+    # Values that lie close together, such as latitudes, need more digits to be told apart.
+    spread = max(-low, high) / (high - low) if math.isfinite(high - low) and high > low else 1
+    digits = min(15, 4 + max(0, int(math.log10(spread))))
+    return lambda value: _number(value, mark, digits)
+
+
+def statistics_of(column: ColumnSummary, spell: Callable[[Any], str]) -> list[tuple[str, str]]:
+    figures = column.figures.statistics
+    return [(_STATISTIC_NAMES.get(name, name), spell(figures[name])) for name in figures if name != "count"]
+
+
+def _number(value: float, mark: str, digits: int) -> str:
+    if isinstance(value, int):
+        return f"{value:{mark}}"
+    if not math.isfinite(value):
+        return "–" if math.isnan(value) else "∞" if value > 0 else "-∞"
+    if 10 ** (digits - 1) <= abs(value) < 1e15:
+        return f"{value:{mark}.{int(value % 1 > 0 and abs(value) < 1e4)}f}"
+    return f"{value + 0.0:{mark}.{digits}g}"
+
+
+def _duration(seconds: float) -> str:
+    if math.isnan(seconds):
+        return "–"
+    unit, length = next((pair for pair in _DURATION_UNITS if abs(seconds) >= pair[1]), ("s", 1))
+    return f"{_number(seconds / length, ',', 3)} {unit}"
