@@ -1,0 +1,104 @@
+"""Where a graph's boxes and edges go. Graphviz sees only sizes, so a shape is laid out once."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+from unicodedata import east_asian_width
+
+from oryxnb.views.graph import Box, Graph
+from oryxnb.views.layout import render
+
+TITLE_SIZE, TEXT_SIZE, LINE_HEIGHT = 13, 11, 15
+TEXT_LEFT, TEXT_RIGHT = 36, 10
+_MARGIN = 14
+_POINTS = 72  # in an inch, Graphviz's unit
+_MANY_EDGES = 200
+
+Point = tuple[float, float]
+
+
+class Rectangle(NamedTuple):
+    x: float
+    y: float
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class Geometry:
+    width: int
+    height: int
+    boxes: list[Rectangle]
+    edges: dict[tuple[int, int], list[Point]]  # the control points of a cubic spline
+
+
+def text_width(text: str, size: int) -> float:
+    """A little more than Helvetica needs."""
+
+    def ems(letter: str) -> float:
+        if letter in "iljtfr.,:;'!| ":
+            return 0.32
+        if letter in "mwMW@%…" or east_asian_width(letter) in "WF":
+            return 1.0
+        return 0.72 if letter.isupper() else 0.58
+
+    return size * sum(map(ems, text))
+
+
+def place(graph: Graph) -> Geometry:
+    return _lay_out(tuple(map(_size, graph.boxes)), tuple(graph.edges), runs_down(graph))
+
+
+def runs_down(graph: Graph) -> bool:
+    """Whether top to bottom suits a notebook better than left to right. Opening a fold does not turn it."""
+    depths = [0] * len(graph.boxes)
+    for source, reader in graph.edges:
+        if source < reader and not graph.boxes[source].revealed:
+            depths[reader] = max(depths[reader], depths[source] + 1)
+    ranks = Counter(depth for depth, box in zip(depths, graph.boxes, strict=True) if not box.revealed)
+    return len(ranks) > 5 and max(ranks.values()) <= 4
+
+
+def _size(box: Box) -> tuple[int, int]:
+    bold_title = text_width(box.title, TITLE_SIZE) * 1.08
+    least = 156 if box.folded else 128  # room for whatever the last line comes to say
+    text = max(least, bold_title, *(text_width(line, TEXT_SIZE) for line in box.params))
+    return round(TEXT_LEFT + text + TEXT_RIGHT), 46 + LINE_HEIGHT * len(box.params) + 12 * box.folded
+
+
+@lru_cache(maxsize=64)
+def _lay_out(sizes: tuple[tuple[int, int], ...], edges: tuple[tuple[int, int], ...], down: bool) -> Geometry:
+    rows = [line.split() for line in render(_source(sizes, edges, down), "plain").splitlines()]
+    width, height = (float(inches) * _POINTS for inches in rows[0][2:4])
+
+    def point(x: str, y: str) -> Point:
+        return float(x) * _POINTS + _MARGIN, height - float(y) * _POINTS + _MARGIN
+
+    centres = {int(row[1]): point(row[2], row[3]) for row in rows if row[0] == "node"}
+    boxes = [
+        Rectangle(round(centres[at][0] - wide / 2), round(centres[at][1] - high / 2), wide, high)
+        for at, (wide, high) in enumerate(sizes)
+    ]
+    splines = {
+        (int(row[1]), int(row[2])): [point(*row[at : at + 2]) for at in range(4, 4 + 2 * int(row[3]), 2)]
+        for row in rows
+        if row[0] == "edge"
+    }
+    return Geometry(round(width) + 2 * _MARGIN, round(height) + 2 * _MARGIN, boxes, splines)
+
+
+def _source(sizes: tuple[tuple[int, int], ...], edges: tuple[tuple[int, int], ...], down: bool) -> str:
+    lines = [
+        "rankdir=TB nodesep=0.25 ranksep=0.42" if down else "rankdir=LR nodesep=0.2 ranksep=0.7",
+        'node [shape=box fixedsize=true label=""]',
+        f"edge [arrowsize=0.6 {'tailport=s headport=n' if down else 'tailport=e headport=w'}]",
+    ]
+    if len(edges) > _MANY_EDGES:  # the search for fewer crossings would take seconds
+        lines.append("mclimit=0.1 nslimit=0.5 nslimit1=2 remincross=false")
+    for at, (wide, high) in enumerate(sizes):
+        lines.append(f"{at} [width={wide / _POINTS:.3f} height={high / _POINTS:.3f}]")
+    lines += [f"{source} -> {reader}" for source, reader in edges]
+    return "digraph {\n" + "\n".join(lines) + "\n}"
