@@ -1,0 +1,138 @@
+"""The small ready-made operators, and `@operator`."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from oryxnb.operators.base import BaseOperator
+from oryxnb.operators.errors import FlowError
+from oryxnb.operators.records import (
+    BATCH_SIZE,
+    Context,
+    Record,
+    as_record,
+    frame_records,
+    is_frame,
+    isolate,
+    to_frame,
+)
+
+
+def _function_name(function: Callable[..., Any]) -> str:
+    function = getattr(function, "func", function)
+    return str(getattr(function, "__name__", type(function).__name__)).strip("<>")
+
+
+class FunctionOperator(BaseOperator):
+    """What `@operator` makes of a function."""
+
+    def __init__(self, function: Callable[[Any], Any], **options: Any) -> None:
+        super().__init__(**{"name": _function_name(function), **options})
+        self.function = function
+
+    def execute(self, data: Any, context: Context) -> Any:
+        return self.function(data), context
+
+    def __call__(self, *value: Any, **options: Any) -> Any:
+        """`double(2)` calls the function. `double()` or `double(retries=3)` gives a new operator."""
+        return self.function(*value, **options) if value else copy.copy(self).configure(**options)
+
+
+class GeneratorOperator(FunctionOperator):
+    """What `@operator` makes of a function that yields."""
+
+    def execute(self, data: Any, context: Context) -> Any:
+        return ((value, context) for value in self.function(data))
+
+
+def operator(function: Callable[[Any], Any] | None = None, **options: Any) -> Any:
+    """Make an operator of a function that takes one value and returns one, or yields any number."""
+    if function is None:
+        return partial(operator, **options)
+    if not callable(function) or inspect.iscoroutinefunction(function):
+        raise FlowError(f"@operator takes a plain function of one value, not {function!r}.")
+    if inspect.isfunction(function):
+        try:
+            inspect.signature(function, follow_wrapped=False).bind(None)
+        except TypeError:
+            raise FlowError(
+                f"{function.__name__} must take one value to be an @operator. "
+                "To use the context too, subclass BaseOperator."
+            ) from None
+    kind = GeneratorOperator if inspect.isgeneratorfunction(function) else FunctionOperator
+    return kind(function, **options)
+
+
+class NoOpOperator(BaseOperator):
+    """Passes every record on as it is."""
+
+    def __init__(self, print_message: bool = False, **options: Any) -> None:
+        super().__init__(**options)
+        self.print_message = print_message
+
+    def execute(self, data: Any, context: Context) -> Any:
+        if self.print_message:
+            print(self.name)
+        return data, context
+
+
+class FilterOperator(BaseOperator):
+    """Passes on the records for which `condition(record)` is true. For a frame, it returns a mask."""
+
+    def __init__(self, condition: Callable[[Any], Any], **options: Any) -> None:
+        super().__init__(**options)
+        if not callable(condition):
+            raise FlowError(
+                f"FilterOperator needs a function, not {condition!r}. "
+                "Try: FilterOperator(condition=lambda record: record['amount'] > 0)"
+            )
+        self.condition = condition
+
+    def execute(self, data: Any, context: Context) -> Any:
+        keep = self.condition(data)
+        if type(data) is dict or not is_frame(data) or not hasattr(keep, "__len__"):
+            return (data, context) if keep else None
+        if getattr(keep, "dtype", bool) not in (bool, "boolean", "bool[pyarrow]"):
+            raise TypeError(f"the condition must give True or False for each row, not {keep.dtype} values")
+        kept = data.loc[keep].copy()
+        return (kept, context) if len(kept) else None
+
+    def _describe(self) -> str:
+        return _function_name(self.condition).removeprefix("lambda")
+
+
+class ToFrames(BaseOperator):
+    """Gathers records into frames of `size` rows, for vectorised operators downstream."""
+
+    _oryx_holds_records = True
+
+    def __init__(self, size: int = BATCH_SIZE, **options: Any) -> None:
+        super().__init__(**options)
+        self.size = size
+
+    def on_start(self) -> None:
+        self._oryx_held: list[Record] = []
+
+    def execute(self, data: Any, context: Context) -> Any:
+        self._oryx_held += frame_records(data) if is_frame(data) else [isolate(as_record(data))]
+        self._oryx_context = context
+        return self._release() if len(self._oryx_held) >= self.size else None
+
+    def finalize(self, context: Context) -> Any:
+        return self._release() if self._oryx_held else None
+
+    def _release(self) -> list[tuple[Any, Context]]:
+        held, self._oryx_held = self._oryx_held, []
+        return [(to_frame(held), self._oryx_context)]
+
+
+class ToRecords(BaseOperator):
+    """Passes on each row of a frame as a record."""
+
+    def execute(self, data: Any, context: Context) -> Iterator[tuple[Any, Context]]:
+        for record in frame_records(data) if is_frame(data) else [data]:
+            yield record, context

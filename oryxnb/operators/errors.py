@@ -1,0 +1,64 @@
+"""What can go wrong in a flow."""
+
+from __future__ import annotations
+
+import reprlib
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from oryxnb.errors import OryxError
+
+_SHORT = reprlib.Repr()
+_SHORT.maxdict = 30
+_SHORT.maxstring = _SHORT.maxother = 120
+
+
+def brief(value: Any) -> str:
+    """A value for a message: whole if it is small, cut short if not."""
+    if type(value) is not dict:
+        return _SHORT.repr(value)
+    # reprlib would sort the fields.
+    fields = [f"{key!r}: {_SHORT.repr(item)}" for key, item in list(value.items())[: _SHORT.maxdict]]
+    return "{" + ", ".join(fields) + ", ..." * (len(value) > len(fields)) + "}"
+
+
+class FlowError(OryxError):
+    """A flow breaks a rule or can't go on. The message names the step and the fix."""
+
+
+class ReadError(FlowError):
+    """A source can't be read as records."""
+
+
+class WriteError(FlowError):
+    """A writer can't store what it was given."""
+
+
+class InvalidRecordError(FlowError):
+    """A record does not fit a schema. The message names each field and its value."""
+
+
+class OperatorError(FlowError):
+    """An operator raised. `operator` is the step's name, `record` its input, `__cause__` the exception."""
+
+    def __init__(self, message: str, operator: str = "", record: Any = None) -> None:
+        super().__init__(message)
+        self.operator = operator
+        self.record = record
+
+    def _render_traceback_(self) -> list[str]:
+        frames = traceback.extract_tb(self.__cause__.__traceback__) if self.__cause__ else []
+        ours = Path(__file__).parents[1]
+        users = [frame for frame in frames if not Path(frame.filename).is_relative_to(ours)]
+        return [line.rstrip() for line in traceback.format_list(users)] + super()._render_traceback_()
+
+
+class RejectedRows(Exception):
+    """Some rows of a frame failed, and the rest may go on if failures are being set aside."""
+
+    def __init__(self, passed: Any, rejected: Sequence[tuple[Any, Exception]]) -> None:
+        super().__init__(passed, rejected)
+        self.passed = passed
+        self.rejected = rejected

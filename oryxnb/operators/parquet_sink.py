@@ -1,0 +1,183 @@
+"""Streaming records into one Parquet file while its schema is still growing.
+
+Batches go straight into a file. One that needs a wider schema begins another part, and only if
+there are several parts are they rewritten into one at the end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from oryxnb.operators.columns import ColumnKinds, split_columns
+from oryxnb.operators.outputs import Outputs, StagedFile
+from oryxnb.operators.records import Record
+from oryxnb.operators.writer import Sink
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@contextmanager
+def _naming(name: Any) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OverflowError) as error:
+        raise ValueError(
+            f"the field {name!r} does not fit one Parquet column ({error}). Convert it in an earlier operator"
+        ) from error
+
+
+class ParquetSink(Sink):
+    def __init__(self, staged: StagedFile, outputs: Outputs, schema: Any, compression: str) -> None:
+        self.staged = staged
+        self.compression = compression
+        self.fixed = schema is not None
+        self.types: dict[str, Any] = {field.name: field.type for field in schema or ()}
+        self.kinds = ColumnKinds()
+        self.parts: list[Path] = []
+        self.file: Any = None
+        self.fieldless = 0  # records with no fields, met before any field
+        outputs.cleanup.callback(self._close)
+
+    def write(self, records: list[Record]) -> None:
+        self._append(
+            {name: self._array(name, values) for name, values in split_columns(records)}, len(records)
+        )
+
+    def write_frame(self, frame: pd.DataFrame) -> None:
+        arrays = {}
+        for name, cells in frame.items():
+            if cells.dtype == "object":
+                arrays[name] = self._array(name, cells.tolist())
+            else:
+                with _naming(name):
+                    arrays[name] = pa.array(cells)
+        self._append(arrays, len(frame))
+
+    def _array(self, name: Any, values: list[Any]) -> Any:
+        values = self._checked(str(name), values)
+        with _naming(name):
+            array = pa.array(values, from_pandas=True)
+            if "struct<>" in str(array.type):  # Parquet can't hold a struct with no fields
+                array = pa.array(_without_empty_dicts(values), from_pandas=True)
+            if pa.types.is_timestamp(array.type) and any(getattr(v, "nanosecond", 0) for v in values):
+                return pa.array(values, pa.timestamp("ns", array.type.tz))
+            return array
+
+    def _checked(self, name: str, values: list[Any]) -> list[Any]:
+        values = self.kinds.check(name, values)
+        kind = self.kinds.kind(name)
+        if kind == "list":
+            self._checked(f"{name}[]", list(chain.from_iterable(filter(None, values))))
+        elif kind == "dict" and (present := list(filter(None, values))):
+            for inner, inner_values in split_columns(present):
+                self._checked(f"{name}.{inner}", inner_values)
+        return values
+
+    def _append(self, arrays: dict[Any, Any], rows: int) -> None:
+        arrays = {str(name): array for name, array in arrays.items()}
+        for name, array in arrays.items():
+            self._widen(name, array)
+        if not self.types:
+            self.fieldless += rows
+            return
+        if self.file is None or self.file.schema != pa.schema(self.types):
+            self._begin_part()
+        if self.fieldless:
+            self.file.write_table(self._conform({}, self.fieldless))
+            self.fieldless = 0
+        self.file.write_table(self._conform(arrays, rows))
+
+    def _widen(self, name: str, array: Any) -> None:
+        if self.fixed:
+            _check_fits(name, array.type, self.types.get(name))
+            return
+        known, kind = self.types.get(name, pa.null()), _storable(array.type)
+        # pandas gives a chunk's empty column the type float, whatever the other chunks hold.
+        if array.null_count == len(array) and (known != pa.null() or pa.types.is_floating(kind)):
+            kind = pa.null()
+        if pa.types.is_timestamp(known) and pa.types.is_timestamp(kind) and known.tz and kind.tz:
+            kind = pa.timestamp(kind.unit, known.tz)
+        with _naming(name):
+            schemas = [pa.schema({name: known}), pa.schema({name: kind})]
+            self.types[name] = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+
+    def _conform(self, arrays: dict[str, Any], rows: int) -> Any:
+        columns = {}
+        for name, kind in self.types.items():
+            array = arrays.get(name)
+            with _naming(name):
+                if array is None or array.null_count == rows:
+                    columns[name] = pa.nulls(rows, kind)
+                elif pa.types.is_nested(kind) and array.type != kind:  # older Arrow can't cast these
+                    columns[name] = pa.array(array.to_pylist(), kind)
+                else:
+                    columns[name] = array.cast(kind)
+        return pa.table(columns)
+
+    def _begin_part(self) -> None:
+        self._close()
+        self.parts.append(self.staged.folder / f"part-{len(self.parts)}")
+        self.file = pq.ParquetWriter(self.parts[-1], pa.schema(self.types), compression=self.compression)
+
+    def _close(self) -> None:
+        if self.file is not None:
+            self.file.close()
+
+    def prepare(self) -> None:
+        if self.fieldless:
+            raise ValueError("the records have no fields")
+        if len(self.parts) != 1:
+            earlier = list(self.parts)
+            self._begin_part()
+            for path in earlier:
+                with pq.ParquetFile(path) as part:
+                    for group in range(part.num_row_groups):
+                        table = part.read_row_group(group)
+                        arrays = dict(zip(table.column_names, table.columns, strict=True))
+                        self.file.write_table(self._conform(arrays, len(table)))
+        self._close()
+        self.parts[-1].replace(self.staged.path)
+        self.staged.ready()
+
+
+def _storable(kind: Any) -> Any:
+    """The type that a column gets, chosen so that batches which mean the same agree."""
+    if pa.types.is_dictionary(kind):
+        return _storable(kind.value_type)
+    if pa.types.is_large_string(kind):
+        return pa.string()
+    if pa.types.is_decimal128(kind):  # else each batch with a longer number would begin a part
+        return pa.decimal128(min(max(kind.precision, kind.scale + 20), 38), kind.scale)
+    if pa.types.is_list(kind):
+        return pa.list_(_storable(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct({field.name: _storable(field.type) for field in kind})
+    return kind
+
+
+def _without_empty_dicts(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_empty_dicts(item) for key, item in value.items()} or None
+    return list(map(_without_empty_dicts, value)) if isinstance(value, (list, tuple)) else value
+
+
+def _check_fits(name: str, given: Any, wanted: Any, nested: bool = False) -> None:
+    """Within a struct or a list, Arrow drops unknown fields and fractions without a word."""
+    if wanted is None:
+        raise ValueError(f"a record has the field {name!r}. Add it to schema=, or remove it earlier")
+    if pa.types.is_struct(given) and pa.types.is_struct(wanted):
+        known = {field.name: field.type for field in wanted}
+        for field in given:
+            _check_fits(f"{name}.{field.name}", field.type, known.get(field.name), nested=True)
+    elif hasattr(given, "value_field") and hasattr(wanted, "value_field"):
+        _check_fits(f"{name}[]", given.value_type, wanted.value_type, nested=True)
+    elif nested and pa.types.is_floating(given) and pa.types.is_integer(wanted):
+        raise ValueError(f"the field {name!r} holds floats, and schema= gives it {wanted}")

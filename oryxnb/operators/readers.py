@@ -1,0 +1,181 @@
+"""Readers: a file's records, streamed."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from oryxnb.errors import OryxError, suggest
+from oryxnb.operators.errors import FlowError, ReadError, brief
+from oryxnb.operators.files import is_url, open_bytes, without_secrets
+from oryxnb.operators.records import BATCH_SIZE, as_record, is_frame, to_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Location = str | os.PathLike[str]
+
+
+class Reader:
+    """Records that are read afresh, a batch at a time, whenever they are iterated."""
+
+    rows: int | None = None  # known for most files once reading has begun
+    notes: Sequence[str] = ()  # what the latest reading skipped or decided
+
+    def __iter__(self) -> Iterator[Any]:
+        return chain.from_iterable(batch.to_pylist() for batch in self._slices(BATCH_SIZE))
+
+    def frames(self, size: int) -> Iterator[pd.DataFrame]:
+        """The records as frames of at most `size` rows."""
+        return map(_arrow_frame, self._slices(size))
+
+    def _slices(self, size: int) -> Iterator[Any]:
+        for batch in self._batches():
+            names = batch.schema.names
+            if len(set(names)) < len(names):
+                twice = next(name for name in names if names.count(name) > 1)
+                raise ReadError(f"Two columns are named {twice!r}, and a record can hold one. Rename one.")
+            for start in range(0, len(batch), size):
+                yield batch.slice(start, size)
+
+    def _batches(self) -> Iterator[Any]:
+        raise NotImplementedError
+
+
+class ArrowReader(Reader):
+    """A Polars frame or an Arrow table, which would otherwise iterate by column."""
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+        self.rows = len(table) if hasattr(table, "__len__") else None
+
+    def _batches(self) -> Iterator[Any]:
+        import pyarrow as pa
+
+        yield from pa.RecordBatchReader.from_stream(self.table)
+
+
+class FileReader(Reader):
+    def __init__(self, path: Location, storage_options: dict[str, Any] | None, **options: Any) -> None:
+        self.path = os.fspath(path)
+        self.storage_options = storage_options
+        self.options = options
+        if not is_url(self.path) and not Path(self.path).expanduser().is_file():
+            raise ReadError(f"There is no file {self.path!r}. Paths start from {Path.cwd()}.")
+
+    @contextmanager
+    def _open(self) -> Iterator[IO[bytes]]:
+        try:
+            with open_bytes(self.path, self.storage_options) as file:
+                yield file
+        except OryxError:
+            raise
+        except UnicodeError as error:
+            raise self._refuse(f"{error}. Give its encoding, such as encoding='utf-16'") from error
+        except Exception as error:  # each store and codec has errors of its own
+            missing = isinstance(error, FileNotFoundError)
+            raise self._refuse("there is no such file" if missing else str(error)) from error
+
+    def _refuse(self, cause: str) -> ReadError:
+        return ReadError(f"Can't read {without_secrets(self.path)}: {cause.rstrip('.')}.")
+
+    def __oryx_fingerprint__(self) -> Any:
+        return type(self), self.path, self.options
+
+    def __repr__(self) -> str:
+        return f"<records of {without_secrets(self.path)}>"
+
+
+class TableReader(FileReader):
+    def _batches(self) -> Iterator[Any]:
+        from oryxnb.tables import ReadOptions, open_table
+
+        options = ReadOptions.of(self.options)
+        with open_table(self.path, options, storage_options=self.storage_options) as table:
+            self.rows, self.notes = table.rows, table.notes
+            names = [label or f"column_{at}" for at, label in enumerate(table.schema.names, 1)]
+            for batch in table.batches():
+                yield batch.rename_columns(names)
+
+
+class ParquetReader(FileReader):
+    def _batches(self) -> Iterator[Any]:
+        import pyarrow.parquet as pq
+
+        with self._open() as file:
+            parquet = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
+            self.rows = parquet.metadata.num_rows
+            names = [name for name in parquet.schema_arrow.names if not name.startswith("__index_level_")]
+            columns = self.options["columns"] or names
+            for name in set(columns) - set(names):
+                raise ValueError(f"it has no column {name!r}.{suggest(name, names)}")
+            yield from parquet.iter_batches(columns=columns, use_threads=False)
+
+
+class JsonLinesReader(FileReader):
+    """Each line as it is written, so records may differ in their fields and types."""
+
+    def __iter__(self) -> Iterator[Any]:
+        with self._open() as file:
+            for number, line in enumerate(io.TextIOWrapper(file, self.options["encoding"]), 1):
+                try:
+                    if not line.isspace():
+                        yield json.loads(line)
+                except json.JSONDecodeError as error:
+                    raise self._refuse(
+                        f"line {number} is not JSON ({error.msg}): {brief(line.strip())}. "
+                        "JSON Lines has one whole value on each line"
+                    ) from None
+
+    def frames(self, size: int) -> Iterator[pd.DataFrame]:
+        return in_frames(self, size)
+
+
+def read_table(path: Location, *, storage_options: dict[str, Any] | None = None, **options: Any) -> Reader:
+    """The rows of a CSV, Excel or JSON file, at a path or any fsspec URL, read as `import_dataset` does.
+
+    The options are `import_dataset`'s too: encoding, sep, sheet, header_row, decimal, dayfirst, text, ...
+    """
+    return TableReader(path, storage_options, **options)
+
+
+read_csv = read_table
+
+
+def read_jsonl(
+    path: Location, *, encoding: str = "utf-8-sig", storage_options: dict[str, Any] | None = None
+) -> Reader:
+    """The records of a JSON Lines file, at a local path or any fsspec URL."""
+    return JsonLinesReader(path, storage_options, encoding=encoding)
+
+
+def read_parquet(
+    path: Location, *, columns: Sequence[str] | None = None, storage_options: dict[str, Any] | None = None
+) -> Reader:
+    """The records of a Parquet file, at a local path or any fsspec URL."""
+    return ParquetReader(path, storage_options, columns=columns)
+
+
+def _arrow_frame(batch: Any) -> pd.DataFrame:
+    import pandas as pd
+    import pyarrow as pa
+
+    frame = batch.to_pandas(ignore_metadata=True)
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        if column.null_count and pa.types.is_integer(column.type):  # as floats, long ids would be rounded
+            frame[name] = column.cast(pa.int64()).to_pandas(types_mapper=lambda _: pd.Int64Dtype())
+    return frame.copy()  # Arrow's own memory is read-only
+
+
+def in_frames(records: Iterable[Any], size: int) -> Iterator[pd.DataFrame]:
+    stream = iter(records)
+    while batch := list(islice(stream, size)):
+        if is_frame(batch[0]):
+            raise FlowError("The source gives frames already. Leave chunk_size out.")
+        yield to_frame([as_record(record) for record in batch])

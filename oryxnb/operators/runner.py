@@ -1,0 +1,250 @@
+"""One run of a flow.
+
+A record goes depth first: all the way down one branch before the next branch, and all the way
+before a generator is asked for another. What is still to do waits on a list and not on Python's
+stack, so a flow can be any length.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from oryxnb.operators.base import BaseOperator, EndOperator
+from oryxnb.operators.errors import FlowError, OperatorError
+from oryxnb.operators.outputs import Outputs
+from oryxnb.operators.records import Context, count_rows, isolate
+from oryxnb.operators.rules import check_rules, finalize_order
+from oryxnb.operators.state import watching
+from oryxnb.operators.step import SET_ASIDE, Step
+from oryxnb.operators.writer import Writer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from oryxnb.operators.flow import Flow
+    from oryxnb.operators.sources import Source
+
+# A branch waiting its turn, as (step, data, context), or a step's unfinished pairs, as (step, pairs, None).
+_Pending = list[tuple[Step, Any, Any]]
+
+
+class Run:
+    """A flow's run, while it goes and afterwards."""
+
+    def __init__(self, flow: Flow, on_error: str = "raise", context: Context | None = None) -> None:
+        order = check_rules(flow)
+        self.state = "running"  # then "complete" or "failed"
+        self.error = ""
+        self.source: Source | None = None
+        self.notes: Sequence[str] = ()  # what reading the source skipped or decided
+        self.steps = {
+            name: Step(name, flow.nodes[name], isinstance(flow.nodes[name], EndOperator)) for name in order
+        }
+        self._context = dict(context or {})
+        self._on_error = on_error
+        self._operators = finalize_order(flow, order)
+        self._successors = flow.successors()
+        for name, step in self.steps.items():
+            step.lead_to([self.steps[successor] for successor in self._successors[name]])
+        entries = [self.steps[name] for name in flow.get_entry_points()]
+        self._first = entries[0]
+        self._entry = entries[0] if len(entries) == 1 else self._gate(lambda *pair: pair, entries)
+        self._began = perf_counter()
+        self._ended: float | None = None
+        self._started: list[BaseOperator] = []
+        self._cleanup = ExitStack()
+        self._outputs = Outputs(self._cleanup)
+
+    @staticmethod
+    def _gate(execute: Callable[..., Any], successors: list[Step]) -> Step:
+        gate = Step("The flow", BaseOperator())
+        gate.execute = execute
+        gate.lead_to(successors)
+        return gate
+
+    def start(self) -> None:
+        self._places: dict[int, list[Step]] = {}
+        for step in self.steps.values():
+            self._places.setdefault(id(step.operator), []).append(step)
+        try:
+            self._cleanup.enter_context(watching(self._operators))
+            for operator in self._operators:
+                operator._oryx_steps = self._places[id(operator)]
+                if isinstance(operator, Writer):
+                    operator.open(self._outputs)
+                self._call(operator, "on_start", operator.on_start)
+                self._started.append(operator)
+            for step in self.steps.values():
+                idle = type(step.operator).execute is EndOperator.execute
+                step.arm(None if idle else step.operator.execute, self._on_error)
+        except BaseException as error:
+            self.finish(error)
+            raise
+
+    def push(self, data: Any = None, context: Any = None, pending: _Pending | None = None) -> None:
+        """Send one record through the flow, whose operators may change it. (Given `pending`, do that work.)
+
+        Every record passes through this loop for every step, so it calls nothing that it can avoid.
+        """
+        step: Any = None
+        if pending is None:
+            step, pending = self._entry, []
+            context = {**context} if context else {}
+        then = perf_counter()
+        while True:
+            while step is not None:
+                step.received += 1
+                execute = step.execute
+                if execute is None:
+                    break
+                try:
+                    outcome = execute(data, context)
+                except Exception as error:
+                    step.seconds += perf_counter() - then
+                    raise step.failure(error, data) from error
+                now = perf_counter()
+                step.seconds += now - then
+                then = now
+                if type(outcome) is not tuple or len(outcome) != 2 or type(outcome[1]) is not dict:
+                    if outcome is None:
+                        step.dropped += 1
+                    elif outcome is not SET_ASIDE:
+                        pending.append((step, step.pairs(outcome, data, count_rows(data)), None))
+                    break
+                data, context = outcome
+                if step.forks:
+                    _fork(step, data, context, pending)
+                step = step.next
+            if not pending:
+                return
+            step, data, context = pending.pop()
+            if context is None:
+                pair = next(data, None)
+                now = perf_counter()
+                step.seconds += now - then
+                then = now
+                if pair is not None:
+                    pending.append((step, data, None))
+                    data, context = pair
+                    _fork(step, data, context, pending)
+                step = step.next if pair else None
+
+    def finish(self, error: BaseException | None) -> None:
+        """Finalize every operator, then publish the writers' output unless something failed."""
+        first = error
+        try:
+            with self._cleanup:
+                contexts: dict[str, Context] = {name: dict(self._context) for name in self.steps}
+                for operator in self._started:
+                    try:
+                        self._finalize(operator, contexts, errored=first is not None)
+                    except BaseException as later:
+                        if first is not None:
+                            first.add_note(f"Then, while stopping: {later}")
+                        first = first or later
+                if first is None:
+                    self._outputs.publish()
+        except BaseException as later:
+            first = first or later
+        self._ended = perf_counter()
+        self.notes, self.source = self.source.notes if self.source else (), None
+        self._entry = _Closed()  # type: ignore[assignment]
+        self.error = "" if first is None else str(first) or type(first).__name__
+        self.state = "complete" if first is None else "failed"
+        if first is not None and first is not error:
+            raise first
+
+    def _finalize(self, operator: BaseOperator, contexts: dict[str, Context], errored: bool) -> None:
+        places = self._places[id(operator)]
+        context = {key: value for step in places for key, value in contexts[step.name].items()}
+        context["errored"] = context["mabel:errored"] = errored
+        arguments = [context][: len(inspect.signature(operator.finalize).parameters)]
+        began = perf_counter()
+        outcome = self._call(operator, "finalize", operator.finalize, *arguments)
+        if isinstance(operator, Writer) and not errored:
+            operator.prepare()
+        places[0].seconds += perf_counter() - began
+        if isinstance(outcome, dict):
+            context = outcome
+        elif errored and isinstance(outcome, Iterator):
+            self._call(operator, "finalize", list, outcome)  # it may close something after its last yield
+        elif outcome is not None and not errored:
+            if len(places) > 1:
+                raise FlowError(
+                    f"{operator.name} sends records from finalize, but stands at {len(places)} places in "
+                    "the flow. Make an instance for each place."
+                )
+            pairs = places[0].pairs(outcome, "(none: this was its finalize)", 0)
+            self.push(pending=[(places[0], pairs, None)])
+        for step in places:
+            for successor in self._successors[step.name]:
+                contexts[successor].update(context)
+
+    @staticmethod
+    def _call(operator: BaseOperator, hook: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except FlowError:
+            raise
+        except Exception as error:
+            message = f"{operator.name} failed in {hook}. {type(error).__name__}: {error}"
+            raise OperatorError(message, operator.name) from error
+
+    @property
+    def records(self) -> int:
+        """How many records have entered the flow."""
+        return self._first.received
+
+    @property
+    def expected(self) -> int | None:
+        """While it runs, how many records the source has, if that is known."""
+        source = self.source
+        return source.rows if source else None
+
+    @property
+    def seconds(self) -> float:
+        return (self._ended or perf_counter()) - self._began
+
+    @property
+    def failed(self) -> int:
+        return sum(step.failed for step in self.steps.values())
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        """The records that failed: a row each, with operator, error, reason and record."""
+        return failure_frame(self)
+
+    def __repr__(self) -> str:
+        expected = self.expected
+        count = f"{self.records:,} of {expected:,}" if expected else f"{self.records:,}"
+        noun = "record" if count == "1" else "records"
+        failed = f", {self.failed:,} failed" if self.failed else ""
+        if self.failed and self.state == "complete":
+            failed = f", {self.failed:,} set aside in flow.failures"
+        return "\n".join(
+            [f"{self.state.capitalize()}: {count} {noun} in {self.seconds:.2f} s{failed}", *self.notes]
+        )
+
+
+def failure_frame(run: Run | None) -> pd.DataFrame:
+    import pandas as pd
+
+    rows = [failure for step in run.steps.values() for failure in step.failures] if run else []
+    return pd.DataFrame(rows, columns=["operator", "error", "reason", "record"])
+
+
+def _fork(step: Step, data: Any, context: Context, pending: _Pending) -> None:
+    """Queue the later branches, each with a copy made before any of them runs."""
+    for branch in step.forks:
+        pending.append((branch, isolate(data), isolate(context) if context else {}))
+
+
+class _Closed:
+    """Stands where the first step stood, once the run is over."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise FlowError("This runner's `with` block has ended. Start another: with flow as runner: ...")

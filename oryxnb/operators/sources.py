@@ -1,0 +1,61 @@
+"""What `flow.run` takes as a source, and how each becomes a stream of records or of frames."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from typing import Any
+
+from oryxnb.operators.errors import FlowError, brief
+from oryxnb.operators.files import suffixes
+from oryxnb.operators.readers import ArrowReader, Reader, in_frames, read_jsonl, read_parquet, read_table
+from oryxnb.operators.records import frame_records, is_frame, isolate
+
+_READERS: dict[str, Callable[[Any], Reader]] = {
+    ".jsonl": read_jsonl,
+    ".ndjson": read_jsonl,
+    ".parquet": read_parquet,
+    ".pq": read_parquet,
+}
+
+
+class Source:
+    """`items` are what to send through a flow. Nobody else holds them, so operators may change them."""
+
+    def __init__(self, given: Any, chunk_size: int | None) -> None:
+        if chunk_size is not None and not (isinstance(chunk_size, int) and chunk_size > 0):
+            raise FlowError(f"chunk_size must be a whole number above 0, not {chunk_size!r}.")
+        if isinstance(given, (str, os.PathLike)):
+            endings = suffixes(os.fspath(given))[-2:]
+            given = next((_READERS[ending] for ending in endings if ending in _READERS), read_table)(given)
+        elif hasattr(given, "__arrow_c_stream__") and hasattr(given, "schema") and not is_frame(given):
+            given = ArrowReader(given)
+        self._given = given
+        self.items = _items(given, chunk_size)
+
+    @property
+    def rows(self) -> int | None:
+        """How many there are, where that is known."""
+        if isinstance(self._given, Reader):
+            return self._given.rows
+        return len(self._given) if isinstance(self._given, Sized) else None
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self._given.notes if isinstance(self._given, Reader) else ()
+
+
+def _items(given: Any, size: int | None) -> Iterable[Any]:
+    if isinstance(given, Reader):
+        return given.frames(size) if size else given
+    if is_frame(given):
+        if not size:
+            return frame_records(given)
+        return (isolate(given.iloc[start : start + size]) for start in range(0, len(given), size))
+    if isinstance(given, (Mapping, bytes)) or not isinstance(given, Iterable):
+        raise FlowError(
+            f"A source is an iterable of records, a frame or a file, not {brief(given)}. "
+            "For one record: flow.run([record])"
+        )
+    records = map(isolate, given)
+    return in_frames(records, size) if size else records

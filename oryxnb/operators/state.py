@@ -1,0 +1,138 @@
+"""An operator's settings, told apart from the state that runs leave in it.
+
+Both are plain attributes, so a run is watched: an attribute that it changed stands for its
+earlier value, until the user changes it too. Attributes named `_oryx_*` are never settings.
+"""
+
+from __future__ import annotations
+
+import io
+import pickle
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from types import FunctionType, ModuleType
+from typing import Any
+
+import xxhash
+
+_ABSENT: Any = object()
+_CONTAINERS = (list, dict, set)
+
+
+class Stateful:
+    """A copy, a pickle or a fingerprint of one of these holds its settings and none of its state."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return settings_of(self)
+
+    def __oryx_fingerprint__(self) -> Any:
+        return type(self), dict(sorted(settings_of(self).items()))
+
+
+class _Snapshot:
+    """A value as it is now. Code, other operators and unpicklable values are held by reference."""
+
+    def __init__(self, value: Any) -> None:
+        self.origin = id(value)
+        self.empty = value is _ABSENT or (isinstance(value, _CONTAINERS) and not value)
+        self._held: dict[int, Any] = {}
+        try:
+            self._pickled = self._dump(value)
+        except Exception:  # a class's own pickling code can raise anything
+            self._held = {id(value): value}
+            self._pickled = self._dump(value)
+        self.digest = xxhash.xxh3_128_digest(self._pickled)
+
+    def _dump(self, value: Any) -> bytes:
+        held = self._held
+
+        class Pickler(pickle.Pickler):
+            def persistent_id(self, item: Any) -> int | None:
+                if isinstance(item, (FunctionType, type, ModuleType, Stateful)) or item is _ABSENT:
+                    held[id(item)] = item
+                return id(item) if id(item) in held else None
+
+        Pickler(buffer := io.BytesIO()).dump(value)
+        return buffer.getvalue()
+
+    def restore(self) -> Any:
+        held = self._held
+
+        class Unpickler(pickle.Unpickler):
+            def persistent_load(self, key: int) -> Any:
+                return held[key]
+
+        return Unpickler(io.BytesIO(self._pickled)).load()
+
+
+class _Left:
+    """An attribute that a run changed: what it was before, and how to know it as the run left it."""
+
+    def __init__(self, before: Any, began_empty: bool, after: Any) -> None:
+        self.before = before
+        self.began_empty = began_empty
+        self.mark = self._mark(after)
+
+    def _mark(self, value: Any) -> Any:
+        # What a run gathered can be huge, and reading all of it would slow every run.
+        if self.began_empty and isinstance(value, _CONTAINERS):
+            return id(value), len(value)
+        return _Snapshot(value).digest
+
+    def untouched(self, value: Any) -> bool:
+        return bool(self._mark(value) == self.mark)
+
+
+def _attributes(operator: Stateful) -> dict[str, Any]:
+    return {name: value for name, value in vars(operator).copy().items() if not name.startswith("_oryx_")}
+
+
+def _still_left(operator: Stateful) -> dict[str, _Left]:
+    attributes = vars(operator)
+    left = attributes.get("_oryx_left", {})
+    return {name: entry for name, entry in left.items() if entry.untouched(attributes.get(name, _ABSENT))}
+
+
+def settings_of(operator: Stateful) -> dict[str, Any]:
+    """The operator's attributes as they would be had it never run."""
+    if running := vars(operator).get("_oryx_running"):
+        snapshots, left = running
+        values = {name: snapshot.restore() for name, snapshot in snapshots.items()}
+    else:
+        values, left = _attributes(operator), _still_left(operator)
+    values |= {name: entry.before for name, entry in left.items()}
+    return {name: value for name, value in values.items() if value is not _ABSENT}
+
+
+@contextmanager
+def watching(operators: Iterable[Stateful]) -> Iterator[None]:
+    """Whatever happens to the operators' attributes within this block is state."""
+    watched = [operator for operator in operators if "_oryx_running" not in vars(operator)]
+    for operator in watched:
+        left = _still_left(operator)
+        snapshots = {name: _Snapshot(v) for name, v in _attributes(operator).items() if name not in left}
+        vars(operator)["_oryx_running"] = snapshots, left
+    try:
+        yield
+    finally:
+        restored: dict[int, Any] = {}  # a value that two operators shared stays shared
+        for operator in watched:
+            _remember_changes(operator, restored)
+
+
+def _remember_changes(operator: Stateful, restored: dict[int, Any]) -> None:
+    snapshots, earlier = vars(operator)["_oryx_running"]
+    now = _attributes(operator)
+    left = {}
+    for name in {*snapshots, *earlier, *now}:
+        value = now.get(name, _ABSENT)
+        if name in earlier:
+            left[name] = _Left(earlier[name].before, earlier[name].began_empty, value)
+            continue
+        snapshot = snapshots.get(name) or _Snapshot(_ABSENT)
+        filled = snapshot.empty and isinstance(value, _CONTAINERS) and len(value) > 0
+        if filled or _Snapshot(value).digest != snapshot.digest:
+            before = restored.setdefault(snapshot.origin, snapshot.restore())
+            left[name] = _Left(before, snapshot.empty, value)
+    vars(operator)["_oryx_left"] = left
+    del vars(operator)["_oryx_running"]

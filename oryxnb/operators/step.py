@@ -1,0 +1,211 @@
+"""One operator at one place in a running flow: its counters, samples and handling of failures."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from oryxnb.operators.errors import FlowError, OperatorError, RejectedRows, WriteError, brief
+from oryxnb.operators.records import Context, count_rows, is_frame, isolate
+
+if TYPE_CHECKING:
+    from oryxnb.operators.base import BaseOperator
+
+SAMPLES = 5
+_SAMPLE_CALLS = 1000  # an operator that passes nothing on is not watched for ever
+
+# The outcome for a record that is in the failures by now.
+SET_ASIDE: Any = object()
+
+Execute = Callable[[Any, Context], Any]
+
+
+class Failure(NamedTuple):
+    operator: str
+    error: str
+    reason: str
+    record: Any
+
+
+class Step:
+    """Counts rows so that `received + added == sent + dropped + failed`. A frame counts as its rows."""
+
+    __slots__ = (
+        *("name", "operator", "execute", "next", "forks", "is_end", "failures"),
+        *("received", "added", "dropped", "failed", "retried", "seconds", "samples_in", "samples_out"),
+    )
+
+    def __init__(self, name: str, operator: BaseOperator, is_end: bool = False) -> None:
+        self.name = name
+        self.operator = operator
+        self.is_end = is_end
+        self.execute: Execute | None = None  # None where there is only counting to do
+        self.next: Step | None = None  # the first of its successors
+        self.forks: tuple[Step, ...] = ()  # the others, last first
+        self.received = self.added = self.dropped = self.failed = self.retried = 0
+        self.seconds = 0.0
+        self.samples_in: list[Any] = []
+        self.samples_out: list[Any] = []
+        self.failures: list[Failure] = []
+
+    def lead_to(self, successors: list[Step]) -> None:
+        self.next = successors[0] if successors else None
+        self.forks = tuple(successors[:0:-1])
+
+    def arm(self, execute: Execute | None, on_error: str) -> None:
+        set_aside = (self.operator.on_error or on_error) == "set_aside"
+        if execute and (set_aside or self.operator.retries) and not hasattr(self.operator, "_oryx_writes"):
+            execute = self._guarded(execute, set_aside)
+        self.execute = self._probed(execute)
+
+    def _probed(self, execute: Execute | None) -> Execute:
+        """`execute`, taking samples and counting frames by rows. With neither left to do, it steps aside."""
+        frames_seen = False
+
+        def probe(data: Any, context: Context) -> Any:
+            nonlocal frames_seen
+            rows = count_rows(data)
+            self.received += rows - 1
+            _sample(self.samples_in, data)
+            failed_before = self.failed
+            outcome = execute(data, context) if execute else None
+            going = rows - (self.failed - failed_before)
+            frames_seen |= is_frame(data)
+            if outcome is None:
+                self.dropped += going - 1
+            elif type(outcome) is tuple and len(outcome) == 2 and type(outcome[1]) is dict:
+                _sample(self.samples_out, outcome[0])
+                frames_seen |= is_frame(outcome[0])
+                self._settle(going, count_rows(outcome[0]))
+            sampled = self.samples_in if self.is_end else self.samples_out
+            if not frames_seen and (len(sampled) >= SAMPLES or self.received >= _SAMPLE_CALLS):
+                self.execute = execute
+            return outcome
+
+        return probe
+
+    def _settle(self, rows_in: int, rows_out: int) -> None:
+        self.added += max(rows_out - rows_in, 0)
+        self.dropped += max(rows_in - rows_out, 0)
+
+    def _guarded(self, execute: Execute, set_aside: bool) -> Execute:
+        """`execute`, tried again and set aside on failure. Each attempt is all or nothing."""
+        operator = self.operator
+        own: Callable[[Any], Any] = (
+            (lambda value: value) if hasattr(operator, "_oryx_reads_only") else isolate
+        )
+
+        def guard(data: Any, context: Context) -> Any:
+            retries = operator.retries
+            while True:
+                try:
+                    outcome = execute(own(data), own(context))
+                    if isinstance(outcome, Iterator):
+                        return [_isolated(pair) for pair in outcome]
+                    return outcome
+                except Exception as error:
+                    if retries < 1:
+                        if not set_aside:
+                            raise
+                        return self._set_aside(error, data, context)
+                retries -= 1
+                self.retried += 1
+                time.sleep(operator.retry_wait)
+
+        return guard
+
+    def _set_aside(self, error: Exception, data: Any, context: Context) -> Any:
+        if not isinstance(error, RejectedRows):
+            self._note_failure(error, data)
+            return SET_ASIDE
+        for record, cause in error.rejected:
+            self._note_failure(cause, record)
+        return (error.passed, context) if len(error.passed) else SET_ASIDE
+
+    def _note_failure(self, error: BaseException, record: Any) -> None:
+        self.failed += count_rows(record)
+        self.failures.append(Failure(self.name, type(error).__name__, str(error), isolate(record)))
+
+    def pairs(self, outcome: Any, data: Any, rows: int) -> Iterator[tuple[Any, Context]]:
+        """The pairs that `rows` rows of input turned into, checked, counted and timed."""
+        if not isinstance(outcome, Iterable) or isinstance(outcome, (Mapping, str)) or is_frame(outcome):
+            outcome = [outcome]  # to be refused below
+        owed = rows
+        try:
+            for pair in [outcome] if _is_pair(outcome) else outcome:
+                if not _is_pair(pair):
+                    raise TypeError(_NOT_A_PAIR.format(brief(pair)))
+                sent = count_rows(pair[0])
+                self.added += max(sent - owed, 0)
+                owed = max(owed - sent, 0)
+                _sample(self.samples_out, pair[0])
+                yield pair[0], dict(pair[1])  # pairs often share one context
+        except Exception as error:
+            self.added += rows - owed  # what it sent before failing
+            raise self.failure(error, data) from error
+        self.dropped += owed
+
+    def failure(self, error: Exception, data: Any) -> FlowError:
+        """Count a failure that stops the run, and give the error to raise."""
+        if isinstance(error, RejectedRows):
+            self.dropped += count_rows(data) - 1
+            data, error = error.rejected[0]
+        self._note_failure(error, data)
+        if isinstance(error, WriteError):  # it concerns a batch, not the record that filled the batch
+            return WriteError(*error.args)
+        cause = str(error) if isinstance(error, FlowError) else f"{type(error).__name__}: {error}"
+        shown = f"a frame of {len(data):,} rows" if is_frame(data) else brief(data)
+        return OperatorError(
+            f"{self.name} failed. {cause}\nRecord: {shown}\n"
+            'To carry on past such records, use on_error="set_aside" and read flow.failures.',
+            self.name,
+            data,
+        )
+
+    def readings(self) -> dict[str, Any]:
+        sent = self.received + self.added - self.dropped - self.failed
+        dropped = self.dropped
+        if self.is_end:
+            sent, dropped = self.received - self.failed, 0
+        elif hasattr(self.operator, "_oryx_holds_records"):
+            dropped = self.received - self.failed - sent
+        return {
+            "records_in": self.received,
+            "records_out": sent,
+            "dropped": dropped,
+            "error_count": self.failed,
+            "retry_count": self.retried,
+            "execution_count": self.received,
+            "execution_seconds": self.seconds,
+        }
+
+
+_NOT_A_PAIR = "it gave {}. Return (data, context), a list or generator of such pairs, or None."
+
+
+def _is_pair(outcome: Any) -> bool:
+    return isinstance(outcome, tuple) and len(outcome) == 2 and isinstance(outcome[1], dict)
+
+
+def _isolated(pair: Any) -> Any:
+    # A generator may yield one dict again and again, changing it in between.
+    return tuple(map(isolate, pair)) if isinstance(pair, tuple) else pair
+
+
+def _sample(samples: list[Any], data: Any) -> None:
+    if (room := SAMPLES - len(samples)) > 0:
+        if is_frame(data):
+            samples += isolate(data.head(room)).to_dict("records")
+        else:
+            samples.append(isolate(data) if isinstance(data, (dict, list)) else data)
+
+
+def add_up(steps: Iterable[Step]) -> dict[str, Any]:
+    """The readings of one operator, which may stand at several places in a flow."""
+    counts = ("records_in", "records_out", "dropped", "error_count", "retry_count", "execution_count")
+    total: dict[str, Any] = {**dict.fromkeys(counts, 0), "execution_seconds": 0.0}
+    for step in steps:
+        for name, value in step.readings().items():
+            total[name] += value
+    return total

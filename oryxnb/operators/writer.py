@@ -1,0 +1,172 @@
+"""What all writers share: batches, and publishing only on success. Also the writer that gives a frame."""
+
+from __future__ import annotations
+
+import pickle
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Self
+
+from oryxnb.errors import MissingExtraError
+from oryxnb.operators.base import BaseOperator
+from oryxnb.operators.errors import FlowError, WriteError
+from oryxnb.operators.outputs import Outputs
+from oryxnb.operators.records import (
+    BATCH_SIZE,
+    Context,
+    Record,
+    as_record,
+    flat_frame,
+    frame_records,
+    is_frame,
+    isolate,
+    to_frame,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Sink:
+    """One run's work for a writer. Nothing that it does shows until its commit in `Outputs` is called."""
+
+    def write(self, records: list[Record]) -> None:
+        raise NotImplementedError
+
+    def write_frame(self, frame: pd.DataFrame) -> None:
+        self.write(list(frame_records(frame)))
+
+    def prepare(self) -> None:
+        """Finish the output, and add what publishes it to `Outputs.commits`."""
+        raise NotImplementedError
+
+
+class Spool:
+    """Batches kept on disk until the run ends, when all of their fields are known."""
+
+    def __init__(self, outputs: Outputs, folder: Any = None) -> None:
+        self._file = outputs.cleanup.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
+        self._batches = 0
+
+    def add(self, batch: Any) -> None:
+        pickle.dump(batch, self._file)
+        self._batches += 1
+
+    def __iter__(self) -> Iterator[Any]:
+        self._file.seek(0)
+        return (pickle.load(self._file) for _ in range(self._batches))
+
+
+class Writer(BaseOperator):
+    """Stores the records that reach it, and passes them on."""
+
+    _oryx_writes = True
+    _oryx_sink: Sink | None = None
+
+    def __init__(self, *, batch_size: int = BATCH_SIZE, **options: Any) -> None:
+        super().__init__(**options)
+        self.batch_size = batch_size
+
+    def configure(self, **options: Any) -> Self:
+        if options.keys() & {"on_error", "retries", "retry_count"}:
+            raise FlowError(
+                f"{self.name} writes whole batches, so it can't retry or set aside one record. "
+                "Put a ValidatorOperator(schema, on_error='set_aside') before it."
+            )
+        return super().configure(**options)
+
+    def _open_sink(self, outputs: Outputs) -> Sink:
+        raise NotImplementedError
+
+    def open(self, outputs: Outputs) -> None:
+        if self._oryx_sink is not None:
+            raise FlowError(f"{self.name} is in another flow that is running. Give each flow its own writer.")
+        self._oryx_batch: list[Record] = []
+        self._oryx_fault: BaseException | None = None
+        with self._writing():
+            self._oryx_sink = self._open_sink(outputs)
+        outputs.cleanup.callback(vars(self).update, _oryx_sink=None, _oryx_batch=[], _oryx_fault=None)
+
+    def execute(self, data: Any, context: Context) -> Any:
+        batch = self._oryx_batch
+        if type(data) is dict:
+            batch.append(isolate(data))
+        elif is_frame(data):
+            with self._writing():
+                self._flush().write_frame(flat_frame(data))
+        elif data is None:
+            raise ValueError("the record is None. Does an @operator function before it lack a return?")
+        else:
+            batch.append(isolate(as_record(data)))
+        if len(batch) >= self.batch_size:
+            with self._writing():
+                self._flush()
+        return data, context
+
+    def _flush(self) -> Sink:
+        assert self._oryx_sink is not None
+        batch, self._oryx_batch = self._oryx_batch, []
+        if batch:
+            self._oryx_sink.write(batch)
+        return self._oryx_sink
+
+    def prepare(self) -> None:
+        if self._oryx_fault is not None:  # the caller caught it and went on, but a batch is missing
+            raise WriteError(f"{self.name} lost a batch, so nothing was published: {self._oryx_fault}")
+        with self._writing():
+            self._flush().prepare()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self._oryx_fault = error
+            if not isinstance(error, Exception) or isinstance(error, MissingExtraError):
+                raise
+            # SQLAlchemy's own text repeats the statement and its values.
+            cause = str(getattr(error, "orig", None) or error).strip().rstrip(".")
+            target = f" to {self._describe()}" if self._describe() else ""
+            raise WriteError(f"{self.name} can't write{target}: {cause}.") from error
+
+
+class FrameCollector(Writer):
+    """Keeps the records that reach it. After a run that succeeds, they are in `frame`."""
+
+    _oryx_frame: pd.DataFrame | None = None
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        if self._oryx_frame is None:
+            raise FlowError(
+                f"{self.name} has no frame until a run of its flow succeeds. Try: flow.run(source)"
+            )
+        return self._oryx_frame
+
+    def _open_sink(self, outputs: Outputs) -> Sink:
+        return _FrameSink(self, outputs)
+
+
+class _FrameSink(Sink):
+    def __init__(self, collector: FrameCollector, outputs: Outputs) -> None:
+        self.collector = collector
+        self.outputs = outputs
+        self.parts: list[Any] = []
+
+    def write(self, records: list[Record]) -> None:
+        # Joined first, so that a column's type does not depend on where the batches fell.
+        if self.parts and isinstance(self.parts[-1], list):
+            self.parts[-1] += records
+        else:
+            self.parts.append(records)
+
+    def write_frame(self, frame: pd.DataFrame) -> None:
+        self.parts.append(isolate(frame))
+
+    def prepare(self) -> None:
+        import pandas as pd
+
+        frames = [to_frame(part) if isinstance(part, list) else part for part in self.parts or [[]]]
+        frame = pd.concat(frames, ignore_index=True)
+        self.outputs.commits.append(("a frame", lambda: setattr(self.collector, "_oryx_frame", frame)))

@@ -1,0 +1,152 @@
+"""An operator flow as text and as HTML: its picture, and the counts, times and samples of its latest run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from oryxnb.operators.base import EndOperator
+from oryxnb.operators.errors import FlowError, brief
+from oryxnb.operators.records import as_record
+from oryxnb.operators.rules import check_rules
+from oryxnb.operators.step import SAMPLES, add_up
+
+if TYPE_CHECKING:
+    from oryxnb.operators.flow import Flow
+    from oryxnb.operators.step import Step
+
+STEPS_SHOWN = 100
+_FIELDS_SHOWN = 40
+_LONGEST_LABEL = 26
+
+
+@dataclass
+class StepView:
+    name: str
+    detail: str
+    is_end: bool
+    sensors: dict[str, Any]
+    step: Step | None
+    share: int = 0  # of the run's time, in percent
+    slowest: bool = False
+    tables: list[tuple[str, list[Any], list[list[str]]]] = field(default_factory=list)
+
+    @property
+    def width(self) -> int:
+        """Of its box. The counts play no part, so that the picture stands still during a run."""
+        longest = min(max(len(self.name), len(self.detail)), _LONGEST_LABEL)
+        return max(96 if self.is_end else 124, 20 + round(7.6 * longest))
+
+
+def _step_views(flow: Flow) -> list[StepView]:
+    steps = flow.last_run.steps if flow.last_run else {}
+    views = []
+    for name, operator in flow.nodes.items():
+        step = steps.get(name)
+        sensors = add_up([step] if step else [])
+        views.append(StepView(name, operator._describe(), isinstance(operator, EndOperator), sensors, step))
+    working = [view for view in views if not view.is_end]
+    if total := sum(view.sensors["execution_seconds"] for view in working):
+        for view in working:
+            view.share = round(100 * view.sensors["execution_seconds"] / total)
+        max(working, key=lambda view: view.sensors["execution_seconds"]).slowest = len(working) > 1
+    return views
+
+
+def _duration(seconds: float) -> str:
+    if seconds >= 0.9995:
+        return f"{seconds:,.1f} s"
+    return f"{seconds * 1e3:.3g} ms" if seconds >= 0.0009995 else f"{seconds * 1e6:.0f} µs"
+
+
+def _cut(text: str, length: int = _LONGEST_LABEL) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def _sample_table(title: str, samples: list[Any]) -> tuple[str, list[Any], list[list[str]]]:
+    records = [as_record(sample) for sample in samples]
+    names = list(dict.fromkeys(name for record in records for name in record))
+    more = f" (the first {_FIELDS_SHOWN} of {len(names)} fields)" * (len(names) > _FIELDS_SHOWN)
+    names = names[:_FIELDS_SHOWN]
+    return title + more, names, [[_cell(record.get(name, "")) for name in names] for record in records]
+
+
+def _cell(value: Any) -> str:
+    return _cut(brief(value) if isinstance(value, (dict, list, tuple, set, bytes)) else str(value), 160)
+
+
+def _tables(step: Step) -> list[tuple[str, list[Any], list[list[str]]]]:
+    failed = [{"reason": each.reason, **as_record(each.record)} for each in step.failures[:SAMPLES]]
+    groups = {"Failed": failed, "Out": list(step.samples_out), "In": list(step.samples_in)}
+    return [_sample_table(title, samples) for title, samples in groups.items() if samples]
+
+
+def _headline(flow: Flow) -> tuple[str, str]:
+    """The state, and what to say of it."""
+    if run := flow.last_run:
+        return run.state, repr(run)
+    try:
+        check_rules(flow)
+    except FlowError as error:
+        return "partial", f"Not ready to run. {error}"
+    return "pending", f"{len(flow.nodes):,} steps, not run yet"
+
+
+def flow_html(flow: Flow, selectable: bool = False) -> str:
+    """The flow's picture and sensors. If `selectable`, each step's samples are in it too, hidden."""
+    from oryxnb.views.operators_layout import BOX_HEIGHT, lay_out
+
+    every = _step_views(flow)
+    steps, layout = every, None
+    if len(every) > STEPS_SHOWN:
+        notable = [view for view in every[STEPS_SHOWN:] if view.slowest or view.sensors["error_count"]]
+        steps = every[:STEPS_SHOWN] + notable[:STEPS_SHOWN]
+    elif every:
+        places = {name: at for at, name in enumerate(flow.nodes)}
+        links = tuple((places[a], places[b]) for a, b in flow.edges if a in places and b in places)
+        layout = lay_out(tuple(view.width for view in steps), links)
+    for view in steps:
+        view.tables = _tables(view.step) if selectable and view.step else []
+    state, headline = _headline(flow)
+    html: str = _template().render(
+        steps=steps,
+        left_out=len(every) - len(steps),
+        layout=layout,
+        box_height=BOX_HEIGHT,
+        run=flow.last_run,
+        state=state,
+        headline=headline,
+        selectable=selectable,
+    )
+    return html
+
+
+@cache
+def _template() -> Any:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    loader = PackageLoader("oryxnb.views", "operators_templates")
+    environment = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"duration": _duration, "cut": _cut, "number": "{:,}".format}
+    return environment.get_template("flow.html")
+
+
+def flow_text(flow: Flow) -> str:
+    """A line for each step: what it leads to, and its counts once the flow has run."""
+    views, successors = _step_views(flow), flow.successors()
+    links = [
+        " >> ".join(filter(None, [view.name, ", ".join(successors[view.name])]))
+        for view in views[:STEPS_SHOWN]
+    ]
+    width = max(map(len, links), default=0)
+    lines = [f"Flow. {_headline(flow)[1]}"]
+    for view, link in zip(views, links, strict=False):
+        counts = "{records_in:,} in, {records_out:,} out, {error_count:,} failed".format_map(view.sensors)
+        time = _duration(view.sensors["execution_seconds"]) + " (slowest)" * view.slowest
+        lines.append(f"  {link:<{width}}  {counts}, {time}" if flow.last_run else f"  {link}")
+    if len(views) > len(links):
+        lines.append(f"  and {len(views) - len(links):,} more steps")
+    return "\n".join(lines)

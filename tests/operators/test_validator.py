@@ -1,0 +1,113 @@
+import datetime
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pydantic
+import pytest
+from flow_parts import counts, through
+
+from oryxnb import EndOperator, FlowError, ValidatorOperator
+from oryxnb.operators import FrameCollector, OperatorError
+
+FIELDS = [{"name": "age", "type": "numeric", "min": 0}, {"name": "day", "type": ["date", "nullable"]}]
+JSON_SCHEMA = {
+    "required": ["age"],
+    "properties": {
+        "age": {"type": "number", "minimum": 0},
+        "day": {"type": ["string", "null"], "format": "date"},
+    },
+}
+
+
+class Person(pydantic.BaseModel):
+    age: float = pydantic.Field(ge=0)
+    day: datetime.date | None = None
+
+
+@pytest.fixture(params=["fields", "mabel", "text", "file", "json schema", "model"])
+def schema(request):
+    Path("schema.json").write_text(json.dumps(JSON_SCHEMA))
+    forms = {"fields": FIELDS, "mabel": {"fields": FIELDS}, "text": json.dumps(FIELDS), "file": "schema.json"}
+    return {**forms, "json schema": JSON_SCHEMA, "model": Person}[request.param]
+
+
+def test_good_records_pass_unchanged(schema):
+    records = [
+        {"age": 0, "extra": 1},
+        {"age": np.int64(3), "day": datetime.date(2024, 2, 29)},
+        {"age": 1.5, "day": "2024-02-29"},
+    ]
+    assert through(ValidatorOperator(schema), records) == records
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        ({"age": -7}, "'age' is -7"),
+        ({"age": "old"}, "'age' is 'old'"),
+        ({"age": float("nan")}, "'age' is (nan|None)"),
+        ({}, "'age' is missing|\"age\" is a required"),
+        (
+            {"age": -1, "day": "2023-02-29"},
+            "'age' is -1.*'day' is '2023-02-29'|'day' is '2023-02-29'.*'age' is -1",
+        ),
+    ],
+)
+def test_errors_name_the_field_and_the_value(schema, record, message):
+    with pytest.raises(OperatorError, match=f"ValidatorOperator failed.*({message})"):
+        through(ValidatorOperator(schema), [record])
+
+
+def test_only_the_bad_rows_of_a_frame_are_set_aside(schema):
+    frame, collector = pd.DataFrame({"age": [1, -1, 2, -2, -3, -4, 3]}), FrameCollector()
+    flow = ValidatorOperator(schema) >> collector >> EndOperator()
+    flow.run(frame, chunk_size=2, on_error="set_aside")
+    assert collector.frame.age.tolist() == [1, 2, 3]
+    assert flow.failures.record.tolist() == [{"age": -n} for n in (1, 2, 3, 4)]
+    assert counts(flow, "ValidatorOperator") == (7, 3, 0, 4)
+    with pytest.raises(OperatorError, match="Record: {'age': -1}"):
+        flow.run(frame, chunk_size=4)
+
+
+@pytest.mark.parametrize(
+    ("field", "good", "bad"),
+    [
+        ({"type": "string"}, ["", "a"], [1, None]),
+        ({"type": "string", "format": r"\d+$"}, ["12"], ["1a"]),
+        ({"type": "numeric", "max": 0}, [0, "-1.5", np.float32(-1)], [1, True, "", None, [1]]),
+        ({"type": "boolean"}, [True, "Yes", 0], ["maybe", None]),
+        (
+            {"type": "date"},
+            ["2024/01/31", "2024-01-31T10:00Z", pd.Timestamp(0)],
+            ["31/01/2024", 5, None, pd.NaT],
+        ),
+        ({"type": "enum", "symbols": ["a"]}, ["a"], ["b", ["a"]]),
+        ({"type": "list"}, [[1], {1}], ["ab"]),
+        ({"type": "nullable"}, [None, "", [], float("nan")], [0]),
+        ({"type": "cve"}, ["CVE-2021-44228"], ["cve"]),
+        ({"type": "other"}, [None, 1], []),
+    ],
+)
+def test_field_types(field, good, bad):
+    validator = ValidatorOperator([{"name": "x", **field}], on_error="set_aside")
+    assert repr(through(validator, [{"x": value} for value in good + bad])) == repr(
+        [{"x": value} for value in good]
+    )
+
+
+@pytest.mark.parametrize(
+    ("faulty", "message"),
+    [
+        ([{"name": "a", "type": "strin"}], "unknown type 'strin'. Did you mean 'string'"),
+        ([{"type": "string"}], "needs a 'name' and a 'type'"),
+        ({"age": "numeric"}, "is not a schema"),
+        ({"type": "nonsense"}, "JSON Schema is not valid"),
+        ({"$ref": "urn:example:elsewhere"}, "JSON Schema is not valid"),
+        ("absent.json", "Can't read the schema"),
+    ],
+)
+def test_a_faulty_schema_is_refused_at_once(faulty, message):
+    with pytest.raises(FlowError, match=message):
+        ValidatorOperator(faulty)
