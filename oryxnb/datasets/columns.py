@@ -115,7 +115,7 @@ def pandas_column(label: str, series: Any) -> Column:
 
 
 def to_arrow(series: Any) -> Any:
-    """A pandas column in Arrow's form, or None where no one Arrow type holds all of its values as they are."""
+    """A pandas column in Arrow's form, or None where no one Arrow type holds its values as they are."""
     import pandas as pd
 
     if isinstance(series.dtype, pd.SparseDtype):

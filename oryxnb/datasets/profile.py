@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
@@ -51,13 +51,14 @@ class RowsInMemory:
         )
 
 
-def profile(table: Rows, by: Any = None) -> Summary:
+def profile(table: Rows, by: Any = None, progress: Callable[[float], None] = lambda done: None) -> Summary:
     slugs = unique_slugs(table.labels)
     keys = positions_of(by_names(by), table.labels, slugs) if by_names(by) else []
     bins: dict[int, Bins | None] = {}  # groups take the whole table's bars, so that their charts compare
 
     def describe(part: Rows) -> list[ColumnSummary]:
         def column(position: int) -> ColumnSummary:
+            progress(position / len(slugs))
             dtype, simpletype, values = part.tally(position)
             if position not in bins:
                 bins[position] = bins_for(values, simpletype)

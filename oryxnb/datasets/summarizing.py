@@ -2,15 +2,47 @@
 
 from __future__ import annotations
 
+import os
+import tempfile
+from pathlib import Path
 from typing import Any
 
 from oryxnb.datasets.columns import columns_of
+from oryxnb.datasets.dataset import Dataset
 from oryxnb.datasets.errors import SummaryError
 from oryxnb.datasets.profile import RowsInMemory, profile
+from oryxnb.datasets.stored import StoredTable
 from oryxnb.datasets.summary import Summary
+from oryxnb.tables import ReadOptions, open_table
 
 
-def summarize(table: Any, by: Any = None) -> Summary:
-    if (columns := columns_of(table)) is not None:
-        return profile(RowsInMemory(columns), by)
-    raise SummaryError(f"A {type(table).__name__} can't be summarised.")
+def summarize(table: Any, by: Any = None, **options: Any) -> Summary:
+    """What is in a pandas, polars or Arrow table, a dataset or a file.
+
+    `by` is a column, or a list of them: each group is then summarised too. `options` are for reading a file,
+    as in `import_dataset`.
+    """
+    if isinstance(table, str | os.PathLike) or hasattr(type(table), "read"):
+        return _summarize_file(table, by, options)
+    if options:
+        raise SummaryError(
+            f"{next(iter(options))}= is for reading files, and this is a {type(table).__name__}."
+        )
+    if isinstance(table, Dataset):
+        return table.summary(by)
+    if (columns := columns_of(table)) is None:
+        raise SummaryError(
+            f"A {type(table).__name__} can't be summarised. "
+            "Give a pandas, polars or Arrow table, a dataset or a file."
+        )
+    return profile(RowsInMemory(columns), by)
+
+
+def _summarize_file(source: Any, by: Any, options: dict[str, Any]) -> Summary:
+    """As a dataset that is not kept, so that a file of any size will do."""
+    storage_options = options.pop("storage_options", None)
+    with tempfile.TemporaryDirectory() as folder:
+        stored = StoredTable(Path(folder, "table"))
+        with open_table(source, ReadOptions.of(options), storage_options=storage_options) as table:
+            stored.write(table, lambda stage, done: None)
+        return stored.summary(by)

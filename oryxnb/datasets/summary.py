@@ -79,6 +79,7 @@ class Summary:
     columns: list[ColumnSummary]
     by: list[str] = field(default_factory=list)  # slugs
     groups: list[Group] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # of the reading of a file
 
     @property
     def schema(self) -> dict[str, dict[str, Any]]:

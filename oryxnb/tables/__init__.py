@@ -1,1 +1,19 @@
-"""Reads table files as people really save them."""
+"""Reads table files as people really save them: a stream of typed Arrow batches, and notes.
+
+    with open_table("sales.csv", ReadOptions(dayfirst=True)) as table:
+        table.schema              # the file's labels (they may repeat, or be empty) and one type for each
+        table.notes               # what was skipped or decided, as sentences
+        for batch in table.batches():
+            ...
+
+The source is a path, an fsspec URL or an open file. `open_table` looks at every row before it settles a
+column's type, so all batches have the same schema, and any `TableError` about the content comes before the
+first batch. A large text file is therefore parsed twice, in bounded memory.
+"""
+
+from oryxnb.tables.errors import AmbiguityError, TableError
+from oryxnb.tables.opening import open_table
+from oryxnb.tables.options import ReadOptions
+from oryxnb.tables.table import Table
+
+__all__ = ["AmbiguityError", "ReadOptions", "Table", "TableError", "open_table"]

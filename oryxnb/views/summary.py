@@ -117,7 +117,7 @@ def _cell(column: ColumnSummary, overall: ColumnSummary, detailed: bool) -> Cell
     if figures.cardinality > drawn:
         rest = words.share(figures.count - sum(figures.counts[:drawn]), figures.count)
         others = f"{words.counted(figures.cardinality - drawn, 'other')}, {rest}"
-    ranks = _chart(figures, words.short, most=30) if detailed else None
+    ranks = _chart(figures, lambda value: words.short(value, 16), most=20) if detailed else None
     return Cell(*counts, ranks, commonest=commonest, others=others)
 
 

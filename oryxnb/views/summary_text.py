@@ -36,7 +36,7 @@ def summary_text(summary: Summary) -> str:
     ):
         if left > 0:
             lines.append(f"... and {words.counted(left, 'more ' + noun)}: see to_dict()")
-    return "\n".join(lines)
+    return "\n".join(lines + summary.notes)
 
 
 def _cells(column: ColumnSummary, overall: ColumnSummary) -> list[str]:

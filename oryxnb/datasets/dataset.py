@@ -1,0 +1,195 @@
+"""`Dataset`: a handle on an import, and through it on the current table of that name."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from oryxnb.datasets.catalog import Catalog, Record
+from oryxnb.datasets.errors import DatasetError, StaleDatasetWarning, UnknownDatasetError
+from oryxnb.datasets.frames import to_pandas
+from oryxnb.datasets.freshness import current_key, refreshed, settled, tracked, version_of
+from oryxnb.datasets.importing import running
+from oryxnb.datasets.sources import Source
+from oryxnb.datasets.stored import StoredTable
+from oryxnb.datasets.summary import Summary
+from oryxnb.fingerprint.recorder import CHANGED_MEANWHILE, unseen
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Dataset:
+    """An imported table. Get one from `import_dataset` or `get_dataset`.
+
+    Whatever reads it waits for the import, follows a later import of the same name, and first imports the
+    source again if that has changed.
+    """
+
+    def __init__(self, catalog: Catalog, id: str, name: str) -> None:
+        self._catalog, self.id, self.name = catalog, id, name
+
+    @property
+    def state(self) -> str:
+        """`pending`, then `ready` or `failed`; or `deleted`."""
+        record = self._record()
+        return record.state if record else "deleted"
+
+    @property
+    def error(self) -> str | None:
+        """Why the import failed."""
+        record = self._record()
+        return record.error if record else None
+
+    def wait(self, timeout: float | None = None) -> Dataset:
+        """Return the dataset once it is ready. Raises if the import failed, or after `timeout` seconds."""
+        self._ready(timeout)
+        return self
+
+    def cancel(self) -> None:
+        """Stop the import if it is still running. An earlier dataset of this name stays as it was."""
+        self._catalog.amend(self.id, "pending", state="failed", error="The import was cancelled.")
+
+    def delete(self) -> None:
+        """Delete the stored rows, never the source. If this import is not ready, drop just the import."""
+        with unseen():
+            self._catalog.remove(*(("name", self.name) if self.state == "ready" else ("id", self.id)))
+
+    @property
+    def schema(self) -> dict[str, dict[str, Any]]:
+        """By slug: each column's `label`, `olap_type`, `simpletype` and `cardinality`."""
+        with self.reading() as table:
+            return dict(table.about["schema"])
+
+    @property
+    def notes(self) -> list[str]:
+        """What the import skipped or decided."""
+        with self.reading() as table:
+            return list(table.about["notes"])
+
+    @property
+    def rows(self) -> int:
+        with self.reading() as table:
+            return int(table.about["rows"])
+
+    @property
+    def path(self) -> Path:
+        """The Parquet file, for other tools to read."""
+        with self.reading() as table:
+            return table.path
+
+    def summary(self, by: Any = None) -> Summary:
+        """Computed once for each `by`, and kept."""
+        with self.reading() as table:
+            return table.summary(by)
+
+    def to_arrow(self, slugs: bool = False) -> pa.Table:
+        with self.reading() as table:
+            rows = table.read()
+            return rows.rename_columns(list(table.about["schema"])) if slugs else rows
+
+    def to_pandas(self, slugs: bool = False) -> pd.DataFrame:
+        with self.reading() as table:
+            frame = to_pandas(table.read())
+            return frame.set_axis(list(table.about["schema"]), axis=1) if slugs else frame
+
+    def head(self, rows: int = 5) -> pd.DataFrame:
+        """The first rows, without loading the rest."""
+        with self.reading() as table:
+            return to_pandas(table.read(0, max(0, rows)))
+
+    def info(self) -> dict[str, Any]:
+        """How things stand, as plain data. It neither waits nor imports."""
+        record = self._record()
+        if record is None:
+            return {"id": self.id, "name": self.name, "state": "deleted"}
+        return describe(self._catalog, record)
+
+    def stored(self) -> StoredTable | None:
+        """The table as it was last imported, if it is ready. It neither waits nor imports."""
+        record = self._record()
+        return self._catalog.table(record.key) if record and record.state == "ready" else None
+
+    @contextmanager
+    def reading(self) -> Iterator[StoredTable]:
+        """The current table. A task that is running comes to depend on it."""
+        with tracked(self._catalog) as versions:
+            if versions is not None:  # it stays so if the task catches an error below
+                versions[self.name] = CHANGED_MEANWHILE
+            record = self._ready()
+            try:
+                record = refreshed(self._catalog, record)
+            except DatasetError as error:
+                if versions is not None or not self._catalog.table(record.key).is_whole():
+                    raise
+                message = f"{error} These are the rows of {self.name!r} as imported on {record.started}."
+                warnings.warn(message, StaleDatasetWarning, stacklevel=4)
+            if versions is not None:
+                versions[self.name] = record.key
+            try:
+                yield self._catalog.table(record.key)
+            except (OSError, pa.ArrowInvalid) as error:
+                raise DatasetError(
+                    f"Can't read the stored rows of {self.name!r}: {error}. "
+                    "Try again, or else delete the dataset and import it again."
+                ) from error
+
+    def _record(self) -> Record | None:
+        with unseen():
+            own = self._catalog.get(self.id)
+            if own and own.state == "pending" and own.id not in running:
+                self._catalog.reap()
+                own = self._catalog.get(self.id)
+            if own and own.state != "replaced":
+                return own
+            return next(
+                (record for record in self._catalog.named(self.name) if record.state != "failed"), None
+            )
+
+    def _ready(self, timeout: float | None = None) -> Record:
+        with unseen():
+            record = settled(self._catalog, self.name, timeout)
+            if job := running.get(self.id):
+                job.finished.wait(timeout)  # it has failed or been overtaken, and is clearing up
+            if self.state == "failed":
+                raise DatasetError(self.error)
+            if record is None:
+                raise UnknownDatasetError(f"The dataset {self.name!r} has been deleted. Import it again.")
+            return record
+
+    def __oryx_fingerprint__(self) -> tuple[str, str]:
+        version = version_of(self._catalog, self.name)
+        return self.name, "failed" if self.state == "failed" else version
+
+    def __repr__(self) -> str:
+        info = self.info()
+        size = f", {info['rows']:,} rows × {len(info['schema']):,} columns" if "rows" in info else ""
+        return (
+            f"<Dataset {self.name!r}: {info['state']}{size}{': ' + info['error'] if 'error' in info else ''}>"
+        )
+
+    def _repr_html_(self) -> str:
+        from oryxnb.views.summary_dataset import dataset_html
+
+        info, table = self.info(), self.stored()
+        return dataset_html(info, table.summary() if table and "rows" in info else None)
+
+
+def describe(catalog: Catalog, record: Record) -> dict[str, Any]:
+    source = Source(**record.source)
+    info: dict[str, Any] = {"id": record.id, "name": record.name, "state": record.state}
+    info.update(source=source.describe(catalog.root), started=record.started)
+    if record.state == "failed":
+        info.update(error=record.error, choices=record.choices)
+    elif record.state == "pending" and (job := running.get(record.id)):
+        info["progress"] = {"stage": job.stage, "done": round(job.done, 3)}
+    elif record.state == "ready" and (table := catalog.table(record.key)).is_whole():
+        info.update({name: table.about[name] for name in ("rows", "schema", "notes")})
+        if source.kind == "file":  # asking after a URL could take long
+            info["source_changed"] = current_key(catalog, record) != record.key
+    return info

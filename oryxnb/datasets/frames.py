@@ -1,0 +1,85 @@
+"""Between a caller's frame and the Arrow table that is stored, in both directions."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oryxnb.datasets.columns import label_of, named_series, pandas_column, to_arrow
+from oryxnb.datasets.errors import DatasetError
+from oryxnb.datasets.schema import unique_slugs
+
+_EXACT_IN_A_FLOAT = 2**53
+
+
+def column_names(labels: list[str]) -> list[str]:
+    """The labels, except that an empty or repeated one gives way to its slug."""
+    taken, seen = set(labels), Counter[str]()
+    names = []
+    for label, slug in zip(labels, unique_slugs(labels), strict=True):
+        seen[label] += 1
+        name = label
+        if not label or seen[label] > 1:
+            name = slug
+            while name in taken:
+                name += "_"
+            taken.add(name)
+        names.append(name)
+    return names
+
+
+def snapshot(frame: Any) -> tuple[pa.Table, list[str]]:
+    """A table that later changes to the frame can't reach, and notes on what had to be converted."""
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    if polars and isinstance(frame, polars.LazyFrame):
+        frame = frame.collect()
+    if (pandas and isinstance(frame, pandas.Series)) or (polars and isinstance(frame, polars.Series)):
+        frame = frame.to_frame()
+    if pandas and isinstance(frame, pandas.DataFrame):
+        return _from_pandas(frame)
+    if polars and isinstance(frame, polars.DataFrame):
+        return frame.to_arrow(), []
+    if hasattr(frame, "__arrow_c_stream__"):
+        return pa.table(frame), []
+    raise DatasetError(
+        f"A {type(frame).__name__} can't be imported. "
+        "Give a path, a URL, an open file, or a pandas, polars or Arrow table."
+    )
+
+
+def _from_pandas(frame: Any) -> tuple[pa.Table, list[str]]:
+    import pandas as pd
+
+    named = [
+        (label_of(name), pd.Series(series).reset_index(drop=True).copy())
+        for name, series in named_series(frame)
+    ]
+    labels = [label for label, _ in named]
+    columns, notes = {}, []
+    for name, (label, series) in zip(column_names(labels), named, strict=True):
+        if isinstance(series.dtype, pd.SparseDtype):
+            series = series.sparse.to_dense()
+        if to_arrow(series) is None:
+            series = pandas_column(label, series).values.dictionary_decode().to_pandas()
+            notes.append(f"Kept {label!r} as text: no one type holds all of its values.")
+        columns[name] = series
+    table = pa.Table.from_pandas(pd.DataFrame(columns, copy=False), preserve_index=False)
+    dtypes = table.schema.metadata  # pandas' own, so that it gets them back
+    return table.rename_columns(labels).replace_schema_metadata(dtypes), notes
+
+
+def to_pandas(table: pa.Table) -> Any:
+    """As pandas would read it, except that long integers with gaps are not rounded into floats."""
+    import pandas as pd
+
+    frame = table.to_pandas(date_as_object=False)
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        has_gaps = column.type in nullable and 0 < column.null_count < len(column) and name in frame.columns
+        if has_gaps and max(map(abs, pc.min_max(column).as_py().values())) > _EXACT_IN_A_FLOAT:
+            frame[name] = column.to_pandas(types_mapper=nullable.get).array
+    return frame

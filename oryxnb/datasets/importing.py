@@ -1,0 +1,140 @@
+"""The life of an import: recorded at once, then read, stored and summarised in a thread of its own."""
+
+from __future__ import annotations
+
+import datetime as dt
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import PurePosixPath
+from typing import Any
+
+import pyarrow as pa
+
+from oryxnb.datasets.catalog import Catalog, Record
+from oryxnb.datasets.digests import digest_file, digest_of
+from oryxnb.datasets.errors import DatasetError
+from oryxnb.datasets.sources import Source
+from oryxnb.datasets.stored import StoredTable
+from oryxnb.errors import OryxError
+from oryxnb.tables import ReadOptions, Table, open_table
+
+READER_VERSION = 1  # raise it when the same bytes would give another table
+
+running: dict[str, Import] = {}  # this process's imports, by id
+
+
+def key_of(digest: str, source: Source, options: dict[str, Any]) -> str:
+    """What a stored table depends on. Of the file's name, only its format does."""
+    return digest_of([READER_VERSION, digest, PurePosixPath(source.name.lower()).suffixes[-2:], options])
+
+
+def plain_options(options: ReadOptions) -> dict[str, Any]:
+    """Those that are set, as they are after a trip through JSON."""
+    usual = asdict(ReadOptions())
+    return {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in asdict(options).items()
+        if value != usual[name]
+    }
+
+
+class Import:
+    """Write an upload to `spool`, then `start`. Until then it is not recorded, and can be abandoned."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self.workspace = catalog.open_workspace()
+        self.id, self.spool = self.workspace.id, self.workspace.folder / "source"
+        self.stage, self.done = "Reading", 0.0
+        self.finished = threading.Event()
+
+    def abandon(self) -> None:
+        self.workspace.close()
+
+    @contextmanager
+    def abandoned_on_error(self) -> Iterator[Import]:
+        try:
+            yield self
+        except BaseException:
+            if self.id not in running:
+                self.abandon()
+            raise
+
+    def start(
+        self,
+        name: str,
+        source: Source,
+        options: dict[str, Any],
+        frame: tuple[pa.Table, list[str]] | None = None,
+    ) -> Record:
+        started = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
+        record = Record(self.id, name, started=started, source=asdict(source), options=options)
+        self.catalog.add(record)
+        running[self.id] = self
+        # Not a daemon: a script that ends on import_dataset() still gets its dataset.
+        threading.Thread(
+            target=self._run, args=(record, source, frame), name=f"oryxnb import {name}", daemon=False
+        ).start()
+        return record
+
+    def _run(self, record: Record, source: Source, frame: tuple[pa.Table, list[str]] | None) -> None:
+        try:
+            self._import_frame(record, *frame) if frame else self._import_file(record, source)
+        except Exception as error:  # whatever it was, nobody else is there to catch it
+            cause = str(error)
+            if not isinstance(error, OryxError):
+                cause = f"Can't import {source.describe(self.catalog.root)}. {type(error).__name__}: {error}"
+            choices = getattr(error, "choices", {})
+            self.catalog.amend(self.id, "pending", state="failed", error=source.scrub(cause), choices=choices)
+        finally:
+            self.workspace.close()
+            del running[self.id]
+            self.finished.set()
+
+    def _import_file(self, record: Record, source: Source) -> None:
+        root = self.catalog.root
+        stamp = source.stamp(root)
+        path = source.fetch(root, self.spool)
+        digest = digest_file(path)
+        record = replace(record, digest=digest, stamp=stamp, key=key_of(digest, source, record.options))
+        if self.catalog.publish(record, None):
+            return
+        with open_table(
+            path,
+            ReadOptions(**record.options),
+            name=source.name or "the upload",
+            scratch=self.workspace.folder,
+            progress=lambda done: self._report("Reading", done),
+        ) as table:
+            written = self._write(table)
+        if (
+            source.kind == "file"
+            and not (stamp and stamp == source.stamp(root))
+            and digest_file(path) != digest
+        ):
+            raise DatasetError(
+                f"{source.name} changed while it was being read. Import it again once it is complete."
+            )
+        self.catalog.publish(record, written)
+
+    def _import_frame(self, record: Record, frame: pa.Table, notes: list[str]) -> None:
+        written = self._write(
+            Table(frame.schema, frame.num_rows, notes, lambda: iter(frame.to_batches(1 << 17)))
+        )
+        digest = written.about["content"]
+        self.catalog.publish(
+            replace(record, digest=digest, key=key_of(digest, Source(**record.source), {})), written
+        )
+
+    def _write(self, table: Table) -> StoredTable:
+        written = StoredTable(self.workspace.folder / "table")
+        written.write(table, self._report)
+        return written
+
+    def _report(self, stage: str, done: float) -> None:
+        self.stage, self.done = stage, done
+        record = self.catalog.get(self.id)
+        if record is None or record.state != "pending":
+            raise DatasetError("The import was cancelled.")

@@ -1,0 +1,172 @@
+"""Importing, finding, listing and deleting a project's datasets."""
+
+from __future__ import annotations
+
+import os
+import re
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from oryxnb.datasets.catalog import Catalog, Record
+from oryxnb.datasets.dataset import Dataset
+from oryxnb.datasets.digests import digest_arrow, digest_file
+from oryxnb.datasets.errors import DatasetError, UnknownDatasetError
+from oryxnb.datasets.frames import snapshot
+from oryxnb.datasets.freshness import EVERY_NAME, tracked, version_of
+from oryxnb.datasets.importing import Import, key_of, plain_options
+from oryxnb.datasets.schema import slugify
+from oryxnb.datasets.sources import Source
+from oryxnb.errors import suggest
+from oryxnb.fingerprint.recorder import unseen
+from oryxnb.tables import ReadOptions, files
+
+_NAME = re.compile(r"\w([\w .-]{0,98}\w)?")
+
+
+class Datasets(list[Dataset]):
+    """A list that draws itself."""
+
+    def _repr_html_(self) -> str:
+        from oryxnb.views.summary_dataset import datasets_html
+
+        return datasets_html([dataset.info() for dataset in self])
+
+
+def import_dataset(
+    source: Any, name: str | None = None, *, storage_options: dict[str, Any] | None = None, **options: Any
+) -> Dataset:
+    """Start to import a table, and return at once.
+
+    `source` is a path, an fsspec URL, an open file, or a pandas, polars or Arrow table. `name` is by default
+    the file's. A dataset that already has the name is replaced, once this import has succeeded.
+
+    `options` say what a file does not: `encoding`, `sep`, `sheet`, `header_row`, `totals`, `decimal`,
+    `dayfirst`, `missing`, `text` and `format`.
+    """
+    catalog, reading = project_catalog(), ReadOptions.of(options)
+    check_name(name)
+    with unseen():
+        if files.is_url(source):
+            return _import_source(catalog, name, Source.of_url(source, storage_options), reading)
+        if isinstance(source, str | os.PathLike):
+            return _import_source(catalog, name, Source.of_file(source, catalog.root), reading)
+        if hasattr(type(source), "read"):
+            with Import(catalog).abandoned_on_error() as job:
+                try:
+                    files.copy_stream(
+                        source, job.spool, reading.encoding
+                    )  # now: the caller may close it next
+                except (OSError, ValueError) as error:
+                    raise DatasetError(
+                        f"Can't read the open file: {error}. Give its path instead."
+                    ) from error
+                opened = getattr(source, "name", None)
+                return start_upload(job, opened if isinstance(opened, str) else "", name, reading)
+        if options:
+            raise DatasetError(f"{next(iter(options))}= is for reading files. A frame is imported as it is.")
+        frame = snapshot(source)
+        with Import(catalog).abandoned_on_error() as job:
+            name = name or f"table_{digest_arrow(frame[0])[:8]}"
+            return _handle(catalog, job.start(name, Source("frame", ""), {}, frame))
+
+
+def start_upload(job: Import, filename: str, name: str | None, options: ReadOptions) -> Dataset:
+    """Import the bytes that are in the job's spool."""
+    source = Source("upload", filename)
+    if not name:
+        name = (
+            _usual_name(job.catalog, source, options) if filename else f"table_{digest_file(job.spool)[:8]}"
+        )
+    return _handle(job.catalog, job.start(name, source, plain_options(options)))
+
+
+def get_dataset(name: str) -> Dataset:
+    """The dataset with this name or id."""
+    return find(project_catalog(), name)
+
+
+def list_datasets() -> Datasets:
+    """Every dataset by name, with any import that is running or has just failed."""
+    return list_in(project_catalog())
+
+
+def delete_dataset(dataset: Dataset | str) -> None:
+    """Delete a dataset's stored rows, never its source. Given an import that is not ready, drop just that."""
+    (dataset if isinstance(dataset, Dataset) else get_dataset(dataset)).delete()
+
+
+def project_catalog() -> Catalog:
+    from oryxnb.store import default_root
+
+    return Catalog(Path(os.path.abspath(default_root())))
+
+
+def find(catalog: Catalog, name: str) -> Dataset:
+    with tracked(catalog) as versions:
+        catalog.reap()
+        by_state = sorted(catalog.named(str(name)), key=lambda record: record.state != "ready")
+        record = catalog.get(str(name)) or next(iter(by_state), None)
+        if record is None:
+            if versions is not None and _NAME.fullmatch(str(name)):  # the task may carry on without it
+                versions[name] = version_of(catalog, name)
+            known = suggest(str(name), [record.name for record in catalog.current()])
+            raise UnknownDatasetError(f"There is no dataset {name!r}.{known or ' Import one first.'}")
+        return _handle(catalog, record)
+
+
+def list_in(catalog: Catalog) -> Datasets:
+    with tracked(catalog) as versions:
+        catalog.reap()
+        if versions is not None:
+            versions[EVERY_NAME] = version_of(catalog, EVERY_NAME)
+        return Datasets(
+            _handle(catalog, record) for record in sorted(catalog.current(), key=lambda r: r.name)
+        )
+
+
+def check_name(name: str | None) -> None:
+    if name is not None and not (isinstance(name, str) and _NAME.fullmatch(name)):
+        raise DatasetError(
+            f"{name!r} can't be a dataset's name. Use up to 100 letters, digits and underscores, "
+            "with spaces, points or hyphens between them."
+        )
+
+
+def _import_source(catalog: Catalog, name: str | None, source: Source, reading: ReadOptions) -> Dataset:
+    name, options = name or _usual_name(catalog, source, reading), plain_options(reading)
+    for last in catalog.named(name)[-1:]:
+        is_same = last.state == "ready" and last.source == asdict(source) and source.kind == "file"
+        is_unchanged = is_same and last.stamp and last.stamp == source.stamp(catalog.root)
+        reads_alike = last.key == key_of(last.digest, source, options)
+        if is_unchanged and reads_alike and catalog.table(last.key).is_whole():
+            return _handle(catalog, last)
+    with Import(catalog).abandoned_on_error() as job:
+        return _handle(catalog, job.start(name, source, options))
+
+
+def _usual_name(catalog: Catalog, source: Source, options: ReadOptions) -> str:
+    """From the file's name. Files of one name in two folders are two datasets, unless the caller says not."""
+    stem = files.stem_of(source.name)[:60] + ("" if options.sheet is None else f" {options.sheet}"[:30])
+    name = candidate = slugify(stem, "table")[:90]
+    number = 1
+    while any(_is_from_elsewhere(record, source) for record in catalog.named(candidate)):
+        number += 1
+        candidate = f"{name.rstrip('_')}_{number}"
+    if candidate != name:
+        warnings.warn(
+            f"The name {name!r} belongs to a dataset from another source, so this one is {candidate!r}. "
+            f"To replace that one, pass name={name!r}.",
+            stacklevel=4,
+        )
+    return candidate
+
+
+def _is_from_elsewhere(record: Record, source: Source) -> bool:
+    other = Source(**record.source)
+    return record.state != "failed" and (other.kind, other.location) != (source.kind, source.location)
+
+
+def _handle(catalog: Catalog, record: Record) -> Dataset:
+    return Dataset(catalog, record.id, record.name)

@@ -1,0 +1,134 @@
+"""A Parquet file's columns, tallied in bounded memory. One too large to load is sorted by DuckDB, on disk."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from oryxnb.datasets.columns import Column, arrow_column, columns_of
+from oryxnb.datasets.database import batches_of, connect, literal_path
+from oryxnb.datasets.groups import Key, check_group_count, split
+from oryxnb.datasets.profile import WORTH_THREADS, Rows, RowsInMemory
+from oryxnb.datasets.schema import is_text
+from oryxnb.datasets.tallies import COMMONEST_KEPT, Counted, Sorted, clock_of, is_sortable, tally
+
+LOADED_WHOLE = 64 << 20  # bytes of a column, or of a table that is split into groups
+_DATABASE_MEMORY = "400MB"
+_BATCH_ROWS = 1 << 18
+
+
+class ParquetRows:
+    def __init__(self, path: Path, scratch: Path | None = None, labels: list[str] | None = None) -> None:
+        self.path, self.scratch = path, scratch
+        with pq.ParquetFile(path) as file:
+            self.metadata, self.schema = file.metadata, file.schema_arrow
+        self.rows: int = self.metadata.num_rows
+        self.labels: list[str] = labels or self.schema.names
+        self.sizes = self._sizes()
+        self.memory = sum(self.sizes)
+        self.parallel = self.rows >= WORTH_THREADS and max(self.sizes, default=0) <= LOADED_WHOLE
+
+    def _sizes(self) -> list[int]:
+        """About how large each column is once it is loaded."""
+        sizes, leaf = [], 0
+        for field in self.schema:
+            leaves = range(leaf, leaf := leaf + _leaf_count(field.type))
+            groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
+            stored = sum(group.column(at).total_uncompressed_size for group in groups for at in leaves)
+            sizes.append(8 * self.rows + (0 if pa.types.is_primitive(field.type) else stored))
+        return sizes
+
+    def tally(self, position: int) -> tuple[str, str, Sorted | Counted]:
+        field = self.schema.field(position)
+        if self.sizes[position] <= LOADED_WHOLE:
+            repeated = [field.name] if is_text(field.type) else []  # or a long, common value would swell
+            with pq.ParquetFile(self.path, metadata=self.metadata, read_dictionary=repeated) as file:
+                table = file.read([field.name], use_threads=False)
+            namesakes = self.schema.names[:position].count(field.name)
+            values = table.column(table.schema.get_all_field_indices(field.name)[namesakes])
+            column = arrow_column(field.name, values)
+            return column.dtype, column.simpletype, tally(column)
+        column = arrow_column(field.name, pa.nulls(0, field.type))
+        return column.dtype, column.simpletype, self._tally_on_disk(position, column)
+
+    def _tally_on_disk(self, position: int, column: Column) -> Sorted | Counted:
+        kind = column.values.type
+        unit, zone = clock_of(kind)
+        value = "v::DOUBLE" if column.simpletype == "float" else "v"
+        if column.simpletype == "datetime":
+            value = (
+                "v - DATE '1970-01-01'" if unit == "D" else "epoch_ns(v)" if unit == "ns" else "epoch_us(v)"
+            )
+            unit = unit if unit in ("D", "ns") else "us"
+        elif column.simpletype == "object":
+            value = "v::VARCHAR"
+        present = "NOT isnan(v::DOUBLE)" if column.simpletype == "float" else "v IS NOT NULL"
+        values = (
+            f"(SELECT {value} AS v, place FROM (SELECT #{position + 1} AS v, row_number() OVER () AS place "
+            f"FROM read_parquet({literal_path(self.path)}, hive_partitioning = false)) WHERE {present})"
+        )
+        with connect(self.scratch, _DATABASE_MEMORY) as database:
+            if not is_sortable(column.simpletype):
+                commonest = database.execute(
+                    "WITH counts AS MATERIALIZED "
+                    f"(SELECT v, count(*) AS n, min(place) AS first FROM {values} GROUP BY v) "
+                    "SELECT v, n, (SELECT count(*) FROM counts), (SELECT sum(n) FROM counts) "
+                    f"FROM counts ORDER BY n DESC, first LIMIT {COMMONEST_KEPT}"
+                ).fetchall()
+                cardinality, count = commonest[0][2:] if commonest else (0, 0)
+                return Counted(
+                    count, cardinality, [row[0] for row in commonest], [row[1] for row in commonest]
+                )
+            finite = "FILTER (isfinite(v::DOUBLE))"
+            count, low, high, whole = database.execute(
+                f"SELECT count(*), min(v) {finite}, max(v) {finite}, bool_and(v = floor(v)) FROM {values}"
+            ).fetchone()
+        tallied = Sorted(count, low, high, bool(whole), [], unit, zone)
+        return replace(tallied, runs=self._sorted_runs(f"SELECT v FROM {values} ORDER BY v"))
+
+    def _sorted_runs(self, query: str) -> Iterator[NDArray[Any]]:
+        with connect(self.scratch, _DATABASE_MEMORY) as database:
+            for batch in batches_of(database.sql(query), _BATCH_ROWS):
+                yield batch.column(0).to_numpy()
+
+    @contextmanager
+    def groups(self, keys: list[int]) -> Iterator[Iterable[tuple[Key, Rows]]]:
+        if self.memory <= 2 * LOADED_WHOLE:
+            with pq.ParquetFile(self.path) as file:
+                columns = columns_of(file.read())
+            assert columns is not None
+            with RowsInMemory(columns).groups(keys) as parts:
+                yield parts
+            return
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+            paths = self._split_into_files(keys, Path(folder))
+            yield ((key, ParquetRows(path, self.scratch, self.labels)) for key, path in paths.items())
+
+    def _split_into_files(self, keys: list[int], folder: Path) -> dict[Key, Path]:
+        writers: dict[Key, pq.ParquetWriter] = {}
+        with ExitStack() as stack:
+            file = stack.enter_context(pq.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False))
+            for batch in file.iter_batches(max(1, self.rows * LOADED_WHOLE // self.memory)):
+                columns = [arrow_column(self.labels[at], batch.column(at)) for at in keys]
+                for key, rows in split(columns).items():
+                    if key not in writers:
+                        check_group_count(len(writers) + 1, columns)
+                        writers[key] = stack.enter_context(
+                            pq.ParquetWriter(folder / str(len(writers)), self.schema)
+                        )
+                    writers[key].write_batch(batch.take(rows))
+        return {key: folder / str(number) for number, key in enumerate(writers)}
+
+
+def _leaf_count(arrow_type: pa.DataType) -> int:
+    """How many of Parquet's columns hold one of Arrow's."""
+    arrow_type = getattr(arrow_type, "storage_type", arrow_type)
+    return sum(_leaf_count(arrow_type.field(at).type) for at in range(arrow_type.num_fields)) or 1

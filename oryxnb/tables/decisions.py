@@ -1,0 +1,187 @@
+"""Settles each column's type from the evidence, and says in notes what a reader might not expect."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from oryxnb.errors import suggest
+from oryxnb.tables.errors import AmbiguityError, TableError, quote
+from oryxnb.tables.evidence import Evidence
+from oryxnb.tables.grid import Grid
+from oryxnb.tables.options import ReadOptions
+
+_CODE_NAME = re.compile(r"(^|[\W_])(id|code|zip|postcode|phone|tel|mobile|fax|ip|version|ssn)($|[\W_])", re.I)
+_DATE_NAME = re.compile(r"date|datum|fecha|(^|[\W_])(day|at|on|time)$", re.I)
+_SERIAL_DATES = (20_000, 60_000)  # 1954 to 2064
+_LISTED = 6
+
+_WHY_TEXT = {
+    "leading zeros": "Kept {} as text, for the leading zeros.",
+    "codes": "Kept {} as text: the values look like codes, not amounts.",
+    "long numbers": "Kept {} as text: a number type would lose digits.",
+    "mixed units": "Kept {} as text: the values are not all in one unit.",
+}
+_HOW_READ = {
+    "brackets": "Read numbers in brackets as negative in {}.",
+    "offsets": "Converted the times in {} to UTC.",
+    "short years": "Read two-digit years as 1969 to 2068 in {}.",
+}
+_CHOICES = {
+    "number": {"Decimal point": {"decimal": "."}, "Decimal comma": {"decimal": ","}},
+    "date": {"Day first": {"dayfirst": True}, "Month first": {"dayfirst": False}},
+}
+
+
+@dataclass(frozen=True)
+class Decision:
+    position: int
+    label: str
+    convention: str
+    type: pa.DataType
+
+
+def decide(grid: Grid, columns: list[Evidence], options: ReadOptions) -> tuple[list[Decision], list[str]]:
+    for label in () if isinstance(options.text, bool) else options.text:
+        if label not in grid.labels:
+            raise TableError(f"text= names {label!r}, which is no column.{suggest(label, grid.labels)}")
+    judge = _Judge(grid, columns, options)
+    decisions = [decision for at in range(len(columns)) if (decision := judge.decide(at))]
+    notes = [
+        note.replace(
+            "{}",
+            ", ".join(names[:_LISTED]) + f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED),
+            1,
+        )
+        for note, names in judge.notes.items()
+    ]
+    return decisions, notes
+
+
+def is_exact(label: str, options: ReadOptions) -> bool:
+    return options.text if isinstance(options.text, bool) else label in options.text
+
+
+class _Judge:
+    def __init__(self, grid: Grid, columns: list[Evidence], options: ReadOptions) -> None:
+        self.grid, self.columns, self.options = grid, columns, options
+        self.notes: dict[str, list[str]] = {}  # a sentence, and the columns that go in it
+        # Conventions that some column leaves no doubt about.
+        self.shown = {
+            name for column in columns if len(column.types or ()) == 1 for name in column.types or ()
+        }
+
+    def decide(self, at: int) -> Decision | None:
+        column, label = self.columns[at], self.grid.labels[at]
+        if not label and column.types is None and not column.marks and len(self.columns) > 1:
+            self._note("Skipped {}, with no label and no values.", at)
+            return None
+        if is_exact(label, self.options):
+            return Decision(at, label, "exact", pa.string())
+        ruled_out = self.grid.ruled_out.get(at, set())
+        if "point" in ruled_out and self.options.decimal:
+            ruled_out = {"boolean"}
+        types = {name: found for name, found in (column.types or {}).items() if name not in ruled_out}
+        if (
+            types
+            and _CODE_NAME.search(label)
+            and any(f"thousands {name}" in column.remarks for name in types)
+        ):
+            types = {
+                name: found for name, found in types.items() if f"thousands {name}" not in column.remarks
+            }
+            column.remarks.add("codes")
+        if not types:
+            self._explain_text(at)
+            return Decision(at, label, "text", pa.string())
+        convention = self._choose(at) if len(types) > 1 and column.two_ways else next(iter(types))
+        self._explain_values(at, convention, only_way=len(types) == 1)
+        return Decision(at, label, convention, types[convention])
+
+    def _choose(self, at: int) -> str:
+        """Between two conventions that both fit. Only the options, or the rest of the file, can tell."""
+        column, separator = self.columns[at], self.grid.separator
+        example = str(column.two_ways)
+        if column.family == "date":
+            if self.options.dayfirst is not None:
+                return "dayfirst" if self.options.dayfirst else "monthfirst"
+            shown = self.shown & {"dayfirst", "monthfirst"}
+            if len(shown) == 1 or (not shown and re.match(r"\d+\.", example)):  # no country writes 12.31.2024
+                convention = min(shown or {"dayfirst"})
+                self._note(f"Read the {convention[:-5]} first in {{}}. If that is wrong, pass dayfirst=.", at)
+                return convention
+            fix = "day first or month first. Pass dayfirst=True or dayfirst=False."
+        else:
+            if self.options.decimal:
+                return "point" if self.options.decimal == "." else "comma"
+            shown = self.shown & {"point", "comma"}
+            if shown == {"comma"} and separator not in (",", None):
+                return "comma"
+            if shown == {"point"} or ("." in example and shown != {"comma"} and separator != ";"):
+                return "point"
+            if not shown and separator == ",":  # where the comma is a decimal mark, it is not the separator
+                self._note(
+                    "Read the comma as a thousands mark in {}. If it is a decimal mark, pass decimal=','.", at
+                )
+                column.remarks.discard("thousands point")
+                return "point"
+            fix = "with a decimal point or a decimal comma. Pass decimal='.' or decimal=','."
+        message = f"The values in column {self._name(at)}, such as {quote(example)}, can be read {fix}"
+        raise AmbiguityError(message, _CHOICES[column.family])  # type: ignore[arg-type]
+
+    def _explain_values(self, at: int, convention: str, only_way: bool) -> None:
+        column = self.columns[at]
+        for remark in sorted(column.remarks & _HOW_READ.keys()):
+            self._note(_HOW_READ[remark], at)
+        if convention == "comma":
+            self._note("Read numbers with a decimal comma in {}.", at)
+        if f"thousands {convention}" in column.remarks:
+            self._note("Removed thousands marks in {}.", at)
+        if only_way and column.family == "date":
+            self._note(f"Read the {convention[:-5]} first in {{}}.", at)
+        if unit := "".join(column.units):
+            self._note(f"Took the unit {unit} off the numbers in {{}}.", at)
+        if column.marks:
+            self._note(f"Read {', '.join(map(quote, sorted(column.marks)))} as missing in {{}}.", at)
+        if _SERIAL_DATES[0] < column.low <= column.high < _SERIAL_DATES[1] and _DATE_NAME.search(
+            self.grid.labels[at]
+        ):
+            self._note(
+                "Kept {} as numbers, but they may be a spreadsheet's dates: days since 1899-12-30.", at
+            )
+
+    def _explain_text(self, at: int) -> None:
+        column = self.columns[at]
+        reasons = sorted(column.remarks & _WHY_TEXT.keys())
+        if column.stray:
+            value, row = column.stray
+            self._note(
+                f"Kept {{}} as text: {quote(value)} in data row {row + 1:,} is no {column.family}. "
+                f"If it means no value, pass missing=[{quote(value)}].",
+                at,
+            )
+        elif reasons:
+            self._note(_WHY_TEXT[reasons[0]], at)
+        elif column.types and "point" in self.grid.ruled_out.get(at, ()):
+            hint = " To read them as numbers, pass decimal=." * (column.family == "number")
+            self._note(f"Kept {{}} as text: the file has the values in quotes.{hint}", at)
+        elif column.family != "text":
+            self._note(f"Kept {{}} as text: its values are not all valid {column.family}s of one kind.", at)
+        if "padding" in column.remarks:
+            self._note("Removed spaces around the text in {}.", at)
+        if "no-break spaces" in column.remarks:
+            self._note("Kept the no-break spaces in {}. They look like spaces, but don't equal them.", at)
+        if marks := sorted(column.marks):
+            self._note(
+                f"Kept {', '.join(map(quote, marks))} as text in {{}}. "
+                f"If it means no value, pass missing={marks}.",
+                at,
+            )
+
+    def _note(self, sentence: str, at: int) -> None:
+        self.notes.setdefault(sentence, []).append(self._name(at))
+
+    def _name(self, at: int) -> str:
+        return quote(self.grid.labels[at]) if self.grid.labels[at] else f"column {at + 1}"

@@ -1,0 +1,80 @@
+"""What a whole column has shown about itself, gathered piece by piece."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oryxnb.tables.spellings import Spellings
+
+_EXACT_IN_A_FLOAT = 2**53
+
+
+@dataclass
+class Evidence:
+    types: dict[str, pa.DataType] | None = None  # by the conventions that still fit; None before any value
+    two_ways: str | None = None  # a value that two conventions read differently
+    family: str = "text"
+    stray: tuple[str, int] | None = None  # the first value of another family, and its row
+    marks: set[str] = field(default_factory=set)
+    remarks: set[str] = field(default_factory=set)
+    units: set[str] = field(default_factory=set)
+    low: float = float("inf")  # of its numbers
+    high: float = float("-inf")
+    has_long_integers: bool = False
+
+    @property
+    def is_text(self) -> bool:
+        return self.types == {}
+
+    def add(self, cells: Spellings, first_row: int) -> None:
+        self.marks.update(cells.marks)
+        if pc.not_equal(cells.text, cells.written).true_count:
+            self.remarks.add("padding")
+        if (self.is_text or not cells.readings.values) and cells.has_no_break_spaces():
+            self.remarks.add("no-break spaces")
+        if self.is_text or not len(cells.present):
+            return
+        found = cells.readings.values
+        self.remarks |= cells.readings.remarks
+        if self.types is None:
+            self.family, self.types = cells.family, {name: values.type for name, values in found.items()}
+        joined = {name: _join(known, found[name].type) for name, known in self.types.items() if name in found}
+        self.types = {name: arrow_type for name, arrow_type in joined.items() if arrow_type is not None}
+        if self.types and self.family == "number":
+            self._add_numbers(found[next(iter(self.types))], cells.readings.unit)
+        if len(self.types) == 2 and self.two_ways is None:
+            one, other = found.values()
+            if (
+                one is not other
+                and (at := pc.index(pc.equal(one.cast(pa.string()), other.cast(pa.string())), False).as_py())
+                >= 0
+            ):
+                self.two_ways = cells.present[at].as_py()
+        if self.is_text and self.family != "text" and (stray := cells.stray(self.family)):
+            self.stray = stray[0], first_row + stray[1]
+
+    def _add_numbers(self, numbers: pa.Array, unit: str) -> None:
+        low, high = pc.min_max(numbers).as_py().values()
+        self.low, self.high = min(self.low, low), max(self.high, high)
+        self.has_long_integers |= isinstance(low, int) and max(-low, high) > _EXACT_IN_A_FLOAT
+        self.units.add(unit)
+        if len(self.units) > 1:
+            self.types = {}
+            self.remarks.add("mixed units")
+        elif self.has_long_integers and pa.float64() in (self.types or {}).values():
+            self.types = {}
+            self.remarks.add("long numbers")
+
+
+def _join(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
+    """A type that holds the values of both."""
+    if one == other:
+        return one
+    if {one, other} == {pa.int64(), pa.float64()}:
+        return pa.float64()
+    zones = {getattr(arrow_type, "tz", None) for arrow_type in (one, other)}
+    units = {getattr(arrow_type, "unit", "us") for arrow_type in (one, other)}
+    return pa.timestamp("ns" if "ns" in units else "us", *zones) if len(zones) == 1 else None

@@ -1,0 +1,120 @@
+"""From a source to a plain local file of a known format."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import lzma
+import os
+import re
+import shutil
+import zipfile
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import pyarrow as pa
+
+from oryxnb.errors import import_extra, suggest
+from oryxnb.tables.errors import TableError
+
+_URL = re.compile(r"[A-Za-z][\w+.-]+(://|::)")
+_CHUNK = 1 << 20
+_DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
+    b"\xfd7zXZ\0": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda path: pa.input_stream(str(path), compression="zstd"),
+}
+_COMPRESSED = re.compile(r"\.(gz|bz2|xz|zst|zip)$", re.I)
+_BY_SUFFIX = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+}
+
+
+def is_url(source: Any) -> bool:
+    return isinstance(source, str) and bool(_URL.match(source))
+
+
+def file_name(source: Any) -> str:
+    """The last part of a source's path, or "" for a stream that has none."""
+    if is_url(source):
+        parts = urlsplit(source.split("::")[0] if "://" in source.split("::")[0] else source.split("::")[-1])
+        return PurePosixPath(unquote(parts.path)).name or parts.hostname or ""
+    name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", "")
+    return PureWindowsPath(name).name if isinstance(name, str | os.PathLike) else ""  # splits at / and at \
+
+
+def stem_of(name: str) -> str:
+    return PurePosixPath(_COMPRESSED.sub("", name)).stem
+
+
+def existing_file(source: str | os.PathLike[str]) -> Path:
+    path = Path(source).expanduser()
+    if path.is_file():
+        return path
+    if path.exists():
+        raise TableError(f"{source} is not a file. Give the path of one table file.")
+    beside = [entry.name for entry in path.parent.glob("*.*")] if path.parent.is_dir() else []
+    raise TableError(f"There is no file {os.path.abspath(path)}.{suggest(path.name, beside)}")
+
+
+def copy_stream(stream: Any, target: Path, encoding: str = "utf-8") -> Path:
+    """Save what is left of an open file. One opened as text is saved in `encoding`."""
+    is_text = isinstance(stream.read(0), str)
+    with target.open("w", encoding=encoding, newline="") if is_text else target.open("wb") as copy:
+        shutil.copyfileobj(stream, copy, _CHUNK)
+    return target
+
+
+def download(url: str, target: Path, storage_options: dict[str, Any] | None = None) -> Path:
+    fsspec = import_extra("fsspec", "cloud", "Reading a URL")
+    with fsspec.open(url, "rb", expand=False, **(storage_options or {})) as stream:
+        return copy_stream(stream, target)
+
+
+def unpack(path: Path, name: str, scratch: Path) -> tuple[Path, str]:
+    """The file itself, or the one inside it, and its name."""
+    start, target = _first_bytes(path), scratch / "unpacked"
+    for magic, decompressor in _DECOMPRESSORS.items():
+        if start.startswith(magic):
+            with decompressor(path) as stream:
+                return copy_stream(stream, target), _COMPRESSED.sub("", name)
+    if not start.startswith(b"PK\3\4"):
+        return path, name
+    with zipfile.ZipFile(path) as archive:
+        members = [member for member in archive.namelist() if not re.search(r"(^|/)(\.|__MACOSX|$)", member)]
+        if "[Content_Types].xml" in members or "mimetype" in members:  # a workbook
+            return path, name
+        if len(members) != 1:
+            raise TableError(
+                f"The archive holds {len(members)} files. Unpack it, and read them one at a time."
+            )
+        if archive.getinfo(members[0]).flag_bits & 1:
+            raise TableError("The archive has a password. Unpack it first.")
+        with archive.open(members[0]) as stream:
+            return copy_stream(stream, target), members[0]
+
+
+def format_of(path: Path, name: str) -> str:
+    start, suffix = _first_bytes(path), PurePosixPath(name).suffix.lower()
+    if start.startswith(b"PAR1\x15") or suffix in (".parquet", ".pq"):
+        return "parquet"
+    if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        return "excel"
+    if re.match(rb"(\xef\xbb\xbf)?\s*(<!doctype|<html|<\?xml|<table|%PDF)", start, re.I):
+        raise TableError("It is a web page or a document, not a table. Save the table as CSV or Excel.")
+    if suffix in _BY_SUFFIX:
+        return _BY_SUFFIX[suffix]
+    return "json" if re.match(rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[\[{])', start) else "csv"
+
+
+def _first_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(256)

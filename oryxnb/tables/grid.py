@@ -1,0 +1,33 @@
+"""A file's cells as text, before anything is known of their types."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+
+@dataclass
+class Grid:
+    labels: list[str]
+    # Each call reads the rows below the header again: a piece at a time, with the share of the file done.
+    pieces: Callable[[], Iterator[tuple[pa.Table, float]]]
+    notes: list[str] = field(default_factory=list)
+    separator: str | None = None
+    laid_out_by_hand: bool = True  # can it have empty rows, totals and footers?
+    ruled_out: dict[int, set[str]] = field(default_factory=dict)  # conventions, by the column's position
+
+
+def piece_of(rows: Sequence[Sequence[str]], width: int) -> pa.Table:
+    padded = (row if len(row) == width else [*row[:width], *[""] * (width - len(row))] for row in rows)
+    columns: Iterable[Sequence[str]] = zip(*padded, strict=True) if rows else [[]] * width
+    return pa.table([pa.array(column, pa.string()) for column in columns], names=positions(width))
+
+
+def positions(width: int) -> list[str]:
+    return [str(position) for position in range(width)]
+
+
+def rows_of(piece: pa.Table) -> list[list[str]]:
+    return [list(row) for row in zip(*(column.to_pylist() for column in piece.columns), strict=True)]

@@ -1,0 +1,109 @@
+"""`open_table`: from any source and format to a `Table`, with errors that name the file."""
+
+from __future__ import annotations
+
+import csv
+import lzma
+import os
+import re
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from oryxnb.tables import files
+from oryxnb.tables.delimited import LONGEST_ROW, read_delimited
+from oryxnb.tables.errors import TableError
+from oryxnb.tables.options import ReadOptions
+from oryxnb.tables.records import read_records
+from oryxnb.tables.table import Table, table_of
+from oryxnb.tables.workbook import read_workbook
+
+_DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, csv.Error, pa.ArrowException)
+_BATCH_BYTES = 16 << 20
+
+
+@contextmanager
+def open_table(
+    source: Any,
+    options: ReadOptions | None = None,
+    *,
+    name: str | None = None,
+    storage_options: dict[str, Any] | None = None,
+    scratch: Path | None = None,
+    progress: Callable[[float], None] = lambda done: None,
+) -> Iterator[Table]:
+    """Open a path, an fsspec URL or an open file as a table.
+
+    `name` stands in for the source's own file name. Downloads and unpacked files go in a temporary folder
+    under `scratch`. `progress` is told what share of the file has been looked at, until the table opens.
+    """
+    options, name = options or ReadOptions(), name or files.file_name(source)
+    is_path = isinstance(source, str | os.PathLike) and not files.is_url(source)
+    path = files.existing_file(source) if is_path else None
+    with ExitStack() as stack:
+        folder = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True))
+        )
+        with _explained(name, options):
+            if files.is_url(source):
+                path = files.download(source, folder / "source", storage_options)
+            path = path or files.copy_stream(source, folder / "source", options.encoding)
+            table = _read(*files.unpack(path, name, folder), options, progress, stack)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            with _explained(name, options):
+                yield from table.batches()
+
+        yield replace(table, batches=batches)
+
+
+def _read(
+    path: Path, name: str, options: ReadOptions, progress: Callable[[float], None], stack: ExitStack
+) -> Table:
+    form = options.format or files.format_of(path, name)
+    if form == "parquet":
+        return _parquet_table(stack.enter_context(pq.ParquetFile(path, buffer_size=1 << 20)))
+    if form == "excel":
+        grid = read_workbook(path, options)
+    elif form in ("json", "jsonl"):
+        grid = read_records(path, options, per_line=form == "jsonl")
+    else:
+        grid = read_delimited(path, options, usual="\t" if form == "tsv" else ",")
+    return table_of(grid, options, progress)
+
+
+def _parquet_table(file: pq.ParquetFile) -> Table:
+    rows, schema = file.metadata.num_rows, file.schema_arrow
+    size = sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups))
+    batch_rows = max(1, int(_BATCH_BYTES / (size / max(1, rows) + 8 * len(schema) + 1)))
+    return Table(schema, rows, [], lambda: file.iter_batches(batch_rows))
+
+
+@contextmanager
+def _explained(name: str, options: ReadOptions) -> Iterator[None]:
+    lead = f"Can't read {name or 'the table'}."
+    try:
+        yield
+    except TableError as error:
+        error.args = (f"{lead} {error}",)
+        raise
+    except (UnicodeError, *_DAMAGED) as error:
+        if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
+            row = re.search(r"Row #\d+", str(error))
+            cause = (
+                f"{row[0].replace('#', '') if row else 'It'} is not text in {options.encoding}. Pass its "
+                "encoding=, such as 'cp1252' for a file from Excel in Western Europe or America, or 'utf-16'."
+            )
+        elif "straddl" in str(error):
+            cause = f"A row is over the limit of {LONGEST_ROW >> 20} MB, or a quotation mark is never closed."
+        else:
+            cause = f"{str(error).rstrip('.') or type(error).__name__}."
+        raise TableError(f"{lead} {cause}") from error

@@ -1,0 +1,42 @@
+"""What some spellings can mean."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_PROBE = 16
+
+
+@dataclass
+class Readings:
+    # The values under each convention that fits all of them: "boolean", a decimal "point" or "comma",
+    # "dayfirst" or "monthfirst". With none, they are text.
+    values: dict[str, pa.Array] = field(default_factory=dict)
+    remarks: set[str] = field(default_factory=set)  # keys of the notes in decisions.py
+    unit: str = ""
+
+
+def all_match(values: pa.Array, pattern: str) -> bool:
+    """A miss nearly always shows in the first few, which saves matching the rest."""
+    return all(
+        pc.all(pc.match_substring_regex(part, pattern), min_count=0).as_py()
+        for part in (values[:_PROBE], values[_PROBE:])
+    )
+
+
+def any_match(values: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(values, pattern)).as_py())
+
+
+def try_cast(values: pa.Array, *types: pa.DataType) -> pa.Array | None:
+    """The values as the first type that takes them all. Arrow is slow to fail, so try a few first."""
+    for arrow_type in types:
+        try:
+            values[:_PROBE].cast(arrow_type)
+            return values.cast(arrow_type)
+        except pa.ArrowInvalid:
+            continue
+    return None

@@ -1,0 +1,340 @@
+"""Files as people save them give the same table as a clean one, or a message that says why not."""
+
+import bz2
+import csv
+import datetime as dt
+import gzip
+import io
+import json
+import lzma
+import zipfile
+from pathlib import Path
+
+import openpyxl
+import pyarrow as pa
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from oryxnb.tables import AmbiguityError, ReadOptions, TableError, delimited, open_table
+from oryxnb.tables import table as table_module
+
+CLEAN = "name,day,price,units\nAnn Lee,2024-03-14,1234.5,1200\nZoë,2024-03-02,-20.25,3\nCy,2024-11-25,7,\n"
+TABLE = {
+    "name": ["Ann Lee", "Zoë", "Cy"],
+    "day": [dt.date(2024, 3, 14), dt.date(2024, 3, 2), dt.date(2024, 11, 25)],
+    "price": [1234.5, -20.25, 7],
+    "units": [1200, 3, None],
+}
+
+
+def read(content, name="t.csv", **options):
+    """The columns as lists, and the notes as one text."""
+    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    with open_table(name, ReadOptions(**options)) as table:
+        rows = table.read_all()
+    assert rows.num_rows == table.rows
+    return rows.to_pydict(), " ".join(table.notes)
+
+
+def column(*cells, sep=",", **options):
+    text = io.StringIO()
+    csv.writer(text, delimiter=sep).writerows([["k", "x"], *(["a", cell] for cell in cells)])
+    values, notes = read(text.getvalue(), **options)
+    return values["x"], notes
+
+
+def swap(*pairs, text=CLEAN):
+    for old, new in zip(pairs[::2], pairs[1::2], strict=True):
+        text = text.replace(old, new)
+    return text
+
+
+def days(*spelled):
+    return swap("2024-03-14", spelled[0], "2024-03-02", spelled[1], "2024-11-25", spelled[2])
+
+
+UNTIDY = {
+    "clean": (CLEAN, ""),
+    "semicolons": (swap(",", ";"), ""),
+    "tabs": (swap(",", "\t"), ""),
+    "bars": (swap(",", "|"), ""),
+    "byte-order mark": ("\ufeff" + CLEAN, ""),
+    "windows": (swap("\n", "\r\n"), ""),
+    "old mac": (swap("\n", "\r"), ""),
+    "loose accent": (swap("ë", "e\u0308"), ""),
+    "no last cell": (swap("7,\n", "7\n"), "too few cells"),
+    "separator hint": ("sep=;\n" + swap(",", ";"), ""),
+    "title": ("Sales, by name\n\n" + CLEAN, "above the header in row 3"),
+    "title with separators": ("Sales,,,\n,,,\n" + CLEAN, "'Sales'"),
+    "title on two lines": ('"Sales\n2024"\n' + CLEAN, "above the header"),
+    "details": ("Exported:,2024-05-01\nBy,Ann\n" + CLEAN, "Exported"),
+    "comments": ("# a, b, c\n" + swap("Zoë", "# checked\nZoë"), "# checked"),
+    "group names": (",,Amounts,\n" + CLEAN, "Amounts"),
+    "units": (swap("units\n", "units\n,,EUR,-\n"), "price in EUR"),
+    "empty rows": (swap("Zoë", "\n   \n,,,\nZoë") + ",,,\n" * 40, "43 empty rows"),
+    "header again": (swap("Cy", "name,day,price,units\nCy"), "repeat of the header"),
+    "totals": (CLEAN + "Total,,1221.25,1203\n", "totals row"),
+    "totals and footer": (CLEAN + "\nTOTAL,,1221.25,\n\nFigures are before tax\n", "before tax"),
+    "source line": (CLEAN + "Source: the shop\n", "the shop"),
+    "code fence": (f"```csv\n{CLEAN}```\n", "```"),
+    "padding": (swap(",", " , ", "Cy", " Cy"), "spaces"),
+    "padded quotes": (swap(",2024-03-14", ', "2024-03-14"'), ""),
+    "separator after each row": (swap("\n", ",\n"), "column 5"),
+    "separator after the data": (swap("\n", ",\n", "units,", "units"), ""),
+    "decimal comma": (swap(",", ";", ".", ","), "decimal comma"),
+    "thousands commas": (swap("1234.5", '"1,234.5"', "1200", '"1,200"'), "thousands"),
+    "thousands points": (swap(",", ";", ".", ",", "1234", "1.234", "1200", "1.200"), "thousands"),
+    "thousands spaces": (swap("1234", "1\u202f234", "1200", "1\u00a0200"), "thousands"),
+    "money": (swap("1234.5", "$1234.5", "-20.25", "($20.25)", ",7,", ",$7,"), "unit $"),
+    "minus signs": (swap("-20.25", "−20.25", "1200", "１２００"), ""),
+    "minus last": (swap("-20.25", "20.25-"), ""),
+    "missing mark": (swap("7,\n", "7,#N/A\n"), "'#N/A' as missing"),
+    "day first": (days("14/03/2024", "02/03/2024", "25/11/2024"), "day first"),
+    "month first": (days("3/14/24", "3/2/24", "11/25/24"), "month first"),
+    "year first": (days("2024/3/14", "2024.03.02", "2024年11月25日"), ""),
+    "month names": (days("14 Mar 2024", '"Sat, March 2nd, 2024"', "25-NOV-24"), "two-digit"),
+}
+
+
+@pytest.mark.parametrize("kind", UNTIDY)
+def test_an_untidy_file_gives_the_clean_table(kind):
+    text, note = UNTIDY[kind]
+    values, notes = read(text)
+    assert values == TABLE
+    assert note in notes if note else not notes
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["007", "12"],
+        ["NA", "None", "null", "US"],
+        ["123456789012345678901234567890", "1"],
+        ["9007199254740993", "0.5"],
+        ["12345678901234567.89", "1.5"],
+        ["+4412345678", "+4412345679"],
+        ["2310009E13", "12E3"],
+        ["1e999", "1"],
+        ["0x1F", "12"],
+        ["1.2.10", "1.3.11"],
+        ["5 kg", "7 lb"],
+        ["10²", "3"],
+        ["2024-02-30", "2024-03-01"],
+        ["13/01/2024", "01/13/2024"],
+        ["2024-01-01T10:00Z", "2024-01-01T10:00"],
+        ["true", "1"],
+        ['5" pipe', "two\nlines", "a, b"],
+    ],
+)
+def test_values_that_a_type_would_damage_stay_text(cells):
+    assert column(*cells)[0] == cells
+
+
+def test_long_integers_are_exact():
+    assert column("9007199254740993", "", "-1")[0] == [9007199254740993, None, -1]
+
+
+def test_times():
+    assert column("1/31/2024 12:05 AM", "2/1/2024 1:05:09.5 pm", "2/2/2024")[0] == [
+        dt.datetime(2024, 1, 31, 0, 5),
+        dt.datetime(2024, 2, 1, 13, 5, 9, 500_000),
+        dt.datetime(2024, 2, 2),
+    ]
+    values, notes = column("2024-01-01T10:00:00+02:00", "2024-01-01 08:00:00 UTC")
+    assert values == [dt.datetime(2024, 1, 1, 8, tzinfo=dt.UTC)] * 2
+    assert "UTC" in notes
+
+
+def test_ambiguous_dates_name_the_column_and_the_argument():
+    with pytest.raises(AmbiguityError, match=r"'x'.*'03/04/2024'.*dayfirst=True"):
+        column("03/04/2024", "05/06/2024")
+    assert column("03/04/2024", dayfirst=True)[0] == [dt.date(2024, 4, 3)]
+    assert column("03/04/2024", dayfirst=False)[0] == [dt.date(2024, 3, 4)]
+    assert read("a,b\n03/04/2024,25/04/2024\n")[0]["a"] == [dt.date(2024, 4, 3)]
+
+
+def test_ambiguous_numbers():
+    with pytest.raises(AmbiguityError, match=r"'x'.*'1.234'.*decimal="):
+        column("1.234", "5.678", sep=";")
+    assert column("1.234", sep=";", decimal=",")[0] == [1234]
+    assert column("1.234", sep=";", decimal=".")[0] == column("1.234")[0] == [1.234]
+    values, notes = column("1,234", "5")
+    assert values == [1234, 5]
+    assert "decimal=','" in notes
+
+
+def test_a_row_named_total_that_is_no_sum_is_kept():
+    text = "company,sales\nShell,10\nBP,20\nTotal,17\n"
+    values, notes = read(text)
+    assert values["company"] == ["Shell", "BP", "Total"]
+    assert "totals=True" in notes
+    assert read(text, totals=True)[0]["sales"] == [10, 20]
+    assert read(text.replace("17", "30"), totals=False)[0]["sales"] == [10, 20, 30]
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "rows"),
+    [
+        (",a\n0,x\n1,y\n", ["", "a"], 2),
+        (",a\np,x\nq,y\n", ["", "a"], 2),
+        ("#,name\n1,Ann\n", ["#", "name"], 1),
+        ("country,2022,2023\nPeru,1.5,2\nChad,3,4\n", ["country", "2022", "2023"], 2),
+        ("Growth\ncountry,2022,2023\nPeru,1.5,2\n", ["country", "2022", "2023"], 1),
+        ("city,2024-01-01,2024-02-01\nRome,1,2\n", ["city", "2024-01-01", "2024-02-01"], 1),
+        ("0,1,2\n5,3,9\n", ["0", "1", "2"], 1),
+        ("a,b,c\nx,,\ny,z,w\nAnn Lee Jones,,\n", ["a", "b", "c"], 3),
+        ("5.1,3.5,setosa\n4.9,3.0,setosa\n", ["", "", ""], 2),
+        ("price\n1,5\n2,25\n", ["price"], 2),
+        ('remark\n"one, two"\nthree; four\n', ["remark"], 2),
+        ("name\nLee, Ann\nRay, Bob\n", ["name"], 2),
+        ("a;b\n1,5;2,5\n3,5;4,5\n", ["a", "b"], 2),
+        ("id,tags\n1,a|b|c\n2,d|e|f\n", ["id", "tags"], 2),
+        ("a,b", ["a", "b"], 0),
+    ],
+)
+def test_the_header_is_found(text, labels, rows):
+    with open_table(io.StringIO(text)) as table:
+        assert (table.schema.names, table.rows) == (labels, rows)
+
+
+def test_options_overrule_what_is_found():
+    assert read("x,y\na,b\n1,2\n", header_row=2)[0] == {"a": [1], "b": [2]}
+    assert read("a:b\n1:2\n", sep=":")[0] == {"a": [1], "b": [2]}
+    assert column(" 1.50", text=["x"])[0] == [" 1.50"]
+    assert column("NA", "-999", "US", missing=["NA", -999])[0] == [None, None, "US"]
+    assert read(CLEAN.encode("cp1252"), encoding="cp1252")[0] == TABLE
+    assert read(CLEAN.encode("utf-16"), encoding="utf-16")[0] == TABLE
+
+
+@pytest.mark.parametrize("kept", [0, 1 << 30], ids=["parsed twice", "parsed once"])
+def test_what_comes_late_in_a_long_file_counts(monkeypatch, kept):
+    monkeypatch.setattr(table_module, "KEPT_IN_MEMORY", kept)
+    monkeypatch.setattr(delimited, "LONGEST_ROW", 4096)
+    monkeypatch.setattr(delimited, "_PIECE_BYTES", 4096)
+    rows = [f"{n},{n},{n},01/02/2024" if n % 97 else f"{n},{n},{n}" for n in range(1, 20_001)]
+    values, notes = read("\n".join(["n,a,b,c", *rows, "20001,oops,0.5,31/01/2024"]))
+    assert values["n"] == list(range(1, 20_002))
+    assert values["a"][-2:] == ["20000", "oops"]
+    assert values["b"][-2:] == [20_000, 0.5]
+    assert values["c"][0] == dt.date(2024, 2, 1)
+    assert "'oops' in data row 20,001" in notes
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "empty"),
+        (" \n\n", "empty"),
+        ("a,b\n1,2\n3,4\n5,6,7\n", "Row 4 has more cells"),
+        ('a,b\n1,"2\n3,4\n', "never closed"),
+        ('a,b\n"1,2\n3,4\n', "Row 2 has a quotation mark"),
+        (CLEAN.encode("cp1252"), "encoding="),
+        (b"a,b\n" + b"1,2\n" * 9000 + b"3,\xe9\n", "encoding="),
+        (CLEAN.encode("utf-16"), "encoding="),
+        (CLEAN.encode("ascii", "ignore").decode().encode("utf-16-le"), "encoding="),
+        (gzip.compress(CLEAN.encode())[:-12], "ended before"),
+        (b"PK\3\4 broken", "not a zip"),
+        (b"PAR1\x15 broken", "arquet"),
+        ("<!DOCTYPE html><p>Please sign in", "web page"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_a_broken_file_is_refused_with_the_cause(content, cause):
+    with pytest.raises(TableError, match=f"Can't read t.csv.*{cause}"):
+        read(content)
+
+
+def test_wrong_options_are_refused():
+    for options, message in [
+        ({"day_first": True}, "Did you mean 'dayfirst'"),
+        ({"encoding": "klingon"}, "encoding= must be"),
+        ({"header_row": 0}, "counted from 1"),
+    ]:
+        with pytest.raises(TableError, match=message):
+            ReadOptions.of(options)
+    with pytest.raises(TableError, match="Did you mean 'price'"):
+        read(CLEAN, text="prize")
+
+
+def zipped(content):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr("export/t.csv", content)
+        archive.writestr("__MACOSX/._t.csv", "")
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize(
+    "pack", [gzip.compress, bz2.compress, lzma.compress, zipped, lambda data: pa.compress(data, "zstd", True)]
+)
+def test_compressed(pack):
+    assert read(pack(CLEAN.encode()), "download")[0] == TABLE
+
+
+def test_excel():
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Sales")
+    rows = [["Sales"], [], list(TABLE), *zip(*TABLE.values(), strict=True), ["Total", None, 1221.25]]
+    for row in rows:
+        sheet.append(row)
+    sheet = book.create_sheet("Codes")
+    for row in ["zip", "ratio"], ["01234", 1.234], [75001, 2.345]:
+        sheet.append(row)
+    book.save(saved := io.BytesIO())
+    values, notes = read(saved.getvalue(), "t.xlsx")
+    assert values == TABLE
+    assert "'Codes', pass sheet=" in notes
+    codes = read(saved.getvalue(), "t.xlsx", sheet="Codes", decimal=",")[0]
+    assert codes == {"zip": ["01234", "75001"], "ratio": [1.234, 2.345]}
+    with pytest.raises(TableError, match="Did you mean 'Sales'"):
+        read(saved.getvalue(), "t.xlsx", sheet="sale")
+
+
+RECORDS = [dict(zip(TABLE, row, strict=True)) for row in zip(*TABLE.values(), strict=True)]
+
+
+@pytest.mark.parametrize("name", ["t.json", "t.jsonl", "download"])
+def test_json(name):
+    assert read(json.dumps(RECORDS, default=str, indent=1), name)[0] == TABLE
+    assert read("\n".join(json.dumps(record, default=str) for record in RECORDS), name)[0] == TABLE
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"count": 3, "data": RECORDS},
+        TABLE,
+        {label: dict(enumerate(values)) for label, values in TABLE.items()},
+        {"columns": list(TABLE), "data": [list(record.values()) for record in RECORDS]},
+    ],
+)
+def test_json_layouts(document):
+    assert read(json.dumps(document, default=str), "t.json")[0] == TABLE
+
+
+def test_json_keeps_what_its_types_say():
+    lines = '{"zip": "75001", "n": 9007199254740993}\n{"n": 1, "at": {"x": 1.234}, "tags": [1, "é"]}\n'
+    assert read(lines, "t.jsonl")[0] == {
+        "zip": ["75001", None],
+        "n": [9007199254740993, 1],
+        "tags": [None, '[1, "é"]'],
+        "at.x": [None, 1.234],
+    }
+    with pytest.raises(TableError, match="Line 3 is not valid JSON"):
+        read(lines + '{"n": \n', "t.jsonl")
+
+
+WORDS = st.text(st.sampled_from("ab ,;\t|\"'\n#é漢"), max_size=8).map(lambda text: f"q{text}z")
+NUMBERS = st.floats(allow_nan=False), st.integers(-(2**63), 2**63 - 1)
+
+
+@settings(
+    max_examples=150, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+@given(st.lists(st.tuples(WORDS, *NUMBERS, st.datetimes(), WORDS), min_size=1), st.sampled_from(",;\t|"))
+def test_whatever_the_csv_module_writes_comes_back(rows, separator):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows([list("abcde"), *rows])
+    assert list(zip(*read(text.getvalue(), decimal=".")[0].values(), strict=True)) == rows
