@@ -23,6 +23,10 @@ from oryxnb.operators.writer import Sink
 if TYPE_CHECKING:
     import pandas as pd
 
+# Small batches stay in the processor's cache, and large row groups read and compress well.
+_GROUP_ROWS = 65_536
+_GROUP_BYTES = 32 << 20
+
 
 @contextmanager
 def _naming(name: Any) -> Iterator[None]:
@@ -43,8 +47,10 @@ class ParquetSink(Sink):
         self.kinds = ColumnKinds()
         self.parts: list[Path] = []
         self.file: Any = None
+        self.group: list[Any] = []
+        self.group_rows = self.group_bytes = 0
         self.fieldless = 0  # records with no fields, met before any field
-        outputs.cleanup.callback(self._close)
+        outputs.cleanup.callback(lambda: self.file and self.file.close())
 
     def write(self, records: list[Record]) -> None:
         self._append(
@@ -91,13 +97,27 @@ class ParquetSink(Sink):
         if self.file is None or self.file.schema != pa.schema(self.types):
             self._begin_part()
         if self.fieldless:
-            self.file.write_table(self._conform({}, self.fieldless))
+            self._hold(self._conform({}, self.fieldless))
             self.fieldless = 0
-        self.file.write_table(self._conform(arrays, rows))
+        self._hold(self._conform(arrays, rows))
+
+    def _hold(self, table: Any) -> None:
+        self.group.append(table)
+        self.group_rows += len(table)
+        self.group_bytes += table.get_total_buffer_size()
+        if self.group_rows >= _GROUP_ROWS or self.group_bytes >= _GROUP_BYTES:
+            self._write_group()
+
+    def _write_group(self) -> None:
+        if self.group_rows:
+            self.file.write_table(pa.concat_tables(self.group))
+        self.group, self.group_rows, self.group_bytes = [], 0, 0
 
     def _widen(self, name: str, array: Any) -> None:
         if self.fixed:
             _check_fits(name, array.type, self.types.get(name))
+            return
+        if array.type == self.types.get(name):
             return
         known, kind = self.types.get(name, pa.null()), _storable(array.type)
         # pandas gives a chunk's empty column the type float, whatever the other chunks hold.
@@ -119,7 +139,7 @@ class ParquetSink(Sink):
                 elif pa.types.is_nested(kind) and array.type != kind:  # older Arrow can't cast these
                     columns[name] = pa.array(array.to_pylist(), kind)
                 else:
-                    columns[name] = array.cast(kind)
+                    columns[name] = array if array.type == kind else array.cast(kind)
         return pa.table(columns)
 
     def _begin_part(self) -> None:
@@ -129,6 +149,7 @@ class ParquetSink(Sink):
 
     def _close(self) -> None:
         if self.file is not None:
+            self._write_group()
             self.file.close()
 
     def prepare(self) -> None:
@@ -142,7 +163,7 @@ class ParquetSink(Sink):
                     for group in range(part.num_row_groups):
                         table = part.read_row_group(group)
                         arrays = dict(zip(table.column_names, table.columns, strict=True))
-                        self.file.write_table(self._conform(arrays, len(table)))
+                        self._hold(self._conform(arrays, len(table)))
         self._close()
         self.parts[-1].replace(self.staged.path)
         self.staged.ready()

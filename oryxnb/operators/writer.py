@@ -13,7 +13,6 @@ from oryxnb.operators.base import BaseOperator
 from oryxnb.operators.errors import FlowError, WriteError
 from oryxnb.operators.outputs import Outputs
 from oryxnb.operators.records import (
-    BATCH_SIZE,
     Context,
     Record,
     as_record,
@@ -64,7 +63,7 @@ class Writer(BaseOperator):
     _oryx_writes = True
     _oryx_sink: Sink | None = None
 
-    def __init__(self, *, batch_size: int = BATCH_SIZE, **options: Any) -> None:
+    def __init__(self, *, batch_size: int = 1000, **options: Any) -> None:
         super().__init__(**options)
         self.batch_size = batch_size
 

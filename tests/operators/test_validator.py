@@ -56,7 +56,7 @@ def test_good_records_pass_unchanged(schema):
     ],
 )
 def test_errors_name_the_field_and_the_value(schema, record, message):
-    with pytest.raises(OperatorError, match=f"ValidatorOperator failed.*({message})"):
+    with pytest.raises(OperatorError, match=rf"ValidatorOperator failed.*({message})"):
         through(ValidatorOperator(schema), [record])
 
 
@@ -67,7 +67,7 @@ def test_only_the_bad_rows_of_a_frame_are_set_aside(schema):
     assert collector.frame.age.tolist() == [1, 2, 3]
     assert flow.failures.record.tolist() == [{"age": -n} for n in (1, 2, 3, 4)]
     assert counts(flow, "ValidatorOperator") == (7, 3, 0, 4)
-    with pytest.raises(OperatorError, match="Record: {'age': -1}"):
+    with pytest.raises(OperatorError, match=r"Record: \{'age': -1}"):
         flow.run(frame, chunk_size=4)
 
 

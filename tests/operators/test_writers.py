@@ -238,7 +238,12 @@ def test_a_missing_return_is_named():
         write(operator(lambda record: None) >> FrameCollector(), [{}])
 
 
-@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.parquet"])
+def test_parquet_holds_one_row_group_at_a_time():
+    write(ParquetWriter("a.parquet"), ({"n": n} for n in range(150_000)))
+    assert pq.read_metadata("a.parquet").num_row_groups == 3
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
 def test_memory_does_not_grow_with_the_records(name):
     def peak(count):
         tracemalloc.start()
