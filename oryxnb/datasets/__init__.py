@@ -3,6 +3,7 @@
 from oryxnb.datasets.dataset import Dataset
 from oryxnb.datasets.errors import DatasetError, StaleDatasetWarning, SummaryError, UnknownDatasetError
 from oryxnb.datasets.library import delete_dataset, get_dataset, import_dataset, list_datasets
+from oryxnb.datasets.outputs import summarize_output
 from oryxnb.datasets.summarizing import summarize
 from oryxnb.datasets.summary import Summary
 
@@ -18,4 +19,5 @@ __all__ = [
     "import_dataset",
     "list_datasets",
     "summarize",
+    "summarize_output",
 ]

@@ -63,7 +63,15 @@ class Workspace:
     folder: Path
     lock: Any
 
-    def close(self) -> None:
+    def empty(self) -> None:
+        """Remove all but the lock."""
+        for path in self.folder.glob("*"):
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            elif path.name != "lock":
+                path.unlink(missing_ok=True)
+
+    def remove(self) -> None:
         self.lock.release()
         shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -99,6 +107,14 @@ class Catalog:
             workspace.folder.mkdir(parents=True)
             workspace.lock.acquire()
         return workspace
+
+    def close_workspace(self, workspace: Workspace) -> None:
+        try:
+            workspace.empty()
+            with self._writing():  # so that the folder does not vanish under another's look at its lock
+                workspace.remove()
+        except (DatasetError, OSError):
+            workspace.lock.release()  # the next `reap` clears it away
 
     def add(self, record: Record) -> None:
         with self._writing() as database:
@@ -154,7 +170,7 @@ class Catalog:
                     continue
                 for record in _select(database, "id = ? AND state = 'pending'", workspace.id):
                     _update(database, replace(record, state="failed", error=_KILLED))
-                workspace.close()
+                workspace.remove()
                 abandoned = True
         if abandoned:
             self._sweep()

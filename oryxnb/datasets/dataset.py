@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -165,6 +166,15 @@ class Dataset:
     def __oryx_fingerprint__(self) -> tuple[str, str]:
         version = version_of(self._catalog, self.name)
         return self.name, "failed" if self.state == "failed" else version
+
+    def __oryx_task__(self) -> Any:
+        from oryxnb.datasets.nodes import dataset_task
+
+        return dataset_task(self._catalog, self.id, self.name)(dataset=self.name)
+
+    def _ipython_display_(self) -> None:
+        # By name: only IPython calls this, and nothing else in this layer may need Jupyter.
+        importlib.import_module("oryxnb.notebook.dataset_view").show_dataset(self)
 
     def __repr__(self) -> str:
         info = self.info()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from collections import Counter
 from typing import Any
@@ -73,13 +74,44 @@ def _from_pandas(frame: Any) -> tuple[pa.Table, list[str]]:
 
 
 def to_pandas(table: pa.Table) -> Any:
-    """As pandas would read it, except that long integers with gaps are not rounded into floats."""
-    import pandas as pd
+    gappy = (
+        name
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if _is_long_with_gaps(column)
+    )
+    return table.cast(schema_for_pandas(table.schema, list(gappy))).to_pandas()
 
-    frame = table.to_pandas(date_as_object=False)
-    nullable = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        has_gaps = column.type in nullable and 0 < column.null_count < len(column) and name in frame.columns
-        if has_gaps and max(map(abs, pc.min_max(column).as_py().values())) > _EXACT_IN_A_FLOAT:
-            frame[name] = column.to_pandas(types_mapper=nullable.get).array
-    return frame
+
+def schema_for_pandas(schema: pa.Schema, long_integers: list[str]) -> pa.Schema:
+    """The schema in which pandas gets dates as datetimes, and these columns exactly despite their gaps."""
+    if schema.pandas_metadata:  # it came from pandas, and goes back as it was
+        return schema
+    schema = pa.schema(
+        field.with_type(pa.timestamp("us")) if pa.types.is_date(field.type) else field for field in schema
+    )
+    if not long_integers:
+        return schema
+    nullable = {
+        name: "UInt64" if schema.field(name).type == pa.uint64() else "Int64" for name in long_integers
+    }
+    model = schema.empty_table().to_pandas().astype(nullable)
+    return schema.with_metadata(pa.Schema.from_pandas(model, preserve_index=False).metadata)
+
+
+def would_be_rounded(low: int, high: int) -> bool:
+    """pandas holds integers with gaps as floats."""
+    return max(-low, high) > _EXACT_IN_A_FLOAT
+
+
+def without_index(schema: pa.Schema) -> pa.Schema:
+    """A Parquet file from pandas may say that some columns are an index. In a dataset they are columns."""
+    if not (described := schema.pandas_metadata):
+        return schema.remove_metadata()
+    columns = [{**column, "name": column.get("field_name")} for column in described["columns"]]
+    plain = {**described, "columns": columns, "index_columns": [], "column_indexes": []}
+    return schema.with_metadata({"pandas": json.dumps(plain)})
+
+
+def _is_long_with_gaps(column: pa.ChunkedArray) -> bool:
+    has_gaps = pa.types.is_integer(column.type) and 0 < column.null_count < len(column)
+    return has_gaps and would_be_rounded(*pc.min_max(column).as_py().values())

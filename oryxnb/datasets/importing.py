@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -21,6 +22,7 @@ from oryxnb.errors import OryxError
 from oryxnb.tables import ReadOptions, Table, open_table
 
 READER_VERSION = 1  # raise it when the same bytes would give another table
+_LOOK_SECONDS = 0.2  # between looks at whether the import is still wanted
 
 running: dict[str, Import] = {}  # this process's imports, by id
 
@@ -48,10 +50,11 @@ class Import:
         self.workspace = catalog.open_workspace()
         self.id, self.spool = self.workspace.id, self.workspace.folder / "source"
         self.stage, self.done = "Reading", 0.0
+        self._next_look = 0.0
         self.finished = threading.Event()
 
     def abandon(self) -> None:
-        self.workspace.close()
+        self.catalog.close_workspace(self.workspace)
 
     @contextmanager
     def abandoned_on_error(self) -> Iterator[Import]:
@@ -86,10 +89,11 @@ class Import:
             cause = str(error)
             if not isinstance(error, OryxError):
                 cause = f"Can't import {source.describe(self.catalog.root)}. {type(error).__name__}: {error}"
+            self.workspace.empty()  # first, in case the disk is full
             choices = getattr(error, "choices", {})
             self.catalog.amend(self.id, "pending", state="failed", error=source.scrub(cause), choices=choices)
         finally:
-            self.workspace.close()
+            self.catalog.close_workspace(self.workspace)
             del running[self.id]
             self.finished.set()
 
@@ -135,6 +139,9 @@ class Import:
 
     def _report(self, stage: str, done: float) -> None:
         self.stage, self.done = stage, done
+        if time.monotonic() < self._next_look:
+            return
+        self._next_look = time.monotonic() + _LOOK_SECONDS
         record = self.catalog.get(self.id)
         if record is None or record.state != "pending":
             raise DatasetError("The import was cancelled.")

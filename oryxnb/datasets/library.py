@@ -20,6 +20,7 @@ from oryxnb.datasets.schema import slugify
 from oryxnb.datasets.sources import Source
 from oryxnb.errors import suggest
 from oryxnb.fingerprint.recorder import unseen
+from oryxnb.store import default_root
 from oryxnb.tables import ReadOptions, files
 
 _NAME = re.compile(r"\w([\w .-]{0,98}\w)?")
@@ -98,8 +99,6 @@ def delete_dataset(dataset: Dataset | str) -> None:
 
 
 def project_catalog() -> Catalog:
-    from oryxnb.store import default_root
-
     return Catalog(Path(os.path.abspath(default_root())))
 
 

@@ -21,7 +21,7 @@ from oryxnb.datasets.schema import is_text
 from oryxnb.datasets.tallies import COMMONEST_KEPT, Counted, Sorted, clock_of, is_sortable, tally
 
 LOADED_WHOLE = 64 << 20  # bytes of a column, or of a table that is split into groups
-_DATABASE_MEMORY = "400MB"
+_DATABASE_MEMORY = "320MB"
 _BATCH_ROWS = 1 << 18
 
 

@@ -7,7 +7,8 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
 from oryxnb.datasets.bins import Bins
-from oryxnb.datasets.columns import Columns
+from oryxnb.datasets.columns import Columns, columns_of
+from oryxnb.datasets.errors import SummaryError
 from oryxnb.datasets.figures import bins_for, figures_of
 from oryxnb.datasets.groups import Key, in_order, split
 from oryxnb.datasets.schema import unique_slugs
@@ -74,6 +75,15 @@ def profile(table: Rows, by: Any = None, progress: Callable[[float], None] = lam
         groups = {key: Group(list(key), part.rows, describe(part)) for key, part in parts}
     ordered = [groups[key] for key in in_order(list(groups))]
     return Summary(table.rows, table.memory, columns, [slugs[position] for position in keys], ordered)
+
+
+def profile_table(table: Any, by: Any = None) -> Summary:
+    if (columns := columns_of(table)) is None:
+        raise SummaryError(
+            f"A {type(table).__name__} can't be summarised. "
+            "Give a pandas, polars or Arrow table, a dataset or a file."
+        )
+    return profile(RowsInMemory(columns), by)
 
 
 def by_names(by: Any) -> list[Any]:

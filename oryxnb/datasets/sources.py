@@ -15,7 +15,6 @@ from oryxnb.errors import import_extra
 from oryxnb.fingerprint.files import signature
 from oryxnb.tables import files
 
-_SETTLED_NS = 2 * 10**9  # a file newer than this can change again without its times changing
 _VERSION_FIELDS = {"etag", "versionid", "generation", "md5hash", "content-md5", "digest"}
 
 # Keys and tokens are never written down. They are known only to the process that was given them.
@@ -66,7 +65,9 @@ class Source:
         """Something cheap that changes whenever the bytes do, or None if there is no such thing just now."""
         if self.kind == "file":
             status = self.path(root).stat()
-            if time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) < _SETTLED_NS:
+            # A file written within one tick of its clock could change again and keep its times.
+            tick = 0.05 if status.st_mtime_ns % 10**9 else 2.0
+            if time.time() - max(status.st_mtime, status.st_ctime) < tick:
                 return None
             return signature(str(self.path(root)))
         if self.kind != "url":

@@ -7,17 +7,18 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from oryxnb.datasets.columns import columns_of
 from oryxnb.datasets.dataset import Dataset
 from oryxnb.datasets.errors import SummaryError
-from oryxnb.datasets.profile import RowsInMemory, profile
+from oryxnb.datasets.outputs import summarize_output
+from oryxnb.datasets.profile import profile_table
 from oryxnb.datasets.stored import StoredTable
 from oryxnb.datasets.summary import Summary
+from oryxnb.store import Target
 from oryxnb.tables import ReadOptions, open_table
 
 
 def summarize(table: Any, by: Any = None, **options: Any) -> Summary:
-    """What is in a pandas, polars or Arrow table, a dataset or a file.
+    """What is in a pandas, polars or Arrow table, a dataset, a file or a task's `output()`.
 
     `by` is a column, or a list of them: each group is then summarised too. `options` are for reading a file,
     as in `import_dataset`.
@@ -30,12 +31,9 @@ def summarize(table: Any, by: Any = None, **options: Any) -> Summary:
         )
     if isinstance(table, Dataset):
         return table.summary(by)
-    if (columns := columns_of(table)) is None:
-        raise SummaryError(
-            f"A {type(table).__name__} can't be summarised. "
-            "Give a pandas, polars or Arrow table, a dataset or a file."
-        )
-    return profile(RowsInMemory(columns), by)
+    if isinstance(table, Target):
+        return summarize_output(table, by)
+    return profile_table(table, by)
 
 
 def _summarize_file(source: Any, by: Any, options: dict[str, Any]) -> Summary:

@@ -13,6 +13,8 @@ from oryxnb.datasets.figures import Figures
 from oryxnb.datasets.schema import MEASURES
 from oryxnb.errors import suggest
 
+SUMMARY_VERSION = 1  # in the names of kept summaries: raise it when their form or their figures change
+
 _ID_NAME = re.compile(r"(^|_)(id|key|uuid|no|number|index)$")
 _ENOUGH_TO_TELL = 20  # in fewer rows, values are all different by chance
 

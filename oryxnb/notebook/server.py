@@ -9,13 +9,14 @@ import asyncio
 import io
 import json
 from collections.abc import Callable
+from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from jupyter_server.auth.decorator import authorized
 from jupyter_server.base.handlers import APIHandler
 from jupyter_server.utils import url_path_join
-from tornado import httputil, web
+from tornado import web
 
 from oryxnb.errors import OryxError
 
@@ -60,7 +61,7 @@ class _Handler(APIHandler):
         message = error.log_message % error.args if has_cause and error.args else has_cause
         if self.request.method == "POST":  # Tornado hangs up when it has left a body unread
             self.set_header("Connection", "close")
-        self.finish(json.dumps({"message": message or httputil.responses.get(status_code)}))
+        self.finish(json.dumps({"message": message or HTTPStatus(status_code).phrase}))
 
 
 @web.stream_request_body
@@ -70,7 +71,7 @@ class DatasetsHandler(_Handler):
     received = 0
 
     async def prepare(self) -> None:  # type: ignore[override]
-        await super().prepare()
+        await super().prepare()  # type: ignore[misc]
         if self.request.method == "POST" and not self._finished:
             await self._admit()
 

@@ -17,7 +17,7 @@ _TAIL_ROWS = 12
 _TOTAL = re.compile(
     r"((grand|overall) )?(totals?|sum|totale|totaal|totalt|summe|gesamt(summe)?"
     r"|summa|razem|итого|всего|合计|合計|总计|총계)"
-    r"( (général|general|geral))?:?",
+    r"\b",
     re.I,
 )
 _FOOTER = re.compile(
@@ -32,7 +32,7 @@ class Body:
 
     def __init__(self, grid: Grid, totals: bool | None) -> None:
         self.grid, self.has_totals = grid, totals
-        self.totals: list[str] | None = None  # a last row that calls itself a total
+        self.totals: list[str] | None = None  # a last row that looks like one
         self.notes: list[str] = []
         self._empty = self._headers = 0
 
@@ -78,13 +78,11 @@ class Body:
         end = len(tail)
         if full:
             after_values = all(family_of(tail[at][0]) != "text" for at in full[-3:-1] or full)
-            set_off = after_values or _calls_itself_total(tail[full[-1]])
+            set_off = after_values or calls_itself_total(tail[full[-1]])
             while end > full[-1] + 1 and _is_footer(tail[end - 1][0], set_off):
                 end -= 1
         self.notes += [f"Skipped {quote(row[0])} below the table." for row in tail[end:]]
-        if end and (
-            self.has_totals or (self.has_totals is None and end > 1 and _calls_itself_total(tail[end - 1]))
-        ):
+        if end and (_may_end_in_totals(tail[:end]) if self.has_totals is None else self.has_totals):
             end -= 1
             self.totals = tail[end]
         return piece.slice(0, piece.num_rows - len(tail) + end)
@@ -105,6 +103,14 @@ def _is_footer(cell: str, set_off: bool) -> bool:
     return bool(REMARK.match(cell) or _FOOTER.match(cell) or (set_off and is_sentence))
 
 
-def _calls_itself_total(row: list[str]) -> bool:
+def _may_end_in_totals(rows: list[list[str]]) -> bool:
+    *others, last = rows
+    is_bare = not last[0] and all(family_of(cell) == "number" for cell in last if cell)
+    return bool(others and calls_itself_total(last)) or (
+        is_bare and len(others) > 2 and all(row[0] for row in others)
+    )
+
+
+def calls_itself_total(row: list[str]) -> bool:
     words = [cell for cell in row if cell and family_of(cell) == "text"]
-    return bool(words and _TOTAL.fullmatch(words[0])) and any(family_of(cell) == "number" for cell in row)
+    return bool(words and _TOTAL.match(words[0])) and any(family_of(cell) == "number" for cell in row)

@@ -14,6 +14,7 @@ from oryxnb.tables.grid import Grid
 from oryxnb.tables.options import ReadOptions
 
 _CODE_NAME = re.compile(r"(^|[\W_])(id|code|zip|postcode|phone|tel|mobile|fax|ip|version|ssn)($|[\W_])", re.I)
+_DOTTED_NAME = re.compile(r"(^|[\W_])(version|code|section)$", re.I)
 _DATE_NAME = re.compile(r"date|datum|fecha|(^|[\W_])(day|at|on|time)$", re.I)
 _SERIAL_DATES = (20_000, 60_000)  # 1954 to 2064
 _LISTED = 6
@@ -23,6 +24,11 @@ _WHY_TEXT = {
     "codes": "Kept {} as text: the values look like codes, not amounts.",
     "long numbers": "Kept {} as text: a number type would lose digits.",
     "mixed units": "Kept {} as text: the values are not all in one unit.",
+}
+_ABOUT_TEXT = {
+    "padding": "Removed spaces around the text in {}.",
+    "no-break spaces": "Kept the no-break spaces in {}. They look like spaces, but don't equal them.",
+    "subtotals": "Kept the rows that say Subtotal in {}. Leave them out of any sum.",
 }
 _HOW_READ = {
     "brackets": "Read numbers in brackets as negative in {}.",
@@ -92,6 +98,9 @@ class _Judge:
             types = {
                 name: found for name, found in types.items() if f"thousands {name}" not in column.remarks
             }
+            column.remarks.add("codes")
+        if pa.float64() in types.values() and _DOTTED_NAME.search(label):  # 1.10 is not 1.1
+            types = {}
             column.remarks.add("codes")
         if not types:
             self._explain_text(at)
@@ -169,10 +178,8 @@ class _Judge:
             self._note(f"Kept {{}} as text: the file has the values in quotes.{hint}", at)
         elif column.family != "text":
             self._note(f"Kept {{}} as text: its values are not all valid {column.family}s of one kind.", at)
-        if "padding" in column.remarks:
-            self._note("Removed spaces around the text in {}.", at)
-        if "no-break spaces" in column.remarks:
-            self._note("Kept the no-break spaces in {}. They look like spaces, but don't equal them.", at)
+        for remark in sorted(column.remarks & _ABOUT_TEXT.keys()):
+            self._note(_ABOUT_TEXT[remark], at)
         if marks := sorted(column.marks):
             self._note(
                 f"Kept {', '.join(map(quote, marks))} as text in {{}}. "

@@ -23,16 +23,15 @@ from oryxnb.tables.spellings import family_of
 
 LONGEST_ROW = 4 << 20  # bytes; also the size of the blocks that Arrow parses
 _SEPARATORS = ",;\t|"
-_PIECE_BYTES = 7 << 20
-_PIECE_ROWS = 4_000  # a wide table takes larger pieces, since each column of each piece has a fixed cost
-_LARGEST_PIECE = 64 << 20
+_PIECE_ROWS = 100_000  # a wide table takes larger pieces, since each column of each piece has a fixed cost
+_LARGEST_PIECE = 24 << 20
 
 
 def read_delimited(path: Path, options: ReadOptions, usual: str) -> Grid:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_ROW))
     wanted = HEAD_ROWS + (options.header_row or 0)
     with path.open(encoding=options.codec, newline="") as file:
-        lines, size = [], 0
+        lines, size = list[str](), 0
         while size < LONGEST_ROW and len(lines) < 4 * wanted and (line := file.readline(LONGEST_ROW)):
             lines.append(line)
             size += len(line)
@@ -79,11 +78,9 @@ def _fit(lines: list[str], separator: str, usual: str) -> tuple[float, ...]:
     if len(rows[0]) == 1:  # a title above a table, or the label of one column with this mark in its values?
         table = rows[next(at for at, row in enumerate(rows) if len(row) == width) :]
         header, *body = ([family_of(cell.strip()) for cell in row] for row in table if len(row) == width)
-        over_values = any(
-            top == "text" != cell for row in body for top, cell in zip(header, row, strict=True)
-        )
+        has_values = any(family != "text" for row in body for family in row)
         is_prose = sum(f"{separator} " in line for line in lines) >= count
-        stands_out = over_values or [] in every_row[:4] or (body and width > 2 and not is_prose)
+        stands_out = has_values or [] in every_row[:4] or (body and width > 2 and not is_prose)
         if "text" not in header or not stands_out or count < len(table) / 2:
             return ()
     # Commas also come inside values, as in 1,5;2,5. The other marks seldom do.
@@ -113,7 +110,7 @@ class _Reader:
             held.append(block)
             weight, rows, done = weight + block.nbytes, rows + block.num_rows, done + LONGEST_ROW
             last = block.column(self.width - 1)[-1].as_py() if block.num_rows else last
-            if weight > (_PIECE_BYTES if rows > _PIECE_ROWS else _LARGEST_PIECE) * 2:
+            if rows >= _PIECE_ROWS or weight >= _LARGEST_PIECE:
                 yield self._piece(held), min(1.0, done / size)
                 held, weight, rows = [], 0, 0
         self._check_last_quote(last)

@@ -31,10 +31,8 @@ class Evidence:
 
     def add(self, cells: Spellings, first_row: int) -> None:
         self.marks.update(cells.marks)
-        if pc.not_equal(cells.text, cells.written).true_count:
-            self.remarks.add("padding")
-        if (self.is_text or not cells.readings.values) and cells.has_no_break_spaces():
-            self.remarks.add("no-break spaces")
+        if self.is_text or not cells.readings.values:
+            self.remarks |= cells.remarks_on_text()
         if self.is_text or not len(cells.present):
             return
         found = cells.readings.values

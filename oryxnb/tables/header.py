@@ -83,7 +83,8 @@ def _is_heading(row: Row, header: Row, set_apart: bool, over_values: bool) -> bo
         return False
     if set_apart or row[0].endswith(":") or (over_values and not _is_labels(row)):
         return True
-    return _count(row) <= _count(header) / 2 and (bool(row[0]) or over_values)
+    is_as_wide = len(row) == len(header) < 4  # as in `name,` above two columns of text
+    return _count(row) <= _count(header) / 2 and (over_values or (bool(row[0]) and not is_as_wide))
 
 
 def _is_remark(row: Row, width: int) -> bool:
@@ -92,9 +93,8 @@ def _is_remark(row: Row, width: int) -> bool:
 
 
 def _is_labels(row: Row) -> bool:
-    cells = [cell for cell in row if cell]
-    years = sum(bool(_YEAR.fullmatch(cell)) for cell in cells)
-    return sum(map(_is_value, cells)) == (years if years > 1 else 0)
+    """Words, perhaps with years among them."""
+    return not any(_is_value(cell) and not _YEAR.fullmatch(cell) for cell in row if cell)
 
 
 def _is_data(row: Row, below: list[Row]) -> bool:

@@ -19,6 +19,11 @@ _DRESSED = (
 )
 NUMBER_PATTERN = _DRESSED
 
+# Text that starts with 00 to 09 sorts between these.
+_DOUBLE_ZERO, _PAST_ZERO_NINE = pa.scalar("00"), pa.scalar("0:")
+_IP_ADDRESS = r"^((25[0-5]|2[0-4]\d|1?\d?\d)(\.|$)){4}$"
+_LARGE = pa.scalar(1e12)  # below this, a float keeps every digit that anyone would miss
+
 _MARKS = {"point": (".", ",'’ "), "comma": (",", ".'’ ")}  # the decimal mark, and thousands marks
 
 
@@ -78,12 +83,11 @@ def _undress(values: pa.Array, readings: Readings) -> pa.Array | None:
 
 def _kind_of_code(values: pa.Array, marks: bytes) -> str | None:
     unsigned = pc.ascii_ltrim(values, "+-") if _has(marks, "+-") else values
-    from_zero = pc.and_not(pc.starts_with(unsigned, "0"), pc.starts_with(unsigned, "0."))
-    if any_match(unsigned.filter(from_zero), r"^0\d"):
+    if pc.and_(pc.greater_equal(unsigned, _DOUBLE_ZERO), pc.less(unsigned, _PAST_ZERO_NINE)).true_count:
         return "leading zeros"
     if _has(marks, "+E") and any_match(values, r"^\+[\d ]{7,}$|^\d+E\d+$"):  # phone numbers, part numbers
         return "codes"
-    return None
+    return "codes" if marks.startswith(b"...") and all_match(values, _IP_ADDRESS) else None
 
 
 def _to_plain(values: pa.Array, marks: bytes, point: str, thousands: str) -> pa.Array | None:
@@ -112,7 +116,9 @@ def _to_numbers(plain: pa.Array, readings: Readings) -> pa.Array | None:
         return numbers
     if (numbers := try_cast(plain, pa.float64())) is None:
         return None
-    large = pc.greater_equal(pc.abs(numbers), 1e12)
+    large = pc.greater_equal(pc.abs(numbers), _LARGE)
+    if not large.true_count:
+        return numbers
     for text, number in zip(plain.filter(large).to_pylist(), numbers.filter(large).to_pylist(), strict=True):
         if _loses_digits(text.lower().lstrip("+-"), number):
             readings.remarks.add("long numbers")

@@ -102,7 +102,7 @@ def _explained(name: str, options: ReadOptions) -> Iterator[None]:
                 f"{row[0].replace('#', '') if row else 'It'} is not text in {options.encoding}. Pass its "
                 "encoding=, such as 'cp1252' for a file from Excel in Western Europe or America, or 'utf-16'."
             )
-        elif "straddl" in str(error):
+        elif re.search("straddl|field limit", str(error)):
             cause = f"A row is over the limit of {LONGEST_ROW >> 20} MB, or a quotation mark is never closed."
         else:
             cause = f"{str(error).rstrip('.') or type(error).__name__}."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -21,14 +22,12 @@ class Readings:
 
 def all_match(values: pa.Array, pattern: str) -> bool:
     """A miss nearly always shows in the first few, which saves matching the rest."""
-    return all(
-        pc.all(pc.match_substring_regex(part, pattern), min_count=0).as_py()
-        for part in (values[:_PROBE], values[_PROBE:])
-    )
+    probe = all(re.match(pattern, value) for value in values[:_PROBE].to_pylist())
+    return probe and not pc.match_substring_regex(values, pattern).false_count
 
 
 def any_match(values: pa.Array, pattern: str) -> bool:
-    return bool(pc.any(pc.match_substring_regex(values, pattern)).as_py())
+    return bool(len(values) and pc.match_substring_regex(values, pattern).true_count)
 
 
 def try_cast(values: pa.Array, *types: pa.DataType) -> pa.Array | None:

@@ -54,6 +54,7 @@ MISSING_MARKS = frozenset(
     ]
 )
 _MARKS = pa.array(sorted(MISSING_MARKS))
+_SUBTOTALS = pa.array(["Subtotal", "subtotal", "SUBTOTAL", "Sub-total", "Sub Total"])
 _PATTERNS = {"date": DATE_PATTERN, "number": NUMBER_PATTERN, "boolean": "(?i)^(true|false)$"}
 _COMPILED = {family: re.compile(pattern, re.ASCII) for family, pattern in _PATTERNS.items()}
 _SAMPLE = 2_000
@@ -94,9 +95,14 @@ class Spellings:
             values = pa.nulls(len(self.written), arrow_type)
         return values if self.rows is None else pc.take(values, self.rows, boundscheck=False)
 
-    def has_no_break_spaces(self) -> bool:
+    def remarks_on_text(self) -> set[str]:
         beyond_ascii = self.present.filter(pc.invert(pc.string_is_ascii(self.present)))
-        return bool(pc.match_substring(beyond_ascii, "\u00a0").true_count)
+        found = {
+            "padding": pc.not_equal(self.text, self.written),
+            "no-break spaces": pc.match_substring(beyond_ascii, "\u00a0"),
+            "subtotals": pc.is_in(self.present, _SUBTOTALS),
+        }
+        return {remark for remark, where in found.items() if where.true_count}
 
     def stray(self, family: str) -> tuple[str, int] | None:
         """The first value that is not of this family, and its row in the piece."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oryxnb.tables.body import Body
+from oryxnb.tables.body import Body, calls_itself_total
 from oryxnb.tables.decisions import Decision, decide, is_exact
 from oryxnb.tables.errors import quote
 from oryxnb.tables.evidence import Evidence
@@ -47,15 +47,17 @@ def table_of(grid: Grid, options: ReadOptions, progress: Callable[[float], None]
         survey.add(piece)
         progress(piece.done)
     decisions, notes = survey.decide()
-    if body.totals:
-        label = quote(next(filter(None, body.totals)))
-        if options.totals or survey.adds_up_to(body.totals, decisions):
+    if row := body.totals:
+        label, is_named = quote(next(filter(None, row))), calls_itself_total(row)
+        # With no name to go by, every number must be a sum.
+        if options.totals or (any if is_named else all)(survey.sums_match(row, decisions) or [False]):
             body.notes.append(f"Skipped the totals row, {label}. To keep it, pass totals=False.")
         else:
-            body.notes.append(
-                f"Kept the last row, {label}: it is not the sum of the others. To skip it, pass totals=True."
-            )
-            survey.keep(body.totals)
+            if is_named:
+                body.notes.append(
+                    f"Kept the last row, {label}: it is not a sum. To skip it, pass totals=True."
+                )
+            survey.keep(row)
             decisions, notes = survey.decide()
     schema = _schema_of(decisions)
     return Table(schema, survey.rows, [*grid.notes, *body.notes, *notes], lambda: survey.batches(decisions))
@@ -104,19 +106,22 @@ class _Survey:
 
     def batches(self, decisions: list[Decision]) -> Iterator[pa.RecordBatch]:
         schema = _schema_of(decisions)
+
+        def convert(piece: _Piece) -> pa.RecordBatch:
+            columns = [
+                piece.columns[decision.position].column(decision.convention, decision.type)
+                if decision.position < len(piece.columns)
+                else pa.nulls(piece.rows, decision.type)  # a JSON key that first came later
+                for decision in decisions
+            ]
+            return pa.record_batch(columns, schema=schema)
+
         again = Body(self.grid, self.options.totals).pieces()
         for pieces in [self.kept] if self.kept is not None else [self.spell(again), self.last_row]:
-            for piece in pieces:
-                columns = [
-                    piece.columns[decision.position].column(decision.convention, decision.type)
-                    if decision.position < len(piece.columns)
-                    else pa.nulls(piece.rows, decision.type)  # a JSON key that first came later
-                    for decision in decisions
-                ]
-                yield pa.record_batch(columns, schema=schema)
+            yield from in_threads(convert, pieces, workers=2)
 
-    def adds_up_to(self, row: list[str], decisions: list[Decision]) -> bool:
-        """Is some number in the row the sum of its column, give or take rounding?"""
+    def sums_match(self, row: list[str], decisions: list[Decision]) -> list[bool]:
+        """For each number in the row: is it the sum of its column, give or take rounding?"""
         cells = self._spell(piece_of([row], len(row)), 1.0).columns
         claimed = {
             decision: cells[decision.position].readings.values[decision.convention][0].as_py()
@@ -130,9 +135,8 @@ class _Survey:
                 so_far + (pc.sum(column).as_py() or 0)
                 for so_far, column in zip(sums, batch.columns, strict=True)
             ]
-        return any(
-            math.isclose(*pair, rel_tol=1e-3) and pair[0] for pair in zip(sums, claimed.values(), strict=True)
-        )
+        pairs = zip(sums, claimed.values(), strict=True)
+        return [math.isclose(total, said, rel_tol=1e-3) for total, said in pairs if total or said]
 
 
 def _schema_of(decisions: list[Decision]) -> pa.Schema:

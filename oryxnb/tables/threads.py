@@ -26,7 +26,7 @@ def in_threads(
             except RuntimeError:  # pools take no work once a script's last line has run
                 started.append(Future())
                 started[-1].set_result(work(item))
-            if len(started) > workers + 1:
+            if len(started) > workers:
                 yield started.popleft().result()
         while started:
             yield started.popleft().result()

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 COLUMNS_DRAWN = 100
 GROUPS_DRAWN = 12
 _VALUES_DRAWN = 4
+_RANKS_DRAWN = 20
+_FEWEST_SLOTS = 6  # fewer bars stand in the middle, and don't swell to fill the chart
 _NAMES_LISTED = 8
 _CHART_HEIGHT = 40
 _MOST_TOOLTIPS = 41  # in one chart: they are most of the page's size
@@ -34,7 +36,7 @@ class Cell:
     missing: str  # empty if nothing is
     distinct: str
     chart: Markup | None = None
-    ends: tuple[str, str] = ("", "")
+    axis: list[str] = field(default_factory=list)
     statistics: list[tuple[str, str]] = field(default_factory=list)
     commonest: list[tuple[str, str, str, int]] = field(default_factory=list)  # value, count, share, bar
     others: str = ""
@@ -104,9 +106,11 @@ def _cell(column: ColumnSummary, overall: ColumnSummary, detailed: bool) -> Cell
         if not figures.counts:  # every value is infinite
             return Cell(*counts, statistics=statistics)
         span = overall.figures.statistics
-        ends = spell(span["min"]), spell(span["max"]) if span["min"] != span["max"] else ""
+        ends = [spell(span["min"]), spell(span["max"])]
         if column.simpletype == "datetime":
-            ends = figures.labels[0], figures.labels[-1] if len(figures.labels) > 1 else ""
+            ends = [figures.labels[0], figures.labels[-1]]
+        if len(figures.counts) < _FEWEST_SLOTS:
+            ends = [" to ".join(dict.fromkeys(ends))]
         return Cell(*counts, _chart(figures, spell if detailed else None), ends, statistics)
     drawn = _VALUES_DRAWN + (figures.cardinality == _VALUES_DRAWN + 1)
     commonest = [
@@ -117,8 +121,9 @@ def _cell(column: ColumnSummary, overall: ColumnSummary, detailed: bool) -> Cell
     if figures.cardinality > drawn:
         rest = words.share(figures.count - sum(figures.counts[:drawn]), figures.count)
         others = f"{words.counted(figures.cardinality - drawn, 'other')}, {rest}"
-    ranks = _chart(figures, lambda value: words.short(value, 16), most=20) if detailed else None
-    return Cell(*counts, ranks, commonest=commonest, others=others)
+    ranks = _chart(figures, lambda value: words.short(value, 16), most=_RANKS_DRAWN) if detailed else None
+    axis = [f"the {_RANKS_DRAWN} commonest" if figures.cardinality > _RANKS_DRAWN else "commonest first"]
+    return Cell(*counts, ranks, axis, commonest=commonest, others=others)
 
 
 def _chart(figures: Figures, spell: Callable[[Any], str] | None, most: int | None = None) -> Markup:
@@ -136,7 +141,7 @@ def _chart(figures: Figures, spell: Callable[[Any], str] | None, most: int | Non
         )
     else:
         bars = '<path d="' + "".join(f"M{at * 10} 0v{height}h9V0" for at, height in heights.items()) + '"/>'
-    width = max(len(counts), 6) * 10  # a few bars stand in the middle, and don't swell to fill the chart
+    width = max(len(counts), _FEWEST_SLOTS) * 10
     box = f"{(len(counts) * 10 - width) // 2} {-_CHART_HEIGHT} {width} {_CHART_HEIGHT}"
     return Markup(
         f'<svg viewBox="{box}" preserveAspectRatio="none"><g transform="scale(1 -1)">{bars}</g></svg>'

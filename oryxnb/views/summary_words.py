@@ -58,7 +58,7 @@ def speller(column: ColumnSummary) -> Callable[[Any], str]:
     """How to write the values of a measure or a date."""
     statistics = column.figures.statistics
     if column.simpletype == "datetime":
-        return lambda moment: moment.replace("T00:00:00", "T00:00").replace("T", " ").removesuffix(" 00:00")
+        return _moment
     if column.simpletype == "duration":
         return _duration
     low, high = statistics["min"], statistics["max"]
@@ -83,6 +83,11 @@ def _number(value: float, mark: str, digits: int) -> str:
     if 10 ** (digits - 1) <= abs(value) < 1e15:
         return f"{value:{mark}.{int(value % 1 > 0 and abs(value) < 1e4)}f}"
     return f"{value + 0.0:{mark}.{digits}g}"
+
+
+def _moment(iso: str) -> str:
+    text = re.sub(r"(T\d\d:\d\d):00(?!\.)", r"\1", iso).removesuffix("T00:00")
+    return text.replace("T", " ").replace("+00:00", " UTC")
 
 
 def _duration(seconds: float) -> str:

@@ -58,7 +58,7 @@ def stored_files():
     return sorted(path.name for path in Path("data").rglob("*") if path.is_file())
 
 
-ONE_DATASET = ["about.json", "catalog.sqlite", "rows.parquet", "summary.json"]
+ONE_DATASET = ["about.json", "catalog.sqlite", "rows.parquet", "summary-1.json"]
 
 
 def python(code, **options):

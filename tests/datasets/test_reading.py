@@ -75,6 +75,8 @@ UNTIDY = {
     "empty rows": (swap("Zoë", "\n   \n,,,\nZoë") + ",,,\n" * 40, "43 empty rows"),
     "header again": (swap("Cy", "name,day,price,units\nCy"), "repeat of the header"),
     "totals": (CLEAN + "Total,,1221.25,1203\n", "totals row"),
+    "totals with more words": (CLEAN + "Total sales:,,1221.25,\n", "totals row"),
+    "totals with no name": (CLEAN + ",,1221.25,1203\n", "totals row"),
     "totals and footer": (CLEAN + "\nTOTAL,,1221.25,\n\nFigures are before tax\n", "before tax"),
     "source line": (CLEAN + "Source: the shop\n", "the shop"),
     "code fence": (f"```csv\n{CLEAN}```\n", "```"),
@@ -118,6 +120,7 @@ def test_an_untidy_file_gives_the_clean_table(kind):
         ["1e999", "1"],
         ["0x1F", "12"],
         ["1.2.10", "1.3.11"],
+        ["10.200.100.100", "192.168.100.200"],
         ["5 kg", "7 lb"],
         ["10²", "3"],
         ["2024-02-30", "2024-03-01"],
@@ -129,6 +132,12 @@ def test_an_untidy_file_gives_the_clean_table(kind):
 )
 def test_values_that_a_type_would_damage_stay_text(cells):
     assert column(*cells)[0] == cells
+
+
+def test_versions_stay_text_and_subtotals_are_pointed_out():
+    values, notes = read("kind,version\na,1.10\nSubtotal,\nb,1.1\n")
+    assert values["version"] == ["1.10", None, "1.1"]
+    assert "Subtotal in 'kind'" in notes
 
 
 def test_long_integers_are_exact():
@@ -182,6 +191,11 @@ def test_a_row_named_total_that_is_no_sum_is_kept():
         ("country,2022,2023\nPeru,1.5,2\nChad,3,4\n", ["country", "2022", "2023"], 2),
         ("Growth\ncountry,2022,2023\nPeru,1.5,2\n", ["country", "2022", "2023"], 1),
         ("city,2024-01-01,2024-02-01\nRome,1,2\n", ["city", "2024-01-01", "2024-02-01"], 1),
+        ("Growth\ncountry,2023\nPeru,1\nChad,3\n", ["country", "2023"], 2),
+        ("Growth,\ncountry,2023\nPeru,1\nChad,3\n", ["country", "2023"], 2),
+        ("name,\nAnn,Lee\nBob,Ray\n", ["name", ""], 2),
+        ("name,born\nAnn,1990\nBob,1985\n,2001\n", ["name", "born"], 3),
+        ("a,b\nx,1\ny,2\nz,3\n,7\n", ["a", "b"], 4),
         ("0,1,2\n5,3,9\n", ["0", "1", "2"], 1),
         ("a,b,c\nx,,\ny,z,w\nAnn Lee Jones,,\n", ["a", "b", "c"], 3),
         ("5.1,3.5,setosa\n4.9,3.0,setosa\n", ["", "", ""], 2),
@@ -211,7 +225,7 @@ def test_options_overrule_what_is_found():
 def test_what_comes_late_in_a_long_file_counts(monkeypatch, kept):
     monkeypatch.setattr(table_module, "KEPT_IN_MEMORY", kept)
     monkeypatch.setattr(delimited, "LONGEST_ROW", 4096)
-    monkeypatch.setattr(delimited, "_PIECE_BYTES", 4096)
+    monkeypatch.setattr(delimited, "_PIECE_ROWS", 1000)
     rows = [f"{n},{n},{n},01/02/2024" if n % 97 else f"{n},{n},{n}" for n in range(1, 20_001)]
     values, notes = read("\n".join(["n,a,b,c", *rows, "20001,oops,0.5,31/01/2024"]))
     assert values["n"] == list(range(1, 20_002))

@@ -1,0 +1,46 @@
+"""Summaries of tasks' stored outputs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from oryxnb.datasets import parquet_rows
+from oryxnb.datasets.digests import digest_of
+from oryxnb.datasets.profile import by_names, profile, profile_table
+from oryxnb.datasets.stored import kept_summary
+from oryxnb.datasets.summary import SUMMARY_VERSION, Summary
+from oryxnb.fingerprint.recorder import unseen
+from oryxnb.store import Target
+
+
+def summarize_output(target: Target, by: Any = None) -> Summary:
+    """The summary of what `task.output()` holds. It is computed once, and kept in the store."""
+
+    def compute() -> Summary:
+        is_large = target.record and target.record.size > parquet_rows.LOADED_WHOLE
+        if is_large and (path := parquet_file_of(target)):
+            return profile(parquet_rows.ParquetRows(path), by)
+        return profile_table(target.load(), by)
+
+    record = target.record
+    # The commonest values of an output that lives only in memory must not reach the disk either.
+    if record is None or (record.blob is None and not any(output.file for output in record.outputs)):
+        return compute()
+    key = digest_of([SUMMARY_VERSION, record.digest, target.name, target.format, by_names(by)])
+    with unseen():
+        return kept_summary(Path(target.shelf.location.records, "summaries", f"{key}.json"), compute)
+
+
+def parquet_file_of(target: Target) -> Path | None:
+    """The output's file, if that is Parquet, local and as it was written."""
+    record = target.record
+    if (
+        record is None
+        or record.blob is not None
+        or target.format != "parquet"
+        or target.shelf.location.is_remote
+    ):
+        return None
+    with unseen():
+        return None if target.shelf.lost(record) else Path(target.path)
