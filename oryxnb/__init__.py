@@ -3,8 +3,71 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from oryxnb import settings, tasks, utils
+from oryxnb.engine.failures import TaskFailedError, TaskFailure
+from oryxnb.engine.results import MultiRunResult, RunResult
+from oryxnb.engine.shortcuts import (
+    accept_code,
+    invalidate_downstream,
+    invalidate_upstream,
+    preview,
+    run,
+    runIt,
+    runIterConcat,
+    runLoad,
+    taskflow_downstream,
+    taskflow_upstream,
+)
+from oryxnb.engine.workflow import Workflow, WorkflowMulti
+from oryxnb.errors import GraphError, NotCompleteError, OryxError, ParameterError, StoreError
+from oryxnb.fingerprint.files import STATES as _STATES
+from oryxnb.fingerprint.hooks import watch_session as _watch_session
+from oryxnb.store.location import enable_cloud_storage, enable_gcs, set_dir
+from oryxnb.tasks import Task, task
+from oryxnb.tasks.parameters import (
+    BoolParameter,
+    ChoiceParameter,
+    DateParameter,
+    DictParameter,
+    EnumParameter,
+    FloatParameter,
+    IntParameter,
+    ListParameter,
+    Parameter,
+)
+from oryxnb.tasks.wiring import inherits, requires, requires_each
+from oryxnb.utils import requires_grid
+
+if TYPE_CHECKING:
+    from oryxnb.datasets import Dataset, delete_dataset, get_dataset, import_dataset, list_datasets, summarize
+    from oryxnb.operators import (
+        BaseOperator,
+        EndOperator,
+        FilterOperator,
+        Flow,
+        FlowError,
+        FlowTask,
+        NoOpOperator,
+        ValidatorOperator,
+        operator,
+    )
+
+__version__ = "0.1.0"
+__all__ = [
+    "BaseOperator", "BoolParameter", "ChoiceParameter", "Dataset", "DateParameter", "DictParameter",
+    "EndOperator", "EnumParameter", "FilterOperator", "FloatParameter", "Flow", "FlowError", "FlowTask",
+    "GraphError", "IntParameter", "ListParameter", "MultiRunResult", "NoOpOperator", "NotCompleteError",
+    "OryxError", "Parameter", "ParameterError", "RunResult", "StoreError", "Task", "TaskFailedError",
+    "TaskFailure", "ValidatorOperator", "Workflow", "WorkflowMulti", "accept_code", "delete_dataset",
+    "enable_cloud_storage", "enable_gcs", "get_dataset", "import_dataset", "inherits", "invalidate_downstream",
+    "invalidate_upstream", "list_datasets", "operator", "preview", "requires", "requires_each", "requires_grid",
+    "run", "runIt", "runIterConcat", "runLoad", "set_dir", "settings", "summarize", "task",
+    "taskflow_downstream", "taskflow_upstream", "tasks", "utils",
+]  # fmt: skip
+
+# These load on first use, which keeps `import oryxnb` quick.
 _LAZY = {
     "oryxnb.operators": "BaseOperator EndOperator FilterOperator Flow FlowError FlowTask NoOpOperator "
     "ValidatorOperator operator",
@@ -12,6 +75,10 @@ _LAZY = {
     "oryxnb.notebook": "load_ipython_extension",
 }
 _HOMES = {name: module for module, names in _LAZY.items() for name in names.split()}
+_STATES["dataset"] = lambda subject: importlib.import_module("oryxnb.datasets.freshness").state_of_read(
+    subject
+)
+_watch_session()
 
 
 def __getattr__(name: str) -> Any:
@@ -20,3 +87,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'oryxnb' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,69 @@
+"""A task's failure, told from the user's own line."""
+
+from __future__ import annotations
+
+import builtins
+import os
+import re
+import traceback
+from types import TracebackType
+from typing import NamedTuple
+
+from oryxnb.errors import OryxError
+from oryxnb.tasks import Task
+
+_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class TaskFailure(NamedTuple):
+    task: Task
+    exception: BaseException | None
+    traceback: str
+    reason: str
+
+
+class TaskFailedError(OryxError):
+    """A run ended with failed tasks. Those that finished stay finished."""
+
+    def __init__(self, failures: list[TaskFailure]) -> None:
+        self.failures = failures
+        lines = [f"{failure.task} failed: {failure.reason}" for failure in failures[:3]]
+        super().__init__("\n".join(lines + [f"... and {len(failures) - 3} more"] * (len(failures) > 3)))
+
+    def _render_traceback_(self) -> list[str]:
+        return [*self.failures[0].traceback.splitlines(), "", *super()._render_traceback_()]
+
+
+class TaskTimeoutError(OryxError, TimeoutError):
+    """A task ran past its `timeout`."""
+
+
+def without_our_frames(error: BaseException) -> BaseException:
+    entries, entry = [], error.__traceback__
+    while entry:
+        if not entry.tb_frame.f_code.co_filename.startswith((_OURS, "<duckdb>")):
+            entries.append(entry)
+        entry = entry.tb_next
+    for entry_ in reversed(entries):
+        entry = TracebackType(entry, entry_.tb_frame, entry_.tb_lasti, entry_.tb_lineno)
+    return error.with_traceback(entry)
+
+
+def describe(error: BaseException) -> tuple[str, str]:
+    """The traceback as text, and its last line."""
+    report = traceback.TracebackException.from_exception(without_our_frames(error))
+    if isinstance(error, OryxError):
+        report.__cause__, report.__suppress_context__ = None, True
+    text = "".join(report.format())
+    summary = str(error) if isinstance(error, OryxError) else "".join(traceback.format_exception_only(error))
+    return text, " ".join(summary.split())[:600]
+
+
+def with_cell_names(text: str) -> str:
+    """A traceback with `Cell In[3]` for the temporary file that IPython compiled a cell as."""
+    shell = getattr(builtins, "get_ipython", lambda: None)()
+    if shell is None:
+        return text
+    return re.sub(
+        'File "(.*?)"', lambda found: " ".join(shell.compile.format_code_name(found[1]) or [found[0]]), text
+    )

@@ -1,0 +1,193 @@
+"""Turning finished tasks into records, under the code and values that each really saw.
+
+Records are committed in batches, because a commit costs as much as twenty small tasks. Checking that
+a task's globals are as it found them can cost far more than the task, so checks are batched too.
+"""
+
+from __future__ import annotations
+
+import copy
+import os
+import time
+from typing import NamedTuple
+
+from oryxnb.engine import cells
+from oryxnb.engine.judge import Judge, uncommitted
+from oryxnb.fingerprint.code import Fingerprint
+from oryxnb.fingerprint.slots import Key, Slot
+from oryxnb.fingerprint.values import digest_text
+from oryxnb.store import Record
+from oryxnb.store.claims import Claims
+
+REAL_TIME = 0.005  # a task this slow is committed before anyone is told that it finished
+_LONGEST_BATCH = 0.1
+_CHECKING_SHARE = 0.1
+
+
+class _Entry(NamedTuple):
+    record: Record
+    fingerprint: Fingerprint
+    started: float
+
+
+class Filing:
+    def __init__(self, judge: Judge, claims: Claims, background: bool, planned: float) -> None:
+        self._judge, self._claims, self._background = judge, claims, background
+        self._recent = uncommitted.setdefault(judge.location.records, {})
+        self._unchecked: list[_Entry] = []
+        self._batch: list[Record] = []
+        self._texts: dict[str, str] = {}
+        self._described: set[str] = set()
+        self._watched: dict[Fingerprint, list[Slot]] = {}
+        self._disturbed: dict[Key, float] = {}  # when a cell last changed each value
+        self._cell_names: set[str] = set()
+        self._looked = dict.fromkeys(judge.keys.slots.by_key, planned)
+        self._planned = planned
+        self._next_check, self._committed = 0.0, time.perf_counter()
+
+    def is_shared(self) -> bool:
+        """Whether anyone else has committed to the store since the plan was made."""
+        return self._claims.commits() != self._judge.commits
+
+    def before_task(self, fingerprint: Fingerprint) -> bool:
+        """In the background, catch up with what cells have changed. Says whether anything had."""
+        if not self._background:
+            return False
+        slots = [
+            s
+            for s in fingerprint.slots.values()
+            if cells.active_since(self._looked.get(s.key, self._planned))
+        ]
+        if not slots:
+            return False
+        self._check()
+        self._looked.update(dict.fromkeys((slot.key for slot in slots), time.perf_counter()))
+        changed = [slot for slot in slots if slot.refresh()]
+        self._disturbed.update(dict.fromkeys((slot.key for slot in changed), time.perf_counter()))
+        self._judge.keys.forget()
+        return True
+
+    def cell_finished(self, names: set[str], assigned_twice: set[str]) -> None:
+        """On the notebook's thread. A value may be changed and changed back before the task ends."""
+        self._cell_names |= names
+        for slot in list(self._judge.keys.slots.by_key.values()):
+            name = slot.key[1]
+            if name in assigned_twice or (name in names and not self._runs_change(slot) and slot.differs()):
+                self._disturbed[slot.key] = time.perf_counter()
+
+    def _runs_change(self, slot: Slot) -> bool:
+        fingerprints = list(self._watched)
+        return slot.value.stateful or any(
+            slot.key in each.writes or slot.key in each.memos for each in fingerprints
+        )
+
+    def watch(self, fingerprint: Fingerprint) -> None:
+        if fingerprint not in self._watched:
+            known = self._judge.keys.slots.by_key
+            written = [known[key] for key in fingerprint.writes if key in known]
+            self._watched[fingerprint] = list(dict.fromkeys([*fingerprint.slots.values(), *written]))
+            self._next_check = 0.0  # the first task of a class shows whether the class changes things
+
+    def add(self, record: Record, fingerprint: Fingerprint, started: float, isolated: bool) -> None:
+        """`isolated` tasks ran in a worker, on a copy that no cell could change."""
+        now = time.perf_counter()
+        if isolated:
+            self._file(record, fingerprint)
+        else:
+            self._unchecked.append(_Entry(record, fingerprint, started))
+        if now >= self._next_check or record.seconds > 0.25:
+            self._check()
+        if (record.seconds > REAL_TIME and not self._unchecked) or now - self._committed > _LONGEST_BATCH:
+            self._commit()
+
+    def flush(self) -> None:
+        self._check()
+        self._commit()
+
+    def _check(self) -> None:
+        entries, self._unchecked = self._unchecked, []
+        if not entries:
+            return
+        began = time.perf_counter()
+        fingerprints = {entry.fingerprint for entry in entries}
+        drift: dict[Slot, str] = {}
+        for slot in {slot for each in fingerprints for slot in self._watched[each]}:
+            before, rebound = slot.value.digest, slot.is_rebound()
+            if (rebound or slot.value.mutable) and slot.refresh():
+                self._judge.keys.forget()
+                if self._is_own_doing(slot, rebound, entries):
+                    drift[slot] = before
+                else:
+                    self._disturbed[slot.key] = began
+        if drift or self._disturbed:
+            entries = self._refiled(entries, drift)
+        for record, fingerprint, _ in entries:
+            self._file(record, fingerprint)
+        ended = time.perf_counter()
+        # Once runs are seen to change a value, each task's view of it is worth a millisecond to know.
+        spare = 0.001 if drift else 0.0
+        self._next_check = ended + max(0.0, ended - began - spare) / _CHECKING_SHARE
+
+    def _is_own_doing(self, slot: Slot, rebound: bool, entries: list[_Entry]) -> bool:
+        written = any(
+            slot.key in e.fingerprint.writes or "setattr" in e.fingerprint.mentions for e in entries
+        )
+        if rebound and not written:
+            return False
+        if self._background and cells.active_since(entries[0].started):
+            named = self._cell_names | cells.names()
+            return (written or self._runs_change(slot)) and slot.key[1] not in named
+        return True
+
+    def _refiled(self, entries: list[_Entry], drift: dict[Slot, str]) -> list[_Entry]:
+        """Only a batch's first task is known to have seen the values from before it; the rest saw something between."""
+        between = {slot: digest_text(before + slot.value.digest) for slot, before in drift.items()}
+        for slot, before in drift.items():
+            slot.changed_by_run(before, between[slot])
+        refiled: list[_Entry] = []
+        for record, fingerprint, started in entries:
+            slots = fingerprint.slots if "code_version" not in fingerprint.parts else {}
+            parts = (
+                {label: between[slot] for label, slot in slots.items() if slot in between} if refiled else {}
+            )
+            disturbed = [
+                label for label, slot in slots.items() if self._disturbed.get(slot.key, 0) >= started
+            ]
+            if disturbed:
+                parts |= dict.fromkeys(disturbed, os.urandom(16).hex())  # a key that nothing will match
+                record = record.noting(disturbed=disturbed)
+            if drift and not refiled:
+                record = record.noting(
+                    left={slot.label: [between[slot], slot.value.digest] for slot in drift}
+                )
+            if parts:
+                fingerprint = copy.copy(fingerprint)
+                fingerprint.parts = {**fingerprint.parts, **parts}
+                record = record._replace(code=fingerprint.seal().digest)
+            refiled.append(_Entry(record, fingerprint, started))
+        return refiled
+
+    def _file(self, record: Record, fingerprint: Fingerprint) -> None:
+        if fingerprint.digest not in self._described:
+            self._described.add(fingerprint.digest)
+            self._texts |= self._judge.keys.texts(fingerprint)
+        self._batch.append(record)
+        self._recent[record.task] = record
+
+    def _commit(self) -> None:
+        batch, self._batch = self._batch, []
+        try:
+            if batch:
+                # Counted on both sides of the commit, so that neither a plan made meanwhile nor a kill misses it.
+                self._announce()
+                self._judge.database.add(batch, self._texts)
+                self._announce()
+                self._texts = {}
+        finally:
+            for record in batch:
+                self._recent.pop(record.task, None)
+            self._committed = time.perf_counter()
+
+    def _announce(self) -> None:
+        self._claims.announce()
+        self._judge.commits += 1

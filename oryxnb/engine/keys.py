@@ -1,0 +1,153 @@
+"""A result's key: the task's identity, its code fingerprint, and its wiring."""
+
+from __future__ import annotations
+
+import enum
+import json
+from typing import Any
+
+from xxhash import xxh3_128_hexdigest
+
+from oryxnb.engine.graph import Node
+from oryxnb.fingerprint import secrets
+from oryxnb.fingerprint.code import Fingerprint
+from oryxnb.fingerprint.slots import Slots
+from oryxnb.fingerprint.values import digest_text, digest_value
+from oryxnb.store import Record, pickling
+from oryxnb.store.database import Database
+from oryxnb.tasks.base import deep_digest, reach
+from oryxnb.tasks.spec import Spec
+
+_BOOKKEEPING = frozenset({"_id", "_spec", "_given", "param_kwargs", "_objects", "_home", "path", "flows"})
+
+
+class Keys:
+    """The fingerprints of one plan's classes, and how stored ones compare with them."""
+
+    def __init__(self, database: Database, flows: Any, reuse_large: bool) -> None:
+        self.slots = Slots(reuse_large)
+        self.flows = flows
+        self.replayed: dict[str, set[str]] = {}  # what complete tasks would have left in each value
+        self._database = database
+        self._fingerprints: dict[Spec, Fingerprint] = {}
+        self._manifests: dict[str, dict[str, Any]] = {}
+        self._named: dict[str, str] = {}
+
+    def fingerprint(self, spec: Spec) -> Fingerprint:
+        found = self._fingerprints.get(spec)
+        if found is None:
+            found = self._fingerprints[spec] = reach(self.slots).from_task(spec.cls, spec.ignore_globals)
+            if spec.code_version is not None:
+                found.parts, found.sources = {"code_version": digest_value(spec.code_version)}, {}
+                found.shown = {"code_version": str(spec.code_version)}
+            elif "flows" in found.mentions:
+                found.parts["an attached flow"] = deep_digest(self.flows, self.slots)
+            found.seal()
+        return found
+
+    def forget(self) -> None:
+        """Values have changed, so fingerprints must be put together again."""
+        self._fingerprints = {}
+
+    def wiring(self, node: Node, inputs: list[Record]) -> tuple[str, str]:
+        """The wiring's digest, and a short mark for each input."""
+        task = node.task
+        own = ""
+        if task._objects or len(vars(task)) > len(task.param_kwargs) + 4:
+            own = self._own_values(node)
+        if not inputs:
+            return f"{node.epoch}{own}", ""
+        marks = [
+            xxh3_128_hexdigest(
+                f"{record.task}{record.digest}{(record.annotations and self._code_in(record)) or ''}".encode()
+            )
+            for record in inputs
+        ]
+        wiring = digest_text(f"{node.shape}{node.groups}{marks}{node.epoch}{own}")
+        return wiring, "".join([mark[:8] for mark in marks])
+
+    def _own_values(self, node: Node) -> str:
+        """What the instance holds that its identity does not spell out."""
+        task = node.task
+        values = {
+            name: value
+            for name, value in vars(task).items()
+            if name not in _BOOKKEEPING and name not in task.param_kwargs
+        }
+        values |= {name: value for name, value in node.values.items() if isinstance(value, enum.Enum)}
+        return deep_digest(values, self.slots) if values else ""
+
+    def _code_in(self, record: Record) -> str:
+        """A stored object behaves as its class now says, so that class is part of the input."""
+        names = record.notes.get("names")
+        if names and (key := repr(names)) not in self._named:
+            found = filter(None, (pickling.lookup(module, name, required=False) for module, name in names))
+            self._named[key] = deep_digest(list(found), self.slots)
+        return self._named[key] if names else ""
+
+    def manifest(self, code: str) -> dict[str, Any]:
+        if code not in self._manifests:
+            self._manifests[code] = json.loads(self._database.text(code) or '{"parts": {}, "shown": {}}')
+        return self._manifests[code]
+
+    def texts(self, fingerprint: Fingerprint) -> dict[str, str]:
+        """What to store of a fingerprint, so that a later change can be named and shown."""
+        manifest = self._manifests[fingerprint.digest] = {
+            "parts": fingerprint.parts,
+            "shown": fingerprint.shown,
+        }
+        sources = {fingerprint.parts[label]: source for label, source in fingerprint.sources.items()}
+        return {fingerprint.digest: json.dumps(manifest), **sources}
+
+    def is_exact(self, fingerprint: Fingerprint) -> bool:
+        """Whether only this very digest can stand for the fingerprint."""
+        if self.replayed or fingerprint.optional:
+            return False
+        return not any(slot.stands_for for slot in fingerprint.slots.values())
+
+    def differences(self, code: str, fingerprint: Fingerprint) -> list[str]:
+        """The labels of the parts in which stored code differs from the present, apart from runs' own doing."""
+        if code == fingerprint.digest:
+            return []
+        stored = self.manifest(code)["parts"]
+        changed, drifted = [], False
+        for label, digest in fingerprint.parts.items():
+            if stored.get(label, digest) != digest:
+                slot = fingerprint.slots.get(label)
+                if slot and (
+                    stored[label] in slot.stands_for or stored[label] in self.replayed.get(slot.label, ())
+                ):
+                    drifted = True
+                else:
+                    changed.append(label)
+        if not drifted:  # a value that a run filled may bring code of its own
+            changed += [
+                label
+                for label in fingerprint.parts
+                if label not in stored and label not in fingerprint.optional
+            ]
+            changed += [label for label in stored if label not in fingerprint.parts]
+        return changed
+
+    def replay(self, record: Record) -> None:
+        for label, digests in record.notes.get("left", {}).items():
+            self.replayed.setdefault(label, set()).update(digests)
+
+
+def scrubbed(text: str, node: Node, fingerprint: Fingerprint) -> str:
+    if not text:
+        return text
+    hidden = [
+        (name, value)
+        for name, value in node.task.param_kwargs.items()
+        if name in node.spec.secret or not node.spec.parameters[name].significant
+    ]
+    globals_ = [
+        item
+        for namespace in fingerprint.namespaces.values()
+        for item in list(namespace.items())
+        if type(item[1]) is str and item[0][0] != "_"
+    ]
+    return secrets.scrub(
+        text, [*((label, slot.held) for label, slot in fingerprint.slots.items()), *hidden, *globals_]
+    )

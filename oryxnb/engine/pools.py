@@ -1,0 +1,223 @@
+"""Where tasks run besides the scheduler's own thread: threads, worker processes, or any executor."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from typing import Any
+
+from oryxnb.engine import shipping
+from oryxnb.engine.attempt import Attempt, Outcome, Recipe, failure, timeout_error
+from oryxnb.engine.failures import TaskTimeoutError
+from oryxnb.engine.interrupts import Cancelled, interrupt
+from oryxnb.engine.processes import Worker, give_back, take_worker
+from oryxnb.engine.recipes import uses_tasks
+from oryxnb.engine.scheduler import Job
+from oryxnb.errors import OryxError
+from oryxnb.fingerprint import files
+from oryxnb.fingerprint.code import Fingerprint
+from oryxnb.tasks.loading import Inputs
+
+Finished = list[tuple[Job, Outcome | None]]
+MOST_WORKERS = 1024
+_GRACE = 10.0  # past a timeout, for a worker to start, or to report it itself
+
+
+class Pool:
+    isolates = True
+
+    def __init__(self, executor: Any, size: int) -> None:
+        self._executor, self._size = executor, size
+        self._jobs: dict[Future[Any], Job] = {}
+        self._parcels: dict[Fingerprint, shipping.Parcel | None] = {}
+        self.kept_here: dict[str, str] = {}  # family -> why it can't be sent
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._jobs)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._jobs) >= self._size
+
+    def submit(self, job: Job, inputs: Inputs, recipe: Recipe) -> bool:
+        """False if the task must run in the scheduler's own thread."""
+        name = job.node.name
+        if name in self.kept_here:
+            return False
+        if obstacle := _obstacle(job.fingerprint, self.isolates):
+            self.kept_here[name] = obstacle
+            return False
+        future = self._send(job, inputs, recipe)
+        if future:
+            self._jobs[future] = job
+        return bool(future)
+
+    def _send(self, job: Job, inputs: Inputs, recipe: Recipe) -> Future[Any] | None:
+        task, fingerprint = job.node.task, job.fingerprint
+        try:
+            parcel = self._parcels.get(fingerprint) or shipping.pack_class(
+                type(task), fingerprint, recipe, self._executor is None
+            )
+            self._parcels[fingerprint] = parcel
+            instance = shipping.pack_instance(task, inputs, fingerprint, parcel)
+        except Exception as error:  # pickling runs any code
+            self.kept_here[job.node.name] = (
+                f"{', '.join(fingerprint.untracked) or error} can't be sent to a worker"
+            )
+            return None
+        return self._dispatch(job, parcel, instance)
+
+    def _dispatch(self, job: Job, parcel: shipping.Parcel, instance: bytes) -> Future[Any]:
+        try:
+            return self._executor.submit(shipping.run_parcel, parcel, instance)  # type: ignore[no-any-return]
+        except RuntimeError as error:  # it is broken, or shut down
+            refused: Future[Any] = Future()
+            refused.set_exception(error)
+            return refused
+
+    def collect(self, timeout: float) -> Finished:
+        done, _ = wait(self._jobs, timeout, FIRST_COMPLETED)
+        return [(job, self._outcome(future, job)) for future in done for job in [self._jobs.pop(future)]]
+
+    def _outcome(self, future: Future[Any], job: Job) -> Outcome | None:
+        try:
+            outcome: Outcome | None = future.result()
+        except Exception as error:  # each executor has its own errors for a lost worker
+            cause = " ".join(str(error).split("\n")[0].split()[:40])
+            died = OryxError(
+                f"its worker was lost, perhaps for want of memory ({type(error).__name__}: {cause})"
+            )
+            return failure(died, time.perf_counter() - job.started, {})
+        if outcome and self.isolates:
+            stamps = outcome.notes.pop("stamps")
+            if not all(map(os.path.exists, stamps)):
+                outcome = None  # the worker has a disk of its own
+            files.stamps.update(stamps)
+            files.unsaved_stamps.update(stamps)
+        if outcome is None:
+            self.kept_here[job.node.name] = "it changes a global, or needs what only this machine has"
+        return outcome
+
+    def stop(self) -> Finished:
+        """Give what has finished, and abandon the rest."""
+        finished = (
+            [(job, outcome) for job, outcome in self.collect(0) if outcome and not outcome.error]
+            if self._jobs
+            else []
+        )
+        for future in list(self._jobs):
+            self._abandon(future)
+        self._jobs.clear()
+        for parcel in filter(None, self._parcels.values()):
+            for file in parcel.buffers:
+                parcel.shelf.remove(file)
+        return list(finished)
+
+    def _abandon(self, future: Future[Any]) -> None:
+        future.cancel()
+
+
+class ProcessPool(Pool):
+    """Each worker is a pool of one, so that it can die, or be stopped, without the others."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(None, size)
+        self._workers: dict[Future[Any], Worker] = {}
+
+    def _dispatch(self, job: Job, parcel: shipping.Parcel, instance: bytes) -> Future[Any]:
+        worker, future = take_worker(shipping.run_parcel, parcel, instance)
+        self._workers[future] = worker
+        return future
+
+    def collect(self, timeout: float) -> Finished:
+        finished = super().collect(timeout)
+        for future, job in list(self._jobs.items()):
+            limit, elapsed = job.node.spec.timeout, time.perf_counter() - job.started
+            if limit is not None and elapsed > limit + _GRACE:  # native code that never lets Python run
+                self._abandon(future)
+                finished.append((self._jobs.pop(future), failure(timeout_error(limit), elapsed, {})))
+        return finished
+
+    def _outcome(self, future: Future[Any], job: Job) -> Outcome | None:
+        outcome = super()._outcome(future, job)
+        if future.exception() or (outcome and isinstance(outcome.error, TaskTimeoutError)):
+            self._abandon(future)
+        else:
+            give_back(self._workers.pop(future))
+        return outcome
+
+    def _abandon(self, future: Future[Any]) -> None:
+        self._workers.pop(future).kill()
+
+
+class ThreadPool(Pool):
+    isolates = False
+
+    def __init__(self, executor: Any, size: int) -> None:
+        super().__init__(executor or ThreadPoolExecutor(size, "oryx-task"), size)
+        self._owns_executor = executor is None
+        self._threads: set[int] = set()
+        self._guard = threading.Lock()
+
+    def _send(self, job: Job, inputs: Inputs, recipe: Recipe) -> Future[Any]:
+        return self._executor.submit(self._run, Attempt(job.node.task, inputs, recipe._replace(echo=False)))  # type: ignore[no-any-return]
+
+    def _run(self, attempt: Attempt) -> Outcome | None:
+        thread = threading.get_ident()
+        try:
+            with self._guard:
+                self._threads.add(thread)
+            return attempt.run()
+        except Cancelled:
+            return None
+        finally:
+            with self._guard:
+                self._threads.discard(thread)
+                interrupt(thread, withdraw=True)
+
+    def stop(self) -> Finished:
+        finished = super().stop()
+        with self._guard:
+            for thread in self._threads:
+                interrupt(thread)
+        if self._owns_executor:
+            self._executor.shutdown(wait=False)
+        return finished
+
+
+def _obstacle(fingerprint: Fingerprint, isolates: bool) -> str | None:
+    """Why a task would not compute, away from the scheduler, what it does in a serial run."""
+    if uses_tasks(fingerprint):
+        return "it uses other tasks inside run()"
+    if fingerprint.seeded:
+        return "it draws from the notebook's seeded random generator"
+    for label, slot in fingerprint.slots.items():
+        if slot.value.stateful or (slot.key in fingerprint.rewrites and slot.key not in fingerprint.memos):
+            return f"it reads and changes {label}"
+        if not isolates and set(slot.value.untracked) & {"Connection", "Cursor"}:
+            return f"{label} belongs to one thread"
+    if isolates and (fingerprint.imports_local or fingerprint.computes_names):
+        return "it imports a local module, or finds globals by name, as it runs"
+    return None
+
+
+def make_pool(workers: int | None, executor: Any, threads: bool) -> Pool:
+    size = os.cpu_count() or 1 if workers == -1 else workers
+    if size is not None and not (isinstance(size, int) and 1 <= size <= MOST_WORKERS):
+        raise OryxError(
+            f"workers must be a whole number from 1 to {MOST_WORKERS}, or -1 for every core. It was {workers!r}."
+        )
+    if executor is None:
+        assert size
+        return ThreadPool(None, size) if threads else ProcessPool(size)
+    if hasattr(executor, "get_executor"):  # a Dask client
+        return Pool(executor.get_executor(pure=False), size or 2 * sum(executor.nthreads().values()) or 64)
+    if not isinstance(executor, Executor):
+        raise OryxError(
+            f"executor must be a Dask client or a concurrent.futures executor, not a {type(executor).__name__}."
+        )
+    size = size or getattr(executor, "_max_workers", 64)
+    return (ThreadPool if isinstance(executor, ThreadPoolExecutor) else Pool)(executor, size)

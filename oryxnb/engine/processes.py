@@ -1,0 +1,68 @@
+"""Worker processes: started fresh as on macOS and Windows, kept warm, and never outliving the kernel."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+_IDLE_SECONDS = 300
+_idle: list[Worker] = []
+atexit.register(_idle.clear)  # while the modules that loky needs to let go of them are still there
+
+
+@functools.cache
+def _lifeline() -> tuple[Any, Any]:
+    """A pipe that nothing is written to. Workers see it close when this process ends, however it ends."""
+    from loky.backend import get_context
+
+    return get_context("loky").Pipe(duplex=False)  # type: ignore[no-any-return]
+
+
+def _start_worker(lifeline: Any) -> None:
+    def wait_for_the_end() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the kernel's interrupt is the scheduler's to handle
+    threading.Thread(target=wait_for_the_end, daemon=True).start()
+
+
+class Worker:
+    def __init__(self) -> None:
+        from loky import ProcessPoolExecutor
+        from loky.backend import get_context
+
+        self.executor = ProcessPoolExecutor(
+            1,
+            timeout=_IDLE_SECONDS,
+            context=get_context("loky"),
+            initializer=_start_worker,
+            initargs=(_lifeline()[0],),
+        )
+
+    def kill(self) -> None:
+        self.executor.shutdown(wait=True, kill_workers=True)
+
+
+def take_worker(function: Callable[..., Any], *arguments: Any) -> tuple[Worker, Future[Any]]:
+    """A worker that has begun the call."""
+    while True:
+        try:
+            worker = _idle.pop()
+        except IndexError:
+            worker = Worker()
+            return worker, worker.executor.submit(function, *arguments)
+        with suppress(RuntimeError):  # it died while idle
+            return worker, worker.executor.submit(function, *arguments)
+
+
+def give_back(worker: Worker) -> None:
+    _idle.append(worker)

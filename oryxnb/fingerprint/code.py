@@ -1,0 +1,357 @@
+"""A task's code fingerprint: everything that `run()` reaches in the user's own code, part by part.
+
+Parts have readable labels (`clean()`, `RATE`, `Load.columns`), so that a change can be named.
+"""
+
+from __future__ import annotations
+
+import datetime
+import enum
+import importlib
+import importlib.util
+import inspect
+import os
+import re
+import sys
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from types import FunctionType, ModuleType
+from typing import Any
+
+from oryxnb.fingerprint import hooks, secrets
+from oryxnb.fingerprint.memos import CachedProperties, DictMemo, FunctionCache, LazyGlobal, Memo
+from oryxnb.fingerprint.places import is_installed, is_user_class
+from oryxnb.fingerprint.probes import Probe
+from oryxnb.fingerprint.shapes import cell_value
+from oryxnb.fingerprint.slots import Slot, Slots
+from oryxnb.fingerprint.usage import Usage, usage_of
+from oryxnb.fingerprint.values import digest_text, digest_value
+
+_SINKS = (list, dict, set, deque, Counter, defaultdict, OrderedDict, int, float, str, type(None))
+# Calls that look names up from inside a string: df.query("x > @LIMIT"), SQL over frames, formulas.
+_NAMES_IN_TEXT = {"eval", "exec", "globals", "query", "sql", "execute", "sqldf", "evaluate", "from_formula"}
+_NAMES_IN_TEXT |= {"ols", "glm", "logit", "mixedlm", "dmatrix", "dmatrices"}
+_MEANINGFUL_DUNDERS = {"__annotations__", "__dataclass_fields__", "__pydantic_fields__", "__slots__"}
+_MEANINGFUL_DUNDERS |= {"__match_args__", "__private_attributes__"}
+_RANDOM = {"random", "sample", "shuffle", "choice", "randint", "rand", "randn", "rvs", "train_test_split"}
+_IPYTHON_NAMES = {"In", "Out", "exit", "quit", "get_ipython", "open"}
+
+
+class Fingerprint:
+    def __init__(self) -> None:
+        self.digest = ""
+        self.parts: dict[str, str] = {}
+        self.sources: dict[str, str] = {}
+        self.shown: dict[str, str] = {}  # the values that are safe to quote
+        self.slots: dict[str, Slot] = {}
+        self.optional: set[str] = set()  # globals that count only because any of them might be read
+        self.writes: set[tuple[int, str]] = set()  # the slots that it may change
+        self.rewrites: set[tuple[int, str]] = set()  # the variables that it plainly does
+        self.memos: dict[Any, Memo] = {}
+        self.mentions: set[str] = set()
+        self.strings: list[str] = []
+        self.probes: dict[str, tuple[Probe, FunctionType]] = {}
+        self.filenames: set[str] = set()
+        self.namespaces: dict[int, dict[str, Any]] = {}
+        self.unreached: set[str] = set()  # the task's members that only its wiring uses
+        self.uses_tasks = self.imports_local = self.computes_names = self.seeded = False
+
+    @property
+    def untracked(self) -> list[str]:
+        return [f"{label} ({kind})" for label, s in self.slots.items() for kind in set(s.value.untracked)]
+
+    def seal(self) -> Fingerprint:
+        self.digest = digest_text(repr(sorted(self.parts.items())))
+        return self
+
+
+class Reach:
+    """One walk outward from a task class, or from the classes behind a stored object."""
+
+    def __init__(self, slots: Slots, task_base: type, is_setting: Callable[[str, Any], bool]) -> None:
+        self.found = Fingerprint()
+        self._slots, self._task_base, self._is_setting = slots, task_base, is_setting
+        self._ignored: Iterable[str] = ()
+        self._labels: dict[int, str] = {}
+        self._taken: Counter[str] = Counter()
+        self._queue: deque[tuple[Any, str]] = deque()
+        self._held: dict[tuple[int, str], Slot] = {}
+        # Members of modules and tasks count once some reached code reads an attribute of that name.
+        self._deferred: list[tuple[Mapping[str, Any], str, str]] = []
+        self._attributes: set[str] = set()
+        self._written_attributes: set[str] = set()
+        self._reflects = False
+        self._links: list[tuple[str, str]] = []
+        self._documented: list[Any] = []
+
+    def from_task(self, cls: type, ignored: Iterable[str]) -> Fingerprint:
+        self._ignored = ignored
+        self.found.parts["its base classes"] = digest_text(repr([base.__name__ for base in cls.__mro__[1:]]))
+        own = [base for base in cls.__mro__ if is_user_class(base)]
+        members = [(base, name, value) for base in own for name, value in self._members(base)]
+        usages = {(base, name): _usage_of_member(value) for base, name, value in members}
+        wiring = ["requires"]
+        for wanted in wiring:
+            for (_, name), usage in usages.items():
+                if usage and name == wanted:
+                    wiring += usage.attributes.difference(wiring)
+        written = {name for usage in usages.values() if usage for name in usage.written_attributes}
+        for base in own:
+            self._labels[id(base)] = base.__name__
+            self._documented.append(base)
+        for base, name, value in members:
+            is_wiring = name in wiring and (name == "requires" or not hasattr(self._task_base, name))
+            if is_wiring or (name in written and type(value) in _SINKS):
+                self._deferred.append((vars(base), name, f"{base.__name__}.{name}"))
+            else:
+                self._member(base, name, base.__name__)
+        self._finish()
+        self.found.unreached = {name for _, name, _ in self._deferred if name in wiring} - self._attributes
+        return self.found.seal()
+
+    def from_code(self, roots: Iterable[Any]) -> Fingerprint:
+        for root in roots:
+            self._label(root)
+        self._finish()
+        return self.found.seal()
+
+    def _finish(self) -> None:
+        while True:
+            while self._queue:
+                item, label = self._queue.popleft()
+                if isinstance(item, FunctionType):
+                    self._function(item, label)
+                elif isinstance(item, ModuleType):
+                    self._module(item)
+                else:
+                    self._class(item, label)
+            deferred, self._deferred = self._deferred, []
+            for members, name, label in deferred:
+                if name != "requires" and (self._reflects or name in self._attributes):
+                    self._hold(members, name, label, partial(members.get, name))
+                else:
+                    self._deferred.append((members, name, label))
+            if not self._queue:
+                break
+        self.found.writes.update(
+            self._slots.key(members, name)
+            for members, name, _ in self._deferred
+            if name in self._written_attributes
+        )
+        self.found.writes.update(key for key in self._held if key[1] in self._written_attributes)
+        self._surroundings()
+
+    def _surroundings(self) -> None:
+        found = self.found
+        if self._links:
+            found.parts["which helper is which"] = digest_text(repr(self._links))
+        if found.mentions & {"__doc__", "getdoc"}:
+            found.parts["a docstring"] = digest_value([item.__doc__ for item in self._documented])
+        if "today" in found.mentions:
+            found.parts["today's date"] = str(datetime.date.today())
+        if "argv" in found.mentions:
+            found.parts["sys.argv"] = digest_value(sys.argv[1:])
+        if found.mentions & _RANDOM and "seed" not in found.mentions and hooks.seeds:
+            found.parts["the random seed"] = digest_value(sorted(hooks.seeds.items()))
+            found.seeded = True
+
+    def _label(self, item: Any) -> str:
+        if id(item) not in self._labels:
+            name = item.__name__ if isinstance(item, ModuleType) else item.__qualname__
+            label = self._unique(name.replace("<locals>.", ""))
+            self._labels[id(item)] = label
+            self._queue.append((item, label))
+        return self._labels[id(item)]
+
+    def _unique(self, label: str) -> str:
+        self._taken[label] += 1
+        return label if self._taken[label] == 1 else f"{label}#{self._taken[label]}"
+
+    def _hold(self, holder: Any, name: str, label: str, get: Callable[[], Any]) -> Slot | None:
+        """Count the value that `holder` keeps under `name`, and follow the code in it."""
+        if name in self._ignored or label in self._ignored:
+            return None
+        key = self._slots.key(holder, name)
+        if key not in self._held:
+            slot = self._held[key] = self._slots.get(holder, name, label, get)
+            label = self._unique(f"={label}")[1:]
+            self.found.slots[label] = slot
+            self.found.parts[label] = slot.value.digest
+            if (text := secrets.shown(label, slot.held)) is not None:
+                self.found.shown[label] = text
+            self.found.uses_tasks |= slot.value.uses_tasks
+            self.found.memos.update({id(cache): FunctionCache(cache) for cache in slot.value.caches})
+            if slot.value.code and (cached := CachedProperties(slot.held)).names:
+                self.found.memos[key] = cached
+            self._links += [(label, target) for target in map(self._label, slot.value.code) if "#" in target]
+        return self._held[key]
+
+    def _function(self, function: FunctionType, label: str) -> None:
+        found, usage, namespace = self.found, usage_of(function.__code__), function.__globals__
+        found.parts[f"{label}()"], found.sources[f"{label}()"] = usage.digest, usage.source
+        found.mentions |= usage.mentions
+        found.strings += usage.strings
+        found.probes.update({probe.key: (probe, function) for probe in usage.probes})
+        found.filenames.add(function.__code__.co_filename)
+        found.namespaces[id(namespace)] = namespace
+        self._documented.append(function)
+        self._attributes |= usage.attributes
+        self._written_attributes |= usage.written_attributes
+        self._reflects |= usage.reflects
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            self._variable(function, cell, name, name, partial(cell_value, cell))
+        for name in sorted(usage.globals | usage.written):
+            if name in usage.written:
+                found.writes.add(self._slots.key(namespace, name))
+            if name in namespace and name in usage.globals:
+                namespace[name] = hooks.watched(namespace[name])
+                self._variable(
+                    function, namespace, name, _global_label(namespace, name), partial(namespace.get, name)
+                )
+        if not getattr(function, "__oryx_task_body__", False):  # a task's defaults are its parameters
+            if function.__defaults__ or function.__kwdefaults__:
+                self._hold(function, "", f"a default of {label}", partial(_defaults, function))
+        for name, value in list(vars(function).items()):
+            if name == "__wrapped__" or (name[:2] != "__" and type(value) not in _SINKS):
+                self._hold(vars(function), name, f"{label}.{name}", partial(vars(function).get, name))
+            elif name[:2] != "__":
+                self._deferred.append((vars(function), name, f"{label}.{name}"))
+        self._computed_names(usage, namespace)
+        imports = usage.imports
+        if usage.mentions & {"import_module", "__import__"}:
+            imports = imports + [(text, 0) for text in usage.strings if re.fullmatch(r"\w[\w.]*", text)]
+            self._attributes.update(usage.strings)
+        for name, level in imports:
+            if module := _local_module("." * level + name, namespace.get("__package__")):
+                found.imports_local = True
+                self._label(module)
+
+    def _variable(
+        self, function: FunctionType, holder: Any, name: str, label: str, get: Callable[[], Any]
+    ) -> None:
+        usage = usage_of(function.__code__)
+        if name in usage.written and not isinstance(get(), ModuleType | type):
+            self.found.writes.add(self._slots.key(holder, name))
+            self.found.rewrites.add(self._slots.key(holder, name))
+        if name in usage.written and name not in usage.read and type(get()) in _SINKS:
+            return
+        slot = self._hold(holder, name, label, get)
+        if slot and name in usage.written and not isinstance(slot.held, int | float | str | list):
+            if type(slot.held) is dict:
+                self.found.memos[slot.key] = DictMemo(slot.held)
+            elif holder is function.__globals__ and name in usage.rebound:
+                self.found.memos[slot.key] = LazyGlobal(function, name)
+
+    def _computed_names(self, usage: Usage, namespace: dict[str, Any]) -> None:
+        named: set[str] = set()
+        if usage.mentions & _NAMES_IN_TEXT:
+            held = [slot.held for slot in self._held.values()]
+            texts = self.found.strings + [text for text in held if isinstance(text, str)]
+            # In DataFrame.query a bare word is a column, and only @word is a variable.
+            only_marked = not usage.mentions & (_NAMES_IN_TEXT - {"query"}) and "duckdb" not in usage.globals
+            pattern = r"(?i)(?:@|\bfrom\s+|\bjoin\s+)(\w+)" if only_marked else r"\w+"
+            named = {word for text in texts for word in re.findall(pattern, text)}
+            if not usage.globals & {"eval", "exec", "globals"}:
+                named -= {*usage.code.co_varnames, *usage.code.co_cellvars}
+                if usage.mentions & {"sql", "execute", "sqldf"}:  # SQL can only name a table
+                    named = {name for name in named if type(namespace.get(name)) not in _SINKS[6:]}
+            self._attributes |= named
+        anything = _public(namespace) if usage.any_global else []
+        for name in sorted({*anything, *named} & namespace.keys()):
+            value = namespace[name]
+            is_task = isinstance(value, type) and issubclass(value, self._task_base)
+            if not is_task and not type(value).__module__.startswith("oryxnb.engine"):
+                label = _global_label(namespace, name)
+                self.found.computes_names |= name not in usage.globals
+                if name not in named and label not in self.found.parts:
+                    self.found.optional.add(label)
+                self._hold(namespace, name, label, partial(namespace.get, name))
+
+    def _module(self, module: ModuleType) -> None:
+        self.found.namespaces[id(vars(module))] = vars(module)
+        self._attributes.add("__getattr__")
+        names = [name for name in sorted(vars(module)) if name[:2] != "__" or name == "__getattr__"]
+        if module.__name__ == "__main__":
+            names = _public(vars(module))
+        self._deferred += [(vars(module), name, _global_label(vars(module), name)) for name in names]
+
+    def _class(self, cls: type, label: str) -> None:
+        self._documented.append(cls)
+        if issubclass(cls, self._task_base):
+            # Another task's output is tracked when it is loaded; its constants and helpers are read here.
+            self.found.uses_tasks = True
+            for base in filter(is_user_class, cls.__mro__):
+                names = [name for name, _ in self._members(base) if name != "run"]
+                self._deferred += [(vars(base), name, f"{base.__name__}.{name}") for name in names]
+            return
+        self._hold(cls, "", f"class {label}", partial(_outline, cls))
+        for name, _ in self._members(cls):
+            self._member(cls, name, label)
+
+    def _member(self, cls: type, name: str, label: str) -> None:
+        self._hold(vars(cls), name, f"{label}.{name}", partial(vars(cls).get, name))
+
+    def _members(self, cls: type) -> list[tuple[str, Any]]:
+        is_task = issubclass(cls, self._task_base)
+        return [
+            (name, value)
+            for name, value in sorted(vars(cls).items())
+            if not _is_generated(cls, name, value) and not (is_task and self._is_setting(name, value))
+        ]
+
+
+def _is_generated(cls: type, name: str, value: Any) -> bool:
+    """Whether Python or a library put this member here, rather than the user."""
+    function = getattr(value, "__func__", value) if isinstance(value, classmethod | staticmethod) else value
+    if isinstance(function, FunctionType):
+        original = getattr(function, "__wrapped__", function)
+        path = original.__code__.co_filename if isinstance(original, FunctionType) else ""
+        made = hasattr(cls, "__dataclass_fields__") and name[:2] == "__" and path.startswith("<string")
+        return (
+            made or (name[0] == "_" and is_installed(path)) or (name == "__new__" and hasattr(cls, "_fields"))
+        )
+    if isinstance(cls, enum.EnumMeta):
+        return name[0] == "_" or name in cls.__members__
+    is_dunder = name[:2] == name[-2:] == "__"
+    return name == "_abc_impl" or (is_dunder and name not in _MEANINGFUL_DUNDERS and not callable(value))
+
+
+def _outline(cls: type) -> list[Any]:
+    members: Mapping[str, Any] = cls.__members__ if isinstance(cls, enum.EnumMeta) else {}
+    options = repr(vars(cls).get("__dataclass_params__")).split(", match_args")[0].rstrip(")")
+    return [type(cls), cls.__bases__, options, [(name, member.value) for name, member in members.items()]]
+
+
+def _defaults(function: FunctionType) -> tuple[Any, ...]:
+    return function.__defaults__, function.__kwdefaults__
+
+
+def _usage_of_member(member: Any) -> Usage | None:
+    wrapped = (
+        inspect.getattr_static(member, name, None) and getattr(member, name)
+        for name in ("__func__", "fget", "func")
+    )
+    function = member if isinstance(member, FunctionType) else next(filter(None, wrapped), None)
+    return usage_of(function.__code__) if isinstance(function, FunctionType) else None
+
+
+def _public(namespace: Mapping[str, Any]) -> list[str]:
+    return sorted(name for name in namespace if name[0] != "_" and name not in _IPYTHON_NAMES)
+
+
+def _global_label(namespace: Mapping[str, Any], name: str) -> str:
+    module = namespace.get("__name__", "__main__")
+    return name if module == "__main__" else f"{module.rpartition('.')[2]}.{name}"
+
+
+def _local_module(name: str, package: str | None) -> ModuleType | None:
+    """A local module that a function imports when it runs, imported now so that it can be followed."""
+    with suppress(ImportError, ValueError):
+        name = importlib.util.resolve_name(name, package)
+        spec = importlib.util.find_spec(name.partition(".")[0])
+        place = spec and next(iter(spec.submodule_search_locations or ()), spec.origin)
+        if place and os.path.exists(place) and not is_installed(place):
+            return importlib.import_module(name)
+    return None

@@ -1,0 +1,134 @@
+"""The present state of things that a task read: files, listings, patterns and variables.
+
+A read is named `kind:subject`, and its state is a short text that changes when the thing does.
+"""
+
+from __future__ import annotations
+
+import glob
+import os
+import stat
+import time
+from collections.abc import Callable
+
+from xxhash import xxh3_128
+
+from oryxnb.fingerprint.values import digest_text
+
+MISSING = "missing"
+RECORDS_FOLDER, OUTPUTS_FOLDER = ".oryx", "oryxnb"
+_NOISE = {RECORDS_FOLDER, ".ipynb_checkpoints", "__pycache__", ".DS_Store"}
+
+# Path -> (signature, digest). Stores load and save these, so an unchanged file is read once ever.
+stamps: dict[str, tuple[str, str]] = {}
+unsaved_stamps: set[str] = set()
+
+
+def _signature(status: os.stat_result) -> str:
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+
+def signature(path: str) -> str:
+    try:
+        return _signature(os.stat(path))
+    except (OSError, ValueError):
+        return MISSING
+
+
+def stamp(path: str, digest: str) -> None:
+    stamps[path] = (signature(path), digest)
+    unsaved_stamps.add(path)
+
+
+def file_digest(path: str) -> str:
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            return _kind(path)
+        known = stamps.get(path)
+        if known and known[0] == _signature(status):
+            return known[1]
+        age = time.time() - max(status.st_mtime, status.st_ctime)
+        hasher, buffer = xxh3_128(), memoryview(bytearray(min(status.st_size + 1, 1 << 20)))
+        with open(path, "rb", buffering=0) as file:
+            while count := file.readinto(buffer):
+                hasher.update(buffer[:count])
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return MISSING
+    except OSError:
+        return "unreadable"
+    # A file written within one tick of its clock could change again and keep its signature.
+    if age > (0.02 if status.st_mtime_ns % 10**9 else 2.0):
+        stamps[path] = (_signature(status), hasher.hexdigest())
+        unsaved_stamps.add(path)
+    return hasher.hexdigest()
+
+
+def _kind(path: str) -> str:
+    return "folder" if os.path.isdir(path) else "file" if os.path.exists(path) else MISSING
+
+
+def _is_noise(path: str) -> bool:
+    """Whether this is something that Jupyter, Python or a store adds to a folder by itself."""
+    parts = path.split(os.sep)
+    if OUTPUTS_FOLDER in parts:
+        return os.path.isdir(os.sep.join([*parts[: parts.index(OUTPUTS_FOLDER)], RECORDS_FOLDER]))
+    return not _NOISE.isdisjoint(parts)
+
+
+def _matches(pattern: str) -> list[str]:
+    found = glob.glob(pattern, recursive=True, include_hidden=True)
+    return sorted(path for path in found if not _is_noise(path))
+
+
+def _listing(folder: str) -> str:
+    paths = _matches(os.path.join(glob.escape(folder), "*"))
+    return (
+        digest_text(repr([(os.path.basename(p), os.path.isdir(p)) for p in paths]))
+        if paths
+        else _kind(folder)
+    )
+
+
+def _contents(pattern: str) -> str:
+    return digest_text(repr([(path, file_digest(os.path.abspath(path))) for path in _matches(pattern)]))
+
+
+def _times(path: str) -> str:
+    return " ".join(signature(path).split()[:2])
+
+
+def _database(path: str) -> str:
+    logs = [log for log in (path + "-wal", path + ".wal") if os.path.isfile(log) and os.path.getsize(log)]
+    return " ".join(file_digest(os.path.abspath(each)) for each in [path, *logs])
+
+
+def _variable(name: str) -> str:
+    return digest_text(os.environ[name]) if name in os.environ else MISSING
+
+
+STATES: dict[str, Callable[[str], str]] = {
+    "file": lambda path: file_digest(os.path.abspath(path)),
+    "database": _database,
+    "exists": _kind,
+    "times": _times,
+    "listing": _listing,
+    "pattern": lambda pattern: digest_text(repr(_matches(pattern))),
+    "pattern times": lambda pattern: digest_text(repr([(path, _times(path)) for path in _matches(pattern)])),
+    "contents": _contents,
+    "variable": _variable,
+    "project": lambda _: digest_text(os.getcwd()),
+}
+
+
+def state_of(read: str) -> str:
+    kind, _, subject = read.partition(":")
+    return STATES[kind](subject)
+
+
+def still_holds(read: str, state: str) -> bool:
+    if read.startswith("original "):
+        # Read by its absolute path. Gone means that the project moved; a copy may still read it there.
+        original = read.removeprefix("original ")
+        return not os.path.exists(original.partition(":")[2]) or state_of(original) == state
+    return state_of(read) == state

@@ -1,0 +1,155 @@
+"""The shapes of NumPy, pandas, Arrow, polars and database objects. Nothing here imports them first."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any
+
+from xxhash import xxh3_128, xxh3_128_digest
+
+from oryxnb.fingerprint.databases import paths_in_sql
+from oryxnb.fingerprint.shapes import Rule, Shape, client
+
+
+def _array(array: Any) -> Shape:
+    import numpy as np
+
+    if array.dtype.hasobject or array.dtype.kind == "T":
+        content = array.ravel().tolist()
+    else:
+        content = xxh3_128_digest(np.ascontiguousarray(array).reshape(-1).view("u1").data)
+    # What subclasses add: a mask, units.
+    added = {key: value for key, value in getattr(array, "__dict__", {}).items() if key != "_mmap"}
+    return Shape(f"{type(array).__name__} {array.dtype} {array.shape}", [content, added], large=True)
+
+
+def _scalar(number: Any) -> Shape:
+    return Shape(str(number.dtype), [number.tobytes()], frozen=True)
+
+
+def _column(column: Any) -> list[Any]:
+    """The values of a Series or a flat Index."""
+    import numpy as np
+    import pandas as pd
+
+    dtype, values = column.dtype, column.array
+    if isinstance(dtype, np.dtype):
+        return [column.to_numpy()]
+    if isinstance(dtype, pd.CategoricalDtype):
+        return [values.codes, dtype.categories, dtype.ordered]
+    if isinstance(dtype, pd.DatetimeTZDtype | pd.PeriodDtype):
+        return [str(dtype), values.asi8]
+    if isinstance(values, pd.arrays.ArrowExtensionArray):
+        return [repr(dtype), values.__arrow_array__()]
+    if isinstance(values, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
+        return [str(dtype), values.isna(), values.to_numpy(dtype.numpy_dtype, na_value=0)]
+    return [repr(dtype), values]
+
+
+def _frame(frame: Any) -> Shape:
+    columns = [_column(column) for _, column in frame.items()]
+    added = [getattr(frame, name, None) for name in type(frame)._metadata]
+    return Shape("frame", [frame.columns, frame.index, frame.attrs, added, columns], large=True)
+
+
+def _series(series: Any) -> Shape:
+    return Shape("series", [series.name, series.index, series.attrs, _column(series)], large=True)
+
+
+def _index(index: Any) -> Shape:
+    import pandas as pd
+
+    if isinstance(index, pd.RangeIndex):
+        values: list[Any] = [index.start, index.stop, index.step]
+    elif isinstance(index, pd.MultiIndex):
+        values = [list(index.levels), list(index.codes)]
+    else:
+        values = [getattr(index, "freqstr", None), *_column(index)]
+    return Shape("index", [list(index.names), *values])
+
+
+def _arrow_column(column: Any) -> Shape:
+    """Equal for equal values however they are chunked or sliced."""
+    import numpy as np
+    import pyarrow as pa
+
+    kind = column.type
+    if not (pa.types.is_string(kind) or pa.types.is_large_string(kind)):
+        whole = pa.concat_arrays(getattr(column, "chunks", [column]) or [pa.array([], kind)])
+        sink = pa.BufferOutputStream()
+        batch = pa.record_batch([whole], ["values"])
+        with pa.ipc.new_stream(sink, batch.schema) as writer:
+            writer.write_batch(batch)
+        return Shape(str(kind), [xxh3_128_digest(sink.getvalue())])
+    lengths, text = xxh3_128(), xxh3_128()
+    for chunk in getattr(column, "chunks", [column]):
+        if len(chunk):
+            _, offsets, data = chunk.buffers()
+            width = "i4" if pa.types.is_string(kind) else "i8"
+            ends = np.frombuffer(offsets, width, chunk.offset + len(chunk) + 1)[chunk.offset :]
+            lengths.update(np.diff(ends).data)
+            text.update(memoryview(data or b"")[ends[0] : ends[-1]])
+    missing = np.asarray(column.is_null()) if column.null_count else None
+    return Shape(str(kind), [lengths.digest(), text.digest(), missing])
+
+
+def _arrow_table(table: Any) -> Shape:
+    return Shape("table", [table.schema.names, table.schema.metadata, *table.columns], large=True)
+
+
+def _lazy_frame(frame: Any) -> Shape:
+    files: list[str] = []
+    for scanned in re.findall(r"SCAN \[(.+)\]", frame.explain(optimized=False)):
+        names = scanned.split(", ")
+        shortened = names[-1].startswith("...")
+        files += [os.path.dirname(names[0]) or "."] if shortened else names
+    return Shape("lazy frame", [frame.serialize()], files=tuple(files))
+
+
+def _sqlite(connection: Any) -> Shape:
+    databases = connection.execute("PRAGMA database_list").fetchall()
+    files = tuple(path for _, _, path in databases if path)
+    if not files or connection.in_transaction:  # then the files don't hold what the connection sees
+        return Shape("sqlite", list(connection.iterdump()), stateful=True)
+    return client(connection, files)
+
+
+def _sqlalchemy(engine: Any) -> Shape:
+    url = engine.engine.url
+    files = (url.database,) if url.get_backend_name() in ("sqlite", "duckdb") and url.database else ()
+    return Shape("engine", [url.render_as_string()], untracked=True, files=files)
+
+
+def _relation(relation: Any) -> Shape:
+    query = re.sub(r"unnamed_relation_\w+", "", relation.sql_query())
+    return Shape("relation", [query], untracked=True, files=tuple(paths_in_sql(query)))
+
+
+RULES: dict[str, Rule] = {
+    "numpy.ndarray": _array,
+    "numpy.generic": _scalar,
+    "numpy.Generator": lambda rng: Shape("random", [rng.bit_generator.state], stateful=True),
+    "numpy.RandomState": lambda rng: Shape("random", [rng.get_state(legacy=False)], stateful=True),
+    "numpy.NpzFile": lambda archive: Shape("npz", [dict(archive)]),
+    "pandas.DataFrame": _frame,
+    "pandas.Series": _series,
+    "pandas.Index": _index,
+    "pandas.DataFrameGroupBy": lambda groups: Shape("groups", [groups.obj, groups.ngroup(), groups.size()]),
+    "pandas.ExcelFile": lambda book: client(book, (book.book.__dict__["_archive"].filename,)),
+    "pyarrow.Array": _arrow_column,
+    "pyarrow.ChunkedArray": _arrow_column,
+    "pyarrow.Table": _arrow_table,
+    "pyarrow.RecordBatch": _arrow_table,
+    "pyarrow.FileSystemDataset": lambda dataset: Shape("dataset", dataset.files, files=tuple(dataset.files)),
+    "polars.DataFrame": lambda frame: Shape("polars", [str(frame.schema), frame.to_arrow()], large=True),
+    "polars.Series": lambda series: Shape("polars series", [series.to_frame()]),
+    "polars.LazyFrame": _lazy_frame,
+    "sqlite3.Connection": _sqlite,
+    "sqlite3.Cursor": lambda cursor: _sqlite(cursor.connection),
+    "sqlalchemy.Engine": _sqlalchemy,
+    "sqlalchemy.Connection": _sqlalchemy,
+    "_duckdb.DuckDBPyRelation": _relation,
+    "duckdb.DuckDBPyRelation": _relation,
+    "ipywidgets.Widget": lambda widget: Shape("widget", [getattr(widget, "value", None)]),
+}

@@ -1,0 +1,191 @@
+"""Local modules: the source that each was loaded from, and reloading those edited since.
+
+Restart & Run All would import the edited file, so a plan must too.
+"""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import decode_source, resolve_name
+from types import ModuleType
+from typing import Any
+
+from oryxnb.errors import OryxError
+from oryxnb.fingerprint.places import is_installed
+
+_sources: dict[str, str] = {}
+_started = time.time()
+_after_import: dict[str, Callable[[ModuleType], None]] = {}
+
+
+def loaded_source(path: str) -> str | None:
+    return _sources.get(path)
+
+
+def _read(path: str) -> str:
+    with open(path, "rb") as file:
+        return decode_source(file.read())
+
+
+def when_imported(name: str, action: Callable[[ModuleType], None]) -> None:
+    if name in sys.modules:
+        action(sys.modules[name])
+    else:
+        _after_import[name] = action
+
+
+class ImportWatcher:
+    """A finder that leaves finding to Python, and notes what is being imported."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None = None, target: Any = None) -> ModuleSpec | None:
+        action = _after_import.get(name)
+        if not action and (name in sys.stdlib_module_names or (path and is_installed(next(iter(path))))):
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if spec is None or spec.loader is None or not spec.origin:
+            return None
+        if action:
+            execute = spec.loader.exec_module
+
+            def exec_module(module: ModuleType) -> None:
+                execute(module)
+                _after_import.pop(name, None)
+                action(module)
+
+            spec.loader.exec_module = exec_module  # type: ignore[method-assign]
+            return spec
+        if spec.origin.endswith(".py") and not is_installed(spec.origin):
+            with suppress(OSError, SyntaxError, ValueError):  # the import itself will report it
+                text = _read(spec.origin)
+                if _sources.get(spec.origin, text) != text and spec.cached:
+                    _sources[spec.origin] = text
+                    os.remove(spec.cached)  # its one-second clock misses a quick edit of equal length
+                _sources[spec.origin] = text
+        return None
+
+
+def watch_imports() -> None:
+    sys.meta_path.insert(0, ImportWatcher)
+
+
+def reload_edited(namespaces: Iterable[dict[str, Any]]) -> bool:
+    """Reload the edited modules that these namespaces use, and then the modules that import those."""
+    local = {name: module for name, module in list(sys.modules.items()) if _is_local(name, module)}
+    homes = {id(namespace): namespace for namespace in namespaces} if local else {}
+    imports: dict[str, set[str]] = {}
+    pending = [name for home in homes.values() for name in [home.get("__name__"), *_imports(home, local)]]
+    for name in pending:
+        if name in local and name not in imports:
+            imports[name] = _imports(vars(local[name]), local)
+            pending += imports[name]
+    outdated = [name for name in imports if _is_edited(local[name])]
+    for name in outdated:
+        outdated += [user for user, used in imports.items() if name in used and user not in outdated]
+    reloaded = bool(outdated)
+    while outdated:
+        first = next((name for name in outdated if imports[name].isdisjoint(outdated)), outdated[0])
+        outdated.remove(first)
+        _reload(local[first])
+    return reloaded
+
+
+def _is_local(name: str, module: Any) -> bool:
+    path = getattr(module, "__dict__", {}).get("__file__") or ""
+    return path.endswith(".py") and not is_installed(path) and module is not sys.modules.get("__main__")
+
+
+def _imports(namespace: dict[str, Any], local: dict[str, ModuleType]) -> set[str]:
+    names = {value.__name__ for value in list(namespace.values()) if type(value) is ModuleType}
+    names |= {
+        _imported_name(node, namespace) for node in _statements(namespace) if isinstance(node, ast.ImportFrom)
+    }
+    return names & local.keys() - {namespace.get("__name__")}
+
+
+def _is_edited(module: ModuleType) -> bool:
+    path = module.__file__ or ""
+    if not os.path.isfile(path):
+        return False
+    text = _read(path)
+    if path not in _sources:  # imported before oryxnb was
+        if os.path.getmtime(path) > _started:
+            return True
+        _sources[path] = text
+    return text != _sources[path] and ast.dump(ast.parse(text, path)) != ast.dump(ast.parse(_sources[path]))
+
+
+def _reload(module: ModuleType) -> None:
+    path = module.__file__ or ""
+    text = _read(path)
+    tree = ast.parse(text, path)
+    users = list(_user_namespaces(module))
+    keeps_state = any(isinstance(node, ast.Global) for node in ast.walk(tree))
+    if keeps_state or any(_assigns_into(module, namespace, nodes) for namespace, nodes in users):
+        raise OryxError(
+            f"{os.path.basename(path)} was edited after it was imported, and reloading it here would lose "
+            f"values set since. Restart the kernel, or call importlib.reload({module.__name__})."
+        )
+    before = dict(vars(module))
+    exec(compile(tree, path, "exec", dont_inherit=True), vars(module))
+    _sources[path] = text
+    linecache.checkcache(path)
+    for namespace, nodes in users:
+        for node in nodes:
+            if isinstance(node, ast.ImportFrom) and _imported_name(node, namespace) == module.__name__:
+                for alias in node.names:
+                    for name in before if alias.name == "*" else [alias.name]:
+                        bound = alias.asname or name
+                        if (
+                            name[:2] != "__"
+                            and name in before
+                            and namespace.get(bound, nodes) is before[name]
+                        ):
+                            namespace[bound] = getattr(module, name)
+
+
+def _imported_name(node: ast.ImportFrom, namespace: dict[str, Any]) -> str:
+    return resolve_name("." * node.level + (node.module or ""), namespace.get("__package__") or "__main__")
+
+
+_parsed: dict[str, list[ast.AST]] = {}
+
+
+def _statements(namespace: dict[str, Any]) -> list[ast.AST]:
+    """The imports and assignments of a notebook's cells, or of a module."""
+    path = namespace.get("__file__") or ""
+    texts = namespace.get("_ih") or [_sources.get(path) or "".join(linecache.getlines(path))]
+    for text in texts:
+        if text not in _parsed:
+            _parsed[text] = []
+            with suppress(SyntaxError, ValueError):
+                _parsed[text] = [
+                    node
+                    for node in ast.walk(ast.parse(text))
+                    if isinstance(node, ast.ImportFrom) or isinstance(getattr(node, "ctx", None), ast.Store)
+                ]
+    return [node for text in texts for node in _parsed[text]]
+
+
+def _user_namespaces(but: ModuleType) -> Iterator[tuple[dict[str, Any], list[ast.AST]]]:
+    for name, module in list(sys.modules.items()):
+        if module is not but and (name == "__main__" or _is_local(name, module)):
+            yield vars(module), _statements(vars(module))
+
+
+def _assigns_into(module: ModuleType, namespace: dict[str, Any], nodes: list[ast.AST]) -> bool:
+    held = {id(module), *(id(value) for value in vars(module).values() if isinstance(value, dict | list))}
+    for node in nodes:
+        root = node
+        while isinstance(root, ast.Attribute | ast.Subscript):
+            root = root.value
+        if root is not node and isinstance(root, ast.Name) and id(namespace.get(root.id)) in held:
+            return True
+    return False

@@ -1,0 +1,137 @@
+"""Finding a function's syntax tree, and spelling it without comments, layout or line numbers."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import linecache
+import textwrap
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+from oryxnb.fingerprint.modules import loaded_source
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    found = [code]
+    for each in found:
+        yield each
+        found += [constant for constant in each.co_consts if isinstance(constant, CodeType)]
+
+
+class _Source:
+    """One cell or file."""
+
+    def __init__(self, text: str) -> None:
+        self.lines = text.split("\n")
+        self.tree = ast.parse(text)
+        self.definitions: dict[int, list[Definition]] = {}
+        for node in ast.walk(self.tree):
+            if isinstance(node, Definition):
+                self.definitions.setdefault(first_line(node), []).append(node)
+        self._compiled: dict[tuple[int, int], set[CodeType]] = {}
+
+    def compiles_to(self, code: CodeType) -> bool:
+        """Whether this is the code's own source: a file may have been edited since it was loaded."""
+        flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        line = code.co_firstlineno
+        # Python compiles a file whole and IPython a statement at a time, and the bytecode differs.
+        return code in self._code(self.tree.body, 0, flags) or any(
+            code in self._code([statement], id(statement), flags)
+            for statement in self.tree.body
+            if first_line(statement) <= line <= (statement.end_lineno or line)
+        )
+
+    def _code(self, statements: list[ast.stmt], key: int, flags: int) -> set[CodeType]:
+        if (key, flags) not in self._compiled:
+            self._compiled[key, flags] = set()
+            with suppress(SyntaxError):
+                module = compile(ast.Module(statements, []), "", "exec", flags, dont_inherit=True)
+                self._compiled[key, flags] = set(nested_code(module))
+        return self._compiled[key, flags]
+
+
+_parse = lru_cache(256)(_Source)
+
+
+def first_line(node: ast.stmt | ast.expr) -> int:
+    return min(each.lineno for each in [node, *getattr(node, "decorator_list", ())])
+
+
+def find_definition(code: CodeType) -> tuple[Definition, str] | None:
+    """The tree and the text that this very code was compiled from, if they can be had."""
+    for text in _texts(code.co_filename):
+        with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+            source = _parse(text)
+            on_line = source.definitions.get(code.co_firstlineno, ())
+            nodes = [node for node in on_line if getattr(node, "name", "<lambda>") == code.co_name]
+            if len(nodes) > 1:
+                nodes = [node for node in nodes if _spans(node, code)]
+            if nodes and source.compiles_to(code):
+                node = nodes[-1]  # of nested lambdas, the innermost
+                if isinstance(node, ast.Lambda):
+                    return node, ast.unparse(node)
+                return node, textwrap.dedent("\n".join(source.lines[first_line(node) - 1 : node.end_lineno]))
+    return None
+
+
+def _texts(filename: str) -> Iterator[str]:
+    if text := loaded_source(filename):
+        yield text
+    yield "".join(linecache.getlines(filename))
+    linecache.checkcache(filename)
+    yield "".join(linecache.getlines(filename))
+
+
+def _spans(node: Any, code: CodeType) -> bool:
+    start, end = (node.body.lineno, node.body.col_offset), (node.body.end_lineno, node.body.end_col_offset)
+    places = [place for place in code.co_positions() if place[2] or place[3]]
+    return bool(places) and all(start <= (a, c) and (b, d) <= end for a, b, c, d in places)
+
+
+def canonical(definition: ast.AST) -> str:
+    """The same text for the same program in every Python version, which `ast.dump` is not."""
+    words: list[str] = []
+    pending: list[Any] = [definition]
+    # Defaults count by value, and the task decorator only carries settings.
+    skipped = {id(item) for item in getattr(definition, "decorator_list", ()) if _is_task_decorator(item)}
+    if isinstance(definition, Definition):
+        skipped.update(map(id, [*definition.args.defaults, *filter(None, definition.args.kw_defaults)]))
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Constant):
+            words.append(ascii(node.value))
+        elif isinstance(node, ast.AST):
+            fields = []
+            for name, value in ast.iter_fields(node):
+                if isinstance(value, list):
+                    value = [item for item in value if id(item) not in skipped and not _is_idle(item, node)]
+                if (
+                    value is not None and value != [] and name not in ("ctx", "type_comment", "kw_defaults")
+                ) or (name == "kw_defaults" and any(value)):
+                    fields.append(name)
+                    pending.append(value)
+            words.append(f"{type(node).__name__}{fields}")
+        elif isinstance(node, list):
+            words.append(f"[{len(node)}")
+            pending += node
+        else:
+            words.append(ascii(node))
+    return " ".join(words)
+
+
+def _is_idle(item: Any, parent: ast.AST) -> bool:
+    if isinstance(parent, ast.JoinedStr):  # some versions leave empty pieces in f-strings
+        return isinstance(item, ast.Constant) and item.value == ""
+    return isinstance(item, ast.Expr) and isinstance(item.value, ast.Constant)
+
+
+def _is_task_decorator(decorator: ast.expr) -> bool:
+    name = ast.unparse(decorator.func if isinstance(decorator, ast.Call) else decorator)
+    return name.rpartition(".")[2] == "task"

@@ -1,0 +1,145 @@
+"""A value's digest: equal for equal values, across processes and hash seeds, and never sampled.
+
+Pickle bytes can't serve: they vary with set order and with which equal strings are one object.
+The user's functions and classes are only listed here; `code.py` follows them.
+"""
+
+from __future__ import annotations
+
+import marshal
+import time
+import weakref
+from collections.abc import Iterator
+from types import FunctionType, ModuleType
+from typing import Any
+
+from xxhash import xxh3_128_digest, xxh3_128_hexdigest
+
+from oryxnb.fingerprint import shapes
+from oryxnb.fingerprint.places import is_user_class, is_user_function, is_user_module, within
+from oryxnb.fingerprint.shapes import ATOMS, Shape
+
+_SLOW_SECONDS = 0.0005
+_large: dict[int, tuple[weakref.ref[Any], bytes]] = {}
+
+
+def digest_text(text: str) -> str:
+    return xxh3_128_hexdigest(text.encode("utf-8", "surrogatepass"))
+
+
+def _spell(atoms: Any) -> bytes:
+    return marshal.dumps(atoms, 2)  # version 2 is the last without references or interning
+
+
+class Digested:
+    """A value's digest, and what was met on the way through it.
+
+    Paths under `project` count as relative, so the folder can move. With `reuse_large`, a frame or
+    array that was digested before is assumed unchanged.
+    """
+
+    def __init__(self, value: Any, project: str | None = None, reuse_large: bool = False) -> None:
+        self.code: list[Any] = []
+        self.untracked: list[str] = []
+        self.files: list[str] = []
+        self.caches: list[Any] = []
+        self.mutable = self.stateful = self.names_project = self.uses_tasks = False
+        self._project, self._reuse_large = project, reuse_large
+        self._seen: dict[int, tuple[Any, bytes]] = {}
+        self.digest = xxh3_128_hexdigest(self._walk(value))
+        self._seen.clear()
+
+    def _walk(self, value: Any) -> bytes:
+        whole: list[bytes] = []
+        stack: list[tuple[Any, Shape, Iterator[Any], list[bytes], float]] = []
+        pending, parts = iter((value,)), whole
+        while True:
+            for item in pending:
+                found = self._enter(item, len(stack))
+                if isinstance(found, bytes):
+                    parts.append(found)
+                    continue
+                if found.untracked:
+                    item, found = self._widen_untracked(item, found, stack)
+                pending, parts = iter(found.parts), []
+                stack.append((item, found, pending, parts, time.perf_counter()))
+                break
+            else:
+                if not stack:
+                    return whole[0]
+                item, shape, _, done, started = stack.pop()
+                pending, parts = stack[-1][2:4] if stack else (iter(()), whole)
+                parts.append(self._leave(item, shape, done, started))
+
+    def _enter(self, item: Any, depth: int) -> bytes | Shape:
+        kind = type(item)
+        if kind in ATOMS:
+            if kind is str and self._project and within(item, self._project):
+                self.names_project = True
+                return b"@" + _spell(item[len(self._project) :])
+            return _spell(item)
+        if seen := self._seen.get(id(item)):
+            return seen[1]
+        if (kind is list or kind is tuple) and ATOMS.issuperset(map(type, item)):
+            spelled = _spell(item)
+            if not self._project or _spell(self._project)[5:] not in spelled:
+                self.mutable |= kind is list
+                return self._remember(item, b"#" + xxh3_128_digest(spelled))
+        if _is_user_code(item):
+            self.code.append(item)
+            name = item.__name__ if isinstance(item, ModuleType) else item.__qualname__
+            return self._remember(item, b"&" + _spell((len(self.code), name)))
+        if self._reuse_large and (large := _large.get(id(item))) and large[0]() is item:
+            return large[1]
+        self._remember(item, b"^" + _spell(depth))  # what a cycle back to this item sees
+        shape = shapes.shape_of(item)
+        self.mutable |= not shape.frozen
+        self.stateful |= shape.stateful
+        self.uses_tasks |= shape.uses_tasks
+        self.files += shape.files
+        if shape.cache:
+            self.caches.append(item)
+        return shape
+
+    def _leave(self, item: Any, shape: Shape, parts: list[bytes], started: float) -> bytes:
+        if shape.unordered:
+            parts.sort()
+        spelled = b"#" + xxh3_128_digest(_spell(shape.tag) + b"".join(parts))
+        if shape.large and not self.code and time.perf_counter() - started > _SLOW_SECONDS:
+            key = id(item)
+            _large[key] = (weakref.ref(item, lambda _: _large.pop(key, None)), spelled)
+        elif shape.large:
+            _large.pop(id(item), None)
+        return self._remember(item, spelled)
+
+    def _remember(self, item: Any, spelled: bytes) -> bytes:
+        self._seen[id(item)] = (item, spelled)  # holding the item keeps its id from being reused
+        return spelled
+
+    def _widen_untracked(self, item: Any, shape: Shape, stack: list[Any]) -> tuple[Any, Shape]:
+        """A library object that holds a socket or a lock is a client: its insides are noise."""
+        outermost = None
+        for depth in range(len(stack) - 1, -1, -1):
+            if stack[depth][1].library:
+                outermost = depth
+            elif type(stack[depth][0]) not in (list, tuple, dict, set):
+                break
+        if outermost is not None:
+            item = stack[outermost][0]
+            del stack[outermost:]
+            shape = shapes.client(item)
+        self.untracked.append(type(item).__name__)
+        return item, shape
+
+
+def _is_user_code(item: Any) -> bool:
+    kind = type(item)
+    if kind is FunctionType:
+        return is_user_function(item)
+    if issubclass(kind, type):
+        return is_user_class(item)
+    return issubclass(kind, ModuleType) and is_user_module(item.__name__)
+
+
+def digest_value(value: Any) -> str:
+    return xxh3_128_hexdigest(_spell(value)) if type(value) in ATOMS else Digested(value).digest

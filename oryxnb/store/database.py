@@ -1,0 +1,200 @@
+"""The SQLite file of run records. Every call is one short transaction, so no reader holds up a writer."""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+import threading
+import time
+import warnings
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from oryxnb.errors import StoreError
+from oryxnb.fingerprint import files
+from oryxnb.store.records import Record
+
+FORMAT = 1
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS records (
+    id INTEGER PRIMARY KEY, task TEXT NOT NULL, code TEXT NOT NULL, wiring TEXT NOT NULL, epoch INTEGER NOT NULL,
+    inputs TEXT NOT NULL, created_ns INTEGER NOT NULL, seconds REAL NOT NULL, digest TEXT, rows INTEGER,
+    listing TEXT NOT NULL, blob BLOB, annotations TEXT);
+CREATE INDEX IF NOT EXISTS records_by_task ON records (task);
+CREATE TABLE IF NOT EXISTS texts (digest TEXT PRIMARY KEY, text TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS resets (id INTEGER PRIMARY KEY AUTOINCREMENT);
+CREATE TABLE IF NOT EXISTS reset_tasks (task TEXT, reset INTEGER, PRIMARY KEY (task, reset)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS stamps (path TEXT PRIMARY KEY, signature TEXT NOT NULL, digest TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS uses (user TEXT, roots TEXT, records TEXT NOT NULL, PRIMARY KEY (user, roots));
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_COLUMNS = ", ".join(Record._fields)
+_INSERT = f"INSERT INTO records ({_COLUMNS}) VALUES ({', '.join('?' * len(Record._fields))})"
+_SAME_RUN = "task = ? AND created_ns = ?"
+_stamps_loaded: set[str] = set()
+T = TypeVar("T")
+
+
+class Database:
+    def __init__(self, folder: str) -> None:
+        self.path = os.path.join(folder, "records.sqlite")
+        self._connection: sqlite3.Connection | None = None
+        self._lock = threading.RLock()
+        if self.path not in _stamps_loaded and os.path.exists(self.path):
+            for path, signature, digest in self._read("SELECT * FROM stamps"):
+                files.stamps.setdefault(json.loads(path), (signature, digest))
+            _stamps_loaded.add(self.path)
+
+    def _open(self) -> sqlite3.Connection:
+        os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        connection = sqlite3.connect(self.path, timeout=120, isolation_level=None, check_same_thread=False)
+        self._close = weakref.finalize(self, connection.close)
+        self._inode = os.stat(self.path).st_ino
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT:
+            raise StoreError(
+                f"{self.path} is in format {version}, and this oryxnb reads format {FORMAT}. "
+                "Upgrade oryxnb, or choose another folder with oryxnb.set_dir()."
+            )
+        # Not WAL, which is unsafe on the network drives that home folders are often on.
+        connection.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL")
+        if version < FORMAT:
+            connection.executescript(_SCHEMA)
+        return connection
+
+    def _use(self, work: Callable[[sqlite3.Connection], T], mend: bool = True) -> T:
+        with self._lock:
+            try:
+                self._connection = self._connection or self._open()
+                return work(self._connection)
+            except (sqlite3.Error, OSError) as error:
+                code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+                damaged = code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or "no such " in str(error)
+                if not (damaged and mend):
+                    raise store_error(os.path.dirname(self.path), error) from error
+            self._set_aside()
+            return self._use(work, mend=False)
+
+    def _set_aside(self) -> None:
+        self._close()
+        self._connection = None
+        aside = f"{self.path}.damaged-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+        with suppress(FileNotFoundError):
+            if os.stat(self.path).st_ino == self._inode:  # else another kernel has done it
+                os.rename(self.path, aside)
+                warnings.warn(
+                    f"The run records were damaged, and are kept as {aside}. Tasks will run again.",
+                    stacklevel=2,
+                )
+
+    def _read(self, query: str, *arguments: Any) -> list[Any]:
+        if self._connection is None and not os.path.exists(self.path):
+            return []  # looking at a graph leaves no trace on disk
+        return self._use(lambda connection: connection.execute(query, arguments).fetchall())
+
+    def _write(self, *batches: tuple[str, Sequence[Sequence[Any]]]) -> None:
+        def work(connection: sqlite3.Connection) -> None:
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                for statement, rows in batches:
+                    connection.executemany(statement, rows)
+
+        self._use(work)
+
+    def _records(self, clause: str, *arguments: Any) -> list[Record]:
+        return list(map(Record._make, self._read(f"SELECT {_COLUMNS} FROM {clause}", *arguments)))
+
+    def latest(self, tasks: list[str]) -> dict[str, Record]:
+        """Each task's most recently made or used record."""
+        newest = "SELECT (SELECT max(id) FROM records WHERE task = value) FROM json_each(?)"
+        return {
+            record.task: record
+            for record in self._records(f"records WHERE id IN ({newest})", json.dumps(tasks))
+        }
+
+    def history(self, task: str, code: str | None = None) -> list[Record]:
+        """A task's records, the most recently used first."""
+        return self._records(
+            "records WHERE task = ?1 AND code = coalesce(?2, code) ORDER BY id DESC", task, code
+        )
+
+    def everything(self) -> list[tuple[int, Record]]:
+        """Every record with its row id, least recently used first. An inline output is left empty."""
+        columns = _COLUMNS.replace("blob", "CASE WHEN blob NOTNULL THEN x'' END")
+        return [
+            (row[0], Record._make(row[1:]))
+            for row in self._read(f"SELECT id, {columns} FROM records ORDER BY id")
+        ]
+
+    def text(self, digest: str) -> str:
+        return "".join(
+            json.loads(text) for (text,) in self._read("SELECT text FROM texts WHERE digest = ?", digest)
+        )
+
+    def add(self, records: Sequence[Record], texts: dict[str, str]) -> None:
+        rows = [(digest, json.dumps(text)) for digest, text in texts.items()]
+        self._write((_INSERT, records), ("INSERT OR IGNORE INTO texts VALUES (?, ?)", rows), self._stamps())
+
+    def _stamps(self) -> tuple[str, list[tuple[str, str, str]]]:
+        paths = list(files.unsaved_stamps)
+        files.unsaved_stamps.difference_update(paths)
+        rows = [(json.dumps(path), *files.stamps[path]) for path in paths]
+        return "INSERT OR REPLACE INTO stamps VALUES (?, ?, ?)", rows
+
+    def touch(self, records: Iterable[Record]) -> None:
+        """Mark older records as used again, and keep what was learnt of files. A read-only store can't."""
+        rows = [(record.task, record.created_ns, record.code) for record in records]
+        if self._connection and (rows or files.unsaved_stamps):
+            renumber = "UPDATE OR IGNORE records SET id = (SELECT max(id) + 1 FROM records)"
+            with suppress(StoreError):
+                self._write((f"{renumber} WHERE {_SAME_RUN} AND code = ?", rows), self._stamps())
+
+    def move_out(self, record: Record) -> None:
+        statement = f"UPDATE records SET listing = ?, blob = NULL WHERE {_SAME_RUN}"
+        self._write((statement, [(record.listing, record.task, record.created_ns)]), self._stamps())
+
+    def remove(self, ids: Iterable[int]) -> None:
+        stamps = self._read("SELECT path FROM stamps")
+        gone = [row for row in stamps if not os.path.exists(json.loads(row[0]))]
+        rows = [(row_id,) for row_id in ids]
+        self._write(("DELETE FROM records WHERE id = ?", rows), ("DELETE FROM stamps WHERE path = ?", gone))
+
+    def compact(self) -> None:
+        with suppress(StoreError):  # it needs free space of its own
+            self._use(lambda connection: connection.execute("VACUUM"))
+
+    def resets(self, tasks: list[str]) -> dict[str, int]:
+        if not self._read("SELECT 1 FROM reset_tasks LIMIT 1"):
+            return {}
+        query = "SELECT value, (SELECT max(reset) FROM reset_tasks WHERE task = value) FROM json_each(?)"
+        return {task: reset for task, reset in self._read(query, json.dumps(tasks)) if reset}
+
+    def reset(self, tasks: Iterable[str]) -> None:
+        statement = "INSERT OR IGNORE INTO reset_tasks SELECT ?, max(id) FROM resets"
+        self._write(("INSERT INTO resets DEFAULT VALUES", [()]), (statement, [(task,) for task in tasks]))
+
+    def undo_reset(self, reset: int) -> None:
+        self._write(("DELETE FROM reset_tasks WHERE reset = ?", [(reset,)]))
+
+    def uses(self) -> list[tuple[str, list[int]]]:
+        """For each notebook or script, when the results were made that its workflows last used."""
+        return [(user, json.loads(made)) for user, made in self._read("SELECT user, records FROM uses")]
+
+    def note_use(self, user: str, roots: str, made: list[int]) -> None:
+        row = (user, roots, json.dumps(made))
+        if not self._read("SELECT 1 FROM uses WHERE user = ? AND roots = ? AND records = ?", *row):
+            with suppress(StoreError):
+                self._write(("INSERT OR REPLACE INTO uses VALUES (?, ?, ?)", [row]))
+
+
+def store_error(place: str, error: BaseException) -> StoreError:
+    cause = getattr(error, "strerror", None) or error
+    return StoreError(
+        f"Can't use the store at {place}: {cause}. Earlier results are whole. "
+        "Free some space (flow.gc() helps), make the folder writable, or choose another with oryxnb.set_dir()."
+    )

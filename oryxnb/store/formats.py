@@ -1,0 +1,165 @@
+"""How each kind of output becomes bytes, and comes back."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_128_hexdigest
+
+from oryxnb.errors import import_extra
+from oryxnb.fingerprint.shapes import ATOMS
+from oryxnb.fingerprint.values import Digested, digest_value
+from oryxnb.store import memory, parquet, pickling
+
+
+class Staged(NamedTuple):
+    """An output that a running task has saved, and that is not in the store yet."""
+
+    format: str
+    pieces: list[Any] | str  # the bytes, or the path of a finished temporary file
+    digest: str  # of the content, whatever the bytes
+    rows: int | None = None
+    names: tuple[pickling.Name, ...] = ()  # the user's classes and functions that loading it needs
+
+
+class Format(NamedTuple):
+    extension: str
+    encode: Callable[..., Any]
+    decode: Callable[..., Any]
+    for_frames: bool = False
+
+
+def is_frame(value: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(value, sys.modules["pandas"].DataFrame)
+
+
+def _flat(frame: Any) -> Any:
+    """Text formats keep no index, so a named one, which holds data, becomes columns."""
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return frame.reset_index(named) if named else frame
+
+
+def _write_csv(frame: Any, **options: Any) -> bytes:
+    file = io.BytesIO()
+    (frame if "index" in options else _flat(frame)).to_csv(file, **{"index": False, **options})
+    return file.getvalue()
+
+
+def _read_csv(data: Any, **options: Any) -> Any:
+    import pandas as pd
+
+    try:
+        return pd.read_csv(
+            io.BytesIO(data), **{"float_precision": "round_trip", "low_memory": False, **options}
+        )
+    except pd.errors.EmptyDataError:
+        return pd.DataFrame()
+
+
+def _write_sheets(frames: dict[str, Any], **options: Any) -> bytes:
+    import pandas as pd
+
+    import_extra("openpyxl", "excel", "Saving Excel files")
+    file = io.BytesIO()
+    with pd.ExcelWriter(file, engine="openpyxl") as writer:
+        for name, frame in frames.items():
+            settings = {"index": False, "sheet_name": name, **options}
+            (frame if "index" in options else _flat(frame)).to_excel(writer, **settings)
+        for cell in (cell for sheet in writer.book for row in sheet.iter_rows() for cell in row):
+            if cell.data_type in ("f", "e"):  # text such as "=1+1" stays text
+                cell.data_type = "s"
+    return file.getvalue()
+
+
+def _read_sheet(data: Any, **options: Any) -> Any:
+    import pandas as pd
+
+    import_extra("openpyxl", "excel", "Loading Excel files")
+    return pd.read_excel(io.BytesIO(data), **options)
+
+
+def _json_default(value: Any) -> Any:
+    if type(value).__module__ == "numpy":
+        return value.tolist()
+    raise TypeError(f"JSON has no form for a {type(value).__name__}")
+
+
+_to_json = json.JSONEncoder(default=_json_default).encode
+
+
+def _write_json(value: Any, **options: Any) -> bytes:
+    return (
+        json.dumps(value, **{"default": _json_default, **options}) if options else _to_json(value)
+    ).encode()
+
+
+def _write_text(text: Any, **_: Any) -> bytes:
+    if not isinstance(text, str):
+        raise TypeError(f"Markdown is a str, not a {type(text).__name__}")
+    return text.encode()
+
+
+_GZIP = {"method": "gzip", "mtime": 0, "compresslevel": 3}
+FORMATS = {
+    "parquet": Format("parquet", parquet.encode, parquet.decode, True),
+    "csv": Format("csv", _write_csv, _read_csv, True),
+    "csv.gz": Format(
+        "csv.gz",
+        lambda frame, **options: _write_csv(frame, **{**options, "compression": _GZIP}),
+        lambda data, **options: _read_csv(data, **{**options, "compression": "gzip"}),
+        True,
+    ),
+    "xlsx": Format(
+        "xlsx", lambda frame, **options: _write_sheets({"Sheet1": frame}, **options), _read_sheet, True
+    ),
+    "sheets": Format("xlsx", _write_sheets, _read_sheet),
+    "json": Format("json", _write_json, lambda data, **options: json.loads(str(data, "utf-8"), **options)),
+    "markdown": Format("md", _write_text, lambda data: str(data, "utf-8")),
+    "pickle": Format("pkl", pickling.dumps, pickling.loads),
+    "object": Format("", bytes, lambda token: memory.objects[bytes(token)]),
+}
+
+
+def stage(value: Any, format: str, options: dict[str, Any]) -> Staged:
+    """Turn a value into bytes at once, so that changing it afterwards changes nothing stored."""
+    if format == "auto":
+        format = "parquet" if is_frame(value) else "pickle"
+    if format == "pickle" and type(value) in ATOMS:
+        return Staged(format, [pickling.dumps(value, True)], digest_value(value))
+    if FORMATS[format].for_frames and not is_frame(value):
+        raise TypeError(f"it is a {type(value).__name__}, not a DataFrame")
+    shape = getattr(value, "shape", None)
+    rows = shape[0] if isinstance(shape, tuple) and shape and isinstance(shape[0], int) else None
+    if format in ("json", "markdown", "csv", "csv.gz"):
+        data = FORMATS[format].encode(value, **options)
+        return Staged(format, [data], xxh3_128_hexdigest(data), rows)
+    # These formats' bytes vary with hash seeds, chunking or the clock, so the value is digested.
+    content = Digested([value, options] if options else value)
+    plain = {"plain": not content.code} if format == "pickle" else {}
+    data = FORMATS[format].encode(value, **plain, **options)
+    pieces = data if isinstance(data, list) else [data]
+    names = list(map(pickling.name_of, content.code))
+    whole = all(names) and not content.untracked and not content.files
+    digest = content.digest if whole else xxh3_128_hexdigest(b"".join(pieces))
+    return Staged(format, pieces, digest, rows, tuple(filter(None, names)))
+
+
+def stage_object(value: Any) -> Staged:
+    token = os.urandom(16)
+    memory.objects[token] = value
+    return Staged("object", [token], token.hex())
+
+
+def stage_file(path: str, format: str, digest: str) -> Staged:
+    """An output that the task wrote itself."""
+    rows = None
+    if format == "parquet":
+        import pyarrow.parquet as pq
+
+        rows = pq.read_metadata(path).num_rows
+    return Staged(format, path, digest, rows)

@@ -1,0 +1,63 @@
+"""Which store a workflow uses."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from oryxnb import settings
+from oryxnb.errors import StoreError, import_extra
+from oryxnb.fingerprint.files import OUTPUTS_FOLDER, RECORDS_FOLDER
+from oryxnb.fingerprint.values import digest_text
+
+PathLike = str | os.PathLike[str]
+
+
+class Location(NamedTuple):
+    records: str  # always a local folder
+    outputs: str  # a local folder, or an fsspec URL
+
+    @property
+    def is_remote(self) -> bool:
+        return "://" in self.outputs
+
+
+def default_root() -> Path:
+    return Path(settings.dirpath)
+
+
+def locate(path: PathLike | None = None, env: str | None = None) -> Location:
+    if env and not re.fullmatch(r"[\w.-]+", str(env)):
+        raise StoreError(f"env={env!r} can't name a folder. Use letters, digits, '.', '-' and '_'.")
+    root = os.fspath(path if path is not None else settings.uri or settings.dirpath)
+    if "://" in root:
+        url = "/".join([root.rstrip("/"), *([f"env={env}"] if env else []), OUTPUTS_FOLDER])
+        return Location(
+            os.path.abspath(default_root() / RECORDS_FOLDER / f"remote-{digest_text(url)[:12]}"), url
+        )
+    root = os.path.abspath(os.path.join(os.path.expanduser(root), f"env={env}" if env else ""))
+    return Location(os.path.join(root, RECORDS_FOLDER), os.path.join(root, OUTPUTS_FOLDER))
+
+
+def set_dir(dir: PathLike | None = None) -> Path:
+    """Keep results in this folder, or at this fsspec URL."""
+    if dir is not None and "://" in os.fspath(dir):
+        import_extra("fsspec", "cloud", "A store at a URL")
+        settings.uri = os.fspath(dir)
+    elif dir is not None:
+        settings.dirpath, settings.uri = Path(dir).expanduser(), None
+    settings.dirpath.mkdir(parents=True, exist_ok=True)
+    return settings.dirpath
+
+
+def enable_cloud_storage(protocol: str, bucket: str, prefix: str | None = None) -> str:
+    """Keep outputs in a bucket, where workers on other machines can reach them."""
+    url = f"{protocol}://{bucket}/{prefix or ''}".rstrip("/")
+    set_dir(url)
+    return url
+
+
+def enable_gcs(bucket: str, prefix: str | None = None) -> str:
+    return enable_cloud_storage("gcs", bucket, prefix)

@@ -1,0 +1,157 @@
+"""Frames as Parquet files that come back exactly as they were saved.
+
+Any tool can read the file's columns. What Parquet can't hold (the index, labels, some dtypes, mixed
+objects) is pickled into the gap before the footer, which other readers never look at.
+"""
+
+from __future__ import annotations
+
+import struct
+from typing import Any
+
+from oryxnb.store import pickling
+
+_MARK = b"oryxnb1"
+_LENGTH = struct.Struct("<Q")
+
+
+def _is_exact(column: Any) -> bool:
+    """Whether Parquet keeps every value of this column, given its dtype to restore."""
+    import numpy as np
+    import pandas as pd
+
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return (
+            isinstance(dtype.categories.dtype, pd.StringDtype) or dtype.categories.inferred_type == "string"
+        )
+    if isinstance(dtype, np.dtype):
+        if dtype.kind != "O":
+            return dtype.isnative and dtype.kind in "biufMm" and dtype.name not in ("float16", "float128")
+        values = column.to_numpy()
+        kinds = set(map(type, values))
+        return kinds <= {str, type(None)} or (kinds == {str, float} and _floats_are_missing(values))
+    return isinstance(dtype, pd.StringDtype | pd.DatetimeTZDtype | pd.BooleanDtype) or isinstance(
+        column.array, pd.arrays.IntegerArray
+    )
+
+
+def _floats_are_missing(values: Any) -> bool:
+    return all(value != value for value in values if type(value) is float)
+
+
+def _to_arrow(column: Any) -> tuple[Any, bool]:
+    """The column for Parquet, and whether that is all of it."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        array = pa.array(column, from_pandas=True)
+        if _is_exact(column):
+            return array, True
+        pq.write_table(pa.table([array[:1]], ["trial"]), pa.BufferOutputStream())
+        return array, False
+    except (pa.ArrowException, ValueError, TypeError, OverflowError):
+        texts = [None if gone else _text(value) for value, gone in zip(column, column.isna(), strict=True)]
+        return pa.array(texts, pa.string()), False
+
+
+def _text(value: Any) -> str:
+    return str(value).encode(errors="replace").decode()
+
+
+def _unique_names(labels: list[Any]) -> list[str]:
+    names: dict[str, None] = {}
+    for position, label in enumerate(labels):
+        name = _text(label)
+        while name in names:
+            name = f"{name}_{position}"
+        names[name] = None
+    return list(names)
+
+
+def encode(frame: Any, **options: Any) -> Any:
+    import pandas as pd
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    options.pop("engine", None)
+    if options.pop("index", None) is False:
+        frame = frame.reset_index(drop=True)
+    arrays, layout = [], []
+    for _, column in frame.items():
+        array, exact = _to_arrow(column)
+        arrays.append(array)
+        nan_gaps = exact and column.dtype == object and array.null_count and None not in column.to_numpy()
+        layout.append((column.dtype, bool(nan_gaps), None if exact else column.array))
+    labels, index = list(frame.columns), frame.index
+    if not isinstance(index, pd.RangeIndex) or index.name is not None:
+        for level, name in enumerate(index.names):
+            arrays.append(_to_arrow(pd.Series(index.get_level_values(level)))[0])
+            labels.append(f"__index_level_{level}__" if name is None else name)
+    table = pa.table(arrays, _unique_names(labels))
+    texts = [
+        f.name for f in table.schema if not (pa.types.is_primitive(f.type) or pa.types.is_nested(f.type))
+    ]
+    sink = pa.BufferOutputStream()
+    # Dictionaries and statistics for numbers double the time to write, and save little.
+    pq.write_table(table, sink, **{"use_dictionary": texts, "write_statistics": False, **options})
+    whole = memoryview(sink.getvalue()).cast("B")
+    subclass = None if type(frame) is pd.DataFrame else frame
+    rest = pickling.dumps((subclass, frame.columns, index, frame.attrs, layout))
+    footer = _footer_start(whole)
+    return [whole[:footer], rest + _LENGTH.pack(len(rest)) + _MARK, whole[footer:]]
+
+
+def _footer_start(whole: memoryview) -> int:
+    return len(whole) - 8 - int.from_bytes(whole[-8:-4], "little")
+
+
+def decode(data: Any, columns: list[Any] | None = None) -> Any:
+    return _frame(data) if columns is None else _frame(data)[list(columns)]
+
+
+def _frame(data: Any) -> Any:
+    import pandas as pd
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    whole = memoryview(data).cast("B")
+    mark = _footer_start(whole) - len(_MARK)
+    file = pq.ParquetFile(pa.BufferReader(pa.py_buffer(whole)))
+    if whole[mark : mark + len(_MARK)] != _MARK:  # written by another tool, or streamed by the task
+        return file.read().to_pandas()
+    end = mark - _LENGTH.size
+    subclass, labels, index, attrs, layout = pickling.loads(
+        whole[end - _LENGTH.unpack(whole[end:mark])[0] : end]
+    )
+    if subclass is not None:
+        return subclass
+    names = file.schema_arrow.names
+    table = file.read([name for name, (_, _, kept) in zip(names, layout, strict=False) if kept is None])
+    stored = iter(table.columns)
+    columns = {
+        position: pd.Series(
+            _restore(next(stored), dtype, nan_gaps) if kept is None else kept, dtype=dtype, copy=False
+        )
+        for position, (dtype, nan_gaps, kept) in enumerate(layout)
+    }
+    frame = pd.DataFrame(columns, index=pd.RangeIndex(len(index)), copy=len(columns) > 50)
+    frame.columns, frame.index, frame.attrs = labels, index, attrs
+    return frame
+
+
+def _restore(column: Any, dtype: Any, nan_gaps: bool) -> Any:
+    import numpy as np
+    import pandas as pd
+
+    if isinstance(dtype, pd.CategoricalDtype):
+        return pd.Categorical(column.to_pandas()).set_categories(dtype.categories, dtype.ordered).copy()
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return column.to_pandas().array.tz_convert(dtype.tz).as_unit(dtype.unit).copy()
+    if not isinstance(dtype, np.dtype):
+        return dtype.__from_arrow__(column)
+    values = np.require(column.to_numpy(), dtype, "W")
+    if nan_gaps:
+        values[np.asarray(column.is_null())] = np.nan
+    return values

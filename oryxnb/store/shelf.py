@@ -1,0 +1,203 @@
+"""The outputs' files, in a folder or at a URL. Workers use this without the records' database."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from xxhash import xxh3_128
+
+from oryxnb.errors import StoreError, import_extra
+from oryxnb.fingerprint import files
+from oryxnb.fingerprint.values import digest_text
+from oryxnb.store import memory
+from oryxnb.store.database import store_error
+from oryxnb.store.formats import FORMATS, Staged
+from oryxnb.store.location import Location
+from oryxnb.store.records import Output, Record, write_listing
+
+INLINE_BYTES = 32 << 10
+_OUR_NAME = re.compile(r".*-([0-9a-f]{16})\.[a-z.]+")
+_RESERVED_ON_WINDOWS = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")
+
+
+def _slug(text: str) -> str:
+    slug = re.sub(r"[^\w=]+", "_", text.replace("'", "")).strip("_")
+    slug = slug.encode()[:80].decode(errors="ignore")
+    return f"{slug}_" if not slug or _RESERVED_ON_WINDOWS.fullmatch(slug) else slug
+
+
+def file_stem(task: str, output: str) -> str:
+    """A readable place for an output. The digest keeps apart tasks whose slugs agree."""
+    family = _slug(task.partition("(")[0])
+    return f"{family}/{_slug(task)}-{digest_text(task)[:8]}-{_slug(output)[:40]}"
+
+
+class Shelf:
+    def __init__(self, location: Location) -> None:
+        self.location = location
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shelf, (self.location,)
+
+    @cached_property
+    def _remote(self) -> Any:
+        return import_extra("fsspec", "cloud", "A store at a URL").url_to_fs(self.location.outputs)[0]
+
+    def path(self, file: str) -> Any:
+        if self.location.is_remote:
+            return f"{self.location.outputs}/{file}"
+        return Path(self.location.outputs, file)
+
+    def temporary(self, suffix: str = "") -> str:
+        import tempfile
+
+        folder = (
+            tempfile.gettempdir() if self.location.is_remote else os.path.join(self.location.records, "tmp")
+        )
+        os.makedirs(folder, exist_ok=True)
+        return os.path.join(folder, f"oryx-{os.urandom(8).hex()}{suffix}")
+
+    def put(
+        self, task: str, staged: dict[str, Staged], inline_bytes: float = INLINE_BYTES
+    ) -> tuple[str, bytes | None]:
+        """Store a run's outputs, whole. Gives the listing for its record, and the bytes if they are few."""
+        listing, pieces, total = [], [], 0.0
+        for name, output in staged.items():
+            if isinstance(output.pieces, str):
+                break
+            size = sum(map(len, output.pieces))
+            listing.append((name, output.format, size))
+            pieces += output.pieces
+            total += size
+        else:
+            if total <= inline_bytes:
+                return write_listing(tuple(listing)), b"".join(pieces)
+        try:
+            return write_listing(tuple(self._write(task, *item) for item in staged.items())), None
+        except OSError as error:
+            raise store_error(self.location.outputs, error) from error
+
+    def _write(self, task: str, name: str, output: Staged) -> Output:
+        temporary = output.pieces if isinstance(output.pieces, str) else self.temporary()
+        try:
+            digest = output.digest
+            if not isinstance(output.pieces, str):
+                hasher = xxh3_128()
+                with open(temporary, "xb") as file:
+                    for piece in output.pieces:
+                        file.write(piece)
+                        hasher.update(piece)
+                digest = hasher.hexdigest()
+            size = os.path.getsize(temporary)
+            # Named by its bytes, a file can only ever be replaced by the same bytes.
+            stored = f"{file_stem(task, name)}-{digest[:16]}.{FORMATS[output.format].extension}"
+            return Output(name, output.format, size, stored, digest, self._publish(temporary, stored, digest))
+        finally:
+            with suppress(FileNotFoundError):
+                os.remove(temporary)
+
+    def _publish(self, temporary: str, file: str, digest: str) -> str:
+        path = self.path(file)
+        if self.location.is_remote:
+            self._remote.makedirs(path.rpartition("/")[0], exist_ok=True)
+            self._remote.put_file(temporary, path)
+            return self._version(file)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(temporary, path)
+        files.stamp(str(path), digest)
+        return ""
+
+    def place(self, path: str, output: Staged) -> None:
+        """Write an external task's output, whole, where it is looked for."""
+        temporary = Path(self.temporary())
+        temporary.write_bytes(b"".join(output.pieces))  # type: ignore[arg-type]
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(temporary, path)
+
+    def _version(self, file: str) -> str:
+        self._remote.invalidate_cache()
+        info = self._remote.info(self.path(file))
+        return str([info.get(mark) for mark in ("size", "ETag", "etag", "mtime")])
+
+    def is_whole(self, output: Output) -> bool:
+        if not self.location.is_remote:
+            return files.file_digest(str(self.path(output.file))) == output.digest
+        try:
+            return self._version(output.file) == output.version or self.is_ours(output.file)
+        except FileNotFoundError:
+            return False
+
+    def is_ours(self, file: str) -> bool:
+        named = _OUR_NAME.fullmatch(file)
+        if named and self.location.is_remote:
+            return xxh3_128(self.read_file(file)).hexdigest().startswith(named[1])
+        return bool(named and files.file_digest(str(self.path(file))).startswith(named[1]))
+
+    def blob(self, record: Record) -> bytes | None:
+        if record.blob is not None:
+            return record.blob
+        return memory.find(self.location.records, record.task, record.created_ns)
+
+    def lost(self, record: Record) -> str | None:
+        """Why a record's outputs can't be loaded, if they can't."""
+        if record.blob is not None:
+            return None
+        for output in record.outputs:
+            if not output.file:
+                return None if self.blob(record) is not None else "its output was kept in memory only"
+            if not self.is_whole(output):
+                return "its output file was deleted or changed"
+        return None
+
+    def read(self, record: Record, name: str) -> tuple[Output, Any]:
+        start = 0
+        for output in record.outputs:
+            if output.name == name:
+                if output.file and self.is_whole(output):
+                    return output, self.read_file(output.file)
+                if not output.file and (blob := self.blob(record)) is not None:
+                    return output, blob[start : start + output.size]
+                raise StoreError(f"Can't load {record.task}: {self.lost(record)}. Run it again.")
+            start += output.size
+        raise KeyError(name)
+
+    def read_file(self, file: str) -> Any:
+        if self.location.is_remote:
+            return self._remote.cat_file(self.path(file))
+        return self.path(file).read_bytes()
+
+    def spill(self, record: Record) -> Record:
+        """Move a record's small outputs into files, because their path was asked for."""
+        staged = {
+            out.name: Staged(out.format, [self.read(record, out.name)[1]], "") for out in record.outputs
+        }
+        return record._replace(listing=self.put(record.task, staged, -1)[0], blob=None)
+
+    def stored_files(self) -> Iterator[tuple[str, int, float]]:
+        """Each file with a name of our making: its place, its size and when it was written."""
+        if self.location.is_remote:
+            self._remote.invalidate_cache()
+            for path, info in self._remote.find(self.location.outputs, detail=True).items():
+                if _OUR_NAME.fullmatch(path):
+                    yield (
+                        "/".join(path.split("/")[-2:]),
+                        info["size"],
+                        self._remote.modified(path).timestamp(),
+                    )
+        else:
+            for path in Path(self.location.outputs).glob("*/*"):
+                if _OUR_NAME.fullmatch(path.name):
+                    yield f"{path.parent.name}/{path.name}", path.stat().st_size, path.stat().st_mtime
+
+    def remove(self, file: str) -> None:
+        """Delete a file, unless its bytes are no longer the ones that oryxnb wrote."""
+        with suppress(FileNotFoundError):
+            if self.is_ours(file):
+                self._remote.rm_file(self.path(file)) if self.location.is_remote else self.path(file).unlink()

@@ -1,0 +1,97 @@
+"""A handle on one output of one task."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from oryxnb.errors import NotCompleteError, StoreError
+from oryxnb.fingerprint.recorder import recorders, unseen
+from oryxnb.store.formats import FORMATS
+from oryxnb.store.records import Output, Record
+from oryxnb.store.shelf import Shelf, file_stem
+
+META, META_JSON, WORKBOOK = "@meta", "@meta json", "@sheets"
+
+
+class Target:
+    """What `task.output()` and `task.input()` give. Each `load()` makes a value of its own."""
+
+    def __init__(
+        self,
+        shelf: Shelf,
+        task: str,
+        name: str,
+        format: str,
+        record: Record | None,
+        why_not: str = "",
+        on_spill: Callable[[Record], None] | None = None,
+    ) -> None:
+        self.shelf, self.task, self.name, self.record = shelf, task, name, record
+        self._declared, self._why_not, self._on_spill = format, why_not, on_spill
+
+    def __repr__(self) -> str:
+        return f"<output {self.name!r} of {self.task}>"
+
+    def __oryx_fingerprint__(self) -> Any:
+        return self.task, self.name, self.record and self.record.digest
+
+    def _output(self) -> Output | None:
+        outputs = self.record.outputs if self.record else ()
+        stored_as = WORKBOOK if self._declared == "sheets" else self.name
+        return next((output for output in outputs if output.name == stored_as), None)
+
+    @property
+    def format(self) -> str:
+        output = self._output()
+        return output.format if output else self._declared
+
+    def exists(self) -> bool:
+        return self._output() is not None
+
+    def load(self, cached: bool = False, **options: Any) -> Any:
+        if self.record is None:
+            raise NotCompleteError(
+                f"{self.task} has no current output: {self._why_not}. Run it first: flow.run()"
+            )
+        if self._declared == "sheets":
+            options = {"sheet_name": self.name, **options}
+        return load(self.shelf, self.record, WORKBOOK if self._declared == "sheets" else self.name, options)
+
+    @property
+    def path(self) -> Any:
+        """The output's file. Before there is one, where an external task's file can be put."""
+        output = self._output()
+        if self.record is None or output is None:
+            return self.shelf.path(expected_file(self.task, self.name, self._declared))
+        if not output.file:
+            if self.record.blob is None:
+                raise StoreError(
+                    f"{self.task} keeps its output in memory, so it has no path. Use TaskPickle."
+                )
+            with unseen():
+                self.record = self.shelf.spill(self.record)
+                if self._on_spill:
+                    self._on_spill(self.record)
+            return self.path
+        path = self.shelf.path(output.file)
+        for recorder in recorders():
+            recorder.wrote(str(path))  # an input already counts by its content
+        return path
+
+
+def expected_file(task: str, name: str, format: str) -> str:
+    extension = FORMATS["pickle" if format == "auto" else format].extension
+    return f"{file_stem(task, WORKBOOK if format == 'sheets' else name)}.{extension}"
+
+
+def load(shelf: Shelf, record: Record, name: str, options: dict[str, Any]) -> Any:
+    with unseen():
+        try:
+            output, data = shelf.read(record, name)
+        except KeyError:
+            call = {META: "saveMeta()", META_JSON: "saveMetaJson()"}.get(name, f"save() for {name!r}")
+            raise NotCompleteError(
+                f"{record.task} did not call {call}, so there is nothing to load."
+            ) from None
+        return FORMATS[output.format].decode(data, **options)

@@ -1,0 +1,309 @@
+"""The base of every task: parameters, identity and wiring."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from oryxnb.errors import GraphError, ParameterError, suggest
+from oryxnb.fingerprint.code import Reach
+from oryxnb.fingerprint.slots import Slots
+from oryxnb.fingerprint.values import digest_text
+from oryxnb.tasks import identity
+from oryxnb.tasks.definitions import newest, note_definition
+from oryxnb.tasks.parameters import NO_DEFAULT, Parameter
+from oryxnb.tasks.spec import SETTINGS, Link, Spec, forget_specs, spec_of
+
+
+class _Run:
+    """`task.run()` typed by hand goes through the engine, so that what it reads is tracked."""
+
+    def __init__(self, function: Any) -> None:
+        self.__func__ = function
+
+    def __oryx_fingerprint__(self) -> Any:
+        return self.__func__
+
+    def __get__(self, task: Task | None, cls: type) -> Any:
+        if task is None or task._attempt is not None or task._format is None:
+            return self.__func__.__get__(task, cls)
+        return lambda: task._workflow().run(forced_all=True)
+
+
+class Task:
+    """One step of a pipeline. Subclass one of `oryxnb.tasks`, which says how its output is stored."""
+
+    task_family: ClassVar[str] = "Task"
+    code_version: Any = None
+    external = False
+    ignore_files: Any = ()
+    ignore_globals: Any = ()
+    max_age: Any = None
+    retries = 0
+    timeout: Any = None
+    path: Any = None
+    flows: Any = None
+
+    _format: ClassVar[str | None] = "auto"  # None for a task that stores nothing
+    _in_memory: ClassVar[bool] = False
+    _links: ClassVar[tuple[Link, ...]] = ()
+    _make_workflow: ClassVar[Callable[[Task], Any]]  # the engine sets this
+    _attempt: Any = None  # set on the copy that is running
+    _home: Any = None  # the workflow that handed this instance out
+    _objects = False  # whether a parameter can change in place, or holds code
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls.task_family = cls.__name__
+        if cls.__module__.startswith("oryxnb.tasks"):
+            return
+        for name, member in list(vars(cls).items()):
+            if isinstance(member, Parameter) and name not in SETTINGS and _is_ours(cls, name):
+                raise ParameterError(
+                    f"{cls.__name__} can't have a parameter called {name!r}: tasks use that name. Rename it."
+                )
+        if "complete" in vars(cls):
+            raise GraphError(
+                f"{cls.__name__} defines complete(), which oryxnb decides itself. Remove it, and say what the "
+                "result depends on with self.track(...) or max_age."
+            )
+        if callable(vars(cls).get("run")):
+            cls.run = _Run(vars(cls)["run"])  # type: ignore[method-assign,assignment]
+        if note_definition(cls):
+            forget_specs()
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        spec = spec_of(type(self))
+        if args:
+            kwargs = self._named(spec, args, kwargs)
+        values, spelled, given = {}, [], 0
+        for name, parameter in spec.parameters.items():
+            if name in kwargs:
+                value = kwargs[name]
+                given += 1
+            elif (value := parameter.default) is NO_DEFAULT:
+                self._check_names(spec, kwargs)
+                raise missing_parameter(type(self), name, parameter)
+            if value is not None:
+                try:
+                    value = parameter.normalize(value)
+                except (ValueError, TypeError) as error:
+                    raise ParameterError(f"{self.task_family} can't take {name}={value!r}: {error}") from None
+            values[name] = value
+            kind = type(value)
+            if name in spec.secret:
+                text = identity.spell_secret(value)
+            elif (kind is str and len(value) < 100) or (kind is int and abs(value) < 1e30):
+                text = repr(value)
+            elif parameter.significant:
+                text = identity.spell(value, deep_digest)
+                self._objects = self._objects or kind not in (bool, float, str, int, type(None))
+            if parameter.significant:
+                spelled.append(f"{name}={text}")
+        if given < len(kwargs):
+            self._check_names(spec, kwargs)
+            vars(self).update({name: kwargs[name] for name in ("path", "flows") if name in kwargs})
+        self._id = f"{self.task_family}({', '.join(spelled)})"
+        self._spec, self._given, self.param_kwargs = spec, kwargs, values
+        self._take(values)
+
+    def _take(self, values: dict[str, Any]) -> None:
+        self.__dict__.update(values)
+
+    def _named(self, spec: Spec, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        names = [name for name, parameter in spec.parameters.items() if parameter.positional]
+        if len(args) > len(names) or not kwargs.keys().isdisjoint(names[: len(args)]):
+            raise ParameterError(
+                f"{self.task_family} got too many values. Name them: {', '.join(names) or 'it takes none'}."
+            )
+        return {**dict(zip(names, args, strict=False)), **kwargs}
+
+    def _check_names(self, spec: Spec, kwargs: dict[str, Any]) -> None:
+        for name in kwargs.keys() - spec.parameters.keys() - {"path", "flows"}:
+            raise unknown_parameter(type(self), name)
+
+    @classmethod
+    def _own_parameters(cls) -> dict[str, Parameter]:
+        found: dict[str, Parameter] = {}
+        for base in reversed(cls.__mro__):
+            if not base.__module__.startswith(("oryxnb.tasks", "builtins")):
+                for name, member in vars(base).items():
+                    if isinstance(member, Parameter):
+                        found[name] = member
+                    else:
+                        found.pop(name, None)
+        return found
+
+    @classmethod
+    def _all_links(cls) -> list[Link]:
+        return [link for base in cls.__mro__ for link in vars(base).get("_links", ())]
+
+    @classmethod
+    def get_params(cls) -> list[tuple[str, Parameter]]:
+        return list(spec_of(cls).parameters.items())
+
+    @classmethod
+    def get_param_names(cls, include_significant: bool = False) -> list[str]:
+        return [name for name, each in cls.get_params() if include_significant or each.significant]
+
+    @classmethod
+    def get_task_family(cls) -> str:
+        return cls.task_family
+
+    @property
+    def task_id(self) -> str:
+        return f"{self.task_family}_{digest_text(self._id)[:10]}"
+
+    @property
+    def logger(self) -> Any:
+        import logging
+
+        return logging.getLogger(f"oryxnb.{self.task_family}")
+
+    def to_str_params(self, only_significant: bool = False, only_public: bool = False) -> dict[str, str]:
+        chosen = [
+            (name, each) for name, each in self.get_params() if each.significant or not only_significant
+        ]
+        return {name: each.serialize(self.param_kwargs[name]) for name, each in chosen}
+
+    def __repr__(self) -> str:
+        return self._id
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Task) and self._id == other._id
+
+    def __hash__(self) -> int:
+        return hash(self._id)
+
+    def __oryx_fingerprint__(self) -> Any:
+        return type(self), self._id
+
+    def requires(self) -> Any:
+        """The task, or the list or dict of tasks, whose outputs this one reads."""
+        return []
+
+    def run(self) -> Any:
+        """Compute the output, and pass it to `self.save`."""
+
+    def deps(self) -> list[Task]:
+        found: list[Task] = []
+        map_tasks(self.requires(), found.append, self)
+        return found
+
+    def clone(self, cls: Any = None, **kwargs: Any) -> Any:
+        """An instance of `cls` with the parameters that it shares with this task."""
+        cls = newest(cls or type(self))
+        wanted = spec_of(cls).parameters
+        return cls(
+            **{**{name: value for name, value in self.param_kwargs.items() if name in wanted}, **kwargs}
+        )
+
+    def requires_grid(self, cls: type[Task], **grid: Any) -> dict[Any, Task]:
+        """One `cls` for each value, or for each combination of several parameters' values."""
+        values = {name: each(self) if callable(each) else each for name, each in grid.items()}
+        cls = newest(cls)
+        wanted = spec_of(cls).parameters
+        shared = {name: value for name, value in self.param_kwargs.items() if name in wanted}
+        return {label: cls(**{**shared, **params}) for label, params in expand_grid(values).items()}
+
+    def _workflow(self) -> Any:
+        return Task._make_workflow(self)
+
+    def complete(self, cascade: bool = True) -> bool:
+        return bool(self._workflow().complete())
+
+    def reset(self, confirm: bool = False) -> bool:
+        self._workflow().reset()
+        return True
+
+    invalidate = reset
+
+
+def _is_ours(cls: type, name: str) -> bool:
+    return any(name in vars(base) for base in cls.__mro__ if base.__module__.startswith("oryxnb.tasks"))
+
+
+def expand_grid(grid: dict[str, Any]) -> dict[Any, dict[str, Any]]:
+    """Each combination, under its value if there is one name, and else under `a_1_b_2`."""
+    for name, values in grid.items():
+        if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
+            raise ParameterError(f"{name}={values!r} must be a list of values. Try: {name}=[{values!r}]")
+    combinations: dict[Any, dict[str, Any]] = {}
+    for values in itertools.product(*grid.values()):
+        params = dict(zip(grid, values, strict=True))
+        label = (
+            values[0] if len(values) == 1 else "_".join(f"{name}_{value}" for name, value in params.items())
+        )
+        label = label if label.__hash__ else str(label)
+        while label in combinations and repr(combinations[label]) != repr(
+            params
+        ):  # 1 and True, or "a_b" and "a"
+            label = f"{label!r}"
+        combinations[label] = params
+    return combinations
+
+
+def as_task(item: Any) -> Task | None:
+    return (
+        item
+        if isinstance(item, Task)
+        else item.__oryx_task__()
+        if hasattr(type(item), "__oryx_task__")
+        else None
+    )
+
+
+MOST_TASKS = 500_000
+
+
+def map_tasks(wiring: Any, convert: Callable[[Task], Any], owner: Task) -> Any:
+    """What `requires()` gave, in the same shape, with each task converted."""
+    if isinstance(wiring, Task):
+        return convert(wiring)
+    if isinstance(wiring, dict):
+        return {label: map_tasks(item, convert, owner) for label, item in wiring.items()}
+    if wiring is None:
+        return []
+    if task := as_task(wiring):
+        return convert(task)
+    if isinstance(wiring, set | frozenset):
+        wiring = sorted(wiring, key=repr)
+    if isinstance(wiring, list | tuple | type({}.values())) or hasattr(wiring, "__next__"):
+        return [map_tasks(item, convert, owner) for item in itertools.islice(wiring, MOST_TASKS + 1)]
+    hint = f" Call it: {wiring.__name__}()" if isinstance(wiring, type) and issubclass(wiring, Task) else ""
+    what = f"the class {wiring.__name__}" if hint else f"a {type(wiring).__name__}"
+    raise GraphError(
+        f"{owner}.requires() gave {what}, where a task, or a list or dict of tasks, belongs.{hint}"
+    )
+
+
+def missing_parameter(cls: type[Task], name: str, parameter: Parameter) -> ParameterError:
+    example = next(iter(getattr(parameter, "choices", ())), "...")
+    return ParameterError(
+        f"{cls.task_family} needs the parameter {name!r}. Try: %oryx run {cls.task_family} {name}={example}, "
+        f"or Workflow({cls.task_family}, {{{name!r}: ...}})"
+    )
+
+
+def unknown_parameter(cls: type[Task], name: str) -> ParameterError:
+    hint = suggest(name, spec_of(cls).parameters) or " It takes none."
+    return ParameterError(f"{cls.task_family} has no parameter {name!r}.{hint}")
+
+
+def _is_setting(name: str, value: Any) -> bool:
+    """Whether a task's member says how to run it or wire it, rather than what it computes."""
+    return name in SETTINGS or name in ("task_family", "_links", "_wiring") or isinstance(value, Parameter)
+
+
+def reach(slots: Slots) -> Reach:
+    return Reach(slots, Task, _is_setting)
+
+
+def deep_digest(value: Any, slots: Slots | None = None) -> str:
+    """A value's digest, with all the code that it holds."""
+    slots = slots or Slots()
+    found = slots.digested(value)
+    return (
+        digest_text(found.digest + reach(slots).from_code(found.code).digest) if found.code else found.digest
+    )

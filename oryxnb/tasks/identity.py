@@ -1,0 +1,52 @@
+"""A task's identity as text, such as `Load(origin='JFK')`: readable, and different for different values."""
+
+from __future__ import annotations
+
+import datetime
+import enum
+from collections.abc import Callable
+from typing import Any
+
+from oryxnb.fingerprint.shapes import ATOMS
+from oryxnb.fingerprint.values import digest_text, digest_value
+
+_LONGEST = 120
+
+
+def _is_literal(value: Any) -> bool:
+    pending = [value]
+    for item in pending:
+        if type(item) in (list, tuple):
+            pending += item
+        elif type(item) is dict:
+            pending += [*item, *item.values()]
+        elif type(item) not in ATOMS or len(pending) > _LONGEST:
+            return False
+        if len(pending) > _LONGEST:
+            return False
+    return True
+
+
+def spell(value: Any, deep_digest: Callable[[Any], str]) -> str:
+    kind = type(value)
+    if kind is datetime.date:
+        return str(value)
+    if isinstance(value, enum.Enum):
+        return f"{kind.__name__}.{value.name}"
+    if _is_literal(value) and not (kind is int and value.bit_length() > 256):
+        text = repr(value)
+        return text if len(text) <= _LONGEST else f"{text[:40]}...<{digest_text(text)}>"
+    return f"<{getattr(value, '__name__', kind.__name__)} {deep_digest(value)}>"
+
+
+def spell_secret(value: Any) -> str:
+    return f"<hidden {digest_value(value)}>"
+
+
+def display(value: Any) -> str:
+    if isinstance(value, enum.Enum):
+        return value.name
+    if hasattr(value, "shape") and not isinstance(value, type):
+        return f"{type(value).__name__} {value.shape}"
+    text = " ".join(str(getattr(value, "__name__", value)).split())
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…"

@@ -1,0 +1,188 @@
+"""Loading a task's outputs, and a task's inputs, in the shapes that oryxflow gives them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from oryxnb.errors import OryxError, suggest
+from oryxnb.store.formats import is_frame
+from oryxnb.store.records import Record
+from oryxnb.store.shelf import Shelf
+from oryxnb.store.target import Target
+
+
+class Outputs:
+    """One task's outputs. It holds no class, so it can be sent to a worker."""
+
+    __slots__ = ("format", "members", "names", "on_spill", "params", "record", "shelf", "task", "why_not")
+
+    def __init__(
+        self,
+        shelf: Shelf,
+        task: str,
+        params: dict[str, Any],
+        names: tuple[str, ...],
+        format: str,
+        record: Record | None,
+    ) -> None:
+        self.shelf, self.task, self.params = shelf, task, params
+        self.names, self.format, self.record = names, format, record
+        self.members: Inputs | None = None  # an aggregator's
+        self.why_not = ""
+        self.on_spill: Callable[[Record], None] | None = None
+
+    def target(self, name: str, format: str | None = None) -> Target:
+        return Target(
+            self.shelf, self.task, name, format or self.format, self.record, self.why_not, self.on_spill
+        )
+
+    def targets(self) -> Any:
+        if self.members is not None:
+            return self.members.map(Outputs.targets)
+        if self.names == ("data",):
+            return self.target("data")
+        if self.format == "sheets":
+            return Workbook({name: self.target(name) for name in self.names})
+        return {name: self.target(name) for name in self.names}
+
+    def load(self, keys: Any = None, as_dict: bool = False) -> Any:
+        if self.members is not None:
+            return self.members.map(lambda member: member.load(keys, as_dict))
+        if self.names == ("data",):
+            return self.target("data").load()
+        wanted = self.names if keys is None else [keys] if isinstance(keys, str) else keys
+        for name in wanted:
+            if name not in self.names:
+                raise OryxError(f"{self.task} has no output {name!r}.{suggest(name, self.names)}")
+        values = {name: self.target(name).load() for name in wanted}
+        return values if as_dict else values[keys] if isinstance(keys, str) else list(values.values())
+
+    def meta(self, name: str) -> Any:
+        return self.target(name, "pickle").load()
+
+
+class Workbook(dict[str, Target]):
+    """The sheets of one Excel file."""
+
+    @property
+    def path(self) -> Any:
+        return next(iter(self.values())).path
+
+    def exists(self) -> bool:
+        return all(sheet.exists() for sheet in self.values())
+
+    def load(self, keys: Any = None, cached: bool = False, **options: Any) -> Any:
+        if isinstance(keys, str):
+            return self[keys].load(**options)
+        return {name: self[name].load(**options) for name in keys or self}
+
+
+class Inputs:
+    """A task's inputs. `shape` is what `requires()` gave, with a position in `sources` for each task."""
+
+    __slots__ = ("groups", "shape", "sources", "task")
+
+    def __init__(
+        self, task: str, shape: Any, sources: list[Outputs], groups: dict[Any, dict[Any, Any]] | None
+    ) -> None:
+        self.task, self.shape, self.sources, self.groups = task, shape, sources, groups or {}
+
+    def map(self, convert: Callable[[Outputs], Any]) -> Any:
+        return self._map(self.shape, convert)
+
+    def _map(self, shape: Any, convert: Callable[[Outputs], Any]) -> Any:
+        if isinstance(shape, int):
+            return convert(self.sources[shape])
+        if isinstance(shape, dict):
+            return {label: self._map(inner, convert) for label, inner in shape.items()}
+        return [self._map(inner, convert) for inner in shape]
+
+    def grouped(self) -> Inputs:
+        """Each fan-out's branches under one label."""
+        if not self.groups:
+            return self
+        branches = {label for group in self.groups.values() for label in group.values()}
+        shape = {label: inner for label, inner in self.shape.items() if label not in branches}
+        shape |= {
+            name: {key: self.shape[label] for key, label in group.items()}
+            for name, group in self.groups.items()
+        }
+        return Inputs(self.task, shape, self.sources, None)
+
+    def only(self, label: Any) -> Inputs:
+        if label is None:
+            return self
+        shape = self.grouped().shape if label in self.groups else self.shape
+        try:
+            return Inputs(self.task, shape[label], self.sources, None)
+        except (LookupError, TypeError):
+            known = [*self.groups, *shape] if isinstance(shape, dict) else range(len(self.sources))
+            hint = (
+                " It has one: leave the label out."
+                if isinstance(shape, int)
+                else suggest(str(label), map(str, known))
+            )
+            raise OryxError(f"{self.task} has no input {label!r}.{hint}") from None
+
+    def labelled(self) -> Iterator[tuple[Any, Outputs]]:
+        pending = [(0, self.shape)]
+        while pending:
+            label, shape = pending.pop()
+            if isinstance(shape, int):
+                yield label, self.sources[shape]
+            else:
+                pending += reversed(list(shape.items() if isinstance(shape, dict) else enumerate(shape)))
+
+
+def concat_iter(
+    items: Iterable[tuple[Any, dict[str, Any], Any]],
+    concat_fn: Callable[[Any, dict[str, Any], Any], Any] | None = None,
+    keys: Iterable[str] | None = None,
+    ignore_index: bool = True,
+) -> Any:
+    """Stack `(label, params, frames)` triples into one frame, with a column for each parameter."""
+    import pandas as pd
+
+    frames = []
+    for label, params, data in items:
+        for frame in data.values() if isinstance(data, dict) else data if isinstance(data, list) else [data]:
+            if concat_fn:
+                frame = concat_fn(label, params, frame)
+            elif not is_frame(frame):
+                raise OryxError(
+                    f"Only frames can be stacked, and {label!r} gave a {type(frame).__name__}. Use inputLoad() or outputLoad()."
+                )
+            else:
+                frame = _tagged(
+                    frame, {name: params[name] for name in params if keys is None or name in keys}, label
+                )
+            # A named index holds data, such as the keys of a groupby, which renumbering would drop.
+            named = [
+                name
+                for name in frame.index.names
+                if name is not None and name not in getattr(frame, "columns", [name])
+            ]
+            frames.append(frame.reset_index(named) if named and ignore_index else frame)
+    return pd.concat(frames, ignore_index=ignore_index) if frames else pd.DataFrame()
+
+
+def _tagged(frame: Any, tags: dict[str, Any], label: Any) -> Any:
+    import warnings
+
+    import pandas as pd
+
+    frame = frame.copy(deep=False)
+    for name, value in tags.items():
+        column = (
+            value if pd.api.types.is_scalar(value) else pd.Series([value] * len(frame), frame.index, object)
+        )
+        if name in frame.columns and not frame[name].astype(str).eq(str(value)).all():
+            # The rows' own values are data; the parameter goes beside them.
+            warnings.warn(
+                f"{label!r} has a column {name!r} of its own, so the parameter is in '{name}_param'.",
+                stacklevel=2,
+            )
+            name = f"{name}_param"
+        frame[name] = column
+    return frame

@@ -1,0 +1,145 @@
+"""Parameters: what tells one instance of a task from another."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import datetime
+import enum
+import json
+import operator
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from oryxnb.errors import suggest
+
+NO_DEFAULT: Any = object()
+
+
+class Parameter:
+    """Any value. One that is not `significant` reaches `run()` but is no part of the result's key."""
+
+    def __init__(
+        self,
+        default: Any = NO_DEFAULT,
+        significant: bool = True,
+        description: str | None = None,
+        positional: bool = True,
+    ) -> None:
+        self.default, self.significant = default, significant
+        self.description, self.positional = description, positional
+
+    def has_task_value(self) -> bool:
+        return self.default is not NO_DEFAULT
+
+    def task_value(self) -> Any:
+        return self.default if self.default is None else self.normalize(self.default)
+
+    def normalize(self, value: Any) -> Any:
+        """The value as the task sees it. Raises ValueError or TypeError if it does not fit."""
+        # A value from a frame or np.arange is the same parameter as the plain number.
+        is_numpy_scalar = (
+            type(value).__module__ == "numpy" and value.shape == () and value.dtype.kind in "biufU"
+        )
+        return value.item() if is_numpy_scalar else value
+
+    def parse(self, text: str) -> Any:
+        """The value that a user means by typing `text`."""
+        if type(self) is Parameter and not isinstance(self.default, str):
+            try:
+                return ast.literal_eval(text)
+            except (ValueError, SyntaxError):
+                return text
+        return self.normalize(text)
+
+    def serialize(self, value: Any) -> str:
+        return value.name if isinstance(value, enum.Enum) else str(value)
+
+
+class IntParameter(Parameter):
+    def normalize(self, value: Any) -> int:
+        try:
+            is_whole = isinstance(value, str) or (isinstance(value, float) and value.is_integer())
+            return int(value if is_whole else operator.index(value))
+        except (TypeError, ValueError):
+            raise ValueError("it takes a whole number.") from None
+
+
+class FloatParameter(Parameter):
+    def normalize(self, value: Any) -> float:
+        try:
+            return float(value)
+        except (TypeError, ValueError):
+            raise ValueError("it takes a number.") from None
+
+
+class BoolParameter(Parameter):
+    def __init__(self, default: Any = False, *args: Any, **kwargs: Any) -> None:
+        super().__init__(default, *args, **kwargs)
+
+    def normalize(self, value: Any) -> bool:
+        word = str(value).lower()
+        if word not in ("true", "false", "1", "0"):
+            raise ValueError("it takes True or False.")
+        return word in ("true", "1")
+
+
+class DateParameter(Parameter):
+    def normalize(self, value: Any) -> datetime.date:
+        if isinstance(value, datetime.date):
+            return value.date() if isinstance(value, datetime.datetime) else value
+        try:
+            return datetime.date.fromisoformat(value)
+        except (TypeError, ValueError):
+            raise ValueError("it takes a date, or text such as '2024-03-31'.") from None
+
+
+def _literal(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    for read in (json.loads, ast.literal_eval):
+        try:
+            return read(value)
+        except (ValueError, SyntaxError):
+            continue
+    return value
+
+
+class DictParameter(Parameter):
+    def normalize(self, value: Any) -> dict[Any, Any]:
+        if not isinstance(value := _literal(value), Mapping):
+            raise ValueError("it takes a dict.")
+        return copy.deepcopy(dict(value))
+
+
+class ListParameter(Parameter):
+    def normalize(self, value: Any) -> list[Any]:
+        value = _literal(value)
+        if isinstance(value, str | bytes | Mapping | set | frozenset) or not isinstance(value, Iterable):
+            raise ValueError("it takes a list.")
+        return [copy.deepcopy(Parameter.normalize(self, item)) for item in value]
+
+
+class ChoiceParameter(Parameter):
+    def __init__(self, *args: Any, choices: Iterable[Any], var_type: Any = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.choices = list(choices)
+
+    def normalize(self, value: Any) -> Any:
+        for choice in self.choices:
+            if choice == value or (isinstance(value, str) and str(choice) == value):
+                return choice
+        raise ValueError(f"that is not one of its choices.{suggest(str(value), map(str, self.choices))}")
+
+
+class EnumParameter(Parameter):
+    def __init__(self, *args: Any, enum: type[enum.Enum], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.enum = enum
+
+    def normalize(self, value: Any) -> Any:
+        # By name, so that a member of the enum as an earlier run of its cell defined it still fits.
+        name = value.name if type(value).__name__ == self.enum.__name__ else value
+        if not isinstance(name, str) or name not in self.enum.__members__:
+            raise ValueError(f"it takes a {self.enum.__name__}.{suggest(str(name), self.enum.__members__)}")
+        return self.enum[name]

@@ -1,0 +1,122 @@
+"""What the engine needs to know of a task class, worked out once for each plan."""
+
+from __future__ import annotations
+
+import datetime
+import threading
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from oryxnb.errors import GraphError
+from oryxnb.fingerprint.secrets import is_secret_name
+from oryxnb.tasks.definitions import newest
+from oryxnb.tasks.parameters import EnumParameter, Parameter
+
+if TYPE_CHECKING:
+    from oryxnb.tasks.base import Task
+
+SETTINGS = frozenset(
+    ["code_version", "external", "ignore_files", "ignore_globals", "max_age", "path", "retries", "timeout"]
+)
+
+
+class Link(NamedTuple):
+    """One wiring decorator on a class."""
+
+    targets: dict[Any, Any]  # label -> task class, or a fixed task
+    named: bool
+    required: bool = True
+    grid: dict[str, Any] | None = None
+
+
+class Spec:
+    def __init__(self, cls: type[Task], links: list[Link]) -> None:
+        self.cls = cls
+        fanned = {name for link in links for name in link.grid or ()}
+        self.parameters: dict[str, Parameter] = {}
+        for upstream in _upstream_classes(links):
+            for name, parameter in _specs[upstream].parameters.items():
+                if name not in fanned:
+                    self.parameters.setdefault(name, parameter)
+        self.parameters.update(cls._own_parameters())
+        self.secret = {name for name in self.parameters if is_secret_name(name)}
+        self.outputs = tuple(_names(getattr(cls, "persists", None) or getattr(cls, "persist", ["data"])))
+        for parameter in self.parameters.values():
+            if isinstance(parameter, EnumParameter):
+                parameter.enum = newest(parameter.enum)
+        setting = {name: getattr(cls, name, None) for name in SETTINGS}
+        setting = {name: None if isinstance(value, Parameter) else value for name, value in setting.items()}
+        self.code_version, self.external, self.path = (
+            setting["code_version"],
+            setting["external"],
+            setting["path"],
+        )
+        self.ignore_files, self.ignore_globals = (
+            _names(setting["ignore_files"]),
+            _names(setting["ignore_globals"]),
+        )
+        self.max_age, self.timeout = (self._seconds(name, setting[name]) for name in ("max_age", "timeout"))
+        self.retries = int(setting["retries"] or 0)
+
+    def _seconds(self, name: str, span: Any) -> float | None:
+        try:
+            return None if span is None else to_seconds(span)
+        except ValueError as error:
+            raise GraphError(f"{self.cls.__name__}.{name}: {error}") from None
+
+
+def to_seconds(span: Any) -> float:
+    if isinstance(span, datetime.timedelta):
+        return span.total_seconds()
+    units = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+    text = str(span).strip().lower()
+    try:
+        return float(text[:-1]) * units[text[-1]] if text[-1:] in units else float(text)
+    except ValueError:
+        raise ValueError(
+            f"{span!r} is not a length of time. Give seconds, a timedelta, or text such as '12h' or '30d'."
+        ) from None
+
+
+def _names(names: Any) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(map(str, names or ()))
+
+
+def _upstream_classes(links: list[Link]) -> list[type]:
+    return [newest(target) for link in links for target in link.targets.values() if isinstance(target, type)]
+
+
+_specs: dict[type, Spec] = {}
+_lock = threading.RLock()
+
+
+def forget_specs() -> None:
+    with _lock:
+        _specs.clear()
+
+
+def spec_of(cls: type[Task]) -> Spec:
+    """A class takes on the parameters of those it requires, so theirs are worked out first."""
+    if spec := _specs.get(cls):
+        return spec
+    with _lock:
+        path: dict[Any, None] = {cls: None}
+        while path:
+            current = next(reversed(path))
+            links = current._all_links()
+            missing = next((each for each in _upstream_classes(links) if each not in _specs), None)
+            if missing and missing in path:
+                names = [each.__name__ for each in path]
+                raise cycle_error([*names[list(path).index(missing) :], missing.__name__])
+            if missing:
+                path[missing] = None
+            else:
+                _specs[current] = Spec(current, links)
+                del path[current]
+        return _specs[cls]
+
+
+def cycle_error(names: list[str]) -> GraphError:
+    shown = names if len(names) <= 12 else [*names[:6], "...", *names[-5:]]
+    return GraphError(
+        f"These tasks need each other in a cycle: {' -> '.join(shown)}. Remove one of the links."
+    )
