@@ -101,6 +101,19 @@ class Plan:
                 readers[each.index].append(node)
         return readers
 
+    @cached_property
+    def named(self) -> dict[str, list[Node]]:
+        """The nodes under their family's name, and under their own id."""
+        found: dict[str, list[Node]] = {}
+        for node in self.nodes:
+            found.setdefault(node.name, []).append(node)
+            found.setdefault(node.id, []).append(node)
+        return found
+
+    def with_members(self, nodes: Iterable[Node]) -> list[Node]:
+        """These nodes, and those that any aggregator among them stands for."""
+        return _reachable(nodes, lambda node: node.inputs if node.task._format is None else [])
+
     def upstream(self, nodes: Iterable[Node]) -> list[Node]:
         """These nodes and all that they need, in the plan's order."""
         return _reachable(nodes, lambda node: node.inputs)

@@ -64,11 +64,8 @@ def family_of(target: Any) -> str:
 
 def matching(plan: Plan, target: Any) -> list[Node]:
     """An instance's node, or all the nodes of a family."""
-    if isinstance(target, str) or is_task_class(target):
-        family = family_of(target)
-        return [node for node in plan.nodes if family in (node.name, node.id)]
-    identity = instantiate(target, {})._id
-    return [node for node in plan.nodes if node.id == identity]
+    is_family = isinstance(target, str) or is_task_class(target)
+    return plan.named.get(family_of(target) if is_family else instantiate(target, {})._id, [])[:]
 
 
 def not_in_graph(plan: Plan, target: Any) -> GraphError:

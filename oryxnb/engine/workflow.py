@@ -261,12 +261,7 @@ class Workflow(Selection):
         return self._reset(*self._named(task, flow, root=task_downstream))
 
     def _reset(self, plan: Plan, nodes: list[Node]) -> list[Task]:
-        nodes = list(nodes)
-        seen = set(nodes)
-        for node in nodes:  # an aggregator stands for its members
-            members = [each for each in node.inputs if each not in seen] if node.task._format is None else []
-            seen.update(members)
-            nodes += members
+        nodes = plan.with_members(nodes)
         if nodes:
             plan.judge.database.reset(node.id for node in nodes)
             events.emit(events.StoreChanged())
