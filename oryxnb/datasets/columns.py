@@ -136,7 +136,7 @@ def _is_plain(arrow_type: pa.DataType) -> bool:
 
 
 def _polars_column(series: Any) -> Column:
-    if series.dtype.is_object():
+    if str(series.dtype) == "Object":
         return Column(series.name, "Object", "object", _encode_objects(series.to_list()))
     if str(series.dtype) in ("Int128", "UInt128"):  # Arrow has no such types
         return arrow_column(series.name, series.cast(float).to_arrow(), str(series.dtype))

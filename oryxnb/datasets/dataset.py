@@ -19,7 +19,7 @@ from oryxnb.datasets.importing import running
 from oryxnb.datasets.sources import Source
 from oryxnb.datasets.stored import StoredTable
 from oryxnb.datasets.summary import Summary
-from oryxnb.fingerprint.recorder import CHANGED_MEANWHILE, unseen
+from oryxnb.fingerprint.recorder import CHANGED_MEANWHILE, recorders, unseen
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -82,7 +82,10 @@ class Dataset:
     def path(self) -> Path:
         """The Parquet file, for other tools to read."""
         with self.reading() as table:
-            return table.path
+            path = table.path
+        for task in recorders():
+            task.wrote(str(path))  # the dataset counts already, so the file is no input of its own
+        return path
 
     def summary(self, by: Any = None) -> Summary:
         """Computed once for each `by`, and kept."""

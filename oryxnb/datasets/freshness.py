@@ -14,7 +14,7 @@ from oryxnb.datasets.digests import digest_file, digest_of
 from oryxnb.datasets.errors import DatasetError, UnknownDatasetError
 from oryxnb.datasets.importing import Import, key_of, running
 from oryxnb.datasets.sources import Source
-from oryxnb.fingerprint.files import MISSING, STATES, file_digest
+from oryxnb.fingerprint.files import MISSING, file_digest
 from oryxnb.fingerprint.recorder import CHANGED_MEANWHILE, recorders, unseen
 
 EVERY_NAME = ""
@@ -113,8 +113,6 @@ def tracked(catalog: Catalog) -> Iterator[dict[str, str] | None]:
 
 
 def state_of_read(subject: str) -> str:
+    """What the engine compares with a read that `tracked` recorded."""
     root, _, name = subject.rpartition("/")
     return version_of(Catalog(Path(os.path.abspath(root))), name)
-
-
-STATES["dataset"] = state_of_read

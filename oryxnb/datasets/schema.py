@@ -11,14 +11,14 @@ import pyarrow as pa
 
 MEASURES = frozenset({"integer", "float", "duration"})
 
-_SQL_WORDS = """all analyse analyze and anti any array as asc asof asymmetric at authorization binary both by
-case cast check collate collation column columns concurrently constraint create cross default deferrable desc
-describe distinct do else end except false fetch for foreign freeze from full generated glob group having
-ilike in initially inner intersect into is isnull join lambda lateral leading left like limit map natural not
-notnull null offset on only or order outer overlaps pivot pivot_longer pivot_wider placing positional primary
-qualify references returning right select semi show similar some struct summarize symmetric table tablesample
-then to trailing true try_cast tuple union unique unpack unpivot using variadic verbose when where window
-with"""
+_SQL_WORDS = """all analyse analyze and anti any array as asc asof asymmetric at authorization binary both
+by case cast check collate collation column columns concurrently constraint create cross default deferrable
+desc describe distinct do else end except false fetch for foreign freeze from full generated glob grant
+group having ilike in initially inner intersect into is isnull join lambda lateral leading left like limit
+map natural not notnull null offset on only or order outer overlaps pivot pivot_longer pivot_wider placing
+positional primary qualify references returning right select semi show similar some struct summarize
+symmetric table tablesample then to trailing true try_cast tuple union unique unpack unpivot using variadic
+verbose when where window with"""
 _RESERVED = frozenset([*_SQL_WORDS.split(), *keyword.kwlist])
 _SYMBOLS = str.maketrans({"%": " pct ", "#": " no ", "'": ""})
 _SEPARATORS = re.compile(r"[^a-z0-9]+")

@@ -31,6 +31,10 @@ _HIDDEN = re.compile(r"__index_level_\d+__")
 class QueryError(DatasetError):
     """DuckDB refused a query."""
 
+    def __init__(self, message: str, absent_table: str | None = None) -> None:
+        super().__init__(message)
+        self.absent_table = absent_table
+
 
 class Query:
     def __init__(self, text: str) -> None:
@@ -45,11 +49,7 @@ class Query:
                 raise QueryError(str(error)) from None
             (tree,) = database.execute("SELECT json_serialize_sql(?::VARCHAR)", [text]).fetchone()
         is_one = len([part for part in self._code.split(";") if part.strip()]) == 1
-        if (
-            not statements
-            or statements[-1].type != duckdb.StatementType.SELECT
-            or (len(statements) > 1 and not is_one)
-        ):
+        if not is_one or statements[-1].type.name not in ("SELECT", "MULTI"):  # a PIVOT is a MULTI
             raise QueryError("The cell must hold one query that gives rows, such as: SELECT * FROM sales")
         self.variables = sorted({name for statement in statements for name in statement.named_parameters})
         parsed = json.loads(tree)
@@ -69,7 +69,8 @@ class Query:
                 result = database.sql(self.text, params=variables or None)
                 rows = batches_of(result, 1 << 17).read_all()
             except (duckdb.Error, pa.ArrowException, OSError) as error:
-                raise QueryError(str(error)) from None
+                absent = re.search(r"Table with name (.+) does not exist", str(error))
+                raise QueryError(str(error), absent[1] if absent else None) from None
         columns = [_as_pandas_has_it(column) for column in rows.columns]
         return to_pandas(pa.table(columns, names=column_names(rows.column_names)))
 
@@ -114,10 +115,8 @@ def _tables_in(node: Any, defined: set[str]) -> Iterator[str]:
         for entry in (node.get("cte_map") or {}).get("map", ()):
             yield from _tables_in(entry["value"], defined)
             defined = defined | {entry["key"].lower()}
-        if (
-            node.get("type") == "BASE_TABLE"
-            and node["table_name"].lower() not in defined
-            and not node.get("schema_name")
+        if node.get("type") == "BASE_TABLE" and (
+            node.get("schema_name") or node["table_name"].lower() not in defined
         ):
             yield node["table_name"]
         node = [child for key, child in node.items() if key != "cte_map"]

@@ -13,12 +13,15 @@ from oryxnb.datasets.outputs import summarize_output
 from oryxnb.datasets.profile import profile_table
 from oryxnb.datasets.stored import StoredTable
 from oryxnb.datasets.summary import Summary
+from oryxnb.engine.targets import is_task_class
+from oryxnb.engine.workflow import Workflow
 from oryxnb.store import Target
 from oryxnb.tables import ReadOptions, open_table
+from oryxnb.tasks import Task
 
 
 def summarize(table: Any, by: Any = None, **options: Any) -> Summary:
-    """What is in a pandas, polars or Arrow table, a dataset, a file or a task's `output()`.
+    """What is in a pandas, polars or Arrow table, a dataset, a file or a task's current output.
 
     `by` is a column, or a list of them: each group is then summarised too. `options` are for reading a file,
     as in `import_dataset`.
@@ -31,6 +34,8 @@ def summarize(table: Any, by: Any = None, **options: Any) -> Summary:
         )
     if isinstance(table, Dataset):
         return table.summary(by)
+    if isinstance(table, Task | Workflow) or is_task_class(table):
+        table = (table if isinstance(table, Workflow) else Workflow(table)).output()
     if isinstance(table, Target):
         return summarize_output(table, by)
     return profile_table(table, by)

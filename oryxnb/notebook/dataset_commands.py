@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from typing import Any
 
 import oryxnb
-from oryxnb.notebook.commands import Call, argument, command
+from oryxnb.notebook.commands import Call, UsageError, argument, command
 
 _READING = {
     "encoding": argument("--encoding", help="the text's encoding, if it is not UTF-8"),
@@ -71,3 +72,73 @@ def import_(call: Call) -> Any:
 def datasets(call: Call) -> Any:
     """List the project's datasets."""
     return oryxnb.list_datasets()
+
+
+@command(
+    "summary",
+    argument(
+        "target", nargs="+", metavar="TARGET", help="a task and its parameters, a dataset, a frame or a file"
+    ),
+    argument("--by", action="append", metavar="COLUMN", help="summarise each group too; may be repeated"),
+    argument("--output", help="which of a task's outputs, if it has several"),
+    *_READING.values(),
+    examples=[
+        "%oryx summary Delays origin=JFK",
+        "%oryx summary sales --by region",
+        "%oryx summary sales.csv",
+    ],
+)
+def summary(call: Call) -> Any:
+    """Summarise a task's output, a dataset, a frame or a file. A task is run first if it needs to be."""
+    return oryxnb.summarize(_table_named(call), call.args.by, **_reading_options(call))
+
+
+def _table_named(call: Call) -> Any:
+    from oryxnb.datasets import Dataset, UnknownDatasetError
+    from oryxnb.datasets.sql_cells import is_source
+    from oryxnb.tables.files import is_url
+
+    first, *parameters = call.args.target
+    value = call.namespace.get(first)
+    if first in call.namespace and (isinstance(value, Dataset) or not is_source(value)):
+        return value
+    if value is None and not parameters:
+        if is_url(first) or os.path.isfile(os.path.expanduser(first)):
+            return first
+        with suppress(UnknownDatasetError):
+            return oryxnb.get_dataset(first)
+        if not first.isidentifier() and first.partition(".")[0].partition("(")[0] not in call.namespace:
+            return first  # it can only be a file, and the error will say that there is none
+    flow = call.workflow()
+    flow.run()
+    outputs = flow.output()
+    if isinstance(outputs, dict) and call.args.output in map(str, outputs):
+        outputs = next(output for name, output in outputs.items() if str(name) == call.args.output)
+    if isinstance(outputs, dict | list):
+        names = (
+            f"Choose one with --output: {', '.join(map(str, outputs))}."
+            if isinstance(outputs, dict)
+            else "Name one of its tasks."
+        )
+        raise UsageError(f"{first} has several outputs. {names}")
+    return outputs
+
+
+@command(
+    "sql",
+    argument("name", nargs="?", metavar="NAME", help="make the cell a cached task with this name"),
+    examples=[
+        "%%oryx sql\nSELECT count(*) FROM sales",
+        "%%oryx sql large\nSELECT * FROM sales WHERE amount > $floor",
+    ],
+    cell=True,
+)
+def sql(call: Call) -> Any:
+    """Query datasets, tasks' outputs and frames by name, with DuckDB. $name is a variable."""
+    from oryxnb.datasets.sql_cells import run_sql, sql_task
+
+    if call.args.name is None:
+        return run_sql(call.cell, call.namespace)
+    flow = oryxnb.Workflow(sql_task(call.args.name, call.cell, call.namespace))
+    flow.run()
+    return flow.outputLoad()

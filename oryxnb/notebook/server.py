@@ -8,10 +8,10 @@ from __future__ import annotations
 import asyncio
 import io
 import json
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from jupyter_server.auth.decorator import authorized
 from jupyter_server.base.handlers import APIHandler
@@ -71,9 +71,9 @@ class DatasetsHandler(_Handler):
     received = 0
 
     async def prepare(self) -> None:  # type: ignore[override]
-        await super().prepare()  # type: ignore[misc]
+        await cast(Awaitable[None], super().prepare())
         if self.request.method == "POST" and not self._finished:
-            await self._admit()
+            await cast(Awaitable[None], self._admit())
 
     @web.authenticated
     @authorized

@@ -40,16 +40,15 @@ class Body:
         if not self.grid.laid_out_by_hand:
             yield from self.grid.pieces()
             return
-        held, done = None, 0.0
-        for piece, now_done in self.grid.pieces():
+        held = None
+        for piece, done in self.grid.pieces():
             piece = self._without_gaps(piece)
-            if held is not None and piece.num_rows < _TAIL_ROWS:
-                piece = pa.concat_tables([held, piece])
-            elif held is not None:
-                yield held, done
-            held, done = piece, now_done
+            held = piece if held is None else pa.concat_tables([held, piece])
+            if done < 1 and (count := held.num_rows - _TAIL_ROWS) > 0:  # any rows may turn out to be the last
+                yield held.slice(0, count), done
+                held = held.slice(count)
         if held is not None:
-            yield self._without_tail(held), done
+            yield self._without_tail(held), 1.0
         for count, what in (self._empty, "empty row"), (self._headers, "repeat"):
             if count:
                 self.notes.append(

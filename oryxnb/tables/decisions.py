@@ -129,6 +129,8 @@ class _Judge:
             if shown == {"comma"} and separator not in (",", None):
                 return "comma"
             if shown == {"point"} or ("." in example and shown != {"comma"} and separator != ";"):
+                if separator == ";":
+                    self._note("Read {} with a decimal point. If that is wrong, pass decimal=','.", at)
                 return "point"
             if not shown and separator == ",":  # where the comma is a decimal mark, it is not the separator
                 self._note(

@@ -23,7 +23,7 @@ from oryxnb.tables.spellings import family_of
 
 LONGEST_ROW = 4 << 20  # bytes; also the size of the blocks that Arrow parses
 _SEPARATORS = ",;\t|"
-_PIECE_ROWS = 100_000  # a wide table takes larger pieces, since each column of each piece has a fixed cost
+_PIECE_ROWS = 80_000  # a wide table takes larger pieces, since each column of each piece has a fixed cost
 _LARGEST_PIECE = 24 << 20
 
 

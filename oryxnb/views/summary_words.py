@@ -7,30 +7,22 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from oryxnb.engine.upkeep import spell_bytes as size
+from oryxnb.views.words import counted, one_line
+
 if TYPE_CHECKING:
     from oryxnb.datasets.summary import ColumnSummary, Group, Summary
 
+__all__ = ["counted", "group_name", "heading", "share", "short", "size", "speller", "statistics_of"]
+
 _UNGROUPED_NAME = re.compile(r"(^|_)(years?|yr|id|zip|code)($|_)")
 _YEARS = (1800, 2200)
-_CONTROLS = {code: chr(0x2400 + code) for code in range(32)} | dict.fromkeys(range(127, 160), "\ufffd")
 _DURATION_UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3), ("µs", 1e-6))
 _STATISTIC_NAMES = {"50%": "median"}
 
 
 def heading(summary: Summary) -> str:
     return f"{counted(summary.rows, 'row')} × {counted(len(summary.columns), 'column')}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def size(count: float) -> str:
-    for unit in ("bytes", "kB", "MB", "GB"):
-        if count < 999.5:
-            return f"{count:.3g} {unit}"
-        count /= 1000
-    return f"{count:,.2f} TB"
 
 
 def share(part: int, whole: int) -> str:
@@ -43,11 +35,8 @@ def share(part: int, whole: int) -> str:
 
 def short(value: Any, width: int = 40) -> str:
     """A cell or a label on one line, with control characters made visible."""
-    text = str(value)
-    if not text[:width].strip():
-        return f"“{text[:width].translate(_CONTROLS)}”"
-    text = text if len(text) <= width else text[: width - 1] + "…"
-    return text if text.isprintable() else text.translate(_CONTROLS)
+    text = one_line(str(value), width)
+    return text if text.strip() else f"“{text}”"
 
 
 def group_name(group: Group) -> str:

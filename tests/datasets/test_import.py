@@ -149,7 +149,7 @@ def test_a_frame_comes_back_as_it_was_when_it_was_imported():
 
 
 def test_other_tables_and_parquet():
-    columns = {"a": [1, 2], "b": [["x"], []], "c": [{"k": 1, "m": 2}, None], "d": ["p", "q"]}
+    columns = {"a": [1, 2], "b": [["x"], []], "c": [{"k": 1, "m": 2}, {"k": 3, "m": None}], "d": ["p", "q"]}
     pl.DataFrame(columns).write_parquet("t.parquet")
     for source in pl.DataFrame(columns), pa.table(columns), "t.parquet":
         dataset = oryxnb.import_dataset(source)
