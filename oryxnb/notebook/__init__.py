@@ -13,7 +13,13 @@ _COMMAND_MODULES = ("oryxnb.notebook.task_commands", "oryxnb.notebook.dataset_co
 
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
+    from oryxnb.engine import Workflow
     from oryxnb.notebook.commands import dispatch
+    from oryxnb.notebook.completion import matcher_for
+    from oryxnb.notebook.session import session_of
+    from oryxnb.notebook.targets import Subject
+    from oryxnb.notebook.task_commands import show_workbench
+    from oryxnb.views.layout import warm_up
 
     for module in _COMMAND_MODULES:
         if importlib.util.find_spec(module):
@@ -23,4 +29,24 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
         """See, run and reset cached tasks. `%oryx help` lists the commands."""
         return dispatch(shell, line, cell)
 
+    def show(flow: Workflow) -> None:
+        if flow.default_task is None:
+            raise NotImplementedError  # IPython then shows it as text
+        show_workbench(shell, Subject(shell.user_ns, flow))
+
+    unload_ipython_extension(shell)
     shell.register_magic_function(oryx, "line_cell")
+    shell.Completer.custom_matchers.append(matcher_for(shell.user_ns))
+    if session_of(shell).has_browser:
+        shell.display_formatter.ipython_display_formatter.for_type(Workflow, show)
+        warm_up()
+
+
+def unload_ipython_extension(shell: InteractiveShell) -> None:
+    from oryxnb.engine import Workflow
+    from oryxnb.notebook.session import end_session
+
+    end_session(shell)
+    shell.display_formatter.ipython_display_formatter.pop(Workflow, None)
+    matchers = shell.Completer.custom_matchers
+    matchers[:] = [each for each in matchers if getattr(each, "matcher_identifier", None) != "oryxnb"]

@@ -56,9 +56,10 @@ def runs_down(graph: Graph) -> bool:
     """Whether top to bottom suits a notebook better than left to right. Opening a fold does not turn it."""
     depths = [0] * len(graph.boxes)
     for source, reader in graph.edges:
-        if source < reader and not graph.boxes[source].revealed:
+        if source < reader:
             depths[reader] = max(depths[reader], depths[source] + 1)
-    ranks = Counter(depth for depth, box in zip(depths, graph.boxes, strict=True) if not box.revealed)
+    names = [box.members[0].name if box.revealed or box.folded else box.key for box in graph.boxes]
+    ranks = Counter(depth for depth, _ in set(zip(depths, names, strict=True)))
     return len(ranks) > 5 and max(ranks.values()) <= 4
 
 

@@ -60,7 +60,7 @@ class Box:
         """The box's status, and its last line of text."""
         if self.folded:
             counts = self.counts(states)
-            return most_urgent(counts), words.tally(counts)
+            return min(counts, key=words.URGENCY.__getitem__), words.tally(counts)
         status, seconds, rows = states[self.members[0].index]
         return status, words.figures(seconds, rows) or status
 
@@ -70,11 +70,6 @@ class Graph:
     boxes: list[Box]
     edges: list[tuple[int, int]]  # positions in `boxes`, from an input to what reads it
     box_of: list[int]  # by node index
-
-
-def most_urgent(statuses: Collection[str]) -> str:
-    order = ("running", "failed", "stale", "pending", "waiting")
-    return next((status for status in order if status in statuses), "complete")
 
 
 def families(nodes: Iterable[Node]) -> dict[str, list[Node]]:

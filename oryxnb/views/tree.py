@@ -17,7 +17,7 @@ def tree(plan: Plan, show_params: bool = True, clip_params: bool = False, indent
     """Each task above its inputs. The inputs of a task that several need are listed once."""
     lines = []
     listed: set[int] = set()
-    tops = list(plan.roots)
+    tops = list(dict.fromkeys(plan.roots))
     for top in tops:  # grows as deep branches are put off
         stack: list[tuple[Node, Node | None, str, bool, int]] = [(top, None, indent, True, 0)]
         while stack:

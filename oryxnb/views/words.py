@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 # In the order of a legend.
 COLOURS = {
@@ -14,6 +14,7 @@ COLOURS = {
     "pending": "#8790a0",
 }
 MARKS = {"complete": "✓", "running": "▶", "failed": "✕", "stale": "!", "waiting": "…", "pending": "○"}
+URGENCY = {"running": 0, "failed": 1, "stale": 2, "pending": 3, "waiting": 4, "complete": 5}
 
 # Characters that XML forbids, or that would break a line, shown as their pictures.
 _VISIBLE = {code: chr(0x2400 + code) for code in range(32)} | dict.fromkeys(
@@ -49,3 +50,24 @@ def figures(seconds: float | None, rows: int | None) -> str:
     """Such as `1.2 s · 336,776 rows`."""
     parts = [seconds is not None and duration(seconds), rows is not None and counted(rows, "row")]
     return " · ".join(part for part in parts if part)
+
+
+def assignments(params: Mapping[str, str]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in params.items())
+
+
+def listing(items: Sequence[object], most: int = 6) -> str:
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + rest
+
+
+def cell(value: object) -> str:
+    """A value in a table."""
+    if isinstance(value, float):
+        return f"{value:.{6 if abs(value) < 1e4 else 12}g}"
+    return one_line(str(value), 60)
+
+
+def encodable(text: str) -> str:
+    """Without the lone surrogates that a badly encoded file name leaves in a log."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,161 @@
+"""What the workbench's controls do. A message's `do` names a method here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from oryxnb.engine.plan import active_runs
+from oryxnb.errors import ParameterError
+from oryxnb.views.graph import families
+from oryxnb.views.pages import macros
+
+if TYPE_CHECKING:
+    from oryxnb.engine.graph import Node
+    from oryxnb.engine.scheduler import Run
+    from oryxnb.notebook.workbench import Workbench
+
+_MOST_LISTED = 8
+
+
+class Actions:
+    def __init__(self, bench: Workbench) -> None:
+        self._bench, self._board, self._inspector = bench, bench.board, bench.inspector
+        self.query = ""
+        self._to_reset: list[Node] = []  # while the question is up
+        self._was_reset: set[str] = set()  # since the selection was made
+
+    def runs(self) -> list[Run]:
+        return [run for run in active_runs[:] if not run.nested and self._board.shares_tasks_with(run)]
+
+    def _goals(self) -> list[Node]:
+        """The selection, or after a reset, its whole branch."""
+        reset = [node for task, node in self._board.nodes.items() if task in self._was_reset]
+        return self._board.plan.downstream(reset) if reset else self._board.selected  # type: ignore[no-any-return]
+
+    def scope(self) -> list[Node]:
+        """The tasks that Run would bring up to date."""
+        goals = self._goals()
+        return self._board.plan.upstream(goals) if goals else self._board.plan.nodes  # type: ignore[no-any-return]
+
+    def _flow_for(self, nodes: list[Node]) -> Any:
+        flow = self._board.flow
+        return flow.get_flow(next(iter(flow.params), None)) if nodes else flow
+
+    def run(self, workers: int) -> None:
+        self.dismiss()
+        self._bench.widget.workers = workers
+        if self._board.flow and not self.runs():
+            goals = self._goals()
+            self._flow_for(goals).start([node.task for node in goals] or None, workers=workers)
+
+    def cancel(self) -> None:
+        for run in self.runs():
+            run.cancel()
+
+    def preview_reset(self, whole_family: bool = False) -> None:
+        board = self._board
+        if not board.selected:
+            return
+        family = board.family(board.selected[0]) if len(board.selected) == 1 else []
+        self._to_reset = family if whole_family else board.selected
+        affected = board.plan.downstream(board.plan.with_members(self._to_reset))
+
+        def seconds(nodes: list[Node]) -> float:
+            return sum(board.states[node.index].seconds or 0 for node in nodes)
+
+        groups = (
+            [[node] for node in affected] if len(affected) <= _MOST_LISTED else families(affected).values()
+        )
+        rows = [
+            (f"{nodes[0].name} × {len(nodes):,}" if nodes[1:] else nodes[0].id, seconds(nodes))
+            for nodes in groups
+        ]
+        self._bench.notice = macros("inspector").reset_question(
+            board.selected[0].name, len(family), whole_family, len(affected), seconds(affected),
+            rows[:_MOST_LISTED], len(rows[_MOST_LISTED:]),
+        )  # fmt: skip
+
+    def reset(self) -> None:
+        nodes = self._to_reset
+        self.dismiss()
+        if nodes:
+            self._flow_for(nodes).reset([node.task for node in nodes])
+            self._was_reset = {node.id for node in nodes}
+
+    def undo(self) -> None:
+        self._leave_selection()
+        self._board.flow.undo_reset()
+
+    def dismiss(self) -> None:
+        self._to_reset, self._bench.notice = [], ""
+
+    def withdraw_question(self) -> None:
+        """What it said would be affected may no longer be so."""
+        if self._to_reset:
+            self.dismiss()
+
+    def set_parameter(self, name: str, read: Callable[[], Any]) -> None:
+        self.dismiss()
+        try:
+            value = read()
+        except (TypeError, ValueError) as error:
+            raise ParameterError(f"{name} can't have that value: {error}") from None
+        subject = self._board.subject
+        self._board.subject = replace(subject, params={**subject.params, name: value})
+        self._board.expire(thoroughly=False)
+
+    def select(self, key: str | None, open: bool = False) -> None:
+        self._leave_selection()
+        graph = self._board.graph
+        self._board.select_box(key, open)
+        self._bench.widget.sought += self._board.graph is not graph
+
+    def pick(self, task: str) -> None:
+        self._leave_selection()
+        self._board.select_task(task)
+        self._bench.widget.sought += 1
+
+    def _leave_selection(self) -> None:
+        self.dismiss()
+        self._was_reset = set()
+
+    def fold(self) -> None:
+        self._leave_selection()
+        self._board.fold_again()
+        self._bench.widget.sought += 1
+
+    def search(self, text: str) -> None:
+        self.query = text
+
+    def pick_found(self) -> None:
+        for node in self._board.search(self.query)[:1] if self.query else ():
+            self.pick(node.id)
+
+    def tab(self, tab: str) -> None:
+        self._inspector.tab = tab
+
+    def output(self, name: str) -> None:
+        self._inspector.output_name = name
+
+    def sort(self, column: int) -> None:
+        self._inspector.pager().sort(column)
+
+    def page_rows(self, step: int) -> None:
+        self._inspector.pager().turn(rows=step)
+
+    def page_columns(self, step: int) -> None:
+        self._inspector.pager().turn(columns=step)
+
+    def page_members(self, step: int) -> None:
+        self._inspector.turn_members(step)
+
+    def compare(self, old: int, new: int) -> None:
+        self._inspector.compared = old, new
+
+    def export(self, suffix: str) -> dict[str, str] | None:
+        from oryxnb.views.export import exported
+
+        plan, graph = self._board.plan, self._board.graph
+        return {"name": plan.roots[0].name + suffix, "text": exported(plan, graph, suffix)} if graph else None

@@ -1,0 +1,147 @@
+"""What one widget knows of its graph: the last plan, brought up to date by events, and what is selected."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from oryxnb.engine import cells, events
+from oryxnb.views.graph import State, fold, states_of
+from oryxnb.views.words import URGENCY
+
+if TYPE_CHECKING:
+    from oryxnb.engine.graph import Node
+    from oryxnb.engine.scheduler import Run
+    from oryxnb.notebook.targets import Subject
+    from oryxnb.store import Record
+    from oryxnb.views.graph import Graph
+
+_OPENS_WHOLE = 30  # a larger fold opens a part at a time
+_OPENS_AT_A_TIME = 12
+
+
+class Board:
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self.expired = self._thoroughly = True
+        self._costs = {False: 0.0, True: 0.0}
+        self._revealed: set[str] = set()
+        self.clear()
+
+    def clear(self) -> None:
+        self.flow: Any = None
+        self.plan: Any = None
+        self.graph: Graph | None = None
+        self.nodes: dict[str, Node] = {}
+        self.states: list[State] = []
+        self.selected: list[Node] = []
+        self._records: dict[Node, Record | None] = {}  # newer than the plan's
+
+    def expire(self, thoroughly: bool) -> None:
+        """`thoroughly` if a large value may have changed in place."""
+        self.expired, self._thoroughly = True, thoroughly or (self.expired and self._thoroughly)
+
+    def seconds_to_refresh(self) -> float:
+        return self._costs[self._thoroughly]
+
+    def refresh(self) -> None:
+        began, self.expired = time.perf_counter(), False
+        flow = self.subject.workflow(several=True)
+        self.flow, self.plan = flow, flow.plan(reuse_large=not self._thoroughly)
+        self.nodes = {node.id: node for node in self.plan.nodes}
+        self.states, self._records = states_of(self.plan), {}
+        self.graph = fold(self.plan, self._revealed)
+        self.selected = self._successors(self.selected)
+        self._costs[self._thoroughly] = time.perf_counter() - began
+        self._costs[False] = self._costs[False] or self._costs[True]
+
+    def _successors(self, nodes: list[Node]) -> list[Node]:
+        """The same tasks in the new plan. After a change of parameter, an only task of the same name."""
+        same = [self.nodes[node.id] for node in nodes if node.id in self.nodes]
+        if same or len(nodes) != 1:
+            return same
+        namesakes = self.family(nodes[0])
+        return namesakes if len(namesakes) == 1 else []
+
+    def family(self, node: Node) -> list[Node]:
+        return self.plan.named.get(node.name, [])  # type: ignore[no-any-return]
+
+    def shares_tasks_with(self, run: Run) -> bool:
+        in_one_store = self.plan is not None and run.plan.judge.location == self.plan.judge.location
+        return in_one_store and any(node.id in self.nodes for node in run.todo)
+
+    def hear(self, heard: Sequence[events.Event]) -> None:
+        runs = {event.run for event in heard if not isinstance(event, events.StoreChanged)}
+        ours = set(filter(self.shares_tasks_with, runs))
+        for event in heard:
+            if isinstance(event, events.StoreChanged):
+                self.expire(thoroughly=False)
+            elif event.run not in ours:
+                continue
+            elif isinstance(event, events.TaskChanged):
+                self._note(event.node, event.status, event.record)
+            elif isinstance(event, events.RunStarted):
+                for node in event.run.todo:
+                    self._note(node, node.status, node.last)
+            else:
+                self.expire(thoroughly=True)
+        # A cell may have edited a task since the run began, and then only a plan can say what is complete.
+        if any(run.background and cells.active_since(run.plan.made) for run in ours):
+            self.expire(thoroughly=False)
+
+    def _note(self, theirs: Node, status: str, record: Record | None) -> None:
+        if node := self.nodes.get(theirs.id):
+            self._records[node] = record = record or self.record(node)
+            self.states[node.index] = State(status, record.seconds, record.rows) if record else State(status)
+
+    def status(self, node: Node) -> str:
+        return self.states[node.index].status
+
+    def record(self, node: Node) -> Record | None:
+        return self._records.get(node, node.last)
+
+    def select_box(self, key: str | None, open_fold: bool) -> None:
+        box = next((box for box in self.graph.boxes if box.key == key), None) if self.graph else None
+        self.selected = list(box.members) if box else []
+        if box and box.folded:
+            if box.members[0].name == box.members[-1].name:
+                self.selected = self.family(box.members[0])
+            if open_fold:
+                members = self.by_urgency(box.members)
+                self._reveal(members if len(members) <= _OPENS_WHOLE else members[:_OPENS_AT_A_TIME])
+
+    def select_task(self, task_id: str) -> None:
+        if self.graph and (node := self.nodes.get(task_id)):
+            self.selected = [node]
+            if self.graph.boxes[self.graph.box_of[node.index]].folded:
+                self._reveal([node])
+
+    def _reveal(self, nodes: Iterable[Node]) -> None:
+        self._revealed.update(node.id for node in nodes)
+        self.graph = fold(self.plan, self._revealed)
+
+    def can_fold(self) -> bool:
+        return any(node.id in self._revealed for node in self.selected)
+
+    def fold_again(self) -> None:
+        names = {node.name for node in self.selected}
+        self.selected = [node for node in self.plan.nodes if node.name in names]
+        self._revealed.difference_update(node.id for node in self.selected)
+        self._reveal([])
+
+    def by_urgency(self, nodes: Iterable[Node]) -> list[Node]:
+        return sorted(nodes, key=lambda node: URGENCY[self.status(node)])
+
+    def boxes_of(self, nodes: Iterable[Node]) -> list[int]:
+        return list(dict.fromkeys([self.graph.box_of[node.index] for node in nodes])) if self.graph else []
+
+    def search(self, text: str) -> list[Node]:
+        """The tasks that have every word in their name or parameters. `is:failed` asks for a status."""
+        found = list(self.nodes.values())
+        for word in text.casefold().replace("'", "").split():
+            if word.startswith("is:"):
+                found = [node for node in found if self.status(node).startswith(word[3:])]
+            else:
+                found = [node for node in found if word in node.id.replace("'", "").casefold()]
+        return found

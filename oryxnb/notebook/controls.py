@@ -1,0 +1,88 @@
+"""A workflow's parameters as ipywidgets controls that fit their types."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import ipywidgets
+
+from oryxnb.fingerprint.secrets import is_secret_name
+from oryxnb.tasks.parameters import (
+    BoolParameter,
+    ChoiceParameter,
+    DateParameter,
+    EnumParameter,
+    FloatParameter,
+    IntParameter,
+    Parameter,
+)
+
+if TYPE_CHECKING:
+    from oryxnb.engine import Workflow
+
+_TYPED = (str, int, float, bool, list, tuple, dict, datetime.date, type(None))
+_LONGEST_TEXT = 200
+
+
+class Controls:
+    """`on_change` hears a parameter's name and a function that gives its new value, or raises ValueError."""
+
+    def __init__(self, on_change: Callable[[str, Callable[[], Any]], None]) -> None:
+        self.box = ipywidgets.HBox(layout={"display": "none"}).add_class("oryx-params")
+        self._on_change = on_change
+        self._built_for: Any = None
+
+    def show(self, flow: Workflow, chosen: dict[str, Any]) -> None:
+        """The controls are made again only when a cell has changed the parameters, not when one is used."""
+        parameters = {name: each for name, each in flow.parameters().items() if not is_secret_name(name)}
+        described = {
+            name: (type(parameter), repr(_options(parameter)), repr(value))
+            for name, (parameter, value) in parameters.items()
+        }
+        before, self._built_for = self._built_for, described
+        if before is not None and before.keys() == described.keys():
+            kept = {name: 2 if name in chosen else 3 for name in described}
+            if all(before[name][:length] == described[name][:length] for name, length in kept.items()):
+                return
+        self.close_controls()
+        controls = [self._control(name, *each) for name, each in parameters.items()]
+        self.box.children = [control for control in controls if control is not None]
+        self.box.layout.display = None if self.box.children else "none"
+
+    def close_controls(self) -> None:
+        for control in self.box.children:
+            control.close()
+
+    def _control(self, name: str, parameter: Parameter, value: Any) -> Any:
+        read: Callable[[Any], Any] = parameter.normalize
+        plain = type(value) if type(parameter) is Parameter else None
+        if value is not None:
+            value = parameter.normalize(value)
+        if options := _options(parameter):
+            control = ipywidgets.Dropdown(options=options, value=value)
+        elif isinstance(parameter, BoolParameter) or plain is bool:
+            control = ipywidgets.Checkbox(bool(value), indent=False)
+        elif isinstance(parameter, DateParameter) or plain is datetime.date:
+            control = ipywidgets.DatePicker(value=value)
+        elif isinstance(parameter, IntParameter) and value is not None:
+            control = ipywidgets.IntText(value)
+        elif (isinstance(parameter, FloatParameter) and value is not None) or plain is float:
+            control = ipywidgets.FloatText(value)
+        elif plain is int:  # with no declared type, 100 may become 99.5, and must come back as 100
+            control, read = ipywidgets.FloatText(value), lambda typed: int(typed) if typed % 1 == 0 else typed
+        elif isinstance(value, _TYPED) and len(str(value)) <= _LONGEST_TEXT:
+            control = ipywidgets.Text("" if value is None else str(value), continuous_update=False)
+            read = str if plain is str else parameter.parse
+        else:
+            return None  # a frame or a model can't be typed
+        control.description, control.tooltip = name, parameter.description
+        control.observe(lambda change: self._on_change(name, lambda: read(change.new)), "value")
+        return control
+
+
+def _options(parameter: Parameter) -> list[tuple[str, Any]]:
+    if isinstance(parameter, EnumParameter):
+        return list(parameter.enum.__members__.items())
+    return [(str(each), each) for each in parameter.choices] if isinstance(parameter, ChoiceParameter) else []

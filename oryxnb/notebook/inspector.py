@@ -1,0 +1,175 @@
+"""The panel under the graph: Data, Why, Code, Log and History for the selected task."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import linecache
+from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from markupsafe import Markup
+
+from oryxnb.engine import versions
+from oryxnb.engine.explain import Why
+from oryxnb.notebook import strays
+from oryxnb.views.outputs import Output, closing_figures
+from oryxnb.views.pages import macros
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from oryxnb.engine.graph import Node
+    from oryxnb.notebook.board import Board
+
+TABS = ("Data", "Why", "Code", "Log", "History")
+_MEMBERS_A_PAGE = 8
+_MOST_VERSIONS = 30
+_COMPARED_UNASKED = 20 << 20  # bytes: two larger versions are loaded only on a click
+
+
+class Inspector:
+    """`html` is the panel. `displays` are mime bundles for Jupyter itself to show under it."""
+
+    def __init__(self, board: Board, shell: InteractiveShell) -> None:
+        self.board, self._shell, self.tab = board, shell, TABS[0]
+        self._macros = macros("inspector")
+        self._about: Any = None
+        self.forget()
+
+    def forget(self) -> None:
+        self.output_name: str | None = None
+        self.compared: tuple[int, int] | None = None
+        self.first_member = 0
+        self.displays: list[dict[str, Any]] = []
+        self._kept: dict[Any, Any] = {}
+
+    def _once(self, key: Any, make: Callable[[], Any]) -> Any:
+        """What is dear to work out is kept while the same result stays selected."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
+
+    def html(self) -> str:
+        board, nodes = self.board, self.board.selected
+        record = board.record(nodes[0]) if len(nodes) == 1 else None
+        about = [node.id for node in nodes[:2]], record and record.created_ns
+        if about != self._about:
+            self._about = about
+            self.forget()
+        self.displays = []
+        if len(nodes) != 1:
+            return self._group(nodes) if nodes else ""
+        try:
+            body = getattr(self, f"_{self.tab.lower()}")(nodes[0])
+        except Exception as error:  # loading a value, and drawing it, run the user's code
+            body = self._macros.unreadable(f"{type(error).__name__}: {error}")
+        state = board.states[nodes[0].index]
+        return str(self._macros.task(nodes[0], state, board.can_fold(), TABS, self.tab, body))
+
+    def _group(self, nodes: list[Node]) -> str:
+        board, start = self.board, self.first_member
+        counts = Counter([board.status(node) for node in nodes])
+        page = [
+            (node, board.states[node.index]) for node in board.by_urgency(nodes)[start:][:_MEMBERS_A_PAGE]
+        ]
+        name = nodes[0].name if nodes[0].name == nodes[-1].name else "Tasks"
+        return str(
+            self._macros.group(name, counts, len(nodes), page, start, _MEMBERS_A_PAGE, board.can_fold())
+        )
+
+    def turn_members(self, step: int) -> None:
+        if 0 <= self.first_member + step * _MEMBERS_A_PAGE < len(self.board.selected):
+            self.first_member += step * _MEMBERS_A_PAGE
+
+    def output(self) -> Output | None:
+        node = self.board.selected[0]
+        record = self.board.record(node)
+        targets = self.board.plan.targets(node, record) if record and record.digest else {}
+        self._output_names = [name for name, target in targets.items() if target.exists()]
+        if self.output_name not in self._output_names:
+            self.output_name = next(iter(self._output_names), None)
+        name = self.output_name
+        return self._once(("output", name), lambda: Output(targets[name])) if name else None
+
+    def pager(self) -> Any:
+        from oryxnb.notebook.paging import Pager
+
+        return (
+            self._once(("pager", self.output_name), lambda: Pager(output))
+            if (output := self.output())
+            else None
+        )
+
+    def _data(self, node: Node) -> Any:
+        status, record, output = self.board.status(node), self.board.record(node), self.output()
+        if output is None:
+            error = (record.error if record else node.reason) if status == "failed" else ""
+            return self._macros.no_data(status, error, is_group=node.task._format is None)
+        drawn = output.html
+        if drawn is None:
+            self.displays = self._once(("display", self.output_name), lambda: self._own_display(output.value))
+        text = output.text if drawn is None and not self.displays else ""
+        pager = self.pager() if output.is_table else None
+        return self._macros.data(status, self._output_names, self.output_name, drawn, text, pager)
+
+    def _own_display(self, value: Any) -> list[dict[str, Any]]:
+        if not any(name.startswith("_repr_") for name in dir(type(value))):
+            return []
+        data, metadata = self._shell.display_formatter.format(value)
+        return [{"data": data, "metadata": metadata}] if data.keys() - {"text/plain"} else []
+
+    def _why(self, node: Node) -> Any:
+        status = self.board.status(node)
+        why = self._once(("why", self.board.plan.made), lambda: Why(self.board.plan, node))
+        return self._macros.why(why, status, is_outdated=status != node.status)
+
+    def _code(self, node: Node) -> Any:
+        from pygments import highlight
+        from pygments.formatters import HtmlFormatter
+        from pygments.lexers import PythonLexer
+
+        task, helpers, values, flow = node.task, {}, {}, None
+        if task._format and not node.spec.external:
+            fingerprint = self.board.plan.judge.keys.fingerprint(node.spec)
+            own = (f"{node.name}.", f"{node.name}(")
+            helpers = {
+                label: text for label, text in fingerprint.sources.items() if not label.startswith(own)
+            }
+            values = {label: text for label, text in fingerprint.shown.items() if not label.startswith(own)}
+        if hasattr(task, "get_flow"):
+            from oryxnb.views.operators import flow_html
+
+            flow = self._once(("flow", type(task)), lambda: Markup(flow_html(task.get_flow())))
+        sources = [_definition(type(task)), *helpers.values()]
+        coloured = highlight("\n\n\n".join(filter(None, sources)), PythonLexer(), HtmlFormatter(nowrap=True))
+        return self._macros.code(Markup(coloured), values, flow)
+
+    def _log(self, node: Node) -> Any:
+        self.displays = strays.DISPLAYS.get(node.id, [])
+        return self._macros.log(self.board.record(node), self.board.status(node))
+
+    def _history(self, node: Node) -> Any:
+        plan = self.board.plan
+        rows = self._once(("history", plan.made), lambda: versions.history(plan, [node]).to_dict("records"))
+        diff = None
+        if len(rows) > 1 and (self.compared or rows[-1]["bytes"] < _COMPARED_UNASKED):
+            old, new = self.compared or (None, None)
+            with closing_figures():
+                diff = self._once(("diff", old, new), lambda: versions.Diff(plan, node, old, new))
+        return self._macros.history(rows[::-1][:_MOST_VERSIONS], len(rows), diff)
+
+
+def _definition(cls: type) -> str:
+    """A task's source as it was typed. `inspect` can't find a class in a cell, but can find its methods."""
+    members = [getattr(member, "__func__", member) for member in vars(cls).values()]
+    for function in map(inspect.unwrap, filter(inspect.isfunction, members)):
+        code = function.__code__
+        lines = linecache.getlines(code.co_filename)
+        for statement in ast.walk(ast.parse("".join(lines))):
+            if isinstance(statement, ast.ClassDef | ast.FunctionDef) and statement.name == cls.__name__:
+                first = min(part.lineno for part in [statement, *statement.decorator_list])
+                if first <= code.co_firstlineno <= (statement.end_lineno or first):
+                    return inspect.cleandoc("\n" + "".join(lines[first - 1 : statement.end_lineno]))
+    return ""

@@ -1,0 +1,104 @@
+"""How far a run has come, and how long it has left."""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+import time
+from collections import Counter
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+from IPython.display import display
+
+from oryxnb.views import words
+
+if TYPE_CHECKING:
+    from oryxnb.engine.events import TaskChanged
+    from oryxnb.engine.graph import Node
+    from oryxnb.engine.scheduler import Run
+
+_QUIET_SECONDS = 0.3  # a run shorter than this shows no bar
+
+
+class Progress:
+    def __init__(self, run: Run) -> None:
+        self.run, self._began = run, time.monotonic()
+        self._ended = self._failed = 0
+        self._running: dict[Node, float] = {}
+        self._seconds: Counter[str] = Counter()  # by family, in this run
+        self._counts: Counter[str] = Counter()
+
+    def hear(self, event: TaskChanged) -> None:
+        if event.status == "running":
+            self._running[event.node] = time.monotonic()
+            return
+        self._ended += event.status in ("complete", "failed")
+        self._failed += event.status == "failed"
+        if self._running.pop(event.node, None) and event.record:
+            self._seconds[event.node.name] += event.record.seconds  # type: ignore[assignment]
+            self._counts[event.node.name] += 1
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def share(self) -> float:
+        return self._ended / max(1, len(self.run.todo))
+
+    def seconds_left(self) -> float | None:
+        """From each task's last duration, or else its family's so far. None while there is nothing to go by."""
+        means = {name: self._seconds[name] / count for name, count in self._counts.items()}
+        usual = self._seconds.total() / self._counts.total() if means else None
+        now = time.monotonic()
+        work_left, work_done = 0.0, float(self._seconds.total())
+        for node in self.run.todo:
+            if node.id in self.run.unsettled:
+                expected = (
+                    node.last.seconds if node.last and node.last.digest else means.get(node.name, usual)
+                )
+                if expected is None:
+                    return None
+                spent = now - self._running.get(node, now)
+                work_left, work_done = work_left + max(0, expected - spent), work_done + spent
+        # The pace so far takes in the number of workers, and the time between tasks.
+        return work_left * (self.elapsed / work_done if means and work_done else 1)
+
+    def text(self) -> str:
+        parts = [f"{self._ended:,} of {len(self.run.todo):,}"]
+        parts += [f"{self._failed:,} failed"] * bool(self._failed)
+        if (left := self.seconds_left()) and left >= 0.5:
+            parts.append(f"about {words.duration(round(left)).replace('.0', '')} left")
+        parts += [words.one_line(node.id, 48) for node in list(self._running)[:1]]
+        return " · ".join(parts)
+
+
+class CellProgress:
+    """A bar in the cell whose `run()` it is. It goes away when the run ends."""
+
+    def __init__(self) -> None:
+        self._cell = contextvars.copy_context()  # it tells the kernel which cell an output belongs to
+        self._handle: Any = None
+        self._lock, self._cleared = threading.Lock(), False
+
+    def draw(self, progress: Progress) -> None:
+        with self._lock:
+            if progress.elapsed > _QUIET_SECONDS and not self._cleared:
+                self._show(progress)
+
+    def _show(self, progress: Progress) -> None:
+        text = progress.text()
+        bar = f'<progress value="{progress.share:.3f}" style="vertical-align: middle"></progress>'
+        html = f'<div class="oryx-progress tex2jax_ignore mathjax_ignore">{bar} &nbsp;{escape(text)}</div>'
+        bundle = {"text/html": html, "text/plain": text}
+        if self._handle:
+            self._handle.update(bundle, raw=True)
+        else:
+            self._handle = self._cell.run(display, bundle, raw=True, display_id=True)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._cleared = True
+            if self._handle:
+                self._handle.update({"text/plain": ""}, raw=True)

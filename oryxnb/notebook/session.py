@@ -1,0 +1,160 @@
+"""Ties the open widgets to the notebook's cells and to the engine's events.
+
+Events are only queued on a run's thread. One thread of ours draws them, a few times a second, and rests in
+proportion to what that cost. It makes a new plan only between cells, when no value is changing under it.
+"""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections import deque
+from typing import TYPE_CHECKING, Any
+
+from oryxnb.engine import cells, events
+from oryxnb.notebook import strays
+from oryxnb.notebook.harmless import is_harmless
+from oryxnb.notebook.progress import CellProgress, Progress
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
+
+    from oryxnb.engine.scheduler import Run
+    from oryxnb.notebook.workbench import Workbench
+
+_FRAME_SECONDS = 0.1
+_REST_FOR_EACH_SECOND = 40  # of drawing: a run keeps 97% of the interpreter
+_LONGEST_REST = 1.0
+_CELL_WAITS_SECONDS = 0.02  # a refresh that takes longer is made after the cell has ended
+
+_sessions: dict[InteractiveShell, Session] = {}
+
+
+def session_of(shell: InteractiveShell) -> Session:
+    if shell not in _sessions:
+        _sessions[shell] = Session(shell)
+    return _sessions[shell]
+
+
+def end_session(shell: InteractiveShell) -> None:
+    if session := _sessions.pop(shell, None):
+        session.end()
+
+
+class Session:
+    def __init__(self, shell: InteractiveShell) -> None:
+        self.shell = shell
+        self.has_browser = hasattr(shell, "kernel")
+        self.cell_id: str | None = None
+        self.benches: list[Workbench] = []
+        self.runs: dict[Run, Progress] = {}
+        self.lock = threading.RLock()  # held while widgets are changed
+        self._bars: dict[Run, CellProgress] = {}
+        self._queue: deque[Any] = deque()
+        self._wake, self._hurry = threading.Event(), threading.Event()
+        self._harmless = False  # the running cell
+        self._depth = 0  # `%run` and `%%capture` run cells inside cells
+        self._ended = False
+        self._unsubscribe = events.subscribe(self._hear)
+        shell.events.register("pre_run_cell", self._before_cell)
+        shell.events.register("post_run_cell", self._after_cell)
+        threading.Thread(target=self._keep_drawing, name="oryxnb-views", daemon=True).start()
+
+    def end(self) -> None:
+        self._unsubscribe()
+        self.shell.events.unregister("pre_run_cell", self._before_cell)
+        self.shell.events.unregister("post_run_cell", self._after_cell)
+        cells.finished()
+        for bench in self.benches[:]:
+            bench.close()
+        self._ended = True
+        self._wake.set()
+
+    def _before_cell(self, info: ExecutionInfo) -> None:
+        with self.lock:
+            self._depth += 1
+            if self._depth > 1:
+                return
+            source, self.cell_id = info.raw_cell or "", getattr(info, "cell_id", None)
+            for bench in [each for each in self.benches if self.cell_id and each.cell_id == self.cell_id]:
+                bench.close()  # running a cell again clears its output
+            self._harmless = bool(self.benches) and is_harmless(source, self.shell.user_ns)
+            cells.started(source)
+
+    def _after_cell(self, result: Any) -> None:
+        with self.lock:
+            self._depth = max(0, self._depth - 1)
+            if self._depth:
+                return
+            cells.finished()
+            self.catch_up()
+            for bench in self._awake():
+                bench.board.expire(thoroughly=not self._harmless)
+                if bench.views and bench.board.seconds_to_refresh() > _CELL_WAITS_SECONDS:
+                    self._wake.set()
+                else:
+                    bench.refresh()
+
+    def _awake(self) -> list[Workbench]:
+        return [bench for bench in self.benches if not bench.asleep]
+
+    def _hear(self, event: events.Event) -> None:
+        if type(event) is events.TaskChanged:
+            if event.run.background and event.status != "running":
+                strays.file_under(event.node.id)
+            self._queue.append(event)
+            return
+        if type(event) is events.RunStarted:
+            run = event.run
+            if run.background:
+                strays.catch(self.shell)
+            elif self.has_browser and not run.nested and run.thread is threading.main_thread():
+                self._bars[run] = CellProgress()
+            self.runs[run] = Progress(run)
+        self._queue.append(event)
+        self._wake.set()
+        if type(event) is events.RunFinished:
+            if event.run.background:
+                self._hurry.set()
+            elif bar := self._bars.pop(event.run, None):
+                bar.clear()
+
+    def catch_up(self) -> None:
+        """Pass on the events that have been queued."""
+        heard = [self._queue.popleft() for _ in range(len(self._queue))]
+        for event in heard:
+            if type(event) is events.TaskChanged and (progress := self.runs.get(event.run)):
+                progress.hear(event)
+            elif type(event) is events.RunFinished:
+                self.runs.pop(event.run, None)
+        for bench in self._awake() if heard else ():
+            bench.hear(heard)
+
+    def _keep_drawing(self) -> None:
+        rest = _FRAME_SECONDS
+        while self._wake.wait() and not self._ended:
+            self._hurry.wait(rest)
+            self._hurry.clear()
+            self._wake.clear()
+            began = time.thread_time()
+            try:
+                with self.lock:
+                    self._draw()
+            except Exception:  # this thread must outlive a view that fails
+                logging.getLogger("oryxnb").exception("A view could not be drawn.")
+            rest = _FRAME_SECONDS
+            if self.runs:
+                rest = min(max(rest, (time.thread_time() - began) * _REST_FOR_EACH_SECOND), _LONGEST_REST)
+                self._wake.set()
+
+    def _draw(self) -> None:
+        self.catch_up()
+        for run, bar in list(self._bars.items()):
+            if progress := self.runs.get(run):
+                bar.draw(progress)
+        for bench in self._awake():
+            if bench.board.expired and not self._depth:
+                bench.refresh()
+            else:
+                bench.draw()

@@ -1,0 +1,154 @@
+// The workbench's frame. The kernel holds the state and draws each region; this sends it what the user does.
+// Follows graph.js.
+
+const FRAME = `
+<div class="ob-toolbar" role="toolbar" aria-label="Workflow">
+  <button class="ob-primary" data-do="run" title="Run what the selection needs, or everything (R)">Run</button>
+  <button data-do="cancel" hidden>Cancel</button>
+  <button data-do="reset" title="Compute the selected task, and what depends on it, afresh">Reset branch</button>
+  <button data-do="undo" title="Take the last reset back">Undo reset</button>
+  <label class="ob-workers" title="How many tasks may run at once, each in a process of its own">
+    Workers <input type="number" min="1" max="256" value="1"></label>
+  <div class="ob-search">
+    <input type="search" placeholder="Find a task" aria-label="Find a task" spellcheck="false">
+    <div class="ob-menu ob-found" hidden></div>
+  </div>
+  <details class="ob-export"><summary>Export</summary><div class="ob-menu">
+    <button data-send='{"do": "export", "suffix": ".svg"}'>SVG</button>
+    <button data-send='{"do": "export", "suffix": ".dot"}'>DOT</button>
+    <button data-send='{"do": "export", "suffix": ".mmd"}'>Mermaid</button>
+    <button data-send='{"do": "export", "suffix": ".html"}'>HTML report</button>
+  </div></details>
+</div>
+<div class="ob-notice" role="alert"></div>
+<div class="ob-view">
+  <div class="ob-canvas" tabindex="0" role="application"
+       aria-label="Task graph. Arrow keys select a task, and Enter opens a fold."><div class="ob-stage"></div></div>
+  <div class="ob-zoom">
+    <button data-do="zoomOut" aria-label="Zoom out" title="Zoom out (−)">−</button>
+    <button data-do="zoomIn" aria-label="Zoom in" title="Zoom in (+, or Ctrl and the wheel)">+</button>
+    <button data-do="fit" title="Show the whole graph (0)">Fit</button>
+  </div>
+</div>
+<div class="ob-footer">
+  <div class="ob-legend"></div>
+  <div class="ob-progress" role="status"><span></span><progress hidden></progress></div>
+</div>
+<div class="ob-inspector"></div>
+<div class="ob-gone">The kernel has stopped. Run this cell again to go on.</div>
+<style></style>`;
+
+const SHORTCUTS = { "+": "zoomIn", "=": "zoomIn", "-": "zoomOut", 0: "fit", f: "fit", r: "run", "/": "find" };
+
+// Replaces a region's HTML, and keeps the keyboard's place in it.
+function fill(region, html) {
+  const focused = region.contains(document.activeElement) && document.activeElement.dataset.send;
+  const scrolled = region.querySelector(".ob-table")?.scrollLeft ?? 0;
+  region.innerHTML = html;
+  region.querySelector(".ob-table")?.scrollTo(scrolled, 0);
+  const buttons = [...region.querySelectorAll("[data-send]")];
+  buttons.find((button) => button.dataset.send === focused)?.focus({ preventScroll: true });
+}
+
+function download({ name, text }) {
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
+  link.download = name;
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
+function render({ model, el }) {
+  el.classList.add("oryx-bench", "oryx");
+  el.dataset.lmSuppressShortcuts = "true"; // or the notebook takes the keys
+  el.innerHTML = FRAME;
+  const $ = (selector) => el.querySelector(selector);
+  $("style").textContent = `.jp-OutputArea-child:has(.${model.get("still")}), .${model.get("still")} { display: none }`;
+
+  const view = Math.random().toString(36).slice(2);
+  const send = (message) => model.send({ ...message, view });
+  const [search, workers, menu] = [$(".ob-search input"), $(".ob-workers input"), $(".ob-found")];
+  const graph = new GraphView($(".ob-canvas"), (key, open) => send({ do: "select", key, open }));
+  const find = (text) => send({ do: "search", text: (search.value = text) });
+
+  const actions = {
+    run: () => send({ do: "run", workers: Math.max(1, Math.floor(workers.valueAsNumber) || 1) }),
+    cancel: () => send({ do: "cancel" }),
+    reset: () => send({ do: "preview_reset" }),
+    undo: () => send({ do: "undo" }),
+    zoomIn: () => graph.viewport.zoom(1.25),
+    zoomOut: () => graph.viewport.zoom(0.8),
+    fit: () => graph.viewport.fit(),
+    find: () => search.focus(),
+  };
+
+  el.addEventListener("click", ({ target }) => {
+    const button = target.closest("button");
+    if (!target.closest(".ob-export summary")) $(".ob-export").open = false;
+    if (search.value && !target.closest(".ob-search input, [data-find], .ob-zoom")) find("");
+    if (button?.dataset.do) actions[button.dataset.do]();
+    if (button?.dataset.send) send(JSON.parse(button.dataset.send));
+    if (button?.dataset.find) find(search.value === button.dataset.find ? "" : button.dataset.find);
+  });
+  $(".ob-canvas").addEventListener("keydown", (event) => {
+    if (!SHORTCUTS[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    actions[SHORTCUTS[event.key]]();
+  });
+  search.addEventListener("input", () => find(search.value));
+  $(".ob-search").addEventListener("keydown", (event) => {
+    const stops = [search, ...menu.querySelectorAll("button")];
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (step) stops[stops.indexOf(event.target) + step]?.focus();
+    else if (event.key === "Escape") find("");
+    else if (event.key === "Enter") {
+      const chosen = event.target.dataset.send;
+      send(chosen ? JSON.parse(chosen) : { do: "pick_found" });
+      find("");
+    } else return;
+    if (!step) graph.canvas.focus({ preventScroll: true });
+    event.preventDefault();
+  });
+
+  const highlight = () => graph.highlight(model.get("highlight"), model.get("found").boxes);
+  const regions = {
+    scene(scene) {
+      graph.draw(scene);
+      fill($(".ob-legend"), scene.legend ?? "");
+      $(".ob-view").hidden = !scene.svg;
+      highlight();
+    },
+    highlight,
+    sought: () => graph.showSelected(),
+    found({ html = "" }) {
+      fill(menu, html);
+      menu.hidden = !html;
+      highlight();
+    },
+    activity({ text = "", share = null, can = [] }) {
+      for (const name of ["run", "reset", "undo"]) $(`[data-do=${name}]`).disabled = !can.includes(name);
+      $("[data-do=cancel]").hidden = !can.includes("cancel");
+      $(".ob-progress span").textContent = text;
+      Object.assign($("progress"), { hidden: share === null, value: share ?? 0 });
+    },
+    notice: (html) => fill($(".ob-notice"), html),
+    panel: (html) => fill($(".ob-inspector"), html),
+    workers: (count) => (workers.value = count),
+  };
+  for (const [name, show] of Object.entries(regions)) {
+    model.on(`change:${name}`, () => show(model.get(name)));
+    show(model.get(name));
+  }
+  model.on("msg:custom", (message) => message.view === view && download(message));
+
+  send({ do: "opened" });
+  const leave = () => send({ do: "closed" });
+  window.addEventListener("pagehide", leave);
+  return () => {
+    window.removeEventListener("pagehide", leave);
+    graph.viewport.observer.disconnect();
+    leave();
+  };
+}
+
+export default { render };

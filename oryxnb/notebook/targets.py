@@ -1,0 +1,183 @@
+"""From the words of a magic to a workflow, and to tasks in it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from oryxnb.engine import Workflow, graph, notebook_tasks
+from oryxnb.engine.targets import instantiate, is_task_class, listed
+from oryxnb.errors import ParameterError, suggest
+from oryxnb.notebook.commands import UsageError
+from oryxnb.tasks import Task
+from oryxnb.tasks.base import unknown_parameter
+from oryxnb.tasks.definitions import newest
+from oryxnb.tasks.spec import forget_specs
+
+
+class NoTasksError(UsageError):
+    """The notebook has nothing to show yet."""
+
+
+def is_target(item: Any) -> bool:
+    return is_task_class(item) or isinstance(item, Task | Workflow) or hasattr(type(item), "__oryx_task__")
+
+
+def target_names(namespace: dict[str, Any]) -> list[str]:
+    return [name for name, item in list(namespace.items()) if name[:1] != "_" and is_target(item)]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a magic or a widget is about: a workflow, a task, a task of a workflow, or the whole notebook."""
+
+    namespace: dict[str, Any]
+    flow: Workflow | None = None
+    task: Any = None
+    params: dict[str, Any] = field(default_factory=dict)
+
+    def workflow(self, several: bool = False) -> Workflow:
+        """A task that lacks a parameter means its instance in the graph, or with `several`, all of those."""
+        if self.task is None:
+            flow = self.flow or whole_notebook(self.namespace)
+            return flow.with_params(**self.params) if self.params else flow
+        home = self.flow or self._in_the_notebooks_store()
+        try:
+            flow = _aimed(home, self.task).with_params(**self.params)
+            flow.get_task()
+            return flow
+        except ParameterError:
+            found = self._instances()
+            if len(found) == 1 or (found and several):
+                return _aimed(_first_flow(home), found)
+            raise
+
+    def family(self) -> tuple[Workflow, list[Task] | None]:
+        """The surrounding workflow, and every instance of the task that has the parameters given."""
+        if self.task is None:
+            return self.workflow(), None
+        own = [node.task for node in graph.build(_roots(self.workflow(several=True)))[1]]
+        tasks = list(dict.fromkeys([*self._instances(), *own]))
+        around = self._surroundings()
+        return _aimed(_first_flow(around), [*_roots(around), *own]), tasks
+
+    def _surroundings(self) -> Workflow:
+        try:
+            return self.flow or whole_notebook(self.namespace)
+        except NoTasksError:
+            return Workflow([])
+
+    def _instances(self) -> list[Task]:
+        if not is_task_class(self.task):
+            return []
+        return [
+            node.task
+            for node in graph.build(_roots(self._surroundings()))[0]
+            if node.name == self.task.task_family
+            and all(node.task.param_kwargs.get(name) == value for name, value in self.params.items())
+        ]
+
+    def _in_the_notebooks_store(self) -> Workflow:
+        flows = _workflows(self.namespace)
+        return Workflow(path=flows[0].path, env=flows[0].env) if flows else Workflow()
+
+
+def resolve(words: Sequence[str], namespace: dict[str, Any]) -> Subject:
+    """The words are `[workflow] [task] [name=value ...]`."""
+    forget_specs()
+    named = [_look_up(word, namespace) for word in words if "=" not in word]
+    flow = named.pop(0) if named and isinstance(named[0], Workflow) else None
+    if named[1:] or (named and isinstance(named[0], Workflow)):
+        raise UsageError("Name one task, one workflow, or a workflow and then one of its tasks.")
+    subject = Subject(namespace, flow, next(iter(named), None))
+    texts = dict(word.split("=", 1) for word in words if "=" in word)
+    return replace(subject, params={name: _parse(subject, name, text) for name, text in texts.items()})
+
+
+def _look_up(name: str, namespace: dict[str, Any]) -> Any:
+    first, *attributes = name.split(".")
+    found = namespace.get(first)
+    for attribute in attributes:
+        found = getattr(found, attribute, None)
+    if is_target(found):
+        return found
+    if found is not None:
+        hint = " Decorate it with @oryxnb.task." if hasattr(found, "__code__") else ""
+        raise UsageError(f"{name} is a {type(found).__name__}, not a task or a workflow.{hint}")
+    hint = suggest(name, target_names(namespace)) or " Run the cell that defines it first."
+    raise UsageError(f"There is no task or workflow called {name!r}.{hint}")
+
+
+def classes_of(subject: Subject) -> list[Any]:
+    """The tasks whose parameters can be set."""
+    targets = (
+        [subject.task] if subject.task is not None else listed(subject.flow and subject.flow.default_task)
+    )
+    targets = targets or notebook_tasks(subject.namespace)
+    return [newest(target) for target in targets if is_task_class(target)]
+
+
+def _parse(subject: Subject, name: str, text: str) -> Any:
+    if not (classes := classes_of(subject)):
+        raise UsageError(f"{name}={text} can't be set: only a task class, or its workflow, takes parameters.")
+    for cls in classes:
+        if parameter := dict(cls.get_params()).get(name):
+            try:
+                return parameter.parse(text)
+            except (TypeError, ValueError) as error:
+                raise ParameterError(f"{cls.task_family} can't take {name}={text}: {error}") from None
+    raise unknown_parameter(classes[-1], name)
+
+
+def whole_notebook(namespace: dict[str, Any]) -> Workflow:
+    """The newest workflow, joined by those in its store and by the tasks that none of them reaches."""
+    forget_specs()
+    newest_flow, *others = _workflows(namespace) or [Workflow([])]
+    targets = listed(newest_flow.default_task)
+    targets += [task for flow in others if flow.location == newest_flow.location for task in _roots(flow)]
+    reached = {node.name for node in graph.build(_roots(_aimed(newest_flow, targets)))[0]}
+    lacking = None
+    for cls in reversed(notebook_tasks(namespace)):  # a task is mostly defined after those that it needs
+        if cls.task_family not in reached:
+            try:
+                roots = [instantiate(cls, params) for params in newest_flow._flows().values()]
+            except ParameterError as error:
+                lacking = lacking or error
+                continue
+            targets.append(cls)
+            reached.update(node.name for node in graph.build(roots)[0])
+    if not targets:
+        raise lacking or NoTasksError(
+            "This notebook has no tasks yet. Define one with @oryxnb.task or %%oryx task."
+        )
+    return _aimed(newest_flow, targets)
+
+
+def _workflows(namespace: dict[str, Any]) -> list[Workflow]:
+    """Newest first, without those that can't say which tasks they mean."""
+    flows = [namespace[name] for name in target_names(namespace) if isinstance(namespace[name], Workflow)]
+    return [flow for flow in reversed(flows) if _roots(flow)]
+
+
+def _roots(flow: Workflow) -> list[Task]:
+    try:
+        return [
+            instantiate(task, params)
+            for params in flow._flows().values()
+            for task in listed(flow.default_task)
+        ]
+    except ParameterError:
+        return []
+
+
+def _first_flow(flow: Workflow) -> Workflow:
+    """Instances carry their own parameters, so one flow of a `WorkflowMulti` does for all."""
+    return flow.get_flow(next(iter(flow.params), None))
+
+
+def _aimed(flow: Workflow, tasks: Any) -> Workflow:
+    aimed = copy.copy(flow)
+    aimed.default_task = tasks[0] if isinstance(tasks, list) and len(tasks) == 1 else tasks
+    return aimed

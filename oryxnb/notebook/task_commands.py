@@ -1,0 +1,225 @@
+"""The `%oryx` commands about tasks. Each is a workflow's own method."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from IPython.display import display
+
+from oryxnb.engine import Workflow, debug_values
+from oryxnb.notebook.commands import TARGET, Call, UsageError, argument, command
+from oryxnb.notebook.session import session_of
+from oryxnb.notebook.targets import Subject, resolve
+from oryxnb.views import words
+
+_WORKERS = argument("--workers", type=int, metavar="N", help="run up to N tasks at once, in processes")
+_reset_by_magic: list[Workflow] = []  # `undo` must find these, though no name in the notebook holds them
+
+
+def _subject(call: Call) -> Subject:
+    return resolve(call.args.target, call.namespace)
+
+
+def _one_target(call: Call, verb: str) -> Workflow:
+    if not any("=" not in word for word in call.args.target):
+        raise UsageError(f"Say which task to {verb}, as in: %oryx {verb} MyTask")
+    return call.workflow()  # type: ignore[no-any-return]
+
+
+def _workers(call: Call) -> int:
+    if call.args.workers is not None and call.args.workers < 1:
+        raise UsageError(f"--workers must be 1 or more. This machine has {os.cpu_count()} processors.")
+    return call.args.workers or 1
+
+
+def show_workbench(shell: Any, subject: Subject, workers: int = 1) -> None:
+    session = session_of(shell)
+    if session.has_browser:
+        from oryxnb.notebook.workbench import Workbench
+
+        Workbench(session, subject, workers).show()
+    else:
+        _draw(subject.workflow(several=True))
+
+
+def _draw(flow: Workflow) -> None:
+    from oryxnb.views.display import workflow_bundle
+
+    display(workflow_bundle(flow), raw=True)
+
+
+@command("show", TARGET, _WORKERS, examples=["%oryx", "%oryx show Delays", "%oryx show flow floor=30"])
+def show(call: Call) -> None:
+    """The live graph: click a task to look into it, run it or reset it."""
+    named = call.namespace.get(" ".join(call.args.target))
+    if type(named).__module__.startswith("oryxnb.operators"):
+        from oryxnb.notebook.flow_widget import show_flow
+
+        show_flow(named)
+    else:
+        show_workbench(call.shell, _subject(call), _workers(call))
+
+
+@command(
+    "dag",
+    TARGET,
+    argument("--save", metavar="FILE", help="write it to a .svg, .dot or .mmd file, or an .html report"),
+    examples=["%oryx dag Delays", "%oryx dag --save report.html"],
+)
+def dag(call: Call) -> None:
+    """The graph as a picture, with no widget."""
+    named = call.namespace.get(" ".join(call.args.target))
+    if type(named).__module__.startswith("oryxnb.operators") and not call.args.save:
+        display(named)
+    elif call.args.save:
+        print(f"Wrote {_subject(call).workflow(several=True).export(call.args.save)}")
+    else:
+        _draw(_subject(call).workflow(several=True))
+
+
+@command("status", TARGET, examples=["%oryx status", "table = %oryx status Delays"])
+def status(call: Call) -> Any:
+    """A table of the tasks, with each one's status and the reason for it."""
+    return _subject(call).workflow(several=True).status()
+
+
+@command(
+    "run",
+    TARGET,
+    _WORKERS,
+    argument("--force", action="store_true", help="run the target itself even if it is complete"),
+    argument("--background", action="store_true", help="go on to other cells while it runs"),
+    examples=["%oryx run", "%oryx run Load origin=JFK", "%oryx run Delays --workers 4"],
+)
+def run(call: Call) -> Any:
+    """Run what is not complete, with live progress."""
+    flow, workers = call.workflow(), _workers(call)
+    if not call.args.background:
+        return flow.run(workers=workers, forced_all=call.args.force)
+    if call.args.force:
+        flow.reset()
+    started = flow.start(workers=workers)
+    return print(f"Running {words.counted(len(started.todo), 'task')} in the background. To watch: %oryx")
+
+
+@command("load", TARGET, _WORKERS, examples=["delays = %oryx load Delays", "%oryx load Load origin=JFK"])
+def load(call: Call) -> Any:
+    """A task's current output, after running what it needs."""
+    flow = _one_target(call, "load")
+    flow.run(workers=_workers(call))
+    return flow.outputLoad()
+
+
+@command(
+    "reset",
+    TARGET,
+    argument("--upstream", action="store_true", help="also reset everything that the target needs"),
+    argument("--only", action="append", metavar="FAMILY", help="of the target and its upstream, only these"),
+    examples=["%oryx reset Load origin=JFK", "%oryx reset Load", "%oryx reset Delays --only Features"],
+)
+def reset(call: Call) -> None:
+    """Make a task, and all that depends on it, run again. Nothing is deleted.
+
+    A task's name alone means each of its instances in the notebook's graph.
+    """
+    subject = _subject(call)
+    flow, tasks = subject.family()
+    if call.args.upstream or call.args.only or (subject.flow is None and tasks is None):
+        only = call.args.only and [name for names in call.args.only for name in names.split(",")]
+        affected = flow.reset_upstream(tasks, only=only)
+    else:
+        affected = flow.reset(tasks)
+    _reset_by_magic[:] = [*_reset_by_magic[-20:], flow]
+    print(f"Reset {_count(affected)}. To take it back: %oryx undo")
+
+
+@command("undo", TARGET, examples=["%oryx undo"])
+def undo(call: Call) -> None:
+    """Take back the last reset."""
+    flow = _reset_by_magic[-1] if _reset_by_magic else None
+    flows = [_subject(call).family()[0], *([flow] if flow and not call.args.target else [])]
+    latest = max(flows, key=lambda each: max(each.plan().resets.values(), default=0))
+    if restored := latest.undo_reset():
+        del _reset_by_magic[len(_reset_by_magic) - (latest is flow) :]
+    print(f"Took back the reset of {_count(restored)}." if restored else "There is no reset to take back.")
+
+
+def _count(tasks: list[Any]) -> str:
+    return f"{words.counted(len(tasks), 'task')}: {words.listing(tasks)}" if tasks else "no task"
+
+
+@command("why", TARGET, examples=["%oryx why", "%oryx why Features origin=JFK"])
+def why(call: Call) -> Any:
+    """What has changed since a task last ran."""
+    flow, tasks = _subject(call).family()
+    if not call.args.target:
+        tasks = [
+            node.task for node in flow.plan().nodes if node.status not in ("complete", "waiting")
+        ] or None
+    return flow.why(tasks)
+
+
+@command("history", TARGET, examples=["%oryx history Delays"])
+def history(call: Call) -> Any:
+    """A table of a task's stored versions."""
+    flow, tasks = _subject(call).family()
+    return flow.history(tasks if call.args.target else [node.task for node in flow.plan().nodes])
+
+
+@command(
+    "diff",
+    TARGET,
+    argument("--old", type=int, metavar="N", help="a version from `history`; by default the one before"),
+    argument("--new", type=int, metavar="N", help="by default the current version"),
+    examples=["%oryx diff Delays", "%oryx diff Delays --old 1 --new 3"],
+)
+def diff(call: Call) -> Any:
+    """What changed in a task's output between two versions."""
+    return _one_target(call, "diff").diff(old=call.args.old, new=call.args.new)
+
+
+@command("accept", TARGET, examples=["%oryx accept Train"])
+def accept(call: Call) -> None:
+    """Keep a task's last result in spite of an edit."""
+    flow, tasks = _subject(call).family()
+    kept = flow.accept(tasks)
+    print(f"Kept the results of {_count(kept)}." if kept else "No edit has made a result stale here.")
+
+
+@command(
+    "gc",
+    TARGET,
+    argument("--older-than", metavar="AGE", help="only results older than this, such as 30d"),
+    argument("--max-size", metavar="SIZE", help="only until the store is this small, such as 5GB"),
+    argument("--dry-run", action="store_true", help="say what would go, and delete nothing"),
+    examples=["%oryx gc --dry-run", "%oryx gc --older-than 30d"],
+)
+def gc(call: Call) -> Any:
+    """Free disk by deleting results that are not current."""
+    return call.workflow().gc(call.args.older_than, call.args.max_size, call.args.dry_run)
+
+
+@command("debug", TARGET, examples=["%oryx debug Features origin=JFK"])
+def debug(call: Call) -> None:
+    """Put a task's inputs and parameters into the notebook, to run its body line by line."""
+    values = debug_values(_one_target(call, "debug"))
+    replaced = [name for name in values if name in call.namespace]
+    call.namespace.update(values)
+    print(f"Defined {', '.join(values) or 'nothing: it has no inputs or parameters'}.")
+    if replaced:
+        print(f"Run their own cells again to get back the notebook's {', '.join(replaced)}.")
+
+
+@command(
+    "task",
+    argument("name", metavar="NAME", help="the task's name"),
+    examples=["%%oryx task late\nflights[flights.dep_delay > 15]"],
+    cell=True,
+)
+def task(call: Call) -> None:
+    """Make this cell a task: tasks that it names are its inputs, and its last expression is its output."""
+    from oryxnb.tasks import cell_task
+
+    made = cell_task(call.args.name, call.shell.transform_cell(call.cell), call.namespace)
+    print(f"{made.task_family} is a task. For its output: %oryx load {made.task_family}")

@@ -1,0 +1,202 @@
+"""One live widget: it keeps its board fresh, and draws it."""
+
+from __future__ import annotations
+
+import uuid
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import ipywidgets
+from IPython.display import DisplayHandle, display
+
+from oryxnb.engine import events
+from oryxnb.errors import OryxError
+from oryxnb.notebook.actions import Actions
+from oryxnb.notebook.board import Board
+from oryxnb.notebook.controls import Controls
+from oryxnb.notebook.inspector import Inspector
+from oryxnb.notebook.targets import NoTasksError
+from oryxnb.notebook.widget import Frame, GraphWidget
+from oryxnb.views import words
+from oryxnb.views.display import picture_bundle
+from oryxnb.views.pages import macros
+from oryxnb.views.picture import draw
+
+if TYPE_CHECKING:
+    from oryxnb.notebook.session import Session
+    from oryxnb.notebook.targets import Subject
+
+_MOST_FOUND = 30
+_CAPTION = "Run this cell for the live graph."
+
+
+class Workbench:
+    def __init__(self, session: Session, subject: Subject, workers: int = 1) -> None:
+        self.session, self.cell_id = session, session.cell_id
+        self.views: set[str] = set()
+        self.asleep = False  # its outputs were all closed, but one may be shown again
+        self.board = Board(subject)
+        self.notice = self._problem = self._outcome = ""
+        try:
+            self.board.refresh()  # any other error is the cell's
+        except NoTasksError as error:
+            self._problem = macros("inspector").notice(str(error))
+        self.inspector = Inspector(self.board, session.shell)
+        self.actions = Actions(self)
+        self.controls = Controls(self._change_parameter)
+        self.widget = GraphWidget(still=f"oryx-{uuid.uuid4().hex[:12]}", workers=workers)
+        self.widget.on_msg(self._receive)
+        self._rich = ipywidgets.Output().add_class("oryx-rich")
+        self.frame = Frame([self.controls.box, self.widget, self._rich]).add_class("oryx-frame")
+        self._still, self._still_svg = DisplayHandle(), ""
+
+    def show(self) -> None:
+        """Two outputs: a picture that is saved with the notebook, and the widget, which hides it."""
+        with self.session.lock:
+            self.session.benches.append(self)
+            self._show_controls()
+            self.draw()
+            self._still.display(self._still_bundle(), raw=True)
+            display(self.frame)
+
+    def close(self) -> None:
+        if self in self.session.benches:
+            self.session.benches.remove(self)
+        self._sleep()
+        self.controls.close_controls()
+        for widget in (*self.frame.children, self.frame):
+            widget.layout.close()
+            widget.close()
+
+    def _sleep(self) -> None:
+        self.asleep = True
+        self.board.clear()
+        self.inspector.forget()
+
+    @contextmanager
+    def _acting(self) -> Iterator[None]:
+        """Nothing that a control does may raise: no cell would show the error."""
+        with self.session.lock:
+            try:
+                yield
+            except Exception as error:  # plans run the user's `requires()`
+                self.notice = _as_problem(error)
+            self.session.catch_up()
+            if self.board.expired and not self.asleep:
+                self.refresh()
+            elif not self.asleep:
+                self.draw()
+
+    def _receive(self, widget: Any, message: dict[str, Any], buffers: Any) -> None:
+        action, view = message.pop("do"), message.pop("view")
+        with self._acting():
+            if action == "closed":
+                self.views.discard(view)
+                if not self.views:
+                    self._sleep()
+                return
+            self.views.add(view)
+            if self.asleep:
+                self.asleep = False
+                self.board.expire(thoroughly=True)
+                self.refresh()
+            if action != "opened" and (reply := getattr(self.actions, action)(**message)):
+                self.widget.send({**reply, "view": view})
+
+    def _change_parameter(self, name: str, read: Any) -> None:
+        with self._acting():
+            self.actions.set_parameter(name, read)
+
+    def hear(self, heard: Sequence[events.Event]) -> None:
+        self.board.hear(heard)
+        for event in heard:
+            if isinstance(event, events.RunFinished) and self.board.shares_tasks_with(event.run):
+                self._outcome = event.run.result.summary().partition("\n")[0]
+                if event.run.error and event.run.background:
+                    self.notice = _as_problem(event.run.error)
+
+    def refresh(self) -> None:
+        states = self.board.states
+        try:
+            self.board.refresh()
+            self._show_controls()
+            self._problem = ""
+        except Exception as error:  # a task is half written: the last graph stays up, under the error
+            self._problem = (
+                macros("inspector").notice(str(error))
+                if isinstance(error, NoTasksError)
+                else _as_problem(error)
+            )
+        if self.board.states != states:
+            self.actions.withdraw_question()
+        self.draw()
+
+    def _show_controls(self) -> None:
+        if self.board.flow:
+            self.controls.show(self.board.flow, self.board.subject.params)
+
+    def draw(self) -> None:
+        board, widget = self.board, self.widget
+        with widget.hold_sync():
+            if board.graph:
+                counts = Counter([state.status for state in board.states])
+                legend, keys = str(macros("inspector").legend(counts)), [box.key for box in board.graph.boxes]
+                widget.scene = {"svg": draw(board.graph, board.states), "keys": keys, "legend": legend}
+                widget.highlight = {
+                    "selected": board.boxes_of(board.selected),
+                    "upstream": board.boxes_of(board.plan.upstream(board.selected)),
+                    "downstream": board.boxes_of(board.plan.downstream(board.selected)),
+                }
+                widget.found = self._found()
+            widget.activity = self._activity()
+            widget.notice = words.encodable(self._problem + self.notice)
+            widget.panel = words.encodable(self.inspector.html())
+        self._rich.outputs = tuple(
+            {"output_type": "display_data", "data": each["data"], "metadata": each["metadata"]}
+            for each in self.inspector.displays
+        )
+        if self._still_svg and widget.scene.get("svg", "-") != self._still_svg and not self.actions.runs():
+            self._still.update(self._still_bundle(), raw=True)
+
+    def _still_bundle(self) -> dict[str, str]:
+        self._still_svg = self.widget.scene.get("svg", "-")
+        if not self.board.graph:
+            return {
+                "text/html": f'<p class="{self.widget.still}">No tasks yet.</p>',
+                "text/plain": "No tasks yet.",
+            }
+        return picture_bundle(self.board.graph, self.board.states, self.widget.still, _CAPTION)
+
+    def _found(self) -> dict[str, Any]:
+        if not self.actions.query.strip():
+            return {}
+        nodes = self.board.search(self.actions.query)
+        listed = [(node, self.board.status(node)) for node in nodes[:_MOST_FOUND]]
+        return {
+            "html": str(macros("inspector").found(listed, len(nodes))),
+            "boxes": self.board.boxes_of(nodes),
+        }
+
+    def _activity(self) -> dict[str, Any]:
+        board = self.board
+        for run in self.actions.runs():
+            progress = self.session.runs.get(run)
+            text, share = (progress.text(), progress.share) if progress else ("Starting", 0)
+            return {"text": text, "share": share, "can": ["cancel"]}
+        if not board.graph or self._problem:
+            return {}
+        todo = [board.states[node.index] for node in self.actions.scope() if board.status(node) != "complete"]
+        can = ["run", *["reset"] * bool(board.selected), *["undo"] * bool(board.plan.resets)]
+        if not todo:
+            return {"text": self._outcome or "Up to date", "can": can}
+        text = f"{words.counted(len(todo), 'task')} to run"
+        if all(state.seconds is not None for state in todo):
+            text += f" · {words.duration(sum(state.seconds or 0 for state in todo))} last time"
+        return {"text": f"Cancelled · {text}" if self._outcome.startswith("Cancelled") else text, "can": can}
+
+
+def _as_problem(error: BaseException) -> str:
+    text = str(error) if isinstance(error, OryxError) else f"{type(error).__name__}: {error}"
+    return str(macros("inspector").notice(text, "ob-problem"))

@@ -1,0 +1,56 @@
+"""A plan as a cell's output that needs no widget, no kernel and no script."""
+
+from __future__ import annotations
+
+import base64
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from markupsafe import Markup
+
+from oryxnb.views import words
+from oryxnb.views.graph import Graph, State, fold, states_of
+from oryxnb.views.pages import macros
+from oryxnb.views.picture import draw
+
+if TYPE_CHECKING:
+    from oryxnb.engine import Workflow
+    from oryxnb.engine.plan import Plan
+
+_MOST_LINES = 60
+
+
+def workflow_bundle(flow: Workflow) -> dict[str, str]:
+    if flow.default_task is None:
+        return {"text/plain": repr(flow)}
+    plan = flow.plan()
+    return picture_bundle(fold(plan), states_of(plan))
+
+
+def picture_bundle(
+    graph: Graph, states: Sequence[State], mark: str = "", caption: str = ""
+) -> dict[str, str]:
+    """`mark` is a CSS class, by which a live widget hides the picture that stands in for it."""
+    counts = Counter([state.status for state in states])
+    lines = []
+    for box in graph.boxes[:_MOST_LINES]:
+        status, figures = box.caption(states)
+        name = " ".join([box.title, *box.params])
+        lines.append(f"{words.MARKS[status]} {name}: {figures if box.folded else status}")
+    # An <img>, since a notebook that is not trusted drops an inline <svg>.
+    source = data_url(draw(graph, states).encode(), "image/svg+xml")
+    html = macros("results").still(source, f"Task graph. {'; '.join(lines)}", counts, mark, caption)
+    return {"text/html": str(html), "text/plain": "\n".join([*lines, words.tally(counts)])}
+
+
+def data_url(data: bytes, mime: str) -> str:
+    return f"data:{mime};base64,{base64.b64encode(data).decode()}"
+
+
+def status_table(plan: Plan, most: int = _MOST_LINES) -> Markup:
+    """A row for each task. If they are too many, those that need attention are the ones kept."""
+    kept = sorted(plan.nodes, key=lambda node: words.URGENCY[node.status])[:most]
+    kept.sort(key=lambda node: node.index)
+    counts = Counter([node.status for node in plan.nodes])
+    return Markup(macros("results").status(kept, counts, len(plan.nodes) - len(kept)))

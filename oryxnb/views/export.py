@@ -1,0 +1,60 @@
+"""A graph as a file: SVG, DOT, Mermaid, or one HTML report with the summaries."""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from markupsafe import Markup
+
+from oryxnb.errors import OryxError
+from oryxnb.views import sources, words
+from oryxnb.views.display import status_table
+from oryxnb.views.graph import Graph, fold, states_of
+from oryxnb.views.outputs import Output
+from oryxnb.views.pages import macros
+from oryxnb.views.picture import draw
+
+if TYPE_CHECKING:
+    from oryxnb.engine import Workflow
+    from oryxnb.engine.plan import Plan
+
+_DRAWINGS = {".svg": draw, ".dot": sources.dot, ".mmd": sources.mermaid}
+_MOST_SECTIONS = 100
+_MOST_ROWS = 500
+
+
+def export(flow: Workflow, path: str | os.PathLike[str]) -> Path:
+    file = Path(path).expanduser()
+    if file.suffix.lower() not in (*_DRAWINGS, ".html"):
+        raise OryxError(
+            f"A graph can't be exported as {file.name!r}. End the name in .svg, .dot, .mmd or .html."
+        )
+    plan = flow.plan()
+    text = exported(plan, fold(plan), file.suffix.lower())
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text, encoding="utf-8")
+    return file
+
+
+def exported(plan: Plan, graph: Graph, suffix: str) -> str:
+    text = _report(plan, graph) if suffix == ".html" else _DRAWINGS[suffix](graph, states_of(plan))
+    return words.encodable(text)
+
+
+def _report(plan: Plan, graph: Graph) -> str:
+    """Only current outputs are shown, and the final tasks come first."""
+    ran = [
+        node for node in reversed(plan.nodes) if node.status in ("complete", "failed") and node.task._format
+    ]
+    sections = (
+        (node, {name: Output(target) for name, target in plan.targets(node).items() if target.exists()})
+        for node in sorted(ran, key=lambda node: node.status != "failed")[:_MOST_SECTIONS]
+        if node.last
+    )
+    title = words.listing(list(dict.fromkeys(root.name for root in plan.roots)))
+    picture, table = Markup(draw(graph, states_of(plan))), status_table(plan, _MOST_ROWS)
+    left_out = max(0, len(ran) - _MOST_SECTIONS)
+    return str(macros("report").report(title, time.time(), picture, table, sections, left_out))
