@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import io
 import linecache
+import marshal
 import os
 import pickle
 import re
 import sys
 import threading
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -51,6 +52,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.registered: list[ModuleType] = []
 
     def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, CodeType):  # cloudpickle would drop the file name, which tracebacks need
+            return marshal.loads, (marshal.dumps(item),)
         if isinstance(item, ModuleType) and is_user_module(item.__name__):
             reached = {
                 name

@@ -21,7 +21,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from oryxnb.fingerprint import hooks, secrets
-from oryxnb.fingerprint.memos import CachedProperties, DictMemo, FunctionCache, LazyGlobal, Memo
+from oryxnb.fingerprint.memos import CachedProperties, DictMemo, FunctionCache, LazyGlobal, Memo, is_memo
 from oryxnb.fingerprint.places import is_installed, is_user_class
 from oryxnb.fingerprint.probes import Probe
 from oryxnb.fingerprint.shapes import cell_value
@@ -211,8 +211,9 @@ class Reach:
                     function, namespace, name, _global_label(namespace, name), partial(namespace.get, name)
                 )
         if not getattr(function, "__oryx_task_body__", False):  # a task's defaults are its parameters
-            if function.__defaults__ or function.__kwdefaults__:
-                self._hold(function, "", f"a default of {label}", partial(_defaults, function))
+            for name in _defaults(function):
+                get = partial(_default, function, name)
+                self._variable(function, function, name, f"the default {name} of {label}", get)
         for name, value in list(vars(function).items()):
             if name == "__wrapped__" or (name[:2] != "__" and type(value) not in _SINKS):
                 self._hold(vars(function), name, f"{label}.{name}", partial(vars(function).get, name))
@@ -238,11 +239,12 @@ class Reach:
         if name in usage.written and name not in usage.read and type(get()) in _SINKS:
             return
         slot = self._hold(holder, name, label, get)
-        if slot and name in usage.written and not isinstance(slot.held, int | float | str | list):
-            if type(slot.held) is dict:
+        if slot and name in usage.written:
+            lazy = LazyGlobal(function, name)
+            if holder is function.__globals__ and name in usage.rebound and is_memo(lazy):
+                self.found.memos[slot.key] = lazy
+            elif type(slot.held) is dict and is_memo(DictMemo(slot.held)):
                 self.found.memos[slot.key] = DictMemo(slot.held)
-            elif holder is function.__globals__ and name in usage.rebound:
-                self.found.memos[slot.key] = LazyGlobal(function, name)
 
     def _computed_names(self, usage: Usage, namespace: dict[str, Any]) -> None:
         named: set[str] = set()
@@ -324,8 +326,15 @@ def _outline(cls: type) -> list[Any]:
     return [type(cls), cls.__bases__, options, [(name, member.value) for name, member in members.items()]]
 
 
-def _defaults(function: FunctionType) -> tuple[Any, ...]:
-    return function.__defaults__, function.__kwdefaults__
+def _defaults(function: FunctionType) -> dict[str, Any]:
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    return dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False)) | (
+        function.__kwdefaults__ or {}
+    )
+
+
+def _default(function: FunctionType, name: str) -> Any:
+    return _defaults(function).get(name)
 
 
 def _usage_of_member(member: Any) -> Usage | None:

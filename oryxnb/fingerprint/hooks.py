@@ -13,7 +13,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from oryxnb.fingerprint.databases import watch_duckdb
@@ -149,7 +149,11 @@ def _tested(recorder: Recorder, path: Any) -> None:
 def _expanded(recorder: Recorder, path: Any) -> None:
     call, name = _call(), _text(path)
     if name and _PATH_HELPERS.intersection(call.functions) and _is_relevant(name, call):
-        if any(map(_WRITER.match, call.functions)):
+        # A compiled function has no frame, so the user's own code must say whether it writes.
+        verbs = {each.partition("_")[0] for each in call.user_names} & {"read", "open", "input", "write"}
+        if any(map(_WRITER.match, call.functions)) or (
+            call.functions[-1] in _PATH_HELPERS and verbs == {"write"}
+        ):
             recorder.wrote(os.path.expanduser(name))
         elif call.packages[0] != "pandas" or not os.path.isdir(name):
             recorder.source(name)
@@ -216,12 +220,17 @@ def _on_path(handler: Callable[..., None]) -> Callable[..., None]:
 
 def watched(value: Any) -> Any:
     """The wrapped form of a function that was imported by name before it was wrapped."""
-    if getattr(type(value), "__name__", "") in ("function", "builtin_function_or_method", "nb_func"):
-        for owner in (os, os.path, sys.modules.get("duckdb")):
-            current = getattr(owner, getattr(value, "__name__", ""), None)
-            if getattr(current, "__oryx_original__", None) is value:
-                return current
+    if callable(value) and not isinstance(value, type):
+        for owner in filter(None, (os, os.path, sys.modules.get("duckdb"))):
+            if wrapper := _wrappers_in(owner).get(id(value)):
+                return wrapper
     return value
+
+
+@functools.cache
+def _wrappers_in(module: ModuleType) -> dict[int, Any]:
+    functions = [each for each in vars(module).values() if type(each) is FunctionType]
+    return {id(each.__oryx_original__): each for each in functions if hasattr(each, "__oryx_original__")}
 
 
 class _WatchedEnviron(type(os.environ)):  # type: ignore[misc]
@@ -263,4 +272,10 @@ def watch_reads() -> None:
             _wrap(os.path, name, _on_path(_tested))
     _wrap(os.path, "expanduser", _on_path(_expanded))
     os.environ.__class__ = _WatchedEnviron
-    when_imported("duckdb", lambda duckdb: watch_duckdb(duckdb, _report))
+    when_imported("duckdb", _watch_duckdb)
+    _wrappers_in.cache_clear()
+
+
+def _watch_duckdb(duckdb: ModuleType) -> None:
+    watch_duckdb(duckdb, _report)
+    _wrappers_in.cache_clear()

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from typing import Any
 
 from xxhash import xxh3_128, xxh3_128_digest
 
-from oryxnb.fingerprint.databases import paths_in_sql
+from oryxnb.fingerprint.databases import duckdb_reads
 from oryxnb.fingerprint.shapes import Rule, Shape, client
 
 
@@ -44,7 +45,11 @@ def _column(column: Any) -> list[Any]:
         return [repr(dtype), values.__arrow_array__()]
     if isinstance(values, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
         return [str(dtype), values.isna(), values.to_numpy(dtype.numpy_dtype, na_value=0)]
-    return [repr(dtype), values]
+    if isinstance(dtype, pd.SparseDtype):
+        return [repr(dtype), values.sp_values, values.sp_index.indices, len(values)]
+    if isinstance(dtype, pd.IntervalDtype):
+        return [repr(dtype), values.left, values.right]
+    return [repr(dtype), values.to_numpy() if isinstance(dtype, pd.StringDtype) else values]
 
 
 def _frame(frame: Any) -> Shape:
@@ -123,7 +128,9 @@ def _sqlalchemy(engine: Any) -> Shape:
 
 def _relation(relation: Any) -> Shape:
     query = re.sub(r"unnamed_relation_\w+", "", relation.sql_query())
-    return Shape("relation", [query], untracked=True, files=tuple(paths_in_sql(query)))
+    connection = getattr(relation, "_con", None) or sys.modules["duckdb"].default_connection()
+    files = tuple(path for kind, path in duckdb_reads(connection, [query]) if kind != "table")
+    return Shape("relation", [query], untracked=True, files=files)
 
 
 RULES: dict[str, Rule] = {

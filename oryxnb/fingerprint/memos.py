@@ -93,6 +93,11 @@ class Filling:
 _fillings: dict[Any, Filling] = {}
 
 
+def is_memo(candidate: Memo) -> bool:
+    """Whether it is empty, or was until tasks filled it."""
+    return not candidate.size() or candidate.key in _fillings
+
+
 def filling_of(memo: Memo) -> Filling | None:
     """None for a memo that the user filled, which is an ordinary value."""
     if not memo.size():

@@ -51,7 +51,7 @@ def _to_arrow(column: Any) -> tuple[Any, bool]:
             return array, True
         pq.write_table(pa.table([array[:1]], ["trial"]), pa.BufferOutputStream())
         return array, False
-    except (pa.ArrowException, ValueError, TypeError, OverflowError):
+    except (pa.ArrowException, ValueError, TypeError, OverflowError, OSError):
         texts = [None if gone else _text(value) for value, gone in zip(column, column.isna(), strict=True)]
         return pa.array(texts, pa.string()), False
 
@@ -130,12 +130,11 @@ def _frame(data: Any) -> Any:
     names = file.schema_arrow.names
     table = file.read([name for name, (_, _, kept) in zip(names, layout, strict=False) if kept is None])
     stored = iter(table.columns)
-    columns = {
-        position: pd.Series(
-            _restore(next(stored), dtype, nan_gaps) if kept is None else kept, dtype=dtype, copy=False
-        )
-        for position, (dtype, nan_gaps, kept) in enumerate(layout)
-    }
+    columns = {}
+    for position, (dtype, nan_gaps, kept) in enumerate(layout):
+        values = _restore(next(stored), dtype, nan_gaps) if kept is None else kept.copy()
+        # Left to itself, pandas would infer a better type for objects.
+        columns[position] = pd.Series(values, dtype=object if dtype == "O" else None, copy=False)
     frame = pd.DataFrame(columns, index=pd.RangeIndex(len(index)), copy=len(columns) > 50)
     frame.columns, frame.index, frame.attrs = labels, index, attrs
     return frame

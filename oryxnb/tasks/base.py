@@ -195,9 +195,11 @@ class Task:
         """An instance of `cls` with the parameters that it shares with this task."""
         cls = newest(cls or type(self))
         wanted = spec_of(cls).parameters
-        return cls(
-            **{**{name: value for name, value in self.param_kwargs.items() if name in wanted}, **kwargs}
-        )
+        shared = {name: value for name, value in self.param_kwargs.items() if name in wanted}
+        clone = cls(**(shared | kwargs))
+        if self._home:
+            clone._home = self._home
+        return clone
 
     def requires_grid(self, cls: type[Task], **grid: Any) -> dict[Any, Task]:
         """One `cls` for each value, or for each combination of several parameters' values."""

@@ -1,0 +1,420 @@
+"""However run() reaches a piece of code or a value, changing it reruns the task, and nothing else does."""
+
+import textwrap
+
+import pytest
+
+from cells import script
+
+# Each case is a cell in which `@@` stands for a number, and an expression whose value depends on it.
+REACHES = {
+    "body": ("", "@@"),
+    "constant": ("RATE = @@", "RATE"),
+    "helper": ("def f(): return @@", "f()"),
+    "helper of a helper": ("def g(): return @@\ndef f(): return g()", "f()"),
+    "recursion": ("def f(n): return g(n - 1) if n else @@\ndef g(n): return f(n)", "f(3)"),
+    "closure": ("def make(n): return lambda: n\nf = make(@@)", "f()"),
+    "two closures": ("def make(n): return lambda: n\nf, g = make(0), make(@@)", "f() + g()"),
+    "two lambdas on a line": ("f, g = (lambda: 0), (lambda: @@)", "f() + g()"),
+    "default": ("def f(n=@@): return n", "f()"),
+    "keyword default": ("N = @@\ndef f(*, n=N): return n", "f()"),
+    "decorator": ("def plus(g): return lambda: g() + @@\n@plus\ndef f(): return 0", "f()"),
+    "wrapped": (
+        "import functools\ndef d(g):\n  @functools.wraps(g)\n  def w(): return g()\n  return w\n"
+        "@d\ndef f(): return @@",
+        "f()",
+    ),
+    "lru_cache": ("import functools\n@functools.lru_cache\ndef f(): return @@", "f()"),
+    "context manager": (
+        "import contextlib\n@contextlib.contextmanager\ndef f(): yield @@",
+        "f().__enter__()",
+    ),
+    "singledispatch": (
+        "import functools\n@functools.singledispatch\ndef f(x): return 0\n"
+        "@f.register\ndef _(x: int): return @@",
+        "f(1)",
+    ),
+    "partial": ("import functools\nf = functools.partial(max, 0, @@)", "f()"),
+    "vectorize": ("import numpy as np\nf = np.vectorize(lambda x: x * @@)", "int(f(1))"),
+    "function in a dict": ("STEPS = {'a': [lambda: @@]}", "STEPS['a'][0]()"),
+    "function attribute": ("def f(): return f.n\nf.n = @@", "f()"),
+    "method": ("class C:\n  def m(self): return @@", "C().m()"),
+    "inherited method": ("class B:\n  def m(self): return @@\nclass C(B): pass\nc = C()", "c.m()"),
+    "property": ("class C:\n  @property\n  def p(self): return @@\nc = C()", "c.p"),
+    "static method": ("class C:\n  @staticmethod\n  def m(): return @@", "C.m()"),
+    "bound method": ("class C:\n  def m(self): return self.n\nc = C(); c.n = @@; f = c.m", "f()"),
+    "class attribute": ("class C:\n  n = @@", "C.n"),
+    "slots": ("class C:\n  __slots__ = ['n']\nc = C(); c.n = @@", "c.n"),
+    "dataclass": ("from dataclasses import dataclass\n@dataclass\nclass C:\n  n: int = @@", "C().n"),
+    "dataclass factory": (
+        "from dataclasses import *\n@dataclass\nclass C:\n  n: list = field(default_factory=lambda: [@@])",
+        "C().n[0]",
+    ),
+    "named tuple": ("from typing import NamedTuple\nclass C(NamedTuple):\n  n: int = @@", "C().n"),
+    "enum": ("import enum\nclass C(enum.Enum):\n  A = @@", "C.A.value"),
+    "pydantic": ("import pydantic\nclass C(pydantic.BaseModel):\n  n: int = @@\nc = C()", "c.n"),
+    "namespace": ("import types\nc = types.SimpleNamespace(n=@@)", "c.n"),
+    "beside a lock": ("import threading\nc = {'lock': threading.Lock(), 'n': @@}", "c['n']"),
+    "set": ("S = {'a', 'b', 'c', 'd' * @@}", "max(map(len, S))"),
+    "cycle": ("L = [@@]; L.append(L)", "L[1][0]"),
+    "deep": (
+        "L = @@\nfor _ in range(5000): L = [L]\ndef f(x):\n  while type(x) is list: x = x[0]\n  return x",
+        "f(L)",
+    ),
+    "array": ("import numpy as np\nA = np.zeros(10**6); A[654321] = @@", "int(A.sum())"),
+    "masked array": ("import numpy as np\nA = np.ma.array([2, 5], mask=[@@ != 2, @@ != 5])", "int(A.sum())"),
+    "frame": (
+        "import pandas as pd\nD = pd.DataFrame({'a': [0] * 10**6}); D.iloc[654321, 0] = @@",
+        "int(D.a.sum())",
+    ),
+    "text frame": ("import pandas as pd\nD = pd.DataFrame({'a': ['x' * @@, None]})", "len(D.a[0])"),
+    "index": ("import pandas as pd\nD = pd.Series([1], index=[@@])", "int(D.index[0])"),
+    "arrow": ("import pyarrow as pa\nD = pa.table({'a': [@@]})", "D['a'][0].as_py()"),
+    "polars": ("import polars as pl\nD = pl.DataFrame({'a': [@@]})", "D['a'][0]"),
+    "estimator": ("from sklearn.linear_model import Ridge\nM = Ridge(alpha=@@)", "M.alpha"),
+    "pattern": ("import re\nP = re.compile('x' * @@)", "len(P.pattern)"),
+    "widget": ("import ipywidgets\nW = ipywidgets.IntSlider(@@)", "W.value"),
+    "memory database": (
+        "import sqlite3\nC = sqlite3.connect(':memory:'); C.execute('create table t as select @@')",
+        "C.execute('select * from t').fetchone()[0]",
+    ),
+    "comprehension": ("N = @@", "[N for _ in 'a'][0]"),
+    "shadowed builtin": ("def abs(x): return @@", "abs(0)"),
+    "globals literal": ("N = @@", "globals()['N']"),
+    "globals computed": ("N_1 = @@", "globals()[f'N_{1}']"),
+    "eval": ("N = @@", "eval('N + 0')"),
+    "query": ("import pandas as pd\nN = @@", "len(pd.DataFrame({'a': range(9)}).query('a < @N'))"),
+    "sql over a frame": (
+        "import duckdb, pandas as pd\nsales = pd.DataFrame({'a': [@@]})",
+        "duckdb.sql('select a from sales').fetchall()[0][0]",
+    ),
+    "no source": ("exec('def f(): return @@')", "f()"),
+    "environment": ("import os\nos.environ['ORYX_TEST_N'] = '@@'", "int(os.getenv('ORYX_TEST_N'))"),
+}
+
+
+def define(nb, case, number):
+    cell, expression = (text.replace("@@", str(number)) for text in REACHES[case])
+    nb(cell)
+    nb(f"class T(tasks.TaskPickle):\n    def run(self): self.save({expression})")
+
+
+@pytest.mark.parametrize("case", REACHES)
+def test_a_change_reruns_and_a_repeat_or_an_undo_does_not(nb, case):
+    define(nb, case, 2)
+    assert nb.value() == 2
+    assert nb.ran() == []
+    define(nb, case, 5)
+    assert nb.statuses() == {"T()": "stale"}
+    assert nb.value() == 5
+    nb.restart()
+    define(nb, case, 2)
+    assert nb.ran() == []
+    assert nb.value() == 2
+
+
+def test_fingerprints_agree_across_processes_and_hash_seeds():
+    cells = [
+        (cell.replace("@@", "2"), expression.replace("@@", "2")) for cell, expression in REACHES.values()
+    ]
+    source = "".join(
+        f"{cell}\nclass T{n}(tasks.TaskPickle):\n    def run(self): self.save({expression})\n"
+        f"print({n}, len(oryxnb.run(T{n}()).ran))\n"
+        for n, (cell, expression) in enumerate(cells)
+        if "globals()[f" not in expression
+    )
+    first = script(source, PYTHONHASHSEED="1").splitlines()
+    assert all(line.endswith(" 1") for line in first)
+    assert script("# moved down\n" + source, PYTHONHASHSEED="2").splitlines() == [
+        f"{each[:-1]}0" for each in first
+    ]
+
+
+def test_comments_docstrings_and_layout_rerun_nothing(nb):
+    nb("def f(x):\n    return {'a': x + 1}\n@task\ndef T():\n    return f(1)")
+    nb.ran()
+    nb('''
+        # a comment
+        def f(
+            x,
+        ):
+            """Now documented."""
+            return {"a": (x
+                          + 1)}  # why not
+
+        @oryxnb.task(retries=2)
+        def T():
+            "Doc."
+            return f(1,)
+    ''')
+    assert nb.ran() == []
+
+
+def test_a_docstring_counts_once_it_is_read(nb):
+    for prompt in ("Be brief.", "Be thorough."):
+        nb(f"def ask():\n    '{prompt}'\n@task\ndef T(): return ask.__doc__")
+        assert nb.value() == prompt
+
+
+def test_a_task_follows_its_members_and_its_newest_bases(nb):
+    base = "class Base(tasks.TaskPickle):\n    n = {}\n    def run(self): self.save(self.n + self.extra())"
+    nb(base.format(1))
+    nb("class Mixin:\n    def extra(self): return 10")
+    nb("class T(Mixin, Base):\n    def run(self): super().run()\nflow = Workflow(T)")
+    assert nb.value() == 11
+    nb(base.format(2))
+    assert nb.reason() == "Base.n changed from 1 to 2"
+    nb("class Mixin:\n    def extra(self): return 20")
+    assert nb("flow.run(); flow.outputLoad()") == 22
+
+
+def test_dependents_and_workflows_follow_a_redefinition(nb):
+    nb("""
+        class A(tasks.TaskPickle):
+            def run(self): self.save(1)
+        @oryxnb.requires(A)
+        class T(tasks.TaskPickle):
+            def run(self): self.save(self.inputLoad() * 10)
+        flow, held = Workflow(T), T()
+        flow.run()
+    """)
+    nb("class A(tasks.TaskPickle):\n    n = oryxnb.IntParameter(7)\n    def run(self): self.save(self.n)")
+    assert nb("flow.run(); flow.outputLoad(), held.outputLoad(), T(n=2).n") == (70, 70, 2)
+
+
+def test_classes_made_in_a_loop_or_a_factory_are_siblings(nb):
+    nb("""
+        def make(n):
+            class Step(tasks.TaskPickle):
+                def run(self): self.save(n)
+            return Step
+        made = [make(1), make(2)]
+        for n in (3, 4):
+            class Step(tasks.TaskPickle):
+                value = n
+                def run(self): self.save(self.value)
+            made.append(Step)
+        @oryxnb.requires(*made)
+        class T(tasks.TaskPickle):
+            def run(self): self.save(self.inputLoad())
+    """)
+    assert nb.value() == [1, 2, 3, 4]
+    assert nb.ran() == []
+
+
+@pytest.mark.parametrize(
+    "wiring",
+    [
+        "def requires(self): return {n: A(n) for n in ITEMS}",
+        "def items(self): return ITEMS\n    def requires(self): return [A(n) for n in self.items()]",
+        "items = ITEMS\n    def requires(self): return self.requires_grid(A, n=self.items)",
+    ],
+)
+def test_adding_to_a_fan_out_runs_one_path(nb, wiring):
+    nb("@task\ndef A(n): return n")
+    cell = f"class B(tasks.TaskPickle):\n    {wiring}\n    def run(self): self.save(1)"
+    nb(f"ITEMS = [1, 2]\n{cell}\n@task\ndef T(B): return B")
+    nb.ran()
+    nb(f"ITEMS = [1, 2, 3]\n{cell}")
+    assert nb.statuses()["B()"] == "waiting"
+    assert nb.ran() == ["A(n=3)", "B()"]
+
+
+def test_an_upstream_rerun_with_the_same_output_stops_there(nb):
+    nb(
+        "import pandas as pd\n@task\ndef A(): return pd.DataFrame({'s': ['a', 'b']})\n@task\ndef T(A): return len(A)"
+    )
+    nb.ran()
+    nb("@task\ndef A(): return pd.concat([pd.DataFrame({'s': [s]}) for s in 'ab'], ignore_index=True)")
+    assert nb.statuses() == {"A()": "stale", "T()": "waiting"}
+    assert nb.ran() == ["A()"]
+
+
+def test_a_stored_object_brings_its_class_into_the_key(nb):
+    cell = "class Model:\n    def predict(self): return {}"
+    nb(
+        cell.format(1)
+        + "\n@task(code_version=1)\ndef A(): return Model()\n@task\ndef T(A): return A.predict()"
+    )
+    assert nb.value() == 1
+    nb(cell.format(2))
+    assert nb.ran() == ["T()"]
+    assert nb.value() == 2
+    assert nb("type(Workflow(A).outputLoad()) is Model")
+
+
+def test_parameters_that_hold_code_count_by_that_code(nb):
+    nb("@task\ndef T(f): return f()\ndef one(): return RATE\nRATE = 1")
+    assert [nb.value(f"T, {{'f': {f}}}") for f in ("one", "lambda: 2", "lambda: 3")] == [1, 2, 3]
+    nb("RATE = 4")
+    assert nb.value("T, {'f': one}") == 4
+    for number in (5, 6):
+        nb(f"import enum\nclass E(enum.Enum):\n    A = {number}\n@task\ndef U(e): return e.value")
+        assert nb.value("U, {'e': E.A}") == number
+
+
+def test_an_output_loaded_inside_run_is_an_input(nb):
+    cells = "@task\ndef A(n=0): return n + {}\n@task\ndef T(): return oryxnb.runLoad(A, {{'n': 10}})"
+    nb(cells.format(1))
+    assert nb.value() == 11
+    assert nb.ran() == []
+    nb(cells.format(2))
+    assert "A(n=10), which it loads" in nb.reason()
+    assert nb.value() == 12
+    nb("Workflow(A, {'n': 10}).reset()")
+    assert nb.ran() == ["T()"]
+    assert script(cells.format(2) + "\nprint(Workflow(T).complete())") == "True"
+
+
+class TestLocalModules:
+    HELPERS = "RATE = {rate}\nOTHER = {other}\ndef scale(x):\n    return x * RATE + {plus}\n"
+
+    def write(self, project, rate=2, other=0, plus=0):
+        (project / "helpers.py").write_text(self.HELPERS.format(rate=rate, other=other, plus=plus))
+
+    @pytest.mark.parametrize(
+        ("cell", "body"),
+        [
+            ("import helpers", "return helpers.scale(1)"),
+            ("import helpers", "return helpers.RATE"),
+            ("import helpers as h", "return getattr(h, 'rate'.upper())"),
+            ("from helpers import scale", "return scale(1)"),
+            ("from helpers import RATE as R", "return R"),
+            ("from helpers import *", "return RATE"),
+            ("", "import helpers; return helpers.scale(1)"),
+            ("", "from helpers import RATE; return RATE"),
+            ("import derived", "return derived.SAME"),
+        ],
+    )
+    def test_an_edit_on_disk_is_followed_without_a_reload(self, nb, project, cell, body):
+        self.write(project)
+        (project / "derived.py").write_text("import helpers\nSAME = helpers.RATE + 0\n")
+        nb(f"{cell}\n@task\ndef T():\n    {body}")
+        assert nb.value() == 2
+        self.write(project, rate=5)
+        assert nb.value() == 5
+        nb.restart()
+        nb(f"{cell}\n@task\ndef T():\n    {body}")
+        assert nb.ran() == []
+
+    def test_an_edit_to_what_is_not_reached_reruns_nothing(self, nb, project):
+        self.write(project)
+        nb("import helpers\n@task\ndef T(): return helpers.scale(1)")
+        nb.ran()
+        self.write(project, other=1)
+        assert nb.ran() == []
+        self.write(project, plus=1)
+        assert nb.reason() == "scale() was edited"
+
+    def test_a_reload_that_would_lose_a_setting_is_refused(self, nb, project):
+        self.write(project)
+        nb("import helpers, importlib\nhelpers.RATE = 7\n@task\ndef T(): return helpers.scale(1)")
+        assert nb.value() == 7
+        self.write(project, plus=1)
+        with pytest.raises(nb("oryxnb.OryxError"), match=r"importlib.reload\(helpers\)"):
+            nb.ran()
+        nb("importlib.reload(helpers); helpers.RATE = 7")
+        assert nb.value() == 8
+
+    def test_tasks_in_a_module_follow_its_edits(self, nb, project):
+        source = textwrap.dedent("""
+            import oryxnb
+            class T(oryxnb.tasks.TaskJson):
+                def run(self): self.save({})
+        """)
+        (project / "steps.py").write_text(source.format(1))
+        nb("import steps\nflow = Workflow(steps.T)\nflow.run()")
+        (project / "steps.py").write_text(source.format(2))
+        assert nb("flow.run(); flow.outputLoad()") == 2
+
+
+class TestWhatARunDoesToGlobals:
+    @pytest.mark.parametrize(
+        ("cell", "line"),
+        [
+            ("log = []", "log.append(n)"),
+            ("calls = {}", "calls[n] = calls.get(n, 0) + 1"),
+            ("count = 0", "global count; count += 1"),
+            ("count = 0", "global count; count += 1; n += count"),
+            ("import numpy as np\nrng = np.random.default_rng(0)", "n += rng.random()"),
+            ("import random\nrng = random.Random(0)", "n += rng.random()"),
+            ("import itertools\nids = itertools.count()", "n += next(ids)"),
+            ("memo = {}\ndef f(n):\n    if n not in memo: memo[n] = n\n    return memo[n]", "f(n)"),
+            ("class Stats:\n    n = 0\n    def hit(self): self.n += 1\nstats = Stats()", "stats.hit()"),
+            ("class Stats:\n    n = 0", "Stats.n += 1"),
+            ("M = None\ndef m():\n    global M\n    if M is None: M = [1]\n    return M", "m()"),
+            ("import numpy as np\nA = np.zeros(3 * 10**6)", "np.add(A, 1, out=A)"),
+        ],
+    )
+    def test_finished_results_stay_complete(self, nb, cell, line):
+        cells = f"""{cell}
+@task
+def Leaf(n):
+    {line}
+    return n
+@oryxnb.requires_each(Leaf, n=range(6))
+class T(tasks.TaskPickle):
+    def run(self): self.save(self.inputLoad())
+"""
+        nb(cells)
+        assert len(nb.ran()) == 7
+        assert nb.ran() == []
+        nb.restart()
+        nb(cells)
+        assert nb.ran() == []
+
+    def test_the_user_may_clear_a_log(self, nb):
+        nb("""
+            log = []
+            class T(tasks.TaskPickle):
+                calls = []
+                def run(self): log.append(1); self.calls.append(1); self.save(1)
+        """)
+        nb.ran()
+        nb("log.append('mine'); T.calls.append('mine')")
+        assert nb.ran() == []
+
+    def test_a_result_is_filed_under_the_state_that_it_saw(self, nb):
+        cells = "import random\nrng = random.Random(0)", "@task\ndef T(): return rng.random() + {}"
+        nb(cells[0])
+        nb(cells[1].format(0))
+        first = nb.value()
+        nb(cells[1].format(1))
+        assert nb.value() != first + 1
+        nb(cells[0])
+        assert nb.value() == first + 1
+        nb("rng = random.Random(1)")
+        assert nb.reason() == "rng changed"
+
+    def test_a_seed_given_in_a_cell_counts(self, nb):
+        nb("import numpy as np\nnp.random.seed(1)\n@task\ndef T(): return np.random.rand()")
+        first = nb.value()
+        nb("np.random.seed(2)")
+        assert nb.value() != first
+        nb("np.random.seed(1)")
+        assert nb.ran() == []
+
+    @pytest.mark.parametrize(
+        "memo",
+        [
+            "import functools\n@functools.cache\ndef rate(): return read()",
+            "memo = {}\ndef rate():\n    if 0 not in memo: memo[0] = read()\n    return memo[0]",
+            "def rate(memo={}):\n    if 0 not in memo: memo[0] = read()\n    return memo[0]",
+            "R = None\ndef rate():\n    global R\n    if R is None: R = read()\n    return R",
+            "import functools\nclass C:\n    @functools.cached_property\n    def r(self): return read()\n"
+            "c = C()\ndef rate(): return c.r",
+        ],
+    )
+    def test_a_memo_hides_neither_a_file_nor_an_edit(self, nb, project, memo):
+        nb(
+            f"from pathlib import Path\nPLUS = 0\ndef read(): return int(Path('rate').read_text()) + PLUS\n{memo}"
+        )
+        nb("@task\ndef A(): return rate()\n@task\ndef B(): return rate()\n@task\ndef T(A, B): return A, B")
+        (project / "rate").write_text("1")
+        assert nb.value() == (1, 1)
+        assert nb.ran() == []
+        (project / "rate").write_text("2")
+        assert nb.value() == (2, 2)
+        nb("PLUS = 10")
+        assert nb.value() == (12, 12)
+        assert nb.ran() == []

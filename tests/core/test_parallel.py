@@ -1,0 +1,295 @@
+"""Worker processes, threads, executors and Dask give what a serial run gives."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
+
+import psutil
+import pytest
+from s3 import s3_bucket as s3_bucket
+
+import oryxnb
+from cells import PRELUDE, start_script
+
+PIPELINE = """
+import functools, os, numpy as np, pandas as pd
+import helpers
+helpers.OFFSET = 100
+TABLE = pd.DataFrame({"n": np.arange(100_000)})
+
+class Model:
+    def __init__(self, n): self.n = n
+    def predict(self): return self.n * 2
+
+@functools.cache
+def shift(): return helpers.offset()
+
+class Base(tasks.TaskPqPandas):
+    def run(self): self.save(TABLE + self.n + shift())
+
+class Part(Base):
+    n = oryxnb.IntParameter()
+    def run(self):
+        print("part", self.n)
+        super().run()
+
+@task
+def fit(Part): return Model(int(Part.n[0]))
+
+class Kept(tasks.TaskCache):
+    def run(self): self.save({"a", "b", "c"})
+
+@oryxnb.requires({"kept": Kept})
+@oryxnb.requires_each(fit, n=range(3))
+class T(tasks.TaskJson):
+    def run(self):
+        inputs = self.inputLoad(flatten=False)
+        self.save([model.predict() for model in inputs["fit"].values()] + [len(inputs["kept"])])
+"""
+ANSWER = [200, 202, 204, 3]
+
+
+def records(nb, path):
+    nodes = nb(f"Workflow(T, path={path!r}).plan()").nodes
+    return [
+        (n.id, n.result.code, n.result.wiring, n.result.digest, n.result.reads, n.result.log) for n in nodes
+    ]
+
+
+@pytest.fixture
+def pipeline(nb, project):
+    (project / "helpers.py").write_text("OFFSET = 0\ndef offset(): return OFFSET\n")
+    nb(PIPELINE)
+    return nb
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not (answer := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return answer
+
+
+def is_gone(pid):
+    return not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+
+
+@pytest.mark.parametrize(
+    "options", ["workers=2", "workers=3, threads=True", "executor=spawned", "executor=threaded"]
+)
+def test_results_keys_and_logs_are_those_of_a_serial_run(pipeline, options, capsys):
+    with ThreadPoolExecutor(2) as threaded, ProcessPoolExecutor(1, get_context("spawn")) as spawned:
+        pipeline.names.update(spawned=spawned, threaded=threaded)
+        result = pipeline(f"Workflow(T).run({options})")
+    assert (len(result.ran), result.warnings) == (8, [])
+    assert sorted(capsys.readouterr().out.splitlines()) == ["part 0", "part 1", "part 2"]
+    assert (pipeline.ran(), pipeline.value()) == ([], ANSWER)
+    pipeline("Workflow(T, path='serial').run()")
+    assert records(pipeline, "data") == records(pipeline, "serial")
+
+
+def test_tasks_run_at_the_same_time_and_their_files_are_tracked(kernel):
+    kernel.run(PRELUDE + "import os, time\nopen('rate', 'w').write('1')")
+    kernel.run("""
+@task(ignore_files="here*")
+def meet(n):
+    open(f"here{n}", "w").close()
+    while not os.path.exists(f"here{1 - n}"): time.sleep(0.01)
+    return os.getpid(), open("rate").read()
+flow = Workflow([meet(0), meet(1)])
+flow.run(workers=2)""")
+    assert kernel.value("len({os.getpid(), *(pid for pid, _ in flow.outputLoad())})") == 3
+    kernel.run("open('rate', 'w').write('2')")
+    assert kernel.value("list(flow.status().reason)") == ["rate changed"] * 2
+
+
+@pytest.mark.parametrize(
+    ("cell", "body", "why"),
+    [
+        ("import threading; lock = threading.Lock()", "lock.locked()", "lock"),
+        ("import random; rng = random.Random(0)", "rng.random()", "rng"),
+        (
+            "class Ids:\n    n = 0\n    def next(self): self.n += 1; return self.n\nids = Ids()",
+            "ids.next()",
+            "global",
+        ),
+        ("N = 4", "eval('N')", "by name"),
+    ],
+)
+def test_what_a_worker_would_get_wrong_runs_here(nb, cell, body, why):
+    cells = f"{cell}\n@task\ndef T(n): return {body}\nflow = Workflow([T(0), T(1), T(2)], path=place)"
+    nb(f"place = 'serial'\n{cells}\nflow.run()")
+    expected = nb("flow.outputLoad()")
+    nb(f"place = 'parallel'\n{cells}")
+    assert why in nb("flow.run(workers=2)").warnings[0]
+    assert nb("flow.outputLoad()") == expected
+
+
+def test_a_dead_worker_fails_its_own_task_only(nb):
+    nb(
+        "import os, time\n@task\ndef T(n):\n    time.sleep(0.2)\n    if n == 1: os._exit(9)\n    return 1 / (n - 3)"
+    )
+    result = nb("Workflow([T(n) for n in range(5)]).run(workers=2, abort=False)")
+    assert sorted(each.n for each in result.ran) == [0, 2, 4]
+    died, raised = sorted(result.failed, key=lambda failure: failure.task.n)
+    assert "worker was lost" in died.reason
+    assert "return 1 / (n - 3)" in raised.traceback
+
+
+@pytest.mark.parametrize("options", ["", "workers=2", "workers=2, threads=True"])
+def test_retries_and_timeouts(nb, project, options):
+    nb("""
+        import os, time
+        @task(retries=2)
+        def T():
+            with open("tries", "a") as file:
+                file.write("x")
+                if file.tell() < 3: raise ConnectionError
+            return "done"
+        @task(timeout=0.2)
+        def slow(): time.sleep(20)
+    """)
+    assert (nb.value("T", options), (project / "tries").read_text()) == ("done", "xxx")
+    with pytest.raises(oryxnb.TaskFailedError, match=r"timeout of 0\.2 s"):
+        nb.ran("slow", options)
+
+
+BLOCKED = """
+import os, time
+@task
+def quick(): return 1
+@task
+def blocked(quick):
+    with open("pid.tmp", "w") as file: file.write(str(os.getpid()))
+    os.rename("pid.tmp", "pid")
+    for _ in range(NAPS): time.sleep(600 / NAPS)
+flow = Workflow(blocked)
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "naps"), [("workers=2", 1), ("", 60_000), ("workers=2, threads=True", 60_000)]
+)
+def test_cancel_keeps_what_had_finished(nb, project, options, naps):
+    run = nb(f"NAPS = {naps}{BLOCKED}flow.start({options})")
+    wait_until((project / "pid").exists)
+    assert nb.statuses("blocked") == {"quick()": "complete", "blocked()": "running"}
+    run.cancel()
+    assert run.wait(30).cancelled
+    assert nb.statuses("blocked") == {"quick()": "complete", "blocked()": "pending"}
+    assert naps > 1 or is_gone(int((project / "pid").read_text()))
+
+
+def test_the_kernels_interrupt_stops_workers(kernel, project):
+    kernel.run(f"{PRELUDE}NAPS = 1{BLOCKED}")
+    kernel.client.execute("flow.run(workers=2)", stop_on_error=False)
+    wait_until((project / "pid").exists)
+    kernel.manager.interrupt_kernel()
+    assert kernel.value("list(flow.status().status)") == ["complete", "pending"]
+    assert is_gone(int((project / "pid").read_text()))
+
+
+def test_no_worker_outlives_its_kernel(project):
+    with start_script(f"NAPS = 1{BLOCKED}flow.run(workers=2)") as process:
+        wait_until((project / "pid").exists)
+        children = [child.pid for child in psutil.Process(process.pid).children(recursive=True)]
+        process.kill()
+    assert int((project / "pid").read_text()) in children
+    wait_until(lambda: all(map(is_gone, children)))
+
+
+class TestBackground:
+    CELLS = """
+        import threading
+        RATE, CONFIG, ran = 2, {"n": 0}, []
+        def helper(): return 0
+        started, go = threading.Event(), threading.Event()
+        @task(ignore_globals=["started", "go"])
+        def A():
+            started.set(); go.wait(); print("from A"); ran.append(1)
+            return RATE + CONFIG["n"] + helper()
+        @task
+        def T(A): return A
+        flow = Workflow(T)
+        run = flow.start()
+        started.wait()
+    """
+
+    @staticmethod
+    def cell(nb, source):
+        oryxnb.engine.cells.started(source)
+        try:
+            return nb(source)
+        finally:
+            oryxnb.engine.cells.finished()
+
+    @pytest.mark.parametrize("call", ["flow.outputLoad()", "oryxnb.runLoad(T)"])
+    def test_a_cell_waits_and_nothing_is_computed_twice(self, nb, call, capsys):
+        nb(self.CELLS)
+        self.cell(nb, "unrelated = RATE")
+        assert self.cell(nb, f"threading.Timer(0.2, go.set).start(); {call}, ran") == (2, [1])
+        nb("run.wait()")
+        assert (capsys.readouterr().out, nb("flow.plan().nodes[0].result.log")) == ("", "from A\n")
+
+    @pytest.mark.parametrize(
+        ("edit", "undo"),
+        [
+            ("RATE = 5", "RATE = 2"),
+            ("CONFIG['n'] = 3", "CONFIG['n'] = 0"),
+            ("def helper(): return 3", "def helper(): return 0"),
+        ],
+    )
+    def test_an_edit_during_a_run_files_nothing_under_the_old_values(self, nb, edit, undo):
+        nb(self.CELLS)
+        self.cell(nb, edit)
+        nb("go.set(); run.wait()")
+        assert "changed while the task ran" in nb.reason("A")
+        nb(undo)
+        assert nb.value() == 2
+
+
+@pytest.fixture
+def cluster(tmp_path_factory, s3_bucket):
+    """A Dask scheduler, and two workers that each have a folder of their own."""
+    from distributed import Client, LocalCluster
+
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None, protocol="tcp://") as scheduler:
+        options = ["--nthreads=1", "--no-nanny", "--no-dashboard", "--host=127.0.0.1"]
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler.scheduler_address, *options]
+        workers = [subprocess.Popen(command, cwd=tmp_path_factory.mktemp("worker")) for _ in range(2)]
+        try:
+            with Client(scheduler) as client:
+                client.wait_for_workers(2, timeout=120)
+                yield client
+        finally:
+            for worker in workers:
+                os.kill(worker.pid, signal.SIGTERM)
+                worker.wait()
+
+
+def test_a_cluster_with_no_shared_disk(cluster, pipeline, project, s3_bucket):
+    pipeline.names["client"] = cluster
+    pipeline(f"oryxnb.enable_cloud_storage('s3', {str(s3_bucket).removeprefix('s3://')!r}, 'runs')")
+    result = pipeline("Workflow(T).run(executor=client)")
+    assert (len(result.ran), result.warnings) == (8, [])
+    assert (pipeline.ran(), pipeline.value()) == ([], ANSWER)
+    path = pipeline("Workflow(Part(0)).outputPath()")
+    assert path.startswith("s3://")
+    assert not list(project.rglob("*.parquet"))
+    pipeline(f"import fsspec\nwith fsspec.open({path!r}, 'wb') as file: file.write(b'damaged')")
+    assert pipeline.ran(options="executor=client") == ["Part(n=0)"]
+
+    (project / "only_here.txt").write_text("local")
+    pipeline(
+        "@task\ndef reader(): return open('only_here.txt').read()\n@task\ndef where(): return os.getpid()"
+    )
+    assert pipeline.value("reader", "executor=client") == "local"
+    assert pipeline.value("where", "executor=client") != os.getpid()
+    pipeline("TABLE += 1; Workflow(T).run()")
+    assert len(pipeline("Workflow(T).gc()").removed) >= 6
+    assert pipeline.ran() == []
