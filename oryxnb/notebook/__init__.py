@@ -6,13 +6,10 @@ import importlib
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from IPython.core.interactiveshell import InteractiveShell
-
 _COMMAND_MODULES = ("oryxnb.notebook.task_commands", "oryxnb.notebook.dataset_commands")
 
 
-def load_ipython_extension(shell: InteractiveShell) -> None:
+def load_ipython_extension(shell: Any) -> None:
     from oryxnb.engine import Workflow
     from oryxnb.notebook.commands import dispatch
     from oryxnb.notebook.completion import matcher_for
@@ -42,7 +39,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
         warm_up()
 
 
-def unload_ipython_extension(shell: InteractiveShell) -> None:
+def unload_ipython_extension(shell: Any) -> None:
     from oryxnb.engine import Workflow
     from oryxnb.notebook.session import end_session
 

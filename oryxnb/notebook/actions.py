@@ -32,7 +32,7 @@ class Actions:
     def _goals(self) -> list[Node]:
         """The selection, or after a reset, its whole branch."""
         reset = [node for task, node in self._board.nodes.items() if task in self._was_reset]
-        return self._board.plan.downstream(reset) if reset else self._board.selected  # type: ignore[no-any-return]
+        return self._board.plan.downstream(reset) if reset else self._board.selected
 
     def scope(self) -> list[Node]:
         """The tasks that Run would bring up to date."""

@@ -17,7 +17,7 @@ _LINE = re.compile(r"\s*(?:[\w\s,]+=\s*)?(%%?)oryx\s+(.*?)(\S*)")
 
 
 def matcher_for(namespace: dict[str, Any]) -> Any:
-    @context_matcher(identifier="oryxnb", priority=100)
+    @context_matcher(identifier="oryxnb", priority=100)  # type: ignore[untyped-decorator]
     def complete(context: CompletionContext) -> Any:
         if not (line := _LINE.fullmatch(context.text_until_cursor)):
             return {"completions": [], "suppress": False}

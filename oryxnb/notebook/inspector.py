@@ -18,8 +18,6 @@ from oryxnb.views.outputs import Output, closing_figures
 from oryxnb.views.pages import macros
 
 if TYPE_CHECKING:
-    from IPython.core.interactiveshell import InteractiveShell
-
     from oryxnb.engine.graph import Node
     from oryxnb.notebook.board import Board
 
@@ -32,7 +30,7 @@ _COMPARED_UNASKED = 20 << 20  # bytes: two larger versions are loaded only on a 
 class Inspector:
     """`html` is the panel. `displays` are mime bundles for Jupyter itself to show under it."""
 
-    def __init__(self, board: Board, shell: InteractiveShell) -> None:
+    def __init__(self, board: Board, shell: Any) -> None:
         self.board, self._shell, self.tab = board, shell, TABS[0]
         self._macros = macros("inspector")
         self._about: Any = None
@@ -96,11 +94,8 @@ class Inspector:
     def pager(self) -> Any:
         from oryxnb.notebook.paging import Pager
 
-        return (
-            self._once(("pager", self.output_name), lambda: Pager(output))
-            if (output := self.output())
-            else None
-        )
+        output = self.output()
+        return self._once(("pager", self.output_name), lambda: Pager(output)) if output else None
 
     def _data(self, node: Node) -> Any:
         status, record, output = self.board.status(node), self.board.record(node), self.output()

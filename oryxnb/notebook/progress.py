@@ -48,7 +48,7 @@ class Progress:
         return self._ended / max(1, len(self.run.todo))
 
     def seconds_left(self) -> float | None:
-        """From each task's last duration, or else its family's so far. None while there is nothing to go by."""
+        """From each task's last duration, or else its family's so far. None if there is neither."""
         means = {name: self._seconds[name] / count for name, count in self._counts.items()}
         usual = self._seconds.total() / self._counts.total() if means else None
         now = time.monotonic()

@@ -54,7 +54,7 @@ class _FiguresByThread:
     def __init__(self, shared: OrderedDict[int, Any]) -> None:
         self.shared = shared
 
-    def __get__(self, instance: object, owner: type) -> OrderedDict[int, Any]:
+    def __get__(self, instance: object, owner: type) -> Any:
         return getattr(_here, "figures", self.shared)
 
 

@@ -81,7 +81,9 @@ def dag(call: Call) -> None:
 @command("status", TARGET, examples=["%oryx status", "table = %oryx status Delays"])
 def status(call: Call) -> Any:
     """A table of the tasks, with each one's status and the reason for it."""
-    return _subject(call).workflow(several=True).status()
+    from oryxnb.notebook.status_frame import StatusFrame
+
+    return StatusFrame(_subject(call).workflow(several=True).status())
 
 
 @command(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
@@ -16,7 +16,6 @@ from oryxnb.views.picture import draw
 
 if TYPE_CHECKING:
     from oryxnb.engine import Workflow
-    from oryxnb.engine.plan import Plan
 
 _MOST_LINES = 60
 
@@ -48,9 +47,8 @@ def data_url(data: bytes, mime: str) -> str:
     return f"data:{mime};base64,{base64.b64encode(data).decode()}"
 
 
-def status_table(plan: Plan, most: int = _MOST_LINES) -> Markup:
-    """A row for each task. If they are too many, those that need attention are the ones kept."""
-    kept = sorted(plan.nodes, key=lambda node: words.URGENCY[node.status])[:most]
-    kept.sort(key=lambda node: node.index)
-    counts = Counter([node.status for node in plan.nodes])
-    return Markup(macros("results").status(kept, counts, len(plan.nodes) - len(kept)))
+def status_table(rows: Sequence[Any], most: int = _MOST_LINES) -> Markup:
+    """`rows` are those of `Workflow.status`. If they are too many, those that need attention are kept."""
+    kept = sorted(sorted(range(len(rows)), key=lambda at: words.URGENCY[rows[at][2]])[:most])
+    counts = Counter([row[2] for row in rows])
+    return Markup(macros("results").status([rows[at] for at in kept], counts, len(rows) - len(kept)))

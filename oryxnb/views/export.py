@@ -55,6 +55,10 @@ def _report(plan: Plan, graph: Graph) -> str:
         if node.last
     )
     title = words.listing(list(dict.fromkeys(root.name for root in plan.roots)))
-    picture, table = Markup(draw(graph, states_of(plan))), status_table(plan, _MOST_ROWS)
+    states = states_of(plan)
+    rows = [
+        (node.name, node.params, node.status, node.reason, *states[node.index][1:]) for node in plan.nodes
+    ]
+    picture, table = Markup(draw(graph, states)), status_table(rows, _MOST_ROWS)
     left_out = max(0, len(ran) - _MOST_SECTIONS)
     return str(macros("report").report(title, time.time(), picture, table, sections, left_out))

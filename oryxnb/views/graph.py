@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from oryxnb.views import words
 
 if TYPE_CHECKING:
-    from oryxnb.engine.plan import Node, Plan
+    from oryxnb.engine.graph import Node
+    from oryxnb.engine.plan import Plan
 
 _LARGEST_OPEN_FAMILY = 12
 _READABLE_BOXES = 60  # past this, smaller families fold too
@@ -115,7 +116,7 @@ def _family_boxes(by_name: dict[str, list[Node]], revealed: Collection[str]) -> 
 
 def _block_boxes(boxes: list[Box]) -> list[Box]:
     hidden = [box for box in boxes if not box.revealed]
-    blocks = []
+    blocks: list[Box] = []
     for start, stop in pairwise(len(hidden) * part // _BLOCKS for part in range(_BLOCKS + 1)):
         members = [node for box in hidden[start:stop] for node in box.members]
         span = words.one_line(f"{members[0].name} … {members[-1].name}", _LONGEST_NAME)
@@ -124,14 +125,15 @@ def _block_boxes(boxes: list[Box]) -> list[Box]:
 
 
 def telling_params(family: Sequence[Node]) -> dict[str, int]:
-    """The parameters that differ within a family, and how much of their values' start is not worth showing."""
+    """The parameters that differ within a family, and how much of their values' start to leave out."""
     params = [node.params for node in family]
     telling = {}
     for name in params[0]:
         values = list({each.get(name, "") for each in params})
         if len(values) > 1:
             excess = max(map(len, values)) - _LONGEST_VALUE
-            telling[name] = min(len(commonprefix(values)), excess + 1) if excess > 0 else 0
+            shared = len(commonprefix(values))  # noqa: RUF071 (these are not paths)
+            telling[name] = min(shared, excess + 1) if excess > 0 else 0
     return telling
 
 

@@ -65,8 +65,8 @@ def _edge(ends: tuple[int, int], points: list[Point]) -> str:
     return (
         f'<g data-from="{ends[0]}" data-to="{ends[1]}">'
         f'<path d="M{start}C{" ".join(rest)}" fill="none" stroke="currentColor" stroke-width="1.3"/>'
-        f'<path d="M0-3.2L7 0 0 3.2z" fill="currentColor" transform="translate({rest[-1]}) rotate({angle:.0f})"/>'
-        "</g>"
+        f'<path d="M0-3.2L7 0 0 3.2z" fill="currentColor" '
+        f'transform="translate({rest[-1]}) rotate({angle:.0f})"/></g>'
     )
 
 
@@ -85,7 +85,8 @@ def _box(box: Box, at: Rectangle, states: Sequence[State]) -> str:
         f'<g class="ob-box" role="button" data-task="{escape(words.one_line(first.name))}" '
         f'data-status="{status}" data-count="{len(box.members)}" aria-label="{escape(label)}" '
         f'color="{words.COLOURS[status]}" transform="translate({at.x} {at.y})"><title>{escape(label)}</title>'
-        f'{stack}<rect {_CARD} {size}/><rect class="ob-tint" rx="8" {size} fill="currentColor" opacity=".07"/>'
+        f"{stack}<rect {_CARD} {size}/>"
+        f'<rect class="ob-tint" rx="8" {size} fill="currentColor" opacity=".07"/>'
         f'<g transform="translate(19 {16 if box.params or box.folded else 23})">{_MARKS[status]}</g>'
         f'<text class="ob-title" x="{TEXT_LEFT}" y="20" font-size="{TITLE_SIZE}" font-weight="600" '
         f'fill="#1c2330">{escape(box.title)}</text><g class="ob-lines" fill="#566072">{text}</g>{bar}</g>'

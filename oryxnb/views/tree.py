@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from oryxnb.views import words
 
 if TYPE_CHECKING:
-    from oryxnb.engine.plan import Node, Plan
+    from oryxnb.engine.graph import Node
+    from oryxnb.engine.plan import Plan
 
 _DEEPEST = 24  # a branch starts again at the margin from here, or a long chain would be mostly spaces
 _CLIPPED_PARAMS = 50

@@ -1,0 +1,125 @@
+"""Wherever the notebook goes: other front ends, no kernel, exports."""
+
+from xml.etree import ElementTree
+
+import nbformat
+import pytest
+from nbconvert import HTMLExporter
+from playwright.sync_api import expect
+from workbench import PROJECT, SETUP, Bench
+
+MARKUP = "<img src=x onerror=window.ran=1>"
+AWKWARD = f"""
+MARKUP = {MARKUP!r}
+class Echo(oryxnb.tasks.TaskPqPandas):
+    text = oryxnb.Parameter()
+    def run(self):
+        print(MARKUP)
+        self.save(pd.DataFrame({{MARKUP: [MARKUP]}}))
+@oryxnb.requires_each(Echo, text=[MARKUP, "\\"'\\\\N&amp;\\x00]]>"])
+class Notes(oryxnb.tasks.TaskMarkdown):
+    def run(self): self.save(MARKUP)
+def fall(self): raise ValueError(MARKUP)
+Odd = type("<b>Odd</b>", (oryxnb.tasks.TaskJson,), {{"run": fall}})
+"""
+
+
+def picture_of(page):
+    return page.get_by_role("img", name="Task graph")
+
+
+def test_a_saved_notebook_keeps_its_last_picture(lab):
+    notebook = lab.open([PROJECT, "flow"])
+    notebook.run_all()
+    Bench(notebook.output(1)).run(complete=7)
+    picture = notebook.page.locator(".oryx-still img")
+    expect(picture).to_be_hidden()
+    expect(notebook.page.locator(".oryx-still")).to_contain_text("7 complete")
+    saved = notebook.save()
+
+    notebook.page.reload()  # the kernel lives on, and so does the widget
+    notebook.wait_until_idle()
+    Bench(notebook.output(1)).select("Total")
+    lab.close()
+
+    saved.metadata.title = "a copy, which nobody has signed"
+    nbformat.write(saved, lab.folder / "untrusted.ipynb")
+    for name in ("test.ipynb", "untrusted.ipynb"):
+        output = lab.reopen(name).output(1)
+        expect(picture_of(output)).to_be_visible()
+        assert picture_of(output).evaluate("image => image.naturalWidth") > 300
+        expect(output).to_contain_text("7 complete")
+        expect(output.get_by_text("model not found")).to_be_hidden()
+
+    page = output.page
+    page.set_content(HTMLExporter().from_notebook_node(saved)[0])
+    expect(picture_of(page)).to_be_visible()
+
+
+@pytest.mark.parametrize(("app", "theme", "width"), [("notebooks", "Light", 1100), ("lab", "Dark", 520)])
+def test_notebook_7_and_a_dark_narrow_window(lab, app, theme, width):
+    notebook = lab.open([PROJECT, "flow"], app=app, width=width)
+    notebook.run_all()
+    if theme == "Dark":
+        notebook.set_theme(theme)
+    bench = Bench(notebook.output(1))
+    bench.run(complete=7)
+    bench.select("Total")
+    expect(bench.inspector).to_contain_text("75 rows")
+    frame = bench.root.locator(".oryx-frame")
+    assert frame.evaluate("frame => frame.scrollWidth <= frame.clientWidth")
+    card, title = (
+        sum(
+            bench.node("Total")
+            .locator(part)
+            .evaluate("x => getComputedStyle(x).fill.match(/\\d+/g).slice(0, 3).map(Number)")
+        )
+        for part in (".ob-card", ".ob-title")
+    )
+    assert title - card > 500 if theme == "Dark" else card - title > 500
+    assert lab.outside_requests == []
+
+
+def test_text_stays_text_in_the_widget_and_its_exports(lab, tmp_path):
+    notebook = lab.open([SETUP + AWKWARD, "%oryx"])
+    notebook.run_all()
+    bench, page = Bench(notebook.output(1)), notebook.page
+    bench.run(complete=3, failed=1)
+    for task, text, tabs in (
+        ("Echo", "<img", ("Log", "Data")),
+        ("Notes", None, ()),
+        ("<b>Odd</b>", None, ()),
+    ):
+        bench.select(task, text)
+        for panel in map(bench.tab, tabs or ["Data"]):
+            expect(panel).to_contain_text(MARKUP)
+    bench.button("Reset branch").click()
+    expect(bench.notice).to_contain_text("<b>Odd</b>")
+    bench.search.fill("echo")
+    expect(bench.root.locator(".ob-found")).to_contain_text(MARKUP)
+    notebook.add("%oryx status")
+    notebook.add("%oryx why")
+    assert page.locator("img[src=x]").count() == 0
+
+    files = {}
+    for kind in ("SVG", "DOT", "Mermaid", "HTML report"):
+        bench.root.get_by_text("Export", exact=True).click()
+        with page.expect_download() as download:
+            bench.button(kind).click()
+        files[kind] = download.value.path().read_text(encoding="utf-8")
+    assert "<b>Odd</b>" in "".join(ElementTree.fromstring(files["SVG"]).itertext())
+    assert files["DOT"].startswith("digraph")
+    diagram = nbformat.v4.new_markdown_cell(f"```mermaid\n{files['Mermaid']}```")
+    nbformat.write(nbformat.v4.new_notebook(cells=[diagram]), tmp_path / "mermaid.ipynb")
+    drawn = (
+        lab.open(tmp_path / "mermaid.ipynb", "mermaid.ipynb").page.locator(".jp-RenderedMermaid img").first
+    )
+    source = drawn.evaluate("async image => (await fetch(image.src)).text()")
+    assert "<b>Odd</b>" in "".join(ElementTree.fromstring(source).itertext())
+
+    assert page.evaluate("window.ran") is None
+    page.goto("about:blank")
+    page.set_content(files["HTML report"])
+    expect(page.locator(".oryx-summary")).to_have_count(2)
+    assert page.locator("img[src=x], script").count() == 0
+    assert lab.outside_requests == []

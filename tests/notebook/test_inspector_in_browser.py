@@ -1,0 +1,79 @@
+"""The panel under the graph, in real JupyterLab."""
+
+import re
+
+from playwright.sync_api import expect
+from workbench import EDITED_FEATURES, PROJECT, SETUP, Bench
+
+
+def test_why_code_and_history(lab):
+    notebook = lab.open([PROJECT + "flow.run();", "flow", EDITED_FEATURES])
+    notebook.run_all()
+    bench = Bench(notebook.output(1))
+    bench.select("Features", "EWR")
+    expect(bench.inspector).to_contain_text("earlier output")
+    why = bench.tab("Why")
+    expect(why).to_contain_text("Features.run() was edited")
+    expect(why.locator(".ob-added")).to_contain_text("triple")
+    expect(bench.tab("Code")).to_contain_text(EDITED_FEATURES)
+
+    bench.run(complete=4, stale=2, waiting=1)
+    history = bench.tab("History")
+    for text in ("from version 1 to 2", "Rows: 25 → 25", "Columns added: triple", "Columns removed: double"):
+        expect(history).to_contain_text(text)
+    expect(history.locator("tr", has_text="mean").locator(".ob-number")).to_have_text(["12", "13"])
+    bench.button("from").first.click()
+    expect(history).to_contain_text("from version 2 to 2")
+    bench.button("to").last.click()
+    expect(history).to_contain_text("Columns added: double")
+
+
+def test_each_kind_of_output_is_shown_in_its_own_way(lab):
+    tasks = """
+import numpy as np, matplotlib.pyplot as plt
+from IPython.display import HTML
+@oryxnb.task
+def large(): return pd.DataFrame({"n": np.arange(1_500_000), "noise": np.random.default_rng(0).random(1_500_000)})
+@oryxnb.task(persists=["wide", "mixed"])
+def several():
+    return pd.DataFrame(np.eye(50)).add_prefix("c"), pd.DataFrame({"m": [2, "b", None, [1], "a"]})
+@oryxnb.task
+def chart():
+    figure, axes = plt.subplots()
+    axes.plot([1, 2])
+    return figure
+@oryxnb.task
+def rich(): return HTML("<mark>own display</mark>")
+class Notes(oryxnb.tasks.TaskMarkdown):
+    def run(self): self.save("# Findings\\n\\nAll **good**.")
+"""
+    notebook = lab.open([SETUP + tasks, "%oryx"])
+    notebook.run_all()
+    bench = Bench(notebook.output(1))
+    bench.run(complete=5)
+    first_cell = bench.inspector.locator(".ob-rows tbody td").first
+
+    bench.select("large")
+    expect(bench.inspector).to_contain_text("Rows 1–10 of 1,500,000")
+    bench.button("Next").click()
+    expect(first_cell).to_have_text("10")
+    for order, first in (("ascending", "0"), ("descending", "1499999")):
+        bench.inspector.locator(".ob-rows th button").first.click()
+        expect(bench.inspector.locator(f"[aria-sort={order}]")).to_have_text("n")
+        expect(first_cell).to_have_text(first)
+    assert len(bench.inspector.inner_html()) < 50_000
+
+    bench.select("several")
+    bench.button("Next").last.click()
+    expect(bench.inspector).to_contain_text("Columns 41–50 of 50")
+    bench.button("mixed").click()
+    bench.button("m").click()
+    expect(bench.inspector.locator(".ob-rows tbody td")).to_have_text(["2", "[1]", "a", "b", "–"])
+
+    bench.select("chart")
+    expect(bench.inspector.locator("img")).to_have_attribute("src", re.compile("^data:image/png"))
+    expect(notebook.add("print(plt.get_fignums())")).to_have_text("[]")
+    bench.select("Notes")
+    expect(bench.inspector.get_by_role("heading", name="Findings")).to_be_visible()
+    bench.select("rich")
+    expect(bench.root.locator("mark")).to_have_text("own display")

@@ -1,0 +1,165 @@
+"""The magics, in a real kernel."""
+
+import pytest
+from workbench import EDITED_FEATURES, PROJECT, SETUP, fan_out
+
+WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+@pytest.fixture
+def project_kernel(kernel):
+    kernel.run(PROJECT)
+    return kernel
+
+
+def ran_by(kernel, code):
+    kernel.run("ran.clear()")
+    kernel.run(code)
+    return kernel.value("ran")
+
+
+def test_loading_the_extension_loads_nothing_heavy(kernel):
+    kernel.run("%load_ext oryxnb\n%reload_ext oryxnb\n%oryx help\nimport sys")
+    assert kernel.value("[m for m in ('pandas', 'jinja2', 'anywidget', 'pyarrow') if m in sys.modules]") == []
+
+
+def test_every_command_has_help_with_examples(kernel):
+    kernel.run("%load_ext oryxnb")
+    names = [line.split()[1] for line in kernel.run("%oryx help").text.splitlines() if line.startswith("%")]
+    assert {"show", "dag", "status", "run", "reset", "undo", "load", "why", "debug", "task"} < set(names)
+    for name in names:
+        text = kernel.run(f"%oryx {name} --help").text
+        assert f"oryx {name}" in text.partition("examples:")[2]
+
+
+def test_run_load_reset_and_undo(project_kernel):
+    kernel = project_kernel
+    assert ran_by(kernel, "origin = 'JFK'\n%oryx run Load origin=$origin  # one") == ["Load(origin='JFK')"]
+    kernel.run("table = %oryx load Total floor=20")
+    assert kernel.value("len(table)") == 15
+    assert ran_by(kernel, "%oryx run") == ["Total(floor=0)"]
+
+    assert "Reset 3 tasks" in kernel.run("%oryx reset Load origin=JFK").text
+    assert ran_by(kernel, "%oryx run flow") == [
+        "Load(origin='JFK')",
+        "Features(origin='JFK')",
+        "Total(floor=0)",
+    ]
+    for words, count in (
+        ("Features", 4),
+        ("Total --only Features", 4),
+        ("flow Total --upstream", 7),
+        ("", 7),
+    ):
+        assert f"Reset {count} tasks" in kernel.run(f"%oryx reset {words}").text
+        assert f"of {count} tasks" in kernel.run("%oryx undo").text
+    assert ran_by(kernel, "%oryx run") == []
+    assert ran_by(kernel, "%oryx run Total --force") == ["Total(floor=0)"]
+
+    kernel.run("%oryx reset Total floor=20")  # an instance that no workflow in the notebook holds
+    assert "Total(floor=20)" in kernel.run("%oryx undo").text
+
+
+def test_a_task_name_means_the_notebooks_own_store_and_parameters(kernel):
+    kernel.run(PROJECT + "flow = oryxnb.Workflow(Features, {'origin': 'LGA'}, path='elsewhere')\ndel Total")
+    assert ran_by(kernel, "%oryx run Features") == ["Load(origin='LGA')", "Features(origin='LGA')"]
+    assert kernel.value("flow.complete()")
+    kernel.run("%oryx reset Load")
+    assert not kernel.value("flow.complete()")
+
+
+def test_why_accept_history_diff_and_gc(project_kernel):
+    kernel = project_kernel
+    kernel.run("%oryx run\n" + EDITED_FEATURES)
+    assert "Features.run() was edited" in kernel.run("%oryx why").shown("text/html")
+    status = kernel.run("table = %oryx status\ntable").shown("text/html")
+    assert "3 complete, 3 stale, 1 waiting" in status
+    assert kernel.value("table.status.tolist().count('stale')") == 3
+
+    assert "2 tasks" not in kernel.run("%oryx accept Features origin=EWR").text
+    assert len(ran_by(kernel, "%oryx run")) == 3
+    kernel.run("versions = %oryx history Features")
+    assert kernel.value("versions.version.tolist()") == [1, 1, 2, 1, 2]
+    assert "triple" in kernel.run("%oryx diff Features origin=JFK").shown("text/html")
+    assert "Would remove" in kernel.run("%oryx gc --dry-run").shown("text/html")
+    assert "Removed" in kernel.run("%oryx gc").shown("text/html")
+    assert ran_by(kernel, "%oryx run") == []
+
+
+def test_cell_tasks_function_tasks_and_debug(project_kernel):
+    kernel = project_kernel
+    kernel.run("%%oryx task largest\ntop = Total.n.max()\nint(top)")
+    kernel.run("@oryxnb.task\ndef scaled(largest, by=[2]): return largest * by[-1]")
+    kernel.run("value = %oryx load scaled by=[1, 3]")
+    assert kernel.value("value") == 72
+
+    kernel.run("%oryx debug Features origin=LGA")
+    assert kernel.value("[origin, len(self.inputLoad()), len(inputs)]") == ["LGA", 25, 25]
+    kernel.run("%oryx debug scaled")
+    assert kernel.value("largest * by[-1]") == 48
+
+
+def test_workers_and_background(kernel):
+    kernel.run(SETUP + "import os\n@oryxnb.task\ndef process(n=0): return os.getpid()")
+    kernel.run("%oryx run process --workers 2\npid = %oryx load process")
+    assert kernel.value("pid != os.getpid()")
+    assert "1 task in the background" in kernel.run("%oryx run process n=1 --background").text
+    kernel.run("pid = %oryx load process n=1")
+    assert kernel.value("pid == os.getpid()")
+
+
+def test_the_picture_stays_current_with_no_browser(project_kernel):
+    shown = project_kernel.run("%oryx")
+    assert [WIDGET in bundle for bundle in shown.displays] == [False, True]
+    assert "7 pending" in shown.displays[0]["text/html"].replace("&nbsp;", " ")
+    assert project_kernel.run("flow.run();").updates[-1]["text/plain"].endswith("7 complete")
+    assert project_kernel.run("1 + 1").updates == []
+    assert "3 stale" in project_kernel.run(EDITED_FEATURES).updates[-1]["text/plain"]
+
+
+def test_dag_folds_and_saves(kernel):
+    kernel.run(SETUP + fan_out(10_000))
+    assert "Part × 10,000: 10,000 pending" in kernel.run("%oryx dag Whole").shown()
+    kernel.run('%oryx dag --save "my graph.svg"')
+    assert "Part × 10,000" in (kernel.folder / "my graph.svg").read_text(encoding="utf-8")
+
+
+def test_mistakes_get_a_short_answer(project_kernel):
+    answers = {
+        "%oryx rnu": "Did you mean 'run'?",
+        "%oryx run Totl": "Did you mean 'Total'?",
+        "%oryx run ran": "ran is a list, not a task",
+        "%oryx run Load": "Try: %oryx run Load origin=EWR",
+        "%oryx run Load orign=JFK": "Did you mean 'origin'?",
+        "%oryx reset Load origin=JKF": "Did you mean 'JFK'?",
+        "%oryx run Total floor=high": "it takes a whole number",
+        "%oryx run Total Load": "Name one task",
+        "%oryx run Total --fast": "unrecognized arguments: --fast",
+        "%oryx run Total --workers 0": "must be 1 or more",
+        "%oryx reset Total --only Lode": "Did you mean 'Load'?",
+        "%oryx load": "Say which task",
+        "%oryx diff Total": "nothing to compare",
+        "%oryx dag --save graph.png": "End the name in .svg",
+        "%oryx task x": "as the first line of a cell",
+        "%%oryx task x\ny = 1": "must be an expression",
+    }
+    for line, answer in answers.items():
+        error = project_kernel.run(line, fails=True).error
+        assert answer in error
+        assert "Traceback" not in error
+    assert project_kernel.value("ran") == []
+
+
+def test_tab_completes_commands_targets_and_parameters(project_kernel):
+    def completed(code):
+        reply = project_kernel.client.complete(code, reply=True, timeout=60)["content"]
+        return sorted(code[: reply["cursor_start"]] + match for match in reply["matches"])
+
+    assert completed("%oryx r") == ["%oryx reset", "%oryx run"]
+    assert completed("%%oryx t") == ["%%oryx task"]
+    assert completed("x = %oryx load Fe") == ["x = %oryx load Features"]
+    assert completed("%oryx run Load ") == ["%oryx run Load origin="]
+    assert completed("%oryx run Load origin=J") == ["%oryx run Load origin=JFK"]
+    assert completed("%oryx gc --dry-") == ["%oryx gc --dry-run"]
+    assert completed("%oryx run Total --w") == ["%oryx run Total --workers"]
+    assert "threading" in completed("threadi")

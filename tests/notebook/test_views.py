@@ -1,0 +1,94 @@
+"""Pictures and trees of awkward graphs, and the reading of cells."""
+
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+
+import oryxnb
+from oryxnb.notebook.harmless import is_harmless
+from oryxnb.views.layout import render_svg
+
+
+class Step(oryxnb.tasks.TaskJson):
+    number = oryxnb.IntParameter()
+
+    def requires(self):
+        return [Step(number=self.number - 1)] * 2 if self.number else []
+
+    def run(self):
+        self.save(self.number)
+
+
+class Read(oryxnb.tasks.TaskJson):
+    file = oryxnb.Parameter()
+
+    def run(self):
+        self.save(self.file)
+
+
+def boxes(flow):
+    """Each drawn box's lines of text."""
+    svg = ElementTree.parse(flow.export("graph.svg"))
+    found = [element for element in svg.iter() if "data-task" in element.attrib]
+    return [[text.text.strip() for text in box.findall(".//{*}text")] for box in found]
+
+
+def test_a_long_chain_is_one_box_and_a_tree_of_linear_size():
+    flow = oryxnb.Workflow(Step, {"number": 9_999})
+    assert boxes(flow) == [["Step × 10,000", "10,000 pending"]]
+    tree = flow.preview(print_it=False)
+    assert "{'number': '0'}" in tree
+    assert len(tree) < 10_000 * 300
+
+
+def test_thousands_of_unrelated_tasks_fold_into_blocks():
+    kinds = [type(f"Kind{n}", (Read,), {}) for n in range(1_200)]
+    drawn = boxes(oryxnb.Workflow([kind(file="") for kind in kinds]))
+    assert [lines[0] for lines in drawn] == ["100 tasks"] * 12
+
+
+def test_long_values_show_the_part_that_differs():
+    tasks = [Read(file=f"/a/very/long/folder/of/monthly/exports/2024-{month}.csv") for month in ("01", "02")]
+    assert [lines[1][-11:] for lines in boxes(oryxnb.Workflow(tasks))] == ["2024-01.csv", "2024-02.csv"]
+
+
+@pytest.mark.parametrize("text", ['a"b', "back\\", "\\N\\l", "<b>x</b>", "&lt;", "{a|b}", "日本語"])
+def test_values_come_through_svg_and_dot_as_they_are(text):
+    flow = oryxnb.Workflow([Read(file=text), Read(file="other")])
+    assert boxes(flow)[0][1] == f"file={text}"
+    drawn = ElementTree.fromstring(render_svg(flow.export("graph.dot").read_text(encoding="utf-8")))
+    assert f"file={text}" in drawn.itertext()
+
+
+def test_the_report_holds_only_current_outputs():
+    flow = oryxnb.Workflow([Read(file=name) for name in ("kept", "dropped")])
+    flow.run()
+    flow.reset(Read(file="dropped"))
+    report = flow.export("report.html").read_text(encoding="utf-8")
+    assert "<pre>kept</pre>" in report
+    assert "<pre>dropped</pre>" not in report
+
+
+@pytest.mark.parametrize(
+    ("cell", "harmless"),
+    [
+        ("x = 1 + count", True),
+        ("print(len(big)); big.head()", True),
+        ("import numpy as np\nfor n in np.arange(count): print(n)", True),
+        ("@oryxnb.task\ndef f(): big.drop(0, inplace=True)", True),
+        ("big.iloc[0, 0] = 1", False),
+        ("big += 1", False),
+        ("del big['x']", False),
+        ("big.sort_values('x', inplace=True)", False),
+        ("alias = big; alias.update(alias)", False),
+        ("change()", False),
+        ("def print(): big.pop('x')\nprint()", False),
+        ("globals()['big'].pop('x')", False),
+        ("from helpers import change_all; change_all()", False),
+        ("%run other.py", False),
+    ],
+)
+def test_which_cells_may_have_changed_a_large_value(cell, harmless):
+    namespace = {"big": pd.DataFrame(), "count": 3, "change": lambda: None, "oryxnb": oryxnb}
+    assert is_harmless(cell, namespace) == harmless
