@@ -17,11 +17,12 @@ from oryxnb.engine.failures import TaskTimeoutError, describe
 from oryxnb.engine.interrupts import interrupt
 from oryxnb.errors import OryxError, StoreError
 from oryxnb.fingerprint import memos
-from oryxnb.fingerprint.files import file_digest, state_of
+from oryxnb.fingerprint.files import state_of
 from oryxnb.fingerprint.probes import answer_digest
 from oryxnb.fingerprint.recorder import Habits, Recorder, active, unseen
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.store import formats
+from oryxnb.store.database import store_error
 from oryxnb.store.formats import FORMATS, Staged
 from oryxnb.store.shelf import INLINE_BYTES, Shelf
 from oryxnb.store.target import WORKBOOK
@@ -62,7 +63,8 @@ class Attempt(Recorder):
         super().__init__(recipe.habits)
         self.inputs, self.recipe, self.echo = inputs, recipe, recipe.echo
         self.staged: dict[str, Staged] = {}
-        self.written: dict[str, str] = {}
+        self.written: dict[str, str] = {}  # the outputs that the task writes itself
+        self._temporaries: list[str] = []
         self.task = object.__new__(type(task))  # a copy, so that what run() sets stays out of the plan
         vars(self.task).update(vars(task), _attempt=self)
         if recipe.flows is not None:
@@ -83,7 +85,7 @@ class Attempt(Recorder):
             return failure(error, time.perf_counter() - started, self._notes(counts, None))
         finally:
             self.task._attempt = None  # frees inputs and outputs now, not at the next collection
-            for path in self.written.values():
+            for path in self._temporaries:
                 Path(path).unlink(missing_ok=True)
 
     def _call(self) -> None:
@@ -152,15 +154,21 @@ class Attempt(Recorder):
 
     def stage(self, name: str, value: Any, format: str, options: dict[str, Any]) -> None:
         with unseen():
-            self.staged[name] = staged(self.task, value, format, options)
+            self.staged[name] = staged(
+                self.task, value, format, options, None if self.task._in_memory else self._scratch
+            )
 
     def file_for(self, name: str | None) -> Path:
         name = WORKBOOK if self.task._format == "sheets" else name or self.recipe.outputs[0]
         if name not in self.written:
             with unseen():
-                self.written[name] = self.recipe.shelf.temporary(f".{FORMATS[self._file_format].extension}")
+                self.written[name] = self._scratch(f".{FORMATS[self._file_format].extension}")
             self.wrote(self.written[name])
         return Path(self.written[name])
+
+    def _scratch(self, suffix: str = "") -> str:
+        self._temporaries.append(self.recipe.shelf.temporary(suffix))
+        return self._temporaries[-1]
 
     @property
     def _file_format(self) -> str:
@@ -193,7 +201,7 @@ class Attempt(Recorder):
         staged, task = self.staged, self.task
         for name, path in self.written.items():
             if os.path.isfile(path):
-                staged[name] = formats.stage_file(path, self._file_format, file_digest(path))
+                staged[name] = formats.stage_file(path, self._file_format)
         for name in (WORKBOOK,) if task._format == "sheets" else self.recipe.outputs:
             if name not in staged:
                 what = "its output" if name in ("data", WORKBOOK) else repr(name)
@@ -264,8 +272,8 @@ class _OwnTarget(NamedTuple):
     def load(self) -> Any:
         if not self.exists():
             raise OryxError(f"{self.attempt.task} has not saved {self.name!r} yet, so it can't load it.")
-        output = self.attempt.staged[self.name]
-        return FORMATS[output.format].decode(b"".join(output.pieces))  # type: ignore[arg-type]
+        with unseen():
+            return self.attempt.staged[self.name].decoded()
 
 
 def name_outputs(task: Task, names: tuple[str, ...], data: Any, from_list: bool) -> dict[str, Any]:
@@ -282,11 +290,13 @@ def name_outputs(task: Task, names: tuple[str, ...], data: Any, from_list: bool)
     return {WORKBOOK: {name: data[name] for name in names}} if task._format == "sheets" else data
 
 
-def staged(task: Task, value: Any, format: str, options: dict[str, Any]) -> Staged:
+def staged(task: Task, value: Any, format: str, options: dict[str, Any], scratch: Any = None) -> Staged:
     try:
-        return formats.stage(value, format, options)
+        return formats.stage(value, format, options, scratch)
     except (OryxError, MemoryError):
         raise
+    except OSError as error:
+        raise store_error(str(error.filename or "its folder"), error) from error
     except Exception as error:  # each format's library refuses a value in its own way
         if task._in_memory:
             return formats.stage_object(value)

@@ -18,6 +18,7 @@ from oryxnb.fingerprint.slots import Key, Slot
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.store import Record
 from oryxnb.store.claims import Claims
+from oryxnb.store.records import Use
 
 REAL_TIME = 0.005  # a task this slow is committed before anyone is told that it finished
 _LONGEST_BATCH = 0.1
@@ -100,9 +101,9 @@ class Filing:
         if (record.seconds > REAL_TIME and not self._unchecked) or now - self._committed > _LONGEST_BATCH:
             self._commit()
 
-    def flush(self) -> None:
+    def flush(self, use: Use | None = None) -> None:
         self._check()
-        self._commit()
+        self._commit(use)
 
     def _check(self) -> None:
         entries, self._unchecked = self._unchecked, []
@@ -174,13 +175,13 @@ class Filing:
         self._batch.append(record)
         self._recent[record.task] = record
 
-    def _commit(self) -> None:
+    def _commit(self, use: Use | None = None) -> None:
         batch, self._batch = self._batch, []
         try:
-            if batch:
+            if batch or use:
                 # Counted on both sides of the commit, so that neither a plan made meanwhile nor a kill misses it.
                 self._announce()
-                self._judge.database.add(batch, self._texts)
+                self._judge.database.add(batch, self._texts, use)
                 self._announce()
                 self._texts = {}
         finally:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.places import find_named
 from oryxnb.fingerprint.recorder import recorders
+from oryxnb.store import Record
 from oryxnb.store.location import Location
 from oryxnb.tasks import Task
 
@@ -25,16 +26,17 @@ _loaded: dict[str, tuple[Task, Any]] = {}
 _asking = threading.local()
 
 
-def _state(node: Node) -> str:
-    return f"{node.result.digest} {node.epoch}" if node.result else "incomplete"
+def _state(node: Node, made: Record | None = None) -> str:
+    result = made or node.result
+    return f"{result.digest} {node.epoch}" if result else "incomplete"
 
 
-def note_use(plan: Plan, node: Node) -> None:
+def note_use(plan: Plan, node: Node, made: Record | None = None) -> None:
     for recorder in recorders():
         places = [place if "://" in place else os.path.relpath(place) for place in plan.judge.location]
         subject = json.dumps([node.id, type(node.task).__module__, type(node.task).__qualname__, *places])
         _loaded[subject] = (node.task, plan.judge.keys.flows)
-        recorder.reads[f"task:{subject}"] = _state(node)
+        recorder.reads[f"task:{subject}"] = _state(node, made)
 
 
 def name_of(subject: str) -> str:

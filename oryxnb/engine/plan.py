@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -28,13 +30,25 @@ if TYPE_CHECKING:
 active_runs: list[Run] = []
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A plan makes many objects and little garbage, so collecting would be half of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Plan:
     def __init__(
         self, roots: list[Task], location: Location, flows: Any = None, reuse_large: bool = False
     ) -> None:
         watch_reads()
         self.made = time.perf_counter()
-        with unseen():
+        with unseen(), _collector_paused():
             self._build(roots, location, flows, reuse_large)
             if not active_runs and reload_edited(self._namespaces()):
                 self._build(roots, location, flows, reuse_large)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from oryxnb.engine import nested
 from oryxnb.engine.failures import TaskFailedError, TaskFailure
 from oryxnb.engine.graph import Node
+from oryxnb.engine.plan import Plan
 from oryxnb.engine.reasons import spell_seconds
 from oryxnb.store import Record
 from oryxnb.tasks import Task
@@ -24,8 +26,8 @@ class Drawn:
 
 
 class RunResult(Drawn):
-    def __init__(self, nodes: list[Node]) -> None:
-        self._nodes = nodes
+    def __init__(self, plan: Plan, nodes: list[Node]) -> None:
+        self._plan, self._nodes = plan, nodes
         self._ran: list[Node] = []
         self._finished: list[Any] = []
         self.failed: list[TaskFailure] = []
@@ -37,7 +39,7 @@ class RunResult(Drawn):
         self._ran.append(node)
 
     def finish(self, results: list[Record | None], cancelled: bool, seconds: float) -> None:
-        self._finished, self.cancelled, self.seconds = list(map(bool, results)), cancelled, seconds
+        self._finished, self.cancelled, self.seconds = results, cancelled, seconds
 
     @property
     def ran(self) -> list[Task]:
@@ -84,6 +86,16 @@ class RunResult(Drawn):
     def failure_of(self, task: Any) -> TaskFailure | None:
         return next((each for each in self.failed if each.task.task_family == task.task_family), None)
 
+    def _load(self) -> Any:
+        """What this run's task came to, or a list for several."""
+        for root in self._plan.roots:
+            nested.note_use(self._plan, root, self._finished[root.index])
+        values = [
+            self._plan.outputs(root, lambda node: self._finished[node.index]).load()
+            for root in self._plan.roots
+        ]
+        return values[0] if len(values) == 1 else values
+
     def raise_failures(self) -> None:
         if self.failed:
             raise TaskFailedError(self.failed) from self.first_exception
@@ -117,7 +129,7 @@ class MultiRunResult(RunResult, dict[Any, RunResult]):
         self.update({name: self._part(nodes) for name, nodes in flows.items()})
 
     def _part(self, nodes: list[Node]) -> RunResult:
-        part = RunResult(nodes)
+        part = RunResult(self._plan, nodes)
         tasks = {node.task for node in nodes} if self.failed else ()
         part._ran = sorted((node for node in nodes if node in self._order), key=self._order.__getitem__)
         part.failed = [failure for failure in self.failed if failure.task in tasks]

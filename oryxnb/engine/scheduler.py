@@ -8,6 +8,7 @@ holds back only what is downstream of it.
 from __future__ import annotations
 
 import heapq
+import json
 import os
 import sys
 import threading
@@ -30,7 +31,7 @@ from oryxnb.fingerprint.recorder import recorders, unseen
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.store import Record, memory
 from oryxnb.store.claims import claims_in
-from oryxnb.store.records import write_notes
+from oryxnb.store.records import Use, write_notes
 
 if TYPE_CHECKING:
     from oryxnb.engine.pools import Pool
@@ -54,7 +55,7 @@ class Run:
         self.todo = [node for node in plan.nodes if node.result is None]
         self.unsettled = {node.id for node in self.todo}
         self.running: set[str] = set()
-        self.result = RunResult(plan.nodes)
+        self.result = RunResult(plan, plan.nodes)
         self.error: BaseException | None = None  # what stopped a background run, other than its tasks
         self.thread = threading.current_thread()
         self.done = False
@@ -103,7 +104,8 @@ class Run:
                 events.emit(events.RunStarted(self))
                 if self.todo:
                     self._work()
-                self._note_use()
+                else:
+                    self.plan.judge.database.note_use(self._use())
         except BaseException as error:
             self.error = error if isinstance(error, Exception) else None
             raise
@@ -138,7 +140,8 @@ class Run:
             try:
                 for job, outcome in self._pool.stop() if self._pool else ():
                     self._finish(job, outcome)
-                self._filing.flush()
+                self._filing.flush(self._use())
+                judge.database.touch(judge.reused)
             finally:
                 kept_here = self._pool.kept_here if self._pool else {}
                 self.result.warnings += [
@@ -301,14 +304,10 @@ class Run:
         if events.listeners:
             events.emit(events.TaskChanged(self, node, status, record))
 
-    def _note_use(self) -> None:
-        """Tell the store which results this notebook stands on, so that another's gc spares them."""
-        judge = self.plan.judge
-        judge.database.touch(judge.reused)
-        if made := [record.created_ns for record in self._results if record and record.code]:
-            judge.database.note_use(
-                user_name(), digest_text(repr([root.id for root in self.plan.roots])), made
-            )
+    def _use(self) -> Use:
+        """Which results this notebook stands on, so that another's gc spares them."""
+        made = [record.created_ns for record in self._results if record and record.code]
+        return Use(user_name(), digest_text(repr([root.id for root in self.plan.roots])), json.dumps(made))
 
 
 def user_name() -> str:

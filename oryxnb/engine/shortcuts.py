@@ -25,8 +25,8 @@ def runLoad(
 ) -> Any:
     """Run a task, and give its output or that of `taskLoad`."""
     flow = Workflow(task, params)
-    flow.run(forced_all=reset)
-    return flow.outputLoad(taskLoad) if load else None
+    result = flow.run(forced_all=reset)
+    return None if not load else result._load() if taskLoad is None else flow.outputLoad(taskLoad)
 
 
 def runIt(task: Any, params: Any = None, reset: bool = False) -> None:

@@ -8,8 +8,10 @@ from __future__ import annotations
 import ast
 import linecache
 import os
+import re
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
@@ -20,7 +22,9 @@ from typing import Any
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.places import is_installed
 
+_FROM = re.compile(r"from +([\w.]+) +import")
 _sources: dict[str, str] = {}
+_installed: set[str] = set()  # the loaded modules known not to be local
 _started = time.time()
 _after_import: dict[str, Callable[[ModuleType], None]] = {}
 
@@ -46,6 +50,7 @@ class ImportWatcher:
 
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None = None, target: Any = None) -> ModuleSpec | None:
+        _installed.discard(name)
         action = _after_import.get(name)
         if not action and (name in sys.stdlib_module_names or (path and is_installed(next(iter(path))))):
             return None
@@ -78,7 +83,7 @@ def watch_imports() -> None:
 
 def reload_edited(namespaces: Iterable[dict[str, Any]]) -> bool:
     """Reload the edited modules that these namespaces use, and then the modules that import those."""
-    local = {name: module for name, module in list(sys.modules.items()) if _is_local(name, module)}
+    local = _local_modules()
     homes = {id(namespace): namespace for namespace in namespaces} if local else {}
     imports: dict[str, set[str]] = {}
     pending = [name for home in homes.values() for name in [home.get("__name__"), *_imports(home, local)]]
@@ -97,16 +102,26 @@ def reload_edited(namespaces: Iterable[dict[str, Any]]) -> bool:
     return reloaded
 
 
-def _is_local(name: str, module: Any) -> bool:
-    path = getattr(module, "__dict__", {}).get("__file__") or ""
-    return path.endswith(".py") and not is_installed(path) and module is not sys.modules.get("__main__")
+def _local_modules() -> dict[str, ModuleType]:
+    local = {}
+    for name in set(sys.modules) - _installed:
+        module = sys.modules.get(name)
+        path = getattr(module, "__dict__", {}).get("__file__") or ""
+        if (
+            module
+            and path.endswith(".py")
+            and not is_installed(path)
+            and module is not sys.modules["__main__"]
+        ):
+            local[name] = module
+        else:
+            _installed.add(name)
+    return local
 
 
 def _imports(namespace: dict[str, Any], local: dict[str, ModuleType]) -> set[str]:
     names = {value.__name__ for value in list(namespace.values()) if type(value) is ModuleType}
-    names |= {
-        _imported_name(node, namespace) for node in _statements(namespace) if isinstance(node, ast.ImportFrom)
-    }
+    names |= {_absolute(name, namespace) for text in _texts(namespace) for name in _FROM.findall(text)}
     return names & local.keys() - {namespace.get("__name__")}
 
 
@@ -151,32 +166,38 @@ def _reload(module: ModuleType) -> None:
                             namespace[bound] = getattr(module, name)
 
 
+def _absolute(name: str, namespace: dict[str, Any]) -> str:
+    with suppress(ImportError):
+        return resolve_name(name, namespace.get("__package__"))
+    return name
+
+
 def _imported_name(node: ast.ImportFrom, namespace: dict[str, Any]) -> str:
-    return resolve_name("." * node.level + (node.module or ""), namespace.get("__package__") or "__main__")
+    return _absolute("." * node.level + (node.module or ""), namespace)
 
 
-_parsed: dict[str, list[ast.AST]] = {}
+def _texts(namespace: dict[str, Any]) -> list[str]:
+    """The source of a notebook's cells, or of a module."""
+    path = namespace.get("__file__") or ""
+    return namespace.get("_ih") or [_sources.get(path) or "".join(linecache.getlines(path))]
 
 
 def _statements(namespace: dict[str, Any]) -> list[ast.AST]:
-    """The imports and assignments of a notebook's cells, or of a module."""
-    path = namespace.get("__file__") or ""
-    texts = namespace.get("_ih") or [_sources.get(path) or "".join(linecache.getlines(path))]
-    for text in texts:
-        if text not in _parsed:
-            _parsed[text] = []
-            with suppress(SyntaxError, ValueError):
-                _parsed[text] = [
-                    node
-                    for node in ast.walk(ast.parse(text))
-                    if isinstance(node, ast.ImportFrom) or isinstance(getattr(node, "ctx", None), ast.Store)
-                ]
-    return [node for text in texts for node in _parsed[text]]
+    """A namespace's imports and assignments."""
+    nodes: list[ast.AST] = []
+    for text in _texts(namespace):
+        with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+            nodes += ast.walk(ast.parse(text))
+    return [
+        each
+        for each in nodes
+        if isinstance(each, ast.ImportFrom) or isinstance(getattr(each, "ctx", None), ast.Store)
+    ]
 
 
 def _user_namespaces(but: ModuleType) -> Iterator[tuple[dict[str, Any], list[ast.AST]]]:
-    for name, module in list(sys.modules.items()):
-        if module is not but and (name == "__main__" or _is_local(name, module)):
+    for module in [sys.modules["__main__"], *_local_modules().values()]:
+        if module is not but:
             yield vars(module), _statements(vars(module))
 
 

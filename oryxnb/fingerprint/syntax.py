@@ -31,22 +31,22 @@ class _Source:
     def __init__(self, text: str) -> None:
         self.lines = text.split("\n")
         self.tree = ast.parse(text)
-        self.definitions: dict[int, list[Definition]] = {}
-        for node in ast.walk(self.tree):
-            if isinstance(node, Definition):
-                self.definitions.setdefault(first_line(node), []).append(node)
         self._compiled: dict[tuple[int, int], set[CodeType]] = {}
+
+    def definitions_at(self, line: int) -> list[Definition]:
+        """The functions and lambdas that start on a line, outermost first."""
+        pending: list[ast.AST] = [self.tree]
+        for node in pending:
+            pending += [child for child in ast.iter_child_nodes(node) if _covers(child, line)]
+        return [node for node in pending if isinstance(node, Definition) and first_line(node) == line]
 
     def compiles_to(self, code: CodeType) -> bool:
         """Whether this is the code's own source: a file may have been edited since it was loaded."""
         flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-        line = code.co_firstlineno
-        # Python compiles a file whole and IPython a statement at a time, and the bytecode differs.
-        return code in self._code(self.tree.body, 0, flags) or any(
-            code in self._code([statement], id(statement), flags)
-            for statement in self.tree.body
-            if first_line(statement) <= line <= (statement.end_lineno or line)
-        )
+        # IPython compiles a statement at a time and Python a file whole, and the bytecode can differ.
+        statements = (each for each in self.tree.body if _covers(each, code.co_firstlineno))
+        alone = any(code in self._code([statement], id(statement), flags) for statement in statements)
+        return alone or code in self._code(self.tree.body, 0, flags)
 
     def _code(self, statements: list[ast.stmt], key: int, flags: int) -> set[CodeType]:
         if (key, flags) not in self._compiled:
@@ -61,7 +61,12 @@ _parse = lru_cache(256)(_Source)
 
 
 def first_line(node: ast.stmt | ast.expr) -> int:
-    return min(each.lineno for each in [node, *getattr(node, "decorator_list", ())])
+    return (getattr(node, "decorator_list", None) or [node])[0].lineno
+
+
+def _covers(node: Any, line: int) -> bool:
+    last = getattr(node, "end_lineno", None)
+    return last is None or (line <= last and first_line(node) <= line)
 
 
 def find_definition(code: CodeType) -> tuple[Definition, str] | None:
@@ -69,7 +74,7 @@ def find_definition(code: CodeType) -> tuple[Definition, str] | None:
     for text in _texts(code.co_filename):
         with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
             source = _parse(text)
-            on_line = source.definitions.get(code.co_firstlineno, ())
+            on_line = source.definitions_at(code.co_firstlineno)
             nodes = [node for node in on_line if getattr(node, "name", "<lambda>") == code.co_name]
             if len(nodes) > 1:
                 nodes = [node for node in nodes if _spans(node, code)]

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from oryxnb.errors import StoreError
 from oryxnb.fingerprint import files
-from oryxnb.store.records import Record
+from oryxnb.store.records import Record, Use
 
 FORMAT = 1
 _SCHEMA = f"""
@@ -62,9 +62,10 @@ class Database:
                 "Upgrade oryxnb, or choose another folder with oryxnb.set_dir()."
             )
         # Not WAL, which is unsafe on the network drives that home folders are often on.
-        connection.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL")
-        if version < FORMAT:
-            connection.executescript(_SCHEMA)
+        connection.execute("PRAGMA journal_mode = TRUNCATE")
+        if version < FORMAT:  # an empty file has nothing to lose, so it need not wait for the disk
+            connection.executescript(f"PRAGMA synchronous = OFF; {_SCHEMA}")
+        connection.execute("PRAGMA synchronous = NORMAL")
         return connection
 
     def _use(self, work: Callable[[sqlite3.Connection], T], mend: bool = True) -> T:
@@ -136,9 +137,13 @@ class Database:
             json.loads(text) for (text,) in self._read("SELECT text FROM texts WHERE digest = ?", digest)
         )
 
-    def add(self, records: Sequence[Record], texts: dict[str, str]) -> None:
-        rows = [(digest, json.dumps(text)) for digest, text in texts.items()]
-        self._write((_INSERT, records), ("INSERT OR IGNORE INTO texts VALUES (?, ?)", rows), self._stamps())
+    def add(self, records: Sequence[Record], texts: dict[str, str], use: Use | None = None) -> None:
+        self._write(
+            (_INSERT, records),
+            ("INSERT OR IGNORE INTO texts VALUES (?, ?)", [(key, json.dumps(texts[key])) for key in texts]),
+            ("INSERT OR REPLACE INTO uses VALUES (?, ?, ?)", [use] if use else []),
+            self._stamps(),
+        )
 
     def _stamps(self) -> tuple[str, list[tuple[str, str, str]]]:
         paths = list(files.unsaved_stamps)
@@ -185,11 +190,11 @@ class Database:
         """For each notebook or script, when the results were made that its workflows last used."""
         return [(user, json.loads(made)) for user, made in self._read("SELECT user, records FROM uses")]
 
-    def note_use(self, user: str, roots: str, made: list[int]) -> None:
-        row = (user, roots, json.dumps(made))
-        if not self._read("SELECT 1 FROM uses WHERE user = ? AND roots = ? AND records = ?", *row):
+    def note_use(self, use: Use) -> None:
+        query = "SELECT 1 FROM uses WHERE user = ? AND roots = ? AND records = ?"
+        if use.records != "[]" and not self._read(query, *use):
             with suppress(StoreError):
-                self._write(("INSERT OR REPLACE INTO uses VALUES (?, ?, ?)", [row]))
+                self.add([], {}, use)
 
 
 def store_error(place: str, error: BaseException) -> StoreError:

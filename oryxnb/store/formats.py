@@ -5,13 +5,16 @@ from __future__ import annotations
 import io
 import json
 import os
+import pickle
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
 from oryxnb.errors import import_extra
+from oryxnb.fingerprint.files import file_digest
 from oryxnb.fingerprint.shapes import ATOMS
 from oryxnb.fingerprint.values import Digested, digest_value
 from oryxnb.store import memory, parquet, pickling
@@ -25,6 +28,11 @@ class Staged(NamedTuple):
     digest: str  # of the content, whatever the bytes
     rows: int | None = None
     names: tuple[pickling.Name, ...] = ()  # the user's classes and functions that loading it needs
+
+    def decoded(self) -> Any:
+        return decode(
+            self.format, Path(self.pieces) if isinstance(self.pieces, str) else b"".join(self.pieces), {}
+        )
 
 
 class Format(NamedTuple):
@@ -104,6 +112,7 @@ def _write_text(text: Any, **_: Any) -> bytes:
     return text.encode()
 
 
+_MANY_ROWS = 10_000
 _GZIP = {"method": "gzip", "mtime": 0, "compresslevel": 3}
 FORMATS = {
     "parquet": Format("parquet", parquet.encode, parquet.decode, True),
@@ -120,17 +129,28 @@ FORMATS = {
     "sheets": Format("xlsx", _write_sheets, _read_sheet),
     "json": Format("json", _write_json, lambda data, **options: json.loads(str(data, "utf-8"), **options)),
     "markdown": Format("md", _write_text, lambda data: str(data, "utf-8")),
-    "pickle": Format("pkl", pickling.dumps, pickling.loads),
+    "pickle": Format("pkl", pickling.dumps, pickling.load),
     "object": Format("", bytes, lambda token: memory.objects[bytes(token)]),
 }
 
 
-def stage(value: Any, format: str, options: dict[str, Any]) -> Staged:
-    """Turn a value into bytes at once, so that changing it afterwards changes nothing stored."""
+def decode(format: str, source: bytes | Path, options: dict[str, Any]) -> Any:
+    if isinstance(source, Path) and format not in ("parquet", "pickle"):  # those two read files themselves
+        source = source.read_bytes()
+    return FORMATS[format].decode(source, **options)
+
+
+def stage(
+    value: Any, format: str, options: dict[str, Any], scratch: Callable[[], str] | None = None
+) -> Staged:
+    """Turn a value into bytes at once, so that changing it afterwards changes nothing stored.
+
+    A long frame or array is pickled straight into the temporary file that `scratch` names.
+    """
     if format == "auto":
         format = "parquet" if is_frame(value) else "pickle"
     if format == "pickle" and type(value) in ATOMS:
-        return Staged(format, [pickling.dumps(value, True)], digest_value(value))
+        return Staged(format, [pickle.dumps(value, 5)], digest_value(value))
     if FORMATS[format].for_frames and not is_frame(value):
         raise TypeError(f"it is a {type(value).__name__}, not a DataFrame")
     shape = getattr(value, "shape", None)
@@ -141,10 +161,14 @@ def stage(value: Any, format: str, options: dict[str, Any]) -> Staged:
     # These formats' bytes vary with hash seeds, chunking or the clock, so the value is digested.
     content = Digested([value, options] if options else value)
     plain = {"plain": not content.code} if format == "pickle" else {}
-    data = FORMATS[format].encode(value, **plain, **options)
-    pieces = data if isinstance(data, list) else [data]
     names = list(map(pickling.name_of, content.code))
     whole = all(names) and not content.untracked and not content.files
+    if plain and whole and scratch and rows and rows > _MANY_ROWS:
+        with open(path := scratch(), "xb") as file:
+            pickling.dump(value, file, **plain, **options)
+        return Staged(format, path, content.digest, rows, tuple(filter(None, names)))
+    data = FORMATS[format].encode(value, **plain, **options)
+    pieces = data if isinstance(data, list) else [data]
     digest = content.digest if whole else xxh3_128_hexdigest(b"".join(pieces))
     return Staged(format, pieces, digest, rows, tuple(filter(None, names)))
 
@@ -155,11 +179,11 @@ def stage_object(value: Any) -> Staged:
     return Staged("object", [token], token.hex())
 
 
-def stage_file(path: str, format: str, digest: str) -> Staged:
+def stage_file(path: str, format: str) -> Staged:
     """An output that the task wrote itself."""
     rows = None
     if format == "parquet":
         import pyarrow.parquet as pq
 
         rows = pq.read_metadata(path).num_rows
-    return Staged(format, path, digest, rows)
+    return Staged(format, path, file_digest(path), rows)

@@ -7,8 +7,9 @@ import pickle
 from collections.abc import Mapping
 from contextvars import ContextVar
 from functools import cache
+from pathlib import Path
 from types import FunctionType, MappingProxyType
-from typing import Any
+from typing import Any, BinaryIO
 
 from oryxnb.fingerprint.places import find_named, is_user_class, is_user_function
 
@@ -56,17 +57,25 @@ class _Unpickler(pickle.Unpickler):
         return shipped.get().get((module, name)) or super().find_class(module, name)
 
 
-def dumps(value: Any, plain: bool = False, protocol: int = 5) -> bytes:
+def dump(value: Any, file: BinaryIO, plain: bool = False, protocol: int = 5) -> None:
     """`plain` says that the value holds none of the user's code."""
     if plain:
         try:
-            return pickle.dumps(value, protocol)
-        except (pickle.PicklingError, AttributeError):
-            pass  # a library's own lambdas need cloudpickle too
-    file = io.BytesIO()
+            return pickle.dump(value, file, protocol)
+        except (pickle.PicklingError, AttributeError):  # a library's own lambdas need cloudpickle too
+            file.seek(0)
+            file.truncate()
     _pickler()(file, protocol).dump(value)
+
+
+def dumps(value: Any, **options: Any) -> bytes:
+    file = io.BytesIO()
+    dump(value, file, **options)
     return file.getvalue()
 
 
-def loads(data: Any) -> Any:
-    return _Unpickler(io.BytesIO(data)).load() if shipped.get() else pickle.loads(data)
+def load(source: bytes | memoryview | Path) -> Any:
+    if isinstance(source, bytes) and not shipped.get():
+        return pickle.loads(source)
+    with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
+        return _Unpickler(file).load()

@@ -64,6 +64,12 @@ class Record(NamedTuple):
         return self._replace(annotations=write_notes({**self.notes, **notes}))
 
 
+class Use(NamedTuple):
+    user: str  # a notebook or a script
+    roots: str  # a digest of the workflow's tasks
+    records: str  # when each result that it used was made, as JSON
+
+
 def write_notes(notes: dict[str, Any]) -> str | None:
     kept = {name: note for name, note in notes.items() if note}
     return json.dumps(kept) if kept else None

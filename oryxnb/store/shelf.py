@@ -87,8 +87,9 @@ class Shelf:
     def _write(self, task: str, name: str, output: Staged) -> Output:
         temporary = output.pieces if isinstance(output.pieces, str) else self.temporary()
         try:
-            digest = output.digest
-            if not isinstance(output.pieces, str):
+            if isinstance(output.pieces, str):
+                digest = files.file_digest(temporary)
+            else:
                 hasher = xxh3_128()
                 with open(temporary, "xb") as file:
                     for piece in output.pieces:
@@ -161,7 +162,9 @@ class Shelf:
         for output in record.outputs:
             if output.name == name:
                 if output.file and self.is_whole(output):
-                    return output, self.read_file(output.file)
+                    return output, self.read_file(output.file) if self.location.is_remote else self.path(
+                        output.file
+                    )
                 if not output.file and (blob := self.blob(record)) is not None:
                     return output, blob[start : start + output.size]
                 raise StoreError(f"Can't load {record.task}: {self.lost(record)}. Run it again.")

@@ -7,7 +7,7 @@ from typing import Any
 
 from oryxnb.errors import NotCompleteError, StoreError
 from oryxnb.fingerprint.recorder import recorders, unseen
-from oryxnb.store.formats import FORMATS
+from oryxnb.store.formats import FORMATS, decode
 from oryxnb.store.records import Output, Record
 from oryxnb.store.shelf import Shelf, file_stem
 
@@ -94,4 +94,4 @@ def load(shelf: Shelf, record: Record, name: str, options: dict[str, Any]) -> An
             raise NotCompleteError(
                 f"{record.task} did not call {call}, so there is nothing to load."
             ) from None
-        return FORMATS[output.format].decode(data, **options)
+        return decode(output.format, data, options)
