@@ -203,7 +203,7 @@ class Catalog:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             with closing(
-                sqlite3.connect(self.folder / "catalog.sqlite", 60, isolation_level=None)
+                sqlite3.connect(self.folder / "catalog.sqlite", timeout=60, isolation_level=None)
             ) as database:
                 (version,) = database.execute("PRAGMA user_version").fetchone()
                 if version > FORMAT_VERSION:

@@ -75,7 +75,6 @@ class Query:
         return to_pandas(pa.table(columns, names=column_names(rows.column_names)))
 
     def _add_view(self, database: Any, name: str, table: Any) -> None:
-        """Each column goes by its label, or by its slug if that is what the query calls it."""
         import pyarrow.parquet as pq
 
         path = (
@@ -93,18 +92,25 @@ class Query:
                 rows = snapshot(table.load() if isinstance(table, Target) else table)[0]
                 source, labels = identifier(f"rows of {name}"), column_names(rows.column_names)
                 database.register(f"rows of {name}", rows.rename_columns(list(map(str, range(len(labels))))))
-            words = {_unquoted(word).lower() for word in re.findall(_WORD, self._code)}
-            taken = [label.lower() for label in labels]
-            columns = []
-            for at, (label, slug) in enumerate(zip(labels, unique_slugs(labels), strict=True)):
-                if taken.index(label.lower()) < at:  # SQL can't tell Total from total
-                    label = slug
-                called = [each for each in {label.lower(): label, slug: slug}.items() if each[0] in words]
-                spellings = [label] if slug == label.lower() or not called else [each for _, each in called]
-                columns += [
-                    f"#{at + 1} AS {identifier(each)}" for each in spellings if not _HIDDEN.fullmatch(label)
-                ]
-            database.execute(f"CREATE VIEW {identifier(name)} AS SELECT {', '.join(columns)} FROM {source}")
+            columns = ", ".join(f"#{at} AS {identifier(name)}" for at, name in self._column_names(labels))
+            database.execute(f"CREATE VIEW {identifier(name)} AS SELECT {columns} FROM {source}")
+
+    def _column_names(self, labels: list[str]) -> Iterator[tuple[int, str]]:
+        """By position from 1. A column goes by its label, or by its slug if the query calls it that."""
+        words = set(map(_unquoted, re.findall(_WORD, self._code)))
+        folded, seen = {word.lower() for word in words}, set()
+        for at, (label, slug) in enumerate(zip(labels, unique_slugs(labels), strict=True), 1):
+            if _HIDDEN.fullmatch(label):
+                continue
+            label = slug if label.lower() in seen else label  # SQL can't tell Total from total
+            seen.add(label.lower())
+            if slug == label.lower():
+                yield at, slug if slug in words and label not in words else label
+            else:
+                yield from (
+                    (at, name)
+                    for name in [each for each in (label, slug) if each.lower() in folded] or [label]
+                )
 
 
 def _tables_in(node: Any, defined: set[str]) -> Iterator[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import keyword
 import sys
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from oryxnb.datasets import library
@@ -21,13 +22,13 @@ from oryxnb.tasks.spec import Link, forget_specs
 from oryxnb.tasks.wiring import instance_for
 
 
-def run_sql(text: str, namespace: dict[str, Any]) -> Any:
+def run_sql(text: str, namespace: dict[str, Any], workflow_of: Callable[[Any], Workflow]) -> Any:
     """The query's result. The tasks that it names are run first, if they need to be."""
     scope = _Scope(Query(text), namespace)
     tables = scope.frames()
     for name, source in scope.sources().items():
         if not isinstance(source, Dataset):
-            flow = source if isinstance(source, Workflow) else Workflow(source)
+            flow = source if isinstance(source, Workflow) else workflow_of(source)
             flow.run()
             source = _one_output(name, flow.output())
         tables[name] = source
@@ -95,7 +96,7 @@ class _Scope:
         found = {}
         for name in self.query.tables:
             value = self._look_up(name)
-            if is_source(value):
+            if _is_source(value):
                 self._tasks[name] = value
             if (
                 source := self._tasks.get(name) or (_dataset_called(name) if value is None else None)
@@ -177,7 +178,7 @@ def _dataset_called(name: str) -> Dataset | None:
         return library.get_dataset(found[0]) if found else None
 
 
-def is_source(value: Any) -> bool:
+def _is_source(value: Any) -> bool:
     if isinstance(value, type):
         return issubclass(value, Task)
     return isinstance(value, Task | Workflow) or hasattr(type(value), "__oryx_task__")
@@ -188,4 +189,4 @@ def _is_table(value: Any) -> bool:
     is_other_frame = (pandas and isinstance(value, pandas.Series)) or (
         polars and isinstance(value, polars.LazyFrame)
     )
-    return bool(is_source(value) or is_other_frame or hasattr(type(value), "__arrow_c_stream__"))
+    return bool(_is_source(value) or is_other_frame or hasattr(type(value), "__arrow_c_stream__"))

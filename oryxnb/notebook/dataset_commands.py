@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 import oryxnb
+from oryxnb.errors import ParameterError
 from oryxnb.notebook.commands import Call, UsageError, argument, command
 
 _READING = {
@@ -95,12 +96,12 @@ def summary(call: Call) -> Any:
 
 def _table_named(call: Call) -> Any:
     from oryxnb.datasets import Dataset, UnknownDatasetError
-    from oryxnb.datasets.sql_cells import is_source
+    from oryxnb.notebook.targets import is_target
     from oryxnb.tables.files import is_url
 
     first, *parameters = call.args.target
     value = call.namespace.get(first)
-    if first in call.namespace and (isinstance(value, Dataset) or not is_source(value)):
+    if first in call.namespace and (isinstance(value, Dataset) or not is_target(value)):
         return value
     if value is None and not parameters:
         if is_url(first) or os.path.isfile(os.path.expanduser(first)):
@@ -136,9 +137,17 @@ def _table_named(call: Call) -> Any:
 def sql(call: Call) -> Any:
     """Query datasets, tasks' outputs and frames by name, with DuckDB. $name is a variable."""
     from oryxnb.datasets.sql_cells import run_sql, sql_task
+    from oryxnb.notebook.targets import Subject
 
-    if call.args.name is None:
-        return run_sql(call.cell, call.namespace)
-    flow = oryxnb.Workflow(sql_task(call.args.name, call.cell, call.namespace))
+    def workflow_of(task: Any) -> Any:
+        return Subject(call.namespace, task=task).workflow()
+
+    if (name := call.args.name) is None:
+        return run_sql(call.cell, call.namespace, workflow_of)
+    task = sql_task(name, call.cell, call.namespace)
+    try:
+        flow = workflow_of(task)
+    except ParameterError as error:
+        return print(f"{name} is a task. {error}")
     flow.run()
     return flow.outputLoad()

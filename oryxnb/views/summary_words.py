@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 __all__ = ["counted", "group_name", "heading", "share", "short", "size", "speller", "statistics_of"]
 
 _UNGROUPED_NAME = re.compile(r"(^|_)(years?|yr|id|zip|code)($|_)")
+_WRITTEN_IN_FULL = 9  # characters
 _YEARS = (1800, 2200)
 _DURATION_UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3), ("µs", 1e-6))
 _STATISTIC_NAMES = {"50%": "median"}
@@ -69,6 +70,8 @@ def _number(value: float, mark: str, digits: int) -> str:
         return f"{value:{mark}}"
     if not math.isfinite(value):
         return "–" if math.isnan(value) else "∞" if value > 0 else "-∞"
+    if len(repr(value)) <= _WRITTEN_IN_FULL and value % 1:  # such as a price, which rounding would falsify
+        return f"{value:{mark}}"
     if 10 ** (digits - 1) <= abs(value) < 1e15:
         return f"{value:{mark}.{int(value % 1 > 0 and abs(value) < 1e4)}f}"
     return f"{value + 0.0:{mark}.{digits}g}"

@@ -1,6 +1,5 @@
 """Progress, the summary and the upload button, in real JupyterLab."""
 
-from lab import lab, lab_browser, lab_server  # noqa: F401
 from playwright.sync_api import expect
 
 # A table that can't arrive until a later cell lets it.
@@ -23,7 +22,7 @@ oryxnb.import_dataset("slow://prices.csv")
 """
 
 
-def test_progress_gives_way_to_the_summary_in_place(lab):  # noqa: F811
+def test_progress_gives_way_to_the_summary_in_place(lab):
     notebook = lab.open([HELD_BACK])
     notebook.run_all()
     expect(notebook.output(0).locator("progress")).to_be_visible()
@@ -34,7 +33,7 @@ def test_progress_gives_way_to_the_summary_in_place(lab):  # noqa: F811
     assert "2 rows" in notebook.save().cells[0].outputs[0].data["text/html"]
 
 
-def test_uploading_a_large_file_that_is_ambiguous(lab, tmp_path):  # noqa: F811
+def test_uploading_a_large_file_that_is_ambiguous(lab, tmp_path):
     file = tmp_path / "Visits.csv"
     file.write_text("day,n\n" + "03/04/2024,1\n" * 1_000_000)  # more than one message can hold
     notebook = lab.open(["%load_ext oryxnb\nimport oryxnb", "%oryx import"])

@@ -210,6 +210,7 @@ def test_sql_joins_datasets_tasks_and_frames(cell, name):
 def test_sql_columns_go_by_label_or_slug(cell):
     assert list(sql(cell, "FROM sales")) == ["Region", "Net Amount", "Day", "Ref"]
     assert sql(cell, 'SELECT "Net Amount" + net_amount AS n FROM sales') == {"n": [2, 4]}
+    assert list(sql(cell, "SELECT region, Day, net_amount FROM sales")) == ["region", "Day", "net_amount"]
     pivot = "PIVOT (SELECT region, net_amount FROM sales) ON region USING sum(net_amount)"
     assert sql(cell, pivot) == {"north": [1], "south": [2]}
 
@@ -239,6 +240,12 @@ def test_a_named_query_is_stale_when_anything_it_reads_changes(cell):
     elsewhere.reset_upstream()
     elsewhere.run(workers=2)
     assert elsewhere.outputLoad().n[0] == 2200
+
+
+def test_a_named_query_takes_on_its_inputs_parameters(cell):
+    cell("@oryxnb.task\ndef first(sales, n: int): return sales.head(n)")
+    assert cell("%%oryx sql counted\nSELECT count(*) AS n FROM first") is None
+    assert cell("%oryx load counted n=1").n[0] == 1
 
 
 @pytest.mark.parametrize(
