@@ -4,11 +4,7 @@ import os
 import uuid
 
 import pytest
-
-
-def unavailable(reason):
-    """Skip a test whose server is missing, except in CI, where that is a failure."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+from lab import unavailable
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from oryxnb.operators.file_writers import CsvWriter, JsonLinesWriter, ParquetWri
 from oryxnb.operators.flow import Flow
 from oryxnb.operators.readers import read_csv, read_jsonl, read_parquet, read_table
 from oryxnb.operators.sql_writer import SqlWriter
+from oryxnb.operators.task import FlowTask
 from oryxnb.operators.validator import ValidatorOperator
 from oryxnb.operators.writer import FrameCollector
 
@@ -19,6 +20,7 @@ __all__ = [
     "FilterOperator",
     "Flow",
     "FlowError",
+    "FlowTask",
     "FrameCollector",
     "InvalidRecordError",
     "JsonLinesWriter",

@@ -48,11 +48,15 @@ class OperatorError(FlowError):
         self.operator = operator
         self.record = record
 
-    def _render_traceback_(self) -> list[str]:
+    def users_lines(self) -> list[str]:
+        """The cause's traceback, without our own frames."""
         frames = traceback.extract_tb(self.__cause__.__traceback__) if self.__cause__ else []
         ours = Path(__file__).parents[1]
         users = [frame for frame in frames if not Path(frame.filename).is_relative_to(ours)]
-        return [line.rstrip() for line in traceback.format_list(users)] + super()._render_traceback_()
+        return [line.rstrip() for line in traceback.format_list(users)]
+
+    def _render_traceback_(self) -> list[str]:
+        return [*self.users_lines(), *super()._render_traceback_()]
 
 
 class RejectedRows(Exception):

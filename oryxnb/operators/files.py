@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import re
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import IO, Any
 from oryxnb.errors import import_extra
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_VERSION_MARKS = {"etag", "generation", "mtime", "lastmodified", "last_modified", "last-modified", "created"}
 
 
 def is_url(path: str) -> bool:
@@ -28,6 +30,19 @@ def locate(url: str, storage_options: dict[str, Any] | None) -> tuple[Any, str]:
     fsspec = import_extra("fsspec", "cloud", f"Opening {without_secrets(url)}")
     filesystem, path = fsspec.core.url_to_fs(url, **(storage_options or {}))
     return filesystem, path
+
+
+def remote_version(url: str) -> str:
+    """A text that changes whenever the file does."""
+    try:
+        filesystem, path = locate(url, None)
+        filesystem.invalidate_cache()
+        details = filesystem.info(path)
+    except Exception:  # each store has errors of its own; reading the file will say what is wrong
+        return "unreachable"
+    marks = [f"{key}={details[key]}" for key in sorted(details) if key.lower() in _VERSION_MARKS]
+    # A server that gives no mark can't vouch for an earlier result.
+    return " ".join([str(details.get("size")), *marks]) if marks else uuid.uuid4().hex
 
 
 def suffixes(path: str) -> list[str]:

@@ -27,6 +27,7 @@ class Flow(Linkable):
         self.edges: list[tuple[str, str]] = []
         self.last_run: Run | None = None
         self.on_run: list[Callable[[Run], None]] = []  # each is told when a run starts
+        self._own_run: Run | None = None
         self._compared = False
         # These two keep `>>` from searching the whole of a long chain.
         self._exits: list[str] | None = None
@@ -112,17 +113,22 @@ class Flow(Linkable):
         return self._start().push
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        assert self.last_run is not None
-        self.last_run.finish(error)
+        assert self._own_run is not None
+        self._own_run.finish(error)
 
     def _start(self, on_error: str = "raise", context: Context | None = None) -> Run:
-        if self.last_run is not None and self.last_run.state == "running":
+        if self._own_run is not None and self._own_run.state == "running":
             raise FlowError("This flow is running already. Wait for it, or run copy.deepcopy(flow).")
-        self.last_run = run = Run(self, on_error, context)
-        for listener in list(self.on_run):
-            listener(run)
+        self._own_run = run = Run(self, on_error, context)
+        self.announce(run)
         run.start()
         return run
+
+    def announce(self, run: Run) -> None:
+        """Make `run`, which is this flow's or a copy's, the one that its sensors and views show."""
+        self.last_run = run
+        for listener in list(self.on_run):
+            listener(run)
 
     def run(
         self,
@@ -160,6 +166,7 @@ class Flow(Linkable):
         rows = []
         for name, operator in self.nodes.items():
             counted = add_up([steps[name]] if name in steps else [])
+            operator = steps[name].operator if name in steps else operator
             standard = BaseOperator.read_sensors(operator)
             own = {
                 key: value
@@ -184,7 +191,7 @@ class Flow(Linkable):
         return True
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "last_run": None, "on_run": []}
+        return {**vars(self), "last_run": None, "_own_run": None, "on_run": []}
 
     def __oryx_fingerprint__(self) -> Any:
         return list(self.nodes.items()), self.edges

@@ -6,6 +6,7 @@ there are several parts are they rewritten into one at the end.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -45,6 +46,7 @@ class ParquetSink(Sink):
         self.fixed = schema is not None
         self.types: dict[str, Any] = {field.name: field.type for field in schema or ()}
         self.kinds = ColumnKinds()
+        self.gaps: set[str] = set()  # the columns with a missing value
         self.parts: list[Path] = []
         self.file: Any = None
         self.group: list[Any] = []
@@ -103,6 +105,7 @@ class ParquetSink(Sink):
 
     def _hold(self, table: Any) -> None:
         self.group.append(table)
+        self.gaps.update(name for name in table.column_names if table[name].null_count)
         self.group_rows += len(table)
         self.group_bytes += table.get_total_buffer_size()
         if self.group_rows >= _GROUP_ROWS or self.group_bytes >= _GROUP_BYTES:
@@ -164,6 +167,22 @@ class ParquetSink(Sink):
                         table = part.read_row_group(group)
                         arrays = dict(zip(table.column_names, table.columns, strict=True))
                         self._hold(self._conform(arrays, len(table)))
+        self._write_group()
+        # Without this, pandas reads whole numbers with gaps as floats, which rounds long ids.
+        if whole := [name for name, kind in self.types.items() if name in self.gaps and kind == pa.int64()]:
+            columns = [
+                {
+                    "name": name,
+                    "field_name": name,
+                    "pandas_type": "int64",
+                    "numpy_type": "Int64",
+                    "metadata": None,
+                }
+                for name in whole
+            ]
+            self.file.add_key_value_metadata(
+                {"pandas": json.dumps({"index_columns": [], "columns": columns})}
+            )
         self._close()
         self.parts[-1].replace(self.staged.path)
         self.staged.ready()

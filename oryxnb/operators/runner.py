@@ -246,5 +246,6 @@ def _fork(step: Step, data: Any, context: Context, pending: _Pending) -> None:
 class _Closed:
     """Stands where the first step stood, once the run is over."""
 
-    def __getattr__(self, name: str) -> Any:
+    @property
+    def received(self) -> int:
         raise FlowError("This runner's `with` block has ended. Start another: with flow as runner: ...")

@@ -6,12 +6,13 @@ earlier value, until the user changes it too. Attributes named `_oryx_*` are nev
 
 from __future__ import annotations
 
+import copy
 import io
 import pickle
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, Self
 
 import xxhash
 
@@ -24,6 +25,18 @@ class Stateful:
 
     def __getstate__(self) -> dict[str, Any]:
         return settings_of(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        for name, value in settings_of(self).items():
+            known = len(memo)
+            try:
+                vars(twin)[name] = copy.deepcopy(value, memo)
+            except Exception:  # a connection or a client, each refusing in its own way, is shared
+                vars(twin)[name] = value
+                for half_made in list(memo)[known:]:
+                    del memo[half_made]
+        return twin
 
     def __oryx_fingerprint__(self) -> Any:
         return type(self), dict(sorted(settings_of(self).items()))

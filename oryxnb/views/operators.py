@@ -11,6 +11,7 @@ from oryxnb.operators.errors import FlowError, brief
 from oryxnb.operators.records import as_record
 from oryxnb.operators.rules import check_rules
 from oryxnb.operators.step import SAMPLES, add_up
+from oryxnb.views.words import encodable
 
 if TYPE_CHECKING:
     from oryxnb.operators.flow import Flow
@@ -119,7 +120,7 @@ def flow_html(flow: Flow, selectable: bool = False) -> str:
         headline=headline,
         selectable=selectable,
     )
-    return html
+    return encodable(html)
 
 
 @cache

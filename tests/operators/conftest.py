@@ -7,14 +7,10 @@ import uuid
 from pathlib import Path
 
 import pytest
-from s3 import s3_bucket, unavailable
+from lab import unavailable
+from s3 import s3_bucket
 
 __all__ = ["s3_bucket"]
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture(scope="session")

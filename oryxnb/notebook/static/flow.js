@@ -24,7 +24,10 @@ function render({ model, el }) {
 
   function draw() {
     const template = document.createElement("template");
-    template.innerHTML = model.get("html");
+    // The picture that is saved with the notebook stays hidden for as long as this widget lives.
+    const still = `.${model.get("still")}`;
+    const hiding = `<style>.jp-OutputArea-child:has(${still}), ${still} { display: none }</style>`;
+    template.innerHTML = hiding + model.get("html");
     for (const node of template.content.querySelectorAll("[data-operator]")) {
       const chosen = node.dataset.operator === selected;
       node.toggleAttribute("data-selected", chosen);

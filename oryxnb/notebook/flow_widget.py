@@ -1,0 +1,120 @@
+"""The live view of an operator flow: `%oryx show flow`."""
+
+from __future__ import annotations
+
+import threading
+import time
+import uuid
+from importlib.resources import files
+from typing import Any
+
+import anywidget
+import traitlets
+from IPython.core.getipython import get_ipython
+from IPython.display import DisplayHandle, display
+
+from oryxnb.operators import Flow, FlowError
+from oryxnb.operators.progress import TICK_SECONDS
+from oryxnb.operators.runner import Run
+from oryxnb.views.operators import flow_html
+
+_STATIC = files("oryxnb.notebook") / "static"
+
+
+class FlowWidget(anywidget.AnyWidget):
+    _esm = (_STATIC / "flow.js").read_text("utf-8")
+    _css = (_STATIC / "flow.css").read_text("utf-8")
+
+    html = traitlets.Unicode().tag(sync=True)
+    still = traitlets.Unicode().tag(sync=True)  # the CSS class of the picture that stands in for the widget
+
+    def __repr__(self) -> str:
+        return "Run this cell for the live view."  # all that is left of it in a notebook that is not trusted
+
+
+class LiveFlow:
+    """Keeps a widget, and the picture that is saved with the notebook, up to date with a flow."""
+
+    def __init__(self, flow: Flow, shell: Any) -> None:
+        self.flow, self.shell = flow, shell
+        self.name = next(
+            (name for name, value in shell.user_ns.items() if value is flow and name[0] != "_"), ""
+        )
+        self.cell_id = _cell_id(shell)
+        self.widget = FlowWidget(still=f"oryx-{uuid.uuid4().hex[:12]}", html=flow_html(flow, selectable=True))
+        self._lock = threading.RLock()
+        self._following = False
+        self._still, self._still_of = DisplayHandle(), self.widget.html
+        self._still.display(self._still_bundle(), raw=True)
+        display(self.widget)
+        flow.on_run.append(self._follow)
+        shell.events.register("post_run_cell", self._after_cell)
+        self._follow(flow.last_run)
+
+    def close(self) -> None:
+        self.shell.events.unregister("post_run_cell", self._after_cell)
+        self.flow.on_run.remove(self._follow)
+        self.widget.close()
+
+    def _after_cell(self, result: Any) -> None:
+        newest = self.shell.user_ns.get(self.name)
+        if isinstance(newest, Flow) and newest is not self.flow:
+            self.flow.on_run.remove(self._follow)
+            newest.on_run.append(self._follow)
+            self.flow = newest
+        self._draw()
+
+    def _follow(self, run: Run | None) -> None:
+        with self._lock:
+            if run and not self._following:
+                self._following = True
+                threading.Thread(target=self._keep_drawing, name="oryxnb-flow-view", daemon=True).start()
+
+    def _keep_drawing(self) -> None:
+        """In a thread, because the kernel's own is busy with the run."""
+        while True:
+            time.sleep(TICK_SECONDS)
+            with self._lock:
+                self._following = False  # also if drawing fails, so that the next run tries again
+                if not self._draw():
+                    return
+                self._following = True
+
+    def _draw(self) -> bool:
+        """Bring both outputs up to date, and say whether a run is still going."""
+        with self._lock:
+            running = self.flow.last_run is not None and self.flow.last_run.state == "running"
+            self.widget.html = flow_html(self.flow, selectable=True)
+            if not running and self._still_of != self.widget.html:
+                self._still_of = self.widget.html
+                self._still.update(self._still_bundle(), raw=True)
+            return running
+
+    def _still_bundle(self) -> dict[str, str]:
+        html = f'<div class="{self.widget.still}">{flow_html(self.flow)}</div>'
+        return {"text/html": html, "text/plain": repr(self.flow)}
+
+
+def _cell_id(shell: Any) -> str | None:
+    cell_id: str | None = shell.kernel.get_parent().get("metadata", {}).get("cellId")
+    return cell_id
+
+
+_open: list[LiveFlow] = []
+
+
+def show_flow(flow: Flow) -> None:
+    if not isinstance(flow, Flow):
+        raise FlowError(f"{flow!r} is not a flow. Link operators into one: flow = Step() >> EndOperator()")
+    shell = get_ipython()
+    if not hasattr(shell, "kernel"):
+        display(flow)
+        return
+    view = LiveFlow(flow, shell)
+    # Running a cell again has cleared the view that it showed before.
+    for earlier in [
+        old for old in _open if old.cell_id and (old.cell_id, old.name) == (view.cell_id, view.name)
+    ]:
+        earlier.close()
+        _open.remove(earlier)
+    _open.append(view)

@@ -1,0 +1,129 @@
+"""A flow as a cached node of a task graph."""
+
+from __future__ import annotations
+
+import copy
+from collections import OrderedDict
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from oryxnb.fingerprint.files import STATES
+from oryxnb.fingerprint.recorder import unseen
+from oryxnb.operators.base import EndOperator
+from oryxnb.operators.errors import FlowError, OperatorError, brief
+from oryxnb.operators.file_writers import ParquetWriter
+from oryxnb.operators.files import is_url, remote_version, without_secrets
+from oryxnb.operators.flow import Flow
+from oryxnb.operators.readers import FileReader, read_parquet
+from oryxnb.operators.rules import check_rules
+from oryxnb.operators.runner import Run, failure_frame
+from oryxnb.store.target import META
+from oryxnb.tasks import TaskPqPandas
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+STATES["remote"] = remote_version
+
+# For showing only. Times are not stored with the result, or no two runs would give the same one.
+_latest_runs: OrderedDict[str, Run] = OrderedDict()
+_RUNS_KEPT = 16
+
+
+class FlowTask(TaskPqPandas):
+    """A task that sends `source` through `flow`. Its output is the records that reach an EndOperator.
+
+    Give `flow` and `source` as methods or as attributes. Without `source`, it reads the task that it
+    requires. `context`, `chunk_size` and `on_error` are passed to `flow.run`.
+    """
+
+    flow: Any = None
+    context: Any = None
+    chunk_size: Any = None
+    on_error: Any = "raise"
+
+    def source(self) -> Any:
+        required = self.deps()
+        if len(required) != 1:
+            raise FlowError(
+                f"{self.task_family} requires {len(required)} tasks, so it must say what to read. Add "
+                "def source(self), giving a path, records, or a frame such as self.inputLoadConcat()."
+            )
+        ((_, outputs),) = self._inputs().labelled()
+        if isinstance(required[0], FlowTask):  # its output may not fit in memory
+            return read_parquet(outputs.targets().path)
+        return outputs.load()
+
+    def _setting(self, name: str) -> Any:
+        value = getattr(self, name)
+        return value() if callable(value) else value
+
+    def _own_flow(self) -> Flow:
+        flow = self._setting("flow")
+        if not isinstance(flow, Flow):
+            raise FlowError(
+                f"{self.task_family}.flow must give a flow, not {brief(flow)}. "
+                "Try: def flow(self): return Step() >> EndOperator()"
+            )
+        return flow
+
+    def get_flow(self) -> Flow:
+        """The task's flow, with the sensors of this task's latest run if that was in this process."""
+        flow = copy.deepcopy(self._own_flow())
+        flow.last_run = _latest_runs.get(self._id)
+        return flow
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        """The records that were set aside in making the current output."""
+        stored = self._outputs().target(META, "pickle")
+        return failure_frame(None) if stored.record and not stored.exists() else stored.load()
+
+    def run(self) -> None:
+        own, source = self._own_flow(), self._setting("source")
+        check_rules(own)
+        self._track_remote(source)
+        with self.save_file() as path:
+            # A copy has the operators' settings and none of their state, so the result is the same each time.
+            flow = _with_output(copy.deepcopy(own), ParquetWriter(path, name=f"{self.task_family}'s output"))
+            flow.on_run.append(partial(self._announce, own))
+            options = {name: self._setting(name) for name in ("context", "chunk_size", "on_error")}
+            try:
+                run = flow.run(source, **options, progress=False)
+            except OperatorError as error:
+                error.add_note("\n".join(error.users_lines()))
+                raise
+        for note in run.notes:
+            print(note)
+        if run.failed:
+            self.saveMeta(run.failures)
+            print(f"Set aside {run.failed:,} of {run.records:,} records. To see them: {self}.failures")
+
+    def _announce(self, own: Flow, run: Run) -> None:
+        _latest_runs[self._id] = run
+        _latest_runs.move_to_end(self._id)
+        if len(_latest_runs) > _RUNS_KEPT:
+            _latest_runs.popitem(last=False)
+        own.announce(run)
+
+    def _track_remote(self, source: Any) -> None:
+        """Local files are tracked as they are opened. A remote one is asked for its version at each plan."""
+        if isinstance(source, FileReader) and not source.storage_options:
+            source = source.path
+        # What is tracked is written in the run's record, which is no place for a password.
+        if isinstance(source, str) and is_url(source) and source == without_secrets(source):
+            with unseen():
+                self._attempt.reads[f"remote:{source}"] = remote_version(source)
+
+
+def _with_output(flow: Flow, writer: ParquetWriter) -> Flow:
+    """Put `writer` before each end that keeps its records."""
+    ends = [name for name, step in flow.nodes.items() if isinstance(step, EndOperator) and step.keep]
+    if not ends:
+        raise FlowError("Every EndOperator has keep=False, so the task has no output. Keep at least one.")
+    before = {end: f"{writer.name} at {end}" for end in ends}
+    flow.edges = [(source, before.get(target, target)) for source, target in flow.edges]
+    for end, name in before.items():
+        flow.add_operator(name, writer)
+        flow.link_operators(name, end)
+    return flow

@@ -1,0 +1,197 @@
+from pathlib import Path
+
+import fsspec
+import pytest
+from cells import script
+
+from oryxnb.errors import OryxError
+
+OPERATORS = """
+from oryxnb import BaseOperator, EndOperator, FilterOperator, FlowTask, ValidatorOperator, operator
+from oryxnb.operators import CsvWriter, SqlWriter, read_csv
+
+RATE = 2
+
+def helper(n):
+    return n * RATE
+
+@operator
+def scale(record):
+    return {"n": helper(record["n"])}
+
+def is_kept(record):
+    return record["n"] > 0
+
+class Unseen(BaseOperator):
+    offset = 0
+
+    def __init__(self, skip):
+        super().__init__()
+        self.skip, self.seen, self.calls = skip, set(), 0
+
+    def execute(self, data, context):
+        self.calls += 1
+        self.last = data["n"]
+        if data["n"] not in self.seen and data["n"] not in self.skip:
+            self.seen.add(data["n"])
+            return {"n": data["n"] + self.offset}, context
+
+unseen = Unseen(skip=[6])
+pipeline = scale >> FilterOperator(is_kept) >> unseen >> EndOperator()
+RECORDS = [{"n": n} for n in (0, 1, 1, 2, 3)]
+"""
+FORMS = {
+    "attribute": "class T(FlowTask):\n    flow = pipeline\n    source = RECORDS",
+    "method": "class T(FlowTask):\n    def flow(self): return pipeline\n    def source(self): return RECORDS",
+}
+
+
+@pytest.fixture(params=FORMS)
+def form(request, nb):
+    nb(OPERATORS + FORMS[request.param])
+    assert nb.value().n.tolist() == [2, 4]
+    return FORMS[request.param]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("RATE = 2", "RATE = 3", [3, 9]),
+        ("n * RATE", "n * RATE + 1", [1, 3, 5, 7]),
+        ('helper(record["n"])', '-helper(-record["n"] * 5)', [10, 20, 30]),
+        ('record["n"] > 0', 'record["n"] > 2', [4]),
+        ("offset = 0", "offset = 1", [3, 5]),
+        ("+ self.offset", "* 10", [20, 40]),
+        ("skip=[6]", "skip=[2]", [4, 6]),
+        (">> unseen >>", ">> unseen >> scale >>", [4, 8]),
+    ],
+)
+def test_an_edit_to_any_operators_code_or_settings_makes_it_stale(nb, form, old, new, expected):
+    nb(OPERATORS.replace(old, new) + form)
+    assert nb.statuses() == {"T()": "stale"}
+    assert nb.value().n.tolist() == expected
+    nb(OPERATORS + form)
+    assert nb.ran() == []
+
+
+def test_sensors_and_state_do_not_make_it_stale_or_change_its_result(nb, form):
+    nb("pipeline.run(RECORDS); pipeline.run([{'n': 7}]); pipeline.read_sensors()")
+    assert nb("unseen.seen") == {2, 4, 14}
+    assert nb.ran() == []
+    nb("Workflow(T).reset()")
+    assert nb.ran() == ["T()"]
+    assert nb.value().n.tolist() == [2, 4]
+    nb.restart()
+    nb(OPERATORS + form)
+    assert nb.ran() == []
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"), [("unseen.skip.append(2)", [4]), ("unseen.offset = 1", [3, 5])]
+)
+def test_a_setting_changed_after_a_run_makes_it_stale(nb, form, edit, expected):
+    nb(f"pipeline.run(RECORDS); {edit}")
+    assert nb.value().n.tolist() == expected
+
+
+def test_it_is_a_node_between_others_with_parameters_and_early_cutoff(nb):
+    nb(OPERATORS)
+    cell = """
+        @task
+        def raw():
+            import pandas as pd
+            return pd.DataFrame(RECORDS)
+
+        @oryxnb.requires(raw)
+        class Scaled(FlowTask):
+            floor = oryxnb.IntParameter(default=2)
+            def flow(self):
+                return scale >> FilterOperator(lambda r: r["n"] > self.floor) >> EndOperator()
+
+        @oryxnb.requires(Scaled)
+        class Again(FlowTask):
+            chunk_size = 10
+            flow = operator(lambda chunk: chunk * 10) >> EndOperator()
+
+        @task
+        def T(Again):
+            return int(Again.n.sum())
+    """
+    nb(cell)
+    assert (nb.value(), nb.value("T, {'floor': 5}")) == (100, 60)
+    nb(cell.replace("> self.floor", ">= self.floor + 1"))
+    assert nb.ran() == ["Scaled(floor=2)"]
+    assert nb("Scaled().get_flow().read_sensors()")[1]["dropped"] == 3
+    assert nb("oryxnb.datasets.summarize_output(Scaled().output()).to_dict()")["rows"] == 2
+
+
+def test_its_files_and_schema_are_tracked_and_its_own_writing_is_not(nb):
+    Path("in.csv").write_text("n\n1\n5\n")
+    Path("schema.json").write_text('[{"name": "n", "type": "numeric", "max": 9}]')
+    nb(OPERATORS)
+    nb("""
+        class T(FlowTask):
+            source = "in.csv"
+            on_error = "set_aside"
+            flow = ValidatorOperator("schema.json") >> [
+                scale >> EndOperator(),
+                CsvWriter("out/copy.csv")
+                >> SqlWriter("sqlite:///a.db", "t", if_exists="replace")
+                >> EndOperator(keep=False),
+            ]
+    """)
+    assert (nb.value().n.tolist(), nb.ran(), len(nb("T().failures"))) == ([2, 10], [], 0)
+    Path("in.csv").write_text("n\n1\n7\n")
+    assert nb.value().n.tolist() == [2, 14]
+    Path("schema.json").write_text('[{"name": "n", "type": "numeric", "max": 3}]')
+    with pytest.raises(OryxError, match="no current output"):
+        nb("T().failures")
+    assert (nb.value().n.tolist(), nb.ran()) == ([2], [])
+    assert nb("T().failures").record.tolist() == [{"n": 7}]
+    assert Path("out/copy.csv").read_text() == "n\n1\n"
+
+
+def test_a_remote_source_is_tracked(nb, s3_bucket):
+    url = f"s3://{s3_bucket}/in.csv"
+    nb(OPERATORS + f"class T(FlowTask):\n    flow = scale >> EndOperator()\n    source = {url!r}")
+    for n in (1, 2):
+        fsspec.filesystem("s3").pipe_file(url, f"n\n{n}\n".encode())
+        assert n == 1 or url in nb.reason()
+        assert (nb.value().n.tolist(), nb.ran()) == ([2 * n], [])
+
+
+def test_long_ids_with_gaps_come_back_whole(nb):
+    nb(OPERATORS + "class T(FlowTask):\n    flow = FilterOperator(len) >> EndOperator()")
+    nb("T.source = [{'a': 'x'}] * 1500 + [{'id': 2**60 + 1}]")
+    assert int(nb.value().id.iloc[-1]) == 2**60 + 1
+
+
+def test_a_failure_shows_the_record_and_the_users_line(nb):
+    nb(OPERATORS + "class T(FlowTask):\n    flow = pipeline\n    source = [{'m': 1}]")
+    with pytest.raises(OryxError, match="scale failed") as caught:
+        nb.ran()
+    shown = caught.value.failures[0].traceback
+    assert "{'m': 1}" in shown and 'helper(record["n"])' in shown
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("source = RECORDS", "T.flow must give a flow"),
+        ("flow = pipeline", "must say what to read"),
+        ("source = RECORDS; flow = scale >> scale", "must end with an EndOperator"),
+    ],
+)
+def test_mistakes_name_their_fix(nb, body, message):
+    nb(OPERATORS + f"class T(FlowTask):\n    {body}")
+    with pytest.raises(OryxError, match=message):
+        nb.ran()
+
+
+def test_it_runs_in_a_worker_without_the_state_of_earlier_runs():
+    source = f"""{OPERATORS}{FORMS["method"]}
+if __name__ == "__main__":
+    pipeline.run(RECORDS)
+    print(len(Workflow(T).run(workers=2).ran), Workflow(T).outputLoad().n.tolist())"""
+    assert script(source).endswith("1 [2, 4]")
+    assert script(source).endswith("0 [2, 4]")

@@ -1,0 +1,84 @@
+import time
+
+from bs4 import BeautifulSoup
+from flow_parts import double
+from playwright.sync_api import expect
+
+from oryxnb import EndOperator, FilterOperator, NoOpOperator, operator
+from oryxnb.views.operators import flow_html
+
+FLOW = """
+import pathlib, time
+from oryxnb import EndOperator, FilterOperator, FlowTask, operator
+
+@operator(on_error="set_aside")
+def invert(record):
+    return {**record, "inverse": 1 / record["n"]}
+
+@operator
+def wait(record):
+    while record["n"] == 4 and not pathlib.Path("go").exists():
+        time.sleep(0.01)
+    return record
+
+flow = invert >> FilterOperator(lambda record: record["n"] != 2) >> wait >> EndOperator()
+"""
+RUN = "flow.run([{'n': n} for n in range(6)])"
+
+
+def test_a_flow_draws_itself_before_and_after_a_run():
+    slow = operator(lambda n: time.sleep(0.05) or n, name="slow")
+    flow = double >> [FilterOperator(bool), slow] >> EndOperator()
+    page = BeautifulSoup(flow._repr_html_(), "html.parser")
+    assert [box["data-operator"] for box in page.select("svg g")] == list(flow.nodes)
+    assert len(page.select(".of-link")) == 4
+    assert "double >> FilterOperator, slow" in repr(flow)
+    flow.run([0, 1])
+    page = BeautifulSoup(flow._repr_html_(), "html.parser")
+    assert [cell.text for cell in page.select("[data-operator=FilterOperator] td")][:4] == [
+        "2",
+        "1",
+        "1",
+        "0",
+    ]
+    assert page.select_one("tr[data-slowest]")["data-operator"] == "slow"
+
+
+def test_names_and_records_stay_text():
+    text = '"><script>x</script>\udc80'
+    flow = NoOpOperator(name=text) >> EndOperator()
+    flow.run([{text: text}])
+    page = BeautifulSoup(flow_html(flow, selectable=True).encode(), "html.parser")
+    assert not page.select("script")
+    assert page.select_one(".of-samples td").text.startswith('"><script>')
+
+
+def test_the_widget_follows_a_run_and_shows_samples_while_the_cell_is_busy(lab):
+    notebook = lab.open(["%load_ext oryxnb", FLOW, "%oryx show flow"])
+    notebook.run_all()
+    view = notebook.output(2).locator(".oryx-flow-widget")
+    expect(view).to_contain_text("not run yet")
+    expect(notebook.output(2).locator(".oryx-flow:visible")).to_have_count(1)
+
+    def sensor(step, name):
+        return view.locator(f"tr[data-operator={step}] [data-sensor={name}]")
+
+    notebook.add(RUN, wait=False)
+    expect(view).to_contain_text("Running: 5 of 6 records")
+    expect(sensor("invert", "error_count")).to_have_text("1")
+    expect(sensor("FilterOperator", "dropped")).to_have_text("1")
+    view.locator("g[data-operator=invert]").click()
+    expect(view.locator(".of-samples:visible")).to_contain_text("division by zero")
+    view.get_by_role("button", name="wait").click()
+    expect(view.locator(".of-samples:visible")).to_contain_text("0.333")
+
+    (notebook.folder / "go").touch()
+    expect(view).to_contain_text("Complete: 6 records")
+    expect(view.locator("tr[data-slowest]")).to_contain_text("wait")
+    expect(sensor("EndOperator", "records_in")).to_have_text("4")
+    notebook.wait_until_idle()
+    assert "Complete: 6 records" in notebook.save().cells[2].outputs[0].data["text/html"]
+
+    notebook.add("flow = wait >> EndOperator()")
+    expect(view).to_contain_text("2 steps, not run yet")
+    assert not notebook.errors() and not lab.outside_requests
