@@ -1,0 +1,170 @@
+"""The cache's own costs: every public call, tracking, digests, workers, and growth with size."""
+
+import contextlib
+import io
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import best_of, note, report, spell
+
+import oryxnb
+from oryxnb.fingerprint.files import file_digest
+from oryxnb.fingerprint.values import digest_value
+
+RATE = 0
+TABLE = pd.DataFrame(np.random.default_rng(0).random((1_000_000, 5)))
+
+
+@oryxnb.task
+def item(n):
+    return n * RATE
+
+
+@oryxnb.task
+def report_on(n):
+    return pd.DataFrame({"a": np.arange(100) * RATE + n})
+
+
+@oryxnb.requires({"report": report_on(0)})
+@oryxnb.requires_each(item, n=lambda self: range(self.size))
+class Total(oryxnb.tasks.TaskPickle):
+    size = oryxnb.IntParameter()
+
+    def run(self):
+        self.save(sum(self.inputLoad(task="item").values()))
+
+
+def calls(size, versions):
+    global RATE
+    flow = oryxnb.Workflow(Total, {"size": size}, path=f"calls-{size}")
+    for RATE in range(versions):  # noqa: B007
+        flow.run()
+    frames = oryxnb.WorkflowMulti(report_on, {"n": range(size // 10)}, path=f"calls-{size}")
+    frames.run()
+    timed = {
+        "status": flow.status,
+        "run": flow.run,
+        "outputLoad": flow.outputLoad,
+        "preview": lambda: flow.preview(print_it=False),
+        "why": lambda: flow.why(item(3)),
+        "history": lambda: flow.history(item(3)),
+        "diff": lambda: flow.diff(report_on),
+        "reset": lambda: flow.reset(item(3)),
+        "undo_reset": flow.undo_reset,
+        "gc(dry_run=True)": lambda: flow.gc(dry_run=True),
+        f"outputLoadConcat of {size // 10:,} frames": frames.outputLoadConcat,
+    }
+    title = f"{size:,} tasks, {versions} versions each"
+    for name, call in timed.items():
+        limit = 0.05 if (name, size) == ("status", 1000) else 0.1
+        report(f"`{name}`, {title}", best_of(call)[0], within=limit)
+    RATE = -1
+    report(f"`status` with every task stale, {title}", best_of(flow.status)[0], within=0.1)
+    report(f"`gc`, {title}", best_of(flow.gc, 1)[0], within=0.1)
+
+
+def digests():
+    text = TABLE.assign(text=TABLE[0].astype(str))
+    Path("large.bin").write_bytes(os.urandom(1 << 20) * 500)
+    for name, size, call in [
+        ("a frame of numbers", TABLE.memory_usage().sum(), lambda: digest_value(TABLE)),
+        ("a frame with text", text.memory_usage().sum(), lambda: digest_value(text)),
+        ("a file", 500 << 20, lambda: (Path("large.bin").touch(), file_digest("large.bin"))),
+    ]:
+        speed = size / best_of(call)[0] / 1e9
+        note(f"Digesting {name}", f"{speed:.1f} GB/s", "1 GB/s", speed >= 1)
+    objects = text.astype({"text": object})[["text"]]
+    speed = objects.text.str.len().sum() / best_of(lambda: digest_value(objects))[0] / 1e9
+    note("Digesting a column of Python strings", f"{speed:.2f} GB/s", "1 GB/s", speed >= 1)
+
+
+def spin(turns):
+    return sum(n * n % 7 for n in range(turns))
+
+
+def second_of_work():
+    return spin(20_000_000) + len(pd.read_csv("input.csv")) + int(TABLE[0].sum())
+
+
+def tracking():
+    TABLE[:100_000].to_csv("input.csv")
+
+    @oryxnb.task
+    def timed(turn):
+        start = time.perf_counter()
+        second_of_work()
+        return time.perf_counter() - start
+
+    shares = []
+    for turn in range(5):
+        whole, inside = best_of(lambda turn=turn: oryxnb.runLoad(timed, {"turn": turn}), 1)
+        shares.append((whole - inside) / inside)
+    share = sorted(shares)[2]
+    note(f"Tracking a task of {spell(inside)} that reads a CSV file and a 40 MB global", f"{share:.1%}", "2%", share < 0.02)
+
+
+@oryxnb.task
+def busy(n, turns):
+    return spin(turns)
+
+
+def workers():
+    def timed(count, turns, workers):
+        flow = oryxnb.Workflow([busy(n, turns) for n in range(count)], path=tempfile.mkdtemp(dir="."))
+        return best_of(lambda: flow.run(workers=workers), 1)[0]
+
+    report("Starting two workers", timed(2, 1, 2))
+    serial, parallel = (min(timed(8, 8_000_000, count) for _ in range(2)) for count in (1, 2))
+    report("Eight CPU-bound tasks on two workers", parallel, "serial", serial, times=1.8)
+    report("A tiny task in a warm pool", timed(1000, 1, 2) / 1000, within=0.002)
+
+
+@oryxnb.task
+def first():
+    return TABLE
+
+
+class Link(oryxnb.tasks.TaskPqPandas):
+    n = oryxnb.IntParameter()
+
+    def requires(self):
+        return Link(self.n - 1) if self.n else first()
+
+    def run(self):
+        self.save(self.inputLoad() + 1)
+
+
+def alone(work, size):
+    """Seconds, and megabytes added to the peak, in a new process."""
+    printed = subprocess.check_output([sys.executable, __file__, work, str(size)], text=True)
+    return tuple(map(float, printed.split()))
+
+
+def growth():
+    for size in (10_000, 100_000):
+        seconds, megabytes = alone("tasks", size)
+        note(f"{size:,} tiny tasks, cold, for each", f"{spell(seconds / size)}, {megabytes * 1000 / size:.1f} kB")
+    for size in (5, 50):
+        note(f"Peak memory over a chain of {size} frames of 40 MB", f"{alone('frames', size)[1]:.0f} MB")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), contextlib.redirect_stderr(io.StringIO()):
+        if sys.argv[1:]:
+            before, size = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, int(sys.argv[2])
+            seconds, _ = best_of(lambda: oryxnb.run(Total(size=size) if sys.argv[1] == "tasks" else Link(size)), 1)
+            print(seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1000)
+        else:
+            growth()
+            calls(1000, 3)
+            calls(10_000, 30)
+            digests()
+            tracking()
+            workers()
