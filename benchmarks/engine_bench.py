@@ -107,7 +107,12 @@ def tracking():
         whole, inside = best_of(lambda turn=turn: oryxnb.runLoad(timed, {"turn": turn}), 1)
         shares.append((whole - inside) / inside)
     share = sorted(shares)[2]
-    note(f"Tracking a task of {spell(inside)} that reads a CSV file and a 40 MB global", f"{share:.1%}", "2%", share < 0.02)
+    note(
+        f"Tracking a task of {spell(inside)} that reads a CSV file and a 40 MB global",
+        f"{share:.1%}",
+        "2%",
+        share < 0.02,
+    )
 
 
 @oryxnb.task
@@ -150,16 +155,25 @@ def alone(work, size):
 def growth():
     for size in (10_000, 100_000):
         seconds, megabytes = alone("tasks", size)
-        note(f"{size:,} tiny tasks, cold, for each", f"{spell(seconds / size)}, {megabytes * 1000 / size:.1f} kB")
+        note(
+            f"{size:,} tiny tasks, cold, for each",
+            f"{spell(seconds / size)}, {megabytes * 1000 / size:.1f} kB",
+        )
     for size in (5, 50):
         note(f"Peak memory over a chain of {size} frames of 40 MB", f"{alone('frames', size)[1]:.0f} MB")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), contextlib.redirect_stderr(io.StringIO()):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.chdir(folder),
+        contextlib.redirect_stderr(io.StringIO()),
+    ):
         if sys.argv[1:]:
             before, size = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, int(sys.argv[2])
-            seconds, _ = best_of(lambda: oryxnb.run(Total(size=size) if sys.argv[1] == "tasks" else Link(size)), 1)
+            seconds, _ = best_of(
+                lambda: oryxnb.run(Total(size=size) if sys.argv[1] == "tasks" else Link(size)), 1
+            )
             print(seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1000)
         else:
             growth()

@@ -98,7 +98,9 @@ def class_tasks(lib, small, large, fetch, shape, size, changed):
 
     if shape == "frames":
         return total(fetch(Stage, {"stage": 4}))
-    return fetch(Top, {"changed": changed}) if shape == "hierarchy" else fetch(Step, {"depth": size, "side": 0})
+    return (
+        fetch(Top, {"changed": changed}) if shape == "hierarchy" else fetch(Step, {"depth": size, "side": 0})
+    )
 
 
 def with_oryxnb(oryxnb, *work, large="TaskPqPandas"):
@@ -107,7 +109,9 @@ def with_oryxnb(oryxnb, *work, large="TaskPqPandas"):
 
 def with_oryxflow(oryxflow, *work):
     """At its quickest: no code tracking, no event log, and snappy in place of gzip."""
-    oryxflow.settings.code_version_auto = oryxflow.settings.events = oryxflow.settings.execution_summary = False
+    oryxflow.settings.code_version_auto = oryxflow.settings.events = oryxflow.settings.execution_summary = (
+        False
+    )
 
     class Snappy(oryxflow.tasks.TaskPqPandas):
         def save(self, data):

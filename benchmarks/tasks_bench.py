@@ -18,7 +18,13 @@ def once(library, shape, size, phases):
     found = []
     with tempfile.TemporaryDirectory() as folder:
         for phase in phases:
-            command = [sys.executable, str(Path(__file__).with_name("task_peers.py")), library, shape, str(size)]
+            command = [
+                sys.executable,
+                str(Path(__file__).with_name("task_peers.py")),
+                library,
+                shape,
+                str(size),
+            ]
             command += ["changed"] * (phase == "one leaf changed")
             try:
                 done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=PATIENCE)
@@ -45,14 +51,21 @@ def compare(title, shape, size, phases, contests):
     for at, phase in enumerate(phases):
         times = {library: each[at][0] for library, each in found.items() if each}
         assert len({each[at][1] for each in found.values() if each}) == 1, found
-        print(title, phase, {name: spell(times[name]) if name in times else "did not finish" for name in found}, file=sys.stderr)
+        print(
+            title,
+            phase,
+            {name: spell(times[name]) if name in times else "did not finish" for name in found},
+            file=sys.stderr,
+        )
         for ours, peers, target, remark in contests:
             fastest = min((peer for peer in peers if peer in times), key=times.get)
             report(f"{title}{remark}, {phase}", times[ours], fastest, times[fastest], times=target)
 
 
 def import_time(statement, before=""):
-    timed = f"{before}\nimport time\nstart = time.perf_counter()\n{statement}\nprint(time.perf_counter() - start)"
+    timed = (
+        f"{before}\nimport time\nstart = time.perf_counter()\n{statement}\nprint(time.perf_counter() - start)"
+    )
     return min(float(subprocess.check_output([sys.executable, "-c", timed])) for _ in range(7))
 
 

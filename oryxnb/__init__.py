@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from oryxnb import settings, tasks, utils
 from oryxnb.engine.failures import TaskFailedError, TaskFailure
+from oryxnb.engine.multi import WorkflowMulti
 from oryxnb.engine.results import MultiRunResult, RunResult
 from oryxnb.engine.shortcuts import (
     accept_code,
@@ -20,7 +21,7 @@ from oryxnb.engine.shortcuts import (
     taskflow_downstream,
     taskflow_upstream,
 )
-from oryxnb.engine.workflow import Workflow, WorkflowMulti
+from oryxnb.engine.workflow import Workflow
 from oryxnb.errors import GraphError, NotCompleteError, OryxError, ParameterError, StoreError
 from oryxnb.fingerprint.files import STATES as _STATES
 from oryxnb.fingerprint.hooks import watch_session as _watch_session
@@ -61,10 +62,10 @@ __all__ = [
     "GraphError", "IntParameter", "ListParameter", "MultiRunResult", "NoOpOperator", "NotCompleteError",
     "OryxError", "Parameter", "ParameterError", "RunResult", "StoreError", "Task", "TaskFailedError",
     "TaskFailure", "ValidatorOperator", "Workflow", "WorkflowMulti", "accept_code", "delete_dataset",
-    "enable_cloud_storage", "enable_gcs", "get_dataset", "import_dataset", "inherits", "invalidate_downstream",
-    "invalidate_upstream", "list_datasets", "operator", "preview", "requires", "requires_each", "requires_grid",
-    "run", "runIt", "runIterConcat", "runLoad", "set_dir", "settings", "summarize", "task",
-    "taskflow_downstream", "taskflow_upstream", "tasks", "utils",
+    "enable_cloud_storage", "enable_gcs", "get_dataset", "import_dataset", "inherits",
+    "invalidate_downstream", "invalidate_upstream", "list_datasets", "operator", "preview", "requires",
+    "requires_each", "requires_grid", "run", "runIt", "runIterConcat", "runLoad", "set_dir", "settings",
+    "summarize", "task", "taskflow_downstream", "taskflow_upstream", "tasks", "utils",
 ]  # fmt: skip
 
 # These load on first use, which keeps `import oryxnb` quick.

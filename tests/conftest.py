@@ -2,9 +2,9 @@ import sys
 import types
 
 import pytest
+from cells import Notebook
 
 import oryxnb
-from cells import Notebook
 
 pytest_plugins = ["lab"]
 

@@ -25,8 +25,12 @@ def test_links_lead_somewhere(page):
         target = PAGES[page].parent / file if file else PAGES[page]
         assert target.exists()
         headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor else []
-        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+        ]
 
 
 def test_the_readme_lists_every_page():
-    assert set(re.findall(r"docs/([\w-]+\.md)", PAGES["README.md"].read_text("utf-8"))) == PAGES.keys() - {"README.md"}
+    assert set(re.findall(r"docs/([\w-]+\.md)", PAGES["README.md"].read_text("utf-8"))) == PAGES.keys() - {
+        "README.md"
+    }

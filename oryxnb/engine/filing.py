@@ -141,7 +141,7 @@ class Filing:
         return True
 
     def _refiled(self, entries: list[_Entry], drift: dict[Slot, str]) -> list[_Entry]:
-        """Only a batch's first task is known to have seen the values from before it; the rest saw something between."""
+        """A batch's first task saw the values from before it. The rest saw something in between."""
         between = {slot: digest_text(before + slot.value.digest) for slot, before in drift.items()}
         for slot, before in drift.items():
             slot.changed_by_run(before, between[slot])
@@ -179,7 +179,8 @@ class Filing:
         batch, self._batch = self._batch, []
         try:
             if batch or use:
-                # Counted on both sides of the commit, so that neither a plan made meanwhile nor a kill misses it.
+                # Counted on both sides of the commit, so that neither a plan made meanwhile nor a kill misses
+                # it.
                 self._announce()
                 self._judge.database.add(batch, self._texts, use)
                 self._announce()

@@ -20,7 +20,8 @@ class Node:
     """One task in one plan."""
 
     __slots__ = (
-        "epoch", "groups", "id", "index", "inputs", "last", "reason", "result", "shape", "spec", "status", "task",
+        "epoch", "groups", "id", "index", "inputs", "last", "reason", "result", "shape", "spec", "status",
+        "task",
     )  # fmt: skip
 
     def __init__(self, task: Task, spec: Spec) -> None:

@@ -112,7 +112,7 @@ class Judge:
         return locate(path) if path else self.location
 
     def _external(self, node: Node) -> Record | None:
-        """Files that someone put in place, or else the last result of a task of this name, whatever its code."""
+        """Files that someone put in place, or else a namesake's last result, whatever its code."""
         places = self.external_files(node)
         if all(map(os.path.isfile, places.values())):
             format = node.task._format or ""

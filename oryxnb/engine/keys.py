@@ -106,7 +106,7 @@ class Keys:
         return not any(slot.stands_for for slot in fingerprint.slots.values())
 
     def differences(self, code: str, fingerprint: Fingerprint) -> list[str]:
-        """The labels of the parts in which stored code differs from the present, apart from runs' own doing."""
+        """The parts in which stored code differs from the present, apart from runs' own doing."""
         if code == fingerprint.digest:
             return []
         stored = self.manifest(code)["parts"]

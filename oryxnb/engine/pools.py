@@ -208,7 +208,8 @@ def make_pool(workers: int | None, executor: Any, threads: bool) -> Pool:
     size = os.cpu_count() or 1 if workers == -1 else workers
     if size is not None and not (isinstance(size, int) and 1 <= size <= MOST_WORKERS):
         raise OryxError(
-            f"workers must be a whole number from 1 to {MOST_WORKERS}, or -1 for every core. It was {workers!r}."
+            f"workers must be a whole number from 1 to {MOST_WORKERS}, or -1 for every core. "
+            f"It was {workers!r}."
         )
     if executor is None:
         assert size
@@ -217,7 +218,8 @@ def make_pool(workers: int | None, executor: Any, threads: bool) -> Pool:
         return Pool(executor.get_executor(pure=False), size or 2 * sum(executor.nthreads().values()) or 64)
     if not isinstance(executor, Executor):
         raise OryxError(
-            f"executor must be a Dask client or a concurrent.futures executor, not a {type(executor).__name__}."
+            "executor must be a Dask client or a concurrent.futures executor, not a "
+            f"{type(executor).__name__}."
         )
     size = size or getattr(executor, "_max_workers", 64)
     return (ThreadPool if isinstance(executor, ThreadPoolExecutor) else Pool)(executor, size)

@@ -37,7 +37,8 @@ class Selection:
     ) -> None:
         if params is not None and not self._is_multi and not isinstance(params, dict):
             raise ParameterError(
-                f"params must be a dict of names and values, not a {type(params).__name__}. For a list, use WorkflowMulti."
+                f"params must be a dict of names and values, not a {type(params).__name__}. "
+                "For a list, use WorkflowMulti."
             )
         self.params: dict[Any, Any] = {} if params is None else params
         self.path, self.env = path, env
@@ -78,7 +79,7 @@ class Selection:
         return other
 
     def parameters(self) -> dict[str, tuple[Parameter, Any]]:
-        """The default tasks' parameters, each with its value here, or None. Those that flows differ in are left out."""
+        """The default tasks' parameters that all flows agree on, each with its value or None."""
         found = {}
         for target in filter(is_task_class, listed(self.default_task)):
             for name, parameter in spec_of(newest(target)).parameters.items():
@@ -109,7 +110,7 @@ class Selection:
         return listed(self.default_task)
 
     def _roots(self, tasks: Any, flow: Any = None) -> dict[Any, list[Task]]:
-        """For each flow, the instances meant. A family that needs parameters means its instances in the graph."""
+        """Each flow's instances. A family that needs parameters means those in the graph."""
         forget_specs()
         found: dict[Any, list[Task]] = {}
         for name, params in self._flows(flow).items():

@@ -87,15 +87,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _send_by_value(self, module: Any) -> None:
         """A worker may lack a local module, or hold an older one."""
-        if (
-            isinstance(module, str)
-            and module != "__main__"
-            and module in sys.modules
-            and is_user_module(module)
-        ):
-            if module not in cloudpickle.list_registry_pickle_by_value():
-                cloudpickle.register_pickle_by_value(sys.modules[module])
-                self.registered.append(sys.modules[module])
+        is_local = module != "__main__" and module in sys.modules and is_user_module(module)
+        if is_local and module not in cloudpickle.list_registry_pickle_by_value():
+            cloudpickle.register_pickle_by_value(sys.modules[module])
+            self.registered.append(sys.modules[module])
 
 
 def _cached(function: Any, settings: dict[str, Any]) -> Any:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from oryxnb.engine.multi import WorkflowMulti
 from oryxnb.engine.results import RunResult
 from oryxnb.engine.targets import notebook_tasks
-from oryxnb.engine.workflow import Workflow, WorkflowMulti, workflow_of
+from oryxnb.engine.workflow import Workflow, workflow_of
 from oryxnb.tasks import Task
 from oryxnb.tasks.definitions import user_frame
 

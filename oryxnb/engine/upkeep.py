@@ -63,7 +63,8 @@ class Cleanup(Drawn):
             counts[task.partition("(")[0]] += 1
             sizes[task.partition("(")[0]] += size
         verb = "Would remove" if self.dry_run else "Removed"
-        head = f"{verb} {len(self.removed):,} old result{'s' * (len(self.removed) > 1)}, {spell_bytes(self.bytes)}, leaving {spell_bytes(self.kept_bytes)}."
+        what = f"{len(self.removed):,} old result{'s' * (len(self.removed) > 1)}"
+        head = f"{verb} {what}, {spell_bytes(self.bytes)}, leaving {spell_bytes(self.kept_bytes)}."
         return "\n".join(
             [
                 head,

@@ -144,7 +144,8 @@ class Diff(Drawn):
         records = versions(plan, node)
         if len(records) < 2:
             raise OryxError(
-                f"{node.id} has {'one version' if records else 'no version'}, so there is nothing to compare yet."
+                f"{node.id} has {'one version' if records else 'no version'}, so there is nothing to "
+                "compare yet."
             )
         current = next(
             (number for number, each in enumerate(records, 1) if _is_current(each, node)), len(records)
@@ -154,7 +155,8 @@ class Diff(Drawn):
         for number in (self.old, self.new):
             if not 1 <= number <= len(records):
                 raise OryxError(
-                    f"{node.id} has versions 1 to {len(records)}, and no version {number}. See flow.history()."
+                    f"{node.id} has versions 1 to {len(records)}, and no version {number}. "
+                    "See flow.history()."
                 )
         before, after = (plan.targets(node, records[number - 1]) for number in (self.old, self.new))
         self.changes = [

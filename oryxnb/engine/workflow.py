@@ -2,32 +2,24 @@
 
 from __future__ import annotations
 
-import functools
 import sys
-from collections import Counter
-from collections.abc import Callable
 from typing import Any
 
-from oryxnb.engine import events, nested, upkeep, versions
-from oryxnb.engine.attempt import name_outputs, staged
+from oryxnb.engine import events, upkeep, versions
 from oryxnb.engine.explain import Explanation
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
+from oryxnb.engine.reading import Reading
 from oryxnb.engine.results import MultiRunResult, RunResult
+from oryxnb.engine.saving import name_outputs, staged
 from oryxnb.engine.scheduler import Run
-from oryxnb.engine.selection import Selection
-from oryxnb.engine.targets import family_of, listed, matching, not_in_graph, only_one
-from oryxnb.errors import GraphError, ParameterError
+from oryxnb.engine.targets import family_of, listed, not_in_graph, only_one
+from oryxnb.errors import GraphError
 from oryxnb.store.location import PathLike
-from oryxnb.store.target import META, META_JSON
 from oryxnb.tasks import Task
-from oryxnb.tasks.base import expand_grid
-from oryxnb.tasks.loading import Inputs, Outputs, concat_iter
-
-_MOST_PATHS = 10_000
 
 
-class Workflow(Selection):
+class Workflow(Reading):
     """A task, the parameters to run it with, and the store that keeps its results.
 
     `confirm`, `cached` and `execution_summary` are taken for oryxflow's sake, and change nothing.
@@ -48,7 +40,7 @@ class Workflow(Selection):
         threads: bool = False,
         flow: Any = None,
     ) -> RunResult:
-        """Run what is not complete. A failure stops only its own branch, and with `abort` is raised at the end."""
+        """Run what is not complete. A failure stops its own branch, and `abort` raises it at the end."""
         pool = _pool(workers, executor, threads)
         if forced_all_upstream:
             self.reset_upstream(tasks, flow=flow)
@@ -132,102 +124,6 @@ class Workflow(Selection):
         plan, nodes = self._named(task, flow)
         return versions.Diff(plan, only_one(nodes), old, new)
 
-    def dependents(self, task: Any, root: Any = None, paths: bool = False, *, flow: Any = None) -> Any:
-        """A task and all that need it; with `paths`, each route to it from the root."""
-        answers = {}
-        for name in self._flows(flow):
-            plan = self.plan(root, flow=name)
-            goals = matching(plan, task)
-            band = plan.downstream(goals)
-            answers[name] = (
-                _paths(plan, set(band), set(goals)) if paths else {self._handed_out(n.task) for n in band}
-            )
-        return self._by_flow(answers, flow)
-
-    def dependencies(
-        self, task: Any = None, target: Any = None, paths: bool = False, *, flow: Any = None
-    ) -> Any:
-        """A task and all that it needs; with `target`, only those on the way to that."""
-        if target is not None:
-            return Workflow.dependents(self, target, task, paths, flow=flow)
-        found = {
-            name: {self._handed_out(n.task) for n in self.plan(task, flow=name).nodes}
-            for name in self._flows(flow)
-        }
-        return self._by_flow(found, flow)
-
-    def output(self, task: Any = None, *, flow: Any = None) -> Any:
-        return self._each(task, flow, lambda plan, node: plan.outputs(node).targets())
-
-    def outputPath(self, task: Any = None, *, flow: Any = None) -> Any:
-        return self._each(task, flow, lambda plan, node: _paths_of(plan.outputs(node).targets()))
-
-    def outputLoad(
-        self,
-        task: Any = None,
-        keys: Any = None,
-        as_dict: bool = False,
-        cached: bool = False,
-        *,
-        flow: Any = None,
-    ) -> Any:
-        """A task's current output. One that is not current is an error, never an old value."""
-        return self._each(task, flow, lambda plan, node: plan.outputs(node).load(keys, as_dict))
-
-    def outputLoadMeta(self, task: Any = None, *, flow: Any = None) -> Any:
-        return self._each(task, flow, lambda plan, node: plan.outputs(node).meta(META))
-
-    def outputLoadMetaJson(self, task: Any = None, *, flow: Any = None) -> Any:
-        return self._each(task, flow, lambda plan, node: plan.outputs(node).meta(META_JSON))
-
-    def outputLoadAll(
-        self,
-        task: Any = None,
-        keys: Any = None,
-        as_dict: bool = False,
-        cached: bool = False,
-        *,
-        flow: Any = None,
-    ) -> Any:
-        """The outputs of a task and of all upstream of it, by name."""
-        return self._each(
-            task, flow, lambda plan, node: _all(plan, node, lambda outputs: outputs.load(keys, as_dict))
-        )
-
-    def outputLoadAllMeta(self, task: Any = None, *, flow: Any = None) -> Any:
-        def meta(outputs: Outputs) -> Any:
-            return outputs.meta(META) if outputs.record is None or outputs.target(META).exists() else None
-
-        return self._each(task, flow, lambda plan, node: _all(plan, node, meta))
-
-    def outputLoadConcat(
-        self,
-        task: Any = None,
-        keys: Any = None,
-        as_dict: bool = False,
-        cached: bool = False,
-        concat_fn: Any = None,
-        tagkeys: Any = None,
-    ) -> Any:
-        """Every flow's output, or every instance's of a family, stacked with a column for each parameter."""
-        plan, roots = self._settled(task, None)
-        items = []
-        for name, nodes in roots.items():
-            given = {key: value for key, value in self._flows(name)[name].items() if _is_tag(key, plan)}
-            for node in nodes:
-                nested.note_use(plan, node)
-                tags = {**given, **node.values} if len(nodes) > 1 else given
-                items.append(
-                    (name if len(nodes) == 1 else node.id, tags, plan.outputs(node).load(keys, as_dict))
-                )
-        return concat_iter(items, concat_fn, tagkeys)
-
-    def outputs_of(self, task: Task) -> Outputs:
-        return self._each(task, None, Plan.outputs)  # type: ignore[no-any-return]
-
-    def inputs_of(self, task: Task) -> Inputs:
-        return self._each(task, None, Plan.inputs)  # type: ignore[no-any-return]
-
     def supply(self, task: Task, data: Any, from_list: bool, options: dict[str, Any]) -> None:
         """Put an external task's output in place."""
         plan = self.plan(task)
@@ -293,7 +189,7 @@ class Workflow(Selection):
         return Affected(node.task for node in accepted)
 
     def gc(self, older_than: Any = None, max_size: Any = None, dry_run: bool = False) -> upkeep.Cleanup:
-        """Delete results that are not current: all, or those past an age, or the least used down to a size."""
+        """Delete results that are not current: all, those past an age, or down to a size."""
         cleanup = upkeep.collect_garbage(self._settled(None, None)[0], older_than, max_size, dry_run)
         events.emit(events.StoreChanged())
         return cleanup
@@ -330,60 +226,6 @@ class Affected(list[Task]):
         printer.text(f"{len(self):,} task{'s' * (len(self) != 1)}{': ' * bool(self)}{shown}")
 
 
-class WorkflowMulti(Workflow):
-    """Several sets of parameters for one task, as one graph. Methods give a dict by flow, or take `flow=`."""
-
-    _is_multi = True
-
-    def __init__(
-        self, task: Any = None, params: Any = None, path: PathLike | None = None, env: str | None = None
-    ) -> None:
-        if isinstance(params, list | tuple):
-            params = dict(enumerate(params))
-        if not isinstance(params, dict) or not params:
-            raise ParameterError(
-                "WorkflowMulti needs params: {'name': [values]}, or {'flow': {'name': value}}."
-            )
-        if not all(isinstance(each, dict) for each in params.values()):
-            grid = expand_grid(
-                {
-                    name: v if hasattr(v, "__iter__") and not isinstance(v, str | dict) else [v]
-                    for name, v in params.items()
-                }
-            )
-            params = grid if len(params) > 1 else dict(enumerate(grid.values()))
-        super().__init__(task, params, path, env)
-
-
-def _flow_by_position(method: Callable[..., Any], position: int) -> Callable[..., Any]:
-    @functools.wraps(method)
-    def lifted(self: Workflow, *args: Any, **kwargs: Any) -> Any:
-        if len(args) > position:
-            return method(self, *args[:position], *args[position + 1 :], flow=args[position], **kwargs)
-        return method(self, *args, **kwargs)
-
-    return lifted
-
-
-# oryxflow's WorkflowMulti takes `flow` straight after the tasks.
-for _name in [
-    "run",
-    "preview",
-    "get_task",
-    "outputLoad",
-    "outputLoadAll",
-    "outputLoadMeta",
-    "outputLoadMetaJson",
-    "outputPath",
-    "reset",
-    "reset_upstream",
-    "accept_code",
-]:
-    setattr(WorkflowMulti, _name, _flow_by_position(getattr(Workflow, _name), 1))
-for _name in ("reset_downstream", "dependents", "dependencies"):
-    setattr(WorkflowMulti, _name, _flow_by_position(getattr(Workflow, _name), 2))
-
-
 def workflow_of(tasks: Any) -> Workflow:
     """A workflow for bare tasks, in the store of the workflow that handed them out, if one did."""
     flow = Workflow(tasks)
@@ -405,42 +247,3 @@ def _pool(workers: int | None, executor: Any, threads: bool) -> Any:
 
 def _with_roots(plan: Plan) -> tuple[Plan, list[Node]]:
     return plan, plan.roots
-
-
-def _is_tag(name: str, plan: Plan) -> bool:
-    spec = plan.roots[0].spec
-    return name not in spec.secret and (name not in spec.parameters or spec.parameters[name].significant)
-
-
-def _paths_of(targets: Any) -> Any:
-    if hasattr(type(targets), "path"):
-        return targets.path
-    return (
-        {name: _paths_of(each) for name, each in targets.items()}
-        if isinstance(targets, dict)
-        else list(map(_paths_of, targets))
-    )
-
-
-def _all(plan: Plan, root: Node, load: Callable[[Outputs], Any]) -> dict[str, Any]:
-    """By family name, or by identity where a family has several instances."""
-    nodes = plan.upstream([root])[::-1]
-    counts = Counter(node.name for node in nodes)
-    return {node.name if counts[node.name] == 1 else node.id: load(plan.outputs(node)) for node in nodes}
-
-
-def _paths(plan: Plan, band: set[Node], goals: set[Node]) -> list[list[Task]]:
-    found: list[list[Task]] = []
-    route: list[Node] = []
-    pending = [(root, 0) for root in dict.fromkeys(plan.roots) if root in band]
-    while pending:
-        node, depth = pending.pop()
-        route[depth:] = [node]
-        if node in goals:
-            found.append([each.task for each in route])
-        if len(found) > _MOST_PATHS:
-            raise GraphError(
-                f"There are more than {_MOST_PATHS:,} routes. Leave out paths=True to get the tasks on them."
-            )
-        pending += [(each, depth + 1) for each in reversed(dict.fromkeys(node.inputs)) if each in band]
-    return found

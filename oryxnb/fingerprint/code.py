@@ -6,23 +6,17 @@ Parts have readable labels (`clean()`, `RATE`, `Load.columns`), so that a change
 from __future__ import annotations
 
 import datetime
-import enum
-import importlib
-import importlib.util
-import inspect
-import os
 import re
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
-from oryxnb.fingerprint import hooks, secrets
+from oryxnb.fingerprint import contents, hooks, secrets
 from oryxnb.fingerprint.memos import CachedProperties, DictMemo, FunctionCache, LazyGlobal, Memo, is_memo
-from oryxnb.fingerprint.places import is_installed, is_user_class
+from oryxnb.fingerprint.places import is_user_class
 from oryxnb.fingerprint.probes import Probe
 from oryxnb.fingerprint.shapes import cell_value
 from oryxnb.fingerprint.slots import Slot, Slots
@@ -33,10 +27,7 @@ _SINKS = (list, dict, set, deque, Counter, defaultdict, OrderedDict, int, float,
 # Calls that look names up from inside a string: df.query("x > @LIMIT"), SQL over frames, formulas.
 _NAMES_IN_TEXT = {"eval", "exec", "globals", "query", "sql", "execute", "sqldf", "evaluate", "from_formula"}
 _NAMES_IN_TEXT |= {"ols", "glm", "logit", "mixedlm", "dmatrix", "dmatrices"}
-_MEANINGFUL_DUNDERS = {"__annotations__", "__dataclass_fields__", "__pydantic_fields__", "__slots__"}
-_MEANINGFUL_DUNDERS |= {"__match_args__", "__private_attributes__"}
 _RANDOM = {"random", "sample", "shuffle", "choice", "randint", "rand", "randn", "rvs", "train_test_split"}
-_IPYTHON_NAMES = {"In", "Out", "exit", "quit", "get_ipython", "open"}
 
 
 class Fingerprint:
@@ -91,7 +82,7 @@ class Reach:
         self.found.parts["its base classes"] = digest_text(repr([base.__name__ for base in cls.__mro__[1:]]))
         own = [base for base in cls.__mro__ if is_user_class(base)]
         members = [(base, name, value) for base in own for name, value in self._members(base)]
-        usages = {(base, name): _usage_of_member(value) for base, name, value in members}
+        usages = {(base, name): contents.usage_of_member(value) for base, name, value in members}
         wiring = ["requires"]
         for wanted in wiring:
             for (_, name), usage in usages.items():
@@ -208,11 +199,15 @@ class Reach:
             if name in namespace and name in usage.globals:
                 namespace[name] = hooks.watched(namespace[name])
                 self._variable(
-                    function, namespace, name, _global_label(namespace, name), partial(namespace.get, name)
+                    function,
+                    namespace,
+                    name,
+                    contents.global_label(namespace, name),
+                    partial(namespace.get, name),
                 )
         if not getattr(function, "__oryx_task_body__", False):  # a task's defaults are its parameters
-            for name in _defaults(function):
-                get = partial(_default, function, name)
+            for name in contents.defaults(function):
+                get = partial(contents.default, function, name)
                 self._variable(function, function, name, f"the default {name} of {label}", get)
         for name, value in list(vars(function).items()):
             if name == "__wrapped__" or (name[:2] != "__" and type(value) not in _SINKS):
@@ -225,7 +220,7 @@ class Reach:
             imports = imports + [(text, 0) for text in usage.strings if re.fullmatch(r"\w[\w.]*", text)]
             self._attributes.update(usage.strings)
         for name, level in imports:
-            if module := _local_module("." * level + name, namespace.get("__package__")):
+            if module := contents.local_module("." * level + name, namespace.get("__package__")):
                 found.imports_local = True
                 self._label(module)
 
@@ -260,12 +255,12 @@ class Reach:
                 if usage.mentions & {"sql", "execute", "sqldf"}:  # SQL can only name a table
                     named = {name for name in named if type(namespace.get(name)) not in _SINKS[6:]}
             self._attributes |= named
-        anything = _public(namespace) if usage.any_global else []
+        anything = contents.public(namespace) if usage.any_global else []
         for name in sorted({*anything, *named} & namespace.keys()):
             value = namespace[name]
             is_task = isinstance(value, type) and issubclass(value, self._task_base)
             if not is_task and not type(value).__module__.startswith("oryxnb.engine"):
-                label = _global_label(namespace, name)
+                label = contents.global_label(namespace, name)
                 self.found.computes_names |= name not in usage.globals
                 if name not in named and label not in self.found.parts:
                     self.found.optional.add(label)
@@ -276,8 +271,8 @@ class Reach:
         self._attributes.add("__getattr__")
         names = [name for name in sorted(vars(module)) if name[:2] != "__" or name == "__getattr__"]
         if module.__name__ == "__main__":
-            names = _public(vars(module))
-        self._deferred += [(vars(module), name, _global_label(vars(module), name)) for name in names]
+            names = contents.public(vars(module))
+        self._deferred += [(vars(module), name, contents.global_label(vars(module), name)) for name in names]
 
     def _class(self, cls: type, label: str) -> None:
         self._documented.append(cls)
@@ -288,7 +283,7 @@ class Reach:
                 names = [name for name, _ in self._members(base) if name != "run"]
                 self._deferred += [(vars(base), name, f"{base.__name__}.{name}") for name in names]
             return
-        self._hold(cls, "", f"class {label}", partial(_outline, cls))
+        self._hold(cls, "", f"class {label}", partial(contents.outline, cls))
         for name, _ in self._members(cls):
             self._member(cls, name, label)
 
@@ -300,67 +295,5 @@ class Reach:
         return [
             (name, value)
             for name, value in sorted(vars(cls).items())
-            if not _is_generated(cls, name, value) and not (is_task and self._is_setting(name, value))
+            if not contents.is_generated(cls, name, value) and not (is_task and self._is_setting(name, value))
         ]
-
-
-def _is_generated(cls: type, name: str, value: Any) -> bool:
-    """Whether Python or a library put this member here, rather than the user."""
-    function = getattr(value, "__func__", value) if isinstance(value, classmethod | staticmethod) else value
-    if isinstance(function, FunctionType):
-        original = getattr(function, "__wrapped__", function)
-        path = original.__code__.co_filename if isinstance(original, FunctionType) else ""
-        made = hasattr(cls, "__dataclass_fields__") and name[:2] == "__" and path.startswith("<string")
-        return (
-            made or (name[0] == "_" and is_installed(path)) or (name == "__new__" and hasattr(cls, "_fields"))
-        )
-    if isinstance(cls, enum.EnumMeta):
-        return name[0] == "_" or name in cls.__members__
-    is_dunder = name[:2] == name[-2:] == "__"
-    return name == "_abc_impl" or (is_dunder and name not in _MEANINGFUL_DUNDERS and not callable(value))
-
-
-def _outline(cls: type) -> list[Any]:
-    members: Mapping[str, Any] = cls.__members__ if isinstance(cls, enum.EnumMeta) else {}
-    options = repr(vars(cls).get("__dataclass_params__")).split(", match_args")[0].rstrip(")")
-    return [type(cls), cls.__bases__, options, [(name, member.value) for name, member in members.items()]]
-
-
-def _defaults(function: FunctionType) -> dict[str, Any]:
-    names = function.__code__.co_varnames[: function.__code__.co_argcount]
-    return dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False)) | (
-        function.__kwdefaults__ or {}
-    )
-
-
-def _default(function: FunctionType, name: str) -> Any:
-    return _defaults(function).get(name)
-
-
-def _usage_of_member(member: Any) -> Usage | None:
-    wrapped = (
-        inspect.getattr_static(member, name, None) and getattr(member, name)
-        for name in ("__func__", "fget", "func")
-    )
-    function = member if isinstance(member, FunctionType) else next(filter(None, wrapped), None)
-    return usage_of(function.__code__) if isinstance(function, FunctionType) else None
-
-
-def _public(namespace: Mapping[str, Any]) -> list[str]:
-    return sorted(name for name in namespace if name[0] != "_" and name not in _IPYTHON_NAMES)
-
-
-def _global_label(namespace: Mapping[str, Any], name: str) -> str:
-    module = namespace.get("__name__", "__main__")
-    return name if module == "__main__" else f"{module.rpartition('.')[2]}.{name}"
-
-
-def _local_module(name: str, package: str | None) -> ModuleType | None:
-    """A local module that a function imports when it runs, imported now so that it can be followed."""
-    with suppress(ImportError, ValueError):
-        name = importlib.util.resolve_name(name, package)
-        spec = importlib.util.find_spec(name.partition(".")[0])
-        place = spec and next(iter(spec.submodule_search_locations or ()), spec.origin)
-        if place and os.path.exists(place) and not is_installed(place):
-            return importlib.import_module(name)
-    return None

@@ -17,8 +17,8 @@ _FILE_LIKE = re.compile(r"\.(csv|tsv|txt|parquet|pq|json\w*|ndjson|xlsx|db|duckd
 _CATALOG = """
     SELECT 'view', view_name, sql FROM duckdb_views() WHERE NOT internal
     UNION ALL SELECT 'database', database_name, path FROM duckdb_databases() WHERE path NOTNULL
-    UNION ALL SELECT 'table', table_name, '' FROM duckdb_tables() JOIN duckdb_databases() USING (database_name)
-    WHERE path ISNULL
+    UNION ALL SELECT 'table', table_name, '' FROM duckdb_tables()
+    JOIN duckdb_databases() USING (database_name) WHERE path ISNULL
 """
 _MOST_ARGUMENTS = 1000  # more are rows to insert, not paths
 
@@ -30,7 +30,7 @@ def _is_path_like(text: str, folders: bool) -> bool:
 
 
 def _paths_in(text: str, folders: bool) -> Iterator[str]:
-    """The text itself, or in a query the quoted names that could be files, less the targets of COPY ... TO."""
+    """The text itself, or a query's quoted names that could be files, less the targets of COPY ... TO."""
     if not re.search(r"\b(select|from|copy|attach)\s", text, re.I):
         yield from [text] * _is_path_like(text, folders)
         return

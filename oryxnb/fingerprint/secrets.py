@@ -36,13 +36,8 @@ def scrub(text: str, named: Iterable[tuple[str, Any]]) -> str:
     ]
     for name, value, depth in pending:
         if isinstance(value, str):
-            if len(value) >= _SHORTEST and value in text:
-                if (
-                    is_secret_name(name)
-                    or (name.upper().endswith("KEY") and len(value) > 15)
-                    or _TOKEN.fullmatch(value)
-                ):
-                    text = text.replace(value, f"<{name}>")
+            if len(value) >= _SHORTEST and value in text and _looks_secret(name, value):
+                text = text.replace(value, f"<{name}>")
         elif depth < 3:
             inner = value if type(value) is dict else getattr(value, "__dict__", None)
             if isinstance(value, list | tuple) and len(value) < _MOST_ITEMS:
@@ -50,3 +45,8 @@ def scrub(text: str, named: Iterable[tuple[str, Any]]) -> str:
             elif isinstance(inner, dict) and len(inner) < _MOST_ITEMS and not hasattr(value, "__spec__"):
                 pending += [(f"{name}.{key}", item, depth + 1) for key, item in list(inner.items())]
     return text
+
+
+def _looks_secret(name: str, value: str) -> bool:
+    is_long_key = name.upper().endswith("KEY") and len(value) > 15
+    return is_secret_name(name) or is_long_key or bool(_TOKEN.fullmatch(value))

@@ -61,7 +61,7 @@ _parse = lru_cache(256)(_Source)
 
 
 def first_line(node: ast.stmt | ast.expr) -> int:
-    return (getattr(node, "decorator_list", None) or [node])[0].lineno
+    return int((getattr(node, "decorator_list", None) or [node])[0].lineno)
 
 
 def _covers(node: Any, line: int) -> bool:

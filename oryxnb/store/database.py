@@ -21,9 +21,9 @@ FORMAT = 1
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS records (
-    id INTEGER PRIMARY KEY, task TEXT NOT NULL, code TEXT NOT NULL, wiring TEXT NOT NULL, epoch INTEGER NOT NULL,
-    inputs TEXT NOT NULL, created_ns INTEGER NOT NULL, seconds REAL NOT NULL, digest TEXT, rows INTEGER,
-    listing TEXT NOT NULL, blob BLOB, annotations TEXT);
+    id INTEGER PRIMARY KEY, task TEXT NOT NULL, code TEXT NOT NULL, wiring TEXT NOT NULL,
+    epoch INTEGER NOT NULL, inputs TEXT NOT NULL, created_ns INTEGER NOT NULL, seconds REAL NOT NULL,
+    digest TEXT, rows INTEGER, listing TEXT NOT NULL, blob BLOB, annotations TEXT);
 CREATE INDEX IF NOT EXISTS records_by_task ON records (task);
 CREATE TABLE IF NOT EXISTS texts (digest TEXT PRIMARY KEY, text TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS resets (id INTEGER PRIMARY KEY AUTOINCREMENT);
@@ -201,5 +201,6 @@ def store_error(place: str, error: BaseException) -> StoreError:
     cause = getattr(error, "strerror", None) or error
     return StoreError(
         f"Can't use the store at {place}: {cause}. Earlier results are whole. "
-        "Free some space (flow.gc() helps), make the folder writable, or choose another with oryxnb.set_dir()."
+        "Free some space (flow.gc() helps), make the folder writable, or choose another with "
+        "oryxnb.set_dir()."
     )

@@ -65,7 +65,8 @@ class Task:
                 )
         if "complete" in vars(cls):
             raise GraphError(
-                f"{cls.__name__} defines complete(), which oryxnb decides itself. Remove it, and say what the "
+                f"{cls.__name__} defines complete(), which oryxnb decides itself. "
+                "Remove it, and say what the "
                 "result depends on with self.track(...) or max_age."
             )
         if callable(vars(cls).get("run")):

@@ -151,7 +151,8 @@ def concat_iter(
                 frame = concat_fn(label, params, frame)
             elif not is_frame(frame):
                 raise OryxError(
-                    f"Only frames can be stacked, and {label!r} gave a {type(frame).__name__}. Use inputLoad() or outputLoad()."
+                    f"Only frames can be stacked, and {label!r} gave a {type(frame).__name__}. "
+                    "Use inputLoad() or outputLoad()."
                 )
             else:
                 frame = _tagged(

@@ -97,7 +97,8 @@ def _linked_tasks(self: Task) -> Any:
                 added = {labels[key]: branch for key, branch in branches.items()}
             for clash in found.keys() & added.keys():
                 raise GraphError(
-                    f"Two inputs of {self} are both called {clash!r}. Name one: requires_each({{'name': Task}}, ...)"
+                    f"Two inputs of {self} are both called {clash!r}. "
+                    f"Name one: requires_each({{'name': Task}}, ...)"
                 )
             found.update(added)
     return found

@@ -3,7 +3,6 @@
 import textwrap
 
 import pytest
-
 from cells import script
 
 # Each case is a cell in which `@@` stands for a number, and an expression whose value depends on it.
@@ -222,7 +221,8 @@ def test_adding_to_a_fan_out_runs_one_path(nb, wiring):
 
 def test_an_upstream_rerun_with_the_same_output_stops_there(nb):
     nb(
-        "import pandas as pd\n@task\ndef A(): return pd.DataFrame({'s': ['a', 'b']})\n@task\ndef T(A): return len(A)"
+        "import pandas as pd\n@task\ndef A(): return pd.DataFrame({'s': ['a', 'b']})\n@task\n"
+        "def T(A): return len(A)"
     )
     nb.ran()
     nb("@task\ndef A(): return pd.concat([pd.DataFrame({'s': [s]}) for s in 'ab'], ignore_index=True)")
@@ -407,7 +407,8 @@ class T(tasks.TaskPickle):
     )
     def test_a_memo_hides_neither_a_file_nor_an_edit(self, nb, project, memo):
         nb(
-            f"from pathlib import Path\nPLUS = 0\ndef read(): return int(Path('rate').read_text()) + PLUS\n{memo}"
+            "from pathlib import Path\nPLUS = 0\n"
+            f"def read(): return int(Path('rate').read_text()) + PLUS\n{memo}"
         )
         nb("@task\ndef A(): return rate()\n@task\ndef B(): return rate()\n@task\ndef T(A, B): return A, B")
         (project / "rate").write_text("1")

@@ -11,9 +11,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from cells import script, start_script
 
 import oryxnb
-from cells import script, start_script
 from oryxnb import GraphError, StoreError, Workflow, tasks
 
 KILLS = int(os.environ.get("ORYXNB_KILLS", 8))

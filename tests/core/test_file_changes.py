@@ -10,9 +10,9 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pytest
+from cells import script
 
 import oryxnb
-from cells import script
 
 IMPORTS = """
 import glob, os, sqlite3, subprocess, sys, concurrent.futures
@@ -49,7 +49,8 @@ READERS = [
     "sqlite3.connect('in/x.db').execute('select a from t').fetchone()[0]",
     "sqlite3.connect('file:in/x.db?mode=ro', uri=True).execute('select a from t').fetchone()[0]",
     "concurrent.futures.ThreadPoolExecutor().submit(pd.read_csv, 'in/x.csv').result().a[0]",
-    "int(subprocess.check_output([sys.executable, '-c', 'import fileinput as f; print([*f.input()][1])', 'in/x.csv']))",
+    "int(subprocess.check_output([sys.executable, '-c', 'import fileinput as f; "
+    "print([*f.input()][1])', 'in/x.csv']))",
 ]
 HELD = [
     ("con = sqlite3.connect('in/x.db')", "con.execute('select a from t').fetchone()[0]"),
@@ -62,7 +63,8 @@ HELD = [
         "con.sql('select a from v').fetchall()[0][0]",
     ),
     (
-        "con = duckdb.connect(); con.sql(\"create view v as select a from 'in/x.csv'\"); rows = con.table('v')",
+        "con = duckdb.connect(); con.sql(\"create view v as select a from 'in/x.csv'\"); "
+        "rows = con.table('v')",
         "rows.fetchall()[0][0]",
     ),
 ]
@@ -144,8 +146,8 @@ def test_listing_the_store_folder_sees_only_the_users_files(nb, project):
     (project / "data").mkdir()
     (project / "data" / "mine.csv").write_text("a\n1\n")
     nb(
-        IMPORTS
-        + "@task\ndef T(): return [len(glob.glob('data/*.csv')), 'mine.csv' in os.listdir('data'), np.ones(10**5)]"
+        IMPORTS + "@task\ndef T(): return [len(glob.glob('data/*.csv')), 'mine.csv' in os.listdir('data'), "
+        "np.ones(10**5)]"
     )
     nb.ran()
     assert nb.ran() == []
@@ -202,7 +204,8 @@ def test_an_unchanged_file_is_not_read_again_by_a_new_process(project):
         "pl.DataFrame({'a': [n]}).write_csv('export.csv')",
         "pa.csv.write_csv(pa.table({'a': [n]}), 'export.csv')",
         "os.makedirs('out', exist_ok=True); open('out/log', 'a').write('ran')",
-        "import tempfile\n    with tempfile.TemporaryDirectory() as d: Path(d, 'x').write_text('x'); Path(d, 'x').read_text()",
+        "import tempfile\n    with tempfile.TemporaryDirectory() as d: Path(d, 'x').write_text('x'); "
+        "Path(d, 'x').read_text()",
         "if not os.path.exists('got'): Path('got').write_text('x')\n    Path('got').read_text()",
         "pd.DataFrame({'a': [n]}).to_sql('t', sqlite3.connect('sink.db'), if_exists='append')",
     ],
@@ -277,7 +280,8 @@ class TestTrack:
     def test_a_path(self, nb, project):
         (project / "a.bin").write_text("1")
         nb(
-            "class T(tasks.TaskPickle):\n    def run(self):\n        for p in ['a.bin']: self.track(p)\n        self.save(1)"
+            "class T(tasks.TaskPickle):\n    def run(self):\n"
+            "        for p in ['a.bin']: self.track(p)\n        self.save(1)"
         )
         nb.ran()
         (project / "a.bin").write_text("2")
@@ -285,7 +289,8 @@ class TestTrack:
 
     def test_what_cannot_be_asked_again_is_refused(self, nb):
         nb(
-            "class T(tasks.TaskPickle):\n    def run(self):\n        for n in [1]: self.track(n)\n        self.save(1)"
+            "class T(tasks.TaskPickle):\n    def run(self):\n        for n in [1]: self.track(n)\n"
+            "        self.save(1)"
         )
         with pytest.raises(oryxnb.TaskFailedError, match="can't depend on n"):
             nb.ran()

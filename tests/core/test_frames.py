@@ -14,30 +14,35 @@ from oryxnb.fingerprint.values import digest_value
 
 TIMES = pd.date_range("2024-03-30", periods=3, freq="D")
 COLUMNS = {
-    "numbers": [np.array([1, 0, 3], kind) for kind in "? i1 u8 f2 f4 c16 >i4".split()],
+    "numbers": [np.array([1, 0, 3], kind) for kind in ["?", "i1", "u8", "f2", "f4", "c16", ">i4"]],
     "nullable": [pd.array([1, None, 0], kind) for kind in ("Int8", "UInt64", "Float64", "boolean")],
-    "text": [pd.array(["a", None, ""], kind) for kind in ("str", "string", "string[pyarrow]", "string[python]")],
+    "text": [pd.array(["a", None, ""], kind) for kind in ("str", "string[pyarrow]", "string[python]")],
     "objects": [
         pd.Series(values, dtype=object)
         for values in (
-            ["a", None, "b"], ["a", np.nan, "b"], ["a", np.nan, None], ["a", pd.NA, "b"], [1, "a", 2.5], [1, 2, 3],
+            ["a", None, "b"], ["a", np.nan, "b"], ["a", np.nan, None], ["a", pd.NA, "b"], [1, "a", 2.5],
+            [1, 2, 3],
             [None] * 3, [[1], [], (2,)], [{"a": 1}, {}, {"b": "x"}], [b"a", None, b""], [2**70, 1, None],
-            [decimal.Decimal("1.10"), decimal.Decimal(2), None], [datetime.date(2024, 1, 1)] * 3, ["\ud800", "a", ""],
+            [decimal.Decimal("1.10"), decimal.Decimal(2), None], [datetime.date(2024, 1, 1)] * 3,
+            ["\ud800", "a", ""],
             [True, None, False], [{}, {}, {}],
         )
     ],
     "times": [
         *(TIMES.as_unit(unit) for unit in ("s", "ms", "us", "ns")),
         *(TIMES.tz_localize(zone) for zone in ("UTC", "Europe/Oslo", "dateutil/Asia/Tokyo", "+05:30")),
-        TIMES.as_unit("s").tz_localize("UTC"), pd.to_datetime([None, "2024-01-01", None]), TIMES.to_period("M"),
+        TIMES.as_unit("s").tz_localize("UTC"), pd.to_datetime([None, "2024-01-01", None]),
+        TIMES.to_period("M"),
         (TIMES - TIMES[0]).as_unit("s"), pd.to_timedelta([1, None, 2]),
     ],
     "categories": [
         pd.Categorical(["b", None, "b"], ["z", "b", "a"], ordered=True), pd.Categorical([3, 1, 1], [3, 2, 1]),
-        pd.cut([1, 2, 3], 2), pd.Categorical([None] * 3, ["a"]), pd.Categorical([1, "a", 1]), pd.Categorical(TIMES),
+        pd.cut([1, 2, 3], 2), pd.Categorical([None] * 3, ["a"]), pd.Categorical([1, "a", 1]),
+        pd.Categorical(TIMES),
     ],
     "others": [
-        pd.arrays.SparseArray([0, 1, 0]), pd.interval_range(0, 3), pd.array([[1], None, []], pd.ArrowDtype(pa.list_(pa.int8()))),
+        pd.arrays.SparseArray([0, 1, 0]), pd.interval_range(0, 3),
+        pd.array([[1], None, []], pd.ArrowDtype(pa.list_(pa.int8()))),
         pd.array([1, None, 2], "int64[pyarrow]"), [-0.0, np.inf, np.nan],
     ],
 }  # fmt: skip

@@ -10,10 +10,10 @@ from multiprocessing import get_context
 
 import psutil
 import pytest
+from cells import PRELUDE, start_script
 from s3 import s3_bucket as s3_bucket
 
 import oryxnb
-from cells import PRELUDE, start_script
 
 PIPELINE = """
 import functools, os, numpy as np, pandas as pd
@@ -132,7 +132,8 @@ def test_what_a_worker_would_get_wrong_runs_here(nb, cell, body, why):
 
 def test_a_dead_worker_fails_its_own_task_only(nb):
     nb(
-        "import os, time\n@task\ndef T(n):\n    time.sleep(0.2)\n    if n == 1: os._exit(9)\n    return 1 / (n - 3)"
+        "import os, time\n@task\ndef T(n):\n    time.sleep(0.2)\n    if n == 1: os._exit(9)\n"
+        "    return 1 / (n - 3)"
     )
     result = nb("Workflow([T(n) for n in range(5)]).run(workers=2, abort=False)")
     assert sorted(each.n for each in result.ran) == [0, 2, 4]

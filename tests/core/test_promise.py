@@ -6,11 +6,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from cells import Notebook
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
-
-from cells import Notebook
 
 SIZE = 5
 # Few values, so that edits are often undone and outputs often come out the same.

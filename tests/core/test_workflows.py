@@ -4,9 +4,9 @@ import time
 
 import pandas as pd
 import pytest
+from cells import PRELUDE, script
 
 import oryxnb
-from cells import PRELUDE, script
 from oryxnb import NotCompleteError, Workflow, WorkflowMulti, tasks
 
 SHOPS = """
@@ -164,7 +164,13 @@ def test_an_attached_flow_is_an_input():
 
 
 def test_two_notebooks_never_see_each_others_results():
-    source = "@task\ndef T(): return {}\nflow = Workflow(T)\nprint(len(flow.run().ran), flow.outputLoad())\nflow.gc()"
+    source = """
+        @task
+        def T(): return {}
+        flow = Workflow(T)
+        print(len(flow.run().ran), flow.outputLoad())
+        flow.gc()
+    """
     printed = [script(source.format(n), name=f"notebook_{n}.py") for n in (1, 2, 1, 2)]
     assert printed == ["1 1", "1 2", "0 1", "0 2"]
 
@@ -252,7 +258,8 @@ class TestSteering:
         assert nb.reason() == "code_version changed from 1 to 2"
         (project / "a.log").write_text("1")
         nb(
-            "LOUD = 1\n@task(ignore_globals=['LOUD'], ignore_files='*.log')\ndef U(): return LOUD, open('a.log').read()"
+            "LOUD = 1\n@task(ignore_globals=['LOUD'], ignore_files='*.log')\n"
+            "def U(): return LOUD, open('a.log').read()"
         )
         nb.ran("U")
         nb("LOUD = 2")

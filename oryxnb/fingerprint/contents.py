@@ -1,0 +1,82 @@
+"""What classes, functions and namespaces hold, less what Python and libraries put there."""
+
+from __future__ import annotations
+
+import enum
+import importlib
+import importlib.util
+import inspect
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from types import FunctionType, ModuleType
+from typing import Any
+
+from oryxnb.fingerprint.places import is_installed
+from oryxnb.fingerprint.usage import Usage, usage_of
+
+_MEANINGFUL_DUNDERS = {"__annotations__", "__dataclass_fields__", "__pydantic_fields__", "__slots__"}
+_MEANINGFUL_DUNDERS |= {"__match_args__", "__private_attributes__"}
+_IPYTHON_NAMES = {"In", "Out", "exit", "quit", "get_ipython", "open"}
+
+
+def is_generated(cls: type, name: str, value: Any) -> bool:
+    """Whether Python or a library put this member here, rather than the user."""
+    function = getattr(value, "__func__", value) if isinstance(value, classmethod | staticmethod) else value
+    if isinstance(function, FunctionType):
+        original = getattr(function, "__wrapped__", function)
+        path = original.__code__.co_filename if isinstance(original, FunctionType) else ""
+        made = hasattr(cls, "__dataclass_fields__") and name[:2] == "__" and path.startswith("<string")
+        return (
+            made or (name[0] == "_" and is_installed(path)) or (name == "__new__" and hasattr(cls, "_fields"))
+        )
+    if isinstance(cls, enum.EnumMeta):
+        return name[0] == "_" or name in cls.__members__
+    is_dunder = name[:2] == name[-2:] == "__"
+    return name == "_abc_impl" or (is_dunder and name not in _MEANINGFUL_DUNDERS and not callable(value))
+
+
+def outline(cls: type) -> list[Any]:
+    members: Mapping[str, Any] = cls.__members__ if isinstance(cls, enum.EnumMeta) else {}
+    options = repr(vars(cls).get("__dataclass_params__")).split(", match_args")[0].rstrip(")")
+    return [type(cls), cls.__bases__, options, [(name, member.value) for name, member in members.items()]]
+
+
+def defaults(function: FunctionType) -> dict[str, Any]:
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    return dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False)) | (
+        function.__kwdefaults__ or {}
+    )
+
+
+def default(function: FunctionType, name: str) -> Any:
+    return defaults(function).get(name)
+
+
+def usage_of_member(member: Any) -> Usage | None:
+    wrapped = (
+        inspect.getattr_static(member, name, None) and getattr(member, name)
+        for name in ("__func__", "fget", "func")
+    )
+    function = member if isinstance(member, FunctionType) else next(filter(None, wrapped), None)
+    return usage_of(function.__code__) if isinstance(function, FunctionType) else None
+
+
+def public(namespace: Mapping[str, Any]) -> list[str]:
+    return sorted(name for name in namespace if name[0] != "_" and name not in _IPYTHON_NAMES)
+
+
+def global_label(namespace: Mapping[str, Any], name: str) -> str:
+    module = namespace.get("__name__", "__main__")
+    return name if module == "__main__" else f"{module.rpartition('.')[2]}.{name}"
+
+
+def local_module(name: str, package: str | None) -> ModuleType | None:
+    """A local module that a function imports when it runs, imported now so that it can be followed."""
+    with suppress(ImportError, ValueError):
+        name = importlib.util.resolve_name(name, package)
+        spec = importlib.util.find_spec(name.partition(".")[0])
+        place = spec and next(iter(spec.submodule_search_locations or ()), spec.origin)
+        if place and os.path.exists(place) and not is_installed(place):
+            return importlib.import_module(name)
+    return None
