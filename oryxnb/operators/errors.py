@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from oryxnb.engine.failures import with_cell_names
 from oryxnb.errors import OryxError
 
 _SHORT = reprlib.Repr()
@@ -53,7 +54,7 @@ class OperatorError(FlowError):
         frames = traceback.extract_tb(self.__cause__.__traceback__) if self.__cause__ else []
         ours = Path(__file__).parents[1]
         users = [frame for frame in frames if not Path(frame.filename).is_relative_to(ours)]
-        return [line.rstrip() for line in traceback.format_list(users)]
+        return [with_cell_names(line.rstrip()) for line in traceback.format_list(users)]
 
     def _render_traceback_(self) -> list[str]:
         return [*self.users_lines(), *super()._render_traceback_()]

@@ -73,7 +73,7 @@ class Run:
         try:
             self._cleanup.enter_context(watching(self._operators))
             for operator in self._operators:
-                operator._oryx_steps = self._places[id(operator)]
+                vars(operator)["_oryx_steps"] = self._places[id(operator)]  # it may be frozen
                 if isinstance(operator, Writer):
                     operator.open(self._outputs)
                 self._call(operator, "on_start", operator.on_start)
@@ -106,32 +106,32 @@ class Run:
                 except Exception as error:
                     step.seconds += perf_counter() - then
                     raise step.failure(error, data) from error
+                current, step = step, None
+                if type(outcome) is tuple and len(outcome) == 2 and type(outcome[1]) is dict:
+                    data, context = outcome
+                    step = current.next
+                    if current.forks:
+                        _fork(current, data, context, pending)
+                elif outcome is None:
+                    current.dropped += 1
+                elif outcome is not SET_ASIDE:
+                    pending.append((current, current.pairs(outcome, data, count_rows(data)), None))
                 now = perf_counter()
-                step.seconds += now - then
+                current.seconds += now - then
                 then = now
-                if type(outcome) is not tuple or len(outcome) != 2 or type(outcome[1]) is not dict:
-                    if outcome is None:
-                        step.dropped += 1
-                    elif outcome is not SET_ASIDE:
-                        pending.append((step, step.pairs(outcome, data, count_rows(data)), None))
-                    break
-                data, context = outcome
-                if step.forks:
-                    _fork(step, data, context, pending)
-                step = step.next
             if not pending:
                 return
             step, data, context = pending.pop()
             if context is None:
-                pair = next(data, None)
-                now = perf_counter()
-                step.seconds += now - then
-                then = now
-                if pair is not None:
-                    pending.append((step, data, None))
+                current, step, pairs = step, None, data
+                if pair := next(pairs, None):
+                    pending.append((current, pairs, None))
                     data, context = pair
-                    _fork(step, data, context, pending)
-                step = step.next if pair else None
+                    step = current.next
+                    _fork(current, data, context, pending)
+                now = perf_counter()
+                current.seconds += now - then
+                then = now
 
     def finish(self, error: BaseException | None) -> None:
         """Finalize every operator, then publish the writers' output unless something failed."""

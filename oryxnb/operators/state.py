@@ -50,32 +50,41 @@ class _Snapshot:
         self.empty = value is _ABSENT or (isinstance(value, _CONTAINERS) and not value)
         self._held: dict[int, Any] = {}
         try:
-            self._pickled = self._dump(value)
+            _Pickler(buffer := io.BytesIO(), self._held).dump(value)
+            self._pickled = buffer.getvalue()
         except Exception:  # a class's own pickling code can raise anything
-            self._held = {id(value): value}
-            self._pickled = self._dump(value)
-        self.digest = xxhash.xxh3_128_digest(self._pickled)
-
-    def _dump(self, value: Any) -> bytes:
-        held = self._held
-
-        class Pickler(pickle.Pickler):
-            def persistent_id(self, item: Any) -> int | None:
-                if isinstance(item, (FunctionType, type, ModuleType, Stateful)) or item is _ABSENT:
-                    held[id(item)] = item
-                return id(item) if id(item) in held else None
-
-        Pickler(buffer := io.BytesIO()).dump(value)
-        return buffer.getvalue()
+            self._held, self._pickled = {self.origin: value}, b""
+        self.digest = xxhash.xxh3_128_digest(self._pickled) if self._pickled else self.origin
 
     def restore(self) -> Any:
-        held = self._held
+        return _Unpickler(self._pickled, self._held).load() if self._pickled else self._held[self.origin]
 
-        class Unpickler(pickle.Unpickler):
-            def persistent_load(self, key: int) -> Any:
-                return held[key]
 
-        return Unpickler(io.BytesIO(self._pickled)).load()
+def _held_value(key: int) -> None:
+    """Stands in a pickle for a look-up among the values that are held by reference."""
+
+
+class _Pickler(pickle.Pickler):
+    def __init__(self, file: io.BytesIO, held: dict[int, Any]) -> None:
+        super().__init__(file)
+        self.held = held
+
+    # Not `persistent_id`, which is also asked about every number and string in a large table.
+    def reducer_override(self, item: Any) -> Any:
+        by_reference = isinstance(item, (FunctionType, type, ModuleType, Stateful)) or item is _ABSENT
+        if not by_reference or item is _held_value:
+            return NotImplemented
+        self.held[id(item)] = item
+        return _held_value, (id(item),)
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, pickled: bytes, held: dict[int, Any]) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self.held = held
+
+    def find_class(self, module: str, name: str) -> Any:
+        return self.held.__getitem__ if name == _held_value.__name__ else super().find_class(module, name)
 
 
 class _Left:

@@ -37,7 +37,7 @@ class StepView:
     def width(self) -> int:
         """Of its box. The counts play no part, so that the picture stands still during a run."""
         longest = min(max(len(self.name), len(self.detail)), _LONGEST_LABEL)
-        return max(96 if self.is_end else 124, 20 + round(7.6 * longest))
+        return max(96 if self.is_end else 138, 20 + round(7.6 * longest))
 
 
 def _step_views(flow: Flow) -> list[StepView]:
@@ -78,8 +78,11 @@ def _cell(value: Any) -> str:
 
 
 def _tables(step: Step) -> list[tuple[str, list[Any], list[list[str]]]]:
-    failed = [{"reason": each.reason, **as_record(each.record)} for each in step.failures[:SAMPLES]]
-    groups = {"Failed": failed, "Out": list(step.samples_out), "In": list(step.samples_in)}
+    failed = [
+        {"why it failed": f"{each.error}: {each.reason}", **as_record(each.record)}
+        for each in step.failures[:SAMPLES]
+    ]
+    groups = {"In": list(step.samples_in), "Out": list(step.samples_out), "Failed": failed}
     return [_sample_table(title, samples) for title, samples in groups.items() if samples]
 
 

@@ -306,6 +306,23 @@ def test_records_become_frames_and_records_again():
     assert {counts(flow, name) for name in flow.nodes} == {(10, 10, 0, 0)}
 
 
+def test_a_copy_restores_objects_keeps_sharing_and_shares_what_cannot_be_copied():
+    class Packs(BaseOperator):
+        def __init__(self, basket):
+            self.basket, self.lock = basket, threading.Lock()
+
+        def execute(self, data, context):
+            self.basket.items.append(data)
+            return data, context
+
+    basket = Basket([double])
+    flow = Packs(basket) >> Packs(basket) >> EndOperator()
+    flow.run([1])
+    first, second, _ = copy.deepcopy(flow).nodes.values()
+    assert first.basket is second.basket and len(first.basket.items) == 1
+    assert first.lock is flow.nodes["Packs"].lock
+
+
 def test_a_copy_holds_settings_and_not_what_a_run_left():
     class Unseen(BaseOperator):
         def __init__(self):
