@@ -110,13 +110,14 @@ class ParquetRows:
             return
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             paths = self._split_into_files(keys, Path(folder))
+            pa.default_memory_pool().release_unused()
             yield ((key, ParquetRows(path, self.scratch, self.labels)) for key, path in paths.items())
 
     def _split_into_files(self, keys: list[int], folder: Path) -> dict[Key, Path]:
         writers: dict[Key, pq.ParquetWriter] = {}
         with ExitStack() as stack:
             file = stack.enter_context(pq.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False))
-            for batch in file.iter_batches(max(1, self.rows * LOADED_WHOLE // self.memory)):
+            for batch in file.iter_batches(max(1, self.rows * LOADED_WHOLE // (4 * self.memory))):
                 columns = [arrow_column(self.labels[at], batch.column(at)) for at in keys]
                 for key, rows in split(columns).items():
                     if key not in writers:
