@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 _COMMAND_MODULES = ("oryxnb.notebook.task_commands", "oryxnb.notebook.dataset_commands")
 

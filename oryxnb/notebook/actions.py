@@ -23,6 +23,7 @@ class Actions:
     def __init__(self, bench: Workbench) -> None:
         self._bench, self._board, self._inspector = bench, bench.board, bench.inspector
         self.query = ""
+        self.cancelled: Run | None = None
         self._to_reset: list[Node] = []  # while the question is up
         self._was_reset: set[str] = set()  # since the selection was made
 
@@ -30,9 +31,12 @@ class Actions:
         return [run for run in active_runs[:] if not run.nested and self._board.shares_tasks_with(run)]
 
     def _goals(self) -> list[Node]:
-        """The selection, or after a reset, its whole branch."""
-        reset = [node for task, node in self._board.nodes.items() if task in self._was_reset]
-        return self._board.plan.downstream(reset) if reset else self._board.selected
+        """The selection. If that has just been reset, or needs nothing itself, its whole branch."""
+        board = self._board
+        branch = [board.nodes[task] for task in self._was_reset if task in board.nodes]
+        if not branch and all(board.status(node) == "complete" for node in board.selected):
+            branch = board.selected
+        return board.plan.downstream(branch) if branch else board.selected
 
     def scope(self) -> list[Node]:
         """The tasks that Run would bring up to date."""
@@ -52,6 +56,7 @@ class Actions:
 
     def cancel(self) -> None:
         for run in self.runs():
+            self.cancelled = run
             run.cancel()
 
     def preview_reset(self, whole_family: bool = False) -> None:

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from oryxnb.store import Record
     from oryxnb.views.graph import Graph
 
-_OPENS_WHOLE = 30  # a larger fold opens a part at a time
-_OPENS_AT_A_TIME = 12
+_OPENS_WHOLE = 24  # a larger fold opens a part at a time
+_OPENS_AT_A_TIME = 8
 
 
 class Board:
@@ -47,6 +47,7 @@ class Board:
 
     def refresh(self) -> None:
         began, self.expired = time.perf_counter(), False
+        self.subject = self.subject.without_lost_params()
         flow = self.subject.workflow(several=True)
         self.flow, self.plan = flow, flow.plan(reuse_large=not self._thoroughly)
         self.nodes = {node.id: node for node in self.plan.nodes}

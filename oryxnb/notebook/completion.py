@@ -10,7 +10,7 @@ from IPython.core.completer import CompletionContext, SimpleCompletion, context_
 
 from oryxnb.errors import OryxError
 from oryxnb.notebook.commands import COMMANDS, TARGET, split
-from oryxnb.notebook.targets import classes_of, resolve, target_names
+from oryxnb.notebook.targets import classes_of, resolve, targets_in
 from oryxnb.tasks.parameters import BoolParameter, ChoiceParameter, EnumParameter
 
 _LINE = re.compile(r"\s*(?:[\w\s,]+=\s*)?(%%?)oryx\s+(.*?)(\S*)")
@@ -46,9 +46,9 @@ def _candidates(in_cell: bool, before: list[str], typed: str, namespace: dict[st
         yield from (flag for each in command.arguments for flag in each.flags if flag.startswith("-"))
         yield "--help"
     elif before[-1] == "--only":
-        yield from target_names(namespace)
+        yield from targets_in(namespace)
     elif TARGET in command.arguments or command.name == "summary":
-        known = target_names(namespace)
+        known = targets_in(namespace)
         names = [word for word in before[1:] if word in known]
         try:
             subject = resolve(names, namespace)

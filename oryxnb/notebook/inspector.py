@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import ast
-import inspect
-import linecache
 from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -14,6 +11,7 @@ from markupsafe import Markup
 from oryxnb.engine import versions
 from oryxnb.engine.explain import Why
 from oryxnb.notebook import strays
+from oryxnb.notebook.source import coloured, definition
 from oryxnb.views.outputs import Output, closing_figures
 from oryxnb.views.pages import macros
 
@@ -40,6 +38,7 @@ class Inspector:
         self.output_name: str | None = None
         self.compared: tuple[int, int] | None = None
         self.first_member = 0
+        self._output_names: list[str] = []
         self.displays: list[dict[str, Any]] = []
         self._kept: dict[Any, Any] = {}
 
@@ -121,10 +120,6 @@ class Inspector:
         return self._macros.why(why, status, is_outdated=status != node.status)
 
     def _code(self, node: Node) -> Any:
-        from pygments import highlight
-        from pygments.formatters import HtmlFormatter
-        from pygments.lexers import PythonLexer
-
         task, helpers, values, flow = node.task, {}, {}, None
         if task._format and not node.spec.external:
             fingerprint = self.board.plan.judge.keys.fingerprint(node.spec)
@@ -137,9 +132,10 @@ class Inspector:
             from oryxnb.views.operators import flow_html
 
             flow = self._once(("flow", type(task)), lambda: Markup(flow_html(task.get_flow())))
-        sources = [_definition(type(task)), *helpers.values()]
-        coloured = highlight("\n\n\n".join(filter(None, sources)), PythonLexer(), HtmlFormatter(nowrap=True))
-        return self._macros.code(Markup(coloured), values, flow)
+        if isinstance(query := vars(type(task)).get("query"), str) and not definition(type(task)):
+            return self._macros.code(coloured(query, "sql"), {}, None)
+        sources = filter(None, [definition(type(task)), *helpers.values()])
+        return self._macros.code(coloured("\n\n\n".join(sources)), values, flow)
 
     def _log(self, node: Node) -> Any:
         self.displays = strays.DISPLAYS.get(node.id, [])
@@ -154,17 +150,3 @@ class Inspector:
             with closing_figures():
                 diff = self._once(("diff", old, new), lambda: versions.Diff(plan, node, old, new))
         return self._macros.history(rows[::-1][:_MOST_VERSIONS], len(rows), diff)
-
-
-def _definition(cls: type) -> str:
-    """A task's source as it was typed. `inspect` can't find a class in a cell, but can find its methods."""
-    members = [getattr(member, "__func__", member) for member in vars(cls).values()]
-    for function in map(inspect.unwrap, filter(inspect.isfunction, members)):
-        code = function.__code__
-        lines = linecache.getlines(code.co_filename)
-        for statement in ast.walk(ast.parse("".join(lines))):
-            if isinstance(statement, ast.ClassDef | ast.FunctionDef) and statement.name == cls.__name__:
-                first = min(part.lineno for part in [statement, *statement.decorator_list])
-                if first <= code.co_firstlineno <= (statement.end_lineno or first):
-                    return inspect.cleandoc("\n" + "".join(lines[first - 1 : statement.end_lineno]))
-    return ""

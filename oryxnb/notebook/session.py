@@ -13,7 +13,7 @@ from collections import deque
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.engine import cells, events
-from oryxnb.notebook import strays
+from oryxnb.notebook import preload, strays
 from oryxnb.notebook.harmless import is_harmless
 from oryxnb.notebook.progress import CellProgress, Progress
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _FRAME_SECONDS = 0.1
 _REST_FOR_EACH_SECOND = 40  # of drawing: a run keeps 97% of the interpreter
-_LONGEST_REST = 1.0
+_LONGEST_REST = 4.0
 _CELL_WAITS_SECONDS = 0.02  # a refresh that takes longer is made after the cell has ended
 
 _sessions: dict[InteractiveShell, Session] = {}
@@ -56,6 +56,9 @@ class Session:
         self._harmless = False  # the running cell
         self._depth = 0  # `%run` and `%%capture` run cells inside cells
         self._ended = False
+        self.chores = list(preload.FOR_THE_GRAPH) if self.has_browser else []
+        cells.started(shell.user_ns.get("_ih", [""])[-1])  # the cell that is loading the extension
+        self._in_cell = True
         self._unsubscribe = events.subscribe(self._hear)
         shell.events.register("pre_run_cell", self._before_cell)
         shell.events.register("post_run_cell", self._after_cell)
@@ -80,6 +83,7 @@ class Session:
             for bench in [each for each in self.benches if self.cell_id and each.cell_id == self.cell_id]:
                 bench.close()  # running a cell again clears its output
             self._harmless = bool(self.benches) and is_harmless(source, self.shell.user_ns)
+            self._in_cell = True
             cells.started(source)
 
     def _after_cell(self, result: Any) -> None:
@@ -87,14 +91,19 @@ class Session:
             self._depth = max(0, self._depth - 1)
             if self._depth:
                 return
+            self._in_cell = False
             cells.finished()
             self.catch_up()
+            if self.chores:
+                self._wake.set()
             for bench in self._awake():
                 bench.board.expire(thoroughly=not self._harmless)
                 if bench.views and bench.board.seconds_to_refresh() > _CELL_WAITS_SECONDS:
                     self._wake.set()
                 else:
                     bench.refresh()
+            if self.runs:
+                self._hurry.set()
 
     def _awake(self) -> list[Workbench]:
         return [bench for bench in self.benches if not bench.asleep]
@@ -154,7 +163,10 @@ class Session:
             if progress := self.runs.get(run):
                 bar.draw(progress)
         for bench in self._awake():
-            if bench.board.expired and not self._depth:
+            if bench.board.expired and not self._in_cell:
                 bench.refresh()
             else:
                 bench.draw()
+        if self.chores and not (self._in_cell or self.runs):
+            self._wake.set()
+            self.chores.pop(0)()

@@ -13,8 +13,10 @@ from oryxnb.errors import ParameterError, suggest
 from oryxnb.notebook.commands import UsageError
 from oryxnb.tasks import Task
 from oryxnb.tasks.base import unknown_parameter
-from oryxnb.tasks.definitions import newest
+from oryxnb.tasks.definitions import home_of, newest
 from oryxnb.tasks.spec import forget_specs
+
+_tasks_seen: dict[str, type] = {}
 
 
 class NoTasksError(UsageError):
@@ -25,8 +27,17 @@ def is_target(item: Any) -> bool:
     return is_task_class(item) or isinstance(item, Task | Workflow) or hasattr(type(item), "__oryx_task__")
 
 
-def target_names(namespace: dict[str, Any]) -> list[str]:
-    return [name for name, item in list(namespace.items()) if name[:1] != "_" and is_target(item)]
+def targets_in(namespace: dict[str, Any]) -> dict[str, Any]:
+    """By name. A task keeps its name after `raw = %oryx load raw` has given that to its output."""
+    found = {}
+    for name, item in list(namespace.items()):
+        if name[:1] != "_" and is_target(item):
+            found[name] = item
+        elif name in _tasks_seen and not callable(item) and home_of(_tasks_seen[name]) is namespace:
+            found[name] = _tasks_seen[name]
+    _tasks_seen.clear()
+    _tasks_seen.update({name: item for name, item in found.items() if is_task_class(item)})
+    return found
 
 
 @dataclass(frozen=True)
@@ -41,15 +52,16 @@ class Subject:
     def workflow(self, several: bool = False) -> Workflow:
         """A task that lacks a parameter means its instance in the graph, or with `several`, all of those."""
         if self.task is None:
-            flow = self.flow or whole_notebook(self.namespace)
-            return flow.with_params(**self.params) if self.params else flow
+            if self.flow is None:
+                return whole_notebook(self.namespace, self.params)
+            return self.flow.with_params(**self.params) if self.params else self.flow
         home = self.flow or self._in_the_notebooks_store()
         try:
             flow = _aimed(home, self.task).with_params(**self.params)
             flow.get_task()
             return flow
         except ParameterError:
-            found = self._instances()
+            found = self._instances(self._surroundings())
             if len(found) == 1 or (found and several):
                 return _aimed(_first_flow(home), found)
             raise
@@ -58,23 +70,27 @@ class Subject:
         """The surrounding workflow, and every instance of the task that has the parameters given."""
         if self.task is None:
             return self.workflow(), None
-        own = [node.task for node in graph.build(_roots(self.workflow(several=True)))[1]]
-        tasks = list(dict.fromkeys([*self._instances(), *own]))
-        around = self._surroundings()
+        own, around = _roots(self.workflow(several=True)), self._surroundings()
+        tasks = list(dict.fromkeys([*self._instances(around), *own]))
         return _aimed(_first_flow(around), [*_roots(around), *own]), tasks
+
+    def without_lost_params(self) -> Subject:
+        """An edit may have taken away a parameter that was given."""
+        known = {name for cls in classes_of(self) for name, _ in cls.get_params()} if self.params else ()
+        return replace(self, params={name: value for name, value in self.params.items() if name in known})
 
     def _surroundings(self) -> Workflow:
         try:
-            return self.flow or whole_notebook(self.namespace)
-        except NoTasksError:
+            return self.flow or whole_notebook(self.namespace, {})
+        except (NoTasksError, ParameterError):  # no task has all of its parameters
             return Workflow([])
 
-    def _instances(self) -> list[Task]:
+    def _instances(self, around: Workflow) -> list[Task]:
         if not is_task_class(self.task):
             return []
         return [
             node.task
-            for node in graph.build(_roots(self._surroundings()))[0]
+            for node in graph.build(_roots(around))[0]
             if node.name == self.task.task_family
             and all(node.task.param_kwargs.get(name) == value for name, value in self.params.items())
         ]
@@ -98,7 +114,8 @@ def resolve(words: Sequence[str], namespace: dict[str, Any]) -> Subject:
 
 def _look_up(name: str, namespace: dict[str, Any]) -> Any:
     first, *attributes = name.split(".")
-    found = namespace.get(first)
+    targets = targets_in(namespace)
+    found = targets.get(first, namespace.get(first))
     for attribute in attributes:
         found = getattr(found, attribute, None)
     if is_target(found):
@@ -106,7 +123,7 @@ def _look_up(name: str, namespace: dict[str, Any]) -> Any:
     if found is not None:
         hint = " Decorate it with @oryxnb.task." if hasattr(found, "__code__") else ""
         raise UsageError(f"{name} is a {type(found).__name__}, not a task or a workflow.{hint}")
-    hint = suggest(name, target_names(namespace)) or " Run the cell that defines it first."
+    hint = suggest(name, targets) or " Run the cell that defines it first."
     raise UsageError(f"There is no task or workflow called {name!r}.{hint}")
 
 
@@ -115,7 +132,7 @@ def classes_of(subject: Subject) -> list[Any]:
     targets = (
         [subject.task] if subject.task is not None else listed(subject.flow and subject.flow.default_task)
     )
-    targets = targets or notebook_tasks(subject.namespace)
+    targets = targets or notebook_tasks(targets_in(subject.namespace))
     return [newest(target) for target in targets if is_task_class(target)]
 
 
@@ -131,18 +148,21 @@ def _parse(subject: Subject, name: str, text: str) -> Any:
     raise unknown_parameter(classes[-1], name)
 
 
-def whole_notebook(namespace: dict[str, Any]) -> Workflow:
+def whole_notebook(namespace: dict[str, Any], params: dict[str, Any]) -> Workflow:
     """The newest workflow, joined by those in its store and by the tasks that none of them reaches."""
     forget_specs()
     newest_flow, *others = _workflows(namespace) or [Workflow([])]
+    newest_flow = newest_flow.with_params(**params) if params else newest_flow
     targets = listed(newest_flow.default_task)
     targets += [task for flow in others if flow.location == newest_flow.location for task in _roots(flow)]
     reached = {node.name for node in graph.build(_roots(_aimed(newest_flow, targets)))[0]}
     lacking = None
-    for cls in reversed(notebook_tasks(namespace)):  # a task is mostly defined after those that it needs
+    for cls in reversed(
+        notebook_tasks(targets_in(namespace))
+    ):  # a task is mostly defined after those that it needs
         if cls.task_family not in reached:
             try:
-                roots = [instantiate(cls, params) for params in newest_flow._flows().values()]
+                roots = [instantiate(cls, values) for values in newest_flow._flows().values()]
             except ParameterError as error:
                 lacking = lacking or error
                 continue
@@ -156,9 +176,9 @@ def whole_notebook(namespace: dict[str, Any]) -> Workflow:
 
 
 def _workflows(namespace: dict[str, Any]) -> list[Workflow]:
-    """Newest first, without those that can't say which tasks they mean."""
-    flows = [namespace[name] for name in target_names(namespace) if isinstance(namespace[name], Workflow)]
-    return [flow for flow in reversed(flows) if _roots(flow)]
+    """Those in the default store first, then the newest, without any that can't name their tasks."""
+    flows = [item for item in targets_in(namespace).values() if isinstance(item, Workflow)]
+    return sorted(filter(_roots, reversed(flows)), key=lambda flow: bool(flow.path or flow.env))
 
 
 def _roots(flow: Workflow) -> list[Task]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from typing import Any
 
 from IPython.display import display
@@ -19,6 +20,11 @@ _reset_by_magic: list[Workflow] = []  # `undo` must find these, though no name i
 
 def _subject(call: Call) -> Subject:
     return resolve(call.args.target, call.namespace)
+
+
+def _operator_flow(call: Call) -> Any:
+    named, operators = call.namespace.get(" ".join(call.args.target)), sys.modules.get("oryxnb.operators")
+    return named if operators and isinstance(named, operators.Flow) else None
 
 
 def _one_target(call: Call, verb: str) -> Workflow:
@@ -52,8 +58,7 @@ def _draw(flow: Workflow) -> None:
 @command("show", TARGET, _WORKERS, examples=["%oryx", "%oryx show Delays", "%oryx show flow floor=30"])
 def show(call: Call) -> None:
     """The live graph: click a task to look into it, run it or reset it."""
-    named = call.namespace.get(" ".join(call.args.target))
-    if type(named).__module__.startswith("oryxnb.operators"):
+    if (named := _operator_flow(call)) is not None:
         from oryxnb.notebook.flow_widget import show_flow
 
         show_flow(named)
@@ -69,8 +74,7 @@ def show(call: Call) -> None:
 )
 def dag(call: Call) -> None:
     """The graph as a picture, with no widget."""
-    named = call.namespace.get(" ".join(call.args.target))
-    if type(named).__module__.startswith("oryxnb.operators") and not call.args.save:
+    if (named := _operator_flow(call)) is not None and not call.args.save:
         display(named)
     elif call.args.save:
         print(f"Wrote {_subject(call).workflow(several=True).export(call.args.save)}")

@@ -13,6 +13,7 @@ from IPython.display import DisplayHandle, display
 
 from oryxnb.engine import events
 from oryxnb.errors import OryxError
+from oryxnb.notebook import preload
 from oryxnb.notebook.actions import Actions
 from oryxnb.notebook.board import Board
 from oryxnb.notebook.controls import Controls
@@ -56,6 +57,7 @@ class Workbench:
         """Two outputs: a picture that is saved with the notebook, and the widget, which hides it."""
         with self.session.lock:
             self.session.benches.append(self)
+            self.session.chores = list(preload.FOR_THE_INSPECTOR)
             self._show_controls()
             self.draw()
             self._still.display(self._still_bundle(), raw=True)
@@ -91,19 +93,22 @@ class Workbench:
 
     def _receive(self, widget: Any, message: dict[str, Any], buffers: Any) -> None:
         action, view = message.pop("do"), message.pop("view")
-        with self._acting():
-            if action == "closed":
+        if action == "closed":
+            with self.session.lock:
                 self.views.discard(view)
                 if not self.views:
                     self._sleep()
-                return
+            return
+        file = None
+        with self._acting():
             self.views.add(view)
             if self.asleep:
                 self.asleep = False
                 self.board.expire(thoroughly=True)
                 self.refresh()
-            if action != "opened" and (reply := getattr(self.actions, action)(**message)):
-                self.widget.send({**reply, "view": view})
+            if action != "opened":
+                file = getattr(self.actions, action)(**message)
+        self.widget.send({"view": view, "file": file})
 
     def _change_parameter(self, name: str, read: Any) -> None:
         with self._acting():
@@ -184,13 +189,17 @@ class Workbench:
         for run in self.actions.runs():
             progress = self.session.runs.get(run)
             text, share = (progress.text(), progress.share) if progress else ("Starting", 0)
+            if run is self.actions.cancelled:
+                text = "Cancelling, as soon as the task's present call returns"
             return {"text": text, "share": share, "can": ["cancel"]}
         if not board.graph or self._problem:
             return {}
         todo = [board.states[node.index] for node in self.actions.scope() if board.status(node) != "complete"]
         can = ["run", *["reset"] * bool(board.selected), *["undo"] * bool(board.plan.resets)]
         if not todo:
-            return {"text": self._outcome or "Up to date", "can": can}
+            is_all_done = all(state.status == "complete" for state in board.states)
+            text = self._outcome or "Up to date" if is_all_done else "This branch is up to date"
+            return {"text": text, "can": can}
         text = f"{words.counted(len(todo), 'task')} to run"
         if all(state.seconds is not None for state in todo):
             text += f" · {words.duration(sum(state.seconds or 0 for state in todo))} last time"

@@ -13,7 +13,7 @@ from oryxnb.views.layout import render
 
 TITLE_SIZE, TEXT_SIZE, LINE_HEIGHT = 13, 11, 15
 TEXT_LEFT, TEXT_RIGHT = 36, 10
-_MARGIN = 14
+_MARGIN, _ARROW = 14, 8
 _POINTS = 72  # in an inch, Graphviz's unit
 _MANY_EDGES = 200
 
@@ -88,7 +88,33 @@ def _lay_out(sizes: tuple[tuple[int, int], ...], edges: tuple[tuple[int, int], .
         for row in rows
         if row[0] == "edge"
     }
+    splines |= _neighbourly_curves(boxes, edges, down)
     return Geometry(round(width) + 2 * _MARGIN, round(height) + 2 * _MARGIN, boxes, splines)
+
+
+def _neighbourly_curves(
+    boxes: list[Rectangle], edges: tuple[tuple[int, int], ...], down: bool
+) -> dict[tuple[int, int], list[Point]]:
+    """Plain curves for edges from one rank to the next, which Graphviz tangles where many meet."""
+    if down:
+        boxes = [Rectangle(box.y, box.x, box.height, box.width) for box in boxes]
+    ranks: list[list[float]] = []  # where each begins and ends
+    rank_of = {}
+    for at in sorted(range(len(boxes)), key=lambda at: boxes[at].x):
+        if not ranks or boxes[at].x > ranks[-1][1]:
+            ranks.append([boxes[at].x, boxes[at].x])
+        ranks[-1][1], rank_of[at] = max(ranks[-1][1], boxes[at].x + boxes[at].width), len(ranks) - 1
+    curves = {}
+    for source, reader in edges:
+        if rank_of[reader] == rank_of[source] + 1:
+            tail, head = boxes[source], boxes[reader]
+            high, low = tail.y + tail.height / 2, head.y + head.height / 2
+            leave, arrive = ranks[rank_of[source]][1], ranks[rank_of[reader]][0] - _ARROW - 1
+            start, middle, end = (tail.x + tail.width, high), (leave + arrive) / 2, (head.x - _ARROW, low)
+            bend = [(leave, high), (middle, high), (middle, low), (arrive, low)]
+            points = [start, start, bend[0], *bend, bend[-1], bend[-1], end]
+            curves[source, reader] = [(y, x) if down else (x, y) for x, y in points]
+    return curves
 
 
 def _source(sizes: tuple[tuple[int, int], ...], edges: tuple[tuple[int, int], ...], down: bool) -> str:

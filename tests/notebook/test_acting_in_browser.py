@@ -171,3 +171,7 @@ class Report(oryxnb.tasks.TaskJson):
     expect(bench.inspector).to_contain_text("['north', '2024-04-02', 7, True, [2, 3]]")
     expect(controls.get_by_label("api_token")).to_have_count(0)
     assert "hunter2" not in bench.root.inner_html()
+
+    notebook.add(task.replace("strict", "lenient"))
+    expect(controls.get_by_role("checkbox", name="lenient")).not_to_be_checked()
+    expect(controls.locator("[type=number]")).to_have_value("7")

@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import nbformat
 import pytest
+from nbclient import NotebookClient
 from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 from workbench import PROJECT, SETUP, Bench
@@ -40,6 +41,8 @@ def test_a_saved_notebook_keeps_its_last_picture(lab):
     notebook.page.reload()  # the kernel lives on, and so does the widget
     notebook.wait_until_idle()
     Bench(notebook.output(1)).select("Total")
+    notebook.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    expect(notebook.output(1).get_by_text("The kernel has restarted")).to_be_visible()
     lab.close()
 
     saved.metadata.title = "a copy, which nobody has signed"
@@ -54,6 +57,16 @@ def test_a_saved_notebook_keeps_its_last_picture(lab):
     page = output.page
     page.set_content(HTMLExporter().from_notebook_node(saved)[0])
     expect(picture_of(page)).to_be_visible()
+
+
+def test_a_notebook_executed_by_nbconvert_shows_its_last_picture_offline(lab_browser):
+    cells = [nbformat.v4.new_code_cell(source) for source in (PROJECT, "flow", "flow.run()")]
+    executed = NotebookClient(nbformat.v4.new_notebook(cells=cells), kernel_name="python3").execute()
+    page = lab_browser.new_page(offline=True)
+    page.set_content(HTMLExporter().from_notebook_node(executed)[0])
+    expect(picture_of(page)).to_be_visible()
+    expect(page.locator(".oryx-still")).to_contain_text("7 complete")
+    page.context.close()
 
 
 @pytest.mark.parametrize(("app", "theme", "width"), [("notebooks", "Light", 1100), ("lab", "Dark", 520)])

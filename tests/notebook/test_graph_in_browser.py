@@ -67,7 +67,7 @@ def test_a_fan_out_folds_and_opens_on_its_failures(lab):
 
     fold.click()
     expect(bench.root.locator("[data-task=Part][data-status=failed]")).to_have_count(3)
-    expect(bench.node("Part", "Part × 488")).to_have_attribute("data-status", "complete")
+    expect(bench.node("Part", "Part × 492")).to_have_attribute("data-status", "complete")
     bench.button("Next").click()
     expect(bench.inspector).to_contain_text("Tasks 9–16 of 500")
     bench.button("Fold").click()

@@ -26,6 +26,7 @@ def test_why_code_and_history(lab):
     expect(history).to_contain_text("from version 2 to 2")
     bench.button("to").last.click()
     expect(history).to_contain_text("Columns added: double")
+    bench.run(complete=7)  # the selection is complete, so now Run means what depends on it
 
 
 def test_each_kind_of_output_is_shown_in_its_own_way(lab):
@@ -33,7 +34,7 @@ def test_each_kind_of_output_is_shown_in_its_own_way(lab):
 import numpy as np, matplotlib.pyplot as plt
 from IPython.display import HTML
 @oryxnb.task
-def large(): return pd.DataFrame({"n": np.arange(1_500_000), "noise": np.random.default_rng(0).random(1_500_000)})
+def large(): return pd.DataFrame({"n": np.arange(1_500_000), "noise": np.random.rand(1_500_000)})
 @oryxnb.task(persists=["wide", "mixed"])
 def several():
     return pd.DataFrame(np.eye(50)).add_prefix("c"), pd.DataFrame({"m": [2, "b", None, [1], "a"]})

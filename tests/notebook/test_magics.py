@@ -19,8 +19,8 @@ def ran_by(kernel, code):
 
 
 def test_loading_the_extension_loads_nothing_heavy(kernel):
-    kernel.run("%load_ext oryxnb\n%reload_ext oryxnb\n%oryx help\nimport sys")
-    assert kernel.value("[m for m in ('pandas', 'jinja2', 'anywidget', 'pyarrow') if m in sys.modules]") == []
+    kernel.run("%load_ext oryxnb\n%reload_ext oryxnb\n%oryx help\nimport sys; loaded = set(sys.modules)")
+    assert kernel.value("list(loaded & {'pandas', 'jinja2', 'anywidget', 'pyarrow'})") == []
 
 
 def test_every_command_has_help_with_examples(kernel):
@@ -67,6 +67,11 @@ def test_a_task_name_means_the_notebooks_own_store_and_parameters(kernel):
     kernel.run("%oryx reset Load")
     assert not kernel.value("flow.complete()")
 
+    kernel.run("plain = oryxnb.Workflow(Load, {'origin': 'LGA'})")
+    kernel.run("prod = oryxnb.Workflow(Load, {'origin': 'LGA'}, env='prod')\nplain.run(); prod.run()")
+    kernel.run("%oryx reset Load")  # with several stores, another than the default must be named
+    assert kernel.value("[plain.complete(), prod.complete()]") == [False, True]
+
 
 def test_why_accept_history_diff_and_gc(project_kernel):
     kernel = project_kernel
@@ -76,7 +81,7 @@ def test_why_accept_history_diff_and_gc(project_kernel):
     assert "3 complete, 3 stale, 1 waiting" in status
     assert kernel.value("table.status.tolist().count('stale')") == 3
 
-    assert "2 tasks" not in kernel.run("%oryx accept Features origin=EWR").text
+    assert "Kept the results of 1 task" in kernel.run("%oryx accept Features origin=EWR").text
     assert len(ran_by(kernel, "%oryx run")) == 3
     kernel.run("versions = %oryx history Features")
     assert kernel.value("versions.version.tolist()") == [1, 1, 2, 1, 2]
@@ -97,6 +102,14 @@ def test_cell_tasks_function_tasks_and_debug(project_kernel):
     assert kernel.value("[origin, len(self.inputLoad()), len(inputs)]") == ["LGA", 25, 25]
     kernel.run("%oryx debug scaled")
     assert kernel.value("largest * by[-1]") == 48
+
+
+def test_a_task_keeps_its_name_when_its_output_takes_it(kernel):
+    kernel.run(SETUP + "@oryxnb.task\ndef raw(size): return [0] * size")
+    assert "1 ran" in kernel.run("%oryx run size=2").shown()
+    kernel.run("raw = %oryx load raw size=2")
+    assert "Reset 1 task" in kernel.run("%oryx reset raw size=2").text
+    assert "not a task" in kernel.run("def raw(): pass\n%oryx run raw", fails=True).error
 
 
 def test_workers_and_background(kernel):
@@ -163,3 +176,15 @@ def test_tab_completes_commands_targets_and_parameters(project_kernel):
     assert completed("%oryx gc --dry-") == ["%oryx gc --dry-run"]
     assert completed("%oryx run Total --w") == ["%oryx run Total --workers"]
     assert "threading" in completed("threadi")
+
+
+def test_cancel_lets_an_import_finish(kernel):
+    (kernel.folder / "heavy.py").write_text(
+        "import __main__, time\n__main__.inside.set()\nfor _ in range(30): time.sleep(0.01)\nWHOLE = True"
+    )
+    kernel.run(SETUP + "import importlib, sys\ninside = threading.Event()")
+    kernel.run(
+        "@oryxnb.task\ndef slow():\n    importlib.import_module('heavy')\n    while True: time.sleep(0.01)"
+    )
+    kernel.run("run = oryxnb.Workflow(slow).start()\ninside.wait()\nrun.cancel()")
+    assert kernel.value("[run.wait().cancelled, sys.modules['heavy'].WHOLE]") == [True, True]

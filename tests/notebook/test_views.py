@@ -42,6 +42,15 @@ def test_a_long_chain_is_one_box_and_a_tree_of_linear_size():
     assert len(tree) < 10_000 * 300
 
 
+def test_a_deep_narrow_graph_runs_down_the_page(nb):
+    nb("import oryxnb\n@oryxnb.task\ndef t0(): return 0")
+    for n in range(1, 8):
+        nb(f"@oryxnb.task\ndef t{n}(t{n - 1}): return 0")
+    nb("oryxnb.Workflow(t7).export('graph.svg')")
+    svg = ElementTree.parse("graph.svg").getroot()
+    assert int(svg.get("height")) > int(svg.get("width"))
+
+
 def test_thousands_of_unrelated_tasks_fold_into_blocks():
     kinds = [type(f"Kind{n}", (Read,), {}) for n in range(1_200)]
     drawn = boxes(oryxnb.Workflow([kind(file="") for kind in kinds]))

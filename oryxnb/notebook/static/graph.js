@@ -63,6 +63,7 @@ class GraphView {
       edge.classList.toggle("ob-lit", lit);
       edge.classList.toggle("ob-dim", chosen.size > 0 && !lit);
     }
+    this.stage.classList.toggle("ob-several", chosen.size > 1);
     this.cursor = selected[0] ?? -1;
   }
 

@@ -21,6 +21,7 @@ const FRAME = `
   </div></details>
 </div>
 <div class="ob-notice" role="alert"></div>
+<div class="ob-gone">The kernel has restarted. Run the cells up to this one again: the results are kept.</div>
 <div class="ob-view">
   <div class="ob-canvas" tabindex="0" role="application"
        aria-label="Task graph. Arrow keys select a task, and Enter opens a fold."><div class="ob-stage"></div></div>
@@ -35,7 +36,6 @@ const FRAME = `
   <div class="ob-progress" role="status"><span></span><progress hidden></progress></div>
 </div>
 <div class="ob-inspector"></div>
-<div class="ob-gone">The kernel has stopped. Run this cell again to go on.</div>
 <style></style>`;
 
 const SHORTCUTS = { "+": "zoomIn", "=": "zoomIn", "-": "zoomOut", 0: "fit", f: "fit", r: "run", "/": "find" };
@@ -66,7 +66,12 @@ function render({ model, el }) {
   $("style").textContent = `.jp-OutputArea-child:has(.${model.get("still")}), .${model.get("still")} { display: none }`;
 
   const view = Math.random().toString(36).slice(2);
-  const send = (message) => model.send({ ...message, view });
+  let unanswered = 0;
+  const send = (message) => {
+    if (el.classList.contains("ob-dead")) return;
+    el.ariaBusy = ++unanswered > 0;
+    model.send({ ...message, view });
+  };
   const [search, workers, menu] = [$(".ob-search input"), $(".ob-workers input"), $(".ob-found")];
   const graph = new GraphView($(".ob-canvas"), (key, open) => send({ do: "select", key, open }));
   const find = (text) => send({ do: "search", text: (search.value = text) });
@@ -139,7 +144,16 @@ function render({ model, el }) {
     model.on(`change:${name}`, () => show(model.get(name)));
     show(model.get(name));
   }
-  model.on("msg:custom", (message) => message.view === view && download(message));
+  model.on("msg:custom", (answer) => {
+    if (answer.view !== view) return;
+    el.ariaBusy = --unanswered > 0;
+    if (answer.file) download(answer.file);
+  });
+
+  // Nothing tells a widget that its kernel has gone, but JupyterLab and Notebook let it watch the kernel.
+  const kernelStatus = model.widget_manager?.kernel?.statusChanged;
+  const watch = (_, status) => /restarting|dead/.test(status) && el.classList.add("ob-dead");
+  kernelStatus?.connect(watch);
 
   send({ do: "opened" });
   const leave = () => send({ do: "closed" });
@@ -147,6 +161,7 @@ function render({ model, el }) {
   return () => {
     window.removeEventListener("pagehide", leave);
     graph.viewport.observer.disconnect();
+    kernelStatus?.disconnect(watch);
     leave();
   };
 }
