@@ -42,6 +42,10 @@ class Pool:
     def is_full(self) -> bool:
         return len(self._jobs) >= self._size
 
+    def is_recalling(self, family: str) -> bool:
+        """Whether a family that must run here, and so in order, still has tasks out with workers."""
+        return family in self.kept_here and any(job.node.name == family for job in self._jobs.values())
+
     def submit(self, job: Job, inputs: Inputs, recipe: Recipe) -> bool:
         """False if the task must run in the scheduler's own thread."""
         name = job.node.name

@@ -121,6 +121,8 @@ def _read_cause(read: str, state: str, fingerprint: Fingerprint) -> str:
             return f"the files in {subject} changed"
         case "pattern" | "pattern times" | "contents":
             return f"the files matching {subject} changed"
+        case "remote":
+            return f"{subject} changed"
         case "project":
             return "the project moved, and its output holds a path"
         case "dataset":

@@ -62,7 +62,7 @@ class Run:
         self._results = [node.result for node in plan.nodes]
         self._blockers = {node: sum(each.result is None for each in node.inputs) for node in self.todo}
         self._ready = [node.index for node, count in self._blockers.items() if not count]
-        self._elsewhere: list[int] = []  # claimed by another thread or kernel
+        self._deferred: list[int] = []  # claimed by another thread or kernel, or waiting their turn
         self._claimed: set[int] = set()
         self._failures: dict[Node, int] = {}
         self._here_only: set[Node] = set()
@@ -155,7 +155,7 @@ class Run:
 
     def _loop(self) -> None:
         nodes, ready, pool = self.plan.nodes, self._ready, self._pool
-        while not self._cancelled and (ready or self._elsewhere or (pool and pool.busy)):
+        while not self._cancelled and (ready or self._deferred or (pool and pool.busy)):
             if ready and not (pool and pool.is_full):
                 self._start(nodes[heapq.heappop(ready)])
                 continue
@@ -166,14 +166,17 @@ class Run:
                 self._finish(job, outcome)
             if not finished:
                 self._filing.flush()
-                while self._elsewhere:
-                    heapq.heappush(ready, self._elsewhere.pop())
+            while self._deferred:
+                heapq.heappush(ready, self._deferred.pop())
 
     def _start(self, node: Node) -> None:
         judge = self.plan.judge
         inputs: list[Any] = [self._results[each.index] for each in node.inputs]
         if node.spec.external or node.task._format is None:
             self._settle_without_running(node, judge.find(node, inputs, None))
+            return
+        if self._pool and self._pool.is_recalling(node.name):
+            self._deferred.append(node.index)
             return
         fingerprint = judge.keys.fingerprint(node.spec)
         if self._filing.before_task(fingerprint):
@@ -185,7 +188,7 @@ class Run:
                 node.id in run.running and run.thread is self.thread for run in active_runs
             ):
                 raise GraphError(f"{node.id} runs itself from inside its own run(). Remove that call.")
-            self._elsewhere.append(node.index)
+            self._deferred.append(node.index)
             return
         self._claimed.add(claim)
         shared = len(active_runs) > 1 or self._filing.is_shared()

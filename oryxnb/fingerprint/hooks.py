@@ -33,7 +33,7 @@ _MACHINERY |= {
     "sysconfig",
     "platform",
 }
-_MACHINERY |= {"threadpoolctl", "loky", "ctypes", "IPython", "ipykernel"}
+_MACHINERY |= {"threadpoolctl", "loky", "ctypes"}
 _SETTINGS_READERS = {"os", "posixpath", "ntpath", "collections", "string", "pydantic_settings", "decouple"}
 _PATH_HELPERS = {"_stringify_path", "normalize_filepath", "_expand_user", "memory_map", "OSFile"}
 _WRITER = re.compile(r"_?(write|to_|sink|save)")

@@ -133,7 +133,8 @@ def callers() -> Iterator[FrameType]:
 
 
 def _is_hook(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith(("oryxnb.fingerprint", "oryxnb.engine.capture"))
+    ours = str(frame.f_globals.get("__name__")).startswith(("oryxnb.fingerprint", "oryxnb.engine.capture"))
+    return ours or frame.f_code.co_name == "_modified_open"  # what `open` is in an IPython cell
 
 
 def package_of(frame: FrameType) -> str:

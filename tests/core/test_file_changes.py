@@ -10,7 +10,7 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pytest
-from cells import script
+from cells import PRELUDE, script
 
 import oryxnb
 
@@ -96,6 +96,19 @@ def test_any_reader_is_seen(nb, cell, read):
     write_inputs(5)
     assert "changed" in nb.reason()
     assert nb.value() == 5
+
+
+@pytest.mark.parametrize("options", ["", "workers=2"])
+def test_open_is_seen_in_a_real_kernel(kernel, project, options):
+    kernel.run(f"""{PRELUDE}import concurrent.futures
+def read(name): return open(name).read()
+@task
+def T(): return read("a") + concurrent.futures.ThreadPoolExecutor().submit(read, "b").result()
+flow = Workflow(T)""")
+    for a, b in ("11", "21", "22"):
+        (project / "a").write_text(a)
+        (project / "b").write_text(b)
+        assert kernel.value(f"flow.run({options}).success and flow.outputLoad()") == a + b
 
 
 def test_a_library_first_imported_inside_run_is_seen():
