@@ -3,6 +3,7 @@
 Needs the `test` extra and Chromium. Arguments choose the parts: `targets`, `small` and `large` by default.
 """
 
+import re
 import statistics
 import sys
 import tempfile
@@ -82,7 +83,7 @@ def timed_cell(notebook, source, condition="true"):
 
 
 def printed(notebook, source):
-    return float(notebook.add(source).inner_text().split()[-1])
+    return float(notebook.add(source).get_by_text(re.compile(r"^\s*\d[\d.e-]+\s*$")).inner_text())
 
 
 def started(lab, *cells):

@@ -99,7 +99,7 @@ class Inspector:
     def _data(self, node: Node) -> Any:
         status, record, output = self.board.status(node), self.board.record(node), self.output()
         if output is None:
-            error = (record.error if record else node.reason) if status == "failed" else ""
+            error = node.reason if node.spec.external else record and status == "failed" and record.error
             return self._macros.no_data(status, error, is_group=node.task._format is None)
         drawn = output.html
         if drawn is None:

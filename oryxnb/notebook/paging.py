@@ -27,7 +27,11 @@ class _FrameRows:
     def __init__(self, table: Any) -> None:
         if not isinstance(table, pd.DataFrame | pd.Series):
             table = table.to_pandas() if hasattr(table, "to_pandas") else pa.table(table).to_pandas()
-        frame = table if isinstance(table, pd.DataFrame) else table.to_frame(table.name or "value")
+        frame = (
+            table
+            if isinstance(table, pd.DataFrame)
+            else table.to_frame("value" if table.name is None else table.name)
+        )
         named = named_series(frame)
         self._columns = [pd.Series(column).reset_index(drop=True) for _, column in named]
         self.labels, self.length = [label_of(name) for name, _ in named], len(frame)

@@ -105,6 +105,10 @@ class Session:
             if self.runs:
                 self._hurry.set()
 
+    def holds_up_a_cell(self, run: Run) -> bool:
+        """If so, the kernel hears no click until the run ends, and only an interrupt gets through."""
+        return self._in_cell and (not run.background or not cells.busy)
+
     def _awake(self) -> list[Workbench]:
         return [bench for bench in self.benches if not bench.asleep]
 
@@ -124,9 +128,11 @@ class Session:
         self._queue.append(event)
         self._wake.set()
         if type(event) is events.RunFinished:
-            if event.run.background:
+            if (
+                event.run.background or event.run.result.seconds > 1
+            ):  # a loop of short runs is drawn at leisure
                 self._hurry.set()
-            elif bar := self._bars.pop(event.run, None):
+            if bar := self._bars.pop(event.run, None):
                 bar.clear()
 
     def catch_up(self) -> None:

@@ -191,7 +191,11 @@ class Workbench:
             text, share = (progress.text(), progress.share) if progress else ("Starting", 0)
             if run is self.actions.cancelled:
                 text = "Cancelling, as soon as the task's present call returns"
-            return {"text": text, "share": share, "can": ["cancel"]}
+            return {
+                "text": text,
+                "share": share,
+                "can": ["cancel", *["interrupt"] * self.session.holds_up_a_cell(run)],
+            }
         if not board.graph or self._problem:
             return {}
         todo = [board.states[node.index] for node in self.actions.scope() if board.status(node) != "complete"]

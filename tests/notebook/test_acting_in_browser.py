@@ -94,7 +94,7 @@ def test_cancel_and_an_edit_during_a_run(lab):
     expect(notebook.add("value = %oryx load last\nprint('got', value)")).to_contain_text("got 10")
 
 
-def test_a_cells_own_run_shows_progress_there_and_in_the_widget(lab):
+def test_a_cells_own_run_shows_progress_and_can_be_cancelled(lab):
     waits = """
 import os
 @oryxnb.task(ignore_files=["*go"])
@@ -105,6 +105,13 @@ def slow():
     notebook = lab.open([SETUP + waits, "%oryx"])
     notebook.run_all()
     bench = Bench(notebook.output(1))
+    for source in ("oryxnb.Workflow(slow).run()", "oryxnb.Workflow(slow).start().wait()"):
+        output = notebook.add(source, wait=False)
+        bench.shows(running=1)
+        bench.button("Cancel").click()
+        expect(output).to_contain_text("KeyboardInterrupt")
+        bench.shows(pending=1)
+
     output = notebook.add("oryxnb.Workflow(slow).run()", wait=False)
     expect(output.locator(".oryx-progress")).to_contain_text("0 of 1 · slow()")
     bench.shows(running=1)

@@ -66,6 +66,7 @@ function render({ model, el }) {
   $("style").textContent = `.jp-OutputArea-child:has(.${model.get("still")}), .${model.get("still")} { display: none }`;
 
   const view = Math.random().toString(36).slice(2);
+  const kernel = model.widget_manager?.kernel; // in JupyterLab and Notebook
   let unanswered = 0;
   const send = (message) => {
     if (el.classList.contains("ob-dead")) return;
@@ -78,7 +79,10 @@ function render({ model, el }) {
 
   const actions = {
     run: () => send({ do: "run", workers: Math.max(1, Math.floor(workers.valueAsNumber) || 1) }),
-    cancel: () => send({ do: "cancel" }),
+    cancel() {
+      send({ do: "cancel" });
+      if (model.get("activity").can.includes("interrupt")) kernel?.interrupt();
+    },
     reset: () => send({ do: "preview_reset" }),
     undo: () => send({ do: "undo" }),
     zoomIn: () => graph.viewport.zoom(1.25),
@@ -150,10 +154,9 @@ function render({ model, el }) {
     if (answer.file) download(answer.file);
   });
 
-  // Nothing tells a widget that its kernel has gone, but JupyterLab and Notebook let it watch the kernel.
-  const kernelStatus = model.widget_manager?.kernel?.statusChanged;
+  // Nothing tells a widget that its kernel has gone.
   const watch = (_, status) => /restarting|dead/.test(status) && el.classList.add("ob-dead");
-  kernelStatus?.connect(watch);
+  kernel?.statusChanged.connect(watch);
 
   send({ do: "opened" });
   const leave = () => send({ do: "closed" });
@@ -161,7 +164,7 @@ function render({ model, el }) {
   return () => {
     window.removeEventListener("pagehide", leave);
     graph.viewport.observer.disconnect();
-    kernelStatus?.disconnect(watch);
+    kernel?.statusChanged.disconnect(watch);
     leave();
   };
 }
