@@ -9,7 +9,7 @@ import sys
 import textwrap
 import types
 
-from oryxnb.fingerprint import files, hooks, memos, slots
+from oryxnb.fingerprint import files, memos, rewinding, seeds, slots
 from oryxnb.store import database
 
 PRELUDE = "import oryxnb\nfrom oryxnb import Workflow, task, tasks\n"
@@ -28,7 +28,14 @@ class Notebook:
         sys.modules["__main__"] = module = types.ModuleType("__main__")
         self.names = vars(module)
         self.names["_ih"] = [""]
-        for state in (slots._lineage, memos._fillings, files.stamps, files.unsaved_stamps, hooks.seeds):
+        for state in (
+            slots._lineage,
+            memos._fillings,
+            files.stamps,
+            files.unsaved_stamps,
+            seeds.given,
+            rewinding._kept,
+        ):
             state.clear()
         database._stamps_loaded.clear()
         self(PRELUDE)

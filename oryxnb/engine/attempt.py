@@ -9,7 +9,7 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from types import FrameType, GeneratorType
+from types import CoroutineType, FrameType, GeneratorType
 from typing import Any, NamedTuple
 
 from oryxnb.engine import capture
@@ -17,8 +17,8 @@ from oryxnb.engine.failures import TaskTimeoutError, describe
 from oryxnb.engine.interrupts import interrupt
 from oryxnb.engine.saving import OwnOutputs, name_outputs, staged
 from oryxnb.errors import OryxError
-from oryxnb.fingerprint import memos
-from oryxnb.fingerprint.files import state_of
+from oryxnb.fingerprint import memos, seeds
+from oryxnb.fingerprint.files import paths_among, state_of
 from oryxnb.fingerprint.probes import answer_digest
 from oryxnb.fingerprint.recorder import Habits, Recorder, active, unseen
 from oryxnb.fingerprint.values import digest_text
@@ -38,6 +38,9 @@ class Recipe(NamedTuple):
     habits: Habits
     probes: dict[tuple[str, int], tuple[str, str | None]]  # by place: a `track` call's key, and its obstacle
     files: tuple[tuple[str, ...], ...]  # behind connections and lazy frames that it reaches
+    guesses: (
+        tuple[str, ...] | None
+    )  # if it reads in ways that can't be seen, the texts that may name its files
     memos: list[memos.Memo]
     names_project: bool
     timeout: float | None
@@ -95,15 +98,50 @@ class Attempt(Recorder):
         try:
             for kind, path in self.recipe.files:
                 self.source(path) if kind == "source" else self.database(path)
+            if self.recipe.guesses is not None:
+                self._guess_files(self.recipe.guesses)
+            drawn = seeds.positions() if self.habits.may_draw or seeds.given else None
             returned = type(self.task).run(self.task)
             if type(returned) is GeneratorType:
                 self._serve(returned)
-            self._returned = returned is not None and type(returned) is not GeneratorType
+                returned = None
+            elif type(returned) is CoroutineType:
+                returned = self._await(returned)
+            self._returned = returned is not None
+            for module, position in seeds.positions().items() if drawn else ():
+                if position != drawn.get(module, position) and module not in self.seeded:  # type: ignore[union-attr]
+                    self.reads[f"seed:{module}"] = state_of(f"seed:{module}")
         finally:
             if outer is self:
                 del active[thread]
             else:
                 active[thread] = outer
+
+    def _guess_files(self, texts: tuple[str, ...]) -> None:
+        for text in {*texts, *paths_among(self.task.param_kwargs.values())}:
+            with unseen():
+                is_file = os.path.isfile(text)
+            if is_file:
+                self.look("file", text)
+                self.wrote(text, replaces=False)  # it may be writing it instead
+
+    def _await(self, coroutine: Any) -> Any:
+        """On a thread of its own, since a kernel's thread already has an event loop."""
+        import asyncio
+        from concurrent.futures import ThreadPoolExecutor
+
+        def wait() -> Any:
+            active[threading.get_ident()] = self
+            try:
+                return asyncio.run(coroutine)
+            finally:
+                del active[threading.get_ident()]
+
+        pool = ThreadPoolExecutor(1, "oryx-async")
+        try:
+            return pool.submit(contextvars.copy_context().run, wait).result()
+        finally:
+            pool.shutdown(wait=False)
 
     def _serve(self, steps: GeneratorType[Any, Any, Any]) -> None:
         """A `run()` may yield tasks that it finds it needs, and gets their outputs back."""
@@ -192,8 +230,8 @@ class Attempt(Recorder):
             if obstacle:
                 raise OryxError(
                     "self.track(...) is asked again before each run, without running the task, so it "
-                    "can't depend "
-                    f"on {obstacle}. Give it a path, or an expression of parameters, globals and helpers."
+                    f"can't depend on {obstacle}. Give it a path, or an expression of parameters, globals "
+                    "and helpers."
                 )
             with unseen():
                 self.reads[f"tracked:{key}"] = answer_digest(things)
@@ -229,7 +267,7 @@ class Attempt(Recorder):
         if self.has_looked or self.reads or counts or self.recipe.names_project:
             with unseen():
                 project = os.getcwd()
-                notes["reads"] = reads = self.finish(project)
+                notes["reads"] = reads = self.finish(project, blob or b"")
                 if blob and os.fsencode(project) + os.sep.encode() in blob:
                     reads["project:"] = state_of("project:")
                 for count in counts:

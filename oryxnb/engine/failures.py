@@ -10,6 +10,8 @@ from types import TracebackType
 from typing import NamedTuple
 
 from oryxnb.errors import OryxError
+from oryxnb.fingerprint.places import is_installed
+from oryxnb.fingerprint.secrets import scrub
 from oryxnb.tasks import Task
 
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -56,7 +58,13 @@ def describe(error: BaseException) -> tuple[str, str]:
         report.__cause__, report.__suppress_context__ = None, True
     text = "".join(report.format())
     summary = str(error) if isinstance(error, OryxError) else "".join(traceback.format_exception_only(error))
-    return text, " ".join(summary.split())[:600]
+    frames = [
+        frame
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+        if not is_installed(frame.f_code.co_filename)
+    ]
+    variables = [item for frame in frames for item in frame.f_locals.items()]
+    return scrub(text, variables), " ".join(scrub(summary, variables).split())[:600]
 
 
 def with_cell_names(text: str) -> str:

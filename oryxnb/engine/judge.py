@@ -53,7 +53,12 @@ class Judge:
         else:
             earlier = self.earlier(node, fingerprint)
             if found := next(
-                (each for each in earlier if self._serves(each, node, wiring, fingerprint)), None
+                (
+                    each
+                    for each in earlier
+                    if self._serves(each, node, wiring, fingerprint) and _files_stand(each)
+                ),
+                None,
             ):
                 self.reused.append(found)
         if found and found.annotations:
@@ -85,6 +90,8 @@ class Judge:
 
     def holds(self, node: Node, read: str, state: str) -> bool:
         kind, _, subject = read.partition(":")
+        if kind == "wrote":  # `find` checks these
+            return True
         if kind == "tracked":
             probe = self.keys.fingerprint(node.spec).probes.get(subject)
             try:
@@ -108,7 +115,7 @@ class Judge:
         return {name: str(shelf.path(expected_file(node.id, name, format))) for name in names}
 
     def _home_of(self, node: Node) -> Location:
-        path = node.spec.path if "path" in node.spec.parameters else node.task.path
+        path = node.task._store_path()
         return locate(path) if path else self.location
 
     def _external(self, node: Node) -> Record | None:
@@ -130,6 +137,13 @@ class Judge:
             if record.digest and not self.shelf.lost(record):
                 return record
         return None
+
+
+def _files_stand(record: Record) -> bool:
+    """An earlier version can't come back if a later one has written over the files that it left."""
+    return all(
+        files.still_holds(read, state) for read, state in record.reads.items() if read.startswith("wrote:")
+    )
 
 
 def _bare_record(node: Node, digest: str, outputs: tuple[Output, ...]) -> Record:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import json
+import re
 from typing import Any
 
 from xxhash import xxh3_128_hexdigest
@@ -16,7 +17,8 @@ from oryxnb.fingerprint.values import digest_text, digest_value
 from oryxnb.store import Record, pickling
 from oryxnb.store.database import Database
 from oryxnb.tasks.base import deep_digest, reach
-from oryxnb.tasks.spec import Spec
+from oryxnb.tasks.definitions import home_of
+from oryxnb.tasks.spec import SETTINGS, Spec
 
 _BOOKKEEPING = frozenset({"_id", "_spec", "_given", "param_kwargs", "_objects", "_home", "path", "flows"})
 
@@ -31,17 +33,22 @@ class Keys:
         self._database = database
         self._fingerprints: dict[Spec, Fingerprint] = {}
         self._manifests: dict[str, dict[str, Any]] = {}
+        self._evaluators: set[Spec] = set()
         self._named: dict[str, str] = {}
 
     def fingerprint(self, spec: Spec) -> Fingerprint:
         found = self._fingerprints.get(spec)
         if found is None:
-            found = self._fingerprints[spec] = reach(self.slots).from_task(spec.cls, spec.ignore_globals)
+            found = self._fingerprints[spec] = reach(self.slots).from_task(
+                spec.cls, spec.ignore_globals, SETTINGS
+            )
             if spec.code_version is not None:
                 found.parts, found.sources = {"code_version": digest_value(spec.code_version)}, {}
                 found.shown = {"code_version": str(spec.code_version)}
             elif "flows" in found.mentions:
                 found.parts["an attached flow"] = deep_digest(self.flows, self.slots)
+            if found.names_in_text:
+                self._evaluators.add(spec)
             found.seal()
         return found
 
@@ -53,7 +60,7 @@ class Keys:
         """The wiring's digest, and a short mark for each input."""
         task = node.task
         own = ""
-        if task._objects or len(vars(task)) > len(task.param_kwargs) + 4:
+        if task._objects or len(vars(task)) > len(task.param_kwargs) + 4 or node.spec in self._evaluators:
             own = self._own_values(node)
         if not inputs:
             return f"{node.epoch}{own}", ""
@@ -75,6 +82,14 @@ class Keys:
             if name not in _BOOKKEEPING and name not in task.param_kwargs
         }
         values |= {name: value for name, value in node.values.items() if isinstance(value, enum.Enum)}
+        if node.spec in self._evaluators:  # a parameter such as "amount > @LIMIT" names a global
+            words = {
+                word
+                for text in node.values.values()
+                if isinstance(text, str)
+                for word in re.findall(r"@(\w+)", text)
+            }
+            values |= {f"@{word}": home_of(node.spec.cls).get(word) for word in sorted(words)}
         return deep_digest(values, self.slots) if values else ""
 
     def _code_in(self, record: Record) -> str:
@@ -96,7 +111,10 @@ class Keys:
             "parts": fingerprint.parts,
             "shown": fingerprint.shown,
         }
-        sources = {fingerprint.parts[label]: source for label, source in fingerprint.sources.items()}
+        sources = {
+            fingerprint.parts[label]: secrets.without_tokens(source)
+            for label, source in fingerprint.sources.items()
+        }
         return {fingerprint.digest: json.dumps(manifest), **sources}
 
     def is_exact(self, fingerprint: Fingerprint) -> bool:
@@ -137,11 +155,7 @@ class Keys:
 def scrubbed(text: str, node: Node, fingerprint: Fingerprint) -> str:
     if not text:
         return text
-    hidden = [
-        (name, value)
-        for name, value in node.task.param_kwargs.items()
-        if name in node.spec.secret or not node.spec.parameters[name].significant
-    ]
+    hidden = [(name, value) for name, value in node.task.param_kwargs.items()]
     globals_ = [
         item
         for namespace in fingerprint.namespaces.values()

@@ -50,7 +50,7 @@ class Plan:
         self.made = time.perf_counter()
         with unseen(), _collector_paused():
             self._build(roots, location, flows, reuse_large)
-            if not active_runs and reload_edited(self._namespaces()):
+            if not active_runs and self._reload_modules():
                 self._build(roots, location, flows, reuse_large)
             self._assess()
 
@@ -59,11 +59,15 @@ class Plan:
         self.nodes, self.roots = graph.build(roots)
         self.judge = Judge(location, flows, reuse_large)
 
-    def _namespaces(self) -> Iterable[dict[str, Any]]:
-        for spec in {node.spec for node in self.nodes}:
-            yield home_of(spec.cls)
-            if not spec.external and spec.cls._format:
-                yield from self.judge.keys.fingerprint(spec).namespaces.values()
+    def _reload_modules(self) -> bool:
+        specs = {node.spec for node in self.nodes}
+        found = [
+            self.judge.keys.fingerprint(spec) for spec in specs if spec.cls._format and not spec.external
+        ]
+        homes = [home_of(spec.cls) for spec in specs] + [
+            home for each in found for home in each.namespaces.values()
+        ]
+        return reload_edited(homes, {name for each in found for name in each.mentions | each.wiring_mentions})
 
     def _assess(self) -> None:
         judge = self.judge

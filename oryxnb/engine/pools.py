@@ -16,7 +16,7 @@ from oryxnb.engine.processes import Worker, give_back, take_worker
 from oryxnb.engine.recipes import uses_tasks
 from oryxnb.engine.scheduler import Job
 from oryxnb.errors import OryxError
-from oryxnb.fingerprint import files
+from oryxnb.fingerprint import files, seeds
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.tasks.loading import Inputs
 
@@ -196,8 +196,8 @@ def _obstacle(fingerprint: Fingerprint, isolates: bool) -> str | None:
     """Why a task would not compute, away from the scheduler, what it does in a serial run."""
     if uses_tasks(fingerprint):
         return "it uses other tasks inside run()"
-    if fingerprint.seeded:
-        return "it draws from the notebook's seeded random generator"
+    if seeds.given and not isolates and "random" in fingerprint.mentions:
+        return "it may draw from the notebook's seeded random generator"
     for label, slot in fingerprint.slots.items():
         if slot.value.stateful or (slot.key in fingerprint.rewrites and slot.key not in fingerprint.memos):
             return f"it reads and changes {label}"

@@ -121,6 +121,10 @@ def _read_cause(read: str, state: str, fingerprint: Fingerprint) -> str:
             return f"the files in {subject} changed"
         case "pattern" | "pattern times" | "contents":
             return f"the files matching {subject} changed"
+        case "seed":
+            return "the random seed changed"
+        case "global":
+            return f"{subject.rpartition(':')[2]} changed"
         case "remote":
             return f"{subject} changed"
         case "project":

@@ -4,24 +4,19 @@ from __future__ import annotations
 
 from oryxnb.engine.attempt import Recipe
 from oryxnb.engine.judge import Judge
+from oryxnb.fingerprint import rewinding
 from oryxnb.fingerprint.code import Fingerprint
+from oryxnb.fingerprint.files import paths_among
 from oryxnb.fingerprint.memos import empty_if_outdated
 from oryxnb.fingerprint.recorder import Habits
+from oryxnb.fingerprint.slots import Slot
 from oryxnb.tasks.spec import Spec
 
-_PLANNERS = frozenset(
-    [
-        "Workflow",
-        "WorkflowMulti",
-        "runLoad",
-        "runIt",
-        "runIterConcat",
-        "requires",
-        "deps",
-        "clone",
-        "clone_parent",
-    ]
-)
+_PLANNERS = {"Workflow", "WorkflowMulti", "runLoad", "runIt", "runIterConcat", "requires", "deps", "clone"}
+_PLANNERS |= {"clone_parent", "clone_parents"}
+# Other processes, and native readers that no hook sees.
+_UNSEEN = {"Parallel", "Pool", "ProcessPoolExecutor", "system", "getoutput", "mmread", "imread", "read_file"}
+_UNSEEN |= {"open_input_file", "open_input_stream", "open_dataset", "File", "Dataset", "load_model"}
 _DATABASES = ("Connection", "Engine", "Cursor", "sqlite")
 
 
@@ -34,7 +29,7 @@ class Recipes:
     def __init__(self, judge: Judge, echo: bool) -> None:
         self._judge, self._echo = judge, echo
         self._recipes: dict[Fingerprint, Recipe] = {}
-        self._prepared: set[Spec] = set()
+        self._copies: dict[Spec, dict[Slot, rewinding.Copy]] = {}
 
     def of(self, spec: Spec, fingerprint: Fingerprint) -> Recipe:
         if fingerprint not in self._recipes:
@@ -54,6 +49,7 @@ class Recipes:
                     for value in values
                     for path in value.files
                 ),
+                guesses=_guesses(fingerprint),
                 memos=list(fingerprint.memos.values()),
                 names_project=any(value.names_project for value in values)
                 or bool(fingerprint.mentions & {"cwd", "getcwd", "abspath", "resolve", "absolute"}),
@@ -64,27 +60,39 @@ class Recipes:
             )
         return self._recipes[fingerprint]
 
-    def empty_outdated_memos(self, spec: Spec) -> bool:
-        if spec in self._prepared:
-            return False
-        self._prepared.add(spec)
-        fingerprint = self._judge.keys.fingerprint(spec)
-        if not fingerprint.memos:
-            return False
+    def prepare(self, spec: Spec) -> None:
+        """Before a class's first task, undo what earlier runs left in its globals, if it is outdated."""
+        if spec in self._copies:
+            return
+        keys, family = self._judge.keys, spec.cls.task_family
+        fingerprint = keys.fingerprint(spec)
         changing = {
             label: slot
             for label, slot in fingerprint.slots.items()
             if slot.key in fingerprint.memos
+            or slot.key in fingerprint.writes
             or slot.stands_for
             or slot.value.stateful
-            or slot.key in fingerprint.writes
+            or (slot.value.code and slot.value.mutable and fingerprint.memos and not callable(slot.held))
         }
         parts = {label: digest for label, digest in fingerprint.parts.items() if label not in changing}
-        if not [memo for memo in fingerprint.memos.values() if empty_if_outdated(memo, parts)]:
-            return False
-        for slot in changing.values():
-            before = slot.value.digest
-            if slot.refresh():
-                slot.changed_by_run(before)
-        self._judge.keys.forget()
-        return True
+        emptied = [memo for memo in fingerprint.memos.values() if empty_if_outdated(memo, parts)]
+        if rewinding.rewind(family, fingerprint) or emptied:
+            for slot in changing.values():
+                before = slot.value.digest
+                if slot.refresh():
+                    slot.changed_by_run(before)
+            keys.forget()
+        self._copies[spec] = rewinding.copies_for(keys.fingerprint(spec))
+
+    def finish(self) -> None:
+        while self._copies:
+            spec, copies = self._copies.popitem()
+            rewinding.keep_changed(spec.cls.task_family, copies)
+
+
+def _guesses(fingerprint: Fingerprint) -> tuple[str, ...] | None:
+    if _UNSEEN.isdisjoint(fingerprint.mentions):
+        return None
+    words = [word for text in fingerprint.strings for word in [text, *text.split()]]
+    return tuple(paths_among([*words, *(slot.held for slot in fingerprint.slots.values())]))

@@ -141,6 +141,7 @@ class Run:
                 for job, outcome in self._pool.stop() if self._pool else ():
                     self._finish(job, outcome)
                 self._filing.flush(self._use())
+                self._recipes.finish()
                 judge.database.touch(judge.reused)
             finally:
                 kept_here = self._pool.kept_here if self._pool else {}
@@ -197,8 +198,8 @@ class Run:
             self._release(claim)
             self._settle(node, "complete", found)
             return
-        if self._recipes.empty_outdated_memos(node.spec):
-            fingerprint = judge.keys.fingerprint(node.spec)
+        self._recipes.prepare(node.spec)
+        fingerprint = judge.keys.fingerprint(node.spec)
         self._launch(Job(node, fingerprint, wiring, marks, claim, time.perf_counter()))
 
     def _settle_without_running(self, node: Node, found: Record | None) -> None:
@@ -250,7 +251,9 @@ class Run:
             and isolated
             and not all(judge.holds(node, *read) for read in outcome.notes.get("reads", {}).items())
         ):
-            outcome = None  # the worker's files are not this notebook's
+            assert self._pool
+            self._pool.kept_here[node.name] = "it reads a file, a variable or a seed that workers lack"
+            outcome = None
         if outcome is None or (outcome.error and self._failures.get(node, 0) < node.spec.retries):
             if outcome is None:
                 self._here_only.add(node)

@@ -95,8 +95,11 @@ class Selection:
             return self._location
         path = self.path
         for target in listed(self.default_task)[:1] if path is None else ():
-            spec = spec_of(newest(target if is_task_class(target) else type(instantiate(target, {}))))
-            path = spec.path if "path" in spec.parameters or not isinstance(target, Task) else target.path
+            path = (
+                spec_of(newest(target)).path
+                if is_task_class(target)
+                else instantiate(target, {})._store_path()
+            )
         running = [each for each in recorders() if isinstance(each, Attempt)]
         if path is None and self.env is None and running:
             return running[0].recipe.shelf.location

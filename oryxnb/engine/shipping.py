@@ -18,7 +18,7 @@ import cloudpickle
 
 from oryxnb.engine import capture
 from oryxnb.engine.attempt import Attempt, Outcome, Recipe
-from oryxnb.fingerprint import files
+from oryxnb.fingerprint import files, options, seeds
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.hooks import watch_reads
 from oryxnb.fingerprint.places import is_user_module
@@ -45,13 +45,15 @@ class Parcel(NamedTuple):
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO, fingerprint: Fingerprint, parcel: str, **options: Any) -> None:
-        super().__init__(file, 5, **options)
+    def __init__(self, file: io.BytesIO, fingerprint: Fingerprint, parcel: str, **keywords: Any) -> None:
+        super().__init__(file, 5, **keywords)
         self._fingerprint, self._parcel = fingerprint, parcel
         self.named: dict[pickling.Name, Any] = {}
         self.registered: list[ModuleType] = []
 
     def reducer_override(self, item: Any) -> Any:
+        if module := seeds.home_of(item):  # a copy would give every worker the same numbers
+            return seeds.generator, (module,)
         if isinstance(item, CodeType):  # cloudpickle would drop the file name, which tracebacks need
             return marshal.loads, (marshal.dumps(item),)
         if isinstance(item, ModuleType) and is_user_module(item.__name__):
@@ -97,9 +99,9 @@ def _cached(function: Any, settings: dict[str, Any]) -> Any:
     return functools.lru_cache(**settings)(function)
 
 
-def _dumps(value: Any, fingerprint: Fingerprint, parcel: str, **options: Any) -> bytes:
+def _dumps(value: Any, fingerprint: Fingerprint, parcel: str, **keywords: Any) -> bytes:
     file = io.BytesIO()
-    pickler = _Pickler(file, fingerprint, parcel, **options)
+    pickler = _Pickler(file, fingerprint, parcel, **keywords)
     with _pickling:
         try:
             pickler.dump(value)
@@ -129,11 +131,14 @@ def pack_class(cls: type, fingerprint: Fingerprint, recipe: Recipe, with_surroun
     watched = [
         slot.held
         for slot in slots
-        if slot.value.mutable and not callable(slot.held) and slot.key[1][:2] != "__" and slot.key[1] != "run"
+        if slot.value.mutable and not slot.value.caches and slot.key[1][:2] != "__" and slot.key[1] != "run"
     ]
     sources = {path: linecache.getlines(path) for path in fingerprint.filenames}  # for tracebacks
     surroundings = (os.getcwd(), dict(os.environ), sys.path) if with_surroundings else None
-    content = (cls, recipe._replace(echo=False), watched, sources, surroundings)
+    recipe = recipe._replace(
+        echo=False, habits=recipe.habits._replace(may_draw=recipe.habits.may_draw or bool(seeds.given))
+    )
+    content = (cls, recipe, watched, sources, surroundings, options.read_all())
     data = _dumps(content, fingerprint, name, buffer_callback=keeps_inline)
     stored = read_listing(shelf.put(f"in transit({name})", large, -1)[0]) if large else ()
     return Parcel(name, data, [output.file for output in stored], shelf)
@@ -166,13 +171,14 @@ def _open(parcel: Parcel) -> tuple[Any, ...]:
     cache = vars(_opened).setdefault("parcels", {})
     if parcel.name not in cache:
         buffers = [bytearray(parcel.shelf.read_file(file)) for file in parcel.buffers]
-        (cls, recipe, watched, sources, surroundings), named = _loads(parcel.data, buffers)
+        (cls, recipe, watched, sources, surroundings, settings), named = _loads(parcel.data, buffers)
         linecache.cache.update({path: (0, None, lines, path) for path, lines in sources.items() if lines})
         if surroundings:
             os.chdir(surroundings[0])
             os.environ.clear()
             os.environ.update(surroundings[1])
             sys.path[:] = surroundings[2]
+        options.apply_all(settings)
         if len(cache) >= _MOST_OPEN:
             del cache[next(iter(cache))]
         cache[parcel.name] = (cls, recipe, watched, watched and digest_value(watched), named)
@@ -195,6 +201,11 @@ def run_parcel(parcel: Parcel, instance: bytes) -> Outcome | None:
             outcome = Attempt(task, inputs, recipe).run()
     finally:
         pickling.shipped.reset(token)
+    if (
+        isinstance(outcome.error, NameError | ImportError)
+        or "UndefinedVariable" in type(outcome.error).__name__
+    ):
+        return None  # the notebook may have what is missing here
     outputs = read_listing(outcome.listing)
     if any(output.format == "object" for output in outputs) or (watched and digest_value(watched) != before):
         del _opened.parcels[parcel.name]  # it changed a global, which later tasks would have to see

@@ -9,13 +9,13 @@ import datetime
 import re
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
-from oryxnb.fingerprint import contents, hooks, secrets
-from oryxnb.fingerprint.memos import CachedProperties, DictMemo, FunctionCache, LazyGlobal, Memo, is_memo
+from oryxnb.fingerprint import contents, hooks, options, secrets
+from oryxnb.fingerprint.memos import DictMemo, FunctionCache, LazyGlobal, Memo, is_memo, memos_within
 from oryxnb.fingerprint.places import is_user_class
 from oryxnb.fingerprint.probes import Probe
 from oryxnb.fingerprint.shapes import cell_value
@@ -27,7 +27,6 @@ _SINKS = (list, dict, set, deque, Counter, defaultdict, OrderedDict, int, float,
 # Calls that look names up from inside a string: df.query("x > @LIMIT"), SQL over frames, formulas.
 _NAMES_IN_TEXT = {"eval", "exec", "globals", "query", "sql", "execute", "sqldf", "evaluate", "from_formula"}
 _NAMES_IN_TEXT |= {"ols", "glm", "logit", "mixedlm", "dmatrix", "dmatrices"}
-_RANDOM = {"random", "sample", "shuffle", "choice", "randint", "rand", "randn", "rvs", "train_test_split"}
 
 
 class Fingerprint:
@@ -46,12 +45,14 @@ class Fingerprint:
         self.probes: dict[str, tuple[Probe, FunctionType]] = {}
         self.filenames: set[str] = set()
         self.namespaces: dict[int, dict[str, Any]] = {}
+        self.wiring_mentions: set[str] = set()
         self.unreached: set[str] = set()  # the task's members that only its wiring uses
-        self.uses_tasks = self.imports_local = self.computes_names = self.seeded = False
+        self.uses_tasks = self.imports_local = self.computes_names = self.names_in_text = False
 
     @property
     def untracked(self) -> list[str]:
-        return [f"{label} ({kind})" for label, s in self.slots.items() for kind in set(s.value.untracked)]
+        values = [f"{label} ({kind})" for label, s in self.slots.items() for kind in set(s.value.untracked)]
+        return values + ["joblib's worker processes"] * ("Parallel" in self.mentions)
 
     def seal(self) -> Fingerprint:
         self.digest = digest_text(repr(sorted(self.parts.items())))
@@ -77,7 +78,7 @@ class Reach:
         self._links: list[tuple[str, str]] = []
         self._documented: list[Any] = []
 
-    def from_task(self, cls: type, ignored: Iterable[str]) -> Fingerprint:
+    def from_task(self, cls: type, ignored: Iterable[str], settings: Container[str]) -> Fingerprint:
         self._ignored = ignored
         self.found.parts["its base classes"] = digest_text(repr([base.__name__ for base in cls.__mro__[1:]]))
         own = [base for base in cls.__mro__ if is_user_class(base)]
@@ -88,13 +89,14 @@ class Reach:
             for (_, name), usage in usages.items():
                 if usage and name == wanted:
                     wiring += usage.attributes.difference(wiring)
+                    self.found.wiring_mentions |= usage.mentions
         written = {name for usage in usages.values() if usage for name in usage.written_attributes}
         for base in own:
             self._labels[id(base)] = base.__name__
             self._documented.append(base)
         for base, name, value in members:
             is_wiring = name in wiring and (name == "requires" or not hasattr(self._task_base, name))
-            if is_wiring or (name in written and type(value) in _SINKS):
+            if is_wiring or name in settings or (name in written and type(value) in _SINKS):
                 self._deferred.append((vars(base), name, f"{base.__name__}.{name}"))
             else:
                 self._member(base, name, base.__name__)
@@ -118,6 +120,9 @@ class Reach:
                     self._module(item)
                 else:
                     self._class(item, label)
+            for name, added in contents.added_to_pandas(self.found.mentions).items():
+                self.found.computes_names = True  # a worker's pandas lacks it
+                self._hold(sys.modules["pandas"], name, name, partial(contents.user_part, added))
             deferred, self._deferred = self._deferred, []
             for members, name, label in deferred:
                 if name != "requires" and (self._reflects or name in self._attributes):
@@ -144,9 +149,11 @@ class Reach:
             found.parts["today's date"] = str(datetime.date.today())
         if "argv" in found.mentions:
             found.parts["sys.argv"] = digest_value(sys.argv[1:])
-        if found.mentions & _RANDOM and "seed" not in found.mentions and hooks.seeds:
-            found.parts["the random seed"] = digest_value(sorted(hooks.seeds.items()))
-            found.seeded = True
+        for slot in found.slots.values():
+            if settings := options.settings_behind(slot.held):
+                found.parts[f"a setting of {settings[0]}"] = digest_value(settings[1])
+            if slot.value.code or slot.key[1] in self._written_attributes:
+                found.memos |= memos_within(slot.key[1], slot.held, self._written_attributes)
 
     def _label(self, item: Any) -> str:
         if id(item) not in self._labels:
@@ -174,8 +181,6 @@ class Reach:
                 self.found.shown[label] = text
             self.found.uses_tasks |= slot.value.uses_tasks
             self.found.memos.update({id(cache): FunctionCache(cache) for cache in slot.value.caches})
-            if slot.value.code and (cached := CachedProperties(slot.held)).names:
-                self.found.memos[key] = cached
             self._links += [(label, target) for target in map(self._label, slot.value.code) if "#" in target]
         return self._held[key]
 
@@ -244,6 +249,7 @@ class Reach:
     def _computed_names(self, usage: Usage, namespace: dict[str, Any]) -> None:
         named: set[str] = set()
         if usage.mentions & _NAMES_IN_TEXT:
+            self.found.names_in_text = True
             held = [slot.held for slot in self._held.values()]
             texts = self.found.strings + [text for text in held if isinstance(text, str)]
             # In DataFrame.query a bare word is a column, and only @word is a variable.

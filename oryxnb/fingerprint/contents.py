@@ -7,12 +7,13 @@ import importlib
 import importlib.util
 import inspect
 import os
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from types import FunctionType, ModuleType
 from typing import Any
 
-from oryxnb.fingerprint.places import is_installed
+from oryxnb.fingerprint.places import is_installed, is_user_class, is_user_function
 from oryxnb.fingerprint.usage import Usage, usage_of
 
 _MEANINGFUL_DUNDERS = {"__annotations__", "__dataclass_fields__", "__pydantic_fields__", "__slots__"}
@@ -80,3 +81,23 @@ def local_module(name: str, package: str | None) -> ModuleType | None:
         if place and os.path.exists(place) and not is_installed(place):
             return importlib.import_module(name)
     return None
+
+
+def added_to_pandas(names: set[str]) -> dict[str, Any]:
+    """Methods and accessors with these names that a cell, or tqdm, has put on pandas' own classes."""
+    pandas, found = sys.modules.get("pandas"), {}
+    for cls in filter(None, (getattr(pandas, kind, None) for kind in ("DataFrame", "Series"))):
+        for name in sorted(names & vars(cls).keys()):
+            if user_part(vars(cls)[name]) is not None or name.startswith("progress_"):
+                found[f"{cls.__name__}.{name}"] = vars(cls)[name]
+    return found
+
+
+def user_part(member: Any) -> Any:
+    member = getattr(member, "_accessor", None) or getattr(member, "fget", member)
+    is_users = (
+        is_user_class(member)
+        if isinstance(member, type)
+        else type(member) is FunctionType and is_user_function(member)
+    )
+    return member if is_users else None

@@ -7,8 +7,10 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
+
+from oryxnb.fingerprint.places import is_installed
 
 _QUERIES = ("sql", "query", "execute", "executemany", "from_query", "table", "view", "table_function")
 _READERS = ("read_csv", "read_json", "read_parquet", "from_csv_auto", "from_parquet")
@@ -64,7 +66,16 @@ def duckdb_reads(connection: Any, arguments: list[Any], is_reader: bool = False)
 
 
 def watch_duckdb(duckdb: ModuleType, tell_recorders: Callable[..., None]) -> None:
-    def report(recorder: Any, connection: Any, arguments: list[Any], is_reader: bool) -> None:
+    def report(
+        recorder: Any, connection: Any, arguments: list[Any], is_reader: bool, caller: FrameType
+    ) -> None:
+        # The fingerprint has the names in a query that is written in the code.
+        built = [each for each in arguments if isinstance(each, str) and each not in caller.f_code.co_consts]
+        for name in (
+            set(re.findall(r"\w+", " ".join(built))) & caller.f_globals.keys() - caller.f_locals.keys()
+        ):
+            if hasattr(type(caller.f_globals[name]), "shape") and not is_installed(caller.f_code.co_filename):
+                recorder.table(caller.f_globals["__name__"], name)
         for kind, name in duckdb_reads(connection or duckdb.default_connection(), arguments, is_reader):
             if kind == "table":
                 recorder.untracked.add(f"the table {name} in DuckDB's memory")
@@ -77,9 +88,9 @@ def watch_duckdb(duckdb: ModuleType, tell_recorders: Callable[..., None]) -> Non
         @functools.wraps(original)
         def watched(*args: Any, **kwargs: Any) -> Any:
             connection = kwargs.get("connection") if owner is duckdb else args[0]
-            tell_recorders(report, connection, [*args, *kwargs.values()], name in _READERS)
-            # DuckDB finds frames by name in its caller's scope, so call it from a copy of that scope.
             caller = sys._getframe(1)
+            tell_recorders(report, connection, [*args, *kwargs.values()], name in _READERS, caller)
+            # DuckDB finds frames by name in its caller's scope, so call it from a copy of that scope.
             scope = {**caller.f_locals, "__call": functools.partial(original, *args, **kwargs)}
             return eval(call, caller.f_globals, scope)
 

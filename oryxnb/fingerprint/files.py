@@ -9,11 +9,14 @@ import glob
 import os
 import stat
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from xxhash import xxh3_128
 
-from oryxnb.fingerprint.values import digest_text
+from oryxnb.fingerprint import seeds
+from oryxnb.fingerprint.places import find_named
+from oryxnb.fingerprint.values import digest_text, digest_value
 
 MISSING = "missing"
 RECORDS_FOLDER, OUTPUTS_FOLDER = ".oryx", "oryxnb"
@@ -68,7 +71,7 @@ def _kind(path: str) -> str:
     return "folder" if os.path.isdir(path) else "file" if os.path.exists(path) else MISSING
 
 
-def _is_noise(path: str) -> bool:
+def is_noise(path: str) -> bool:
     """Whether this is something that Jupyter, Python or a store adds to a folder by itself."""
     parts = path.split(os.sep)
     if OUTPUTS_FOLDER in parts:
@@ -78,7 +81,7 @@ def _is_noise(path: str) -> bool:
 
 def _matches(pattern: str) -> list[str]:
     found = glob.glob(pattern, recursive=True, include_hidden=True)
-    return sorted(path for path in found if not _is_noise(path))
+    return sorted(path for path in found if not is_noise(path))
 
 
 def _listing(folder: str) -> str:
@@ -109,6 +112,8 @@ def _variable(name: str) -> str:
 
 STATES: dict[str, Callable[[str], str]] = {
     "file": lambda path: file_digest(os.path.abspath(path)),
+    "wrote": lambda path: file_digest(os.path.abspath(path)),
+    "global": lambda subject: digest_value(find_named(*subject.split(":"))),
     "database": _database,
     "exists": _kind,
     "times": _times,
@@ -117,8 +122,25 @@ STATES: dict[str, Callable[[str], str]] = {
     "pattern times": lambda pattern: digest_text(repr([(path, _times(path)) for path in _matches(pattern)])),
     "contents": _contents,
     "variable": _variable,
+    "seed": lambda module: seeds.given.get(module, "none"),
     "project": lambda _: digest_text(os.getcwd()),
 }
+
+
+def read_of_source(path: str) -> tuple[str, str]:
+    """What a native reader reads, given a file, a folder of files or a pattern."""
+    path = os.path.expanduser(path.removeprefix("file://"))
+    if os.path.isdir(path):
+        return "contents", os.path.join(glob.escape(path), "**")
+    return "contents" if glob.has_magic(path) and not os.path.exists(path) else "file", path
+
+
+def paths_among(values: Iterable[Any]) -> list[str]:
+    """The texts and paths among some values, and in those of them that are lists."""
+    items = [
+        item for value in values for item in (value[:10_000] if type(value) in (list, tuple) else [value])
+    ]
+    return [str(item) for item in items if isinstance(item, str | os.PathLike) and "\0" not in str(item)]
 
 
 def state_of(read: str) -> str:

@@ -13,9 +13,11 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from importlib.util import source_from_cache
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from oryxnb.fingerprint import seeds
 from oryxnb.fingerprint.databases import watch_duckdb
 from oryxnb.fingerprint.modules import watch_imports, when_imported
 from oryxnb.fingerprint.places import is_installed, within
@@ -23,24 +25,13 @@ from oryxnb.fingerprint.recorder import Recorder, active, callers, package_of, r
 from oryxnb.fingerprint.values import digest_value
 
 _MACHINERY = {"importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport", "linecache"}
-_MACHINERY |= {
-    "inspect",
-    "traceback",
-    "warnings",
-    "tempfile",
-    "zoneinfo",
-    "mimetypes",
-    "sysconfig",
-    "platform",
-}
-_MACHINERY |= {"threadpoolctl", "loky", "ctypes"}
+_MACHINERY |= {"inspect", "traceback", "warnings", "tempfile", "zoneinfo", "mimetypes", "sysconfig"}
+_MACHINERY |= {"platform", "threadpoolctl", "loky", "ctypes"}
 _SETTINGS_READERS = {"os", "posixpath", "ntpath", "collections", "string", "pydantic_settings", "decouple"}
 _PATH_HELPERS = {"_stringify_path", "normalize_filepath", "_expand_user", "memory_map", "OSFile"}
 _WRITER = re.compile(r"_?(write|to_|sink|save)")
 _SYSTEM = ("/proc", "/sys", "/dev")
 _CONFIGURATION = ("/etc", *(os.path.expanduser(f"~/{name}") for name in (".aws", ".config", ".netrc")))
-
-seeds: dict[str, str] = {}  # the last seed given to each shared random generator, outside any task
 
 
 class _Call(NamedTuple):
@@ -83,11 +74,18 @@ def _opened(recorder: Recorder, path: Any, mode: Any, flags: int) -> None:
     if not (name := _text(path)):
         return
     if flags & (os.O_TRUNC | os.O_EXCL):
-        recorder.wrote(name)
+        recorder.made(name)
         return
     if flags & (os.O_WRONLY | os.O_RDWR):
         recorder.wrote(name, replaces=False)
-    if not flags & os.O_WRONLY and _is_relevant(name, call := _call()) and "rmtree" not in call.functions:
+    call = _call()
+    if "get_data" in call.functions and not is_installed(
+        name
+    ):  # a local module, or its data, loaded by the task
+        recorder.look(
+            "file", source_from_cache(name) if "__pycache__" in name and name.endswith(".pyc") else name
+        )
+    elif not flags & os.O_WRONLY and _is_relevant(name, call) and "rmtree" not in call.functions:
         recorder.look("file", name)
 
 
@@ -121,7 +119,11 @@ def _spawned(recorder: Recorder, program: Any, arguments: Any = (), folder: Any 
         texts = [text for word in words if (text := _text(word))]
         for word in {*texts, *re.findall(r"[^\s'\"<>|;=]+", " ".join(texts))}:
             path = os.path.join(_text(folder) or "", word)
-            if os.path.isfile(path) and not os.access(path, os.X_OK):
+            if (
+                os.path.isfile(path)
+                and not is_installed(path)
+                and not (os.path.isabs(path) and os.access(path, os.X_OK))
+            ):
                 recorder.look("file", path)
                 recorder.wrote(path, replaces=False)  # the program may be writing it
 
@@ -129,6 +131,11 @@ def _spawned(recorder: Recorder, program: Any, arguments: Any = (), folder: Any 
 def _changed(recorder: Recorder, *paths: Any) -> None:
     for name in filter(None, map(_text, paths)):
         recorder.wrote(name)
+
+
+def _renamed(recorder: Recorder, old: Any, new: Any, *_: Any) -> None:
+    _changed(recorder, old)
+    recorder.made(os.fsdecode(new))
 
 
 def _made_folder(recorder: Recorder, path: Any, *_: Any) -> None:
@@ -142,6 +149,8 @@ def _tested(recorder: Recorder, path: Any) -> None:
         return
     if call.functions == ["isdir"] and _PATH_HELPERS.intersection(call.user_names):
         recorder.source(name)
+    elif "getmtime" in call.functions and not call.direct:  # a library checking its cache of the file
+        recorder.look("file", name)
     elif not within(os.getcwd(), os.path.abspath(name)) and "makedirs" not in call.functions:
         recorder.look("exists", name)
 
@@ -154,7 +163,7 @@ def _expanded(recorder: Recorder, path: Any) -> None:
         if any(map(_WRITER.match, call.functions)) or (
             call.functions[-1] in _PATH_HELPERS and verbs == {"write"}
         ):
-            recorder.wrote(os.path.expanduser(name))
+            recorder.made(os.path.expanduser(name))
         elif call.packages[0] != "pandas" or not os.path.isdir(name):
             recorder.source(name)
 
@@ -172,7 +181,7 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "os.fork": lambda recorder: recorder.untracked.add("another process"),
     "socket.connect": lambda recorder, *_: recorder.untracked.add("the network"),
     "os.remove": lambda recorder, path, _: _changed(recorder, path),
-    "os.rename": lambda recorder, old, new, *_: _changed(recorder, old, new),
+    "os.rename": _renamed,
     "os.mkdir": _made_folder,
     "os.putenv": lambda recorder, name, _: recorder.wrote(f"${os.fsdecode(name)}"),
 }
@@ -249,8 +258,10 @@ def _variable_read(recorder: Recorder, name: str) -> None:
 
 def _watch_seed(module: ModuleType) -> None:
     def note(*args: Any, **kwargs: Any) -> None:
+        for recorder in recorders():
+            recorder.seeded.add(module.__name__)
         if not recorders():
-            seeds[module.__name__] = digest_value([args, kwargs])
+            seeds.given[module.__name__] = digest_value([args, kwargs])
 
     _wrap(module, "seed", note)
 
@@ -258,8 +269,8 @@ def _watch_seed(module: ModuleType) -> None:
 def watch_session() -> None:
     """What must be seen from the start: imports, and seeds given in cells."""
     watch_imports()
-    when_imported("random", _watch_seed)
-    when_imported("numpy.random", _watch_seed)
+    for module in seeds.MODULES:
+        when_imported(module, _watch_seed)
 
 
 @functools.cache

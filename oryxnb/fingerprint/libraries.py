@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 import sys
+from contextlib import nullcontext
 from typing import Any
 
 from xxhash import xxh3_128, xxh3_128_digest
 
 from oryxnb.fingerprint.databases import duckdb_reads
-from oryxnb.fingerprint.shapes import Rule, Shape, client
+from oryxnb.fingerprint.shapes import Rule, Shape, client, functions_in, generator_shape
 
 
 def _array(array: Any) -> Shape:
@@ -122,6 +123,9 @@ def _sqlite(connection: Any) -> Shape:
 
 def _sqlalchemy(engine: Any) -> Shape:
     url = engine.engine.url
+    if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
+        with engine.engine.connect() if engine is engine.engine else nullcontext(engine) as connection:
+            return _sqlite(connection.connection.driver_connection)
     files = (url.database,) if url.get_backend_name() in ("sqlite", "duckdb") and url.database else ()
     return Shape("engine", [url.render_as_string()], untracked=True, files=files)
 
@@ -133,22 +137,34 @@ def _relation(relation: Any) -> Shape:
     return Shape("relation", [query], untracked=True, files=files)
 
 
+def _groups(groups: Any) -> Shape:
+    chosen = [getattr(groups, "_selection", None), groups.as_index, groups.group_keys]
+    return Shape("groups", [groups.obj, groups.ngroup(), groups.size(), chosen])
+
+
+def _arrow_dataset(dataset: Any) -> Shape:
+    narrowed = [str(dataset.schema), str(getattr(dataset, "_scan_options", ""))]
+    return Shape("dataset", [dataset.files, narrowed], files=tuple(dataset.files))
+
+
 RULES: dict[str, Rule] = {
     "numpy.ndarray": _array,
     "numpy.generic": _scalar,
     "numpy.Generator": lambda rng: Shape("random", [rng.bit_generator.state], stateful=True),
-    "numpy.RandomState": lambda rng: Shape("random", [rng.get_state(legacy=False)], stateful=True),
+    "numpy.RandomState": lambda rng: generator_shape(rng, rng.get_state(legacy=False)),
+    "numpy.ufunc": lambda function: Shape(function.__name__, functions_in(function), frozen=True),
     "numpy.NpzFile": lambda archive: Shape("npz", [dict(archive)]),
     "pandas.DataFrame": _frame,
     "pandas.Series": _series,
     "pandas.Index": _index,
-    "pandas.DataFrameGroupBy": lambda groups: Shape("groups", [groups.obj, groups.ngroup(), groups.size()]),
-    "pandas.ExcelFile": lambda book: client(book, (book.book.__dict__["_archive"].filename,)),
+    "pandas.GroupBy": _groups,
+    "pandas.ExcelFile": lambda book: client(book, (os.fspath(getattr(book, "_io", None) or book.io),)),
+    "pyarrow.ParquetFile": lambda file: Shape("parquet", [file.metadata.to_dict()], untracked=True),
     "pyarrow.Array": _arrow_column,
     "pyarrow.ChunkedArray": _arrow_column,
     "pyarrow.Table": _arrow_table,
     "pyarrow.RecordBatch": _arrow_table,
-    "pyarrow.FileSystemDataset": lambda dataset: Shape("dataset", dataset.files, files=tuple(dataset.files)),
+    "pyarrow.FileSystemDataset": _arrow_dataset,
     "polars.DataFrame": lambda frame: Shape("polars", [str(frame.schema), frame.to_arrow()], large=True),
     "polars.Series": lambda series: Shape("polars series", [series.to_frame()]),
     "polars.LazyFrame": _lazy_frame,
@@ -158,5 +174,12 @@ RULES: dict[str, Rule] = {
     "sqlalchemy.Connection": _sqlalchemy,
     "_duckdb.DuckDBPyRelation": _relation,
     "duckdb.DuckDBPyRelation": _relation,
+    "joblib.MemorizedFunc": lambda cached: Shape("cached", [cached.func], frozen=True),
+    "jinja2.Environment": lambda env: Shape(
+        "jinja", [client(env).parts, env.loader, env.filters, env.globals]
+    ),
+    # A task draws on these or advances them, and reads nothing back.
+    "matplotlib.Artist": lambda artist: Shape(type(artist).__name__, frozen=True, untracked=True),
+    "tqdm.tqdm": lambda bar: Shape("progress", [getattr(bar, "iterable", None)]),
     "ipywidgets.Widget": lambda widget: Shape("widget", [getattr(widget, "value", None)]),
 }

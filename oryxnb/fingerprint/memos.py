@@ -8,10 +8,10 @@ All would not allow, so it is emptied when what filled it has changed.
 from __future__ import annotations
 
 from functools import cached_property
-from types import FunctionType
 from typing import Any
 
 from oryxnb.fingerprint.files import still_holds
+from oryxnb.fingerprint.places import is_user_class
 
 
 class Memo:
@@ -51,20 +51,30 @@ class DictMemo(Memo):
         self.holder.clear()
 
 
-class LazyGlobal(Memo):
-    def __init__(self, function: FunctionType, name: str) -> None:
-        self.holder, self.name = function, name
+class LazyAttribute(Memo):
+    def __init__(self, holder: Any, name: str) -> None:
+        self.holder, self.name = holder, name
+
+    def _values(self) -> dict[str, Any]:
+        return vars(self.holder)  # type: ignore[no-any-return]
 
     @property
     def key(self) -> Any:
-        return id(self.holder.__globals__), self.name
+        return id(self._values()), self.name
 
     def size(self) -> int:
-        value = self.holder.__globals__.get(self.name)
+        value = self._values().get(self.name)
         return 0 if value is None else id(value)
 
     def clear(self) -> None:
-        self.holder.__globals__[self.name] = None
+        self._values()[self.name] = None
+
+
+class LazyGlobal(LazyAttribute):
+    """Held by way of a function, whose globals go with it to a worker."""
+
+    def _values(self) -> dict[str, Any]:
+        return self.holder.__globals__  # type: ignore[no-any-return]
 
 
 class CachedProperties(Memo):
@@ -96,6 +106,19 @@ _fillings: dict[Any, Filling] = {}
 def is_memo(candidate: Memo) -> bool:
     """Whether it is empty, or was until tasks filled it."""
     return not candidate.size() or candidate.key in _fillings
+
+
+def memos_within(name: str, value: Any, written: set[str]) -> dict[Any, Memo]:
+    """The memos that an object keeps in its attributes, or the dict that a class or module keeps."""
+    found: list[Memo] = [DictMemo(value)] if type(value) is dict and name in written else []
+    if is_user_class(type(value)) and not isinstance(value, type) and hasattr(value, "__dict__"):
+        for key in written.intersection(vars(value)):
+            found.append(
+                DictMemo(inner) if type(inner := vars(value)[key]) is dict else LazyAttribute(value, key)
+            )
+    memos = {memo.key: memo for memo in found if is_memo(memo)}
+    cached = CachedProperties(value) if is_user_class(type(value)) else None
+    return memos | ({cached.key: cached} if cached and cached.names else {})
 
 
 def filling_of(memo: Memo) -> Filling | None:

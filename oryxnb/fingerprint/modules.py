@@ -81,25 +81,48 @@ def watch_imports() -> None:
     sys.meta_path.insert(0, ImportWatcher)
 
 
-def reload_edited(namespaces: Iterable[dict[str, Any]]) -> bool:
+def reload_edited(namespaces: Iterable[dict[str, Any]], names_used: set[str]) -> bool:
     """Reload the edited modules that these namespaces use, and then the modules that import those."""
     local = _local_modules()
-    homes = {id(namespace): namespace for namespace in namespaces} if local else {}
-    imports: dict[str, set[str]] = {}
-    pending = [name for home in homes.values() for name in [home.get("__name__"), *_imports(home, local)]]
-    for name in pending:
-        if name in local and name not in imports:
-            imports[name] = _imports(vars(local[name]), local)
-            pending += imports[name]
+    homes = list({id(namespace): namespace for namespace in namespaces}.values()) if local else []
+    imports = _import_graph(
+        [n for home in homes for n in [home.get("__name__"), *_imports(home, local)]], local
+    )
     outdated = [name for name in imports if _is_edited(local[name])]
     for name in outdated:
         outdated += [user for user, used in imports.items() if name in used and user not in outdated]
-    reloaded = bool(outdated)
+    reloaded = False
     while outdated:
         first = next((name for name in outdated if imports[name].isdisjoint(outdated)), outdated[0])
         outdated.remove(first)
-        _reload(local[first])
+        try:
+            _reload(local[first])
+            reloaded = True
+        except Exception:  # the module's own code ran
+            named = [name for home in homes for name in _named_modules(home, names_used)]
+            if first in _import_graph(named, local) and "IPython.extensions.autoreload" not in sys.modules:
+                raise
     return reloaded
+
+
+def _import_graph(names: list[Any], local: dict[str, ModuleType]) -> dict[str, set[str]]:
+    imports: dict[str, set[str]] = {}
+    for name in names:
+        if name in local and name not in imports:
+            imports[name] = _imports(vars(local[name]), local)
+            names += imports[name]
+    return imports
+
+
+def _named_modules(namespace: dict[str, Any], names: set[str]) -> Iterator[Any]:
+    """The modules behind some of a namespace's names."""
+    yield namespace.get("__name__")
+    yield from (namespace[name].__name__ for name in names if type(namespace.get(name)) is ModuleType)
+    for node in _statements(namespace):
+        if isinstance(node, ast.ImportFrom) and any(
+            (a.asname or a.name) in {*names, "*"} for a in node.names
+        ):
+            yield _imported_name(node, namespace)
 
 
 def _local_modules() -> dict[str, ModuleType]:
@@ -134,7 +157,10 @@ def _is_edited(module: ModuleType) -> bool:
         if os.path.getmtime(path) > _started:
             return True
         _sources[path] = text
-    return text != _sources[path] and ast.dump(ast.parse(text, path)) != ast.dump(ast.parse(_sources[path]))
+    try:
+        return text != _sources[path] and ast.dump(ast.parse(text)) != ast.dump(ast.parse(_sources[path]))
+    except SyntaxError:
+        return True
 
 
 def _reload(module: ModuleType) -> None:

@@ -12,11 +12,12 @@ from fnmatch import fnmatch
 from types import FrameType
 from typing import Any, NamedTuple
 
-from oryxnb.fingerprint.files import MISSING, signature, state_of
+from oryxnb.fingerprint.files import MISSING, is_noise, read_of_source, signature, state_of
 from oryxnb.fingerprint.places import within
 
 CHANGED_MEANWHILE = "changed while the task ran"
 _FOREIGN_THREADS = ("oryxnb", "ipykernel", "IPython", "distributed", "tornado")
+_RANDOM = {"random", "sample", "shuffle", "rvs", "fit", "train_test_split"}
 _TIMES = {"st_mtime", "st_mtime_ns", "st_size", "st_ctime", "getmtime", "getsize", "getctime"}
 
 # Thread -> the recorder of the task that it runs; None while oryxnb does its own work there.
@@ -30,6 +31,7 @@ class Habits(NamedTuple):
     reads_times: bool
     queries: bool
     writes_natively: bool
+    may_draw: bool  # from a shared random generator
 
     @classmethod
     def of(cls, mentions: set[str], strings: list[str], ignored: tuple[str, ...]) -> Habits:
@@ -38,7 +40,7 @@ class Habits(NamedTuple):
         writes = any(
             re.match("write_|sink_|OSFile|.*Writer$|output_stream|new_file", name) for name in mentions
         )
-        return cls(ignored, bool(mentions & _TIMES), queries, writes)
+        return cls(ignored, bool(mentions & _TIMES), queries, writes, bool(mentions & _RANDOM))
 
 
 class Recorder:
@@ -46,14 +48,16 @@ class Recorder:
         self.habits = habits
         self.reads: dict[str, str] = {}
         self.untracked: set[str] = set()
+        self.seeded: set[str] = set()
         self.printed: list[str] = []
         self.echo = True
         self._looks: dict[tuple[str, str], tuple[str, bool]] = {}
         self._own: set[str] = set()
+        self._made: set[str] = set()
 
     @property
     def has_looked(self) -> bool:
-        return bool(self._looks)
+        return bool(self._looks or self._made)
 
     def look(self, kind: str, path: str) -> None:
         """Note a look at a path. Its state is taken at the end, if its signature still agrees."""
@@ -67,12 +71,8 @@ class Recorder:
         if "://" in path and not path.startswith("file://"):
             self.untracked.add("the network")
             return
-        path = os.path.expanduser(path.removeprefix("file://")) if path[:1] in "~f" else path
         with unseen():
-            if os.path.isdir(path):
-                self.look("contents", os.path.join(glob.escape(path), "**"))
-            else:
-                self.look("contents" if glob.has_magic(path) and not os.path.exists(path) else "file", path)
+            self.look(*read_of_source(path))
 
     def database(self, path: str) -> None:
         self.look("database", path)
@@ -82,13 +82,27 @@ class Recorder:
             with unseen():
                 self.reads.setdefault(f"variable:{name}", state_of(f"variable:{name}"))
 
+    def table(self, module: str, name: str) -> None:
+        """Note a global frame that a query, built as the task ran, names."""
+        self.reads[f"global:{module}:{name}"] = state_of(f"global:{module}:{name}")
+
     def wrote(self, path: str, replaces: bool = True) -> None:
         """What a task makes itself is no input; what it looked at first counts as it left it."""
         absolute = path if path[:1] == "$" else os.path.abspath(path)
         self._own.add(absolute if replaces else f"+{absolute}")
 
-    def finish(self, project: str) -> dict[str, str]:
+    def made(self, path: str) -> None:
+        """Note a file that the task writes whole."""
+        self.wrote(path)
+        self._made.add(os.path.abspath(path))
+
+    def finish(self, project: str, output: bytes) -> dict[str, str]:
         """Each read and its state, with paths inside the project made relative."""
+        for path in self._made:
+            if os.path.isfile(path) and not is_noise(path):
+                # A file that the output names is part of the output.
+                kind = "file" if os.fsencode(os.path.basename(path)) in output else "wrote"
+                self._looks.setdefault((kind, path), (MISSING, not within(path, project)))
         for (kind, path), (first, was_absolute) in self._looks.items():
             inside = within(path, project)
             shown = path if was_absolute and not inside else os.path.relpath(path, project)

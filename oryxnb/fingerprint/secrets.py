@@ -10,7 +10,10 @@ from typing import Any
 _SECRET_NAME = re.compile(
     r"(?i)token(?!s|iz)|secret|passw|pwd$|credential|api_?key|(access|private)_?key|auth(?!or)|(^|_)pin$"
 )
-_TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{20,}|\w+://[^/\s]*:[^/\s]*@.*")
+# A long run of mixed letters and digits, a bearer token, or the password in a URL.
+_TOKEN = re.compile(
+    r"(?<![A-Za-z0-9])(?=[A-Za-z]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{18,}|(?<=Bearer )\S{8,}|(?<=://)[^/\s:]*:[^/\s]+(?=@)"
+)
 _SHORTEST = 6
 _MOST_ITEMS = 200
 
@@ -49,4 +52,13 @@ def scrub(text: str, named: Iterable[tuple[str, Any]]) -> str:
 
 def _looks_secret(name: str, value: str) -> bool:
     is_long_key = name.upper().endswith("KEY") and len(value) > 15
-    return is_secret_name(name) or is_long_key or bool(_TOKEN.fullmatch(value))
+    return is_secret_name(name) or is_long_key or bool(_TOKEN.search(value) and not os.path.isabs(value))
+
+
+def holds_secret(text: str) -> bool:
+    """Whether a parameter's value, as Python spells it, has a token or a key named like one."""
+    return bool(_TOKEN.search(text)) or any(map(is_secret_name, re.findall(r"'([\w-]+)': '", text)))
+
+
+def without_tokens(source: str) -> str:
+    return _TOKEN.sub("<hidden>", source)

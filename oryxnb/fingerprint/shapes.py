@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import copyreg
+import gc
 import io
 import os
-import sys
 import types
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+from oryxnb.fingerprint import seeds
 from oryxnb.fingerprint.places import find_named, is_user_class
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
@@ -44,7 +45,19 @@ def shape_of(item: Any) -> Shape:
 
 def client(item: Any, files: tuple[str, ...] = ()) -> Shape:
     """What can be said of a connection or a client: its kind and its public settings."""
-    return Shape(_name(type(item)), _settings(item), untracked=True, files=files)
+    address = [
+        str(getattr(item, name))
+        for name in ("base_url", "params")
+        if isinstance(getattr(type(item), name, 0), property)
+    ]
+    return Shape(
+        _name(type(item)), [_settings(item), address, functions_in(item)], untracked=True, files=files
+    )
+
+
+def functions_in(item: Any) -> list[Any]:
+    """The functions that a compiled object holds, which only the garbage collector can list."""
+    return [each for each in gc.get_referents(item) if type(each) is types.FunctionType]
 
 
 def _settings(item: Any) -> list[Any]:
@@ -91,8 +104,9 @@ def _reduced(item: Any) -> Shape:
     own = is_user_class(kind)
     attributes = getattr(item, "__dict__", {})
     if not own and "__wrapped__" in attributes:
-        parts = [attributes["__wrapped__"], _settings(item)]
-        return Shape(_name(kind), parts, cache=hasattr(item, "cache_clear"))
+        return Shape(
+            _name(kind), [attributes["__wrapped__"], _settings(item)], cache=hasattr(item, "cache_clear")
+        )
     reducer: Any = copyreg.dispatch_table.get(kind)
     try:
         recipe: Any = reducer(item) if reducer else item.__reduce_ex__(4)
@@ -102,9 +116,15 @@ def _reduced(item: Any) -> Shape:
         return Shape("object", [kind, attributes])
     if isinstance(recipe, str):
         return Shape(_name(kind), [recipe], frozen=True)
-    parts = [*recipe[:3], *(None if items is None else list(items) for items in recipe[3:5])]
+    parts: list[Any] = [*recipe[:3], *(None if items is None else list(items) for items in recipe[3:5])]
     if own:
         parts += [kind, attributes]  # __getstate__ may leave out what the methods use
+    elif type(parts[2] if len(recipe) > 2 else None) is dict:  # what a library caches when it is merely used
+        parts[2] = {
+            k: v
+            for k, v in parts[2].items()
+            if not (type(k) is str and isinstance(getattr(kind, k, 0), cached_property))
+        }
     library = not own and kind.__module__ not in _PLAIN_HOLDERS
     return Shape("object", parts, library=library, stateful=hasattr(kind, "__next__"))
 
@@ -136,9 +156,9 @@ def _builtin(function: Any) -> Shape:
     return Shape(function.__name__, [owner], frozen=True)
 
 
-def _method(method: types.MethodType) -> Shape:
-    shared = getattr(sys.modules.get("random"), "_inst", None)  # `seeds` covers the module's own generator
-    return Shape("method", [method.__func__, None if method.__self__ is shared else method.__self__], True)
+def generator_shape(generator: Any, state: Any) -> Shape:
+    shared = seeds.home_of(generator)  # which counts by its seed
+    return Shape(shared, frozen=True) if shared else Shape("random", [state], stateful=True)
 
 
 def _class(cls: type) -> Shape:
@@ -202,7 +222,7 @@ _RULES: dict[str, Rule] = {
     "builtins.module": _module,
     "builtins.function": _function,
     "builtins.builtin_function_or_method": _builtin,
-    "builtins.method": _method,
+    "builtins.method": _attributes("__func__", "__self__"),
     "builtins.code": _code,
     "builtins.generator": _generator,
     "builtins.property": _attributes("fget", "fset", "fdel"),
@@ -217,7 +237,7 @@ _RULES: dict[str, Rule] = {
     "decimal.Decimal": _spelled,
     "pathlib.PurePath": lambda path: Shape("path", [str(path)], frozen=True),
     "itertools.count": lambda counter: Shape(repr(counter), stateful=True),
-    "random.Random": lambda generator: Shape("random", [generator.getstate()], stateful=True),
+    "random.Random": lambda generator: generator_shape(generator, generator.getstate()),
     "random.SystemRandom": _constant,
     "weakref.ReferenceType": lambda reference: Shape("reference", [reference()]),
     "weakref.WeakKeyDictionary": _constant,  # libraries keep dispatch caches in these

@@ -5,6 +5,7 @@ import __future__
 
 import ast
 import linecache
+import sys
 import textwrap
 import warnings
 from collections.abc import Iterator
@@ -89,6 +90,11 @@ def find_definition(code: CodeType) -> tuple[Definition, str] | None:
 def _texts(filename: str) -> Iterator[str]:
     if text := loaded_source(filename):
         yield text
+    if filename.startswith("<timed"):  # %%time keeps no source, but the notebook's history has it
+        for cell in reversed(vars(sys.modules["__main__"]).get("_ih", ())):
+            if cell.startswith("get_ipython().run_cell_magic('time'"):
+                call: Any = ast.parse(cell.strip(), mode="eval").body
+                yield call.args[2].value.lstrip("\n")
     yield "".join(linecache.getlines(filename))
     linecache.checkcache(filename)
     yield "".join(linecache.getlines(filename))

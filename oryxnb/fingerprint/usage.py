@@ -95,6 +95,8 @@ class Usage:
                 case ast.Attribute(attr=name) | ast.alias(name=name):
                     self.attributes.add(name)
                     self.reflects |= name == "*"
+                case ast.keyword("inplace" | "out" as name):
+                    self.mentions.add(name)
                 case ast.MatchClass(kwd_attrs=names):
                     self.attributes.update(names)
                 case ast.Expr(value=ast.Constant() as docstring):

@@ -10,6 +10,7 @@ import marshal
 import time
 import weakref
 from collections.abc import Iterator
+from itertools import chain
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -19,6 +20,8 @@ from oryxnb.fingerprint import shapes
 from oryxnb.fingerprint.places import is_user_class, is_user_function, is_user_module, within
 from oryxnb.fingerprint.shapes import ATOMS, Shape
 
+_LONG, _DEEPEST_PLAIN = 200, 3
+_SPELLED = {"date", "Decimal", "NAType", "NaTType"}
 _SLOW_SECONDS = 0.0005
 _large: dict[int, tuple[weakref.ref[Any], bytes]] = {}
 
@@ -29,6 +32,27 @@ def digest_text(text: str) -> str:
 
 def _spell(atoms: Any) -> bytes:
     return marshal.dumps(atoms, 2)  # version 2 is the last without references or interning
+
+
+def _spell_plain(items: list[Any] | tuple[Any, ...]) -> bytes | None:
+    """A sequence of plain data in one go, or None if it must be walked. Long ones may hold records."""
+    kinds = set(map(type, items))
+    if kinds <= ATOMS:
+        return _spell(items)
+    level: Any = items
+    exact_in_repr = False
+    for _ in range(_DEEPEST_PLAIN if len(items) > _LONG else 0):
+        others = kinds - ATOMS - {list, tuple, dict}
+        if any(kind.__name__ not in _SPELLED or is_user_class(kind) for kind in others):
+            return None
+        exact_in_repr |= bool(others)
+        if kinds <= ATOMS | others:
+            return repr(items).encode(errors="backslashreplace") if exact_in_repr else _spell(items)
+        dicts = [each for each in level if type(each) is dict]
+        sequences = [each for each in level if type(each) in (list, tuple)]
+        level = list(chain.from_iterable(chain(dicts, map(dict.values, dicts), sequences)))
+        kinds = set(map(type, level))
+    return None
 
 
 class Digested:
@@ -80,11 +104,10 @@ class Digested:
             return _spell(item)
         if seen := self._seen.get(id(item)):
             return seen[1]
-        if (kind is list or kind is tuple) and ATOMS.issuperset(map(type, item)):
-            spelled = _spell(item)
-            if not self._project or _spell(self._project)[5:] not in spelled:
-                self.mutable |= kind is list
-                return self._remember(item, b"#" + xxh3_128_digest(spelled))
+        spelled = _spell_plain(item) if kind is list or kind is tuple else None
+        if spelled and not (self._project and _spell(self._project)[5:] in spelled):
+            self.mutable |= kind is list or len(item) > _LONG
+            return self._remember(item, b"#" + xxh3_128_digest(spelled))
         if _is_user_code(item):
             self.code.append(item)
             name = item.__name__ if isinstance(item, ModuleType) else item.__qualname__

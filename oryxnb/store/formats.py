@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from xxhash import xxh3_128_hexdigest
 
 from oryxnb.errors import import_extra
-from oryxnb.fingerprint.files import file_digest
+from oryxnb.fingerprint.files import file_digest, read_of_source, state_of
 from oryxnb.fingerprint.shapes import ATOMS
 from oryxnb.fingerprint.values import Digested, digest_value
 from oryxnb.store import memory, parquet, pickling
@@ -151,6 +151,8 @@ def stage(
         format = "parquet" if is_frame(value) else "pickle"
     if format == "pickle" and type(value) in ATOMS:
         return Staged(format, [pickle.dumps(value, 5)], digest_value(value))
+    if format in ("csv", "csv.gz", "xlsx") and type(value).__name__ == "Series":
+        value = value.to_frame()
     if FORMATS[format].for_frames and not is_frame(value):
         raise TypeError(f"it is a {type(value).__name__}, not a DataFrame")
     shape = getattr(value, "shape", None)
@@ -170,6 +172,8 @@ def stage(
     data = FORMATS[format].encode(value, **plain, **options)
     pieces = data if isinstance(data, list) else [data]
     digest = content.digest if whole else xxh3_128_hexdigest(b"".join(pieces))
+    for path in content.files:  # a lazy frame is as new as the files behind it
+        digest = digest_value(digest + state_of(":".join(read_of_source(path))))
     return Staged(format, pieces, digest, rows, tuple(filter(None, names)))
 
 

@@ -148,11 +148,10 @@ def _frame(data: Any) -> Any:
     names = file.schema_arrow.names
     table = file.read([name for name, (_, _, kept) in zip(names, layout, strict=False) if kept is None])
     if in_last_column:
-        index = pd.Index(file.read(names[-1:]).column(0).to_numpy(), name=index.name, copy=False)
-    stored = iter(table.columns)
+        index = pd.Index(file.read(names[-1:]).column(names[-1]).to_numpy(), name=index.name, copy=False)
     columns = {}
     for position, (dtype, nan_gaps, kept) in enumerate(layout):
-        values = _restore(next(stored), dtype, nan_gaps) if kept is None else kept.copy()
+        values = _restore(table.column(names[position]), dtype, nan_gaps) if kept is None else kept.copy()
         # Left to itself, pandas would infer a better type for objects.
         columns[position] = pd.Series(values, dtype=object if dtype == "O" else None, copy=False)
     frame = pd.DataFrame(columns, index=pd.RangeIndex(len(index)), copy=len(columns) > 50)

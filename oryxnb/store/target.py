@@ -94,4 +94,10 @@ def load(shelf: Shelf, record: Record, name: str, options: dict[str, Any]) -> An
             raise NotCompleteError(
                 f"{record.task} did not call {call}, so there is nothing to load."
             ) from None
-        return decode(output.format, data, options)
+        try:
+            return decode(output.format, data, options)
+        except Exception as error:  # unpickling runs any code
+            error.add_note(
+                f"This came while loading the output of {record.task}. If that is at fault, fix or reset it."
+            )
+            raise

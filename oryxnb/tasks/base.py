@@ -13,7 +13,7 @@ from oryxnb.fingerprint.values import digest_text
 from oryxnb.tasks import identity
 from oryxnb.tasks.definitions import newest, note_definition
 from oryxnb.tasks.parameters import NO_DEFAULT, Parameter
-from oryxnb.tasks.spec import SETTINGS, Link, Spec, forget_specs, spec_of
+from oryxnb.tasks.spec import SETTINGS, EachItsOwn, Link, Spec, forget_specs, spec_of
 
 
 class _Run:
@@ -47,6 +47,7 @@ class Task:
 
     _format: ClassVar[str | None] = "auto"  # None for a task that stores nothing
     _in_memory: ClassVar[bool] = False
+    _keeps_defaults: ClassVar[bool] = False
     _links: ClassVar[tuple[Link, ...]] = ()
     _make_workflow: ClassVar[Callable[[Task], Any]]  # the engine sets this
     _attempt: Any = None  # set on the copy that is running
@@ -95,7 +96,7 @@ class Task:
             kind = type(value)
             if name in spec.secret:
                 text = identity.spell_secret(value)
-            elif (kind is str and len(value) < 100) or (kind is int and abs(value) < 1e30):
+            elif (kind is str and len(value) < 12) or (kind is int and abs(value) < 1e30):
                 text = repr(value)
             elif parameter.significant:
                 text = identity.spell(value, deep_digest)
@@ -195,19 +196,30 @@ class Task:
     def clone(self, cls: Any = None, **kwargs: Any) -> Any:
         """An instance of `cls` with the parameters that it shares with this task."""
         cls = newest(cls or type(self))
-        wanted = spec_of(cls).parameters
-        shared = {name: value for name, value in self.param_kwargs.items() if name in wanted}
-        clone = cls(**(shared | kwargs))
+        clone = cls(**((self.param_kwargs if cls is type(self) else self._shared_with(cls)) | kwargs))
         if self._home:
             clone._home = self._home
         return clone
+
+    def _shared_with(self, cls: type[Task]) -> dict[str, Any]:
+        wanted, own = spec_of(cls).parameters, self._spec
+        return {
+            name: value
+            for name, value in self.param_kwargs.items()
+            if name in wanted
+            and name not in own.private
+            and not (value is None and type(own.parameters[name]) is EachItsOwn)
+        }
+
+    def _store_path(self) -> Any:
+        """The store that this instance was told to use, if any."""
+        return self._spec.path if "path" in self._spec.parameters else vars(self).get("path", self._spec.path)
 
     def requires_grid(self, cls: type[Task], **grid: Any) -> dict[Any, Task]:
         """One `cls` for each value, or for each combination of several parameters' values."""
         values = {name: each(self) if callable(each) else each for name, each in grid.items()}
         cls = newest(cls)
-        wanted = spec_of(cls).parameters
-        shared = {name: value for name, value in self.param_kwargs.items() if name in wanted}
+        shared = self._shared_with(cls)
         return {label: cls(**{**shared, **params}) for label, params in expand_grid(values).items()}
 
     def _workflow(self) -> Any:
@@ -295,8 +307,8 @@ def unknown_parameter(cls: type[Task], name: str) -> ParameterError:
 
 
 def _is_setting(name: str, value: Any) -> bool:
-    """Whether a task's member says how to run it or wire it, rather than what it computes."""
-    return name in SETTINGS or name in ("task_family", "_links", "_wiring") or isinstance(value, Parameter)
+    """Whether a task's member says how to wire it, rather than what it computes."""
+    return name in ("task_family", "_links", "_wiring") or isinstance(value, Parameter)
 
 
 def reach(slots: Slots) -> Reach:

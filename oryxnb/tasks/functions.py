@@ -86,6 +86,7 @@ class _Wiring:
 class TaskFunction(TaskData):
     """What `@oryxnb.task` makes. A frame is stored as Parquet, and anything else is pickled."""
 
+    _keeps_defaults = True
     function: ClassVar[Any]
     _wiring: ClassVar[_Wiring]
 
@@ -110,8 +111,15 @@ class TaskFunction(TaskData):
             name: inputs[name] if name in inputs else self.param_kwargs[name] for name in self._argument_names
         }
 
-    def run(self) -> None:
+    def run(self) -> Any:
         value = self.function(**self.arguments())
+        return self._save_awaited(value) if inspect.iscoroutine(value) else self._save_returned(value)
+
+    async def _save_awaited(self, coroutine: Any) -> None:
+        self._save_returned(await coroutine)
+
+    def _save_returned(self, value: Any) -> None:
+        value = list(value) if inspect.isgenerator(value) else value
         self.save(value, from_list=bool(self.persists) and isinstance(value, tuple | list))
 
     _argument_names: ClassVar[tuple[str, ...]] = ()

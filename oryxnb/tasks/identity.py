@@ -7,6 +7,7 @@ import enum
 from collections.abc import Callable
 from typing import Any
 
+from oryxnb.fingerprint.secrets import holds_secret
 from oryxnb.fingerprint.shapes import ATOMS
 from oryxnb.fingerprint.values import digest_text, digest_value
 
@@ -35,6 +36,8 @@ def spell(value: Any, deep_digest: Callable[[Any], str]) -> str:
         return f"{kind.__name__}.{value.name}"
     if _is_literal(value) and not (kind is int and value.bit_length() > 256):
         text = repr(value)
+        if holds_secret(text):
+            return spell_secret(value)
         return text if len(text) <= _LONGEST else f"{text[:40]}...<{digest_text(text)}>"
     return f"<{getattr(value, '__name__', kind.__name__)} {deep_digest(value)}>"
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oryxnb.errors import GraphError
 from oryxnb.fingerprint.secrets import is_secret_name
+from oryxnb.fingerprint.values import digest_value
 from oryxnb.tasks.definitions import newest
 from oryxnb.tasks.parameters import EnumParameter, Parameter
 
@@ -28,16 +29,34 @@ class Link(NamedTuple):
     grid: dict[str, Any] | None = None
 
 
+class EachItsOwn(Parameter):
+    """Stands for namesakes upstream whose defaults differ. While it is None, each keeps its own."""
+
+
+def _disagree(cls: type[Task], first: Parameter, second: Parameter) -> bool:
+    """Classes share a parameter by its name alone, as in oryxflow. A function's default is its own."""
+    both_have_one = first is not second and first.has_task_value() and second.has_task_value()
+    return (
+        cls._keeps_defaults and both_have_one and digest_value(first.default) != digest_value(second.default)
+    )
+
+
 class Spec:
     def __init__(self, cls: type[Task], links: list[Link]) -> None:
         self.cls = cls
         fanned = {name for link in links for name in link.grid or ()}
         self.parameters: dict[str, Parameter] = {}
+        self.private: set[str] = set()  # a function's own parameters that are not its inputs' namesakes
         for upstream in _upstream_classes(links):
             for name, parameter in _specs[upstream].parameters.items():
-                if name not in fanned:
-                    self.parameters.setdefault(name, parameter)
-        self.parameters.update(cls._own_parameters())
+                if name not in fanned and _disagree(
+                    cls, self.parameters.setdefault(name, parameter), parameter
+                ):
+                    self.parameters[name] = EachItsOwn(None, parameter.significant)
+        for name, parameter in cls._own_parameters().items():
+            if _disagree(cls, self.parameters.get(name, parameter), parameter):
+                self.private.add(name)
+            self.parameters[name] = parameter
         self.secret = {name for name in self.parameters if is_secret_name(name)}
         self.outputs = tuple(_names(getattr(cls, "persists", None) or getattr(cls, "persist", ["data"])))
         for parameter in self.parameters.values():
@@ -45,11 +64,8 @@ class Spec:
                 parameter.enum = newest(parameter.enum)
         setting = {name: getattr(cls, name, None) for name in SETTINGS}
         setting = {name: None if isinstance(value, Parameter) else value for name, value in setting.items()}
-        self.code_version, self.external, self.path = (
-            setting["code_version"],
-            setting["external"],
-            setting["path"],
-        )
+        self.code_version, self.external = setting["code_version"], setting["external"]
+        self.path = setting["path"] if self.external else None  # on any other task it is the user's own
         self.ignore_files, self.ignore_globals = (
             _names(setting["ignore_files"]),
             _names(setting["ignore_globals"]),

@@ -3,7 +3,7 @@
 import textwrap
 
 import pytest
-from cells import script
+from cells import PRELUDE, script
 
 # Each case is a cell in which `@@` stands for a number, and an expression whose value depends on it.
 REACHES = {
@@ -87,6 +87,21 @@ REACHES = {
         "import duckdb, pandas as pd\nsales = pd.DataFrame({'a': [@@]})",
         "duckdb.sql('select a from sales').fetchall()[0][0]",
     ),
+    "records": ("R = [{'n': [0]}] * 999 + [{'n': [@@]}]", "R[-1]['n'][0]"),
+    "dates": ("import datetime\nR = [None] * 999 + [datetime.date(2024, 1, @@)]", "R[-1].day"),
+    "chosen columns": (
+        "import pandas as pd\nG = pd.DataFrame({0: [0], 2: [0], 5: [0]}).groupby(0)[[@@]]",
+        "int(G.sum().columns[0])",
+    ),
+    "ufunc": ("import numpy as np\nf = np.frompyfunc(lambda x: x * @@, 1, 1)", "f(1)"),
+    "patched pandas": (
+        "import pandas as pd\npd.Series.oryx_test = lambda self: @@",
+        "pd.Series([0]).oryx_test()",
+    ),
+    "built sql": (
+        "import duckdb, pandas as pd\nsales = pd.DataFrame({'a': [@@]})",
+        "duckdb.sql('select a from sa' + 'LES'.lower()).fetchall()[0][0]",
+    ),
     "no source": ("exec('def f(): return @@')", "f()"),
     "environment": ("import os\nos.environ['ORYX_TEST_N'] = '@@'", "int(os.getenv('ORYX_TEST_N'))"),
 }
@@ -165,6 +180,30 @@ def test_a_task_follows_its_members_and_its_newest_bases(nb):
     assert nb.reason() == "Base.n changed from 1 to 2"
     nb("class Mixin:\n    def extra(self): return 20")
     assert nb("flow.run(); flow.outputLoad()") == 22
+
+
+@pytest.mark.parametrize("name", ["path", "max_age", "retries"])
+def test_an_attribute_named_like_a_setting_counts_once_it_is_read(nb, name):
+    for number in (65, 70):
+        nb(f"class T(tasks.TaskPickle):\n    {name} = {number}\n    def run(self): self.save(self.{name})")
+        assert nb.value() == number
+
+
+def test_a_parameter_may_name_a_global_in_a_query(nb):
+    nb(
+        "import pandas as pd\n@task\ndef T(where='a < @N'): return len(pd.DataFrame({'a': "
+        "range(9)}).query(where))"
+    )
+    for number in (2, 5):
+        nb(f"N = {number}")
+        assert nb.value(options="workers=2") == number
+
+
+def test_a_timed_cell_is_the_same_code(kernel):
+    cell = "@task\ndef T():\n    return 1\nran = Workflow(T).run().ran"
+    kernel.run(PRELUDE + cell)
+    kernel.run(f"%%time\n{cell}")
+    assert kernel.value("len(ran)") == 0
 
 
 def test_dependents_and_workflows_follow_a_redefinition(nb):
@@ -316,6 +355,14 @@ class TestLocalModules:
         nb("importlib.reload(helpers); helpers.RATE = 7")
         assert nb.value() == 8
 
+    def test_a_broken_module_stops_only_the_tasks_that_use_it(self, nb, project):
+        self.write(project)
+        nb("import helpers\n@task\ndef T(): return helpers.RATE\n@task\ndef U(): return 1")
+        (project / "helpers.py").write_text("RATE = (")
+        assert nb.value("U") == 1
+        with pytest.raises(SyntaxError):
+            nb.ran()
+
     def test_tasks_in_a_module_follow_its_edits(self, nb, project):
         source = textwrap.dedent("""
             import oryxnb
@@ -380,15 +427,41 @@ class T(tasks.TaskPickle):
         nb(cells[1].format(0))
         first = nb.value()
         nb(cells[1].format(1))
+        assert nb.value() == first + 1
+        nb("Workflow(T).reset()")
         assert nb.value() != first + 1
         nb(cells[0])
         assert nb.value() == first + 1
         nb("rng = random.Random(1)")
         assert nb.reason() == "rng changed"
 
-    def test_a_seed_given_in_a_cell_counts(self, nb):
-        nb("import numpy as np\nnp.random.seed(1)\n@task\ndef T(): return np.random.rand()")
-        first = nb.value()
+    @pytest.mark.parametrize(
+        ("cell", "line"),
+        [
+            ("import pandas as pd\nD = pd.DataFrame({'a': [1]})", "D['a'] *= @@; return D.a[0]"),
+            ("import numpy as np\nD = np.ones(1)", "D[0] *= @@; return D[0]"),
+            ("D = {'a': 1}", "return D.pop('a') * @@"),
+        ],
+    )
+    def test_an_edited_task_finds_what_its_earlier_version_changed_as_it_was(self, nb, cell, line):
+        nb(cell)
+        for number in (2, 3, 5, 2):
+            nb(f"@task\ndef T(): {line.replace('@@', str(number))}")
+            assert nb.value() == number
+
+    def test_drawing_on_a_global_figure(self, nb):
+        nb("from matplotlib.figure import Figure\nax = Figure().subplots()\n@task\ndef T(): ax.plot([1])")
+        assert (nb.ran(), nb.ran()) == (["T()"], [])
+
+    @pytest.mark.parametrize("options", ["", "workers=2"])
+    @pytest.mark.parametrize(
+        "draw", ["np.random.rand()", "norm.rvs()", "next(KFold(shuffle=True).split(range(50)))[1].tolist()"]
+    )
+    def test_a_seed_given_in_a_cell_counts(self, nb, draw, options):
+        nb("import numpy as np\nfrom scipy.stats import norm\nfrom sklearn.model_selection import KFold")
+        nb(f"np.random.seed(1)\n@task\ndef T(): return {draw}")
+        first = nb.value(options=options)
+        assert first == nb(f"np.random.seed(1); {draw}")
         nb("np.random.seed(2)")
         assert nb.value() != first
         nb("np.random.seed(1)")
@@ -400,6 +473,11 @@ class T(tasks.TaskPickle):
             "import functools\n@functools.cache\ndef rate(): return read()",
             "memo = {}\ndef rate():\n    if 0 not in memo: memo[0] = read()\n    return memo[0]",
             "def rate(memo={}):\n    if 0 not in memo: memo[0] = read()\n    return memo[0]",
+            "class C:\n    def __init__(self): self.r = None\n    def get(self):\n"
+            "        if self.r is None: self.r = read()\n        return self.r\nc = C()\n"
+            "def rate(): return c.get()",
+            "class C:\n    seen = {}\ndef rate():\n    if 0 not in C.seen: C.seen[0] = read()\n"
+            "    return C.seen[0]",
             "R = None\ndef rate():\n    global R\n    if R is None: R = read()\n    return R",
             "import functools\nclass C:\n    @functools.cached_property\n    def r(self): return read()\n"
             "c = C()\ndef rate(): return c.r",

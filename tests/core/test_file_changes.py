@@ -15,7 +15,7 @@ from cells import PRELUDE, script
 import oryxnb
 
 IMPORTS = """
-import glob, os, sqlite3, subprocess, sys, concurrent.futures
+import glob, joblib, os, sqlite3, subprocess, sys, concurrent.futures
 import duckdb, numpy as np, pandas as pd, polars as pl
 import pyarrow as pa, pyarrow.csv, pyarrow.dataset, pyarrow.feather, pyarrow.parquet as pq
 from pathlib import Path
@@ -45,6 +45,7 @@ READERS = [
     "duckdb.read_parquet('in/x.parquet').fetchall()[0][0]",
     "duckdb.connect('in/x.duckdb', read_only=True).sql('select a from t').fetchall()[0][0]",
     "np.load('in/x.npy')[0]",
+    "joblib.Parallel(2)([joblib.delayed(np.load)(os.path.abspath('in/x.npy'))])[0][0]",
     "np.loadtxt('in/x.csv', skiprows=1)",
     "sqlite3.connect('in/x.db').execute('select a from t').fetchone()[0]",
     "sqlite3.connect('file:in/x.db?mode=ro', uri=True).execute('select a from t').fetchone()[0]",
@@ -243,6 +244,22 @@ def test_a_file_that_changes_while_it_is_used_is_not_taken_as_read(nb, project):
     nb.ran()
     assert nb.reason() == "x changed while the task ran"
     assert nb.value() == "newer"
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "@task\ndef A(): Path('m').write_text(K); return 'm'\n@task\ndef T(A): return Path(A).read_text()",
+        "@task\ndef A(): Path('m.txt').write_text(K)\n@task\ndef T(A): return Path('m.txt').read_text()",
+        "@task\ndef A(): return pl.scan_csv('k.csv')\n@task\ndef T(A): return str(A.collect()['a'][0])",
+    ],
+)
+def test_values_handed_on_through_files(nb, project, cells):
+    nb(IMPORTS + cells)
+    for text in "121":
+        nb(f"K = '{text}'")
+        (project / "k.csv").write_text(f"a\n{text}\n")
+        assert nb.value() == text
 
 
 def test_a_project_can_move(project):

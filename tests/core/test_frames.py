@@ -55,6 +55,8 @@ FRAMES = {name: pd.DataFrame(dict(enumerate(columns))) for name, columns in COLU
     "duplicate labels": PLAIN.set_axis(["a", "a"], axis=1).set_axis([0, 0, 1]),
     "odd labels": PLAIN.set_axis([("a", 1), None], axis=1),
     "dotted labels": PLAIN.set_axis(["a", "a.b"], axis=1),
+    "nested and dotted": pd.DataFrame({"a": [{"b": 1}], "a.b": [2]}),
+    "filtered": PLAIN.iloc[[2, 0, 1]].rename_axis("row"),
     "levels": PLAIN.set_index(["b", "a"], drop=False).set_axis(
         pd.MultiIndex.from_product([["p"], [1, 2]]), axis=1
     ),

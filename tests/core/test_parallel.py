@@ -130,6 +130,14 @@ def test_what_a_worker_would_get_wrong_runs_here(nb, cell, body, why):
     assert nb("flow.outputLoad()") == expected
 
 
+def test_workers_have_the_notebooks_library_options(nb):
+    import pandas as pd
+
+    nb("import pandas as pd\n@task\ndef T(): return str(pd.Series([1 / 3]))")
+    with pd.option_context("display.precision", 2):
+        assert nb.value(options="workers=2") == str(pd.Series([1 / 3]))
+
+
 def test_a_dead_worker_fails_its_own_task_only(nb):
     nb(
         "import os, time\n@task\ndef T(n):\n    time.sleep(0.2)\n    if n == 1: os._exit(9)\n"

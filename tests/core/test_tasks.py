@@ -296,6 +296,25 @@ class TestFunctions:
         nb("raw = Workflow(raw, {'output': 2}).outputLoad()")
         assert nb.ran("big, {'floor': 500, 'output': 2}") == ["big(path='sales.csv', output=2, floor=500)"]
 
+    def test_each_function_keeps_its_own_default(self, nb):
+        nb("""
+            @task
+            def train(path="train.csv"): return path
+            @task
+            def test(path="test.csv"): return path
+            @task
+            def T(train, test): return train, test
+            @task
+            def export(train, path="out.csv"): return train, path
+        """)
+        assert nb.value() == ("train.csv", "test.csv")
+        assert nb.value("T, {'path': 'both.csv'}") == ("both.csv", "both.csv")
+        assert nb.value("export") == ("train.csv", "out.csv")
+
+    def test_coroutines_and_generators(self, nb):
+        nb("@task\nasync def A(): return 2\n@task\ndef T(A): yield from range(A)")
+        assert nb.value() == [0, 1]
+
     def test_a_new_default_finds_the_result_for_that_value(self, nb):
         nb("@task\ndef T(n=1): return n")
         nb.ran("T, {'n': 2}")

@@ -312,14 +312,15 @@ class TestSteering:
         nb(
             """
             import os
+            DB = "postgresql://me:hunter2-url@db/x"
             KEY, CONFIG = "sk-4f9a8b7c6d5e4f3a2b1c", {"password": "hunter2-dict"}
             @task
-            def T(api_key="hunter2-param"):
+            def T(api_key, held=KEY, db=DB):
                 print(KEY, CONFIG, api_key)
                 raise ValueError(os.environ["SERVICE_TOKEN"])
             flow = Workflow(T, {"api_key": "hunter2-given"})
             flow.run(abort=False)
-        """.replace('="hunter2-param"', "")
+        """
         )
         stored = b"".join(file.read_bytes() for file in project.rglob("*") if file.is_file())
         assert b"ValueError: <SERVICE_TOKEN>" in stored
