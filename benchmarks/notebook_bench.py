@@ -136,7 +136,7 @@ def run_overhead(notebook):
         return printed(notebook, run)
 
     times = {True: [], False: []}
-    for is_open in (True, False) * 4:
+    for is_open in (True, False) * 7:
         notebook.command("notebook:clear-all-cell-outputs")
         if is_open:
             first_paint(notebook, "flow")

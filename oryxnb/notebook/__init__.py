@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import importlib
-import importlib.util
+from importlib import import_module
 from typing import Any
-
-_COMMAND_MODULES = ("oryxnb.notebook.task_commands", "oryxnb.notebook.dataset_commands")
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -18,9 +15,7 @@ def load_ipython_extension(shell: Any) -> None:
     from oryxnb.notebook.task_commands import show_workbench
     from oryxnb.views.layout import warm_up
 
-    for module in _COMMAND_MODULES:
-        if importlib.util.find_spec(module):
-            importlib.import_module(module)
+    import_module("oryxnb.notebook.dataset_commands")  # which adds them to the table
 
     def oryx(line: str, cell: str | None = None) -> Any:
         """See, run and reset cached tasks. `%oryx help` lists the commands."""
