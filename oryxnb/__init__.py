@@ -73,7 +73,7 @@ _LAZY = {
     "oryxnb.operators": "BaseOperator EndOperator FilterOperator Flow FlowError FlowTask NoOpOperator "
     "ValidatorOperator operator",
     "oryxnb.datasets": "Dataset delete_dataset get_dataset import_dataset list_datasets summarize",
-    "oryxnb.notebook": "load_ipython_extension",
+    "oryxnb.notebook": "load_ipython_extension unload_ipython_extension",
 }
 _HOMES = {name: module for module, names in _LAZY.items() for name in names.split()}
 _STATES["dataset"] = lambda subject: importlib.import_module("oryxnb.datasets.freshness").state_of_read(

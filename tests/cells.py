@@ -35,6 +35,7 @@ class Notebook:
             files.unsaved_stamps,
             seeds.given,
             rewinding._kept,
+            rewinding._first_draws,
         ):
             state.clear()
         database._stamps_loaded.clear()

@@ -26,7 +26,7 @@ class Why:
         if node.task._format and not node.spec.external:
             self.untracked = judge.keys.fingerprint(node.spec).untracked + self.untracked
         if node.status == "stale" and (before := last_success(judge, node)):
-            self.reasons = list(causes(judge, node, before))
+            self.reasons = list(dict.fromkeys(causes(judge, node, before)))
             self.diff = code_diff(plan, before.code, node)
         elif node.status == "waiting":
             self.reasons += _root_causes(node)

@@ -51,16 +51,17 @@ class Filing:
         return self._claims.commits() != self._judge.commits
 
     def before_task(self, fingerprint: Fingerprint) -> bool:
-        """In the background, catch up with what cells have changed. Says whether anything had."""
+        """Catch up with what earlier classes, and cells, have changed. Says whether anything may have."""
+        drifted = fingerprint not in self._watched and bool(self._check())
         if not self._background:
-            return False
+            return drifted
         slots = [
             s
             for s in fingerprint.slots.values()
             if cells.active_since(self._looked.get(s.key, self._planned))
         ]
         if not slots:
-            return False
+            return drifted
         self._check()
         self._looked.update(dict.fromkeys((slot.key for slot in slots), time.perf_counter()))
         changed = [slot for slot in slots if slot.refresh()]
@@ -89,26 +90,32 @@ class Filing:
             self._watched[fingerprint] = list(dict.fromkeys([*fingerprint.slots.values(), *written]))
             self._next_check = 0.0  # the first task of a class shows whether the class changes things
 
-    def add(self, record: Record, fingerprint: Fingerprint, started: float, isolated: bool) -> None:
-        """`isolated` tasks ran in a worker, on a copy that no cell could change."""
+    def add(self, record: Record, fingerprint: Fingerprint, started: float, isolated: bool) -> Record:
+        """Gives the record for the tasks downstream. An `isolated` task ran in a worker, on copies."""
         now = time.perf_counter()
         if isolated:
             self._file(record, fingerprint)
         else:
             self._unchecked.append(_Entry(record, fingerprint, started))
-        if now >= self._next_check or record.seconds > 0.25:
-            self._check()
+        is_due = now >= self._next_check or record.seconds > 0.25
+        # Only a task that is checked alone, before any other has read it, is known to have given anything.
+        is_alone = len(self._unchecked) == 1 and not isolated
+        if is_due and (drift := self._check()) and is_alone:
+            record = self._batch[-1].noting(gave={slot.label: slot.value.digest for slot in drift})
+            self._batch[-1] = self._recent[record.task] = record
         if (record.seconds > REAL_TIME and not self._unchecked) or now - self._committed > _LONGEST_BATCH:
             self._commit()
+        return record
 
     def flush(self, use: Use | None = None) -> None:
         self._check()
         self._commit(use)
 
-    def _check(self) -> None:
+    def _check(self) -> dict[Slot, str]:
+        """File what is unchecked. Gives each slot that those tasks changed, with its digest from before."""
         entries, self._unchecked = self._unchecked, []
         if not entries:
-            return
+            return {}
         began = time.perf_counter()
         fingerprints = {entry.fingerprint for entry in entries}
         drift: dict[Slot, str] = {}
@@ -128,6 +135,7 @@ class Filing:
         # Once runs are seen to change a value, each task's view of it is worth a millisecond to know.
         spare = 0.001 if drift else 0.0
         self._next_check = ended + max(0.0, ended - began - spare) / _CHECKING_SHARE
+        return drift
 
     def _is_own_doing(self, slot: Slot, rebound: bool, entries: list[_Entry]) -> bool:
         written = any(

@@ -31,6 +31,7 @@ class Judge:
         self.commits = commits_so_far(location.records)
         self.database, self.shelf = Database(location.records), Shelf(location)
         self.keys = Keys(self.database, flows, reuse_large)
+        self.wanted_again: dict[Node, str] = {}  # for what they do to a global, and why
         self.reused: list[Record] = []
         self.checked: dict[tuple[str, str], bool] = {}
 
@@ -45,7 +46,7 @@ class Judge:
         if node.task._format is None:
             wiring = self.keys.wiring(node, inputs)[0]
             return _bare_record(node, wiring, ())
-        if latest is None:
+        if latest is None or node in self.wanted_again:
             return None
         fingerprint, wiring = self.keys.fingerprint(node.spec), self.keys.wiring(node, inputs)[0]
         if self._serves(latest, node, wiring, fingerprint):

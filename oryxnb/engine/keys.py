@@ -9,6 +9,7 @@ from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
+from oryxnb.engine import handoffs
 from oryxnb.engine.graph import Node
 from oryxnb.fingerprint import secrets
 from oryxnb.fingerprint.code import Fingerprint
@@ -33,6 +34,7 @@ class Keys:
         self._database = database
         self._fingerprints: dict[Spec, Fingerprint] = {}
         self._manifests: dict[str, dict[str, Any]] = {}
+        self._given: dict[Node, handoffs.Given] = {}
         self._evaluators: set[Spec] = set()
         self._named: dict[str, str] = {}
 
@@ -64,6 +66,10 @@ class Keys:
             own = self._own_values(node)
         if not inputs:
             return f"{node.epoch}{own}", ""
+        if self._given or any(record.annotations for record in inputs):
+            given = handoffs.passed_down(node, [*inputs], self._given)
+            slots = handoffs.received(given, self.fingerprint(node.spec)) if given else ()
+            own += "".join(given[slot.label] for slot in slots)
         marks = [
             xxh3_128_hexdigest(
                 f"{record.task}{record.digest}{(record.annotations and self._code_in(record)) or ''}".encode()

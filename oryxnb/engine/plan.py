@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from oryxnb.engine import cells, graph
+from oryxnb.engine import cells, graph, handoffs
 from oryxnb.engine.graph import Node
 from oryxnb.engine.judge import Judge
 from oryxnb.engine.reasons import diagnose
@@ -53,6 +53,9 @@ class Plan:
             if not active_runs and self._reload_modules():
                 self._build(roots, location, flows, reuse_large)
             self._assess()
+            while self.judge.keys.replayed and (wanted := handoffs.lacking(self)):
+                self.judge.wanted_again |= wanted
+                self._assess()
 
     def _build(self, roots: list[Task], location: Location, flows: Any, reuse_large: bool) -> None:
         forget_specs()
@@ -78,7 +81,7 @@ class Plan:
         for node in self.nodes:
             if self.resets:
                 self._inherit_reset(node, reset_by)
-            node.last = latest.get(node.id)
+            node.result, node.last = None, latest.get(node.id)
             inputs = [each.result for each in node.inputs]
             if None not in inputs and (found := judge.find(node, inputs, node.last)):  # type: ignore[arg-type]
                 node.result = node.last = found

@@ -26,6 +26,8 @@ def diagnose(judge: Judge, node: Node, latest: Record | None, reset_by: Node | N
     if node.task._format is None:
         assert blocker
         return "pending" if blocker.status == "pending" else "waiting", f"{blocker.id} must run first"
+    if node in judge.wanted_again:
+        return "pending", judge.wanted_again[node]
     if latest is None:
         return "pending", "never run"
     if latest.epoch < node.epoch and reset_by:
@@ -46,7 +48,7 @@ def diagnose(judge: Judge, node: Node, latest: Record | None, reset_by: Node | N
             judge.stands(each, node, fingerprint) for each in standing
         ):
             return "waiting", f"{blocker.id} must run first"
-    found = list(causes(judge, node, latest))
+    found = list(dict.fromkeys(causes(judge, node, latest)))
     more = f"; and {len(found) - _MOST_CAUSES} more" if len(found) > _MOST_CAUSES else ""
     in_memory_only = len(found) == 1 and "memory" in found[0] and latest.blob is None
     return "pending" if in_memory_only else "stale", "; ".join(found[:_MOST_CAUSES]) + more
@@ -116,7 +118,7 @@ def _read_cause(read: str, state: str, fingerprint: Fingerprint) -> str:
         case "task":
             return f"{nested.name_of(subject)}, which it loads, has changed or must run"
         case "variable":
-            return f"the environment variable {subject} changed"
+            return f"the environment variable {subject} changed" if subject else "the environment changed"
         case "listing":
             return f"the files in {subject} changed"
         case "pattern" | "pattern times" | "contents":
@@ -151,7 +153,7 @@ def _input_causes(node: Node, record: Record, marks: str) -> Iterator[str]:
         yield (
             "inputs were removed or reordered"
             if marks != record.inputs
-            else "an input's label or an attribute changed"
+            else "an input's label, or a value set upstream, changed"
         )
 
 

@@ -200,6 +200,7 @@ class Run:
             return
         self._recipes.prepare(node.spec)
         fingerprint = judge.keys.fingerprint(node.spec)
+        self._filing.watch(fingerprint)
         self._launch(Job(node, fingerprint, wiring, marks, claim, time.perf_counter()))
 
     def _settle_without_running(self, node: Node, found: Record | None) -> None:
@@ -214,7 +215,6 @@ class Run:
         node, pool = job.node, self._pool
         recipe = self._recipes.of(node.spec, job.fingerprint)
         inputs = self.plan.inputs(node, self._result_of)
-        self._filing.watch(job.fingerprint)
         self.running.add(node.id)
         if events.listeners:
             events.emit(events.TaskChanged(self, node, "running", None))
@@ -265,7 +265,7 @@ class Run:
         record = self._record(job, outcome)
         if not here and not self.background:
             sys.stdout.write(record.log)
-        self._filing.add(record, job.fingerprint, job.started, isolated)
+        record = self._filing.add(record, job.fingerprint, job.started, isolated)
         self._release(job.claim)
         if outcome.error:
             if isolated:

@@ -107,6 +107,8 @@ def _database(path: str) -> str:
 
 
 def _variable(name: str) -> str:
+    if not name:  # the list of them all
+        return digest_text(repr(sorted(os.environ)))
     return digest_text(os.environ[name]) if name in os.environ else MISSING
 
 

@@ -248,6 +248,11 @@ class _WatchedEnviron(type(os.environ)):  # type: ignore[misc]
             _report(_variable_read, name)
         return super().__getitem__(name)
 
+    def __iter__(self) -> Any:
+        if active:
+            _report(_variable_read, "")
+        return super().__iter__()
+
 
 def _variable_read(recorder: Recorder, name: str) -> None:
     call = _call()

@@ -36,7 +36,7 @@ def is_user_function(function: FunctionType) -> bool:
 
 def is_user_class(cls: type) -> bool:
     immutable_type = cls.__flags__ & (1 << 8)
-    if immutable_type or cls.__module__ == "builtins":
+    if immutable_type or cls.__module__ == "builtins" or type(cls.__module__) is not str:
         return False
     # make_dataclass and type() under ABCMeta leave these modules' names on the user's classes.
     if cls.__module__ in ("types", "abc"):

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import copy
 import sys
+import warnings
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from oryxnb.fingerprint import seeds
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.slots import Key, Slot
 
@@ -26,7 +28,7 @@ _CHANGERS = {
     "insert",
     "update",
 }
-_KINDS = {"dict", "list", "set", "ndarray", "DataFrame", "Series", "Random", "Generator", "RandomState"}
+_KINDS = {"dict", "list", "set", "ndarray", "DataFrame", "Series"}
 
 
 class Copy(NamedTuple):
@@ -37,6 +39,8 @@ class Copy(NamedTuple):
 
 # Slot -> task family -> the value as that family first found it.
 _kept: dict[Key, dict[str, Copy]] = {}
+# Task family -> the seeds, its code, and the shared generators as it first found them after those seeds.
+_first_draws: dict[str, tuple[Any, Any, dict[str, Any]]] = {}
 
 
 def _code_of(fingerprint: Fingerprint) -> dict[str, str]:
@@ -66,8 +70,21 @@ def _globals(fingerprint: Fingerprint) -> list[tuple[Slot, dict[str, Any]]]:
     ]
 
 
+def _rewind_shared_generators(family: str, fingerprint: Fingerprint) -> None:
+    if seeds.given:
+        code = _code_of(fingerprint)
+        earlier_seeds, earlier_code, copies = _first_draws.get(family, (None, None, {}))
+        if earlier_seeds != seeds.given:
+            copies = {module: copy.deepcopy(seeds.generator(module)) for module in seeds.given}
+        elif earlier_code != code:
+            for module, found in copies.items():
+                seeds.generator(module).__setstate__(found.__getstate__())
+        _first_draws[family] = (dict(seeds.given), code, copies)
+
+
 def rewind(family: str, fingerprint: Fingerprint) -> bool:
     """Put back what this family's earlier code changed, unless the user has changed it since."""
+    _rewind_shared_generators(family, fingerprint)
     rewound = False
     for slot, namespace in _globals(fingerprint):
         found = _kept.get(slot.key, {}).get(family)
@@ -85,13 +102,17 @@ def copies_for(fingerprint: Fingerprint) -> dict[Slot, Copy]:
     """Copies of the globals that a task looks as if it may change."""
     copies = {}
     for slot, _ in _globals(fingerprint):
-        likely = slot.value.stateful or slot.key in fingerprint.rewrites or fingerprint.mentions & _CHANGERS
-        if (
-            type(slot.held).__name__ in _KINDS
-            and not slot.value.untracked
-            and (likely or _copies_on_write(slot.held))
+        is_cheap = _copies_on_write(slot.held) or (
+            type(slot.held) in (dict, list, set) and len(slot.held) < 1000
+        )
+        likely = is_cheap or slot.key in fingerprint.rewrites or fingerprint.mentions & _CHANGERS
+        if not slot.value.untracked and (
+            slot.value.stateful or (likely and type(slot.held).__name__ in _KINDS)
         ):
-            with suppress(TypeError):  # it holds something that can't be copied
+            with (
+                suppress(Exception),
+                warnings.catch_warnings(action="ignore"),
+            ):  # it holds something that can't be copied
                 copies[slot] = Copy(slot.value.digest, _copied(slot.held), _code_of(fingerprint))
     return copies
 

@@ -103,6 +103,8 @@ def _reduced(item: Any) -> Shape:
     kind = type(item)
     own = is_user_class(kind)
     attributes = getattr(item, "__dict__", {})
+    if not own and kind.__name__.endswith("FunctionWrapper"):  # wrapt's proxies
+        return Shape("wrapt", [item.__wrapped__, item._self_wrapper], frozen=True)
     if not own and "__wrapped__" in attributes:
         return Shape(
             _name(kind), [attributes["__wrapped__"], _settings(item)], cache=hasattr(item, "cache_clear")
@@ -171,7 +173,7 @@ def _module(module: types.ModuleType) -> Shape:
 
 def _file(file: Any) -> Shape:
     if isinstance(file, io.BytesIO | io.StringIO):
-        return Shape("buffer", [file.getvalue()])
+        return Shape("buffer", [file.getvalue(), file.tell()], stateful=True)
     name = getattr(file, "name", None)
     if isinstance(name, str) and os.path.isfile(name) and "r" in str(getattr(file, "mode", "r")):
         return Shape("file", [name], files=(name,), stateful=True)
@@ -234,6 +236,7 @@ _RULES: dict[str, Rule] = {
     "functools.cached_property": _attributes("func"),
     "functools.singledispatchmethod": _attributes("dispatcher"),
     "dataclasses.Field": _attributes("name", "default", "default_factory", "init", "compare"),
+    "_contextvars.ContextVar": lambda variable: Shape(variable.name, [variable.get(None)]),
     "decimal.Decimal": _spelled,
     "pathlib.PurePath": lambda path: Shape("path", [str(path)], frozen=True),
     "itertools.count": lambda counter: Shape(repr(counter), stateful=True),

@@ -441,6 +441,8 @@ class T(tasks.TaskPickle):
             ("import pandas as pd\nD = pd.DataFrame({'a': [1]})", "D['a'] *= @@; return D.a[0]"),
             ("import numpy as np\nD = np.ones(1)", "D[0] *= @@; return D[0]"),
             ("D = {'a': 1}", "return D.pop('a') * @@"),
+            ("D = [1]", "alias = D; alias *= @@; return len(D)"),
+            ("D = iter([1])", "return sum(D) * @@"),
         ],
     )
     def test_an_edited_task_finds_what_its_earlier_version_changed_as_it_was(self, nb, cell, line):
@@ -448,6 +450,40 @@ class T(tasks.TaskPickle):
         for number in (2, 3, 5, 2):
             nb(f"@task\ndef T(): {line.replace('@@', str(number))}")
             assert nb.value() == number
+
+    @pytest.mark.parametrize(
+        ("setup", "give", "take"),
+        [
+            (
+                "from sklearn.preprocessing import StandardScaler\nS = StandardScaler()",
+                "S.fit([[K]])",
+                "S.mean_[0]",
+            ),
+            ("S = {}", "S['k'] = K", "S['k']"),
+            ("S = None", "global S; S = K", "S"),
+        ],
+    )
+    def test_a_value_handed_down_through_a_global(self, nb, setup, give, take):
+        cells = (
+            f"{setup}\n@task\ndef A(): {give}\n@task\ndef B(A): pass\n@task\ndef T(B): return {take} + PLUS"
+        )
+        nb(f"K, PLUS = 1, 0\n{cells}")
+        assert nb.value() == 1
+        nb("K = 2")
+        assert nb.value() == 2
+        nb("K = 1; PLUS = 10")
+        assert nb.value() == 11
+        nb.restart()
+        nb(f"K, PLUS = 1, 20\n{cells}")
+        assert nb.value() == 21
+        assert nb.ran() == []
+
+    def test_an_edited_task_draws_what_a_restart_would(self, nb):
+        nb("import numpy as np, random\nnp.random.seed(0); random.seed(0)")
+        nb("@task\ndef T(): return np.random.rand() + random.random()")
+        first = nb.value()
+        nb("@task\ndef T(): return 0 + np.random.rand() + random.random()")
+        assert nb.value() == first
 
     def test_drawing_on_a_global_figure(self, nb):
         nb("from matplotlib.figure import Figure\nax = Figure().subplots()\n@task\ndef T(): ax.plot([1])")
