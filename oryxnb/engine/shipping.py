@@ -124,7 +124,7 @@ def pack_class(cls: type, fingerprint: Fingerprint, recipe: Recipe, with_surroun
     def keeps_inline(buffer: pickle.PickleBuffer) -> bool:
         if buffer.raw().nbytes < _LARGE_BUFFER:
             return True
-        large[str(len(large))] = Staged("pickle", [buffer.raw()], "")
+        large[str(len(large))] = Staged("pickle", buffer.raw(), "")
         return False
 
     slots = [slot for slot in fingerprint.slots.values() if slot.key[1] and slot.key not in fingerprint.memos]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from functools import cache
-from types import FunctionType
+from types import FunctionType, WrapperDescriptorType
 
 _PYTHON = os.path.dirname(os.__file__) + os.sep
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -36,8 +36,10 @@ def is_user_function(function: FunctionType) -> bool:
 
 def is_user_class(cls: type) -> bool:
     immutable_type = cls.__flags__ & (1 << 8)
-    if immutable_type or cls.__module__ == "builtins" or type(cls.__module__) is not str:
+    if immutable_type or cls.__module__ == "builtins":
         return False
+    if cls.__module__ not in sys.modules and WrapperDescriptorType in map(type, vars(cls).values()):
+        return False  # compiled, and naming a module that is not its own
     # make_dataclass and type() under ABCMeta leave these modules' names on the user's classes.
     if cls.__module__ in ("types", "abc"):
         return getattr(sys.modules[cls.__module__], cls.__name__, None) is not cls

@@ -33,7 +33,8 @@ else:
 class Claims:
     def __init__(self, path: str) -> None:
         self._file = os.open(path, os.O_RDWR | os.O_APPEND)
-        self._holders: dict[int, int] = {}  # the system's locks don't tell one thread from another
+        # The system's locks don't tell one thread from another. Byte -> whether the system has it locked.
+        self._holders: dict[int, bool] = {}
         self._guard = threading.Lock()
 
     def take(self, key: str) -> int | None:
@@ -44,18 +45,18 @@ class Claims:
                 return None
             try:
                 _lock(self._file, byte, True)
+                self._holders[byte] = True
             except OSError as error:
                 if error.errno in (errno.EACCES, errno.EAGAIN):
                     return None
                 # A file system without locks: two kernels may then repeat each other's work.
-            self._holders[byte] = threading.get_ident()
+                self._holders[byte] = False
         return byte
 
     def release(self, claim: int) -> None:
         with self._guard:
-            if self._holders.pop(claim, None) is not None:
-                with suppress(OSError):
-                    _lock(self._file, claim, False)
+            if self._holders.pop(claim, False):
+                _lock(self._file, claim, False)
 
     def announce(self) -> None:
         """Count one commit. The count is the file's length, which costs far less to ask than SQLite."""

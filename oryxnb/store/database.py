@@ -11,6 +11,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from oryxnb.errors import StoreError
@@ -36,6 +37,7 @@ COMMIT;
 _COLUMNS = ", ".join(Record._fields)
 _INSERT = f"INSERT INTO records ({_COLUMNS}) VALUES ({', '.join('?' * len(Record._fields))})"
 _SAME_RUN = "task = ? AND created_ns = ?"
+_as_record = partial(tuple.__new__, Record)  # Record._make, without its checks
 _stamps_loaded: set[str] = set()
 T = TypeVar("T")
 
@@ -108,7 +110,7 @@ class Database:
         self._use(work)
 
     def _records(self, clause: str, *arguments: Any) -> list[Record]:
-        return list(map(Record._make, self._read(f"SELECT {_COLUMNS} FROM {clause}", *arguments)))
+        return list(map(_as_record, self._read(f"SELECT {_COLUMNS} FROM {clause}", *arguments)))
 
     def latest(self, tasks: list[str]) -> dict[str, Record]:
         """Each task's most recently made or used record."""

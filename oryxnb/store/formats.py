@@ -8,8 +8,9 @@ import os
 import pickle
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
@@ -24,20 +25,18 @@ class Staged(NamedTuple):
     """An output that a running task has saved, and that is not in the store yet."""
 
     format: str
-    pieces: list[Any] | str  # the bytes, or the path of a finished temporary file
+    data: bytes | memoryview | str  # the bytes, or the path of a finished temporary file
     digest: str  # of the content, whatever the bytes
     rows: int | None = None
     names: tuple[pickling.Name, ...] = ()  # the user's classes and functions that loading it needs
 
     def decoded(self) -> Any:
-        return decode(
-            self.format, Path(self.pieces) if isinstance(self.pieces, str) else b"".join(self.pieces), {}
-        )
+        return decode(self.format, Path(self.data) if isinstance(self.data, str) else bytes(self.data), {})
 
 
 class Format(NamedTuple):
     extension: str
-    encode: Callable[..., Any]
+    dump: Callable[..., None]
     decode: Callable[..., Any]
     for_frames: bool = False
 
@@ -52,10 +51,8 @@ def _flat(frame: Any) -> Any:
     return frame.reset_index(named) if named else frame
 
 
-def _write_csv(frame: Any, **options: Any) -> bytes:
-    file = io.BytesIO()
+def _write_csv(frame: Any, file: BinaryIO, **options: Any) -> None:
     (frame if "index" in options else _flat(frame)).to_csv(file, **{"index": False, **options})
-    return file.getvalue()
 
 
 def _read_csv(data: Any, **options: Any) -> Any:
@@ -69,11 +66,10 @@ def _read_csv(data: Any, **options: Any) -> Any:
         return pd.DataFrame()
 
 
-def _write_sheets(frames: dict[str, Any], **options: Any) -> bytes:
+def _write_sheets(frames: dict[str, Any], file: BinaryIO, **options: Any) -> None:
     import pandas as pd
 
     import_extra("openpyxl", "excel", "Saving Excel files")
-    file = io.BytesIO()
     with pd.ExcelWriter(file, engine="openpyxl") as writer:
         for name, frame in frames.items():
             settings = {"index": False, "sheet_name": name, **options}
@@ -81,7 +77,6 @@ def _write_sheets(frames: dict[str, Any], **options: Any) -> bytes:
         for cell in (cell for sheet in writer.book for row in sheet.iter_rows() for cell in row):
             if cell.data_type in ("f", "e"):  # text such as "=1+1" stays text
                 cell.data_type = "s"
-    return file.getvalue()
 
 
 def _read_sheet(data: Any, **options: Any) -> Any:
@@ -100,37 +95,39 @@ def _json_default(value: Any) -> Any:
 _to_json = json.JSONEncoder(default=_json_default).encode
 
 
-def _write_json(value: Any, **options: Any) -> bytes:
-    return (
-        json.dumps(value, **{"default": _json_default, **options}) if options else _to_json(value)
-    ).encode()
+def _write_json(value: Any, file: BinaryIO, **options: Any) -> None:
+    text = json.dumps(value, **{"default": _json_default, **options}) if options else _to_json(value)
+    file.write(text.encode())
 
 
-def _write_text(text: Any, **_: Any) -> bytes:
+def _write_text(text: Any, file: BinaryIO, **_: Any) -> None:
     if not isinstance(text, str):
         raise TypeError(f"Markdown is a str, not a {type(text).__name__}")
-    return text.encode()
+    file.write(text.encode())
 
 
 _MANY_ROWS = 10_000
 _GZIP = {"method": "gzip", "mtime": 0, "compresslevel": 3}
 FORMATS = {
-    "parquet": Format("parquet", parquet.encode, parquet.decode, True),
+    "parquet": Format("parquet", parquet.dump, parquet.decode, True),
     "csv": Format("csv", _write_csv, _read_csv, True),
     "csv.gz": Format(
         "csv.gz",
-        lambda frame, **options: _write_csv(frame, **{**options, "compression": _GZIP}),
+        lambda frame, file, **options: _write_csv(frame, file, **{**options, "compression": _GZIP}),
         lambda data, **options: _read_csv(data, **{**options, "compression": "gzip"}),
         True,
     ),
     "xlsx": Format(
-        "xlsx", lambda frame, **options: _write_sheets({"Sheet1": frame}, **options), _read_sheet, True
+        "xlsx",
+        lambda frame, file, **options: _write_sheets({"Sheet1": frame}, file, **options),
+        _read_sheet,
+        True,
     ),
     "sheets": Format("xlsx", _write_sheets, _read_sheet),
     "json": Format("json", _write_json, lambda data, **options: json.loads(str(data, "utf-8"), **options)),
     "markdown": Format("md", _write_text, lambda data: str(data, "utf-8")),
-    "pickle": Format("pkl", pickling.dumps, pickling.load),
-    "object": Format("", bytes, lambda token: memory.objects[bytes(token)]),
+    "pickle": Format("pkl", pickling.dump, pickling.load),
+    "object": Format("", pickling.dump, lambda token: memory.objects[bytes(token)]),
 }
 
 
@@ -145,12 +142,12 @@ def stage(
 ) -> Staged:
     """Turn a value into bytes at once, so that changing it afterwards changes nothing stored.
 
-    A long frame or array is pickled straight into the temporary file that `scratch` names.
+    A long frame or array is written straight into the temporary file that `scratch` names.
     """
     if format == "auto":
         format = "parquet" if is_frame(value) else "pickle"
     if format == "pickle" and type(value) in ATOMS:
-        return Staged(format, [pickle.dumps(value, 5)], digest_value(value))
+        return Staged(format, pickle.dumps(value, 5), digest_value(value))
     if format in ("csv", "csv.gz", "xlsx") and type(value).__name__ == "Series":
         value = value.to_frame()
     if FORMATS[format].for_frames and not is_frame(value):
@@ -158,29 +155,32 @@ def stage(
     shape = getattr(value, "shape", None)
     rows = shape[0] if isinstance(shape, tuple) and shape and isinstance(shape[0], int) else None
     if format in ("json", "markdown", "csv", "csv.gz"):
-        data = FORMATS[format].encode(value, **options)
-        return Staged(format, [data], xxh3_128_hexdigest(data), rows)
+        FORMATS[format].dump(value, buffer := io.BytesIO(), **options)
+        return Staged(format, buffer.getvalue(), xxh3_128_hexdigest(buffer.getvalue()), rows)
     # These formats' bytes vary with hash seeds, chunking or the clock, so the value is digested.
     content = Digested([value, options] if options else value)
-    plain = {"plain": not content.code} if format == "pickle" else {}
     names = list(map(pickling.name_of, content.code))
     whole = all(names) and not content.untracked and not content.files
-    if plain and whole and scratch and rows and rows > _MANY_ROWS:
-        with open(path := scratch(), "xb") as file:
-            pickling.dump(value, file, **plain, **options)
-        return Staged(format, path, content.digest, rows, tuple(filter(None, names)))
-    data = FORMATS[format].encode(value, **plain, **options)
-    pieces = data if isinstance(data, list) else [data]
-    digest = content.digest if whole else xxh3_128_hexdigest(b"".join(pieces))
+    dump = partial(
+        FORMATS[format].dump, value, **options, **({"plain": not names} if format == "pickle" else {})
+    )
+    data: bytes | str
+    if whole and scratch and rows and rows > _MANY_ROWS:
+        with open(data := scratch(), "x+b") as file:
+            dump(file)
+    else:
+        dump(buffer := io.BytesIO())
+        data = buffer.getvalue()
+    digest = content.digest if whole else digest_value(data)
     for path in content.files:  # a lazy frame is as new as the files behind it
         digest = digest_value(digest + state_of(":".join(read_of_source(path))))
-    return Staged(format, pieces, digest, rows, tuple(filter(None, names)))
+    return Staged(format, data, digest, rows, tuple(filter(None, names)))
 
 
 def stage_object(value: Any) -> Staged:
     token = os.urandom(16)
     memory.objects[token] = value
-    return Staged("object", [token], token.hex())
+    return Staged("object", token, token.hex())
 
 
 def stage_file(path: str, format: str) -> Staged:

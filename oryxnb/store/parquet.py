@@ -6,9 +6,10 @@ objects) is pickled into the gap before the footer, which other readers never lo
 
 from __future__ import annotations
 
+import os
 import struct
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from oryxnb.store import pickling
 
@@ -71,7 +72,7 @@ def _unique_names(labels: list[Any]) -> list[str]:
     return list(names)
 
 
-def encode(frame: Any, **options: Any) -> Any:
+def dump(frame: Any, file: BinaryIO, **options: Any) -> None:
     import pandas as pd
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -92,7 +93,6 @@ def encode(frame: Any, **options: Any) -> Any:
             labels.append(f"__index_level_{level}__" if name is None else name)
     table = pa.table(arrays, _unique_names(labels))
     texts = {field.name for field in table.schema if not pa.types.is_primitive(field.type)}
-    sink = pa.BufferOutputStream()
     # A cache is written often: only text is compressed, and whole numbers are packed, which is nearly free.
     packed = {
         f.name: "DELTA_BINARY_PACKED"
@@ -106,20 +106,18 @@ def encode(frame: Any, **options: Any) -> Any:
         "compression": compression,
         "write_statistics": False,
     }
-    pq.write_table(table, sink, **(options or quick))
-    whole = memoryview(sink.getvalue()).cast("B")
+    pq.write_table(table, file, **(options or quick))
     subclass = None if type(frame) is pd.DataFrame else frame
     # The row numbers that a filter leaves are in the last column already.
     in_last_column = type(index) is pd.Index and index.dtype == "int64"
     rest = pickling.dumps(
         (subclass, frame.columns, index[:0] if in_last_column else index, frame.attrs, layout, in_last_column)
     )
-    footer = _footer_start(whole)
-    return [whole[:footer], rest + _LENGTH.pack(len(rest)) + _MARK, whole[footer:]]
-
-
-def _footer_start(whole: memoryview) -> int:
-    return len(whole) - 8 - int.from_bytes(whole[-8:-4], "little")
+    file.seek(-8, os.SEEK_END)
+    footer_start = file.seek(-8 - int.from_bytes(file.read(4), "little"), os.SEEK_END)
+    footer = file.read()
+    file.seek(footer_start)
+    file.write(rest + _LENGTH.pack(len(rest)) + _MARK + footer)
 
 
 def decode(data: Any, columns: list[Any] | None = None) -> Any:
@@ -135,7 +133,7 @@ def _frame(data: Any) -> Any:
         with pa.OSFile(str(data)) as source:  # Arrow's allocator reuses memory, which triples the speed
             data = source.read_buffer()
     whole = memoryview(data).cast("B")
-    mark = _footer_start(whole) - len(_MARK)
+    mark = len(whole) - 8 - int.from_bytes(whole[-8:-4], "little") - len(_MARK)
     file = pq.ParquetFile(pa.BufferReader(pa.py_buffer(whole)))
     if whole[mark : mark + len(_MARK)] != _MARK:  # written by another tool, or streamed by the task
         return file.read().to_pandas()
@@ -169,7 +167,11 @@ def _restore(column: Any, dtype: Any, nan_gaps: bool) -> Any:
         return column.to_pandas().array.tz_convert(dtype.tz).as_unit(dtype.unit).copy()
     if not isinstance(dtype, np.dtype):
         return dtype.__from_arrow__(column)
-    values = np.require(column.to_numpy(), dtype, "W")
+    values = column.to_numpy()
+    if not values.flags.writeable and column.num_chunks == 1 and len(values):
+        # Arrow lends its memory read-only. Nothing else holds this column, so it need not be copied.
+        values = np.frombuffer(column.chunk(0).buffers()[1], values.dtype, len(values))
+    values = np.require(values, dtype, "W")
     if nan_gaps:
         values[np.asarray(column.is_null())] = np.nan
     return values

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -68,34 +67,23 @@ class Shelf:
         self, task: str, staged: dict[str, Staged], inline_bytes: float = INLINE_BYTES
     ) -> tuple[str, bytes | None]:
         """Store a run's outputs, whole. Gives the listing for its record, and the bytes if they are few."""
-        listing, pieces, total = [], [], 0.0
-        for name, output in staged.items():
-            if isinstance(output.pieces, str):
-                break
-            size = sum(map(len, output.pieces))
-            listing.append((name, output.format, size))
-            pieces += output.pieces
-            total += size
-        else:
-            if total <= inline_bytes:
-                return write_listing(tuple(listing)), b"".join(pieces)
+        held = [output.data for output in staged.values() if not isinstance(output.data, str)]
+        if len(held) == len(staged) and sum(map(len, held)) <= inline_bytes:
+            listing = [(name, output.format, len(output.data)) for name, output in staged.items()]
+            return write_listing(tuple(listing)), b"".join(held)
         try:
             return write_listing(tuple(self._write(task, *item) for item in staged.items())), None
         except OSError as error:
             raise store_error(self.location.outputs, error) from error
 
     def _write(self, task: str, name: str, output: Staged) -> Output:
-        temporary = output.pieces if isinstance(output.pieces, str) else self.temporary()
+        temporary = output.data if isinstance(output.data, str) else self.temporary()
         try:
-            if isinstance(output.pieces, str):
+            if isinstance(output.data, str):
                 digest = files.file_digest(temporary)
             else:
-                hasher = xxh3_128()
-                with open(temporary, "xb") as file:
-                    for piece in output.pieces:
-                        file.write(piece)
-                        hasher.update(piece)
-                digest = hasher.hexdigest()
+                Path(temporary).write_bytes(output.data)
+                digest = xxh3_128(output.data).hexdigest()
             size = os.path.getsize(temporary)
             # Named by its bytes, a file can only ever be replaced by the same bytes.
             stored = f"{file_stem(task, name)}-{digest[:16]}.{FORMATS[output.format].extension}"
@@ -111,16 +99,16 @@ class Shelf:
             self._remote.put_file(temporary, path)
             return self._version(file)
         path.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(temporary, path)
+        os.replace(temporary, path)
         files.stamp(str(path), digest)
         return ""
 
     def place(self, path: str, output: Staged) -> None:
         """Write an external task's output, whole, where it is looked for."""
-        temporary = Path(self.temporary())
-        temporary.write_bytes(b"".join(output.pieces))  # type: ignore[arg-type]
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(temporary, path)
+        temporary = Path(f"{path}.{os.urandom(4).hex()}.tmp")
+        temporary.write_bytes(output.data)  # type: ignore[arg-type]
+        temporary.replace(path)
 
     def _version(self, file: str) -> str:
         self._remote.invalidate_cache()
@@ -178,9 +166,7 @@ class Shelf:
 
     def spill(self, record: Record) -> Record:
         """Move a record's small outputs into files, because their path was asked for."""
-        staged = {
-            out.name: Staged(out.format, [self.read(record, out.name)[1]], "") for out in record.outputs
-        }
+        staged = {out.name: Staged(out.format, self.read(record, out.name)[1], "") for out in record.outputs}
         return record._replace(listing=self.put(record.task, staged, -1)[0], blob=None)
 
     def stored_files(self) -> Iterator[tuple[str, int, float]]:
