@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -146,13 +147,17 @@ def concat_iter(
 
     frames = []
     for label, params, data in items:
+        if not concat_fn and isinstance(data, numbers.Number):
+            data = {"value": data}
+        if not concat_fn and isinstance(data, dict) and data and not any(map(is_frame, data.values())):
+            data = pd.DataFrame([data])
         for frame in data.values() if isinstance(data, dict) else data if isinstance(data, list) else [data]:
             if concat_fn:
                 frame = concat_fn(label, params, frame)
             elif not is_frame(frame):
                 raise OryxError(
-                    f"Only frames can be stacked, and {label!r} gave a {type(frame).__name__}. "
-                    "Use inputLoad() or outputLoad()."
+                    f"Frames, numbers and dicts can be stacked, but {label!r} gave a {type(frame).__name__}. "
+                    "Return one of those, or use a class's inputLoad() or a workflow's outputLoad()."
                 )
             else:
                 frame = _tagged(
