@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Literal, get_args, get_origin
 from oryxnb.errors import GraphError, suggest
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.tasks import parameters
-from oryxnb.tasks.base import Task
+from oryxnb.tasks.base import Task, as_task
 from oryxnb.tasks.definitions import note_definition, user_frame
 from oryxnb.tasks.kinds import TaskData
 from oryxnb.tasks.spec import SETTINGS, Link, forget_specs
@@ -44,6 +44,7 @@ class _Wiring:
         self.name, self.scope = function.__name__, scope
         self.arguments = inspect.signature(function).parameters
         self._known: dict[str, Any] = {}
+        self.fanouts: dict[str, Link] = {}
         self._inputs_now()
 
     def _inputs_now(self) -> dict[str, Any]:
@@ -52,11 +53,13 @@ class _Wiring:
             for candidate in (None if name == self.name else self.scope.get(name), argument.default):
                 if _is_task(candidate):
                     self._known[name] = candidate
-        self.inputs = {name: self._known[name] for name in self.arguments if name in self._known}
+        known = self._known | {name: next(iter(link.targets.values())) for name, link in self.fanouts.items()}
+        self.inputs = {name: known[name] for name in self.arguments if name in known}
         return self.inputs
 
     def links(self) -> list[Link]:
-        return [Link(self._inputs_now(), named=True)]
+        single = {name: each for name, each in self._inputs_now().items() if name not in self.fanouts}
+        return [Link(single, named=True), *self.fanouts.values()]
 
     def own_parameters(self) -> dict[str, parameters.Parameter]:
         return {
@@ -98,18 +101,46 @@ class TaskFunction(TaskData):
     def _own_parameters(cls) -> dict[str, parameters.Parameter]:
         return cls._wiring.own_parameters() if hasattr(cls, "_wiring") else {}
 
+    @classmethod
+    def _fan_out(cls, link: Link) -> None:
+        """What a wiring decorator does to a function."""
+        label, target = next(iter(link.targets.items()))
+        name = label if link.named else (as_task(target) or target).task_family
+        if link.grid is None:
+            raise GraphError(
+                f"{cls.__name__} is a function, so its arguments say what it requires. "
+                f"Remove the decorator, and write: def {cls.__name__}({name})"
+            )
+        if name not in cls._argument_names:
+            raise GraphError(f"{cls.__name__}() needs an argument called {name}, to get the stacked outputs.")
+        for both in link.grid.keys() & set(cls._argument_names):
+            raise GraphError(f"{cls.__name__} combines every {both!r}. Remove its own argument of that name.")
+        cls._wiring.fanouts[name] = link
+        cls._stacked = (*cls._stacked, name)
+        forget_specs()
+
     def _take(self, values: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in values.items() if name not in _TASK_NAMES})
 
     def requires(self) -> Any:
-        return {name: instance_for(self, target) for name, target in self._wiring.inputs.items()}
+        fanouts = self._wiring.fanouts
+        return {
+            name: self.requires_grid(target, **fanouts[name].grid or {})
+            if name in fanouts
+            else instance_for(self, target)
+            for name, target in self._wiring.inputs.items()
+        }
 
     def arguments(self) -> dict[str, Any]:
         """What the function is called with."""
-        inputs = self._inputs().map(lambda source: source.load(as_dict=True))
-        return {
-            name: inputs[name] if name in inputs else self.param_kwargs[name] for name in self._argument_names
-        }
+        return {name: self._argument(name) for name in self._argument_names}
+
+    def _argument(self, name: str) -> Any:
+        if name in self._stacked:
+            return self.inputLoadConcat(task=name, as_dict=True)
+        if name in (inputs := self._inputs()).shape:
+            return inputs.only(name).map(lambda source: source.load(as_dict=True))
+        return self.param_kwargs[name]
 
     def run(self) -> Any:
         value = self.function(**self.arguments())
@@ -123,6 +154,7 @@ class TaskFunction(TaskData):
         self.save(value, from_list=bool(self.persists) and isinstance(value, tuple | list))
 
     _argument_names: ClassVar[tuple[str, ...]] = ()
+    _stacked: ClassVar[tuple[str, ...]] = ()  # the arguments that get a fan-out
 
 
 _TASK_NAMES = frozenset(dir(TaskFunction)) - {"path"} | {"function", "param_kwargs"}

@@ -34,6 +34,9 @@ def _decorator(link: Link) -> Callable[[T], T]:
     def decorate(cls: T) -> T:
         if not (isinstance(cls, type) and issubclass(cls, Task)):
             raise GraphError(f"{cls.__name__} is not a task. Give it a base class from oryxnb.tasks.")
+        if hasattr(cls, "_fan_out"):  # a function, which is wired by its arguments
+            cls._fan_out(link)
+            return cls
         if link.required and vars(cls).get("requires", _linked_tasks) is not _linked_tasks:
             raise GraphError(
                 f"{cls.__name__} has both requires() and a decorator that would replace it. "

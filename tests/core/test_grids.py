@@ -17,3 +17,36 @@ def test_what_is_no_row_is_refused(nb):
     nb("grid = oryxnb.WorkflowMulti(model, {'depth': [1, 2]})\ngrid.run()")
     with pytest.raises(oryxnb.OryxError, match="gave a set"):
         nb("grid.outputLoadConcat()")
+
+
+SCORE = "@task\ndef score(depth, seed=0): return {'auc': seed}"
+SCORES = "@oryxnb.requires_each(score, depth={})\n@task\ndef scores(score): return score"
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_function_gets_a_fan_out_as_one_frame(nb, workers):
+    nb(SCORE)
+    nb(SCORES.format([1, 2]))
+    nb(f"flow = Workflow(scores, dict(seed=7))\nflow.run(workers={workers})")
+    assert nb("flow.outputLoad()").to_dict("list") == {"auc": [7, 7], "depth": [1, 2], "seed": [7, 7]}
+
+    nb(SCORES.format([1, 3]))  # the same outputs, under other parameters
+    assert nb("[each.task_family for each in flow.run().ran]") == ["score", "scores"]
+    assert nb("flow.outputLoad()").depth.tolist() == [1, 3]
+
+    nb(SCORE.replace("'auc': seed", "'auc': depth"))
+    assert nb("flow.run()\nflow.outputLoad()").auc.tolist() == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("decorator", "arguments", "message"),
+    [
+        ("requires(score)", "", r"write: def best\(score\)"),
+        ("requires_each(score, depth=[1])", "rows", "needs an argument called score"),
+        ("requires_each(score, depth=[1])", "score, depth", "combines every 'depth'"),
+    ],
+)
+def test_a_decorator_that_does_not_fit_the_function_says_why(nb, decorator, arguments, message):
+    nb(SCORE)
+    with pytest.raises(oryxnb.GraphError, match=message):
+        nb(f"@oryxnb.{decorator}\n@task\ndef best({arguments}): pass")
