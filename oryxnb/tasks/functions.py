@@ -169,6 +169,13 @@ def _make(function: Any, scope: Mapping[str, Any], options: dict[str, Any]) -> t
             raise GraphError(
                 f"{function.__name__}() can't be a task with the argument {argument}. Name each one."
             )
+        default = argument.default
+        items = default.values() if isinstance(default, dict) else default
+        if isinstance(default, dict | list | tuple) and any(map(_is_task, items)):
+            raise GraphError(
+                f"{function.__name__}() can't take several tasks in {argument.name}=. Give each an argument, "
+                "or gather them with a line above @oryxnb.task: @oryxnb.requires_each(task, name=[values])"
+            )
     for name in options.keys() - set(_OPTIONS):
         raise GraphError(f"@oryxnb.task has no option {name!r}.{suggest(name, _OPTIONS)}")
     inspect.unwrap(function).__oryx_task_body__ = True

@@ -50,3 +50,10 @@ def test_a_decorator_that_does_not_fit_the_function_says_why(nb, decorator, argu
     nb(SCORE)
     with pytest.raises(oryxnb.GraphError, match=message):
         nb(f"@oryxnb.{decorator}\n@task\ndef best({arguments}): pass")
+
+
+@pytest.mark.parametrize("default", ["[score(1), score(2)]", "{'shallow': score(1)}"])
+def test_tasks_in_a_default_are_not_taken_for_a_parameter(nb, default):
+    nb(SCORE)
+    with pytest.raises(oryxnb.GraphError, match="requires_each"):
+        nb(f"@task\ndef best(rows={default}): return rows")
