@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 import weakref
+from collections.abc import Mapping
 from contextlib import suppress
 from types import FrameType
 from typing import Any, NamedTuple
@@ -17,6 +19,14 @@ class _Origin(NamedTuple):
     order: int
 
 
+class _Defined(dict[str, type]):
+    """A namespace's tasks by name. It is kept there, so that it lives just as long."""
+
+    def __oryx_fingerprint__(self) -> None:
+        return None
+
+
+_DEFINED = "__oryx_tasks__"
 _origins: weakref.WeakKeyDictionary[type, _Origin] = weakref.WeakKeyDictionary()
 _count = 0
 _ours = __name__.partition(".")[0]
@@ -45,7 +55,14 @@ def note_definition(cls: type, namespace: dict[str, Any] | None = None) -> bool:
     if origin and made_in_a_loop:
         _origins[earlier] = origin._replace(order=0)
     _origins[cls] = _Origin(namespace, statement, 0 if made_in_a_loop else _count)
+    namespace.setdefault(_DEFINED, _Defined())[cls.__name__] = cls
     return earlier is not None
+
+
+def displaced(name: str, namespace: Mapping[str, Any]) -> type | None:
+    """The task whose name now holds a value, as after `raw = flow.outputLoad(raw)`."""
+    holds_a_value = name in namespace and not inspect.isroutine(namespace[name])
+    return namespace.get(_DEFINED, {}).get(name) if holds_a_value else None
 
 
 def home_of(cls: type) -> dict[str, Any]:

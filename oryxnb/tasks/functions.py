@@ -15,7 +15,7 @@ from oryxnb.errors import GraphError, suggest
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.tasks import parameters
 from oryxnb.tasks.base import Task, as_task
-from oryxnb.tasks.definitions import note_definition, user_frame
+from oryxnb.tasks.definitions import displaced, note_definition, user_frame
 from oryxnb.tasks.kinds import TaskData
 from oryxnb.tasks.spec import SETTINGS, Link, forget_specs
 from oryxnb.tasks.wiring import instance_for
@@ -45,6 +45,14 @@ class _Wiring:
         self.arguments = inspect.signature(function).parameters
         self._known: dict[str, Any] = {}
         self.fanouts: dict[str, Link] = {}
+        # `%oryx debug` gives inputs' names to their outputs, and the mended function is defined after that.
+        for name, argument in self.arguments.items():
+            if (
+                argument.default is argument.empty
+                and name != self.name
+                and (earlier := displaced(name, scope))
+            ):
+                self._known[name] = earlier
         self._inputs_now()
 
     def _inputs_now(self) -> dict[str, Any]:

@@ -104,6 +104,16 @@ def test_cell_tasks_function_tasks_and_debug(project_kernel):
     assert kernel.value("largest * by[-1]") == 48
 
 
+def test_a_function_mended_after_debug_keeps_its_inputs(kernel):
+    kernel.run(SETUP + "@oryxnb.task\ndef raw(size=2): return [1] * size")
+    kernel.run("@oryxnb.task\ndef total(raw): return raw.sum()")
+    kernel.run("%oryx debug total")
+    assert kernel.value("raw") == [1, 1]
+    kernel.run("@oryxnb.task\ndef total(raw): return sum(raw)")
+    kernel.run("answer = %oryx load total size=3")
+    assert kernel.value("answer") == 3
+
+
 def test_a_task_keeps_its_name_when_its_output_takes_it(kernel):
     kernel.run(SETUP + "@oryxnb.task\ndef raw(size): return [0] * size")
     assert "1 ran" in kernel.run("%oryx run size=2").shown()
