@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from oryxnb.datasets.columns import label_of, named_series, pandas_column, to_arrow
 from oryxnb.datasets.errors import DatasetError
-from oryxnb.datasets.schema import unique_slugs
+from oryxnb.tables.slugs import unique_slugs
 
 _EXACT_IN_A_FLOAT = 2**53
 

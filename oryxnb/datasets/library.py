@@ -16,12 +16,12 @@ from oryxnb.datasets.errors import DatasetError, UnknownDatasetError
 from oryxnb.datasets.frames import snapshot
 from oryxnb.datasets.freshness import EVERY_NAME, tracked, version_of
 from oryxnb.datasets.importing import Import, key_of, plain_options
-from oryxnb.datasets.schema import slugify
 from oryxnb.datasets.sources import Source
 from oryxnb.errors import suggest
 from oryxnb.fingerprint.recorder import unseen
 from oryxnb.store import default_root
 from oryxnb.tables import ReadOptions, files
+from oryxnb.tables.slugs import slugify
 
 _NAME = re.compile(r"\w([\w .-]{0,98}\w)?")
 

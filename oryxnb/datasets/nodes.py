@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from oryxnb.datasets.catalog import Catalog
 from oryxnb.datasets.dataset import Dataset
-from oryxnb.datasets.schema import slugify
+from oryxnb.tables.slugs import slugify
 from oryxnb.tasks import TaskPqPandas
 from oryxnb.tasks.definitions import note_definition
 from oryxnb.tasks.parameters import Parameter

@@ -11,9 +11,9 @@ from oryxnb.datasets.columns import Columns, columns_of
 from oryxnb.datasets.errors import SummaryError
 from oryxnb.datasets.figures import bins_for, figures_of
 from oryxnb.datasets.groups import Key, in_order, split
-from oryxnb.datasets.schema import unique_slugs
 from oryxnb.datasets.summary import ColumnSummary, Group, Summary, positions_of
 from oryxnb.datasets.tallies import Counted, Sorted, tally
+from oryxnb.tables.slugs import unique_slugs
 from oryxnb.tables.threads import in_threads
 
 WORTH_THREADS = 20_000  # rows

@@ -15,9 +15,9 @@ from oryxnb.datasets.dataset import Dataset
 from oryxnb.datasets.errors import DatasetError
 from oryxnb.datasets.frames import column_names, snapshot, to_pandas
 from oryxnb.datasets.outputs import parquet_file_of
-from oryxnb.datasets.schema import unique_slugs
 from oryxnb.fingerprint.recorder import unseen
 from oryxnb.store import Target
+from oryxnb.tables.slugs import unique_slugs
 
 if TYPE_CHECKING:
     import pandas as pd

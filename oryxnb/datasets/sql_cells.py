@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 
 from oryxnb.datasets import library
 from oryxnb.datasets.dataset import Dataset
-from oryxnb.datasets.schema import slugify
 from oryxnb.datasets.sql import Query, QueryError
 from oryxnb.engine.workflow import Workflow
 from oryxnb.errors import GraphError, suggest
 from oryxnb.fingerprint.recorder import unseen
 from oryxnb.store import Target
+from oryxnb.tables.slugs import slugify
 from oryxnb.tasks import TaskPqPandas
 from oryxnb.tasks.base import Task
 from oryxnb.tasks.definitions import note_definition

@@ -95,11 +95,14 @@ class FileReader(Reader):
 class TableReader(FileReader):
     def _batches(self) -> Iterator[Any]:
         from oryxnb.tables import ReadOptions, open_table
+        from oryxnb.tables.slugs import unique_slugs
 
-        options = ReadOptions.of(self.options)
+        options = ReadOptions.of({name: value for name, value in self.options.items() if name != "slugs"})
         with open_table(self.path, options, storage_options=self.storage_options) as table:
             self.rows, self.notes = table.rows, table.notes
             names = [label or f"column_{at}" for at, label in enumerate(table.schema.names, 1)]
+            if self.options.get("slugs"):
+                names = unique_slugs(names)
             for batch in table.batches():
                 yield batch.rename_columns(names)
 
@@ -141,6 +144,7 @@ def read_table(path: Location, *, storage_options: dict[str, Any] | None = None,
     """The rows of a CSV, Excel or JSON file, at a path or any fsspec URL, read as `import_dataset` does.
 
     The options are `import_dataset`'s too: encoding, sep, sheet, header_row, decimal, dayfirst, text, ...
+    With `slugs=True`, `Net amount` and `NET AMOUNT` are both the field `net_amount`.
     """
     return TableReader(path, storage_options, **options)
 

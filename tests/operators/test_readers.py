@@ -103,3 +103,10 @@ def test_other_bad_sources():
         through(double, {"a": 1})
     with pytest.raises(FlowError, match=r"no column 'prize'. Did you mean 'price'"):
         list(read_parquet(saved("a.parquet"), columns=["prize"]))
+
+
+def test_slugs_give_files_that_spell_their_headers_differently_the_same_fields():
+    Path("a.csv").write_text("Shop,Net amount\nOslo,1\n")
+    pd.DataFrame({"SHOP": ["Oslo"], "Net-Amount": [1]}).to_excel("b.xlsx", index=False)
+    for name in "a.csv", "b.xlsx":
+        assert list(read_csv(name, slugs=True)) == [{"shop": "Oslo", "net_amount": 1}]
