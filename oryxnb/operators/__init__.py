@@ -7,6 +7,7 @@ from oryxnb.operators.builtin import FilterOperator, NoOpOperator, ToFrames, ToR
 from oryxnb.operators.errors import FlowError, InvalidRecordError, OperatorError, ReadError, WriteError
 from oryxnb.operators.file_writers import CsvWriter, JsonLinesWriter, ParquetWriter
 from oryxnb.operators.flow import Flow
+from oryxnb.operators.folders import list_files, read_folder
 from oryxnb.operators.readers import read_csv, read_jsonl, read_parquet, read_table
 from oryxnb.operators.sql_writer import SqlWriter
 from oryxnb.operators.task import FlowTask
@@ -33,8 +34,10 @@ __all__ = [
     "ToRecords",
     "ValidatorOperator",
     "WriteError",
+    "list_files",
     "operator",
     "read_csv",
+    "read_folder",
     "read_jsonl",
     "read_parquet",
     "read_table",

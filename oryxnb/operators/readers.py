@@ -67,6 +67,10 @@ class FileReader(Reader):
         self.storage_options = storage_options
         self.options = options
         if not is_url(self.path) and not Path(self.path).expanduser().is_file():
+            if Path(self.path).expanduser().is_dir() or "*" in self.path:
+                raise ReadError(
+                    f"{self.path} is not one file. For several, use read_folder(folder, pattern)."
+                )
             raise ReadError(f"There is no file {self.path!r}. Paths start from {Path.cwd()}.")
 
     @contextmanager

@@ -8,6 +8,7 @@ from typing import Any
 
 from oryxnb.operators.errors import FlowError, brief
 from oryxnb.operators.files import suffixes
+from oryxnb.operators.folders import read_folder
 from oryxnb.operators.readers import ArrowReader, Reader, in_frames, read_jsonl, read_parquet, read_table
 from oryxnb.operators.records import frame_records, is_frame, isolate
 
@@ -25,7 +26,9 @@ class Source:
     def __init__(self, given: Any, chunk_size: int | None) -> None:
         if chunk_size is not None and not (isinstance(chunk_size, int) and chunk_size > 0):
             raise FlowError(f"chunk_size must be a whole number above 0, not {chunk_size!r}.")
-        if isinstance(given, (str, os.PathLike)):
+        if isinstance(given, (str, os.PathLike)) and os.path.isdir(os.path.expanduser(given)):
+            given = read_folder(given)
+        elif isinstance(given, (str, os.PathLike)):
             endings = suffixes(os.fspath(given))[-2:]
             given = next((_READERS[ending] for ending in endings if ending in _READERS), read_table)(given)
         elif hasattr(given, "__arrow_c_stream__") and hasattr(given, "schema") and not is_frame(given):

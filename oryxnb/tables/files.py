@@ -59,8 +59,11 @@ def existing_file(source: str | os.PathLike[str]) -> Path:
     path = Path(source).expanduser()
     if path.is_file():
         return path
-    if path.exists():
-        raise TableError(f"{source} is not a file. Give the path of one table file.")
+    if path.exists() or "*" in path.name:
+        raise TableError(
+            f"{source} is not a file. Give the path of one table file, or make several into one table with "
+            "a task that returns pd.DataFrame(oryxnb.operators.read_folder(folder, pattern))."
+        )
     beside = [entry.name for entry in path.parent.glob("*.*")] if path.parent.is_dir() else []
     raise TableError(f"There is no file {os.path.abspath(path)}.{suggest(path.name, beside)}")
 

@@ -1,0 +1,53 @@
+"""A folder of table files, as one source."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from oryxnb.operators.errors import ReadError
+from oryxnb.operators.readers import Location, Reader, TableReader
+
+
+def list_files(folder: Location, pattern: str = "*") -> list[str]:
+    """The paths of a local folder's files, in order, without hidden ones and those that Office leaves."""
+    root = Path(folder).expanduser()
+    if not root.is_dir():
+        raise ReadError(f"There is no folder {os.fspath(folder)!r}. Paths start from {Path.cwd()}.")
+    return sorted(
+        path.as_posix()
+        for path in root.glob(pattern)
+        if not any(part.startswith((".", "~$")) for part in path.relative_to(root).parts)
+        and path.name.lower() not in ("thumbs.db", "desktop.ini")
+        and path.is_file()
+    )
+
+
+class FolderReader(Reader):
+    def __init__(self, folder: Location, pattern: str, options: dict[str, Any]) -> None:
+        self.folder, self.pattern, self.options = os.fspath(folder), pattern, {"slugs": True, **options}
+
+    def _batches(self) -> Iterator[Any]:
+        import pyarrow as pa
+
+        if not (paths := list_files(self.folder, self.pattern)):
+            raise ReadError(f"No file in {self.folder!r} matches {self.pattern!r}.")
+        self.notes = []
+        for path in paths:
+            reader = TableReader(path, None, **self.options)
+            for batch in reader._batches():
+                yield batch.append_column("source_file", pa.repeat(path, len(batch)))
+            self.notes += [f"{path}: {note}" for note in reader.notes]
+
+    def __oryx_fingerprint__(self) -> Any:
+        return type(self), self.folder, self.pattern, self.options
+
+    def __repr__(self) -> str:
+        return f"<records of the files in {self.folder}>"
+
+
+def read_folder(folder: Location, pattern: str = "*", **options: Any) -> Reader:
+    """The rows of each file in turn, as `read_table(slugs=True)` gives them, with a field `source_file`."""
+    return FolderReader(folder, pattern, options)
