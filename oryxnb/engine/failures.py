@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import itertools
 import os
 import re
 import traceback
@@ -51,11 +52,20 @@ def without_our_frames(error: BaseException) -> BaseException:
     return error.with_traceback(entry)
 
 
+def _fold_library_frames(report: traceback.TracebackException, is_ours: bool) -> None:
+    """Of each run of frames in installed packages, keep the last. Our own errors need none of them."""
+    kept = []
+    for installed, group in itertools.groupby(report.stack, lambda frame: is_installed(frame.filename)):
+        kept += list(group) if not installed else [] if is_ours else list(group)[-1:]
+    report.stack = traceback.StackSummary.from_list(kept)
+
+
 def describe(error: BaseException) -> tuple[str, str]:
     """The traceback as text, and its last line."""
     report = traceback.TracebackException.from_exception(without_our_frames(error))
     if isinstance(error, OryxError):
         report.__cause__, report.__suppress_context__ = None, True
+    _fold_library_frames(report, is_ours=isinstance(error, OryxError))
     text = "".join(report.format())
     summary = str(error) if isinstance(error, OryxError) else "".join(traceback.format_exception_only(error))
     frames = [
