@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import builtins
 import itertools
 import os
 import re
+import sys
 import traceback
 from types import TracebackType
 from typing import NamedTuple
@@ -56,7 +56,9 @@ def _fold_library_frames(report: traceback.TracebackException, is_ours: bool) ->
     """Of each run of frames in installed packages, keep the last. Our own errors need none of them."""
     kept = []
     for installed, group in itertools.groupby(report.stack, lambda frame: is_installed(frame.filename)):
-        kept += list(group) if not installed else [] if is_ours else list(group)[-1:]
+        frames = list(group)
+        if not (installed and is_ours):
+            kept += frames[-1:] if installed else frames
     report.stack = traceback.StackSummary.from_list(kept)
 
 
@@ -79,7 +81,8 @@ def describe(error: BaseException) -> tuple[str, str]:
 
 def with_cell_names(text: str) -> str:
     """A traceback with `Cell In[3]` for the temporary file that IPython compiled a cell as."""
-    shell = getattr(builtins, "get_ipython", lambda: None)()
+    # The builtin `get_ipython` exists only while a cell runs, and a run can outlast its cell.
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     if shell is None:
         return text
     return re.sub(

@@ -1,6 +1,7 @@
 """What someone sees when a task fails, and how they get into it."""
 
-from workbench import SETUP
+from playwright.sync_api import expect
+from workbench import SETUP, Bench
 
 GRID = (
     SETUP
@@ -23,3 +24,14 @@ def test_a_library_s_inner_calls_do_not_bury_the_error(kernel):
     error = kernel.run(GRID + "flow.run()", fails=True).error
     assert "in part" in error and "invalid literal" in error
     assert error.count("site-packages") == 1
+
+
+def test_the_inspector_names_the_cell_and_shows_all_of_a_long_message(lab):
+    notebook = lab.open([SETUP + "@oryxnb.task\ndef wordy(): raise ValueError('because ' * 60)", "%oryx"])
+    notebook.run_all()
+    bench = Bench(notebook.output(1))
+    bench.run(failed=1)
+    bench.select("wordy")
+    error = bench.inspector.locator(".ob-error")
+    expect(error).to_contain_text("Cell In[1]")
+    assert error.evaluate("box => box.scrollWidth <= box.clientWidth")
