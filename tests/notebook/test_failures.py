@@ -35,3 +35,9 @@ def test_the_inspector_names_the_cell_and_shows_all_of_a_long_message(lab):
     error = bench.inspector.locator(".ob-error")
     expect(error).to_contain_text("Cell In[1]")
     assert error.evaluate("box => box.scrollWidth <= box.clientWidth")
+
+
+def test_tasks_that_fail_alike_share_one_traceback(kernel):
+    shown = kernel.run(GRID + "flow.run(abort=False)").shown("text/html")
+    assert "part(size=2)" in shown and "part(size=3)" in shown
+    assert shown.count("Traceback") == 1
