@@ -93,8 +93,8 @@ class FlowTask(TaskPqPandas):
             except OperatorError as error:
                 error.add_note("\n".join(error.users_lines()))
                 raise
-        for note in run.notes:
-            print(note)
+        for note in run.notes:  # a cell that runs many tasks gets all of their notes
+            print(f"{self}: {note}")
         if run.failed:
             self.saveMeta(run.failures)
             print(f"Set aside {run.failed:,} of {run.records:,} records. To see them: {self}.failures")

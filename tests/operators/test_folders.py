@@ -63,3 +63,23 @@ def test_what_reads_one_file_points_to_read_folder(read, path):
 def test_nothing_to_read_is_an_error(folder, message):
     with pytest.raises(ReadError, match=message):
         list(read_folder(folder, "*.tsv"))
+
+
+def test_each_file_is_cached_by_itself_and_its_notes_name_it(capsys):
+    class Clean(Sales):
+        file = oryxnb.Parameter()
+
+        def source(self):
+            return read_table(self.file, slugs=True)
+
+    @oryxnb.requires_each(Clean, file=lambda self: list_files("inbox"))
+    @oryxnb.task
+    def total(Clean):
+        return Clean.net_amount.sum()
+
+    flow = oryxnb.Workflow(total)
+    flow.run()
+    assert "Clean(file='inbox/1.csv'): Skipped 'January'" in capsys.readouterr().out
+    Path("inbox/3.csv").write_text("shop,net amount\nRome,4\n")
+    assert flow.run().ran == [Clean(file="inbox/3.csv"), total()]
+    assert flow.outputLoad() == 10.75
