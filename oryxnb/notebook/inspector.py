@@ -106,7 +106,15 @@ class Inspector:
             self.displays = self._once(("display", self.output_name), lambda: self._own_display(output.value))
         text = output.text if drawn is None and not self.displays else ""
         pager = self.pager() if output.is_table else None
-        return self._macros.data(status, self._output_names, self.output_name, drawn, text, pager)
+        data = self._macros.data(status, self._output_names, self.output_name, drawn, text, pager)
+        return self._once("set aside", lambda: self._set_aside(node)) + data
+
+    def _set_aside(self, node: Node) -> Markup:
+        """A `FlowTask` is complete even if it set every record aside, so say what its output lacks."""
+        if not hasattr(node.task, "failures_in"):
+            return Markup()
+        failures = node.task.failures_in(self.board.plan.outputs(node, lambda _: self.board.record(node)))
+        return Markup(self._macros.set_aside(node.id, len(failures), failures.head(10).to_dict("records")))
 
     def _own_display(self, value: Any) -> list[dict[str, Any]]:
         if not any(name.startswith("_repr_") for name in dir(type(value))):

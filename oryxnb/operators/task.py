@@ -23,6 +23,8 @@ from oryxnb.tasks import TaskPqPandas
 if TYPE_CHECKING:
     import pandas as pd
 
+    from oryxnb.tasks.loading import Outputs
+
 STATES["remote"] = remote_version
 
 # For showing only. Times are not stored with the result, or no two runs would give the same one.
@@ -76,7 +78,11 @@ class FlowTask(TaskPqPandas):
     @property
     def failures(self) -> pd.DataFrame:
         """The records that were set aside in making the current output."""
-        stored = self._outputs().target(META, "pickle")
+        return self.failures_in(self._outputs())
+
+    @staticmethod
+    def failures_in(outputs: Outputs) -> pd.DataFrame:
+        stored = outputs.target(META, "pickle")
         return failure_frame(None) if stored.record and not stored.exists() else stored.load()
 
     def run(self) -> None:

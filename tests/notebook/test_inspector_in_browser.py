@@ -78,3 +78,18 @@ class Notes(oryxnb.tasks.TaskMarkdown):
     expect(bench.inspector.get_by_role("heading", name="Findings")).to_be_visible()
     bench.select("rich")
     expect(bench.root.locator("mark")).to_have_text("own display")
+
+
+def test_records_that_were_set_aside_are_shown_above_the_output(lab):
+    task = """
+class Checked(oryxnb.FlowTask):
+    source, on_error = [{"n": 1}, {"n": "<b>two</b>"}], "set_aside"
+    flow = oryxnb.ValidatorOperator([{"name": "n", "type": "numeric"}]) >> oryxnb.EndOperator()
+"""
+    notebook = lab.open([SETUP + task, "%oryx"])
+    notebook.run_all()
+    bench = Bench(notebook.output(1))
+    bench.run(complete=1)
+    bench.select("Checked")
+    bench.inspector.get_by_text("1 record set aside").click()
+    expect(bench.inspector.get_by_text("'n' is '<b>two</b>', but must be a number")).to_be_visible()
