@@ -128,3 +128,14 @@ def total(): return int(big.x.sum())
     bench.run(complete=1)
     notebook.add("big.iloc[1_234_567, 0] = -1")
     bench.shows(stale=1)
+
+
+def test_the_tallest_unfolded_grid_is_in_view_whole(lab):
+    notebook = lab.open([SETUP + fan_out(12), "%oryx show Whole"])
+    notebook.run_all()
+    bench = Bench(notebook.output(1))
+    bench.shows(pending=13)
+    canvas = bench.canvas.bounding_box()
+    for node in bench.node("Part").all():
+        box = node.bounding_box()
+        assert box["y"] + box["height"] <= canvas["y"] + canvas["height"]

@@ -1,6 +1,8 @@
 // Pans and zooms the picture inside its canvas.
 
 const LEAST_READABLE = 0.6;
+const USUAL_HEIGHT = 460;
+const TALLEST = 760; // only if the whole graph then shows
 const LARGEST = 2.5;
 const DRAG_THRESHOLD = 4;
 
@@ -22,7 +24,9 @@ class Viewport {
   // Takes a new picture's size, and gives the canvas a height to suit it.
   resize(size) {
     this.size = size;
-    this.canvas.style.setProperty("--ob-height", `${Math.min(Math.max(size.height + 48, 170), 460)}px`);
+    const readable = Math.ceil(size.height * LEAST_READABLE) + 2;
+    const most = readable <= TALLEST ? Math.max(readable, USUAL_HEIGHT) : USUAL_HEIGHT;
+    this.canvas.style.setProperty("--ob-height", `${Math.min(Math.max(size.height + 48, 170), most)}px`);
     if (!this.moved) this.home();
   }
 
