@@ -31,6 +31,8 @@ def instantiate(target: Any, params: dict[str, Any]) -> Task:
         return cls(**{name: params[name] for name in spec_of(cls).parameters if name in params})  # type: ignore[no-any-return]
     if (task := as_task(target)) is None:
         hint = " Decorate it with @oryxnb.task." if callable(target) and not isinstance(target, type) else ""
+        if not callable(target) and not isinstance(target, str):
+            hint = " If a task's name now holds its output, as after %oryx debug, run the task's cell again."
         raise GraphError(f"{getattr(target, '__name__', f'A {type(target).__name__}')} is not a task.{hint}")
     return task if newest(type(task)) is type(task) else renewed(task, newest(type(task)))
 

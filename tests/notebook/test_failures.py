@@ -41,3 +41,8 @@ def test_tasks_that_fail_alike_share_one_traceback(kernel):
     shown = kernel.run(GRID + "flow.run(abort=False)").shown("text/html")
     assert "part(size=2)" in shown and "part(size=3)" in shown
     assert shown.count("Traceback") == 1
+
+
+def test_a_name_that_debug_took_says_how_to_get_it_back(kernel):
+    kernel.run(GRID.replace("[1, 2, 3]", "[1]") + "%oryx debug whole")
+    assert "run the task's cell again" in kernel.run("flow.outputLoad(part)", fails=True).error
