@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import closing
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,7 +44,7 @@ READERS = [
     "sql(\"select a from read_parquet('in/parts')\").fetchall()[0][0]",
     "duckdb.connect().execute('select a from read_csv(?)', ['in/x.csv']).fetchall()[0][0]",
     "duckdb.read_parquet('in/x.parquet').fetchall()[0][0]",
-    "duckdb.connect('in/x.duckdb', read_only=True).sql('select a from t').fetchall()[0][0]",
+    "duckdb.connect('in/x.duckdb', read_only=True).execute('select a from t').fetchall()[0][0]",
     "np.load('in/x.npy')[0]",
     "joblib.Parallel(2)([joblib.delayed(np.load)(os.path.abspath('in/x.npy'))])[0][0]",
     "np.loadtxt('in/x.csv', skiprows=1)",
@@ -72,8 +73,6 @@ HELD = [
 
 
 def write_inputs(number):
-    import duckdb
-
     frame = pd.DataFrame({"a": [number]})
     os.makedirs("in/parts", exist_ok=True)
     frame.to_csv("in/x.csv", index=False)
@@ -90,6 +89,8 @@ def write_inputs(number):
 
 @pytest.mark.parametrize(("cell", "read"), [*(("", read) for read in READERS), *HELD])
 def test_any_reader_is_seen(nb, cell, read):
+    if duckdb.__version__ < "2" and ("con.table" in cell or "read_parquet('in/parts')" in read):
+        pytest.skip("DuckDB 1 reads no folder, and does not say what is behind a relation over a view")
     write_inputs(2)
     nb(f"{IMPORTS}{cell}\n@task\ndef T(): return {read}")
     assert nb.value() == 2

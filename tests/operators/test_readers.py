@@ -1,7 +1,9 @@
 import gzip
 import itertools
+import json
 from pathlib import Path
 
+import fsspec
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -23,7 +25,8 @@ FRAME = TABLE.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
 
 def saved(name):
     if ".jsonl" in name:
-        FRAME.to_json(name, orient="records", lines=True)
+        with fsspec.open(name, "wt", compression="infer") as file:
+            file.writelines(f"{json.dumps(record)}\n" for record in RECORDS)
     else:
         (FRAME.to_csv if ".csv" in name else FRAME.to_parquet)(name, index=False)
     return name
