@@ -15,6 +15,7 @@ from oryxnb.tasks import Task
 from oryxnb.tasks.base import unknown_parameter
 from oryxnb.tasks.definitions import home_of, newest
 from oryxnb.tasks.spec import forget_specs
+from oryxnb.views.words import listing
 
 _tasks_seen: dict[str, type] = {}
 
@@ -57,13 +58,15 @@ class Subject:
             return self.flow.with_params(**self.params) if self.params else self.flow
         home = self.flow or self._in_the_notebooks_store()
         try:
-            flow = _aimed(home, self.task).with_params(**self.params)
+            flow = aimed(home, self.task).with_params(**self.params)
             flow.get_task()
             return flow
         except ParameterError:
             found = self._instances(self._surroundings())
             if len(found) == 1 or (found and several):
-                return _aimed(_first_flow(home), found)
+                return aimed(_first_flow(home), found)
+            if found:
+                raise _too_many(found) from None
             raise
 
     def family(self) -> tuple[Workflow, list[Task] | None]:
@@ -72,7 +75,7 @@ class Subject:
             return self.workflow(), None
         own, around = _roots(self.workflow(several=True)), self._surroundings()
         tasks = list(dict.fromkeys([*self._instances(around), *own]))
-        return _aimed(_first_flow(around), [*_roots(around), *own]), tasks
+        return aimed(_first_flow(around), [*_roots(around), *own]), tasks
 
     def without_lost_params(self) -> Subject:
         """An edit may have taken away a parameter that was given."""
@@ -98,6 +101,14 @@ class Subject:
     def _in_the_notebooks_store(self) -> Workflow:
         flows = _workflows(self.namespace)
         return Workflow(path=flows[0].path, env=flows[0].env) if flows else Workflow()
+
+
+def _too_many(tasks: list[Task]) -> ParameterError:
+    names = [
+        name for name in tasks[0].param_kwargs if len({repr(each.param_kwargs[name]) for each in tasks}) > 1
+    ]
+    wanted = " ".join(f"{name}=..." for name in names)
+    return ParameterError(f"That fits {len(tasks):,} tasks: {listing(tasks)}. To choose one, add {wanted}")
 
 
 def resolve(words: Sequence[str], namespace: dict[str, Any]) -> Subject:
@@ -155,7 +166,7 @@ def whole_notebook(namespace: dict[str, Any], params: dict[str, Any]) -> Workflo
     newest_flow = newest_flow.with_params(**params) if params else newest_flow
     targets = listed(newest_flow.default_task)
     targets += [task for flow in others if flow.location == newest_flow.location for task in _roots(flow)]
-    reached = {node.name for node in graph.build(_roots(_aimed(newest_flow, targets)))[0]}
+    reached = {node.name for node in graph.build(_roots(aimed(newest_flow, targets)))[0]}
     lacking = None
     for cls in reversed(
         notebook_tasks(targets_in(namespace))
@@ -172,7 +183,7 @@ def whole_notebook(namespace: dict[str, Any], params: dict[str, Any]) -> Workflo
         raise lacking or NoTasksError(
             "This notebook has no tasks yet. Define one with @oryxnb.task or %%oryx task."
         )
-    return _aimed(newest_flow, targets)
+    return aimed(newest_flow, targets)
 
 
 def _workflows(namespace: dict[str, Any]) -> list[Workflow]:
@@ -197,7 +208,7 @@ def _first_flow(flow: Workflow) -> Workflow:
     return flow.get_flow(next(iter(flow.params), None))
 
 
-def _aimed(flow: Workflow, tasks: Any) -> Workflow:
-    aimed = copy.copy(flow)
-    aimed.default_task = tasks[0] if isinstance(tasks, list) and len(tasks) == 1 else tasks
-    return aimed
+def aimed(flow: Workflow, tasks: Any) -> Workflow:
+    flow = copy.copy(flow)
+    flow.default_task = tasks[0] if isinstance(tasks, list) and len(tasks) == 1 else tasks
+    return flow

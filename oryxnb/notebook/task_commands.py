@@ -9,9 +9,10 @@ from typing import Any
 from IPython.display import display
 
 from oryxnb.engine import Workflow, debug_values
+from oryxnb.errors import ParameterError
 from oryxnb.notebook.commands import TARGET, Call, UsageError, argument, command
 from oryxnb.notebook.session import session_of
-from oryxnb.notebook.targets import Subject, resolve
+from oryxnb.notebook.targets import Subject, aimed, resolve
 from oryxnb.views import words
 
 _WORKERS = argument("--workers", type=int, metavar="N", help="run up to N tasks at once, in processes")
@@ -31,6 +32,18 @@ def _one_target(call: Call, verb: str) -> Workflow:
     if not any("=" not in word for word in call.args.target):
         raise UsageError(f"Say which task to {verb}, as in: %oryx {verb} MyTask")
     return call.workflow()  # type: ignore[no-any-return]
+
+
+def _to_debug(call: Call) -> Workflow:
+    """Where the words fit several tasks, the first of them that failed."""
+    try:
+        return _one_target(call, "debug")
+    except ParameterError:
+        flow = _subject(call).workflow(several=True)
+        if not (failed := [node.task for node in flow.plan().roots if node.status == "failed"]):
+            raise
+        print(f"Debugging {failed[0]}, which failed.")
+        return aimed(flow, failed[0])
 
 
 def _workers(call: Call) -> int:
@@ -209,7 +222,7 @@ def gc(call: Call) -> Any:
 @command("debug", TARGET, examples=["%oryx debug Features origin=JFK"])
 def debug(call: Call) -> None:
     """Put a task's inputs and parameters into the notebook, to run its body line by line."""
-    values = debug_values(_one_target(call, "debug"))
+    values = debug_values(_to_debug(call))
     replaced = [name for name in values if name in call.namespace]
     call.namespace.update(values)
     print(f"Defined {', '.join(values) or 'nothing: it has no inputs or parameters'}.")

@@ -46,3 +46,10 @@ def test_tasks_that_fail_alike_share_one_traceback(kernel):
 def test_a_name_that_debug_took_says_how_to_get_it_back(kernel):
     kernel.run(GRID.replace("[1, 2, 3]", "[1]") + "%oryx debug whole")
     assert "run the task's cell again" in kernel.run("flow.outputLoad(part)", fails=True).error
+
+
+def test_debug_finds_the_one_that_failed(kernel):
+    assert "fits 3 tasks: part(size=1)" in kernel.run(GRID + "%oryx debug part", fails=True).error
+    kernel.run("flow.run(abort=False)")
+    assert "part(size=2), which failed" in kernel.run("%oryx debug part").text
+    assert kernel.value("size") == 2

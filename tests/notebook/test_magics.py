@@ -152,7 +152,7 @@ def test_mistakes_get_a_short_answer(project_kernel):
         "%oryx rnu": "Did you mean 'run'?",
         "%oryx run Totl": "Did you mean 'Total'?",
         "%oryx run ran": "ran is a list, not a task",
-        "%oryx run Load": "Try: %oryx run Load origin=EWR",
+        "%oryx run Load": "To choose one, add origin=...",
         "%oryx run Load orign=JFK": "Did you mean 'origin'?",
         "%oryx reset Load origin=JKF": "Did you mean 'JFK'?",
         "%oryx run Total floor=high": "it takes a whole number",
