@@ -53,3 +53,5 @@ def test_debug_finds_the_one_that_failed(kernel):
     kernel.run("flow.run(abort=False)")
     assert "part(size=2), which failed" in kernel.run("%oryx debug part").text
     assert kernel.value("size") == 2
+    in_a_cell = notebook.add("oryxnb.Workflow(wordy).run(abort=False)").locator(".ob-error")
+    expect(in_a_cell).to_have_css("word-break", "normal")
