@@ -12,6 +12,7 @@ from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.files import MISSING, state_of
 from oryxnb.fingerprint.recorder import CHANGED_MEANWHILE
 from oryxnb.store import Record
+from oryxnb.units import duration
 
 _MOST_CAUSES = 3
 
@@ -79,7 +80,7 @@ def causes(judge: Judge, node: Node, record: Record) -> Iterator[str]:
         if wiring != record.wiring:
             yield from _input_causes(node, record, marks)
     if judge.is_expired(record, node):
-        yield f"its result is {spell_seconds(time.time() - record.created)} old, which is past max_age"
+        yield f"its result is {duration(time.time() - record.created)} old, which is past max_age"
     if lost := judge.shelf.lost(record):
         yield lost
 
@@ -155,10 +156,3 @@ def _input_causes(node: Node, record: Record, marks: str) -> Iterator[str]:
             if marks != record.inputs
             else "an input's label, or a value set upstream, changed"
         )
-
-
-def spell_seconds(seconds: float) -> str:
-    for size, unit in ((86400, "days"), (3600, "h"), (60, "min")):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"

@@ -8,9 +8,9 @@ from oryxnb.engine import nested
 from oryxnb.engine.failures import TaskFailedError, TaskFailure
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
-from oryxnb.engine.reasons import spell_seconds
 from oryxnb.store import Record
 from oryxnb.tasks import Task
+from oryxnb.units import duration
 
 
 class Drawn:
@@ -111,7 +111,7 @@ class RunResult(Drawn):
         failures = [f"{each.task} failed: {each.reason}" for each in self.failed[:10]]
         return "\n".join(
             [
-                f"{'Cancelled: ' * self.cancelled}{line}, in {spell_seconds(self.seconds)}",
+                f"{'Cancelled: ' * self.cancelled}{line}, in {duration(self.seconds)}",
                 *failures,
                 *self.warnings,
             ]

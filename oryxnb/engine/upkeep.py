@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections import Counter
 from contextlib import suppress
@@ -15,7 +14,7 @@ from oryxnb.engine.results import Drawn
 from oryxnb.engine.scheduler import user_name
 from oryxnb.errors import OryxError
 from oryxnb.store import Record
-from oryxnb.tasks.spec import to_seconds
+from oryxnb.units import spell_bytes, to_bytes, to_seconds
 
 _ABANDONED_AFTER = 3600  # a file with no record may belong to a run that has not committed yet
 
@@ -73,20 +72,6 @@ class Cleanup(Drawn):
         )
 
 
-def spell_bytes(count: float) -> str:
-    for unit in ("bytes", "kB", "MB", "GB"):
-        if count < 1000:
-            return f"{count:.3g} {unit}"
-        count /= 1000
-    return f"{count:.3g} TB"
-
-
-def _to_bytes(size: Any) -> float:
-    if not (found := re.fullmatch(r"(\d+\.?\d*(?:e\+?\d+)?)\s*([kmgt]?)b?", str(size).strip().lower())):
-        raise ValueError(f"{size!r} is not a size. Give bytes, or text such as '500MB'.")
-    return float(float(found[1]) * 1000 ** " kmgt".index(found[2] or " "))
-
-
 def _protected(plan: Plan, rows: list[tuple[int, Record]]) -> set[int]:
     """The rows that are, or may be, someone's current result, or that Undo reset would bring back."""
     judge = plan.judge
@@ -114,7 +99,7 @@ def _protected(plan: Plan, rows: list[tuple[int, Record]]) -> set[int]:
 def collect_garbage(plan: Plan, older_than: Any, max_size: Any, dry_run: bool) -> Cleanup:
     try:
         cutoff = None if older_than is None else time.time() - to_seconds(older_than)
-        limit = None if max_size is None else _to_bytes(max_size)
+        limit = None if max_size is None else to_bytes(max_size)
     except ValueError as error:
         raise OryxError(str(error)) from None
     database, shelf = plan.judge.database, plan.judge.shelf

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import threading
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,6 +10,7 @@ from oryxnb.fingerprint.secrets import is_secret_name
 from oryxnb.fingerprint.values import digest_value
 from oryxnb.tasks.definitions import newest
 from oryxnb.tasks.parameters import EnumParameter, Parameter
+from oryxnb.units import to_seconds
 
 if TYPE_CHECKING:
     from oryxnb.tasks.base import Task
@@ -78,19 +78,6 @@ class Spec:
             return None if span is None else to_seconds(span)
         except ValueError as error:
             raise GraphError(f"{self.cls.__name__}.{name}: {error}") from None
-
-
-def to_seconds(span: Any) -> float:
-    if isinstance(span, datetime.timedelta):
-        return span.total_seconds()
-    units = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-    text = str(span).strip().lower()
-    try:
-        return float(text[:-1]) * units[text[-1]] if text[-1:] in units else float(text)
-    except ValueError:
-        raise ValueError(
-            f"{span!r} is not a length of time. Give seconds, a timedelta, or text such as '12h' or '30d'."
-        ) from None
 
 
 def _names(names: Any) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from oryxnb.engine.upkeep import spell_bytes as size
+from oryxnb.units import spell_bytes as size
 from oryxnb.views.words import counted, one_line
 
 if TYPE_CHECKING:

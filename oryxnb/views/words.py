@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from oryxnb.units import duration as duration
+
 # In the order of a legend.
 COLOURS = {
     "complete": "#23a063",
@@ -35,15 +37,6 @@ def counted(count: int, noun: str) -> str:
 def tally(counts: Mapping[str, int]) -> str:
     """Such as `497 complete, 3 failed`."""
     return ", ".join(f"{counts[status]:,} {status}" for status in COLOURS if counts.get(status))
-
-
-def duration(seconds: float) -> str:
-    if seconds < 0.9995:
-        return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "<1 ms"
-    if seconds < 59.5:
-        return f"{seconds:.{int(seconds < 9.95)}f} s"
-    minutes, seconds = divmod(round(seconds), 60)
-    return f"{minutes} min {seconds} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
 def figures(seconds: float | None, rows: int | None) -> str:

@@ -154,6 +154,28 @@ def test_inputs_come_in_the_shape_of_the_wiring(wiring, call, expected):
     assert call(flow.get_task()) == expected  # and outside run(), as when debugging
 
 
+def test_metadata_and_the_run_result():
+    @oryxnb.requires(One, Two)
+    class Both(tasks.TaskPickle):
+        def run(self):
+            self.save(1 / (self.x - 2))
+
+    flow = oryxnb.WorkflowMulti(Both, {"good": {"x": 1}, "bad": {"x": 2}})
+    result = flow.run(abort=False)
+    assert (result["good"].success, result.did_run(Two), result.failure_of(Both).task) == (
+        True,
+        True,
+        Both(x=2),
+    )
+    assert result.reasons[Two().task_id] == "never run"
+    assert flow.outputLoadMeta(One) == {"good": {1}, "bad": {2}}
+    assert flow.outputLoadMetaJson(One, "bad") == One(2).outputLoadMetaJson() == [2]
+    assert Both().outputLoadAllMeta() == {"Both": None, "Two": "two", "One": {1}}
+    assert oryxnb.taskflow_downstream(One, Both()) == {One(), Both()}
+    with pytest.raises(NotCompleteError, match="did not call saveMeta"):
+        Both().outputLoadMeta()
+
+
 def test_fan_outs_stack_with_other_inputs():
     @oryxnb.requires({"base": One})
     @oryxnb.requires_each(Rows, year=lambda self: [2020, 2020 + self.x])

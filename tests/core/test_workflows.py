@@ -272,7 +272,7 @@ class TestSteering:
         assert nb.ran() == []
         later = time.time() + 3 * 3600
         monkeypatch.setattr(time, "time", lambda: later)
-        assert nb.reason() == "its result is 3 h old, which is past max_age"
+        assert nb.reason() == "its result is 3 h 0 min old, which is past max_age"
 
     def test_history_and_diff(self, nb):
         nb(self.CELLS)
