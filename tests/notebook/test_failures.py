@@ -35,6 +35,8 @@ def test_the_inspector_names_the_cell_and_shows_all_of_a_long_message(lab):
     error = bench.inspector.locator(".ob-error")
     expect(error).to_contain_text("Cell In[1]")
     assert error.evaluate("box => box.scrollWidth <= box.clientWidth")
+    in_a_cell = notebook.add("oryxnb.Workflow(wordy).run(abort=False)").locator(".ob-error")
+    expect(in_a_cell).to_have_css("word-break", "normal")
 
 
 def test_tasks_that_fail_alike_share_one_traceback(kernel):
@@ -53,5 +55,3 @@ def test_debug_finds_the_one_that_failed(kernel):
     kernel.run("flow.run(abort=False)")
     assert "part(size=2), which failed" in kernel.run("%oryx debug part").text
     assert kernel.value("size") == 2
-    in_a_cell = notebook.add("oryxnb.Workflow(wordy).run(abort=False)").locator(".ob-error")
-    expect(in_a_cell).to_have_css("word-break", "normal")
