@@ -3,7 +3,7 @@
 import contextlib
 import io
 import os
-import resource
+import re
 import subprocess
 import sys
 import tempfile
@@ -146,6 +146,11 @@ class Link(oryxnb.tasks.TaskPqPandas):
         self.save(self.inputLoad() + 1)
 
 
+def peak_kb():
+    # Not getrusage, whose peak a process inherits from its parent.
+    return int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+
+
 def alone(work, size):
     """Seconds, and megabytes added to the peak, in a new process."""
     printed = subprocess.check_output([sys.executable, __file__, work, str(size)], text=True)
@@ -170,11 +175,11 @@ if __name__ == "__main__":
         contextlib.redirect_stderr(io.StringIO()),
     ):
         if sys.argv[1:]:
-            before, size = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, int(sys.argv[2])
+            before, size = peak_kb(), int(sys.argv[2])
             seconds, _ = best_of(
                 lambda: oryxnb.run(Total(size=size) if sys.argv[1] == "tasks" else Link(size)), 1
             )
-            print(seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1000)
+            print(seconds, (peak_kb() - before) / 1000)
         else:
             growth()
             calls(1000, 3)

@@ -31,8 +31,8 @@ active_runs: list[Run] = []
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A plan makes many objects and little garbage, so collecting would be half of its time."""
+def collector_paused() -> Iterator[None]:
+    """For work that makes many objects and little garbage, where collecting would be half of the time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -48,7 +48,7 @@ class Plan:
     ) -> None:
         watch_reads()
         self.made = time.perf_counter()
-        with unseen(), _collector_paused():
+        with unseen(), collector_paused():
             self._build(roots, location, flows, reuse_large)
             if not active_runs and self._reload_modules():
                 self._build(roots, location, flows, reuse_large)

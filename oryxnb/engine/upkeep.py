@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from oryxnb.engine.graph import Node
-from oryxnb.engine.plan import Plan
+from oryxnb.engine.plan import Plan, collector_paused
 from oryxnb.engine.results import Drawn
 from oryxnb.engine.scheduler import user_name
 from oryxnb.errors import OryxError
@@ -96,6 +96,7 @@ def _protected(plan: Plan, rows: list[tuple[int, Record]]) -> set[int]:
     return kept
 
 
+@collector_paused()
 def collect_garbage(plan: Plan, older_than: Any, max_size: Any, dry_run: bool) -> Cleanup:
     try:
         cutoff = None if older_than is None else time.time() - to_seconds(older_than)

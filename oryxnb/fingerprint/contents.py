@@ -39,7 +39,7 @@ def is_generated(cls: type, name: str, value: Any) -> bool:
 
 def outline(cls: type) -> list[Any]:
     members: Mapping[str, Any] = cls.__members__ if isinstance(cls, enum.EnumMeta) else {}
-    options = repr(vars(cls).get("__dataclass_params__")).split(", match_args")[0].rstrip(")")
+    options = repr(vars(cls).get("__dataclass_params__")).split(",match_args")[0].rstrip(")")
     return [type(cls), cls.__bases__, options, [(name, member.value) for name, member in members.items()]]
 
 

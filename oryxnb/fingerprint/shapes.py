@@ -237,6 +237,8 @@ _RULES: dict[str, Rule] = {
     "functools.singledispatchmethod": _attributes("dispatcher"),
     "dataclasses.Field": _attributes("name", "default", "default_factory", "init", "compare"),
     "_contextvars.ContextVar": lambda variable: Shape(variable.name, [variable.get(None)]),
+    "collections._tuplegetter": _constant,
+    "_collections._tuplegetter": _constant,
     "decimal.Decimal": _spelled,
     "pathlib.PurePath": lambda path: Shape("path", [str(path)], frozen=True),
     "itertools.count": lambda counter: Shape(repr(counter), stateful=True),
