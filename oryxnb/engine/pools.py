@@ -12,7 +12,7 @@ from oryxnb.engine import shipping
 from oryxnb.engine.attempt import Attempt, Outcome, Recipe, failure, timeout_error
 from oryxnb.engine.failures import TaskTimeoutError
 from oryxnb.engine.interrupts import Cancelled, interrupt
-from oryxnb.engine.processes import Worker, give_back, take_worker
+from oryxnb.engine.processes import Worker, give_back, take_worker, thread_limits
 from oryxnb.engine.recipes import uses_tasks
 from oryxnb.engine.scheduler import Job
 from oryxnb.errors import OryxError
@@ -27,6 +27,7 @@ _GRACE = 10.0  # past a timeout, for a worker to start, or to report it itself
 
 class Pool:
     isolates = True
+    _limits: dict[str, str] | None = None  # only our own workers are given an environment
 
     def __init__(self, executor: Any, size: int) -> None:
         self._executor, self._size = executor, size
@@ -63,7 +64,7 @@ class Pool:
         task, fingerprint = job.node.task, job.fingerprint
         try:
             parcel = self._parcels.get(fingerprint) or shipping.pack_class(
-                type(task), fingerprint, recipe, self._executor is None
+                type(task), fingerprint, recipe, self._limits
             )
             self._parcels[fingerprint] = parcel
             instance = shipping.pack_instance(task, inputs, fingerprint, parcel)
@@ -129,10 +130,11 @@ class ProcessPool(Pool):
 
     def __init__(self, size: int) -> None:
         super().__init__(None, size)
+        self._limits: dict[str, str] = thread_limits(size)
         self._workers: dict[Future[Any], Worker] = {}
 
     def _dispatch(self, job: Job, parcel: shipping.Parcel, instance: bytes) -> Future[Any]:
-        worker, future = take_worker(shipping.run_parcel, parcel, instance)
+        worker, future = take_worker(self._limits, shipping.run_parcel, parcel, instance)
         self._workers[future] = worker
         return future
 

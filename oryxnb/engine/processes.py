@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 _IDLE_SECONDS = 300
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _idle: list[Worker] = []
 atexit.register(_idle.clear)  # while the modules that loky needs to let go of them are still there
 
@@ -35,15 +36,23 @@ def _start_worker(lifeline: Any) -> None:
     threading.Thread(target=wait_for_the_end, daemon=True).start()
 
 
+def thread_limits(workers: int) -> dict[str, str]:
+    """Each worker's share of the cores. Native thread pools that each take them all run many times slower."""
+    share = str(max(1, (os.cpu_count() or 1) // workers))
+    return {name: os.environ.get(name, share) for name in _THREAD_VARIABLES}
+
+
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, limits: dict[str, str]) -> None:
         from loky import ProcessPoolExecutor
         from loky.backend import get_context
 
+        self.limits = limits
         self.executor = ProcessPoolExecutor(
             1,
             timeout=_IDLE_SECONDS,
             context=get_context("loky"),
+            env=limits,
             initializer=_start_worker,
             initargs=(_lifeline()[0],),
         )
@@ -52,16 +61,20 @@ class Worker:
         self.executor.shutdown(wait=True, kill_workers=True)
 
 
-def take_worker(function: Callable[..., Any], *arguments: Any) -> tuple[Worker, Future[Any]]:
+def take_worker(
+    limits: dict[str, str], function: Callable[..., Any], *arguments: Any
+) -> tuple[Worker, Future[Any]]:
     """A worker that has begun the call."""
     while True:
         try:
             worker = _idle.pop()
         except IndexError:
-            worker = Worker()
+            worker = Worker(limits)
             return worker, worker.executor.submit(function, *arguments)
         with suppress(RuntimeError):  # it died while idle
-            return worker, worker.executor.submit(function, *arguments)
+            if worker.limits == limits:
+                return worker, worker.executor.submit(function, *arguments)
+        worker.kill()
 
 
 def give_back(worker: Worker) -> None:

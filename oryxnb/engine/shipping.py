@@ -117,7 +117,7 @@ def _loads(data: bytes, buffers: Any = ()) -> tuple[Any, dict[pickling.Name, Any
     return unpickler.load(), unpickler.load()
 
 
-def pack_class(cls: type, fingerprint: Fingerprint, recipe: Recipe, with_surroundings: bool) -> Parcel:
+def pack_class(cls: type, fingerprint: Fingerprint, recipe: Recipe, limits: dict[str, str] | None) -> Parcel:
     name, shelf = os.urandom(8).hex(), recipe.shelf
     large: dict[str, Staged] = {}
 
@@ -134,7 +134,7 @@ def pack_class(cls: type, fingerprint: Fingerprint, recipe: Recipe, with_surroun
         if slot.value.mutable and not slot.value.caches and slot.key[1][:2] != "__" and slot.key[1] != "run"
     ]
     sources = {path: linecache.getlines(path) for path in fingerprint.filenames}  # for tracebacks
-    surroundings = (os.getcwd(), dict(os.environ), sys.path) if with_surroundings else None
+    surroundings = (os.getcwd(), {**os.environ, **limits}, sys.path) if limits else None
     recipe = recipe._replace(
         echo=False, habits=recipe.habits._replace(may_draw=recipe.habits.may_draw or bool(seeds.given))
     )

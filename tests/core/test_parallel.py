@@ -138,6 +138,13 @@ def test_workers_have_the_notebooks_library_options(nb):
         assert nb.value(options="workers=2") == str(pd.Series([1 / 3]))
 
 
+def test_workers_share_the_cores(nb, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    nb("@task\ndef T():\n    import numpy, threadpoolctl\n    return threadpoolctl.threadpool_info()")
+    pools = nb.value(options="workers=2")
+    assert all(pool["num_threads"] <= max(1, os.cpu_count() // 2) for pool in pools)
+
+
 def test_a_dead_worker_fails_its_own_task_only(nb):
     nb(
         "import os, time\n@task\ndef T(n):\n    time.sleep(0.2)\n    if n == 1: os._exit(9)\n"
