@@ -5,6 +5,7 @@ import __future__
 
 import ast
 import linecache
+import re
 import sys
 import textwrap
 import warnings
@@ -17,6 +18,7 @@ from typing import Any
 from oryxnb.fingerprint.modules import loaded_source
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+_STARTS_STATEMENT = re.compile(r"[@\w]")
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:
@@ -72,7 +74,7 @@ def _covers(node: Any, line: int) -> bool:
 
 def find_definition(code: CodeType) -> tuple[Definition, str] | None:
     """The tree and the text that this very code was compiled from, if they can be had."""
-    for text in _texts(code.co_filename):
+    for text in (part for whole in _texts(code.co_filename) for part in (_excerpt(whole, code), whole)):
         with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
             source = _parse(text)
             on_line = source.definitions_at(code.co_firstlineno)
@@ -85,6 +87,19 @@ def find_definition(code: CodeType) -> tuple[Definition, str] | None:
                     return node, ast.unparse(node)
                 return node, textwrap.dedent("\n".join(source.lines[first_line(node) - 1 : node.end_lineno]))
     return None
+
+
+def _excerpt(text: str, code: CodeType) -> str:
+    """What is probably the top-level statement around the code, which is quicker to parse than a file."""
+    lines = text.split("\n")
+    start = end = min(code.co_firstlineno, len(lines)) - 1
+    while start and not _STARTS_STATEMENT.match(lines[start]):
+        start -= 1
+    while end < len(lines) and (
+        end == start or lines[end - 1][:1] == "@" or not _STARTS_STATEMENT.match(lines[end])
+    ):
+        end += 1
+    return "\n" * start + "\n".join(lines[start:end])
 
 
 def _texts(filename: str) -> Iterator[str]:

@@ -114,11 +114,9 @@ class Database:
 
     def latest(self, tasks: list[str]) -> dict[str, Record]:
         """Each task's most recently made or used record."""
-        newest = "SELECT (SELECT max(id) FROM records WHERE task = value) FROM json_each(?)"
-        return {
-            record.task: record
-            for record in self._records(f"records WHERE id IN ({newest})", json.dumps(tasks))
-        }
+        newest = "json_each(?) AS wanted CROSS JOIN records ON records.id = "
+        newest += "(SELECT max(id) FROM records WHERE task = wanted.value)"
+        return {record[0]: record for record in self._records(newest, json.dumps(tasks))}
 
     def history(self, task: str, code: str | None = None) -> list[Record]:
         """A task's records, the most recently used first."""

@@ -58,6 +58,8 @@ class Parameter:
 
 class IntParameter(Parameter):
     def normalize(self, value: Any) -> int:
+        if type(value) is int:
+            return value
         try:
             is_whole = isinstance(value, str) or (isinstance(value, float) and value.is_integer())
             return int(value if is_whole else operator.index(value))
