@@ -58,10 +58,10 @@ def _write_csv(frame: Any, file: BinaryIO, **options: Any) -> None:
 def _read_csv(data: Any, **options: Any) -> Any:
     import pandas as pd
 
+    exact_by_default = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+    exact = {} if exact_by_default else {"float_precision": "round_trip"}
     try:
-        return pd.read_csv(
-            io.BytesIO(data), **{"float_precision": "round_trip", "low_memory": False, **options}
-        )
+        return pd.read_csv(io.BytesIO(data), **{**exact, "low_memory": False, **options})
     except pd.errors.EmptyDataError:
         return pd.DataFrame()
 
@@ -83,7 +83,7 @@ def _read_sheet(data: Any, **options: Any) -> Any:
     import pandas as pd
 
     import_extra("openpyxl", "excel", "Loading Excel files")
-    return pd.read_excel(io.BytesIO(data), **options)
+    return pd.read_excel(io.BytesIO(data), **{"engine": "openpyxl", **options})
 
 
 def _json_default(value: Any) -> Any:

@@ -82,6 +82,11 @@ def test_sheets_share_one_file():
     assert list(pd.read_excel(flow.outputPath(), sheet_name=None, engine="openpyxl")) == ["a", "b"]
 
 
+def test_csv_keeps_every_digit():
+    frame = pd.DataFrame({"x": np.random.default_rng(0).normal(size=1000)})
+    assert oryxnb.runLoad(saving(tasks.TaskCSVPandas, frame)).equals(frame)
+
+
 def test_text_formats_keep_a_named_index():
     loaded = oryxnb.runLoad(saving(tasks.TaskCSVPandas, FRAME.groupby("s").sum()))
     assert list(loaded.s) == ["=1+1", "é"]
@@ -115,7 +120,8 @@ def test_changing_a_value_in_place_changes_nothing_stored(kind):
 
     flow = Workflow([Spoiler(side=1), Spoiler(side=2)])
     flow.run()
-    flow.outputLoad(Source).loc[0, "n"] = 99
+    loaded = flow.outputLoad(Source)
+    loaded.loc[0, "n"] = 99
     assert flow.outputLoad() == [11, 11]
     assert flow.outputLoad(Source).n[0] == 1
 
