@@ -205,7 +205,8 @@ def _obstacle(fingerprint: Fingerprint, isolates: bool) -> str | None:
             return f"it reads and changes {label}"
         if not isolates and set(slot.value.untracked) & {"Connection", "Cursor"}:
             return f"{label} belongs to one thread"
-    if isolates and (fingerprint.imports_local or fingerprint.computes_names):
+    finds_by_name = fingerprint.computes_names or "__subclasses__" in fingerprint.mentions
+    if isolates and (fingerprint.imports_local or finds_by_name):
         return "it imports a local module, or finds globals by name, as it runs"
     return None
 

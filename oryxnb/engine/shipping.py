@@ -201,10 +201,8 @@ def run_parcel(parcel: Parcel, instance: bytes) -> Outcome | None:
             outcome = Attempt(task, inputs, recipe).run()
     finally:
         pickling.shipped.reset(token)
-    if (
-        isinstance(outcome.error, NameError | ImportError)
-        or "UndefinedVariable" in type(outcome.error).__name__
-    ):
+    lacks_a_table = type(outcome.error).__name__ == "CatalogException"  # DuckDB's
+    if isinstance(outcome.error, NameError | ImportError | AttributeError) or lacks_a_table:
         return None  # the notebook may have what is missing here
     outputs = read_listing(outcome.listing)
     if any(output.format == "object" for output in outputs) or (watched and digest_value(watched) != before):

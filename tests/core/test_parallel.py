@@ -119,6 +119,11 @@ flow.run(workers=2)""")
             "global",
         ),
         ("N = 4", "eval('N')", "by name"),
+        (
+            "import duckdb, pandas as pd; t0 = t1 = t2 = pd.DataFrame({'a': [1]})",
+            "duckdb.sql(f'select a from t{n}').fetchall()",
+            "only this machine",
+        ),
     ],
 )
 def test_what_a_worker_would_get_wrong_runs_here(nb, cell, body, why):
