@@ -42,7 +42,7 @@ class Filing:
         self._watched: dict[Fingerprint, list[Slot]] = {}
         self._disturbed: dict[Key, float] = {}  # when a cell last changed each value
         self._cell_names: set[str] = set()
-        self._looked = dict.fromkeys(judge.keys.slots.by_key, planned)
+        self._looked: dict[Key, float] = {}  # when each value was last digested, if since the plan
         self._planned = planned
         self._next_check, self._committed = 0.0, time.perf_counter()
 
@@ -187,8 +187,7 @@ class Filing:
         batch, self._batch = self._batch, []
         try:
             if batch or use:
-                # Counted on both sides of the commit, so that neither a plan made meanwhile nor a kill misses
-                # it.
+                # Counted before and after, so that neither a kill nor a plan made meanwhile misses it.
                 self._announce()
                 self._judge.database.add(batch, self._texts, use)
                 self._announce()

@@ -65,7 +65,6 @@ class Run:
         self._deferred: list[int] = []  # claimed by another thread or kernel, or waiting their turn
         self._claimed: set[int] = set()
         self._failures: dict[Node, int] = {}
-        self._here_only: set[Node] = set()
         self._cancelled = self._in_body = False
         self._guard = threading.Lock()
 
@@ -218,7 +217,7 @@ class Run:
         self.running.add(node.id)
         if events.listeners:
             events.emit(events.TaskChanged(self, node, "running", None))
-        if pool and node not in self._here_only and pool.submit(job, inputs, recipe):
+        if pool and pool.submit(job, inputs, recipe):
             return
         if uses_tasks(job.fingerprint):
             self._filing.flush()  # it will plan for itself, from the records
@@ -255,9 +254,7 @@ class Run:
             self._pool.kept_here[node.name] = "it reads a file, a variable or a seed that workers lack"
             outcome = None
         if outcome is None or (outcome.error and self._failures.get(node, 0) < node.spec.retries):
-            if outcome is None:
-                self._here_only.add(node)
-            else:
+            if outcome:  # with none, the pool now keeps the task's family here
                 self._failures[node] = self._failures.get(node, 0) + 1
             self._release(job.claim)
             heapq.heappush(self._ready, node.index)
