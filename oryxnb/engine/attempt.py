@@ -27,8 +27,8 @@ from oryxnb.store.formats import FORMATS, Staged
 from oryxnb.store.shelf import INLINE_BYTES, Shelf
 from oryxnb.store.target import WORKBOOK
 from oryxnb.tasks import Task
-from oryxnb.tasks.base import map_tasks
-from oryxnb.tasks.loading import Inputs, Outputs
+from oryxnb.tasks.base import gather
+from oryxnb.tasks.loading import Inputs, Outputs, fill
 
 
 class Recipe(NamedTuple):
@@ -153,7 +153,8 @@ class Attempt(Recorder):
         with suppress(StopIteration):
             wanted = next(steps)
             while True:
-                wanted = steps.send(map_tasks(wanted, finished, self.task))
+                tasks: list[Task] = []
+                wanted = steps.send(fill(gather(wanted, tasks, self.task), tasks, finished))
 
     def _call_within(self, timeout: float) -> None:
         raised: list[BaseException] = []

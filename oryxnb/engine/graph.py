@@ -8,12 +8,13 @@ from typing import Any
 from oryxnb.errors import GraphError
 from oryxnb.store import Record
 from oryxnb.tasks import Task, TaskAggregator, identity
-from oryxnb.tasks.base import MOST_TASKS, map_tasks
+from oryxnb.tasks.base import MOST_TASKS, gather
 from oryxnb.tasks.definitions import newest
 from oryxnb.tasks.spec import Spec, cycle_error, spec_of
 
 DEEPEST = 150_000
 MOST_PARAMETER_BYTES = 100 << 20  # along one chain
+_NO_INPUTS: list[Node] = []
 
 
 class Node:
@@ -27,8 +28,9 @@ class Node:
     def __init__(self, task: Task, spec: Spec) -> None:
         self.task, self.spec, self.id = task, spec, task._id
         self.index = -1
-        self.inputs: list[Node] = []
-        self.shape: Any = None  # what requires() gave, with a position in `inputs` for each task
+        self.inputs = _NO_INPUTS
+        # What requires() gave, with a position in `inputs` for each task. None until it is asked.
+        self.shape: Any = None if spec.has_inputs else _NO_INPUTS
         self.groups: Any = None
         self.epoch = 0
         self.status, self.reason = "pending", ""
@@ -45,16 +47,18 @@ class Node:
     @property
     def values(self) -> dict[str, Any]:
         """The significant parameters."""
-        parameters = self.spec.parameters
-        return {name: value for name, value in self.task.param_kwargs.items() if parameters[name].significant}
+        values = self.task.param_kwargs.copy()
+        for name in self.spec.insignificant:
+            del values[name]
+        return values
 
     @property
     def params(self) -> dict[str, str]:
         """The significant parameters, as text to show."""
-        return {
-            name: "•••" if name in self.spec.secret else identity.display(value)
-            for name, value in self.values.items()
-        }
+        shown = self.values
+        for name, value in shown.items():
+            shown[name] = "•••" if name in self.spec.secret else identity.display(value)
+        return shown
 
 
 def renewed(task: Task, cls: type[Task]) -> Task:
@@ -66,45 +70,49 @@ def renewed(task: Task, cls: type[Task]) -> Task:
 class _Builder:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
-        self._found: dict[tuple[type, str], Node] = {}
-        self._specs: dict[type, Spec] = {}
+        self.families: dict[type, tuple[Spec, dict[str, Node]]] = {}
+        self._count = 0
 
-    def node(self, task: Task) -> Node:
-        spec = self._specs.get(type(task))
-        if spec is None:
-            spec = self._specs[type(task)] = spec_of(newest(type(task)))
-        if task._spec is not spec:  # made before this plan, when its class or its values may have differed
-            task = _keeping_attributes(renewed(task, spec.cls), task)
-        key = (spec.cls, task._id)
-        node = self._found.get(key)
-        if node is None:
-            node = self._found[key] = Node(task, spec)
-            if len(self._found) > MOST_TASKS:
-                raise _endless(task, f"more than {MOST_TASKS:,} tasks")
-        return node
+    def _family(self, cls: type) -> tuple[Spec, dict[str, Node]]:
+        """The spec that a class stands for now, and the nodes that have it, by id."""
+        spec = spec_of(newest(cls))
+        self.families[cls] = self.families.setdefault(spec.cls, (spec, {}))
+        return self.families[cls]
+
+    def nodes_of(self, tasks: list[Task]) -> list[Node]:
+        nodes = []
+        for task in tasks:
+            spec, known = self.families.get(type(task)) or self._family(type(task))
+            if task._spec is not spec:  # made before this plan, when its class or values may have differed
+                task = _keeping_attributes(renewed(task, spec.cls), task)
+            if (node := known.get(task._id)) is None:
+                node = known[task._id] = Node(task, spec)
+                self._count += 1
+            nodes.append(node)
+        if self._count > MOST_TASKS:
+            raise _endless(tasks[-1], f"more than {MOST_TASKS:,} tasks")
+        return nodes
 
     def expand(self, node: Node) -> Iterator[Node]:
-        task, inputs = node.task, node.inputs
-
-        def place(upstream: Task) -> int:
-            inputs.append(self.node(upstream))
-            return len(inputs) - 1
-
-        if node.spec.external or (type(task).requires is Task.requires and task._format):
-            node.shape = inputs  # empty
-        else:
+        if node.spec.has_inputs:
+            task, upstream = node.task, list[Task]()
             wiring = task._members() if isinstance(task, TaskAggregator) else type(task).requires(task)
-            node.shape, node.groups = map_tasks(wiring, place, task), getattr(wiring, "groups", None)
-        return iter(inputs)
+            node.shape, node.groups = gather(wiring, upstream, task), getattr(wiring, "groups", None)
+            node.inputs = self.nodes_of(upstream)
+        return iter(node.inputs)
 
     def add(self, root: Node) -> None:
         if root.index >= 0:
             return
-        path = [(root, self.expand(root), 0)]
+        nodes, path = self.nodes, [(root, self.expand(root), 0)]
         while path:
             node, upstream, weight = path[-1]
             for each in upstream:
                 if each.index >= 0:
+                    continue
+                if each.shape is _NO_INPUTS:
+                    each.index = len(nodes)
+                    nodes.append(each)
                     continue
                 if each.shape is not None:
                     chain = [entry[0] for entry in path]
@@ -116,8 +124,8 @@ class _Builder:
                 path.append((each, self.expand(each), weight))
                 break
             else:
-                node.index = len(self.nodes)
-                self.nodes.append(node)
+                node.index = len(nodes)
+                nodes.append(node)
                 path.pop()
 
 
@@ -142,10 +150,10 @@ def _endless(task: Task, size: str) -> GraphError:
     )
 
 
-def build(roots: list[Task]) -> tuple[list[Node], list[Node]]:
-    """All the nodes, and the roots' own."""
+def build(roots: list[Task]) -> tuple[list[Node], list[Node], list[Spec]]:
+    """All the nodes, the roots' own, and their classes' specs."""
     builder = _Builder()
-    tops = [builder.node(task) for task in roots]
+    tops = builder.nodes_of(roots)
     for top in tops:
         builder.add(top)
-    return builder.nodes, tops
+    return builder.nodes, tops, list({spec: None for spec, _ in builder.families.values()})

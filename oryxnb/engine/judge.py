@@ -37,34 +37,32 @@ class Judge:
 
     def latest(self, tasks: list[str]) -> dict[str, Record]:
         recent = dict(uncommitted.get(self.location.records, ()))
-        return self.database.latest(tasks) | recent
+        found = self.database.latest(tasks)
+        found.update(recent)
+        return found
 
     def find(self, node: Node, inputs: list[Record], latest: Record | None) -> Record | None:
         """The result for a node whose inputs are settled, if there is one."""
-        if node.spec.external:
-            return self._external(node)
-        if node.task._format is None:
-            wiring = self.keys.wiring(node, inputs)[0]
-            return _bare_record(node, wiring, ())
+        spec, keys = node.spec, self.keys
+        if not spec.runs:
+            return (
+                self._external(node) if spec.external else _bare_record(node, keys.wiring(node, inputs), ())
+            )
         if latest is None or node in self.wanted_again:
             return None
-        fingerprint, wiring = self.keys.fingerprint(node.spec), self.keys.wiring(node, inputs)[0]
-        if self._serves(latest, node, wiring, fingerprint):
-            found: Record | None = latest
-        else:
-            earlier = self.earlier(node, fingerprint)
-            if found := next(
-                (
-                    each
-                    for each in earlier
-                    if self._serves(each, node, wiring, fingerprint) and _files_stand(each)
-                ),
-                None,
-            ):
-                self.reused.append(found)
+        fingerprint, wiring = keys.fingerprint(spec), keys.wiring(node, inputs)
+        found = latest if self._serves(latest, node, wiring, fingerprint) else None
+        found = found or self._revived(node, wiring, fingerprint)
         if found and found.annotations:
-            self.keys.replay(found)
+            keys.replay(found)
         return found
+
+    def _revived(self, node: Node, wiring: str, fingerprint: Fingerprint) -> Record | None:
+        for record in self.earlier(node, fingerprint):
+            if self._serves(record, node, wiring, fingerprint) and _files_stand(record):
+                self.reused.append(record)
+                return record
+        return None
 
     def earlier(self, node: Node, fingerprint: Fingerprint) -> list[Record]:
         """The node's records that may have been made by the present code."""
@@ -79,8 +77,10 @@ class Judge:
         """Whether nothing about the task itself has changed since this record, whatever its inputs did."""
         if record.code != fingerprint.digest and self.keys.differences(record.code, fingerprint):
             return False
-        if record.annotations and not all(self.holds(node, *read) for read in record.reads.items()):
-            return False
+        if record.annotations:
+            for read, state in record.reads.items():
+                if not self.holds(node, read, state):
+                    return False
         if node.spec.max_age is not None and self.is_expired(record, node):
             return False
         return record.blob is not None or not self.shelf.lost(record)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import enum
 import json
 import re
+from operator import attrgetter
 from typing import Any
-
-from xxhash import xxh3_128_hexdigest
 
 from oryxnb.engine import handoffs
 from oryxnb.engine.graph import Node
@@ -22,6 +21,7 @@ from oryxnb.tasks.definitions import home_of
 from oryxnb.tasks.spec import SETTINGS, Spec
 
 _BOOKKEEPING = frozenset({"_id", "_spec", "_given", "param_kwargs", "_objects", "_home", "path", "flows"})
+_annotations = attrgetter("annotations")
 
 
 class Keys:
@@ -58,26 +58,28 @@ class Keys:
         """Values have changed, so fingerprints must be put together again."""
         self._fingerprints = {}
 
-    def wiring(self, node: Node, inputs: list[Record]) -> tuple[str, str]:
-        """The wiring's digest, and a short mark for each input."""
+    def wiring(self, node: Node, inputs: list[Record]) -> str:
         task = node.task
         own = ""
-        if task._objects or len(vars(task)) > len(task.param_kwargs) + 4 or node.spec in self._evaluators:
+        if task._objects or len(task.__dict__) > len(task.param_kwargs) + 4 or node.spec in self._evaluators:
             own = self._own_values(node)
         if not inputs:
-            return f"{node.epoch}{own}", ""
-        if self._given or any(record.annotations for record in inputs):
+            return f"{node.epoch}{own}"
+        if self._given or any(map(_annotations, inputs)):
             given = handoffs.passed_down(node, [*inputs], self._given)
             slots = handoffs.received(given, self.fingerprint(node.spec)) if given else ()
             own += "".join(given[slot.label] for slot in slots)
-        marks = [
-            xxh3_128_hexdigest(
-                f"{record.task}{record.digest}{(record.annotations and self._code_in(record)) or ''}".encode()
-            )
-            for record in inputs
+        contents = "\n".join(self._contents(inputs))
+        return digest_text(f"{node.shape}{node.groups}{contents}\n{node.epoch}{own}")
+
+    def marks(self, inputs: list[Record]) -> str:
+        """Eight characters for each input, enough to name the one that has changed."""
+        return "".join([digest_text(content)[:8] for content in self._contents(inputs)])
+
+    def _contents(self, inputs: list[Record]) -> list[str]:
+        return [
+            f"{each.task}{each.digest}{self._code_in(each) if each.annotations else ''}" for each in inputs
         ]
-        wiring = digest_text(f"{node.shape}{node.groups}{marks}{node.epoch}{own}")
-        return wiring, "".join([mark[:8] for mark in marks])
 
     def _own_values(self, node: Node) -> str:
         """What the instance holds that its identity does not spell out."""

@@ -59,17 +59,13 @@ class Plan:
 
     def _build(self, roots: list[Task], location: Location, flows: Any, reuse_large: bool) -> None:
         forget_specs()
-        self.nodes, self.roots = graph.build(roots)
+        self.nodes, self.roots, self.specs = graph.build(roots)
         self.judge = Judge(location, flows, reuse_large)
 
     def _reload_modules(self) -> bool:
-        specs = {node.spec for node in self.nodes}
-        found = [
-            self.judge.keys.fingerprint(spec) for spec in specs if spec.cls._format and not spec.external
-        ]
-        homes = [home_of(spec.cls) for spec in specs] + [
-            home for each in found for home in each.namespaces.values()
-        ]
+        found = [self.judge.keys.fingerprint(spec) for spec in self.specs if spec.runs]
+        homes = [home_of(spec.cls) for spec in self.specs]
+        homes += [home for each in found for home in each.namespaces.values()]
         return reload_edited(homes, {name for each in found for name in each.mentions | each.wiring_mentions})
 
     def _assess(self) -> None:
@@ -78,18 +74,18 @@ class Plan:
         latest, self.resets = judge.latest(tasks), judge.database.resets(tasks)
         running = {task for run in self.other_runs() for task in list(run.running)}
         reset_by: dict[Node, Node] = {}
-        for node in self.nodes:
+        for node, last in zip(self.nodes, map(latest.get, tasks), strict=True):
             if self.resets:
                 self._inherit_reset(node, reset_by)
-            node.result, node.last = None, latest.get(node.id)
-            inputs = [each.result for each in node.inputs]
-            if None not in inputs and (found := judge.find(node, inputs, node.last)):  # type: ignore[arg-type]
-                node.result = node.last = found
+            inputs: list[Any] = node.inputs and [each.result for each in node.inputs]
+            found = node.result = judge.find(node, inputs, last) if all(inputs) else None
+            node.last = found or last
+            if found:
                 node.status = "complete"
             elif node.id in running:
                 node.status = "running"
             else:
-                node.status, node.reason = diagnose(judge, node, node.last, reset_by.get(node))
+                node.status, node.reason = diagnose(judge, node, last, reset_by.get(node))
         judge.database.touch(judge.reused)
         judge.reused = []
 
@@ -150,10 +146,9 @@ class Plan:
         found = Outputs(
             self.judge.shelf, node.id, node.values, node.spec.outputs, format or "", result_of(node)
         )
-        found.why_not, found.on_spill = (
-            f"it is {node.status} ({node.reason})" if node.reason else "it is running",
-            self.judge.database.move_out,
-        )
+        found.on_spill = self.judge.database.move_out
+        if found.record is None:
+            found.why_not = f"it is {node.status} ({node.reason})" if node.reason else "it is running"
         if format is None:
             found.members = self.inputs(node, result_of)
         return found

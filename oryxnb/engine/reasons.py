@@ -35,7 +35,7 @@ def diagnose(judge: Judge, node: Node, latest: Record | None, reset_by: Node | N
         return "pending", "it was reset" if reset_by is node else f"{reset_by.id} was reset"
     fingerprint = judge.keys.fingerprint(node.spec)
     if latest.digest is None:
-        same_inputs = not blocker and latest.wiring == _wiring(judge, node)[0]
+        same_inputs = not blocker and latest.wiring == judge.keys.wiring(node, _results(node))
         if same_inputs and judge.stands(latest, node, fingerprint):
             return "failed", latest.notes.get("summary", "it failed")
         latest = last_success(judge, node)
@@ -59,8 +59,8 @@ def last_success(judge: Judge, node: Node) -> Record | None:
     return next((record for record in judge.database.history(node.id) if record.digest), None)
 
 
-def _wiring(judge: Judge, node: Node) -> tuple[str, str]:
-    return judge.keys.wiring(node, [each.result for each in node.inputs if each.result])
+def _results(node: Node) -> list[Record]:
+    return [each.result for each in node.inputs if each.result]
 
 
 def causes(judge: Judge, node: Node, record: Record) -> Iterator[str]:
@@ -75,10 +75,9 @@ def causes(judge: Judge, node: Node, record: Record) -> Iterator[str]:
             read.startswith("original ") and _has_twin(judge, node, record, read)
         ):
             yield _read_cause(read, state, fingerprint)
-    if all(each.result for each in node.inputs):
-        wiring, marks = _wiring(judge, node)
-        if wiring != record.wiring:
-            yield from _input_causes(node, record, marks)
+    inputs = _results(node)
+    if len(inputs) == len(node.inputs) and judge.keys.wiring(node, inputs) != record.wiring:
+        yield from _input_causes(node, record, judge.keys.marks(inputs))
     if judge.is_expired(record, node):
         yield f"its result is {duration(time.time() - record.created)} old, which is past max_age"
     if lost := judge.shelf.lost(record):

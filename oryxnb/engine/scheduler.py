@@ -172,7 +172,7 @@ class Run:
     def _start(self, node: Node) -> None:
         judge = self.plan.judge
         inputs: list[Any] = [self._results[each.index] for each in node.inputs]
-        if node.spec.external or node.task._format is None:
+        if not node.spec.runs:
             self._settle_without_running(node, judge.find(node, inputs, None))
             return
         if self._pool and self._pool.is_recalling(node.name):
@@ -181,7 +181,7 @@ class Run:
         fingerprint = judge.keys.fingerprint(node.spec)
         if self._filing.before_task(fingerprint):
             fingerprint = judge.keys.fingerprint(node.spec)
-        wiring, marks = judge.keys.wiring(node, inputs)
+        wiring, marks = judge.keys.wiring(node, inputs), judge.keys.marks(inputs) if inputs else ""
         claim = self._claims.take(f"{node.id}{wiring}{fingerprint.digest}")
         if claim is None:
             if self.nested and any(

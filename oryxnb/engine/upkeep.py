@@ -29,10 +29,10 @@ def accept(plan: Plan, nodes: list[Node]) -> list[Node]:
         inputs: list[Any] = [results[each] for each in node.inputs]
         if node.result is None and None not in inputs:
             results[node] = judge.find(node, inputs, node.last)
-        if node not in chosen or results[node] or node.spec.external or node.task._format is None:
+        if node not in chosen or results[node] or not node.spec.runs:
             continue
         fingerprint = judge.keys.fingerprint(node.spec)
-        wiring = None if None in inputs else judge.keys.wiring(node, inputs)[0]
+        wiring = None if None in inputs else judge.keys.wiring(node, inputs)
         for record in judge.database.history(node.id):
             if record.digest and record.epoch == node.epoch and wiring in (None, record.wiring):
                 if record.code != fingerprint.digest:
@@ -75,7 +75,7 @@ class Cleanup(Drawn):
 def _protected(plan: Plan, rows: list[tuple[int, Record]]) -> set[int]:
     """The rows that are, or may be, someone's current result, or that Undo reset would bring back."""
     judge = plan.judge
-    specs = {node.name: node.spec for node in plan.nodes if node.task._format and not node.spec.external}
+    specs = {spec.cls.task_family: spec for spec in plan.specs if spec.runs}
     nodes = {node.id: node for node in plan.nodes}
     mine, theirs = set[int](), set[int]()
     for user, made in judge.database.uses():

@@ -20,7 +20,7 @@ from oryxnb.fingerprint.places import is_user_class
 from oryxnb.fingerprint.probes import Probe
 from oryxnb.fingerprint.shapes import cell_value
 from oryxnb.fingerprint.slots import Slot, Slots
-from oryxnb.fingerprint.usage import Usage, usage_of
+from oryxnb.fingerprint.usage import Usage, mentions_of, usage_of
 from oryxnb.fingerprint.values import digest_text, digest_value
 
 _SINKS = (list, dict, set, deque, Counter, defaultdict, OrderedDict, int, float, str, type(None))
@@ -83,20 +83,22 @@ class Reach:
         self.found.parts["its base classes"] = digest_text(repr([base.__name__ for base in cls.__mro__[1:]]))
         own = [base for base in cls.__mro__ if is_user_class(base)]
         members = [(base, name, value) for base in own for name, value in self._members(base)]
-        usages = {(base, name): contents.usage_of_member(value) for base, name, value in members}
+        methods = [(name, code) for _, name, value in members if (code := contents.code_of_member(value))]
         wiring = ["requires"]
         for wanted in wiring:
-            for (_, name), usage in usages.items():
-                if usage and name == wanted:
-                    wiring += usage.attributes.difference(wiring)
-                    self.found.wiring_mentions |= usage.mentions
-        written = {name for usage in usages.values() if usage for name in usage.written_attributes}
+            for name, code in methods:
+                if name == wanted:
+                    self.found.wiring_mentions |= mentions_of(code)
+                    wiring += self.found.wiring_mentions.difference(wiring)
         for base in own:
             self._labels[id(base)] = base.__name__
             self._documented.append(base)
         for base, name, value in members:
             is_wiring = name in wiring and (name == "requires" or not hasattr(self._task_base, name))
-            if is_wiring or name in settings or (name in written and type(value) in _SINKS):
+            is_sink = type(value) in _SINKS and any(
+                name in usage_of(code).written_attributes for _, code in methods
+            )
+            if is_wiring or name in settings or is_sink:
                 self._deferred.append((vars(base), name, f"{base.__name__}.{name}"))
             else:
                 self._member(base, name, base.__name__)

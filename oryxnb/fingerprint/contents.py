@@ -10,11 +10,10 @@ import os
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from oryxnb.fingerprint.places import is_installed, is_user_class, is_user_function
-from oryxnb.fingerprint.usage import Usage, usage_of
 
 _MEANINGFUL_DUNDERS = {"__annotations__", "__dataclass_fields__", "__pydantic_fields__", "__slots__"}
 _MEANINGFUL_DUNDERS |= {"__match_args__", "__private_attributes__"}
@@ -54,13 +53,13 @@ def default(function: FunctionType, name: str) -> Any:
     return defaults(function).get(name)
 
 
-def usage_of_member(member: Any) -> Usage | None:
+def code_of_member(member: Any) -> CodeType | None:
     wrapped = (
         inspect.getattr_static(member, name, None) and getattr(member, name)
         for name in ("__func__", "fget", "func")
     )
     function = member if isinstance(member, FunctionType) else next(filter(None, wrapped), None)
-    return usage_of(function.__code__) if isinstance(function, FunctionType) else None
+    return function.__code__ if isinstance(function, FunctionType) else None
 
 
 def public(namespace: Mapping[str, Any]) -> list[str]:

@@ -24,7 +24,6 @@ from oryxnb.fingerprint.places import is_installed
 
 _FROM = re.compile(r"from +([\w.]+) +import")
 _sources: dict[str, str] = {}
-_installed: set[str] = set()  # the loaded modules known not to be local
 _started = time.time()
 _after_import: dict[str, Callable[[ModuleType], None]] = {}
 
@@ -50,7 +49,6 @@ class ImportWatcher:
 
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None = None, target: Any = None) -> ModuleSpec | None:
-        _installed.discard(name)
         action = _after_import.get(name)
         if not action and (name in sys.stdlib_module_names or (path and is_installed(next(iter(path))))):
             return None
@@ -83,12 +81,9 @@ def watch_imports() -> None:
 
 def reload_edited(namespaces: Iterable[dict[str, Any]], names_used: set[str]) -> bool:
     """Reload the edited modules that these namespaces use, and then the modules that import those."""
-    local = _local_modules()
-    homes = list({id(namespace): namespace for namespace in namespaces}.values()) if local else []
-    imports = _import_graph(
-        [n for home in homes for n in [home.get("__name__"), *_imports(home, local)]], local
-    )
-    outdated = [name for name in imports if _is_edited(local[name])]
+    homes = list({id(namespace): namespace for namespace in namespaces}.values())
+    imports = _import_graph([name for home in homes for name in [home.get("__name__"), *_imports(home)]])
+    outdated = [name for name in imports if _is_edited(sys.modules[name])]
     for name in outdated:
         outdated += [user for user, used in imports.items() if name in used and user not in outdated]
     reloaded = False
@@ -96,20 +91,20 @@ def reload_edited(namespaces: Iterable[dict[str, Any]], names_used: set[str]) ->
         first = next((name for name in outdated if imports[name].isdisjoint(outdated)), outdated[0])
         outdated.remove(first)
         try:
-            _reload(local[first])
+            _reload(sys.modules[first])
             reloaded = True
         except Exception:  # the module's own code ran
             named = [name for home in homes for name in _named_modules(home, names_used)]
-            if first in _import_graph(named, local) and "IPython.extensions.autoreload" not in sys.modules:
+            if first in _import_graph(named) and "IPython.extensions.autoreload" not in sys.modules:
                 raise
     return reloaded
 
 
-def _import_graph(names: list[Any], local: dict[str, ModuleType]) -> dict[str, set[str]]:
+def _import_graph(names: list[Any]) -> dict[str, set[str]]:
     imports: dict[str, set[str]] = {}
     for name in names:
-        if name in local and name not in imports:
-            imports[name] = _imports(vars(local[name]), local)
+        if name not in imports and _is_local(name):
+            imports[name] = _imports(vars(sys.modules[name]))
             names += imports[name]
     return imports
 
@@ -125,27 +120,16 @@ def _named_modules(namespace: dict[str, Any], names: set[str]) -> Iterator[Any]:
             yield _imported_name(node, namespace)
 
 
-def _local_modules() -> dict[str, ModuleType]:
-    local = {}
-    for name in set(sys.modules) - _installed:
-        module = sys.modules.get(name)
-        path = getattr(module, "__dict__", {}).get("__file__") or ""
-        if (
-            module
-            and path.endswith(".py")
-            and not is_installed(path)
-            and module is not sys.modules["__main__"]
-        ):
-            local[name] = module
-        else:
-            _installed.add(name)
-    return local
+def _is_local(name: str) -> bool:
+    module = sys.modules.get(name)
+    path = getattr(module, "__dict__", {}).get("__file__") or ""
+    return path.endswith(".py") and not is_installed(path) and module is not sys.modules["__main__"]
 
 
-def _imports(namespace: dict[str, Any], local: dict[str, ModuleType]) -> set[str]:
+def _imports(namespace: dict[str, Any]) -> set[str]:
     names = {value.__name__ for value in list(namespace.values()) if type(value) is ModuleType}
     names |= {_absolute(name, namespace) for text in _texts(namespace) for name in _FROM.findall(text)}
-    return names & local.keys() - {namespace.get("__name__")}
+    return set(filter(_is_local, names)) - {namespace.get("__name__")}
 
 
 def _is_edited(module: ModuleType) -> bool:
@@ -222,7 +206,7 @@ def _statements(namespace: dict[str, Any]) -> list[ast.AST]:
 
 
 def _user_namespaces(but: ModuleType) -> Iterator[tuple[dict[str, Any], list[ast.AST]]]:
-    for module in [sys.modules["__main__"], *_local_modules().values()]:
+    for module in [sys.modules[name] for name in ["__main__", *filter(_is_local, list(sys.modules))]]:
         if module is not but:
             yield vars(module), _statements(vars(module))
 

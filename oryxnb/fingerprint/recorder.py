@@ -18,6 +18,9 @@ from oryxnb.fingerprint.places import within
 CHANGED_MEANWHILE = "changed while the task ran"
 _FOREIGN_THREADS = ("oryxnb", "ipykernel", "IPython", "distributed", "tornado")
 _RANDOM = {"random", "sample", "shuffle", "rvs", "fit", "train_test_split"}
+_QUERIES = ("fetch", "read_sql", "read_database", "select", "query")
+_SQL = re.compile(r"(?i)\b(select|from)\b")
+_NATIVE_WRITERS = ("write_", "sink_", "OSFile", "output_stream", "new_file")
 _TIMES = {"st_mtime", "st_mtime_ns", "st_size", "st_ctime", "getmtime", "getsize", "getctime"}
 
 # Thread -> the recorder of the task that it runs; None while oryxnb does its own work there.
@@ -35,11 +38,8 @@ class Habits(NamedTuple):
 
     @classmethod
     def of(cls, mentions: set[str], strings: list[str], ignored: tuple[str, ...]) -> Habits:
-        queries = any(re.match("fetch|read_sql|read_database|select|query", name) for name in mentions)
-        queries |= any(re.search(r"(?i)\b(select|from)\b", text) for text in strings)
-        writes = any(
-            re.match("write_|sink_|OSFile|.*Writer$|output_stream|new_file", name) for name in mentions
-        )
+        queries = any(name.startswith(_QUERIES) for name in mentions) or any(map(_SQL.search, strings))
+        writes = any(name.startswith(_NATIVE_WRITERS) or name.endswith("Writer") for name in mentions)
         return cls(ignored, bool(mentions & _TIMES), queries, writes, bool(mentions & _RANDOM))
 
 

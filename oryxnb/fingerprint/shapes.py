@@ -72,12 +72,10 @@ def _name(item: Any) -> str:
 
 @cache
 def _rule_for(kind: type) -> Rule:
-    from oryxnb.fingerprint.libraries import RULES
-
     if hasattr(kind, "__oryx_fingerprint__"):
         return _declared
     for base in kind.__mro__:
-        if rule := _RULES.get(_name(base)) or RULES.get(_name(base)):
+        if rule := RULES.get(_name(base)):
             if base is kind or rule in (_class, _module, _file):
                 return rule
             if base not in (dict, list, tuple):  # pickling's protocol already covers their subclasses
@@ -94,8 +92,9 @@ def _subclass(item: Any, shape: Shape) -> Shape:
 
 
 def _declared(item: Any) -> Shape:
-    uses_tasks = getattr(type(item), "__oryx_runs_tasks__", False)
-    return Shape(type(item).__name__, [item.__oryx_fingerprint__()], uses_tasks=uses_tasks)
+    kind = type(item)
+    frozen, uses_tasks = hasattr(kind, "__oryx_frozen__"), hasattr(kind, "__oryx_runs_tasks__")
+    return Shape(kind.__name__, [item.__oryx_fingerprint__()], frozen, uses_tasks=uses_tasks)
 
 
 def _reduced(item: Any) -> Shape:
@@ -209,7 +208,8 @@ def _attributes(*names: str) -> Rule:
     return lambda item: Shape(type(item).__name__, [getattr(item, name) for name in names], frozen=True)
 
 
-_RULES: dict[str, Rule] = {
+# libraries.py adds its own.
+RULES: dict[str, Rule] = {
     "builtins.list": lambda items: Shape("list", items[:]),
     "builtins.tuple": lambda items: Shape("tuple", items, frozen=True),
     "builtins.dict": _mapping,

@@ -4,10 +4,10 @@ from __future__ import annotations
 import __future__
 
 import ast
+import bisect
 import linecache
-import re
+import os
 import sys
-import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,7 +18,6 @@ from typing import Any
 from oryxnb.fingerprint.modules import loaded_source
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
-_STARTS_STATEMENT = re.compile(r"[@\w]")
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:
@@ -33,7 +32,8 @@ class _Source:
 
     def __init__(self, text: str) -> None:
         self.lines = text.split("\n")
-        self.tree = ast.parse(text)
+        with warnings.catch_warnings(action="ignore"):
+            self.tree = ast.parse(text)
         self._compiled: dict[tuple[int, int], set[CodeType]] = {}
 
     def definitions_at(self, line: int) -> list[Definition]:
@@ -47,14 +47,14 @@ class _Source:
         """Whether this is the code's own source: a file may have been edited since it was loaded."""
         flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         # IPython compiles a statement at a time and Python a file whole, and the bytecode can differ.
-        statements = (each for each in self.tree.body if _covers(each, code.co_firstlineno))
-        alone = any(code in self._code([statement], id(statement), flags) for statement in statements)
-        return alone or code in self._code(self.tree.body, 0, flags)
+        ways = [([each], id(each)) for each in self.tree.body if _covers(each, code.co_firstlineno)]
+        ways.insert(0 if os.path.isfile(code.co_filename) else len(ways), (self.tree.body, 0))
+        return any(code in self._code(statements, key, flags) for statements, key in ways)
 
     def _code(self, statements: list[ast.stmt], key: int, flags: int) -> set[CodeType]:
         if (key, flags) not in self._compiled:
             self._compiled[key, flags] = set()
-            with suppress(SyntaxError):
+            with suppress(SyntaxError), warnings.catch_warnings(action="ignore"):
                 module = compile(ast.Module(statements, []), "", "exec", flags, dont_inherit=True)
                 self._compiled[key, flags] = set(nested_code(module))
         return self._compiled[key, flags]
@@ -75,7 +75,7 @@ def _covers(node: Any, line: int) -> bool:
 def find_definition(code: CodeType) -> tuple[Definition, str] | None:
     """The tree and the text that this very code was compiled from, if they can be had."""
     for text in (part for whole in _texts(code.co_filename) for part in (_excerpt(whole, code), whole)):
-        with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+        with suppress(SyntaxError, ValueError):
             source = _parse(text)
             on_line = source.definitions_at(code.co_firstlineno)
             nodes = [node for node in on_line if getattr(node, "name", "<lambda>") == code.co_name]
@@ -85,21 +85,32 @@ def find_definition(code: CodeType) -> tuple[Definition, str] | None:
                 node = nodes[-1]  # of nested lambdas, the innermost
                 if isinstance(node, ast.Lambda):
                     return node, ast.unparse(node)
-                return node, textwrap.dedent("\n".join(source.lines[first_line(node) - 1 : node.end_lineno]))
+                lines = source.lines[first_line(node) - 1 : node.end_lineno]
+                margin = lines[0][: node.col_offset]
+                return node, "\n".join([line.removeprefix(margin) for line in lines])
     return None
 
 
 def _excerpt(text: str, code: CodeType) -> str:
     """What is probably the top-level statement around the code, which is quicker to parse than a file."""
+    lines, starts, imports = _outline(text)
+    at = bisect.bisect_left(starts, code.co_firstlineno)
+    start, end = starts[at - 1], starts[min(at, len(starts) - 1)]
+    return "\n" * start + "\n".join(lines[start:end] + imports)
+
+
+@lru_cache(256)
+def _outline(text: str) -> tuple[list[str], list[int], list[str]]:
+    """The lines, those at which statements seem to start, and the imports, which change how calls compile."""
     lines = text.split("\n")
-    start = end = min(code.co_firstlineno, len(lines)) - 1
-    while start and not _STARTS_STATEMENT.match(lines[start]):
-        start -= 1
-    while end < len(lines) and (
-        end == start or lines[end - 1][:1] == "@" or not _STARTS_STATEMENT.match(lines[end])
-    ):
-        end += 1
-    return "\n" * start + "\n".join(lines[start:end])
+    unindented = [at for at, line in enumerate(lines) if line[:1].isidentifier() or line[:1] == "@"]
+    starts = [at for at in unindented if at and lines[at - 1][:1] != "@"]
+    imports = [
+        line
+        for line in map(lines.__getitem__, unindented)
+        if line.startswith(("import ", "from ")) and line[-1] not in "(\\" and "__future__" not in line
+    ]
+    return lines, [0, *starts, len(lines)], imports
 
 
 def _texts(filename: str) -> Iterator[str]:

@@ -26,6 +26,11 @@ def usage_of(code: CodeType) -> Usage:
     return _usages[id(code)]
 
 
+def mentions_of(code: CodeType) -> set[str]:
+    """The globals and attributes that some code names."""
+    return {name for each in nested_code(code) for name in each.co_names}
+
+
 class Usage:
     def __init__(self, code: CodeType) -> None:
         self.code = code
@@ -34,7 +39,7 @@ class Usage:
         self.written_attributes: set[str] = set()
         self.rebound: set[str] = set()
         self.imports: list[tuple[str, int]] = []
-        self.mentions = {name for each in nested_code(code) for name in each.co_names}
+        self.mentions = mentions_of(code)
         self._read_bytecode()
         found = find_definition(code)
         self.source = found[1] if found else ""
@@ -52,8 +57,9 @@ class Usage:
             self.strings = [constant for constant in constants if isinstance(constant, str)]
             self.reflects |= "getattr" in self.globals
             self.any_global |= bool(self.globals & _EVALUATORS)
-        for text in self.strings:  # as in "{task.rate}".format(task=self)
-            self.attributes.update(re.findall(r"\{\w*\.(\w+)|$", text))
+        for text in self.strings:
+            if "{" in text:  # as in "{task.rate}".format(task=self)
+                self.attributes.update(re.findall(r"\{\w*\.(\w+)", text))
 
     def _read_bytecode(self) -> None:
         for code in nested_code(self.code):

@@ -16,9 +16,11 @@ from typing import Any
 
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
-from oryxnb.fingerprint import shapes
+from oryxnb.fingerprint import libraries, shapes
 from oryxnb.fingerprint.places import is_user_class, is_user_function, is_user_module, within
 from oryxnb.fingerprint.shapes import ATOMS, Shape
+
+shapes.RULES |= libraries.RULES
 
 _LONG, _DEEPEST_PLAIN = 200, 3
 _SPELLED = {"date", "Decimal", "NAType", "NaTType"}

@@ -95,10 +95,10 @@ class Database:
                     stacklevel=2,
                 )
 
-    def _read(self, query: str, *arguments: Any) -> list[Any]:
+    def _read(self, query: str, *arguments: Any, make: Callable[[Any], Any] = tuple) -> list[Any]:
         if self._connection is None and not os.path.exists(self.path):
             return []  # looking at a graph leaves no trace on disk
-        return self._use(lambda connection: connection.execute(query, arguments).fetchall())
+        return self._use(lambda connection: list(map(make, connection.execute(query, arguments))))
 
     def _write(self, *batches: tuple[str, Sequence[Sequence[Any]]]) -> None:
         def work(connection: sqlite3.Connection) -> None:
@@ -110,7 +110,7 @@ class Database:
         self._use(work)
 
     def _records(self, clause: str, *arguments: Any) -> list[Record]:
-        return list(map(_as_record, self._read(f"SELECT {_COLUMNS} FROM {clause}", *arguments)))
+        return self._read(f"SELECT {_COLUMNS} FROM {clause}", *arguments, make=_as_record)
 
     def latest(self, tasks: list[str]) -> dict[str, Record]:
         """Each task's most recently made or used record."""

@@ -19,6 +19,8 @@ from oryxnb.tasks.spec import SETTINGS, EachItsOwn, Link, Spec, forget_specs, sp
 class _Run:
     """`task.run()` typed by hand goes through the engine, so that what it reads is tracked."""
 
+    __oryx_frozen__ = True
+
     def __init__(self, function: Any) -> None:
         self.__func__ = function
 
@@ -79,35 +81,41 @@ class Task:
         spec = spec_of(type(self))
         if args:
             kwargs = self._named(spec, args, kwargs)
-        values, spelled, given = {}, [], 0
-        for name, parameter in spec.parameters.items():
+        values, spelled, given = {}, "", 0
+        verbatim = len(kwargs) == len(spec.fields)
+        for name, parameter, as_is, prefix, is_secret in spec.fields:
             if name in kwargs:
                 value = kwargs[name]
                 given += 1
             elif (value := parameter.default) is NO_DEFAULT:
                 self._check_names(spec, kwargs)
                 raise missing_parameter(type(self), name, parameter)
-            if value is not None:
+            if type(value) not in as_is:
+                verbatim = False
                 try:
                     value = parameter.normalize(value)
                 except (ValueError, TypeError) as error:
                     raise ParameterError(f"{self.task_family} can't take {name}={value!r}: {error}") from None
             values[name] = value
+            if not parameter.significant:
+                continue
             kind = type(value)
-            if name in spec.secret:
-                text = identity.spell_secret(value)
-            elif (kind is str and len(value) < 12) or (kind is int and abs(value) < 1e30):
-                text = repr(value)
-            elif parameter.significant:
-                text = identity.spell(value, deep_digest)
-                self._objects = self._objects or kind not in (bool, float, str, int, type(None))
-            if parameter.significant:
-                spelled.append(f"{name}={text}")
+            if is_secret:
+                spelled += prefix + identity.spell_secret(value)
+            elif (
+                (kind is int and value.bit_length() < 99) or (kind is str and len(value) < 12) or kind is bool
+            ):
+                spelled = f"{spelled}{prefix}{value!r}"
+            else:
+                spelled += prefix + identity.spell(value, deep_digest)
+                if kind not in (float, str, int, type(None)):
+                    self._objects = True
         if given < len(kwargs):
+            verbatim = False
             self._check_names(spec, kwargs)
             vars(self).update({name: kwargs[name] for name in ("path", "flows") if name in kwargs})
-        self._id = f"{self.task_family}({', '.join(spelled)})"
-        self._spec, self._given, self.param_kwargs = spec, kwargs, values
+        self._id = f"{self.task_family}({spelled})"
+        self._spec, self._given, self.param_kwargs = spec, values if verbatim else kwargs, values
         self._take(values)
 
     def _take(self, values: dict[str, Any]) -> None:
@@ -136,6 +144,10 @@ class Task:
                     else:
                         found.pop(name, None)
         return found
+
+    @classmethod
+    def _has_inputs(cls) -> bool:
+        return cls.requires is not Task.requires or cls._format is None
 
     @classmethod
     def _all_links(cls) -> list[Link]:
@@ -190,7 +202,7 @@ class Task:
 
     def deps(self) -> list[Task]:
         found: list[Task] = []
-        map_tasks(self.requires(), found.append, self)
+        gather(self.requires(), found, self)
         return found
 
     def clone(self, cls: Any = None, **kwargs: Any) -> Any:
@@ -219,8 +231,8 @@ class Task:
         """One `cls` for each value, or for each combination of several parameters' values."""
         values = {name: each(self) if callable(each) else each for name, each in grid.items()}
         cls = newest(cls)
-        shared = self._shared_with(cls)
-        return {label: cls(**{**shared, **params}) for label, params in expand_grid(values).items()}
+        shared = {name: value for name, value in self._shared_with(cls).items() if name not in grid}
+        return {label: cls(**shared, **params) for label, params in expand_grid(values).items()}
 
     def _workflow(self) -> Any:
         return Task._make_workflow(self)
@@ -245,15 +257,13 @@ def expand_grid(grid: dict[str, Any]) -> dict[Any, dict[str, Any]]:
         if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
             raise ParameterError(f"{name}={values!r} must be a list of values. Try: {name}=[{values!r}]")
     combinations: dict[Any, dict[str, Any]] = {}
-    for values in itertools.product(*grid.values()):
-        params = dict(zip(grid, values, strict=True))
-        label = (
-            values[0] if len(values) == 1 else "_".join(f"{name}_{value}" for name, value in params.items())
-        )
-        label = label if label.__hash__ else str(label)
-        while label in combinations and repr(combinations[label]) != repr(
-            params
-        ):  # 1 and True, or "a_b" and "a"
+    named = [[(name, value) for value in values] for name, values in grid.items()]
+    for pairs in itertools.product(*named):
+        params = dict(pairs)
+        label = pairs[0][1] if len(pairs) == 1 else "_".join([f"{name}_{value}" for name, value in pairs])
+        label = label if type(label).__hash__ else str(label)
+        # Labels can agree where values don't: 1 and True, or "a_b" and "a".
+        while label in combinations and repr(combinations[label]) != repr(params):
             label = f"{label!r}"
         combinations[label] = params
     return combinations
@@ -272,20 +282,24 @@ def as_task(item: Any) -> Task | None:
 MOST_TASKS = 500_000
 
 
-def map_tasks(wiring: Any, convert: Callable[[Task], Any], owner: Task) -> Any:
-    """What `requires()` gave, in the same shape, with each task converted."""
-    if isinstance(wiring, Task):
-        return convert(wiring)
+def gather(wiring: Any, found: list[Task], owner: Task) -> Any:
+    """Add the tasks that `requires()` gave to `found`. Gives the same shape, with a position for each."""
+    if isinstance(wiring, (list, tuple)):
+        if not all(map(isinstance, wiring, itertools.repeat(Task))):
+            return [gather(item, found, owner) for item in wiring]
+        found += wiring
+        return list(range(len(found) - len(wiring), len(found)))
     if isinstance(wiring, dict):
-        return {label: map_tasks(item, convert, owner) for label, item in wiring.items()}
+        return dict(zip(wiring, gather([*wiring.values()], found, owner), strict=True))
     if wiring is None:
         return []
     if task := as_task(wiring):
-        return convert(task)
+        found.append(task)
+        return len(found) - 1
     if isinstance(wiring, set | frozenset):
-        wiring = sorted(wiring, key=repr)
-    if isinstance(wiring, list | tuple | type({}.values())) or hasattr(wiring, "__next__"):
-        return [map_tasks(item, convert, owner) for item in itertools.islice(wiring, MOST_TASKS + 1)]
+        return gather(sorted(wiring, key=repr), found, owner)
+    if isinstance(wiring, type({}.values())) or hasattr(wiring, "__next__"):
+        return gather([*itertools.islice(wiring, MOST_TASKS + 1)], found, owner)
     hint = f" Call it: {wiring.__name__}()" if isinstance(wiring, type) and issubclass(wiring, Task) else ""
     what = f"the class {wiring.__name__}" if hint else f"a {type(wiring).__name__}"
     raise GraphError(

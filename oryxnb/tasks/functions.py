@@ -106,6 +106,10 @@ class TaskFunction(TaskData):
         return cls._wiring.links() if hasattr(cls, "_wiring") else []
 
     @classmethod
+    def _has_inputs(cls) -> bool:
+        return cls.requires is not TaskFunction.requires or any(link.targets for link in cls._all_links())
+
+    @classmethod
     def _own_parameters(cls) -> dict[str, parameters.Parameter]:
         return cls._wiring.own_parameters() if hasattr(cls, "_wiring") else {}
 
@@ -128,7 +132,9 @@ class TaskFunction(TaskData):
         forget_specs()
 
     def _take(self, values: dict[str, Any]) -> None:
-        self.__dict__.update({name: value for name, value in values.items() if name not in _TASK_NAMES})
+        for name in values:
+            if name not in _TASK_NAMES:
+                self.__dict__[name] = values[name]
 
     def requires(self) -> Any:
         fanouts = self._wiring.fanouts

@@ -47,9 +47,11 @@ def spell_secret(value: Any) -> str:
 
 
 def display(value: Any) -> str:
-    if isinstance(value, enum.Enum):
-        return value.name
-    if hasattr(value, "shape") and not isinstance(value, type):
-        return f"{type(value).__name__} {value.shape}"
-    text = " ".join(str(getattr(value, "__name__", value)).split())
+    if type(value) not in ATOMS:
+        if isinstance(value, enum.Enum):
+            return value.name
+        if hasattr(value, "shape") and not isinstance(value, type):
+            return f"{type(value).__name__} {value.shape}"
+        value = getattr(value, "__name__", value)
+    text = " ".join(str(value).split())
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…"

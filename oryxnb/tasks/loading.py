@@ -90,14 +90,7 @@ class Inputs:
         self.task, self.shape, self.sources, self.groups = task, shape, sources, groups or {}
 
     def map(self, convert: Callable[[Outputs], Any]) -> Any:
-        return self._map(self.shape, convert)
-
-    def _map(self, shape: Any, convert: Callable[[Outputs], Any]) -> Any:
-        if isinstance(shape, int):
-            return convert(self.sources[shape])
-        if isinstance(shape, dict):
-            return {label: self._map(inner, convert) for label, inner in shape.items()}
-        return [self._map(inner, convert) for inner in shape]
+        return fill(self.shape, self.sources, convert)
 
     def grouped(self) -> Inputs:
         """Each fan-out's branches under one label."""
@@ -134,6 +127,15 @@ class Inputs:
                 yield label, self.sources[shape]
             else:
                 pending += reversed(list(shape.items() if isinstance(shape, dict) else enumerate(shape)))
+
+
+def fill(shape: Any, items: list[Any], convert: Callable[[Any], Any]) -> Any:
+    """A shape of positions, with the item at each converted."""
+    if isinstance(shape, int):
+        return convert(items[shape])
+    if isinstance(shape, dict):
+        return {label: fill(inner, items, convert) for label, inner in shape.items()}
+    return [fill(inner, items, convert) for inner in shape]
 
 
 def concat_iter(

@@ -43,6 +43,10 @@ class Parameter:
         )
         return value.item() if is_numpy_scalar else value
 
+    def kinds_kept(self) -> frozenset[type]:
+        """The types of value that need no `normalize`."""
+        return frozenset([type(None), *_KINDS_KEPT.get(type(self), ())])
+
     def parse(self, text: str) -> Any:
         """The value that a user means by typing `text`."""
         if type(self) is Parameter and not isinstance(self.default, str):
@@ -58,8 +62,6 @@ class Parameter:
 
 class IntParameter(Parameter):
     def normalize(self, value: Any) -> int:
-        if type(value) is int:
-            return value
         try:
             is_whole = isinstance(value, str) or (isinstance(value, float) and value.is_integer())
             return int(value if is_whole else operator.index(value))
@@ -145,3 +147,11 @@ class EnumParameter(Parameter):
         if not isinstance(name, str) or name not in self.enum.__members__:
             raise ValueError(f"it takes a {self.enum.__name__}.{suggest(str(name), self.enum.__members__)}")
         return self.enum[name]
+
+
+_KINDS_KEPT: dict[type, tuple[type, ...]] = {
+    Parameter: (bool, int, float, str),
+    BoolParameter: (bool,),
+    IntParameter: (int,),
+    FloatParameter: (float,),
+}

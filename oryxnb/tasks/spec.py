@@ -19,6 +19,9 @@ SETTINGS = frozenset(
     ["code_version", "external", "ignore_files", "ignore_globals", "max_age", "path", "retries", "timeout"]
 )
 
+# A parameter's name, itself, the types it keeps as they are, its text in an id, and whether it is secret.
+Field = tuple[str, Parameter, frozenset[type], str, bool]
+
 
 class Link(NamedTuple):
     """One wiring decorator on a class."""
@@ -58,6 +61,12 @@ class Spec:
                 self.private.add(name)
             self.parameters[name] = parameter
         self.secret = {name for name in self.parameters if is_secret_name(name)}
+        self.insignificant = [name for name, each in self.parameters.items() if not each.significant]
+        self.fields: list[Field] = []
+        comma = ""
+        for name, each in self.parameters.items():
+            self.fields.append((name, each, each.kinds_kept(), f"{comma}{name}=", name in self.secret))
+            comma = ", " if each.significant else comma
         self.outputs = tuple(_names(getattr(cls, "persists", None) or getattr(cls, "persist", ["data"])))
         for parameter in self.parameters.values():
             if isinstance(parameter, EnumParameter):
@@ -65,6 +74,8 @@ class Spec:
         setting = {name: getattr(cls, name, None) for name in SETTINGS}
         setting = {name: None if isinstance(value, Parameter) else value for name, value in setting.items()}
         self.code_version, self.external = setting["code_version"], setting["external"]
+        self.runs = cls._format is not None and not self.external  # not an aggregator
+        self.has_inputs = cls._has_inputs() and not self.external
         self.path = setting["path"] if self.external else None  # on any other task it is the user's own
         self.ignore_files, self.ignore_globals = (
             _names(setting["ignore_files"]),
