@@ -131,6 +131,25 @@ except oryxnb.OryxError as error: print(error)
 
 
 @posix_only
+def test_a_disk_that_fills_under_a_long_frame(project):
+    source = """
+import numpy as np, pandas as pd, resource, signal
+@task
+def T(): return pd.DataFrame(np.random.default_rng(0).random((400_000, 5)))
+"""
+    fill = """
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (LIMIT, LIMIT))
+try: oryxnb.run(T())
+except oryxnb.OryxError as error: print(error)
+"""
+    for limit in (100_000, 15_900_000):  # in its first piece, and in its last
+        assert "Earlier results are whole. Free some space" in script(f"LIMIT = {limit}{source}{fill}")
+        assert not list(project.glob("data/.oryx/tmp/*"))
+    assert script(source + "print(oryxnb.runLoad(T).shape)") == "(400000, 5)"
+
+
+@posix_only
 def test_a_read_only_store_is_read_and_refuses_writes():
     import tempfile
 

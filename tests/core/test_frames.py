@@ -7,6 +7,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import oryxnb
@@ -94,3 +95,26 @@ def test_different_columns_have_different_digests():
     columns = [column for group in COLUMNS.values() for column in group]
     kinds = {(repr(pd.Series(each).dtype), repr(list(each))) for each in columns}
     assert len({digest_value(pd.DataFrame({"a": each})) for each in columns}) >= len(kinds)
+
+
+@pytest.mark.parametrize("name", ["numbers", "nullable", "text", "times", "categories"])
+def test_a_long_frame_comes_back_the_same(name):
+    frame = FRAMES[name].iloc[:, :6].iloc[np.random.default_rng(0).integers(3, size=40_000)]
+
+    class Keep(oryxnb.tasks.TaskPqPandas):
+        def run(self):
+            self.save(frame)
+
+    pd.testing.assert_frame_equal(oryxnb.runLoad(Keep), frame, check_exact=True, check_index_type=True)
+    assert duckdb.read_parquet(str(Keep().output().path)).shape[0] == len(frame)
+
+
+def test_outputs_with_and_without_gaps_stack_in_arrow():
+    @oryxnb.task
+    def part(gap):
+        return pd.DataFrame({"n": [1, 2], "x": [1.0, np.nan if gap else 2.0]})
+
+    flow = oryxnb.WorkflowMulti(part, {"gap": [False, True]})
+    flow.run()
+    table = pa.concat_tables(map(pq.read_table, flow.outputPath().values()))
+    assert table["x"].to_pylist() == [1.0, 2.0, 1.0, None]
