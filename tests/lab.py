@@ -55,9 +55,14 @@ class Reply:
     error: str = ""  # the traceback, without colours
     displays: list = field(default_factory=list)  # mime bundles, the cell's value included
     updates: list = field(default_factory=list)  # mime bundles that replaced earlier displays
+    signs: list = field(default_factory=list)  # progress bars' texts, which come only if the machine is slow
 
     def shown(self, mime="text/plain"):
         return "\n".join(bundle[mime] for bundle in self.displays if mime in bundle)
+
+
+def _is_a_sign(bundle):
+    return bundle == {"text/plain": ""} or bundle.get("text/html", "").startswith('<div class="oryx-progress')
 
 
 class Kernel:
@@ -75,6 +80,8 @@ class Kernel:
                 reply.text += content["text"]
             elif kind == "error":
                 reply.error += _ANSI.sub("", "\n".join(content["traceback"]))
+            elif _is_a_sign(content.get("data", {})):
+                reply.signs.append(content["data"]["text/plain"])
             elif kind in ("display_data", "execute_result"):
                 reply.displays.append(content["data"])
             elif kind == "update_display_data":

@@ -33,6 +33,7 @@ class Judge:
         self.keys = Keys(self.database, flows, reuse_large)
         self.wanted_again: dict[Node, str] = {}  # for what they do to a global, and why
         self.reused: list[Record] = []
+        self.edits: dict[Any, list[str]] = {}  # in words, which a whole family shares
         self.checked: dict[tuple[str, str], bool] = {}
 
     def latest(self, tasks: list[str]) -> dict[str, Record]:
@@ -58,15 +59,18 @@ class Judge:
         return found
 
     def _revived(self, node: Node, wiring: str, fingerprint: Fingerprint) -> Record | None:
-        for record in self.earlier(node, fingerprint):
+        for record in self.earlier(node, fingerprint, wiring):
             if self._serves(record, node, wiring, fingerprint) and _files_stand(record):
                 self.reused.append(record)
                 return record
         return None
 
-    def earlier(self, node: Node, fingerprint: Fingerprint) -> list[Record]:
+    def earlier(self, node: Node, fingerprint: Fingerprint, wiring: str | None = None) -> list[Record]:
         """The node's records that may have been made by the present code."""
-        return self.database.history(node.id, fingerprint.digest if self.keys.is_exact(fingerprint) else None)
+        code = fingerprint.digest if self.keys.is_exact(fingerprint) else None
+        if code and not self.keys.manifest(code)["parts"]:  # no task has ever run with it
+            return []
+        return self.database.history(node.id, code, wiring)
 
     def _serves(self, record: Record, node: Node, wiring: str, fingerprint: Fingerprint) -> bool:
         return (

@@ -37,6 +37,8 @@ class Keys:
         self._given: dict[Node, handoffs.Given] = {}
         self._evaluators: set[Spec] = set()
         self._named: dict[str, str] = {}
+        self._exact: dict[Fingerprint, bool] = {}
+        self._differences: dict[tuple[str, Fingerprint], tuple[str, ...]] = {}
 
     def fingerprint(self, spec: Spec) -> Fingerprint:
         found = self._fingerprints.get(spec)
@@ -57,6 +59,8 @@ class Keys:
     def forget(self) -> None:
         """Values have changed, so fingerprints must be put together again."""
         self._fingerprints = {}
+        self._exact.clear()
+        self._differences.clear()
 
     def wiring(self, node: Node, inputs: list[Record]) -> str:
         task = node.task
@@ -129,12 +133,18 @@ class Keys:
         """Whether only this very digest can stand for the fingerprint."""
         if self.replayed or fingerprint.optional:
             return False
-        return not any(slot.stands_for for slot in fingerprint.slots.values())
+        if fingerprint not in self._exact:
+            self._exact[fingerprint] = not any(slot.stands_for for slot in fingerprint.slots.values())
+        return self._exact[fingerprint]
 
-    def differences(self, code: str, fingerprint: Fingerprint) -> list[str]:
+    def differences(self, code: str, fingerprint: Fingerprint) -> tuple[str, ...]:
         """The parts in which stored code differs from the present, apart from runs' own doing."""
-        if code == fingerprint.digest:
-            return []
+        if (code, fingerprint) not in self._differences:
+            changed = () if code == fingerprint.digest else self._changed_parts(code, fingerprint)
+            self._differences[code, fingerprint] = tuple(changed)
+        return self._differences[code, fingerprint]
+
+    def _changed_parts(self, code: str, fingerprint: Fingerprint) -> list[str]:
         stored = self.manifest(code)["parts"]
         changed, drifted = [], False
         for label, digest in fingerprint.parts.items():
@@ -158,6 +168,7 @@ class Keys:
     def replay(self, record: Record) -> None:
         for label, digests in record.notes.get("left", {}).items():
             self.replayed.setdefault(label, set()).update(digests)
+            self._differences.clear()
 
 
 def scrubbed(text: str, node: Node, fingerprint: Fingerprint) -> str:

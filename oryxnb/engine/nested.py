@@ -17,6 +17,7 @@ from oryxnb.fingerprint.recorder import recorders
 from oryxnb.store import Record
 from oryxnb.store.location import Location
 from oryxnb.tasks import Task
+from oryxnb.tasks.spec import forget_specs
 
 if TYPE_CHECKING:
     from oryxnb.engine.graph import Node
@@ -47,6 +48,7 @@ def state_of(subject: str) -> str | None:
     from oryxnb.engine.plan import Plan
 
     identity, module, qualname, *places = json.loads(subject)
+    forget_specs()
     task, flows = _loaded.get(subject) or (_rebuilt(identity, find_named(module, qualname)), None)
     asking = vars(_asking).setdefault("subjects", set())
     if task is None or subject in asking:

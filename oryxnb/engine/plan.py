@@ -43,6 +43,8 @@ def collector_paused() -> Iterator[None]:
 
 
 class Plan:
+    """Call `forget_specs` before making the roots, so that classes are read as they are now."""
+
     def __init__(
         self, roots: list[Task], location: Location, flows: Any = None, reuse_large: bool = False
     ) -> None:
@@ -51,6 +53,7 @@ class Plan:
         with unseen(), collector_paused():
             self._build(roots, location, flows, reuse_large)
             if not active_runs and self._reload_modules():
+                forget_specs()
                 self._build(roots, location, flows, reuse_large)
             self._assess()
             while self.judge.keys.replayed and (wanted := handoffs.lacking(self)):
@@ -58,7 +61,6 @@ class Plan:
                 self._assess()
 
     def _build(self, roots: list[Task], location: Location, flows: Any, reuse_large: bool) -> None:
-        forget_specs()
         self.nodes, self.roots, self.specs = graph.build(roots)
         self.judge = Judge(location, flows, reuse_large)
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from oryxnb.engine import nested
+from oryxnb.engine import nested, waits
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
-from oryxnb.engine.selection import Selection
+from oryxnb.engine.selection import CHECKING, Selection
 from oryxnb.engine.targets import matching
 from oryxnb.errors import GraphError
 from oryxnb.store.target import META, META_JSON
@@ -20,29 +20,33 @@ _MOST_PATHS = 10_000
 
 
 class Reading(Selection):
+    @waits.showing(CHECKING)
     def dependents(self, task: Any, root: Any = None, paths: bool = False, *, flow: Any = None) -> Any:
         """A task and all that need it; with `paths`, each route to it from the root."""
-        answers = {}
-        for name in self._flows(flow):
-            plan = self.plan(root, flow=name)
-            goals = matching(plan, task)
-            band = plan.downstream(goals)
-            answers[name] = (
-                _paths(plan, set(band), set(goals)) if paths else {self._handed_out(n.task) for n in band}
-            )
-        return self._by_flow(answers, flow)
+        plan, roots = self._plan(self._roots(root, flow))
+        goals = set(matching(plan, task))
+        band = set(plan.downstream(goals))
+        if paths:
+            return self._by_flow({name: _paths(tops, band, goals) for name, tops in roots.items()}, flow)
+        return self._by_flow(self._tasks_under(plan, roots, band), flow)
 
+    @waits.showing(CHECKING)
     def dependencies(
         self, task: Any = None, target: Any = None, paths: bool = False, *, flow: Any = None
     ) -> Any:
         """A task and all that it needs; with `target`, only those on the way to that."""
         if target is not None:
             return Reading.dependents(self, target, task, paths, flow=flow)
-        found = {
-            name: {self._handed_out(n.task) for n in self.plan(task, flow=name).nodes}
-            for name in self._flows(flow)
+        plan, roots = self._plan(self._roots(task, flow))
+        return self._by_flow(self._tasks_under(plan, roots, plan.nodes), flow)
+
+    def _tasks_under(self, plan: Plan, roots: dict[Any, list[Node]], nodes: Iterable[Node]) -> dict[Any, Any]:
+        """For each flow, the tasks of those nodes that are in its graph."""
+        tasks = {node: self._handed_out(node.task, plan.judge.location) for node in nodes}
+        return {
+            name: {tasks[node] for node in plan.upstream(tops) if node in tasks}
+            for name, tops in roots.items()
         }
-        return self._by_flow(found, flow)
 
     def output(self, task: Any = None, *, flow: Any = None) -> Any:
         return self._each(task, flow, lambda plan, node: plan.outputs(node).targets())
@@ -88,6 +92,7 @@ class Reading(Selection):
 
         return self._each(task, flow, lambda plan, node: _all(plan, node, meta))
 
+    @waits.showing("Loading")
     def outputLoadConcat(
         self,
         task: Any = None,
@@ -100,14 +105,12 @@ class Reading(Selection):
         """Every flow's output, or every instance's of a family, stacked with a column for each parameter."""
         plan, roots = self._settled(task, None)
         items = []
-        for name, nodes in roots.items():
-            given = {key: value for key, value in self._flows(name)[name].items() if _is_tag(key, plan)}
-            for node in nodes:
-                nested.note_use(plan, node)
-                tags = {**given, **node.values} if len(nodes) > 1 else given
-                items.append(
-                    (name if len(nodes) == 1 else node.id, tags, plan.outputs(node).load(keys, as_dict))
-                )
+        wanted = [(name, node) for name, nodes in roots.items() for node in nodes]
+        for name, node in waits.counted(wanted, "Loading"):
+            nested.note_use(plan, node)
+            tags = {key: value for key, value in self._flows(name)[name].items() if _is_tag(key, plan)}
+            label, tags = (node.id, tags | node.values) if len(roots[name]) > 1 else (name, tags)
+            items.append((label, tags, plan.outputs(node).load(keys, as_dict)))
         return concat_iter(items, concat_fn, tagkeys)
 
     def outputs_of(self, task: Task) -> Outputs:
@@ -136,13 +139,16 @@ def _all(plan: Plan, root: Node, load: Callable[[Outputs], Any]) -> dict[str, An
     """By family name, or by identity where a family has several instances."""
     nodes = plan.upstream([root])[::-1]
     counts = Counter(node.name for node in nodes)
-    return {node.name if counts[node.name] == 1 else node.id: load(plan.outputs(node)) for node in nodes}
+    return {
+        node.name if counts[node.name] == 1 else node.id: load(plan.outputs(node))
+        for node in waits.counted(nodes, "Loading")
+    }
 
 
-def _paths(plan: Plan, band: set[Node], goals: set[Node]) -> list[list[Task]]:
+def _paths(roots: list[Node], band: set[Node], goals: set[Node]) -> list[list[Task]]:
     found: list[list[Task]] = []
     route: list[Node] = []
-    pending = [(root, 0) for root in dict.fromkeys(plan.roots) if root in band]
+    pending = [(root, 0) for root in dict.fromkeys(roots) if root in band]
     while pending:
         node, depth = pending.pop()
         route[depth:] = [node]

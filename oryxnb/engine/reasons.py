@@ -23,7 +23,7 @@ def diagnose(judge: Judge, node: Node, latest: Record | None, reset_by: Node | N
             "pending",
             f"it is external, and has no file at {next(iter(judge.external_files(node).values()))}",
         )
-    blocker = next((each for each in node.inputs if each.result is None), None)
+    blocker = next((each for each in node.inputs if each.result is None), None) if node.inputs else None
     if node.task._format is None:
         assert blocker
         return "pending" if blocker.status == "pending" else "waiting", f"{blocker.id} must run first"
@@ -41,18 +41,20 @@ def diagnose(judge: Judge, node: Node, latest: Record | None, reset_by: Node | N
         latest = last_success(judge, node)
         if latest is None or latest.epoch < node.epoch:
             return "pending", "it has changed since it failed" if not blocker else "never finished"
-    if blocker:
-        standing = (
-            each for each in judge.earlier(node, fingerprint) if each.digest and each.epoch == node.epoch
-        )
-        if judge.stands(latest, node, fingerprint) or any(
-            judge.stands(each, node, fingerprint) for each in standing
-        ):
-            return "waiting", f"{blocker.id} must run first"
+    if blocker and (judge.stands(latest, node, fingerprint) or _one_stands(judge, node, fingerprint)):
+        return "waiting", f"{blocker.id} must run first"
     found = list(dict.fromkeys(causes(judge, node, latest)))
     more = f"; and {len(found) - _MOST_CAUSES} more" if len(found) > _MOST_CAUSES else ""
     in_memory_only = len(found) == 1 and "memory" in found[0] and latest.blob is None
     return "pending" if in_memory_only else "stale", "; ".join(found[:_MOST_CAUSES]) + more
+
+
+def _one_stands(judge: Judge, node: Node, fingerprint: Fingerprint) -> bool:
+    """Whether any earlier result would serve, if the inputs came out as they did then."""
+    return any(
+        each.digest and each.epoch == node.epoch and judge.stands(each, node, fingerprint)
+        for each in judge.earlier(node, fingerprint)
+    )
 
 
 def last_success(judge: Judge, node: Node) -> Record | None:
@@ -69,7 +71,10 @@ def causes(judge: Judge, node: Node, record: Record) -> Iterator[str]:
     if disturbed := record.notes.get("disturbed"):
         yield f"{', '.join(disturbed)} {CHANGED_MEANWHILE}"
     else:
-        yield from _code_causes(judge, record, fingerprint)
+        edit = (record.code, fingerprint, judge.keys.differences(record.code, fingerprint))
+        if edit not in judge.edits:
+            judge.edits[edit] = list(_code_causes(judge, record, fingerprint))
+        yield from judge.edits[edit]
     for read, state in record.reads.items():
         if not judge.holds(node, read, state) and not (
             read.startswith("original ") and _has_twin(judge, node, record, read)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from oryxnb.engine import nested
+from oryxnb.engine import nested, waits
 from oryxnb.engine.failures import TaskFailedError, TaskFailure
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
@@ -86,6 +86,7 @@ class RunResult(Drawn):
     def failure_of(self, task: Any) -> TaskFailure | None:
         return next((each for each in self.failed if each.task.task_family == task.task_family), None)
 
+    @waits.showing("Loading")
     def _load(self) -> Any:
         """What this run's task came to, or a list for several."""
         for root in self._plan.roots:

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable
 from typing import Any, Self
 
-from oryxnb.engine import nested
+from oryxnb.engine import nested, waits
 from oryxnb.engine.attempt import Attempt
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
@@ -26,6 +26,8 @@ from oryxnb.tasks import Task
 from oryxnb.tasks.definitions import newest
 from oryxnb.tasks.parameters import Parameter
 from oryxnb.tasks.spec import forget_specs, spec_of
+
+CHECKING = "Checking what has changed"
 
 
 class Selection:
@@ -138,6 +140,7 @@ class Selection:
         """A snapshot of the graph and its statuses."""
         return self._plan(self._roots(task, flow), reuse_large)[0]
 
+    @waits.showing(CHECKING)
     def _plan(
         self, roots: dict[Any, list[Task]], reuse_large: bool = False
     ) -> tuple[Plan, dict[Any, list[Node]]]:
@@ -147,14 +150,15 @@ class Selection:
         nodes = iter(plan.roots)
         return plan, {name: [next(nodes) for _ in tasks] for name, tasks in roots.items()}
 
+    @waits.showing(CHECKING)
     def _settled(self, tasks: Any, flow: Any) -> tuple[Plan, dict[Any, list[Node]]]:
         """A plan made once any background run has finished with these tasks."""
-        roots = self._roots(tasks, flow)
-        plan, nodes = self._plan(roots)
-        while plan.wait_for_runs():
-            plan, nodes = self._plan(roots)
-        return plan, nodes
+        while True:
+            plan, nodes = self._plan(self._roots(tasks, flow))
+            if not plan.wait_for_runs():
+                return plan, nodes
 
+    @waits.showing("Loading")
     def _each(self, task: Any, flow: Any, answer: Callable[[Plan, Node], Any]) -> Any:
         """An answer about one task of each flow."""
         plan, nodes = self._settled(task, flow)
@@ -183,9 +187,9 @@ class Selection:
             plan = self.plan([*(node.task for node in plan.roots), *outside], flow=flow)
         return plan, list(dict.fromkeys(node for target in listed(task) for node in matching(plan, target)))
 
-    def _handed_out(self, task: Task) -> Task:
+    def _handed_out(self, task: Task, location: Location | None = None) -> Task:
         task = copy.copy(task)
-        task._home = (self.location, self.attached)
+        task._home = (location or self.location, self.attached)
         return task
 
     def get_task(self, task: Any = None, *, flow: Any = None) -> Any:

@@ -8,12 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from oryxnb.engine import waits
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan, collector_paused
 from oryxnb.engine.results import Drawn
 from oryxnb.engine.scheduler import user_name
 from oryxnb.errors import OryxError
 from oryxnb.store import Record
+from oryxnb.store.database import Database
+from oryxnb.store.records import Holding, read_listing
+from oryxnb.store.shelf import Shelf
 from oryxnb.units import spell_bytes, to_bytes, to_seconds
 
 _ABANDONED_AFTER = 3600  # a file with no record may belong to a run that has not committed yet
@@ -72,26 +76,26 @@ class Cleanup(Drawn):
         )
 
 
-def _protected(plan: Plan, rows: list[tuple[int, Record]]) -> set[int]:
+def _protected(plan: Plan, holdings: list[Holding]) -> set[int]:
     """The rows that are, or may be, someone's current result, or that Undo reset would bring back."""
-    judge = plan.judge
+    keys = plan.judge.keys
     specs = {spec.cls.task_family: spec for spec in plan.specs if spec.runs}
     nodes = {node.id: node for node in plan.nodes}
     mine, theirs = set[int](), set[int]()
-    for user, made in judge.database.uses():
+    for user, made in plan.judge.database.uses():
         (mine if user == user_name() else theirs).update(made)
     theirs.update(node.result.created_ns for node in plan.nodes if node.result)
-    newest = {record.task: row for row, record in rows if record.digest}
+    newest = set({each.task: each.row for each in holdings if each.succeeded}.values())
     kept = set()
-    for row, record in rows:
-        node, spec = nodes.get(record.task), specs.get(record.task.partition("(")[0])
-        is_newest = newest.get(record.task) == row
-        if node:
-            keep = node.result is None and (is_newest or record.created_ns in mine or record == node.last)
+    for row, task, code, created, _, _, _ in holdings:
+        is_recent = row in newest or created in mine
+        if node := nodes.get(task):
+            last = node.last and (node.last.created_ns, node.last.code)
+            keep = node.result is None and (is_recent or (created, code) == last)
         else:
-            outdated = spec and judge.keys.differences(record.code, judge.keys.fingerprint(spec))
-            keep = (is_newest or record.created_ns in mine) and not outdated
-        if keep or record.created_ns in theirs:
+            spec = specs.get(task.partition("(")[0])
+            keep = is_recent and not (spec and keys.differences(code, keys.fingerprint(spec)))
+        if keep or created in theirs:
             kept.add(row)
     return kept
 
@@ -103,41 +107,46 @@ def collect_garbage(plan: Plan, older_than: Any, max_size: Any, dry_run: bool) -
         limit = None if max_size is None else to_bytes(max_size)
     except ValueError as error:
         raise OryxError(str(error)) from None
+    waits.say("Looking for old results")
     database, shelf = plan.judge.database, plan.judge.shelf
-    rows = database.everything()
-    kept = _protected(plan, rows)
-    users = Counter(output.file for _, record in rows for output in record.outputs if output.file)
-    total = sum(
-        {output.file: output.size for _, record in rows for output in record.outputs if output.file}.values()
-    )
-    total += sum(record.size for _, record in rows if record.blob is not None)
+    holdings = database.inventory()
+    kept = _protected(plan, holdings)
+    listings = Counter([each.listing for each in holdings])
+    files_in = {listing: [out for out in read_listing(listing) if out.file] for listing in listings}
+    users = Counter(out.file for listing in listings for out in files_in[listing] * listings[listing])
+    total = sum({out.file: out.size for outputs in files_in.values() for out in outputs}.values())
+    total += sum([each.inline_bytes for each in holdings])
     doomed, files, removed = [], [], []
-    for row, record in rows:
-        too_old, too_much = (
-            cutoff is not None and record.created < cutoff,
-            limit is not None and total > limit,
-        )
-        if row not in kept and (too_old or too_much or (cutoff is None and limit is None)):
-            users.subtract(output.file for output in record.outputs)
-            freed = [output for output in record.outputs if output.file and not users[output.file]]
-            size = record.size if record.blob is not None else sum(output.size for output in freed)
+    for row, task, _, created_ns, _, listing, size in holdings:
+        too_old = limit is None if cutoff is None else created_ns / 1e9 < cutoff
+        if row not in kept and (too_old or (limit is not None and total > limit)):
+            for output in files_in[listing]:
+                users[output.file] -= 1
+                if not users[output.file]:
+                    files.append(output.file)
+                    size += output.size
             total -= size
             doomed.append(row)
-            files += [output.file for output in freed]
-            removed.append((record.task, record.created, size))
+            removed.append((task, created_ns / 1e9, size))
     for file, size, written in shelf.stored_files():
         if file not in users and time.time() - written > _ABANDONED_AFTER and shelf.is_ours(file):
             files.append(file)
             removed.append((file.partition("/")[0], written, size))
     if not dry_run:
-        if doomed:
-            database.remove(doomed)  # records first: a file without a record harms nothing
-        for file in files:
-            shelf.remove(file)
-        for path in Path(shelf.location.records).glob("tmp/oryx-*"):
-            with suppress(OSError):
-                if time.time() - path.stat().st_mtime > 24 * _ABANDONED_AFTER:
-                    path.unlink()
-        if doomed:
-            database.compact()
+        _remove(database, shelf, doomed, files)
     return Cleanup(removed, total, dry_run)
+
+
+def _remove(database: Database, shelf: Shelf, rows: list[int], files: list[str]) -> None:
+    if rows:
+        waits.say(f"Removing {len(rows):,} old results")
+        database.remove(rows)  # records first: a file without a record harms nothing
+    for file in waits.counted(files, "Removing files"):
+        shelf.remove(file)
+    for path in Path(shelf.location.records).glob("tmp/oryx-*"):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > 24 * _ABANDONED_AFTER:
+                path.unlink()
+    if rows:
+        waits.say("Compacting the records")
+        database.compact()

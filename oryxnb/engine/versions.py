@@ -13,8 +13,6 @@ from oryxnb.fingerprint.values import digest_value
 from oryxnb.store import Record
 from oryxnb.store.formats import is_frame
 
-_STATISTICS = ("mean", "std", "min", "max")
-
 
 def versions(plan: Plan, node: Node) -> list[Record]:
     """A node's results, oldest first. An accepted result is the same version under newer code."""
@@ -131,9 +129,15 @@ def _brief(value: Any) -> str:
 
 
 def _statistics(column: Any) -> dict[str, Any]:
+    import numpy as np
+
     found: dict[str, Any] = {"type": str(column.dtype), "missing": int(column.isna().sum())}
     if column.dtype.kind in "iuf" and found["missing"] < len(column):
-        return found | {name: float(getattr(column.dropna().astype(float), name)()) for name in _STATISTICS}
+        values = (column.dropna() if found["missing"] else column).to_numpy(float)
+        with np.errstate(all="ignore"):  # infinities
+            spread = values.std(ddof=1) if len(values) > 1 else np.nan
+            figures = {"mean": values.mean(), "std": spread, "min": values.min(), "max": values.max()}
+        return found | {name: float(figure) for name, figure in figures.items()}
     return found | {"distinct": (column.astype(str) if column.dtype == object else column).nunique()}
 
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
-from oryxnb.engine import events, upkeep, versions
+from oryxnb.engine import events, upkeep, versions, waits
 from oryxnb.engine.explain import Explanation
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
@@ -13,6 +12,7 @@ from oryxnb.engine.reading import Reading
 from oryxnb.engine.results import MultiRunResult, RunResult
 from oryxnb.engine.saving import name_outputs, staged
 from oryxnb.engine.scheduler import Run
+from oryxnb.engine.selection import CHECKING
 from oryxnb.engine.targets import family_of, listed, not_in_graph, only_one
 from oryxnb.errors import GraphError
 from oryxnb.store.location import PathLike
@@ -50,7 +50,7 @@ class Workflow(Reading):
             self._reset(*self._named(forced, flow, root=tasks))
         plan, roots = self._settled(tasks, flow)
         run = Run(plan, pool)
-        if run.todo and not run.nested and getattr(sys.stderr, "isatty", bool)():
+        if run.todo and not run.nested and waits.terminal():
             from oryxnb.views.terminal import show_progress
 
             show_progress(run)
@@ -77,6 +77,7 @@ class Workflow(Reading):
     def complete(self, task: Any = None, cascade: bool = True, *, flow: Any = None) -> bool:
         return all(node.result for node in self.plan(task, flow=flow).roots)
 
+    @waits.showing(CHECKING)
     def status(self, task: Any = None, *, flow: Any = None) -> Any:
         """A frame with a row for each task."""
         import pandas as pd
@@ -89,6 +90,7 @@ class Workflow(Reading):
         frame = pd.DataFrame(rows, columns=["task", "params", "status", "reason", "seconds", "rows"])
         return frame.astype({"seconds": float, "rows": "Int64"})
 
+    @waits.showing(CHECKING)
     def preview(
         self,
         tasks: Any = None,
@@ -103,20 +105,21 @@ class Workflow(Reading):
         """The graph as a text tree."""
         from oryxnb.views.tree import tree
 
-        texts = {
-            name: tree(self.plan(tasks, flow=name), show_params, clip_params, indent)
-            for name in self._flows(flow)
-        }
+        _, roots = self._plan(self._roots(tasks, flow))
+        texts = {name: tree(tops, show_params, clip_params, indent) for name, tops in roots.items()}
         return print(*texts.values(), sep="\n") if print_it else self._by_flow(texts, flow)
 
+    @waits.showing(CHECKING)
     def why(self, task: Any = None, *, flow: Any = None) -> Explanation:
         """What has changed since a task, or each of a family, last ran."""
         return Explanation(*self._named(task, flow))
 
+    @waits.showing("Reading the history")
     def history(self, task: Any = None, *, flow: Any = None) -> Any:
         """A frame with a row for each stored version of a task."""
         return versions.history(*self._named(task, flow))
 
+    @waits.showing("Comparing the versions")
     def diff(
         self, task: Any = None, old: int | None = None, new: int | None = None, *, flow: Any = None
     ) -> versions.Diff:
@@ -133,10 +136,12 @@ class Workflow(Reading):
             plan.judge.shelf.place(places[name], staged(task, value, format, options))
         events.emit(events.StoreChanged())
 
+    @waits.showing(CHECKING)
     def reset(self, task: Any = None, confirm: bool = False, *, flow: Any = None) -> list[Task]:
         """Make a task, or a whole family, and all downstream of it run again. Gives the tasks affected."""
         return self._reset(*self._named(task, flow))
 
+    @waits.showing(CHECKING)
     def reset_upstream(
         self, task: Any = None, confirm: bool = False, only: Any = None, *, flow: Any = None
     ) -> list[Task]:
@@ -173,11 +178,13 @@ class Workflow(Reading):
         events.emit(events.StoreChanged())
         return Affected(node.task for node in plan.nodes if node.epoch == last)
 
+    @waits.showing(CHECKING)
     def accept(self, task: Any = None, *, flow: Any = None) -> list[Task]:
         """Keep the last result of a task, or of every task, despite edits to its code or its globals."""
         plan, nodes = self._named(task, flow)
         return self._accept(plan, plan.nodes if task is None else nodes)
 
+    @waits.showing(CHECKING)
     def accept_code(self, task: Any = None, *, flow: Any = None) -> list[Task]:
         """`accept`, for a task and all upstream of it."""
         plan, nodes = self._named(task, flow)
@@ -188,12 +195,14 @@ class Workflow(Reading):
         events.emit(events.StoreChanged())
         return Affected(node.task for node in accepted)
 
+    @waits.showing(CHECKING)
     def gc(self, older_than: Any = None, max_size: Any = None, dry_run: bool = False) -> upkeep.Cleanup:
         """Delete results that are not current: all, those past an age, or down to a size."""
         cleanup = upkeep.collect_garbage(self._settled(None, None)[0], older_than, max_size, dry_run)
         events.emit(events.StoreChanged())
         return cleanup
 
+    @waits.showing("Exporting")
     def export(self, path: PathLike) -> Any:
         """Write the graph as .svg, .dot or .mmd, or as an .html report with summaries."""
         from oryxnb.views.export import export

@@ -9,6 +9,7 @@ from types import FunctionType, WrapperDescriptorType
 
 _PYTHON = os.path.dirname(os.__file__) + os.sep
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_NEVER_THE_USERS = ("builtins", "oryxnb.tasks.base", "oryxnb.tasks.kinds", "oryxnb.tasks.functions")
 
 
 @cache
@@ -36,7 +37,7 @@ def is_user_function(function: FunctionType) -> bool:
 
 def is_user_class(cls: type) -> bool:
     immutable_type = cls.__flags__ & (1 << 8)
-    if immutable_type or cls.__module__ == "builtins":
+    if immutable_type or cls.__module__ in _NEVER_THE_USERS:
         return False
     if cls.__module__ not in sys.modules and WrapperDescriptorType in map(type, vars(cls).values()):
         return False  # compiled, and naming a module that is not its own

@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from oryxnb.engine.graph import Node
     from oryxnb.engine.scheduler import Run
 
-_QUIET_SECONDS = 0.3  # a run shorter than this shows no bar
-
 
 class Progress:
     def __init__(self, run: Run) -> None:
@@ -74,31 +72,29 @@ class Progress:
         return " · ".join(parts)
 
 
-class CellProgress:
-    """A bar in the cell whose `run()` it is. It goes away when the run ends."""
+class CellBar:
+    """A bar in the cell that made it. A cell's waits and runs share one, which goes away between them."""
 
     def __init__(self) -> None:
         self._cell = contextvars.copy_context()  # it tells the kernel which cell an output belongs to
         self._handle: Any = None
-        self._lock, self._cleared = threading.Lock(), False
+        self._shown: tuple[str, float | None] | None = None
+        self.lock = threading.RLock()
 
-    def draw(self, progress: Progress) -> None:
-        with self._lock:
-            if progress.elapsed > _QUIET_SECONDS and not self._cleared:
-                self._show(progress)
-
-    def _show(self, progress: Progress) -> None:
-        text = progress.text()
-        bar = f'<progress value="{progress.share:.3f}" style="vertical-align: middle"></progress>'
+    def draw(self, text: str, share: float | None) -> None:
+        value = "" if share is None else f'value="{share:.3f}" '
+        bar = f'<progress {value}style="vertical-align: middle"></progress>'
         html = f'<div class="oryx-progress tex2jax_ignore mathjax_ignore">{bar} &nbsp;{escape(text)}</div>'
         bundle = {"text/html": html, "text/plain": text}
-        if self._handle:
-            self._handle.update(bundle, raw=True)
-        else:
-            self._handle = self._cell.run(display, bundle, raw=True, display_id=True)
+        with self.lock:
+            if self._handle is None:
+                self._handle = self._cell.run(display, bundle, raw=True, display_id=True)
+            elif self._shown != (text, share):
+                self._handle.update(bundle, raw=True)
+            self._shown = (text, share)
 
     def clear(self) -> None:
-        with self._lock:
-            self._cleared = True
-            if self._handle:
+        with self.lock:
+            if self._shown:
+                self._shown = None
                 self._handle.update({"text/plain": ""}, raw=True)

@@ -12,10 +12,10 @@ import time
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
-from oryxnb.engine import cells, events
+from oryxnb.engine import cells, events, waits
 from oryxnb.notebook import preload, strays
 from oryxnb.notebook.harmless import is_harmless
-from oryxnb.notebook.progress import CellProgress, Progress
+from oryxnb.notebook.progress import CellBar, Progress
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
@@ -50,7 +50,8 @@ class Session:
         self.benches: list[Workbench] = []
         self.runs: dict[Run, Progress] = {}
         self.lock = threading.RLock()  # held while widgets are changed
-        self._bars: dict[Run, CellProgress] = {}
+        self._bars: dict[Run, CellBar] = {}
+        self._cell_bar: CellBar | None = None
         self._queue: deque[Any] = deque()
         self._wake, self._hurry = threading.Event(), threading.Event()
         self._harmless = False  # the running cell
@@ -60,12 +61,16 @@ class Session:
         cells.started(shell.user_ns.get("_ih", [""])[-1])  # the cell that is loading the extension
         self._in_cell = True
         self._unsubscribe = events.subscribe(self._hear)
+        if self.has_browser:
+            waits.screens.append(self._bar)
         shell.events.register("pre_run_cell", self._before_cell)
         shell.events.register("post_run_cell", self._after_cell)
         threading.Thread(target=self._keep_drawing, name="oryxnb-views", daemon=True).start()
 
     def end(self) -> None:
         self._unsubscribe()
+        if self.has_browser:
+            waits.screens.remove(self._bar)
         self.shell.events.unregister("pre_run_cell", self._before_cell)
         self.shell.events.unregister("post_run_cell", self._after_cell)
         cells.finished()
@@ -91,7 +96,7 @@ class Session:
             self._depth = max(0, self._depth - 1)
             if self._depth:
                 return
-            self._in_cell = False
+            self._in_cell, self._cell_bar = False, None
             cells.finished()
             self.catch_up()
             if self.chores:
@@ -104,6 +109,11 @@ class Session:
                     bench.refresh()
             if self.runs:
                 self._hurry.set()
+
+    def _bar(self) -> CellBar | None:
+        if self._in_cell:
+            self._cell_bar = self._cell_bar or CellBar()
+        return self._cell_bar
 
     def holds_up_a_cell(self, run: Run) -> bool:
         """If so, the kernel hears no click until the run ends, and only an interrupt gets through."""
@@ -123,7 +133,7 @@ class Session:
             if run.background:
                 strays.catch(self.shell)
             elif self.has_browser and not run.nested and run.thread is threading.main_thread():
-                self._bars[run] = CellProgress()
+                self._bars[run] = self._bar() or CellBar()
             self.runs[run] = Progress(run)
         self._queue.append(event)
         self._wake.set()
@@ -166,8 +176,10 @@ class Session:
     def _draw(self) -> None:
         self.catch_up()
         for run, bar in list(self._bars.items()):
-            if progress := self.runs.get(run):
-                bar.draw(progress)
+            with bar.lock:  # or it might be drawn again just after the run has cleared it
+                progress = self.runs.get(run)
+                if progress and run in self._bars and progress.elapsed > waits.QUIET_SECONDS:
+                    bar.draw(progress.text(), progress.share)
         for bench in self._awake():
             if bench.board.expired and not self._in_cell:
                 bench.refresh()

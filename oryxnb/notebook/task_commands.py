@@ -8,7 +8,7 @@ from typing import Any
 
 from IPython.display import display
 
-from oryxnb.engine import Workflow, debug_values
+from oryxnb.engine import Workflow, debug_values, waits
 from oryxnb.errors import ParameterError
 from oryxnb.notebook.commands import TARGET, Call, UsageError, argument, command
 from oryxnb.notebook.session import session_of
@@ -52,6 +52,7 @@ def _workers(call: Call) -> int:
     return call.args.workers or 1
 
 
+@waits.showing("Drawing the graph")
 def show_workbench(shell: Any, subject: Subject, workers: int = 1) -> None:
     session = session_of(shell)
     if session.has_browser:

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from oryxnb.errors import StoreError
 from oryxnb.fingerprint import files
-from oryxnb.store.records import Record, Use
+from oryxnb.store.records import Holding, Record, Use
 
 FORMAT = 1
 _SCHEMA = f"""
@@ -48,8 +48,10 @@ class Database:
         self._connection: sqlite3.Connection | None = None
         self._lock = threading.RLock()
         if self.path not in _stamps_loaded and os.path.exists(self.path):
-            for path, signature, digest in self._read("SELECT * FROM stamps"):
-                files.stamps.setdefault(json.loads(path), (signature, digest))
+            rows = self._read("SELECT * FROM stamps")
+            paths = json.loads(f"[{','.join([row[0] for row in rows])}]")
+            for path, row in zip(paths, rows, strict=True):
+                files.stamps.setdefault(path, row[1:])
             _stamps_loaded.add(self.path)
 
     def _open(self) -> sqlite3.Connection:
@@ -118,19 +120,15 @@ class Database:
         newest += "(SELECT max(id) FROM records WHERE task = wanted.value)"
         return {record[0]: record for record in self._records(newest, json.dumps(tasks))}
 
-    def history(self, task: str, code: str | None = None) -> list[Record]:
+    def history(self, task: str, code: str | None = None, wiring: str | None = None) -> list[Record]:
         """A task's records, the most recently used first."""
-        return self._records(
-            "records WHERE task = ?1 AND code = coalesce(?2, code) ORDER BY id DESC", task, code
-        )
+        match = "task = ? AND code = coalesce(?, code) AND wiring = coalesce(?, wiring)"
+        return self._records(f"records WHERE {match} ORDER BY id DESC", task, code, wiring)
 
-    def everything(self) -> list[tuple[int, Record]]:
-        """Every record with its row id, least recently used first. An inline output is left empty."""
-        columns = _COLUMNS.replace("blob", "CASE WHEN blob NOTNULL THEN x'' END")
-        return [
-            (row[0], Record._make(row[1:]))
-            for row in self._read(f"SELECT id, {columns} FROM records ORDER BY id")
-        ]
+    def inventory(self) -> list[Holding]:
+        """What every record holds, the least recently used first."""
+        columns = "id, task, code, created_ns, digest NOTNULL, listing, coalesce(length(blob), 0)"
+        return self._read(f"SELECT {columns} FROM records ORDER BY id", make=partial(tuple.__new__, Holding))
 
     def text(self, digest: str) -> str:
         return "".join(
@@ -163,11 +161,13 @@ class Database:
         statement = f"UPDATE records SET listing = ?, blob = NULL WHERE {_SAME_RUN}"
         self._write((statement, [(record.listing, record.task, record.created_ns)]), self._stamps())
 
-    def remove(self, ids: Iterable[int]) -> None:
+    def remove(self, ids: list[int]) -> None:
         stamps = self._read("SELECT path FROM stamps")
         gone = [row for row in stamps if not os.path.exists(json.loads(row[0]))]
-        rows = [(row_id,) for row_id in ids]
-        self._write(("DELETE FROM records WHERE id = ?", rows), ("DELETE FROM stamps WHERE path = ?", gone))
+        self._write(
+            ("DELETE FROM records WHERE id IN (SELECT value FROM json_each(?))", [(json.dumps(ids),)]),
+            ("DELETE FROM stamps WHERE path = ?", gone),
+        )
 
     def compact(self) -> None:
         with suppress(StoreError):  # it needs free space of its own

@@ -64,6 +64,18 @@ class Record(NamedTuple):
         return self._replace(annotations=write_notes({**self.notes, **notes}))
 
 
+class Holding(NamedTuple):
+    """As much of a record as freeing disk needs."""
+
+    row: int
+    task: str
+    code: str
+    created_ns: int
+    succeeded: bool
+    listing: str
+    inline_bytes: int
+
+
 class Use(NamedTuple):
     user: str  # a notebook or a script
     roots: str  # a digest of the workflow's tasks

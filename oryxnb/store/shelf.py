@@ -54,6 +54,9 @@ class Shelf:
             return f"{self.location.outputs}/{file}"
         return Path(self.location.outputs, file)
 
+    def _local(self, file: str) -> str:
+        return os.path.join(self.location.outputs, file)  # a Path costs more than the check it is for
+
     def temporary(self, suffix: str = "") -> str:
         import tempfile
 
@@ -100,7 +103,7 @@ class Shelf:
             return self._version(file)
         path.parent.mkdir(parents=True, exist_ok=True)
         os.replace(temporary, path)
-        files.stamp(str(path), digest)
+        files.stamp(self._local(file), digest)
         return ""
 
     def place(self, path: str, output: Staged) -> None:
@@ -117,7 +120,7 @@ class Shelf:
 
     def is_whole(self, output: Output) -> bool:
         if not self.location.is_remote:
-            return files.file_digest(str(self.path(output.file))) == output.digest
+            return files.file_digest(self._local(output.file)) == output.digest
         try:
             return self._version(output.file) == output.version or self.is_ours(output.file)
         except FileNotFoundError:
@@ -127,7 +130,7 @@ class Shelf:
         named = _OUR_NAME.fullmatch(file)
         if named and self.location.is_remote:
             return xxh3_128(self.read_file(file)).hexdigest().startswith(named[1])
-        return bool(named and files.file_digest(str(self.path(file))).startswith(named[1]))
+        return bool(named and files.file_digest(self._local(file)).startswith(named[1]))
 
     def blob(self, record: Record) -> bytes | None:
         if record.blob is not None:

@@ -105,7 +105,7 @@ def newest(cls: type) -> Any:
     cls = _successor(cls)
     pending = [cls]
     for each in pending:
-        if is_user_class(each):
+        if is_user_class(each) and any(map(is_user_class, each.__bases__)):
             bases = tuple(
                 base if issubclass(newer := _successor(base), each) else newer for base in each.__bases__
             )

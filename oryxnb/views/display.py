@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
+from oryxnb.engine import waits
 from oryxnb.views import words
 from oryxnb.views.graph import Graph, State, fold, states_of
 from oryxnb.views.pages import macros
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 _MOST_LINES = 60
 
 
+@waits.showing("Drawing the graph")
 def workflow_bundle(flow: Workflow) -> dict[str, str]:
     if flow.default_task is None:
         return {"text/plain": repr(flow)}

@@ -1,4 +1,4 @@
-"""A run's progress as one line of a terminal."""
+"""Progress as one line of a terminal."""
 
 from __future__ import annotations
 
@@ -10,6 +10,20 @@ from oryxnb.engine import events
 from oryxnb.engine.scheduler import Run
 
 _CLEAR = "\r\x1b[K"
+
+
+class Line:
+    _drawn = False
+
+    def draw(self, text: str, share: float | None = None) -> None:
+        self._drawn = True
+        # The cursor goes back to the margin, so that what a task prints replaces the line.
+        line = text[: shutil.get_terminal_size().columns - 1]
+        print(f"{_CLEAR}{line}\r", end="", file=sys.stderr, flush=True)
+
+    def clear(self) -> None:
+        if self._drawn:
+            print(_CLEAR, end="", file=sys.stderr, flush=True)
 
 
 def show_progress(run: Run) -> None:
@@ -26,10 +40,6 @@ def show_progress(run: Run) -> None:
                 drawn = 0.0  # after a slow task, the next is worth naming at once
             if event.status == "running" and time.monotonic() - drawn > 0.05:
                 drawn = time.monotonic()
-                line = f"[{settled:,}/{len(run.todo):,}] {event.node.id}"[
-                    : shutil.get_terminal_size().columns - 1
-                ]
-                # The cursor goes back to the margin, so that what the task prints replaces the line.
-                print(f"{_CLEAR}{line}\r", end="", file=sys.stderr, flush=True)
+                Line().draw(f"[{settled:,}/{len(run.todo):,}] {event.node.id}")
 
     unsubscribe = events.subscribe(hear)

@@ -8,22 +8,22 @@ from oryxnb.views import words
 
 if TYPE_CHECKING:
     from oryxnb.engine.graph import Node
-    from oryxnb.engine.plan import Plan
 
 _DEEPEST = 24  # a branch starts again at the margin from here, or a long chain would be mostly spaces
 _CLIPPED_PARAMS = 50
 
 
-def tree(plan: Plan, show_params: bool = True, clip_params: bool = False, indent: str = "") -> str:
+def tree(roots: list[Node], show_params: bool = True, clip_params: bool = False, indent: str = "") -> str:
     """Each task above its inputs. The inputs of a task that several need are listed once."""
     lines = []
     listed: set[int] = set()
-    tops = list(dict.fromkeys(plan.roots))
+    tops = list(dict.fromkeys(roots))
     for top in tops:  # grows as deep branches are put off
-        stack: list[tuple[Node, Node | None, str, bool, int]] = [(top, None, indent, True, 0)]
+        stack: list[tuple[Node, dict[str, str], str, bool, int]] = [(top, {}, indent, True, 0)]
         while stack:
-            node, parent, margin, last, depth = stack.pop()
-            params = _params(node, parent, clip_params) if show_params else ""
+            node, inherited, margin, last, depth = stack.pop()
+            own = node.params if show_params else {}
+            params = _params(own, inherited, clip_params)
             line = f"{margin}{'+' if last else '|'}--[{node.name}-{params} ({node.status.upper()})]"
             if node.inputs and node.index in listed:
                 line += " (see above)"
@@ -34,13 +34,12 @@ def tree(plan: Plan, show_params: bool = True, clip_params: bool = False, indent
                 listed.add(node.index)
                 margin += "   " if last else "|  "
                 for from_end, source in enumerate(reversed(node.inputs)):
-                    stack.append((source, node, margin, not from_end, depth + 1))
+                    stack.append((source, own, margin, not from_end, depth + 1))
             lines.append(words.one_line(line))
     return "\n".join(lines)
 
 
-def _params(node: Node, parent: Node | None, clip: bool) -> str:
+def _params(params: dict[str, str], inherited: dict[str, str], clip: bool) -> str:
     """The parameters that a task does not share with the one above it."""
-    inherited = parent.params if parent else {}
-    own = {name: value for name, value in node.params.items() if inherited.get(name) != value}
+    own = {name: value for name, value in params.items() if inherited.get(name) != value}
     return words.one_line(str(own), _CLIPPED_PARAMS if clip else None) if own else ""

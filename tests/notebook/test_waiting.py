@@ -1,0 +1,48 @@
+"""A call that keeps a person waiting says so, and leaves nothing behind."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+SLOW = """
+import time, oryxnb
+class Slow(oryxnb.tasks.TaskPickle):
+    def requires(self):
+        time.sleep(PAUSE)
+    def run(self): self.save(1)
+class Heavy:
+    def __reduce__(self): return time.sleep, (0.3,)
+@oryxnb.task
+def heavy(n): return Heavy()
+PAUSE = 0.4
+flow = oryxnb.Workflow(Slow)
+"""
+
+
+@pytest.mark.parametrize("cell", ["flow.status()", "flow.gc()", "%oryx why Slow", "flow.run()"])
+def test_a_slow_call_shows_a_sign_and_clears_it(kernel, cell):
+    kernel.run(f"%load_ext oryxnb\n{SLOW}")
+    reply = kernel.run(cell)
+    assert (reply.signs[0], reply.signs[-1]) == ("Checking what has changed", "")
+    assert len(reply.displays) == 1
+
+
+def test_loading_many_outputs_counts_them(kernel):
+    kernel.run(f"%load_ext oryxnb\n{SLOW}\nmany = oryxnb.WorkflowMulti(heavy, {{'n': range(3)}}); many.run()")
+    kernel.run("import pandas as pd")
+    reply = kernel.run("many.outputLoadConcat(concat_fn=lambda *_: pd.DataFrame({'a': [1]}))")
+    assert "Loading: 1 of 3" in reply.signs
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX terminal")
+def test_a_script_shows_it_only_on_a_terminal(tmp_path):
+    command = [sys.executable, "-c", f"{SLOW}\nflow.complete()"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stderr == b""
+    screen, terminal = os.openpty()
+    subprocess.run(command, cwd=tmp_path, stderr=terminal, check=True)
+    shown = os.read(screen, 10_000)
+    os.close(screen), os.close(terminal)
+    assert b"Checking what has changed" in shown
+    assert shown.endswith(b"\r\x1b[K")
