@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from oryxnb.datasets.schema import MEASURES, is_text, simpletype_of
+from oryxnb.datasets.labels import label_of as label_of
+from oryxnb.datasets.labels import printable
+from oryxnb.datasets.schema import is_text, simpletype_of
+from oryxnb.datasets.summary import MEASURES
 
 _UNCONVERTIBLE = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
@@ -24,7 +27,7 @@ class Column:
     values: Any  # an Arrow array, or a NumPy array of numbers with NaN for the missing ones
 
     def take(self, rows: NDArray[np.intp]) -> Column:
-        return replace(self, values=self.values.take(rows))
+        return Column(self.label, self.dtype, self.simpletype, self.values.take(rows))
 
     def in_one_piece(self) -> Column:
         """Arrow joins a column's chunks on every `take`, so join them once before many."""
@@ -34,9 +37,12 @@ class Column:
 
 @dataclass(frozen=True)
 class Columns:
-    columns: list[Column]
     rows: int
-    memory: int
+    labels: list[str]
+    sizes: list[int]  # in bytes
+    load: Callable[
+        [int], Column
+    ]  # by position: a column that must be copied is copied only when it is needed
 
 
 def columns_of(table: Any) -> Columns | None:
@@ -53,13 +59,17 @@ def columns_of(table: Any) -> Columns | None:
 
     if pandas and isinstance(table, pandas.DataFrame):
         columns = [pandas_column(label_of(name), series) for name, series in named_series(table)]
-        return Columns(columns, len(table), sum(column.values.nbytes for column in columns))
+        sizes = [column.values.nbytes for column in columns]
+        return Columns(len(table), [column.label for column in columns], sizes, columns.__getitem__)
     if polars and isinstance(table, polars.DataFrame):
-        return Columns([_polars_column(series) for series in table], table.height, table.estimated_size())
+        series = table.get_columns()
+        sizes = [each.estimated_size() for each in series]
+        return Columns(table.height, table.columns, sizes, lambda at: _polars_column(series[at]))
     if hasattr(table, "__arrow_c_stream__") and not isinstance(table, type):
         table = table if isinstance(table, pa.Table) else pa.table(table)
-        columns = list(map(arrow_column, table.column_names, table.columns))
-        return Columns(columns, table.num_rows, table.nbytes)
+        labels, arrays = table.column_names, table.columns
+        sizes = [array.nbytes for array in arrays]
+        return Columns(table.num_rows, labels, sizes, lambda at: arrow_column(labels[at], arrays[at]))
     return None
 
 
@@ -72,12 +82,6 @@ def named_series(frame: Any) -> list[tuple[Any, Any]]:
         if name is not None or index.nlevels > 1 or (index.dtype.kind not in "iu" and len(index))
     ]
     return [(name, values) for name, values in levels if name not in frame.columns] + list(frame.items())
-
-
-def label_of(name: Any) -> str:
-    if isinstance(name, tuple):
-        return " / ".join(label_of(part) for part in name if str(part))
-    return _printable(name)
 
 
 def arrow_column(label: str, values: Any, dtype: str | None = None) -> Column:
@@ -155,9 +159,9 @@ def _encode_objects(cells: Iterable[Any]) -> pa.DictionaryArray:
         try:
             hash(key := cell)
         except TypeError:
-            key = (type(cell), _printable(cell.tolist() if isinstance(cell, np.ndarray) else cell))
+            key = (type(cell), printable(cell.tolist() if isinstance(cell, np.ndarray) else cell))
         if key not in codes:
-            label = _printable(cell) if key is cell else key[1]
+            label = printable(cell) if key is cell else key[1]
             if label in labels:
                 label = f"{label} ({type(cell).__name__})"
             if label in labels:
@@ -165,7 +169,3 @@ def _encode_objects(cells: Iterable[Any]) -> pa.DictionaryArray:
             codes[key], labels[label] = len(labels), None
         indices.append(codes[key])
     return pa.DictionaryArray.from_arrays(pa.array(indices, pa.int32()), pa.array(labels, pa.large_string()))
-
-
-def _printable(value: Any) -> str:
-    return str(value).encode(errors="backslashreplace").decode()  # a lone surrogate can't be shown or saved

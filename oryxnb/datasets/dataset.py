@@ -9,11 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-
 from oryxnb.datasets.catalog import Catalog, Record
 from oryxnb.datasets.errors import DatasetError, StaleDatasetWarning, UnknownDatasetError
-from oryxnb.datasets.frames import to_pandas
 from oryxnb.datasets.freshness import current_key, refreshed, settled, tracked, version_of
 from oryxnb.datasets.importing import running
 from oryxnb.datasets.sources import Source
@@ -23,6 +20,7 @@ from oryxnb.fingerprint.recorder import CHANGED_MEANWHILE, recorders, unseen
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 
 class Dataset:
@@ -98,12 +96,16 @@ class Dataset:
             return rows.rename_columns(list(table.about["schema"])) if slugs else rows
 
     def to_pandas(self, slugs: bool = False) -> pd.DataFrame:
+        from oryxnb.datasets.frames import to_pandas
+
         with self.reading() as table:
             frame = to_pandas(table.read())
             return frame.set_axis(list(table.about["schema"]), axis=1) if slugs else frame
 
     def head(self, rows: int = 5) -> pd.DataFrame:
         """The first rows, without loading the rest."""
+        from oryxnb.datasets.frames import to_pandas
+
         with self.reading() as table:
             return to_pandas(table.read(0, max(0, rows)))
 
@@ -137,7 +139,11 @@ class Dataset:
                 versions[self.name] = record.key
             try:
                 yield self._catalog.table(record.key)
-            except (OSError, pa.ArrowInvalid) as error:
+            except (OSError, ValueError) as error:
+                from pyarrow import ArrowInvalid
+
+                if not isinstance(error, OSError | ArrowInvalid):
+                    raise
                 raise DatasetError(
                     f"Can't read the stored rows of {self.name!r}: {error}. "
                     "Try again, or else delete the dataset and import it again."

@@ -3,29 +3,18 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oryxnb.datasets.bins import Bins, calendar_bins, number_bins, spell_time
+from oryxnb.datasets.summary import Figures
 from oryxnb.datasets.tallies import Counted, Sorted
 
 _QUARTILES = {"25%": 0.25, "50%": 0.5, "75%": 0.75}
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _BLOCK = 1 << 16  # deviations are taken a block at a time, so that they stay in the processor's cache
-
-
-@dataclass(frozen=True)
-class Figures:
-    count: int
-    cardinality: int
-    statistics: dict[str, Any] = field(default_factory=dict)  # of measures and dates
-    labels: list[Any] = field(default_factory=list)  # the commonest values, or where each bar starts
-    counts: list[int] = field(default_factory=list)  # how many rows each label stands for
-    each: bool = True  # is each label one value, and not the start of a range?
-    whole: bool = False
 
 
 def bins_for(values: Sorted | Counted, simpletype: str) -> Bins | None:

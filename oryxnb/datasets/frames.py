@@ -10,8 +10,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oryxnb.datasets.columns import label_of, named_series, pandas_column, to_arrow
+from oryxnb.datasets.columns import named_series, pandas_column, to_arrow
 from oryxnb.datasets.errors import DatasetError
+from oryxnb.datasets.labels import label_of
 from oryxnb.tables.slugs import unique_slugs
 
 _EXACT_IN_A_FLOAT = 2**53

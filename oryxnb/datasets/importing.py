@@ -5,21 +5,27 @@ from __future__ import annotations
 import datetime as dt
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, replace
-from pathlib import PurePosixPath
-from typing import Any
-
-import pyarrow as pa
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
 
 from oryxnb.datasets.catalog import Catalog, Record
 from oryxnb.datasets.digests import digest_file, digest_of
 from oryxnb.datasets.errors import DatasetError
+from oryxnb.datasets.loading import load_libraries
 from oryxnb.datasets.sources import Source
 from oryxnb.datasets.stored import StoredTable
 from oryxnb.errors import OryxError
-from oryxnb.tables import ReadOptions, Table, open_table
+from oryxnb.tables import ReadOptions
+from oryxnb.tables.threads import shared_out
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from oryxnb.tables import Table
 
 READER_VERSION = 1  # raise it when the same bytes would give another table
 _LOOK_SECONDS = 0.2  # between looks at whether the import is still wanted
@@ -101,40 +107,55 @@ class Import:
         root = self.catalog.root
         stamp = source.stamp(root)
         path = source.fetch(root, self.spool)
-        digest = digest_file(path)
-        record = replace(record, digest=digest, stamp=stamp, key=key_of(digest, source, record.options))
-        if self.catalog.publish(record, None):
-            return
-        with open_table(
-            path,
-            ReadOptions(**record.options),
-            name=source.name or "the upload",
-            scratch=self.workspace.folder,
-            progress=lambda done: self._report("Reading", done),
-        ) as table:
-            written = self._write(table)
-        if (
-            source.kind == "file"
-            and not (stamp and stamp == source.stamp(root))
-            and digest_file(path) != digest
-        ):
-            raise DatasetError(
-                f"{source.name} changed while it was being read. Import it again once it is complete."
-            )
-        self.catalog.publish(record, written)
+        changed = DatasetError(
+            f"{source.name} changed while it was being read. Import it again once it is complete."
+        )
+
+        def identify() -> Record:
+            digest = digest_file(path)
+            if source.kind == "file" and stamp and stamp != source.stamp(root):
+                raise changed
+            known = replace(record, digest=digest, stamp=stamp, key=key_of(digest, source, record.options))
+            self.catalog.publish(known, None)  # if the table is stored already, reading it stops
+            return known
+
+        def read() -> StoredTable:
+            return self._read(path, source.name or "the upload", ReadOptions(**record.options))
+
+        # Under a new name, the bytes are probably new too. But a file with no stamp could change unnoticed.
+        is_new = all(other.state != "ready" for other in self.catalog.named(record.name))
+        if is_new and (stamp or source.kind != "file"):
+            jobs: list[Callable[[], Any]] = [read, identify]
+            written, known = shared_out(lambda job: job(), jobs, workers=2)
+        else:
+            known, written = identify(), read()
+        is_unchanged = source.kind != "file" or (stamp and stamp == source.stamp(root))
+        if not is_unchanged and digest_file(path) != known.digest:
+            raise changed
+        self.catalog.publish(known, written)
+
+    def _read(self, path: Path, name: str, options: ReadOptions) -> StoredTable:
+        report = partial(self._report, "Reading")
+        report(0.0)
+        load_libraries()
+        from oryxnb.tables import open_table
+
+        scratch = self.workspace.folder
+        return self._write(partial(open_table, path, options, name=name, scratch=scratch, progress=report))
 
     def _import_frame(self, record: Record, frame: pa.Table, notes: list[str]) -> None:
-        written = self._write(
-            Table(frame.schema, frame.num_rows, notes, lambda: iter(frame.to_batches(1 << 17)))
-        )
+        from oryxnb.tables import Table
+
+        table = Table(frame.schema, frame.num_rows, notes, lambda: iter(frame.to_batches(1 << 17)))
+        written = self._write(lambda draft: nullcontext(table))
         digest = written.about["content"]
         self.catalog.publish(
             replace(record, digest=digest, key=key_of(digest, Source(**record.source), {})), written
         )
 
-    def _write(self, table: Table) -> StoredTable:
+    def _write(self, open_with: Callable[..., AbstractContextManager[Table]]) -> StoredTable:
         written = StoredTable(self.workspace.folder / "table")
-        written.write(table, self._report)
+        written.write(open_with, self._report)
         return written
 
     def _report(self, stage: str, done: float) -> None:

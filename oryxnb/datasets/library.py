@@ -13,9 +13,9 @@ from oryxnb.datasets.catalog import Catalog, Record
 from oryxnb.datasets.dataset import Dataset
 from oryxnb.datasets.digests import digest_arrow, digest_file
 from oryxnb.datasets.errors import DatasetError, UnknownDatasetError
-from oryxnb.datasets.frames import snapshot
 from oryxnb.datasets.freshness import EVERY_NAME, tracked, version_of
 from oryxnb.datasets.importing import Import, key_of, plain_options
+from oryxnb.datasets.loading import load_libraries
 from oryxnb.datasets.sources import Source
 from oryxnb.errors import suggest
 from oryxnb.fingerprint.recorder import unseen
@@ -49,6 +49,7 @@ def import_dataset(
     catalog, reading = project_catalog(), ReadOptions.of(options)
     check_name(name)
     with unseen():
+        load_libraries()  # here, since the caller may go on to import them while the import's thread does
         if files.is_url(source):
             return _import_source(catalog, name, Source.of_url(source, storage_options), reading)
         if isinstance(source, str | os.PathLike):
@@ -67,6 +68,8 @@ def import_dataset(
                 return start_upload(job, opened if isinstance(opened, str) else "", name, reading)
         if options:
             raise DatasetError(f"{next(iter(options))}= is for reading files. A frame is imported as it is.")
+        from oryxnb.datasets.frames import snapshot
+
         frame = snapshot(source)
         with Import(catalog).abandoned_on_error() as job:
             name = name or f"table_{digest_arrow(frame[0])[:8]}"

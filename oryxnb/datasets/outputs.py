@@ -7,9 +7,9 @@ from typing import Any
 
 from oryxnb.datasets import parquet_rows
 from oryxnb.datasets.digests import digest_of
-from oryxnb.datasets.profile import by_names, profile, profile_table
+from oryxnb.datasets.profile import profile, profile_table
 from oryxnb.datasets.stored import kept_summary
-from oryxnb.datasets.summary import SUMMARY_VERSION, Summary
+from oryxnb.datasets.summary import SUMMARY_VERSION, Summary, by_names
 from oryxnb.fingerprint.recorder import unseen
 from oryxnb.store import Target
 

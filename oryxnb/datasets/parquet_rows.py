@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,14 +13,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from oryxnb.datasets.columns import Column, arrow_column, columns_of
+from oryxnb.datasets.columns import Column, arrow_column
 from oryxnb.datasets.database import batches_of, connect, literal_path
 from oryxnb.datasets.groups import Key, check_group_count, split
-from oryxnb.datasets.profile import WORTH_THREADS, Rows, RowsInMemory
+from oryxnb.datasets.profile import Parts, loaded_parts
 from oryxnb.datasets.schema import is_text
-from oryxnb.datasets.tallies import COMMONEST_KEPT, Counted, Sorted, clock_of, is_sortable, tally
+from oryxnb.datasets.tallies import COMMONEST_KEPT, Counted, Sorted, Tally, clock_of, is_sortable, tally
 
-LOADED_WHOLE = 64 << 20  # bytes of a column, or of a table that is split into groups
+LOADED_WHOLE = 64 << 20  # bytes of a column
 _DATABASE_MEMORY = "320MB"
 _BATCH_ROWS = 1 << 18
 
@@ -34,7 +34,6 @@ class ParquetRows:
         self.labels: list[str] = labels or self.schema.names
         self.sizes = self._sizes()
         self.memory = sum(self.sizes)
-        self.parallel = self.rows >= WORTH_THREADS and max(self.sizes, default=0) <= LOADED_WHOLE
 
     def _sizes(self) -> list[int]:
         """About how large each column is once it is loaded."""
@@ -46,18 +45,35 @@ class ParquetRows:
             sizes.append(8 * self.rows + (0 if pa.types.is_primitive(field.type) else stored))
         return sizes
 
-    def tally(self, position: int) -> tuple[str, str, Sorted | Counted]:
+    @contextmanager
+    def parts(self, keys: list[int]) -> Iterator[Parts]:
+        if max(self.sizes, default=0) <= LOADED_WHOLE:
+            yield loaded_parts(self._load, keys)
+            return
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+            paths = self._split_into_files(keys, Path(folder)) if keys else {}
+            pa.default_memory_pool().release_unused()
+            groups = {key: ParquetRows(path, self.scratch, self.labels) for key, path in paths.items()}
+            yield Parts(
+                {key: group.rows for key, group in groups.items()},
+                lambda position: (part._tally(position) for part in (self, *groups.values())),
+                workers=1,
+            )
+
+    def _load(self, position: int) -> Column:
         field = self.schema.field(position)
+        repeated = [field.name] if is_text(field.type) else []  # or a long, common value would swell
+        with pq.ParquetFile(self.path, metadata=self.metadata, read_dictionary=repeated) as file:
+            table = file.read([field.name], use_threads=False)
+        namesakes = self.schema.get_all_field_indices(field.name).index(position)
+        values = table.column(table.schema.get_all_field_indices(field.name)[namesakes])
+        return arrow_column(self.labels[position], values)
+
+    def _tally(self, position: int) -> Tally:
         if self.sizes[position] <= LOADED_WHOLE:
-            repeated = [field.name] if is_text(field.type) else []  # or a long, common value would swell
-            with pq.ParquetFile(self.path, metadata=self.metadata, read_dictionary=repeated) as file:
-                table = file.read([field.name], use_threads=False)
-            namesakes = self.schema.names[:position].count(field.name)
-            values = table.column(table.schema.get_all_field_indices(field.name)[namesakes])
-            column = arrow_column(field.name, values)
-            return column.dtype, column.simpletype, tally(column)
-        column = arrow_column(field.name, pa.nulls(0, field.type))
-        return column.dtype, column.simpletype, self._tally_on_disk(position, column)
+            return tally(self._load(position))
+        column = arrow_column(self.labels[position], pa.nulls(0, self.schema.field(position).type))
+        return Tally(column.dtype, column.simpletype, self._tally_on_disk(position, column))
 
     def _tally_on_disk(self, position: int, column: Column) -> Sorted | Counted:
         kind = column.values.type
@@ -98,20 +114,6 @@ class ParquetRows:
         with connect(self.scratch, _DATABASE_MEMORY) as database:
             for batch in batches_of(database.sql(query), _BATCH_ROWS):
                 yield batch.column(0).to_numpy()
-
-    @contextmanager
-    def groups(self, keys: list[int]) -> Iterator[Iterable[tuple[Key, Rows]]]:
-        if self.memory <= 2 * LOADED_WHOLE:
-            with pq.ParquetFile(self.path) as file:
-                columns = columns_of(file.read())
-            assert columns is not None
-            with RowsInMemory(columns).groups(keys) as parts:
-                yield parts
-            return
-        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-            paths = self._split_into_files(keys, Path(folder))
-            pa.default_memory_pool().release_unused()
-            yield ((key, ParquetRows(path, self.scratch, self.labels)) for key, path in paths.items())
 
     def _split_into_files(self, keys: list[int], folder: Path) -> dict[Key, Path]:
         writers: dict[Key, pq.ParquetWriter] = {}

@@ -2,79 +2,85 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any, Protocol
 
-from oryxnb.datasets.bins import Bins
-from oryxnb.datasets.columns import Columns, columns_of
+from oryxnb.datasets.columns import Column, Columns, columns_of
 from oryxnb.datasets.errors import SummaryError
 from oryxnb.datasets.figures import bins_for, figures_of
 from oryxnb.datasets.groups import Key, in_order, split
-from oryxnb.datasets.summary import ColumnSummary, Group, Summary, positions_of
-from oryxnb.datasets.tallies import Counted, Sorted, tally
+from oryxnb.datasets.summary import ColumnSummary, Group, Summary, by_names, positions_of
+from oryxnb.datasets.tallies import Tally, tally
 from oryxnb.tables.slugs import unique_slugs
-from oryxnb.tables.threads import in_threads
+from oryxnb.tables.threads import WORKERS, WORTH_THREADS, shared_out
 
-WORTH_THREADS = 20_000  # rows
+
+@dataclass(frozen=True)
+class Parts:
+    """A table and its groups, to be tallied a column at a time."""
+
+    groups: dict[Key, int]  # how many rows each has
+    tallies: Callable[[int], Iterable[Tally]]  # of the whole column at a position, and then of each group
+    workers: int = WORKERS
 
 
 class Rows(Protocol):
-    """A table whose columns can be tallied one at a time."""
-
     rows: int
-    memory: int
     labels: list[str]
-    parallel: bool
+    sizes: list[int]  # of each column, in bytes
 
-    def tally(self, position: int) -> tuple[str, str, Sorted | Counted]:
-        """A column's own type, its simple type and its values."""
-
-    def groups(self, keys: list[int]) -> AbstractContextManager[Iterable[tuple[Key, Rows]]]: ...
+    def parts(self, keys: list[int]) -> AbstractContextManager[Parts]: ...
 
 
 class RowsInMemory:
     def __init__(self, table: Columns) -> None:
-        self.columns, self.rows, self.memory = table.columns, table.rows, table.memory
-        self.labels = [column.label for column in table.columns]
-        self.parallel = table.rows >= WORTH_THREADS
+        self.rows, self.labels, self.sizes, self.load = table.rows, table.labels, table.sizes, table.load
 
-    def tally(self, position: int) -> tuple[str, str, Sorted | Counted]:
-        column = self.columns[position]
-        return column.dtype, column.simpletype, tally(column)
+    def parts(self, keys: list[int]) -> AbstractContextManager[Parts]:
+        return nullcontext(loaded_parts(self.load, keys))
 
-    def groups(self, keys: list[int]) -> AbstractContextManager[Iterable[tuple[Key, Rows]]]:
-        members = split([self.columns[position] for position in keys])
-        columns = [column.in_one_piece() for column in self.columns]
-        return nullcontext(
-            (key, RowsInMemory(Columns([column.take(rows) for column in columns], len(rows), 0)))
-            for key, rows in members.items()
-        )
+
+def loaded_parts(load: Callable[[int], Column], keys: list[int]) -> Parts:
+    """Of a table whose columns each fit in memory."""
+    members = split(list(map(load, keys))) if keys else {}
+
+    def tallies(position: int) -> Iterator[Tally]:
+        column = load(position).in_one_piece() if members else load(position)
+        yield tally(column)
+        yield from (tally(column.take(rows)) for rows in members.values())
+
+    return Parts({key: len(rows) for key, rows in members.items()}, tallies)
 
 
 def profile(table: Rows, by: Any = None, progress: Callable[[float], None] = lambda done: None) -> Summary:
     slugs = unique_slugs(table.labels)
     keys = positions_of(by_names(by), table.labels, slugs) if by_names(by) else []
-    bins: dict[int, Bins | None] = {}  # groups take the whole table's bars, so that their charts compare
+    described: dict[int, list[ColumnSummary]] = {}
 
-    def describe(part: Rows) -> list[ColumnSummary]:
-        def column(position: int) -> ColumnSummary:
-            progress(position / len(slugs))
-            dtype, simpletype, values = part.tally(position)
-            if position not in bins:
-                bins[position] = bins_for(values, simpletype)
-            figures = figures_of(values, simpletype, bins[position])
-            missing = part.rows - figures.count
-            return ColumnSummary(slugs[position], table.labels[position], dtype, simpletype, missing, figures)
+    def describe(position: int) -> None:
+        progress(len(described) / len(slugs))
+        found: list[ColumnSummary] = []
+        for rows, (dtype, simpletype, values) in zip(row_counts, parts.tallies(position), strict=True):
+            if not found:  # groups take the whole table's bars, so that their charts compare
+                bins = bins_for(values, simpletype)
+            figures = figures_of(values, simpletype, bins)
+            label, missing = table.labels[position], rows - figures.count
+            found.append(ColumnSummary(slugs[position], label, dtype, simpletype, missing, figures))
+        described[position] = found
 
-        positions = range(len(slugs))
-        return list(in_threads(column, positions) if part.parallel else map(column, positions))
-
-    with table.groups(keys) if keys else nullcontext([]) as parts:
-        columns = describe(table)
-        groups = {key: Group(list(key), part.rows, describe(part)) for key, part in parts}
-    ordered = [groups[key] for key in in_order(list(groups))]
-    return Summary(table.rows, table.memory, columns, [slugs[position] for position in keys], ordered)
+    with table.parts(keys) as parts:
+        row_counts = [table.rows, *parts.groups.values()]
+        largest_first = sorted(range(len(slugs)), key=lambda position: -table.sizes[position])
+        is_long = table.rows >= WORTH_THREADS * len(row_counts)
+        shared_out(describe, largest_first, parts.workers if is_long else 1)
+    columns, *by_group = (
+        [described[at][part] for at in range(len(slugs))] for part in range(len(row_counts))
+    )
+    groups = dict(zip(parts.groups, by_group, strict=True))
+    ordered = [Group(list(key), parts.groups[key], groups[key]) for key in in_order(list(groups))]
+    return Summary(table.rows, sum(table.sizes), columns, [slugs[position] for position in keys], ordered)
 
 
 def profile_table(table: Any, by: Any = None) -> Summary:
@@ -84,7 +90,3 @@ def profile_table(table: Any, by: Any = None) -> Summary:
             "Give a pandas, polars or Arrow table, a dataset or a file."
         )
     return profile(RowsInMemory(columns), by)
-
-
-def by_names(by: Any) -> list[Any]:
-    return [] if by is None else by if isinstance(by, list) else [by]

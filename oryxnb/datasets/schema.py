@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import pyarrow as pa
 
-MEASURES = frozenset({"integer", "float", "duration"})
-
 
 def simpletype_of(arrow_type: pa.DataType) -> str:
     types = pa.types

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,6 @@ def _summarize_file(source: Any, by: Any, options: dict[str, Any]) -> Summary:
     storage_options = options.pop("storage_options", None)
     with tempfile.TemporaryDirectory() as folder:
         stored = StoredTable(Path(folder, "table"))
-        with open_table(source, ReadOptions.of(options), storage_options=storage_options) as table:
-            stored.write(table, lambda stage, done: None)
+        opening = partial(open_table, source, ReadOptions.of(options), storage_options=storage_options)
+        stored.write(opening, lambda stage, done: None)
         return stored.summary(by)

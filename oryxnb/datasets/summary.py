@@ -7,16 +7,26 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from oryxnb.datasets.columns import label_of
 from oryxnb.datasets.errors import SummaryError
-from oryxnb.datasets.figures import Figures
-from oryxnb.datasets.schema import MEASURES
+from oryxnb.datasets.labels import label_of
 from oryxnb.errors import suggest
 
 SUMMARY_VERSION = 1  # in the names of kept summaries: raise it when their form or their figures change
+MEASURES = frozenset({"integer", "float", "duration"})  # of the simple types
 
 _ID_NAME = re.compile(r"(^|_)(id|key|uuid|no|number|index)$")
 _ENOUGH_TO_TELL = 20  # in fewer rows, values are all different by chance
+
+
+@dataclass(frozen=True)
+class Figures:
+    count: int
+    cardinality: int
+    statistics: dict[str, Any] = field(default_factory=dict)  # of measures and dates
+    labels: list[Any] = field(default_factory=list)  # the commonest values, or where each bar starts
+    counts: list[int] = field(default_factory=list)  # how many rows each label stands for
+    each: bool = True  # is each label one value, and not the start of a range?
+    whole: bool = False
 
 
 @dataclass(frozen=True)
@@ -133,6 +143,10 @@ class Summary:
         from oryxnb.views.summary_text import summary_text
 
         return summary_text(self)
+
+
+def by_names(by: Any) -> list[Any]:
+    return [] if by is None else by if isinstance(by, list) else [by]
 
 
 def positions_of(names: list[Any], labels: list[str], slugs: list[str]) -> list[int]:

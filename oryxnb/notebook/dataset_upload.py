@@ -11,6 +11,7 @@ from IPython.display import DisplayHandle, display
 
 from oryxnb.datasets import Dataset, library
 from oryxnb.datasets.importing import Import
+from oryxnb.datasets.loading import load_libraries
 from oryxnb.errors import OryxError
 from oryxnb.notebook.dataset_view import follow
 from oryxnb.tables import ReadOptions
@@ -67,6 +68,7 @@ class UploadButton(anywidget.AnyWidget):
         if job.spool.stat().st_size != request["size"]:
             raise OryxError("Part of the file was lost on the way. Upload it again.")
         options = ReadOptions.of({**self._options, **request["options"]})
+        load_libraries()  # here, where no cell can be importing them too
         self.dataset = dataset = library.start_upload(job, request["filename"], self._name, options)
         self._job = None
         follow(dataset, self.place, lambda: self._finish(dataset))

@@ -11,9 +11,21 @@ column's type, so all batches have the same schema, and any `TableError` about t
 first batch. A large text file is therefore parsed twice, in bounded memory.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from oryxnb.tables.errors import AmbiguityError, TableError
-from oryxnb.tables.opening import open_table
 from oryxnb.tables.options import ReadOptions
-from oryxnb.tables.table import Table
+
+if TYPE_CHECKING:
+    from oryxnb.tables.opening import open_table
+    from oryxnb.tables.table import Table
 
 __all__ = ["AmbiguityError", "ReadOptions", "Table", "TableError", "open_table"]
+
+
+def __getattr__(name: str) -> Any:
+    """Options, errors and slugs can be had without loading Arrow."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.opening"), name)

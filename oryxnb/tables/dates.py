@@ -5,6 +5,7 @@ from __future__ import annotations
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oryxnb.tables.cells import Cells
 from oryxnb.tables.readings import Readings, any_match, try_cast
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -40,8 +41,8 @@ _PARTS = rf"^(?P<year>\d+)\|(?P<month>\w+)\|(?P<day>\d+)\|(?P<either>\??){_TIME}
 _TYPES = [pa.date32(), *(pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC"))]
 
 
-def read_dates(values: pa.Array) -> Readings:
-    readings = Readings()
+def read_dates(cells: Cells) -> Readings:
+    values, readings = cells.values, Readings()
     if (moments := try_cast(values, *_TYPES)) is not None:
         readings.values = {"dayfirst": moments, "monthfirst": moments}
     elif not any_match(values, _VERSION):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -53,7 +53,7 @@ def decide(grid: Grid, columns: list[Evidence], options: ReadOptions) -> tuple[l
     for label in () if isinstance(options.text, bool) else options.text:
         if label not in grid.labels:
             raise TableError(f"text= names {label!r}, which is no column.{suggest(label, grid.labels)}")
-    judge = _Judge(grid, columns, options)
+    judge = _Judge(grid, [replace(column, remarks=set(column.remarks)) for column in columns], options)
     decisions = [decision for at in range(len(columns)) if (decision := judge.decide(at))]
     notes = [
         note.replace(

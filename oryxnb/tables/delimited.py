@@ -43,7 +43,7 @@ def read_delimited(path: Path, options: ReadOptions, usual: str) -> Grid:
     # Every row may end in a separator that the header lacks.
     widths = Counter(len(row) for row in head[header.skip :] if len(row) > len(header.labels) and not row[-1])
     spare = max(widths) - len(header.labels) if widths.total() > len(head) / 2 else 0
-    padded = any(re.search(re.escape(separator) + ' +"', line) for line in lines)
+    padded = any(re.search(re.escape(separator) + ' +"', line) for line in lines if '"' in line)
     reader = _Reader(path, options, separator, len(header.labels), spare, header.skip, padded)
     grid = Grid(header.labels, reader.pieces, header.notes, separator)
     reader.notes = grid.notes
@@ -69,6 +69,8 @@ def _find_separator(lines: list[str], usual: str) -> str:
 
 def _fit(lines: list[str], separator: str, usual: str) -> tuple[float, ...]:
     """Greater for a better fit; empty for none."""
+    if not any(separator in line for line in lines):
+        return ()
     every_row = list(_split(lines, separator))
     rows = [row for row in every_row if len(row) > 1 or "".join(row).strip()]
     widths = Counter(len(row) for row in rows if len(row) > 1)
@@ -162,7 +164,8 @@ class _Reader:
                 ignore_empty_lines=False,
                 invalid_row_handler=set_aside,
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            # The text is checked later, once for each distinct spelling.
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
 
     def _merge(self, block: pa.Table, odd: list[tuple[int, str]], first: int) -> pa.Table:

@@ -31,8 +31,7 @@ class Evidence:
 
     def add(self, cells: Spellings, first_row: int) -> None:
         self.marks.update(cells.marks)
-        if self.is_text or not cells.readings.values:
-            self.remarks |= cells.remarks_on_text()
+        self.remarks |= cells.remarks_on_text
         if self.is_text or not len(cells.present):
             return
         found = cells.readings.values
@@ -55,7 +54,8 @@ class Evidence:
             self.stray = stray[0], first_row + stray[1]
 
     def _add_numbers(self, numbers: pa.Array, unit: str) -> None:
-        low, high = pc.min_max(numbers).as_py().values()
+        values = numbers.to_numpy()
+        low, high = values.min().item(), values.max().item()
         self.low, self.high = min(self.low, low), max(self.high, high)
         self.has_long_integers |= isinstance(low, int) and max(-low, high) > _EXACT_IN_A_FLOAT
         self.units.add(unit)

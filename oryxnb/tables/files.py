@@ -14,18 +14,24 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-import pyarrow as pa
-
 from oryxnb.errors import import_extra, suggest
 from oryxnb.tables.errors import TableError
 
 _URL = re.compile(r"[A-Za-z][\w+.-]+(://|::)")
 _CHUNK = 1 << 20
+
+
+def _open_zstd(path: Path) -> Any:
+    import pyarrow as pa
+
+    return pa.input_stream(str(path), compression="zstd")
+
+
 _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
     b"\x1f\x8b": gzip.open,
     **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ\0": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda path: pa.input_stream(str(path), compression="zstd"),
+    b"\x28\xb5\x2f\xfd": _open_zstd,
 }
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zst|zip)$", re.I)
 _BY_SUFFIX = {
@@ -82,13 +88,13 @@ def download(url: str, target: Path, storage_options: dict[str, Any] | None = No
         return copy_stream(stream, target)
 
 
-def unpack(path: Path, name: str, scratch: Path) -> tuple[Path, str]:
+def unpack(path: Path, name: str, spare_path: Callable[[], Path]) -> tuple[Path, str]:
     """The file itself, or the one inside it, and its name."""
-    start, target = _first_bytes(path), scratch / "unpacked"
+    start = _first_bytes(path)
     for magic, decompressor in _DECOMPRESSORS.items():
         if start.startswith(magic):
             with decompressor(path) as stream:
-                return copy_stream(stream, target), _COMPRESSED.sub("", name)
+                return copy_stream(stream, spare_path()), _COMPRESSED.sub("", name)
     if not start.startswith(b"PK\3\4"):
         return path, name
     with zipfile.ZipFile(path) as archive:
@@ -102,7 +108,7 @@ def unpack(path: Path, name: str, scratch: Path) -> tuple[Path, str]:
         if archive.getinfo(members[0]).flag_bits & 1:
             raise TableError("The archive has a password. Unpack it first.")
         with archive.open(members[0]) as stream:
-            return copy_stream(stream, target), members[0]
+            return copy_stream(stream, spare_path()), members[0]
 
 
 def format_of(path: Path, name: str) -> str:

@@ -12,6 +12,7 @@ from oryxnb.tables.spellings import MISSING_MARKS, family_of
 
 HEAD_ROWS = 100  # how many rows to look at
 _DEEPEST = 40  # how far down a header is looked for
+_ROWS_TO_TELL = 3  # what a column holds
 _YEAR = re.compile(r"(1[89]|2[01])\d\d")
 _UNIT = re.compile(rf"\[.{{1,15}}\]|\(\D{{1,15}}\)|({UNIT_PATTERN})(/\w{{1,3}})?|-")
 REMARK = re.compile(r"#(\s|#|$)|```|sep=.?$")
@@ -27,7 +28,7 @@ class Header:
 
 
 def find_header(head: list[Row], header_row: int | bool | None) -> Header:
-    rows = [[cell.strip() for cell in row] for row in head]
+    rows = [list(map(str.strip, row)) for row in head]
     if not any(map(any, rows)):
         raise TableError("It is empty.")
     if header_row is False:
@@ -99,8 +100,10 @@ def _is_labels(row: Row) -> bool:
 
 def _is_data(row: Row, below: list[Row]) -> bool:
     """Has the row values wherever the rows below have, and no series of them such as 2021, 2022?"""
-    valued = _valued_columns(below)
-    if not valued or any(at < len(row) and row[at] and not _is_value(row[at]) for at in valued):
+    if any(cell and _family_at(at, below) and not _is_value(cell) for at, cell in enumerate(row)):
+        return False
+    width = max(map(len, below[:_ROWS_TO_TELL]), default=0)
+    if not (valued := {at: family for at in range(width) if (family := _family_at(at, below))}):
         return False
     values = [row[at] for at in valued if at < len(row) and row[at]]
     alike = all(family_of(row[at]) == family for at, family in valued.items() if at < len(row) and row[at])
@@ -111,19 +114,15 @@ def _is_data(row: Row, below: list[Row]) -> bool:
 
 
 def _is_units(row: Row, below: list[Row]) -> bool:
-    valued = _valued_columns(below)
     cells = {at: cell for at, cell in enumerate(row) if cell and cell != "-"}
-    return bool(cells) and all(at in valued and _UNIT.fullmatch(cell) for at, cell in cells.items())
+    return bool(cells) and all(_UNIT.fullmatch(cell) and _family_at(at, below) for at, cell in cells.items())
 
 
-def _valued_columns(rows: list[Row]) -> dict[int, str]:
-    """Those whose first few cells are all numbers, or all dates."""
-    families: dict[int, set[str]] = {}
-    for row in rows[:3]:
-        for at, cell in enumerate(row):
-            if cell and cell not in MISSING_MARKS:
-                families.setdefault(at, set()).add(family_of(cell))
-    return {at: found.pop() for at, found in families.items() if found in ({"number"}, {"date"})}
+def _family_at(at: int, rows: list[Row]) -> str | None:
+    """Of a column whose first few cells are all numbers, or all dates."""
+    cells = (row[at] for row in rows[:_ROWS_TO_TELL] if at < len(row))
+    found = {family_of(cell) for cell in cells if cell and cell not in MISSING_MARKS}
+    return found.pop() if found in ({"number"}, {"date"}) else None
 
 
 def _is_value(cell: str) -> bool:

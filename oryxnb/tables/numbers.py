@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cache
+
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oryxnb.tables.cells import Cells
 from oryxnb.tables.readings import Readings, all_match, any_match, try_cast
 
 _CURRENCY = r"(?:US|R|A|C)?\$|[€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr|zł"
@@ -19,43 +23,38 @@ _DRESSED = (
 )
 NUMBER_PATTERN = _DRESSED
 
-# Text that starts with 00 to 09 sorts between these.
-_DOUBLE_ZERO, _PAST_ZERO_NINE = pa.scalar("00"), pa.scalar("0:")
 _IP_ADDRESS = r"^((25[0-5]|2[0-4]\d|1?\d?\d)(\.|$)){4}$"
-_LARGE = pa.scalar(1e12)  # below this, a float keeps every digit that anyone would miss
+_LARGE = 1e12  # below this, a float keeps every digit that anyone would miss
 
 _MARKS = {"point": (".", ",'’ "), "comma": (",", ".'’ ")}  # the decimal mark, and thousands marks
 
 
-def read_numbers(values: pa.Array) -> Readings:
+def read_numbers(cells: Cells) -> Readings:
     readings = Readings()
-    marks = _marks_in(values)
-    if marks.translate(None, b"+-.eE") or (b"-" in marks and pc.any(pc.ends_with(values, "-")).as_py()):
-        if (undressed := _undress(values, readings)) is None:
+    marks = cells.non_digits()
+    if marks.translate(None, b"+-.eE") or b"-" in cells.lasts.tobytes():
+        if (undressed := _undress(cells.values, readings)) is None:
             return readings
-        values, marks = undressed, _marks_in(undressed)
-    if code := _kind_of_code(values, marks):
+        cells = Cells(undressed)
+        marks = cells.non_digits()
+    if code := _kind_of_code(cells, marks):
         return Readings(remarks={code})
     for convention, (point, thousands) in _MARKS.items():
         if convention == "comma" and not _has(marks, point + thousands):
             if "point" in readings.values:  # whole numbers, the same either way
                 readings.values["comma"] = readings.values["point"]
-        elif (plain := _to_plain(values, marks, point, thousands)) is not None:
+        elif (plain := _to_plain(cells.values, marks, point, thousands)) is not None:
             if _has(marks, thousands):
                 readings.remarks.add(f"thousands {convention}")
-            if (numbers := _to_numbers(plain, readings)) is not None:
+            left = marks.translate(None, thousands.encode())
+            if (numbers := _to_numbers(plain, left, readings)) is not None:
                 readings.values[convention] = numbers
     return readings
 
 
-def _marks_in(values: pa.Array) -> bytes:
-    """Every byte of the values that is no digit. One look at these saves many passes over the values."""
-    data: bytes = values.buffers()[2].to_pybytes()
-    return data.translate(None, b"0123456789")
-
-
 def _has(marks: bytes, characters: str) -> bool:
-    return any(character.encode() in marks for character in characters)
+    """Only the curly apostrophe has several bytes, so any of its bytes will do."""
+    return marks.translate(None, characters.encode()) != marks
 
 
 def _undress(values: pa.Array, readings: Readings) -> pa.Array | None:
@@ -81,32 +80,44 @@ def _undress(values: pa.Array, readings: Readings) -> pa.Array | None:
     return pc.binary_join_element_wise(sign, parts.field("digits"), "")
 
 
-def _kind_of_code(values: pa.Array, marks: bytes) -> str | None:
-    unsigned = pc.ascii_ltrim(values, "+-") if _has(marks, "+-") else values
-    if pc.and_(pc.greater_equal(unsigned, _DOUBLE_ZERO), pc.less(unsigned, _PAST_ZERO_NINE)).true_count:
+def _kind_of_code(cells: Cells, marks: bytes) -> str | None:
+    if _has_leading_zeros(cells, signed=_has(marks, "+-")):
         return "leading zeros"
-    if _has(marks, "+E") and any_match(values, r"^\+[\d ]{7,}$|^\d+E\d+$"):  # phone numbers, part numbers
+    if _has(marks, "+E") and any_match(cells.values, r"^\+[\d ]{7,}$|^\d+E\d+$"):  # phone or part numbers
         return "codes"
-    return "codes" if marks.startswith(b"...") and all_match(values, _IP_ADDRESS) else None
+    may_be_addresses = marks == b"." and cells.shortest >= len("0.0.0.0")
+    return "codes" if may_be_addresses and all_match(cells.values, _IP_ADDRESS) else None
+
+
+def _has_leading_zeros(cells: Cells, signed: bool) -> bool:
+    starts, lengths, firsts = cells.starts, cells.lengths, cells.firsts
+    if signed:
+        has_sign = (firsts == ord("-")) | (firsts == ord("+"))
+        starts, lengths = starts + has_sign, lengths - has_sign
+        firsts = cells.bytes_at(starts)
+    seconds = cells.bytes_at(starts + 1)
+    return bool(((firsts == ord("0")) & (lengths > 1) & (seconds >= ord("0")) & (seconds <= ord("9"))).any())
 
 
 def _to_plain(values: pa.Array, marks: bytes, point: str, thousands: str) -> pa.Array | None:
     if point == "." and not _has(marks, thousands):
         return values
-    grouped = "|".join(rf"[1-9]\d{{0,2}}([{mark}]\d{{3}})+" for mark in thousands)
-    lakhs = r"|[1-9]\d?(,\d\d)+,\d{3}" * (point == ".")
-    whole = rf"(\d+|{grouped}{lakhs})"
-    if not all_match(
-        values, rf"^[-+]?(({whole}([{point}]\d+)?|[{point}]\d+)([eE][-+]?\d+)?|(?i:inf(inity)?))$"
-    ):
+    if not all_match(values, _pattern(point, thousands)):
         return None
     for mark in thousands:
         values = pc.replace_substring(values, mark, "") if _has(marks, mark) else values
     return pc.replace_substring(values, point, ".")
 
 
-def _to_numbers(plain: pa.Array, readings: Readings) -> pa.Array | None:
-    marks = _marks_in(plain)
+@cache
+def _pattern(point: str, thousands: str) -> str:
+    grouped = "|".join(rf"[1-9]\d{{0,2}}([{mark}]\d{{3}})+" for mark in thousands)
+    lakhs = r"|[1-9]\d?(,\d\d)+,\d{3}" * (point == ".")
+    whole = rf"(\d+|{grouped}{lakhs})"
+    return rf"^[-+]?(({whole}([{point}]\d+)?|[{point}]\d+)([eE][-+]?\d+)?|(?i:inf(inity)?))$"
+
+
+def _to_numbers(plain: pa.Array, marks: bytes, readings: Readings) -> pa.Array | None:
     if not marks.translate(None, b"+-"):
         numbers = try_cast(
             pc.replace_substring_regex(plain, r"^\+", "") if b"+" in marks else plain, pa.int64()
@@ -116,8 +127,8 @@ def _to_numbers(plain: pa.Array, readings: Readings) -> pa.Array | None:
         return numbers
     if (numbers := try_cast(plain, pa.float64())) is None:
         return None
-    large = pc.greater_equal(pc.abs(numbers), _LARGE)
-    if not large.true_count:
+    large = np.abs(numbers.to_numpy()) >= _LARGE
+    if not large.any():
         return numbers
     for text, number in zip(plain.filter(large).to_pylist(), numbers.filter(large).to_pylist(), strict=True):
         if _loses_digits(text.lower().lstrip("+-"), number):

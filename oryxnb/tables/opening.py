@@ -23,7 +23,7 @@ from oryxnb.tables.delimited import LONGEST_ROW, read_delimited
 from oryxnb.tables.errors import TableError
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.records import read_records
-from oryxnb.tables.table import Table, table_of
+from oryxnb.tables.table import Draft, Table, table_of
 from oryxnb.tables.workbook import read_workbook
 
 _DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, csv.Error, pa.ArrowException)
@@ -39,34 +39,45 @@ def open_table(
     storage_options: dict[str, Any] | None = None,
     scratch: Path | None = None,
     progress: Callable[[float], None] = lambda done: None,
+    draft: Draft | None = None,
 ) -> Iterator[Table]:
     """Open a path, an fsspec URL or an open file as a table.
 
     `name` stands in for the source's own file name. Downloads and unpacked files go in a temporary folder
     under `scratch`. `progress` is told what share of the file has been looked at, until the table opens.
+    `draft` is handed the rows meanwhile, for as long as they fit the types that the first rows suggest.
     """
     options, name = options or ReadOptions(), name or files.file_name(source)
     is_path = isinstance(source, str | os.PathLike) and not files.is_url(source)
     path = files.existing_file(source) if is_path else None
     with ExitStack() as stack:
-        folder = Path(
-            stack.enter_context(tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True))
-        )
+
+        def spare_path() -> Path:
+            folder = tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True)
+            return Path(stack.enter_context(folder), "table")
+
         with _explained(name, options):
             if files.is_url(source):
-                path = files.download(source, folder / "source", storage_options)
-            path = path or files.copy_stream(source, folder / "source", options.encoding)
-            table = _read(*files.unpack(path, name, folder), options, progress, stack)
+                path = files.download(source, spare_path(), storage_options)
+            path = path or files.copy_stream(source, spare_path(), options.encoding)
+            path, inner_name = files.unpack(path, name, spare_path)
+        with _explained(name, options, path):
+            table = _read(path, inner_name, options, progress, draft, stack)
 
         def batches() -> Iterator[pa.RecordBatch]:
             with _explained(name, options):
-                yield from table.batches()
+                yield from table.compact_batches()
 
-        yield replace(table, batches=batches)
+        yield replace(table, compact_batches=batches)
 
 
 def _read(
-    path: Path, name: str, options: ReadOptions, progress: Callable[[float], None], stack: ExitStack
+    path: Path,
+    name: str,
+    options: ReadOptions,
+    progress: Callable[[float], None],
+    draft: Draft | None,
+    stack: ExitStack,
 ) -> Table:
     form = options.format or files.format_of(path, name)
     if form == "parquet":
@@ -77,7 +88,7 @@ def _read(
         grid = read_records(path, options, per_line=form == "jsonl")
     else:
         grid = read_delimited(path, options, usual="\t" if form == "tsv" else ",")
-    return table_of(grid, options, progress)
+    return table_of(grid, options, progress, draft)
 
 
 def _parquet_table(file: pq.ParquetFile) -> Table:
@@ -88,7 +99,7 @@ def _parquet_table(file: pq.ParquetFile) -> Table:
 
 
 @contextmanager
-def _explained(name: str, options: ReadOptions) -> Iterator[None]:
+def _explained(name: str, options: ReadOptions, path: Path | None = None) -> Iterator[None]:
     lead = f"Can't read {name or 'the table'}."
     try:
         yield
@@ -96,10 +107,10 @@ def _explained(name: str, options: ReadOptions) -> Iterator[None]:
         error.args = (f"{lead} {error}",)
         raise
     except (UnicodeError, *_DAMAGED) as error:
-        if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
-            row = re.search(r"Row #\d+", str(error))
+        if isinstance(error, UnicodeError) or "invalid utf8" in str(error).lower():
+            line = _first_line_not_in_utf8(path) if path and options.codec == "utf-8-sig" else None
             cause = (
-                f"{row[0].replace('#', '') if row else 'It'} is not text in {options.encoding}. Pass its "
+                f"{f'Line {line}' if line else 'It'} is not text in {options.encoding}. Pass its "
                 "encoding=, such as 'cp1252' for a file from Excel in Western Europe or America, or 'utf-16'."
             )
         elif re.search("straddl|field limit", str(error)):
@@ -107,3 +118,11 @@ def _explained(name: str, options: ReadOptions) -> Iterator[None]:
         else:
             cause = f"{str(error).rstrip('.') or type(error).__name__}."
         raise TableError(f"{lead} {cause}") from error
+
+
+def _first_line_not_in_utf8(path: Path) -> int | None:
+    with path.open(encoding="utf-8", errors="surrogateescape") as file:
+        for number, line in enumerate(file, 1):
+            if not line.isascii() and re.search("[\udc80-\udcff]", line):
+                return number
+    return None

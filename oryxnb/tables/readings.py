@@ -34,8 +34,8 @@ def try_cast(values: pa.Array, *types: pa.DataType) -> pa.Array | None:
     """The values as the first type that takes them all. Arrow is slow to fail, so try a few first."""
     for arrow_type in types:
         try:
-            values[:_PROBE].cast(arrow_type)
-            return values.cast(arrow_type)
+            pc.call_function("cast", [values[:_PROBE]], options := pc.CastOptions.safe(arrow_type))
+            return pc.call_function("cast", [values], options)
         except pa.ArrowInvalid:
             continue
     return None

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oryxnb.tables.cells import Cells, Words, is_repetitive
 from oryxnb.tables.dates import DATE_PATTERN, read_dates
 from oryxnb.tables.numbers import NUMBER_PATTERN, read_numbers
 from oryxnb.tables.readings import Readings, try_cast
@@ -53,11 +52,10 @@ MISSING_MARKS = frozenset(
         r"#NULL!",
     ]
 )
-_MARKS = pa.array(sorted(MISSING_MARKS))
-_SUBTOTALS = pa.array(["Subtotal", "subtotal", "SUBTOTAL", "Sub-total", "Sub Total"])
+_MARKS = Words(MISSING_MARKS)
+_SUBTOTALS = Words(["Subtotal", "subtotal", "SUBTOTAL", "Sub-total", "Sub Total"])
 _PATTERNS = {"date": DATE_PATTERN, "number": NUMBER_PATTERN, "boolean": "(?i)^(true|false)$"}
 _COMPILED = {family: re.compile(pattern, re.ASCII) for family, pattern in _PATTERNS.items()}
-_SAMPLE = 2_000
 _VOTERS = 7
 
 
@@ -82,27 +80,31 @@ class Spellings:
     marks: list[str] = field(default_factory=list)
     family: str = "text"  # what most of `present` looks like
 
+    is_ascii: bool = True
+    remarks_on_text: set[str] = field(default_factory=set)
+
     def column(self, convention: str, arrow_type: pa.DataType) -> pa.Array:
-        """Every row's value. The convention may also be "text", or "exact" for text with its padding."""
+        """Every row's value. The convention may also be "text", or "exact" for text with its padding.
+
+        The column is compact if it repeats itself.
+        """
         if convention == "exact":
             values = pc.if_else(pc.equal(self.written, ""), None, self.written)
         elif convention == "text":
-            values = _composed(self.text)
+            values = self.text if self.is_ascii else _composed(self.text)
         elif len(self.present):
-            values = self.readings.values[convention].cast(arrow_type)
+            values = self.readings.values[convention]
+            values = values if values.type == arrow_type else values.cast(arrow_type)
             values = values if self.places is None else values.take(self.places)
         else:
             values = pa.nulls(len(self.written), arrow_type)
-        return values if self.rows is None else pc.take(values, self.rows, boundscheck=False)
-
-    def remarks_on_text(self) -> set[str]:
-        beyond_ascii = self.present.filter(pc.invert(pc.string_is_ascii(self.present)))
-        found = {
-            "padding": pc.not_equal(self.text, self.written),
-            "no-break spaces": pc.match_substring(beyond_ascii, "\u00a0"),
-            "subtotals": pc.is_in(self.present, _SUBTOTALS),
-        }
-        return {remark for remark, where in found.items() if where.true_count}
+        if self.rows is None:
+            return values
+        if arrow_type == pa.string() and values is not self.written:
+            values = values.dictionary_encode()  # two spellings may have become one value, or none
+        elif arrow_type != pa.bool_():
+            return pa.DictionaryArray.from_arrays(self.rows, values, safe=False)
+        return pc.take(values, self.rows, boundscheck=False)
 
     def stray(self, family: str) -> tuple[str, int] | None:
         """The first value that is not of this family, and its row in the piece."""
@@ -113,38 +115,59 @@ class Spellings:
         return value, pc.index(self.text if self.rows is None else self.text.take(self.rows), value).as_py()
 
 
-def spellings_of(cells: pa.ChunkedArray, missing: Sequence[str], as_text: bool) -> Spellings:
+def spellings_of(column: pa.ChunkedArray, missing: Words, as_text: bool) -> Spellings:
     """Most columns repeat themselves, so each distinct spelling is read once."""
-    if len(cells) > _SAMPLE and len(pc.unique(cells[:_SAMPLE])) > 0.9 * _SAMPLE:
-        written, rows = cells.combine_chunks(), None
+    if is_repetitive(column):
+        encoded = column.dictionary_encode().chunks
+        written, rows = encoded[-1].dictionary, pa.concat_arrays([chunk.indices for chunk in encoded])
     else:
-        encoded = cells.dictionary_encode()
-        written = encoded.chunks[-1].dictionary if len(cells) else cells.combine_chunks()
-        rows = pa.chunked_array([chunk.indices for chunk in encoded.chunks], pa.int32()).combine_chunks()
-    text = pc.utf8_trim(written, " \t\r\n\0\u00a0\u3000\ufeff")
-    is_blank = pc.is_in(text, pa.array(["", *missing])) if missing else pc.equal(pc.binary_length(text), 0)
-    if is_blank.true_count:
-        text = pc.if_else(is_blank, None, text)
-    is_mark = pc.is_in(text, _MARKS)
-    spellings = Spellings(written, rows, text, text, None)
-    if is_blank.true_count or is_mark.true_count:
-        absent = pc.or_(is_blank, is_mark).to_numpy(zero_copy_only=False)
-        spellings.present = text.filter(~absent)
-        spellings.places = pa.array(np.cumsum(~absent) - 1, mask=absent)
-        spellings.marks = pc.unique(text.filter(is_mark)).to_pylist()
-    if len(spellings.present) and not as_text:
-        votes = Counter(map(family_of, spellings.present[:_VOTERS].to_pylist()))
-        spellings.family = max(votes, key=lambda family: (votes[family], family != "text"))
+        written, rows = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks(), None
+    cells = Cells(written)
+    size, is_ascii = cells.lengths.sum(), cells.is_ascii
+    if not is_ascii:
+        written.validate(full=True)  # is it UTF-8?
+    if cells.may_be_padded():
+        trimmed = Cells(pc.utf8_trim(written, " \t\r\n\0\u00a0\u3000\ufeff"))
+        cells = trimmed if trimmed.lengths.sum() < size else cells
+    spellings = Spellings(written, rows, cells.values, cells.values, None, is_ascii=is_ascii)
+    is_trimmed = cells.values is not written
+    cells = _set_aside_absent(spellings, cells, missing)
+    if len(cells.values) and not as_text:
+        votes = list(map(family_of, cells.values[:_VOTERS].to_pylist()))
+        spellings.family = max(votes, key=lambda family: (votes.count(family), family != "text"))
         if "text" not in votes:
-            spellings.readings = _READERS[spellings.family](spellings.present)
+            spellings.readings = _READERS[spellings.family](cells)
+    if not spellings.readings.values:
+        found = {
+            "padding": is_trimmed and pc.not_equal(spellings.text, written).true_count,
+            "no-break spaces": not cells.is_ascii and "\u00a0".encode() in cells.data.tobytes(),
+            "subtotals": cells.among(_SUBTOTALS) is not None,
+        }
+        spellings.remarks_on_text = {remark for remark, applies in found.items() if applies}
     return spellings
 
 
-def _read_booleans(values: pa.Array) -> Readings:
-    booleans = try_cast(values, pa.bool_())
-    is_spelled_out = (
-        booleans is not None and pc.min(pc.binary_length(values)).as_py() > 1
-    )  # Arrow takes 0 and 1
+def _set_aside_absent(spellings: Spellings, cells: Cells, missing: Words) -> Cells:
+    """Take blanks and missing marks out of `present`, and return what is left."""
+    is_blank, is_mark = cells.among(missing), cells.among(_MARKS)
+    if not cells.shortest:
+        is_blank = cells.lengths == 0 if is_blank is None else is_blank | (cells.lengths == 0)
+    absent = is_blank
+    if is_blank is not None:
+        spellings.text = pc.if_else(is_blank, None, cells.values)
+    if is_mark is not None:
+        spellings.marks = pc.unique(spellings.text.filter(is_mark)).drop_null().to_pylist()
+        absent = is_mark if is_blank is None else is_mark | is_blank
+    if absent is None:
+        return cells
+    spellings.present = cells.values.filter(~absent)
+    spellings.places = pa.array(np.cumsum(~absent, dtype=np.int32) - 1, mask=absent)
+    return Cells(spellings.present)
+
+
+def _read_booleans(cells: Cells) -> Readings:
+    booleans = try_cast(cells.values, pa.bool_())
+    is_spelled_out = booleans is not None and cells.shortest > 1  # Arrow takes 0 and 1
     return Readings({"boolean": booleans} if is_spelled_out else {})
 
 
@@ -153,8 +176,6 @@ _READERS = {"number": read_numbers, "date": read_dates, "boolean": _read_boolean
 
 def _composed(text: pa.Array) -> pa.Array:
     """macOS writes é as e and an accent, which would not equal the é that people type."""
-    if not pc.string_is_ascii(text).false_count:
-        return text
     loose = pc.match_substring_regex(text, r"[\x{300}-\x{36f}\x{1160}-\x{11ff}\x{3099}\x{309a}]").fill_null(
         False
     )

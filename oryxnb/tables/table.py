@@ -1,4 +1,4 @@
-"""An open table, and the two passes that make one of a grid of text."""
+"""An open table, and how one is made of a grid of text."""
 
 from __future__ import annotations
 
@@ -10,15 +10,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oryxnb.tables.body import Body, calls_itself_total
+from oryxnb.tables.cells import Words
+from oryxnb.tables.compact import in_form
 from oryxnb.tables.decisions import Decision, decide, is_exact
-from oryxnb.tables.errors import quote
+from oryxnb.tables.errors import TableError, quote
 from oryxnb.tables.evidence import Evidence
 from oryxnb.tables.grid import Grid, piece_of
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.spellings import Spellings, spellings_of
-from oryxnb.tables.threads import in_threads
+from oryxnb.tables.threads import WORTH_THREADS, in_threads, shared_out
 
-KEPT_IN_MEMORY = 128 << 20  # bytes of text: a smaller file is parsed only once
+KEPT_IN_MEMORY = 128 << 20  # bytes of text: a smaller file is never parsed twice
+
+# Takes a table's schema and its next compact batch, while later rows may yet overturn that schema.
+Draft = Callable[[pa.Schema, pa.RecordBatch], None]
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,13 @@ class Table:
     schema: pa.Schema
     rows: int
     notes: list[str]
-    batches: Callable[[], Iterator[pa.RecordBatch]]  # each call starts from the first row
+    # As `batches`, except that any batch may have compact columns.
+    compact_batches: Callable[[], Iterator[pa.RecordBatch]]
+    is_drafted: bool = False  # did the draft get all of it, in this very schema?
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """Each call starts from the first row."""
+        return (in_form(batch, self.schema) for batch in self.compact_batches())
 
     def read_all(self) -> pa.Table:
         return pa.Table.from_batches(self.batches(), self.schema)
@@ -40,8 +51,10 @@ class _Piece:
     done: float
 
 
-def table_of(grid: Grid, options: ReadOptions, progress: Callable[[float], None]) -> Table:
-    survey = _Survey(grid, options)
+def table_of(
+    grid: Grid, options: ReadOptions, progress: Callable[[float], None], draft: Draft | None
+) -> Table:
+    survey = _Survey(grid, options, draft)
     body = Body(grid, options.totals)
     for piece in survey.spell(body.pieces()):
         survey.add(piece)
@@ -59,13 +72,20 @@ def table_of(grid: Grid, options: ReadOptions, progress: Callable[[float], None]
                 )
             survey.keep(row)
             decisions, notes = survey.decide()
-    schema = _schema_of(decisions)
-    return Table(schema, survey.rows, [*grid.notes, *body.notes, *notes], lambda: survey.batches(decisions))
+    return Table(
+        _schema_of(decisions),
+        survey.rows,
+        [*grid.notes, *body.notes, *notes],
+        lambda: survey.batches(decisions),
+        is_drafted=survey.draft is not None and survey.drafted == decisions,
+    )
 
 
 class _Survey:
-    def __init__(self, grid: Grid, options: ReadOptions) -> None:
-        self.grid, self.options = grid, options
+    def __init__(self, grid: Grid, options: ReadOptions, draft: Draft | None) -> None:
+        self.grid, self.options, self.draft = grid, options, draft
+        self.drafted: list[Decision] | None = None  # what the draft goes by
+        self.missing = Words(options.missing)
         self.evidence: list[Evidence] = []
         self.rows = self.size = 0
         self.kept: list[_Piece] | None = []
@@ -75,11 +95,13 @@ class _Survey:
         return in_threads(lambda piece: self._spell(*piece), pieces, workers=2)
 
     def _spell(self, cells: pa.Table, done: float) -> _Piece:
-        columns = []
-        for at, column in enumerate(cells.columns):
+        def spell(at: int) -> Spellings:
             known_text = at < len(self.evidence) and self.evidence[at].is_text
             as_text = known_text or is_exact(self.grid.labels[at], self.options)
-            columns.append(spellings_of(column, self.options.missing, as_text))
+            return spellings_of(cells.column(at), self.missing, as_text)
+
+        has_idle_core = done == 1 and cells.num_rows >= WORTH_THREADS  # nothing is left to parse
+        columns = shared_out(spell, range(cells.num_columns), workers=1 + has_idle_core)
         return _Piece(columns, cells.num_rows, cells.nbytes, done)
 
     def add(self, piece: _Piece) -> None:
@@ -91,6 +113,20 @@ class _Survey:
             self.kept.append(piece)
         else:
             self.kept = None
+        if self.draft and self._draft_holds():
+            assert self.drafted is not None
+            self.draft(_schema_of(self.drafted), _convert(piece, self.drafted))
+        else:
+            self.draft = None
+
+    def _draft_holds(self) -> bool:
+        """Do the rows so far lead to the same decisions as the first piece did?"""
+        try:
+            decisions = self.decide()[0]
+        except TableError:  # later rows may settle it
+            return False
+        self.drafted = self.drafted or decisions
+        return bool(decisions) and decisions == self.drafted
 
     def keep(self, row: list[str]) -> None:
         """Take in a last row that was held back."""
@@ -105,20 +141,9 @@ class _Survey:
         return self.evidence
 
     def batches(self, decisions: list[Decision]) -> Iterator[pa.RecordBatch]:
-        schema = _schema_of(decisions)
-
-        def convert(piece: _Piece) -> pa.RecordBatch:
-            columns = [
-                piece.columns[decision.position].column(decision.convention, decision.type)
-                if decision.position < len(piece.columns)
-                else pa.nulls(piece.rows, decision.type)  # a JSON key that first came later
-                for decision in decisions
-            ]
-            return pa.record_batch(columns, schema=schema)
-
         again = Body(self.grid, self.options.totals).pieces()
         for pieces in [self.kept] if self.kept is not None else [self.spell(again), self.last_row]:
-            yield from in_threads(convert, pieces, workers=2)
+            yield from in_threads(lambda piece: _convert(piece, decisions), pieces, workers=2)
 
     def sums_match(self, row: list[str], decisions: list[Decision]) -> list[bool]:
         """For each number in the row: is it the sum of its column, give or take rounding?"""
@@ -133,10 +158,22 @@ class _Survey:
         for batch in self.batches(list(claimed)) if claimed else ():
             sums = [
                 so_far + (pc.sum(column).as_py() or 0)
-                for so_far, column in zip(sums, batch.columns, strict=True)
+                for so_far, column in zip(
+                    sums, in_form(batch, _schema_of(list(claimed))).columns, strict=True
+                )
             ]
         pairs = zip(sums, claimed.values(), strict=True)
         return [math.isclose(total, said, rel_tol=1e-3) for total, said in pairs if total or said]
+
+
+def _convert(piece: _Piece, decisions: list[Decision]) -> pa.RecordBatch:
+    columns = [
+        piece.columns[decision.position].column(decision.convention, decision.type)
+        if decision.position < len(piece.columns)
+        else pa.nulls(piece.rows, decision.type)  # a JSON key that first came later
+        for decision in decisions
+    ]
+    return pa.record_batch(columns, names=[decision.label for decision in decisions])
 
 
 def _schema_of(decisions: list[Decision]) -> pa.Schema:

@@ -15,8 +15,7 @@ from markupsafe import Markup
 from oryxnb.views import summary_words as words
 
 if TYPE_CHECKING:
-    from oryxnb.datasets.figures import Figures
-    from oryxnb.datasets.summary import ColumnSummary, Summary
+    from oryxnb.datasets.summary import ColumnSummary, Figures, Summary
 
 COLUMNS_DRAWN = 100
 GROUPS_DRAWN = 12
