@@ -9,10 +9,12 @@ from __future__ import annotations
 import copy
 import os
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from oryxnb.engine import cells
-from oryxnb.engine.judge import Judge, uncommitted
+from oryxnb.engine import cells, handoffs
+from oryxnb.engine.graph import Node
+from oryxnb.engine.judge import uncommitted
+from oryxnb.engine.plan import Plan
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.slots import Key, Slot
 from oryxnb.fingerprint.values import digest_text
@@ -26,16 +28,20 @@ _CHECKING_SHARE = 0.1
 
 
 class _Entry(NamedTuple):
+    node: Node
     record: Record
     fingerprint: Fingerprint
     started: float
 
 
 class Filing:
-    def __init__(self, judge: Judge, claims: Claims, background: bool, planned: float) -> None:
-        self._judge, self._claims, self._background = judge, claims, background
+    def __init__(self, plan: Plan, results: list[Record | None], claims: Claims, background: bool) -> None:
+        judge = self._judge = plan.judge
+        self._results, self._claims, self._background = results, claims, background
         self._recent = uncommitted.setdefault(judge.location.records, {})
         self._unchecked: list[_Entry] = []
+        self._exposed: set[Slot] = set()  # what the unchecked may have changed
+        self._settled: list[Node] = []  # those with inputs, since the first of the unchecked ran
         self._batch: list[Record] = []
         self._texts: dict[str, str] = {}
         self._described: set[str] = set()
@@ -43,7 +49,7 @@ class Filing:
         self._disturbed: dict[Key, float] = {}  # when a cell last changed each value
         self._cell_names: set[str] = set()
         self._looked: dict[Key, float] = {}  # when each value was last digested, if since the plan
-        self._planned = planned
+        self._planned = plan.made
         self._next_check, self._committed = 0.0, time.perf_counter()
 
     def is_shared(self) -> bool:
@@ -69,6 +75,14 @@ class Filing:
         self._judge.keys.forget()
         return True
 
+    def before_serving(self, fingerprint: Fingerprint) -> bool:
+        """Whether a task that has just run changed something that a stored result may have read."""
+        return not self._exposed.isdisjoint(fingerprint.slots.values()) and bool(self._check())
+
+    def settled(self, node: Node) -> None:
+        if self._unchecked and node.inputs:
+            self._settled.append(node)
+
     def cell_finished(self, names: set[str], assigned_twice: set[str]) -> None:
         """On the notebook's thread. A value may be changed and changed back before the task ends."""
         self._cell_names |= names
@@ -90,22 +104,25 @@ class Filing:
             self._watched[fingerprint] = list(dict.fromkeys([*fingerprint.slots.values(), *written]))
             self._next_check = 0.0  # the first task of a class shows whether the class changes things
 
-    def add(self, record: Record, fingerprint: Fingerprint, started: float, isolated: bool) -> Record:
-        """Gives the record for the tasks downstream. An `isolated` task ran in a worker, on copies."""
+    def add(
+        self, node: Node, record: Record, fingerprint: Fingerprint, started: float, isolated: bool
+    ) -> None:
+        """File a task, and put its result in `results`. An `isolated` one ran in a worker, on copies."""
         now = time.perf_counter()
         if isolated:
             self._file(record, fingerprint)
         else:
-            self._unchecked.append(_Entry(record, fingerprint, started))
-        is_due = now >= self._next_check or record.seconds > 0.25
-        # Only a task that is checked alone, before any other has read it, is known to have given anything.
-        is_alone = len(self._unchecked) == 1 and not isolated
-        if is_due and (drift := self._check()) and is_alone:
-            record = self._batch[-1].noting(gave={slot.label: slot.value.digest for slot in drift})
-            self._batch[-1] = self._recent[record.task] = record
+            if node.last and node.last.annotations:
+                record = handoffs.giving_again(record, node.last, self._watched[fingerprint])
+            self._unchecked.append(_Entry(node, record, fingerprint, started))
+            self._exposed.update(self._watched[fingerprint])
+        if record.digest:
+            self._results[node.index] = record
+        self.settled(node)
+        if now >= self._next_check or record.seconds > 0.25:
+            self._check()
         if (record.seconds > REAL_TIME and not self._unchecked) or now - self._committed > _LONGEST_BATCH:
             self._commit()
-        return record
 
     def flush(self, use: Use | None = None) -> None:
         self._check()
@@ -113,13 +130,13 @@ class Filing:
 
     def _check(self) -> dict[Slot, str]:
         """File what is unchecked. Gives each slot that those tasks changed, with its digest from before."""
-        entries, self._unchecked = self._unchecked, []
-        if not entries:
+        if not self._unchecked:
             return {}
+        entries, exposed, settled = self._unchecked, self._exposed, self._settled
+        self._unchecked, self._exposed, self._settled = [], set(), []
         began = time.perf_counter()
-        fingerprints = {entry.fingerprint for entry in entries}
         drift: dict[Slot, str] = {}
-        for slot in {slot for each in fingerprints for slot in self._watched[each]}:
+        for slot in exposed:
             before, rebound = slot.value.digest, slot.is_rebound()
             if (rebound or slot.value.mutable) and slot.refresh():
                 self._judge.keys.forget()
@@ -127,9 +144,11 @@ class Filing:
                     drift[slot] = before
                 else:
                     self._disturbed[slot.key] = began
+        if drift:
+            entries = self._handing_down(entries, drift, settled)
         if drift or self._disturbed:
             entries = self._refiled(entries, drift)
-        for record, fingerprint, _ in entries:
+        for _, record, fingerprint, _ in entries:
             self._file(record, fingerprint)
         ended = time.perf_counter()
         # Once runs are seen to change a value, each task's view of it is worth a millisecond to know.
@@ -148,32 +167,51 @@ class Filing:
             return (written or self._runs_change(slot)) and slot.key[1] not in named
         return True
 
+    def _handing_down(
+        self, entries: list[_Entry], drift: dict[Slot, str], settled: list[Node]
+    ) -> list[_Entry]:
+        """Note what a batch gave, and key the tasks below the givers as if that had been known."""
+        records = {}
+        for node, record, fingerprint, _ in entries:
+            changed = [slot for slot in self._watched[fingerprint] if slot in drift]
+            records[node] = handoffs.giving(record, changed, is_sure=len(entries) == 1)
+            if record.digest:
+                self._results[node.index] = records[node]
+        for node in settled:
+            if node is not entries[0].node:
+                inputs: list[Any] = [self._results[each.index] for each in node.inputs]
+                wiring = self._judge.keys.wiring(node, inputs)  # which passes the values on, too
+                if node in records:
+                    records[node] = records[node]._replace(wiring=wiring)
+        return [entry._replace(record=records[entry.node]) for entry in entries]
+
     def _refiled(self, entries: list[_Entry], drift: dict[Slot, str]) -> list[_Entry]:
-        """A batch's first task saw the values from before it. The rest saw something in between."""
+        """The first task to touch a value saw it as it was. The rest saw something in between."""
         between = {slot: digest_text(before + slot.value.digest) for slot, before in drift.items()}
         for slot, before in drift.items():
             slot.changed_by_run(before, between[slot])
         refiled: list[_Entry] = []
-        for record, fingerprint, started in entries:
+        untouched = set(drift)
+        for node, record, fingerprint, started in entries:
             slots = fingerprint.slots if "code_version" not in fingerprint.parts else {}
-            parts = (
-                {label: between[slot] for label, slot in slots.items() if slot in between} if refiled else {}
-            )
+            first = untouched.intersection(self._watched[fingerprint])
+            untouched -= first
+            parts = {label: between[slot] for label, slot in slots.items() if slot in between.keys() - first}
             disturbed = [
                 label for label, slot in slots.items() if self._disturbed.get(slot.key, 0) >= started
             ]
             if disturbed:
                 parts |= dict.fromkeys(disturbed, os.urandom(16).hex())  # a key that nothing will match
                 record = record.noting(disturbed=disturbed)
-            if drift and not refiled:
+            if first:
                 record = record.noting(
-                    left={slot.label: [between[slot], slot.value.digest] for slot in drift}
+                    left={slot.label: [between[slot], slot.value.digest] for slot in first}
                 )
             if parts:
                 fingerprint = copy.copy(fingerprint)
                 fingerprint.parts = {**fingerprint.parts, **parts}
                 record = record._replace(code=fingerprint.seal().digest)
-            refiled.append(_Entry(record, fingerprint, started))
+            refiled.append(_Entry(node, record, fingerprint, started))
         return refiled
 
     def _file(self, record: Record, fingerprint: Fingerprint) -> None:

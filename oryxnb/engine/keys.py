@@ -31,6 +31,7 @@ class Keys:
         self.slots = Slots(reuse_large)
         self.flows = flows
         self.replayed: dict[str, set[str]] = {}  # what complete tasks would have left in each value
+        self.has_handoffs = False
         self._database = database
         self._fingerprints: dict[Spec, Fingerprint] = {}
         self._manifests: dict[str, dict[str, Any]] = {}
@@ -166,6 +167,7 @@ class Keys:
         return changed
 
     def replay(self, record: Record) -> None:
+        self.has_handoffs |= "gave" in record.notes
         for label, digests in record.notes.get("left", {}).items():
             self.replayed.setdefault(label, set()).update(digests)
             self._differences.clear()

@@ -56,7 +56,7 @@ class Plan:
                 forget_specs()
                 self._build(roots, location, flows, reuse_large)
             self._assess()
-            while self.judge.keys.replayed and (wanted := handoffs.lacking(self)):
+            while self.judge.keys.has_handoffs and (wanted := handoffs.lacking(self)):
                 self.judge.wanted_again |= wanted
                 self._assess()
 

@@ -15,7 +15,7 @@ import threading
 import time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from oryxnb.engine import capture, cells, events
+from oryxnb.engine import capture, cells, events, handoffs
 from oryxnb.engine.attempt import Attempt, Outcome
 from oryxnb.engine.failures import TaskFailure, with_cell_names
 from oryxnb.engine.filing import Filing
@@ -119,7 +119,7 @@ class Run:
         judge = self.plan.judge
         self._claims = claims_in(judge.location.records)
         concurrent = threading.current_thread() is not threading.main_thread()
-        self._filing = Filing(judge, self._claims, concurrent, self.plan.made)
+        self._filing = Filing(self.plan, self._results, self._claims, concurrent)
         outer = recorders()
         self._recipes = Recipes(judge, echo=not self.background and all(each.echo for each in outer))
         if concurrent:
@@ -171,9 +171,8 @@ class Run:
 
     def _start(self, node: Node) -> None:
         judge = self.plan.judge
-        inputs: list[Any] = [self._results[each.index] for each in node.inputs]
         if not node.spec.runs:
-            self._settle_without_running(node, judge.find(node, inputs, None))
+            self._settle_without_running(node, judge.find(node, self._inputs_of(node), None))
             return
         if self._pool and self._pool.is_recalling(node.name):
             self._deferred.append(node.index)
@@ -181,6 +180,7 @@ class Run:
         fingerprint = judge.keys.fingerprint(node.spec)
         if self._filing.before_task(fingerprint):
             fingerprint = judge.keys.fingerprint(node.spec)
+        inputs: Any = node.inputs and self._inputs_of(node)
         wiring, marks = judge.keys.wiring(node, inputs), judge.keys.marks(inputs) if inputs else ""
         claim = self._claims.take(f"{node.id}{wiring}{fingerprint.digest}")
         if claim is None:
@@ -193,17 +193,26 @@ class Run:
         self._claimed.add(claim)
         shared = len(active_runs) > 1 or self._filing.is_shared()
         latest = judge.latest([node.id]).get(node.id) if shared else node.last
-        if latest and (found := judge.find(node, inputs, latest)):
+        found = latest and judge.find(node, inputs, latest)
+        if found and not (found.annotations and handoffs.is_lacking(self.plan, node, found)):
             self._release(claim)
-            self._settle(node, "complete", found)
+            if inputs and self._filing.before_serving(fingerprint):
+                heapq.heappush(self._ready, node.index)
+            else:
+                self._settle_without_running(node, found)
             return
         self._recipes.prepare(node.spec)
         fingerprint = judge.keys.fingerprint(node.spec)
         self._filing.watch(fingerprint)
         self._launch(Job(node, fingerprint, wiring, marks, claim, time.perf_counter()))
 
+    def _inputs_of(self, node: Node) -> Any:
+        return [self._results[each.index] for each in node.inputs]
+
     def _settle_without_running(self, node: Node, found: Record | None) -> None:
         if found:
+            self._results[node.index] = found
+            self._filing.settled(node)
             self._settle(node, "complete", found)
         else:
             error = NotCompleteError(f"{node.reason}. Put its output there, or remove `external`.")
@@ -262,7 +271,7 @@ class Run:
         record = self._record(job, outcome)
         if not here and not self.background:
             sys.stdout.write(record.log)
-        record = self._filing.add(record, job.fingerprint, job.started, isolated)
+        self._filing.add(node, record, job.fingerprint, job.started, isolated)
         self._release(job.claim)
         if outcome.error:
             if isolated:
@@ -294,7 +303,6 @@ class Run:
 
     def _settle(self, node: Node, status: str, record: Record | None) -> None:
         if status == "complete":
-            self._results[node.index] = record
             for reader in self.plan.dependents[node.index]:
                 self._blockers[reader] -= 1
                 if not self._blockers[reader]:

@@ -478,6 +478,53 @@ class T(tasks.TaskPickle):
         assert nb.value() == 21
         assert nb.ran() == []
 
+    @pytest.mark.parametrize("ballast", ["None", "[str(n) for n in range(200_000)]"], ids=["small", "costly"])
+    @pytest.mark.parametrize("paired", [False, True], ids=["gathered", "paired"])
+    def test_a_value_handed_down_by_a_later_task_of_a_fan_out(self, nb, ballast, paired):
+        cells = f"""
+class Box: pass
+S = Box(); S.k, S.ballast = 0, {ballast}
+def change(box): vars(box).update(k=K)
+@task
+def A(n):
+    if n == 20: change(S)
+@task
+def between(A): pass
+@task
+def B(between, n): return {"S.k + PLUS if n == 20 else 0" if paired else 0}
+@oryxnb.requires_each(B, n=range(30))
+class T(tasks.TaskPickle):
+    def run(self): self.save({"sum(self.inputLoad().values())" if paired else "S.k + PLUS"})
+"""
+        nb(f"K, PLUS = 1, 0\n{cells}")
+        assert nb.value() == 1
+        assert nb.ran() == []
+        nb("K = 2")
+        assert nb.value() == 2
+        nb.restart()
+        nb(f"K, PLUS = 2, 20\n{cells}")
+        assert nb.value() == 22
+        assert nb.ran() == []
+
+    def test_a_value_handed_down_again_unchanged(self, nb):
+        cells = "@task\ndef A(): global S; S = 1; return {}\n@task\ndef T(A): return S + {}"
+        nb("S = 0")
+        for returned in (0, 1):
+            nb(cells.format(returned, 0))
+            assert nb.value() == 1
+        nb.restart()
+        nb("S = 0\n" + cells.format(1, 10))
+        assert nb.value() == 11
+
+    def test_a_value_handed_down_by_a_task_whose_input_comes_out_the_same(self, nb):
+        cells = "S = {{}}\n@task\ndef up(): return {}\n@task\ndef A(up): S['k'] = up\n"
+        cells += "@task\ndef T(A): return S.get('k', 0) + {}"
+        nb(cells.format(1, 0))
+        assert nb.value() == 1
+        nb.restart()
+        nb(cells.format("2 - 1", 10))
+        assert nb.value() == 11
+
     def test_an_edited_task_draws_what_a_restart_would(self, nb):
         nb("import numpy as np, random\nnp.random.seed(0); random.seed(0)")
         nb("@task\ndef T(): return np.random.rand() + random.random()")
