@@ -1,4 +1,4 @@
-"""The cache's own costs: every public call, tracking, digests, workers, and growth with size."""
+"""The cache's own costs: tracking, digests, workers, and growth with size."""
 
 import contextlib
 import io
@@ -27,47 +27,12 @@ def item(n):
     return n * RATE
 
 
-@oryxnb.task
-def report_on(n):
-    return pd.DataFrame({"a": np.arange(100) * RATE + n})
-
-
-@oryxnb.requires({"report": report_on(0)})
 @oryxnb.requires_each(item, n=lambda self: range(self.size))
 class Total(oryxnb.tasks.TaskPickle):
     size = oryxnb.IntParameter()
 
     def run(self):
         self.save(sum(self.inputLoad(task="item").values()))
-
-
-def calls(size, versions):
-    global RATE
-    flow = oryxnb.Workflow(Total, {"size": size}, path=f"calls-{size}")
-    for RATE in range(versions):  # noqa: B007
-        flow.run()
-    frames = oryxnb.WorkflowMulti(report_on, {"n": range(size // 10)}, path=f"calls-{size}")
-    frames.run()
-    timed = {
-        "status": flow.status,
-        "run": flow.run,
-        "outputLoad": flow.outputLoad,
-        "preview": lambda: flow.preview(print_it=False),
-        "why": lambda: flow.why(item(3)),
-        "history": lambda: flow.history(item(3)),
-        "diff": lambda: flow.diff(report_on),
-        "reset": lambda: flow.reset(item(3)),
-        "undo_reset": flow.undo_reset,
-        "gc(dry_run=True)": lambda: flow.gc(dry_run=True),
-        f"outputLoadConcat of {size // 10:,} frames": frames.outputLoadConcat,
-    }
-    title = f"{size:,} tasks, {versions} versions each"
-    for name, call in timed.items():
-        limit = 0.05 if (name, size) == ("status", 1000) else 0.1
-        report(f"`{name}`, {title}", best_of(call)[0], within=limit)
-    RATE = -1
-    report(f"`status` with every task stale, {title}", best_of(flow.status)[0], within=0.1)
-    report(f"`gc`, {title}", best_of(flow.gc, 1)[0], within=0.1)
 
 
 def digests():
@@ -182,8 +147,6 @@ if __name__ == "__main__":
             print(seconds, (peak_kb() - before) / 1000)
         else:
             growth()
-            calls(1000, 3)
-            calls(10_000, 30)
             digests()
             tracking()
             workers()

@@ -10,7 +10,8 @@ from harness import report, spell
 
 PEERS = ["pipefunc", "joblib", "Hamilton", "oryxflow", "luigi"]
 PATIENCE = 30  # seconds, after which a peer has not finished
-REPEATS = 3
+FAR_BEHIND = 3  # seconds, after which a library is not run again
+REPEATS = 7
 
 
 def once(library, shape, size, phases):
@@ -37,17 +38,19 @@ def once(library, shape, size, phases):
     return found
 
 
-def measure(library, shape, size, phases):
-    """Each phase's best time and its answer. A library that is far behind is not run again."""
-    runs = [once(library, shape, size, phases)]
-    if runs[0] and runs[0][0][0] < 3:
-        runs += filter(None, (once(library, shape, size, phases) for _ in range(REPEATS - 1)))
-    return runs[0] and [min(each) for each in zip(*runs, strict=True)]
+def measure(libraries, shape, size, phases):
+    """Each library's best time and answer by phase. They take turns, so that a noisy spell hits them all."""
+    runs = {library: [once(library, shape, size, phases)] for library in libraries}
+    for _ in range(REPEATS - 1):
+        for library, (first, *_) in runs.items():
+            if first and first[0][0] < FAR_BEHIND:
+                runs[library] += filter(None, [once(library, shape, size, phases)])
+    return {name: each[0] and list(map(min, zip(*each, strict=True))) for name, each in runs.items()}
 
 
 def compare(title, shape, size, phases, contests):
     libraries = dict.fromkeys(name for ours, peers, *_ in contests for name in [ours, *peers])
-    found = {library: measure(library, shape, size, phases) for library in libraries}
+    found = measure(libraries, shape, size, phases)
     for at, phase in enumerate(phases):
         times = {library: each[at][0] for library, each in found.items() if each}
         assert len({each[at][1] for each in found.values() if each}) == 1, found

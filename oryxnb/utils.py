@@ -6,7 +6,7 @@ import itertools
 from typing import Any
 
 from oryxnb.tasks.base import expand_grid
-from oryxnb.tasks.loading import concat_iter as concat_iter
+from oryxnb.tasks.stacking import concat_iter as concat_iter
 
 Params = dict[str, Any]
 

@@ -14,7 +14,8 @@ from oryxnb.engine.targets import matching
 from oryxnb.errors import GraphError
 from oryxnb.store.target import META, META_JSON
 from oryxnb.tasks import Task
-from oryxnb.tasks.loading import Inputs, Outputs, concat_iter
+from oryxnb.tasks.loading import Inputs, Outputs
+from oryxnb.tasks.stacking import concat_iter
 
 _MOST_PATHS = 10_000
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
 from oryxnb.engine.targets import (
     check_names,
+    family_of,
     instantiate,
     is_task_class,
     listed,
@@ -118,6 +120,13 @@ class Selection:
         """Each flow's instances. A family that needs parameters means those in the graph."""
         forget_specs()
         found: dict[Any, list[Task]] = {}
+        whole = functools.cache(lambda: self._plan(self._roots(None, flow)))
+
+        def in_graph(target: Any, name: Any) -> list[Task]:
+            plan, tops = whole()
+            named = family_of(target)
+            return [node.task for node in plan.upstream(tops[name]) if named in (node.name, node.id)]
+
         for name, params in self._flows(flow).items():
             found[name] = []
             for target in self._defaults() if tasks is None else listed(tasks):
@@ -128,12 +137,11 @@ class Selection:
                 except ParameterError:
                     if tasks is None or self.default_task is None or target in self._defaults():
                         raise
-                    if not matching(self.plan(flow=name), target):
+                    if not in_graph(target, name):
                         raise
-                plan = self.plan(flow=name)
-                if not (nodes := matching(plan, target)):
-                    raise not_in_graph(plan, target)
-                found[name] += [node.task for node in nodes]
+                if not (members := in_graph(target, name)):
+                    raise not_in_graph(whole()[0], target)
+                found[name] += members
         return found
 
     def plan(self, task: Any = None, reuse_large: bool = False, *, flow: Any = None) -> Plan:

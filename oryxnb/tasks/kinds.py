@@ -12,7 +12,8 @@ from typing import Any
 from oryxnb.errors import OryxError
 from oryxnb.store.target import META, META_JSON
 from oryxnb.tasks.base import Task
-from oryxnb.tasks.loading import Inputs, Outputs, concat_iter
+from oryxnb.tasks.loading import Inputs, Outputs
+from oryxnb.tasks.stacking import concat_iter
 from oryxnb.tasks.wiring import instance_for
 
 

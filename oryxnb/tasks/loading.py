@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import numbers
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from oryxnb.errors import OryxError, suggest
-from oryxnb.store.formats import is_frame
 from oryxnb.store.records import Record
 from oryxnb.store.shelf import Shelf
 from oryxnb.store.target import Target
@@ -136,61 +134,3 @@ def fill(shape: Any, items: list[Any], convert: Callable[[Any], Any]) -> Any:
     if isinstance(shape, dict):
         return {label: fill(inner, items, convert) for label, inner in shape.items()}
     return [fill(inner, items, convert) for inner in shape]
-
-
-def concat_iter(
-    items: Iterable[tuple[Any, dict[str, Any], Any]],
-    concat_fn: Callable[[Any, dict[str, Any], Any], Any] | None = None,
-    keys: Iterable[str] | None = None,
-    ignore_index: bool = True,
-) -> Any:
-    """Stack `(label, params, frames)` triples into one frame, with a column for each parameter."""
-    import pandas as pd
-
-    frames = []
-    for label, params, data in items:
-        if not concat_fn and isinstance(data, numbers.Number):
-            data = {"value": data}
-        if not concat_fn and isinstance(data, dict) and data and not any(map(is_frame, data.values())):
-            data = pd.DataFrame([data])
-        for frame in data.values() if isinstance(data, dict) else data if isinstance(data, list) else [data]:
-            if concat_fn:
-                frame = concat_fn(label, params, frame)
-            elif not is_frame(frame):
-                raise OryxError(
-                    f"Frames, numbers and dicts can be stacked, but {label!r} gave a {type(frame).__name__}. "
-                    "Return one of those, or use a class's inputLoad() or a workflow's outputLoad()."
-                )
-            else:
-                frame = _tagged(
-                    frame, {name: params[name] for name in params if keys is None or name in keys}, label
-                )
-            # A named index holds data, such as the keys of a groupby, which renumbering would drop.
-            named = [
-                name
-                for name in frame.index.names
-                if name is not None and name not in getattr(frame, "columns", [name])
-            ]
-            frames.append(frame.reset_index(named) if named and ignore_index else frame)
-    return pd.concat(frames, ignore_index=ignore_index) if frames else pd.DataFrame()
-
-
-def _tagged(frame: Any, tags: dict[str, Any], label: Any) -> Any:
-    import warnings
-
-    import pandas as pd
-
-    frame = frame.copy(deep=False)
-    for name, value in tags.items():
-        column = (
-            value if pd.api.types.is_scalar(value) else pd.Series([value] * len(frame), frame.index, object)
-        )
-        if name in frame.columns and not frame[name].astype(str).eq(str(value)).all():
-            # The rows' own values are data; the parameter goes beside them.
-            warnings.warn(
-                f"{label!r} has a column {name!r} of its own, so the parameter is in '{name}_param'.",
-                stacklevel=2,
-            )
-            name = f"{name}_param"
-        frame[name] = column
-    return frame

@@ -57,3 +57,23 @@ def test_tasks_in_a_default_are_not_taken_for_a_parameter(nb, default):
     nb(SCORE)
     with pytest.raises(oryxnb.GraphError, match="requires_each"):
         nb(f"@task\ndef best(rows={default}): return rows")
+
+
+def test_stacking_keeps_each_parameter_and_value_as_it_is():
+    import pandas as pd
+
+    from oryxnb.utils import concat_iter
+
+    by_shop = pd.DataFrame({"n": [1, 2]}, pd.Index(["a", "b"], name="shop"))
+    items = [
+        (0, {"depth": None, "layers": [1, 2]}, {"score": 0.5}),
+        (1, {"depth": 2**60 + 1, "layers": [3, 4]}, {"score": 1, "note": "x"}),
+        (2, {"shop": "all"}, by_shop),
+    ]
+    with pytest.warns(UserWarning, match="shop_param"):
+        stacked = concat_iter(items)
+    assert stacked.depth[:2].tolist() == [None, 2**60 + 1]
+    assert stacked.layers[:2].tolist() == [[1, 2], [3, 4]]
+    assert stacked.score[:2].tolist() == [0.5, 1.0]
+    assert stacked[["shop", "shop_param"]][2:].values.tolist() == [["a", "all"], ["b", "all"]]
+    assert list(by_shop) == ["n"]

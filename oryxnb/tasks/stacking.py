@@ -1,0 +1,99 @@
+"""Many tasks' outputs as one frame, with a column for each parameter."""
+
+from __future__ import annotations
+
+import numbers
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from oryxnb.errors import OryxError
+from oryxnb.store.formats import is_frame
+
+Stacker = Callable[[Any, dict[str, Any], Any], Any]
+
+
+class _Piece(NamedTuple):
+    rows: Any  # a frame, or one row as a dict
+    tags: dict[str, Any]  # by the column that each goes in
+
+
+def concat_iter(
+    items: Iterable[tuple[Any, dict[str, Any], Any]],
+    concat_fn: Stacker | None = None,
+    keys: Iterable[str] | None = None,
+    ignore_index: bool = True,
+) -> Any:
+    """Stack `(label, params, frames)` triples into one frame, with a column for each parameter."""
+    import pandas as pd
+
+    pieces = []
+    for label, params, data in items:
+        tags = {} if concat_fn else {name: params[name] for name in params if keys is None or name in keys}
+        for rows in _parts(label, params, data, concat_fn):
+            whole = _with_index_as_columns(rows) if ignore_index and not isinstance(rows, dict) else rows
+            pieces.append(_Piece(whole, {_column_for(*tag, whole, label): tag[1] for tag in tags.items()}))
+    # A call to pandas costs more than a small frame does, so pieces that are alike are tagged together.
+    alike = groupby(pieces, lambda piece: (isinstance(piece.rows, dict), [*piece.tags]))
+    frames = [_stacked([*run], ignore_index) for _, run in alike]
+    return (
+        pd.concat(frames, ignore_index=ignore_index) if len(frames) > 1 else (frames or [pd.DataFrame()])[0]
+    )
+
+
+def _parts(label: Any, params: dict[str, Any], data: Any, concat_fn: Stacker | None) -> Iterator[Any]:
+    if not concat_fn and isinstance(data, numbers.Number):
+        data = {"value": data}
+    if not concat_fn and isinstance(data, dict) and data and not any(map(is_frame, data.values())):
+        yield data
+        return
+    for part in data.values() if isinstance(data, dict) else data if isinstance(data, list) else [data]:
+        if not concat_fn and not is_frame(part):
+            raise OryxError(
+                f"Frames, numbers and dicts can be stacked, but {label!r} gave a {type(part).__name__}. "
+                "Return one of those, or use a class's inputLoad() or a workflow's outputLoad()."
+            )
+        yield concat_fn(label, params, part) if concat_fn else part
+
+
+def _with_index_as_columns(frame: Any) -> Any:
+    """A named index holds data, such as the keys of a groupby, which renumbering would drop."""
+    named = [name for name in frame.index.names if name is not None and is_frame(frame) and name not in frame]
+    return frame.reset_index(named) if named else frame
+
+
+def _column_for(name: str, value: Any, rows: Any, label: Any) -> str:
+    """The rows' own values are data, so a parameter that differs from them goes beside them."""
+    if name not in (rows if isinstance(rows, dict) else rows.columns.tolist()):
+        return name
+    own = [rows[name]] if isinstance(rows, dict) else rows[name].astype(str).unique()
+    if all(str(each) == str(value) for each in own):
+        return name
+    warnings.warn(
+        f"{label!r} has a column {name!r} of its own, so the parameter is in '{name}_param'.", stacklevel=3
+    )
+    return f"{name}_param"
+
+
+def _stacked(pieces: list[_Piece], ignore_index: bool) -> Any:
+    import pandas as pd
+
+    parts = [piece.rows for piece in pieces]
+    if isinstance(parts[0], dict):
+        names = dict.fromkeys(name for row in parts for name in row)
+        columns = {name: _column([row.get(name, float("nan")) for row in parts]) for name in names}
+        frame, lengths = pd.DataFrame(columns), [1] * len(parts)
+    else:
+        frame, lengths = pd.concat(parts, ignore_index=ignore_index), list(map(len, parts))
+    for name in pieces[0].tags:
+        frame[name] = _column([piece.tags[name] for piece in pieces]).repeat(lengths).set_axis(frame.index)
+    return frame
+
+
+def _column(values: list[Any]) -> Any:
+    """Values that are not scalars, and whole numbers among Nones, stay the objects that they are."""
+    import pandas as pd
+
+    is_plain = all(value is not None and pd.api.types.is_scalar(value) for value in values)
+    return pd.Series(values, dtype=None if is_plain else object)
