@@ -27,14 +27,19 @@ def _colour_code() -> None:
 
 
 def _draw_a_summary() -> None:
-    if pandas := sys.modules.get("pandas"):
-        import_module("oryxnb.notebook.paging")
-        import_module("oryxnb").summarize(pandas.DataFrame({"n": [1]}))._repr_html_()
+    import_module("oryxnb").summarize(sys.modules["pandas"].DataFrame({"n": [1]}))._repr_html_()
 
 
 FOR_THE_GRAPH: tuple[Step, ...] = (
+    partial(_compile, "results"),
     partial(import_module, "anywidget"),
     partial(import_module, "oryxnb.notebook.workbench"),
     partial(_compile, "inspector"),
 )
-FOR_THE_INSPECTOR: tuple[Step, ...] = (_draw_a_summary, _colour_code)
+FOR_THE_INSPECTOR: tuple[Step, ...] = (_colour_code,)
+# Once the notebook has imported pandas for itself.
+FOR_TABLES: tuple[Step, ...] = (
+    partial(import_module, "oryxnb.datasets.summarizing"),
+    _draw_a_summary,
+    partial(import_module, "oryxnb.notebook.paging"),
+)

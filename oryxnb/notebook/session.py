@@ -7,6 +7,7 @@ proportion to what that cost. It makes a new plan only between cells, when no va
 from __future__ import annotations
 
 import logging
+import sys
 import threading
 import time
 from collections import deque
@@ -58,6 +59,7 @@ class Session:
         self._depth = 0  # `%run` and `%%capture` run cells inside cells
         self._ended = False
         self.chores = list(preload.FOR_THE_GRAPH) if self.has_browser else []
+        self._later_chores = preload.FOR_TABLES if self.has_browser else ()
         cells.started(shell.user_ns.get("_ih", [""])[-1])  # the cell that is loading the extension
         self._in_cell = True
         self._unsubscribe = events.subscribe(self._hear)
@@ -99,6 +101,8 @@ class Session:
             self._in_cell, self._cell_bar = False, None
             cells.finished()
             self.catch_up()
+            if "pandas" in sys.modules:
+                self.chores, self._later_chores = [*self.chores, *self._later_chores], ()
             if self.chores:
                 self._wake.set()
             for bench in self._awake():

@@ -57,7 +57,7 @@ class Workbench:
         """Two outputs: a picture that is saved with the notebook, and the widget, which hides it."""
         with self.session.lock:
             self.session.benches.append(self)
-            self.session.chores = list(preload.FOR_THE_INSPECTOR)
+            self.session.chores += preload.FOR_THE_INSPECTOR
             self._show_controls()
             self.draw()
             self._still.display(self._still_bundle(), raw=True)
