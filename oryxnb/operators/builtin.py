@@ -35,7 +35,8 @@ class FunctionOperator(BaseOperator):
         self.function = function
 
     def execute(self, data: Any, context: Context) -> Any:
-        return self.function(data), context
+        function = self.function
+        return function(data), context
 
     def __call__(self, *value: Any, **options: Any) -> Any:
         """`double(2)` calls the function. `double()` or `double(retries=3)` gives a new operator."""
@@ -46,7 +47,8 @@ class GeneratorOperator(FunctionOperator):
     """What `@operator` makes of a function that yields."""
 
     def execute(self, data: Any, context: Context) -> Any:
-        return ((value, context) for value in self.function(data))
+        for value in self.function(data):
+            yield value, context
 
 
 def operator(function: Callable[[Any], Any] | None = None, **options: Any) -> Any:
@@ -93,7 +95,8 @@ class FilterOperator(BaseOperator):
         self.condition = condition
 
     def execute(self, data: Any, context: Context) -> Any:
-        keep = self.condition(data)
+        condition = self.condition  # Python looks for a method first, and slowly, in `self.condition(...)`
+        keep = condition(data)
         if type(data) is dict or not is_frame(data) or not hasattr(keep, "__len__"):
             return (data, context) if keep else None
         if getattr(keep, "dtype", bool) not in (bool, "boolean", "bool[pyarrow]"):

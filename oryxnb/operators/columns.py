@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import datetime
 import decimal
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from oryxnb.operators.errors import brief
-from oryxnb.operators.records import Record, python_value
+from oryxnb.operators.records import BUILT_IN, Record, python_value
 
-_PLAIN = frozenset({str, int, float, bool, type(None)})
 # Subclasses come before their bases.
 _KINDS: dict[str, Any] = {
     "boolean": bool,
@@ -31,17 +31,26 @@ _KINDS: dict[str, Any] = {
 _WIDER = {frozenset({"integer", "float"}): "float", frozenset({"integer", "decimal"}): "decimal"}
 
 
-def split_columns(records: list[Record]) -> Iterator[tuple[Any, list[Any]]]:
-    """Each field of any record, in order of first appearance, with its values."""
-    names: Iterable[Any] = records[0]
-    if len(set().union(*records)) > len(records[0]):
-        names = dict.fromkeys(chain.from_iterable(records))
-    for name in names:
-        try:
-            values = list(map(itemgetter(name), records))
-        except KeyError:
-            values = [record.get(name) for record in records]
-        yield name, values
+class Column(NamedTuple):
+    name: Any
+    values: list[Any]
+    types: set[type]  # those of its values, and perhaps of the field's earlier values too
+
+    @classmethod
+    def of(cls, name: Any, values: list[Any]) -> Column:
+        return cls(name, values, set(map(type, values)))
+
+
+def split_columns(records: list[Record]) -> list[Column]:
+    """Each field of any record, in order of first appearance, with None where a record lacks it."""
+    if set(map(len, records)) == {len(records[0])}:
+        with suppress(KeyError):
+            return [Column.of(name, list(map(itemgetter(name), records))) for name in records[0]]
+    columns: dict[Any, list[Any]] = defaultdict(lambda: [None] * len(records))
+    for row, record in enumerate(records):
+        for name, value in record.items():
+            columns[name][row] = value
+    return [Column.of(name, values) for name, values in columns.items()]
 
 
 def _kind_of(value: Any) -> str:
@@ -55,12 +64,11 @@ class ColumnKinds:
     def __init__(self) -> None:
         self.examples: dict[Any, dict[str, Any]] = {}
 
-    def check(self, name: Any, values: list[Any]) -> list[Any]:
+    def check(self, name: Any, column: Column) -> list[Any]:
         """Refuse values that don't go with the field's earlier ones. Return them as Python's own types."""
-        types = set(map(type, values))
-        if not types <= _PLAIN or (float in types and len(types - {type(None), int}) > 1):
-            values = list(map(python_value, values))
-            types = set(map(type, values))
+        _, values, types = column
+        if not types <= BUILT_IN or (float in types and len(types - {type(None), int}) > 1):
+            _, values, types = Column.of(name, list(map(python_value, values)))
         examples = self.examples.setdefault(name, {})
         for kind in types - {type(None)}:
             found: Iterator[Any] = (

@@ -13,9 +13,20 @@ from typing import Any, NamedTuple
 from oryxnb.errors import suggest
 from oryxnb.operators.errors import FlowError, brief
 from oryxnb.operators.records import Record, python_value
+from oryxnb.operators.unrolled import make_function
 
 _TRUTHS = frozenset({"true", "false", "on", "off", "yes", "no", "0", "1"})
 _DATE_START = re.compile(r"(\d{4})[-/\\:](\d\d)[-/\\:](\d\d)")
+
+_FAULTS = """
+def faults(record):
+    found = ""{checks}
+    return found
+"""
+_CHECK_FIELD = """
+    value = record.get(name_{at})
+    if type(value) not in always_{at} and not accepts_{at}(value):
+        found += fault({at}, record)"""
 
 
 class _Rule(NamedTuple):
@@ -113,16 +124,15 @@ def compile_fields(fields: Any) -> Callable[[Record], str]:
     """A function that says what is wrong with a record, or gives "" if nothing is."""
     if not isinstance(fields, (list, tuple)) or not fields:
         raise FlowError("A field schema is a list such as [{'name': 'id', 'type': 'numeric'}], not empty.")
-    rules = [(*_rule_for(field), field["name"]) for field in fields]
+    rules = [_rule_for(field) for field in fields]
 
-    def faults(record: Record) -> str:
-        found = ""
-        for wanted, accepts, always, name in rules:
-            value = record.get(name)
-            if type(value) not in always and not accepts(value):
-                found += (
-                    f"{name!r} is {brief(value) if name in record else 'missing'}, but must be {wanted}. "
-                )
-        return found
+    def fault(at: int, record: Record) -> str:
+        name = fields[at]["name"]
+        shown = brief(record[name]) if name in record else "missing"
+        return f"{name!r} is {shown}, but must be {rules[at].wanted}. "
 
-    return faults
+    names: dict[str, Any] = {"fault": fault}
+    for at, (field, rule) in enumerate(zip(fields, rules, strict=True)):
+        names |= {f"name_{at}": field["name"], f"always_{at}": {*rule.always}, f"accepts_{at}": rule.accepts}
+    checks = "".join(_CHECK_FIELD.format(at=at) for at in range(len(fields)))
+    return make_function(_FAULTS.format(checks=checks), names)

@@ -7,15 +7,20 @@ import io
 import json
 import os
 import re
-from collections.abc import Sequence
-from itertools import chain
-from typing import IO, Any
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+from typing import IO, TYPE_CHECKING, Any
 
+from oryxnb.operators.batch import Batch
+from oryxnb.operators.columns import Column
 from oryxnb.operators.errors import brief
 from oryxnb.operators.files import compressed, without_secrets
 from oryxnb.operators.outputs import Outputs, StagedFile
-from oryxnb.operators.records import Record, json_value, python_value
-from oryxnb.operators.writer import Sink, Spool, Writer
+from oryxnb.operators.records import Record, column_records, frame_columns, json_value, python_value
+from oryxnb.operators.writer import ColumnSink, Sink, Spool, Writer
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # What a spreadsheet would run. Numbers and phone numbers also begin with a sign, and are left alone.
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d .,()]*([eE][+-]?\d+)?\Z)")
@@ -40,9 +45,12 @@ class FileWriter(Writer):
         return without_secrets(self.path)
 
 
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=json_value).encode
+
+
 def _field_json(name: Any, value: Any) -> str:
     try:
-        return json.dumps(json_value(value), ensure_ascii=False, allow_nan=False)
+        return _encode(json_value(value))
     except (TypeError, ValueError) as error:
         raise ValueError(f"the field {name!r} holds {brief(value)}: {error}") from error
 
@@ -59,16 +67,22 @@ class _JsonLinesSink(Sink):
     def __init__(self, staged: StagedFile, file: IO[str]) -> None:
         self.staged = staged
         self.file = file
-        self.encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=json_value).encode
 
-    def write(self, records: list[Record]) -> None:
-        self.file.write("\n".join(map(self._line, records)) + "\n" * bool(records))
+    def write(self, batch: Batch) -> None:
+        self._write_lines(batch.take_records())
+
+    def write_frame(self, frame: pd.DataFrame) -> None:
+        for rows, columns in frame_columns(frame):
+            self._write_lines(column_records(rows, columns))
+
+    def _write_lines(self, records: Iterable[Record]) -> None:
+        self.file.write("\n".join(map(self._line, records)) + "\n")
 
     def _line(self, record: Record) -> str:
         try:
-            return self.encode(record)
+            return _encode(record)
         except (TypeError, ValueError):  # NaN, or else a value to refuse by name
-            return self.encode({str(k): json.loads(_field_json(k, v)) for k, v in record.items()})
+            return _encode({str(k): json.loads(_field_json(k, v)) for k, v in record.items()})
 
     def prepare(self) -> None:
         self.file.close()
@@ -100,7 +114,7 @@ class CsvWriter(FileWriter):
         return _CsvSink(self, outputs)
 
 
-class _CsvSink(Sink):
+class _CsvSink(ColumnSink):
     def __init__(self, writer: CsvWriter, outputs: Outputs) -> None:
         self.writer = writer
         self.staged = writer._stage(outputs)
@@ -109,16 +123,23 @@ class _CsvSink(Sink):
         self.spool = Spool(outputs, self.staged.folder)
         self.names = dict.fromkeys(writer.columns or ())
 
-    def write(self, records: list[Record]) -> None:
-        self.names |= dict.fromkeys(chain.from_iterable(records))
+    def write_columns(self, rows: int, columns: list[Column]) -> None:
+        cells = {column.name: self._cells(column) for column in columns}
+        self.names |= dict.fromkeys(cells)
         if self.writer.columns and len(self.names) > len(self.writer.columns):
             extra = list(self.names)[len(self.writer.columns)]
             raise ValueError(f"a record has the field {extra!r}. Add it to columns=, or remove it earlier")
-        self.spool.add([[self._cell(name, record.get(name)) for name in self.names] for record in records])
+        self.spool.add((rows, cells))
+
+    def _cells(self, column: Column) -> list[Any]:
+        name, values, types = column
+        if types <= {int, bool, type(None)}:
+            return values
+        return [None if value is None else self._cell(name, value) for value in values]
 
     def _cell(self, name: Any, value: Any) -> Any:
-        if type(value) is int or value is None:
-            return value
+        if type(value) is float:
+            return value if value == value else None
         if isinstance(value, str):
             return "'" + value if self.writer.escape_formulas and _FORMULA.match(value) else value
         value = python_value(value)
@@ -129,8 +150,9 @@ class _CsvSink(Sink):
     def prepare(self) -> None:
         if self.names:
             self.rows.writerow(self._cell(name, name) for name in self.names)
-        for batch in self.spool:
-            self.rows.writerows(row + [None] * (len(self.names) - len(row)) for row in batch)
+        for rows, cells in self.spool:
+            columns = [cells.get(name) or repeat(None, rows) for name in self.names]
+            self.rows.writerows(zip(*columns, strict=True) if columns else repeat((), rows))
         self.file.close()
         self.staged.ready()
 

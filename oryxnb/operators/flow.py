@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.errors import suggest
-from oryxnb.operators.base import BaseOperator, EndOperator, Linkable, check_on_error
+from oryxnb.operators.base import BaseOperator, Linkable, check_on_error
 from oryxnb.operators.errors import FlowError, brief
+from oryxnb.operators.graph import Branches, Edge, Graph, Joined, Part, Piece, build
 from oryxnb.operators.progress import showing_progress
 from oryxnb.operators.records import Context
 from oryxnb.operators.runner import Run, failure_frame
@@ -23,15 +24,25 @@ class Flow(Linkable):
     """Operators linked into a graph. Build one with `>>`, or with `add_operator` and `link_operators`."""
 
     def __init__(self) -> None:
-        self.nodes: dict[str, BaseOperator] = {}
-        self.edges: list[tuple[str, str]] = []
+        self._shape: Graph | Part = Graph()  # what `>>` gives becomes a graph only when it is looked at
         self.last_run: Run | None = None
         self.on_run: list[Callable[[Run], None]] = []  # each is told when a run starts
         self._own_run: Run | None = None
         self._compared = False
-        # These two keep `>>` from searching the whole of a long chain.
-        self._exits: list[str] | None = None
-        self._name_counts: dict[str, int] = {}
+
+    @property
+    def _graph(self) -> Graph:
+        if not isinstance(self._shape, Graph):
+            self._shape = build(self._shape)
+        return self._shape
+
+    @property
+    def nodes(self) -> dict[str, BaseOperator]:
+        return self._graph.nodes
+
+    @property
+    def edges(self) -> list[Edge]:
+        return self._graph.edges
 
     def add_operator(self, name: str, operator: BaseOperator) -> None:
         """Add `operator` as the step `name`."""
@@ -39,48 +50,35 @@ class Flow(Linkable):
             raise _not_an_operator(operator)
         if self.nodes.setdefault(name, operator) is not operator:
             raise FlowError(f"The flow already has a step named {name!r}. Give this one another name.")
-        self._exits = None
 
     def link_operators(self, source_operator: Any, target_operator: Any) -> None:
         """Send what one step gives to another. A step is given by its name, or by its operator."""
-        edge = self._name_of(source_operator), self._name_of(target_operator)
-        if edge not in self.edges:
-            self.edges.append(edge)
-        self._exits = None
+        self._graph.link(self._name_of(source_operator), self._name_of(target_operator))
 
     def merge(self, assimilatee: Flow) -> dict[str, str]:
         """Add another flow's steps and links, and return the name that each of its steps has here.
 
         A step that both flows have stays one step. Another step whose name is taken gets a number.
         """
-        by_operator = {id(operator): name for name, operator in self.nodes.items()}
+        graph = self._graph
         names: dict[str, str] = {}
+        shared = {id(operator): graph.names_of(operator)[-1:] for operator in assimilatee.nodes.values()}
         for name, operator in assimilatee.nodes.items():
-            named_by_link = re.fullmatch(re.escape(operator.name) + r"(_\d+)?", name)
-            if self.nodes.get(name) is operator:
+            if graph.nodes.get(name) is operator:
                 names[name] = name
-                by_operator.pop(id(operator), None)
-            elif named_by_link and id(operator) in by_operator:
-                names[name] = by_operator.pop(id(operator))
+                shared[id(operator)].clear()
+            elif shared[id(operator)] and re.fullmatch(re.escape(operator.name) + r"(_\d+)?", name):
+                names[name] = shared[id(operator)].pop()
             else:
-                names[name] = self._add(name, operator)
-        links = [(names.get(source, source), names.get(to, to)) for source, to in assimilatee.edges]
-        self.edges = list(dict.fromkeys(self.edges + links))
-        self._exits = None
+                names[name] = graph.add(name, operator)
+        for source, target in list(assimilatee.edges):
+            graph.link(names.get(source, source), names.get(target, target))
         return names
-
-    def _add(self, name: str, operator: BaseOperator) -> str:
-        stem = operator.name if name.startswith(f"{operator.name}_") else name
-        while name in self.nodes:
-            self._name_counts[stem] = count = self._name_counts.get(stem, 1) + 1
-            name = f"{stem}_{count}"
-        self.nodes[name] = operator
-        return name
 
     def _name_of(self, step: Any) -> str:
         if isinstance(step, str):
             return step
-        names = [name for name, operator in self.nodes.items() if operator is step]
+        names = self._graph.names_of(step)
         if len(names) != 1:
             raise FlowError(f"{step!r} stands at {len(names)} places in the flow. Give the step's name.")
         return names[0]
@@ -101,13 +99,10 @@ class Flow(Linkable):
         return self.successors().get(name, [])
 
     def get_entry_points(self) -> list[str]:
-        targets = {target for _, target in self.edges}
-        return [name for name in self.nodes if name not in targets]
+        return self._graph.entries()
 
     def get_exit_points(self) -> list[str]:
-        if self._exits is None:
-            self._exits = [name for name, following in self.successors().items() if not following]
-        return list(self._exits)
+        return self._graph.exits()
 
     def __enter__(self) -> Callable[..., None]:
         return self._start().push
@@ -152,8 +147,9 @@ class Flow(Linkable):
         run.source = opened
         with showing_progress(run, progress):
             try:
+                push = run.push
                 for item in opened.items:
-                    run.push(item, context)
+                    push(item, context)
             except BaseException as error:
                 run.finish(error)
                 raise
@@ -163,17 +159,19 @@ class Flow(Linkable):
     def read_sensors(self) -> list[dict[str, Any]]:
         """Each step's counts and time in the latest run, with whatever its operator's `read_sensors` adds."""
         steps = self.last_run.steps if self.last_run else {}
+        added: dict[int, dict[str, Any]] = {}  # asked once of an operator that stands at many places
         rows = []
         for name, operator in self.nodes.items():
             counted = add_up([steps[name]] if name in steps else [])
             operator = steps[name].operator if name in steps else operator
-            standard = BaseOperator.read_sensors(operator)
-            own = {
-                key: value
-                for key, value in (operator.read_sensors() or {}).items()
-                if key not in standard or standard[key] != value
-            }
-            rows.append({"operator": name, **counted, **own})
+            if id(operator) not in added:
+                standard = BaseOperator.read_sensors(operator)
+                added[id(operator)] = {
+                    key: value
+                    for key, value in (operator.read_sensors() or {}).items()
+                    if key not in standard or standard[key] != value
+                }
+            rows.append({"operator": name, **counted, **added[id(operator)]})
         return rows
 
     @property
@@ -191,7 +189,20 @@ class Flow(Linkable):
         return True
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "last_run": None, "_own_run": None, "on_run": []}
+        state = {name: value for name, value in vars(self).items() if name != "_shape"}
+        return state | {
+            "nodes": self.nodes,
+            "edges": self.edges,
+            "last_run": None,
+            "_own_run": None,
+            "on_run": [],
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._shape = Graph()
+        self.nodes.update(state.pop("nodes"))
+        self.edges.extend(state.pop("edges"))
+        vars(self).update(state)
 
     def __oryx_fingerprint__(self) -> Any:
         return list(self.nodes.items()), self.edges
@@ -209,37 +220,28 @@ class Flow(Linkable):
 
 def link(before: Any, after: Any, compared: bool) -> Flow:
     """A new flow in which every open end of `before` leads to every start of `after`."""
+    first, second = _part(before), _part(after)
+    if not first.is_open:
+        last = next(iter(build(first).exits()), "a flow with no open end")
+        misplaced = ", ".join(build(second).entries())
+        raise FlowError(f"Nothing can come after {last}. Put {misplaced} before the EndOperator.")
     flow = Flow()
+    flow._shape = Joined(first, second, second.is_open)
     flow._compared = compared
-    if isinstance(before, Flow):
-        flow.nodes, flow.edges = before.nodes.copy(), before.edges.copy()
-        flow._name_counts = before._name_counts.copy()
-        exits = before.get_exit_points()
-    else:
-        _, exits = _place(flow, before)
-    entries, new_exits = _place(flow, after)
-    ended = [name for name in exits if isinstance(flow.nodes.get(name), EndOperator)]
-    if len(ended) == len(exits):
-        last = ended[0] if ended else "a flow with no open end"
-        raise FlowError(f"Nothing can come after {last}. Put {', '.join(entries)} before the EndOperator.")
-    flow.edges += [(source, target) for source in exits if source not in ended for target in entries]
-    flow._exits = ended + new_exits
     return flow
 
 
-def _place(flow: Flow, part: Any) -> tuple[list[str], list[str]]:
-    """Put new steps for an operator, a flow or a list of them into `flow`. Give their starts and ends."""
-    if isinstance(part, BaseOperator):
-        name = flow._add(part.name, part)
-        return [name], [name]
-    if isinstance(part, Flow) and part.nodes:
-        names = {name: flow._add(name, operator) for name, operator in part.nodes.items()}
-        flow.edges += [(names.get(source, source), names.get(to, to)) for source, to in part.edges]
-        return [names[n] for n in part.get_entry_points()], [names[n] for n in part.get_exit_points()]
-    if isinstance(part, (list, tuple)) and part:
-        placed = [_place(flow, branch) for branch in part]
-        return [n for entries, _ in placed for n in entries], [n for _, exits in placed for n in exits]
-    raise _not_an_operator(part)
+def _part(thing: Any) -> Part:
+    if isinstance(thing, BaseOperator):
+        return Piece.of_operator(thing)
+    if isinstance(thing, Flow) and not isinstance(thing._shape, Graph):
+        return thing._shape
+    if isinstance(thing, Flow) and thing.nodes:
+        return Piece.of_graph(thing._graph)
+    if isinstance(thing, (list, tuple)) and thing:
+        parts = tuple(map(_part, thing))
+        return Branches(parts, any(part.is_open for part in parts))
+    raise _not_an_operator(thing)
 
 
 def _not_an_operator(thing: Any) -> FlowError:

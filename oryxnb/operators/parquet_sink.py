@@ -6,20 +6,23 @@ there are several parts are they rewritten into one at the end.
 
 from __future__ import annotations
 
+import base64
 import json
+import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from oryxnb.operators.columns import ColumnKinds, split_columns
+from oryxnb.operators.columns import Column, ColumnKinds, split_columns
 from oryxnb.operators.outputs import Outputs, StagedFile
-from oryxnb.operators.records import Record
-from oryxnb.operators.writer import Sink
+from oryxnb.operators.records import IMMUTABLE
+from oryxnb.operators.writer import ColumnSink
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,6 +30,9 @@ if TYPE_CHECKING:
 # Small batches stay in the processor's cache, and large row groups read and compress well.
 _GROUP_ROWS = 65_536
 _GROUP_BYTES = 32 << 20
+_DICTIONARY_BYTES = 128 << 10  # past this, values repeat too seldom in one group to pay for a dictionary
+
+_ARROW_TYPES: dict[Any, Any] = {str: pa.string(), bool: pa.bool_()}
 
 
 @contextmanager
@@ -39,7 +45,7 @@ def _naming(name: Any) -> Iterator[None]:
         ) from error
 
 
-class ParquetSink(Sink):
+class ParquetSink(ColumnSink):
     def __init__(self, staged: StagedFile, outputs: Outputs, schema: Any, compression: str) -> None:
         self.staged = staged
         self.compression = compression
@@ -54,58 +60,63 @@ class ParquetSink(Sink):
         self.fieldless = 0  # records with no fields, met before any field
         outputs.cleanup.callback(lambda: self.file and self.file.close())
 
-    def write(self, records: list[Record]) -> None:
-        self._append(
-            {name: self._array(name, values) for name, values in split_columns(records)}, len(records)
-        )
+    def write_columns(self, rows: int, columns: list[Column]) -> None:
+        self._append({column.name: self._array(column) for column in columns}, rows)
 
     def write_frame(self, frame: pd.DataFrame) -> None:
         arrays = {}
         for name, cells in frame.items():
             if cells.dtype == "object":
-                arrays[name] = self._array(name, cells.tolist())
+                arrays[name] = self._array(Column.of(name, cells.tolist()))
             else:
                 with _naming(name):
                     arrays[name] = pa.array(cells)
         self._append(arrays, len(frame))
 
-    def _array(self, name: Any, values: list[Any]) -> Any:
-        values = self._checked(str(name), values)
-        with _naming(name):
-            array = pa.array(values, from_pandas=True)
-            if "struct<>" in str(array.type):  # Parquet can't hold a struct with no fields
+    def _array(self, column: Column) -> Any:
+        values = self._checked(str(column.name), column)
+        kind = self.kinds.kind(str(column.name))
+        with _naming(column.name):
+            array = _to_arrow(values, column.types)
+            if kind in ("list", "dict") and "struct<>" in str(array.type):  # which Parquet can't hold
                 array = pa.array(_without_empty_dicts(values), from_pandas=True)
-            if pa.types.is_timestamp(array.type) and any(getattr(v, "nanosecond", 0) for v in values):
+            if (
+                not column.types <= IMMUTABLE  # Python's own datetimes have no nanoseconds
+                and pa.types.is_timestamp(array.type)
+                and any(getattr(value, "nanosecond", 0) for value in values)
+            ):
                 return pa.array(values, pa.timestamp("ns", array.type.tz))
             return array
 
-    def _checked(self, name: str, values: list[Any]) -> list[Any]:
-        values = self.kinds.check(name, values)
+    def _checked(self, name: str, column: Column) -> list[Any]:
+        values = self.kinds.check(name, column)
         kind = self.kinds.kind(name)
         if kind == "list":
-            self._checked(f"{name}[]", list(chain.from_iterable(filter(None, values))))
+            self._checked(f"{name}[]", Column.of(name, list(chain.from_iterable(filter(None, values)))))
         elif kind == "dict" and (present := list(filter(None, values))):
-            for inner, inner_values in split_columns(present):
-                self._checked(f"{name}.{inner}", inner_values)
+            for inner in split_columns(present):
+                self._checked(f"{name}.{inner.name}", inner)
         return values
 
     def _append(self, arrays: dict[Any, Any], rows: int) -> None:
         arrays = {str(name): array for name, array in arrays.items()}
-        for name, array in arrays.items():
-            self._widen(name, array)
-        if not self.types:
-            self.fieldless += rows
-            return
-        if self.file is None or self.file.schema != pa.schema(self.types):
-            self._begin_part()
-        if self.fieldless:
-            self._hold(self._conform({}, self.fieldless))
-            self.fieldless = 0
-        self._hold(self._conform(arrays, rows))
+        table = pa.table(arrays)
+        if self.file is None or self.file.schema != table.schema:
+            for name, array in arrays.items():
+                self._widen(name, array)
+            if not self.types:
+                self.fieldless += rows
+                return
+            if self.file is None or self.file.schema != pa.schema(self.types):
+                self._begin_part()
+            if self.fieldless:
+                self._hold(self._conform({}, self.fieldless))
+                self.fieldless = 0
+            table = self._conform(arrays, rows)
+        self._hold(table)
 
     def _hold(self, table: Any) -> None:
         self.group.append(table)
-        self.gaps.update(name for name in table.column_names if table[name].null_count)
         self.group_rows += len(table)
         self.group_bytes += table.get_total_buffer_size()
         if self.group_rows >= _GROUP_ROWS or self.group_bytes >= _GROUP_BYTES:
@@ -113,7 +124,9 @@ class ParquetSink(Sink):
 
     def _write_group(self) -> None:
         if self.group_rows:
-            self.file.write_table(pa.concat_tables(self.group))
+            table = pa.concat_tables(self.group)
+            self.gaps.update(name for name in table.column_names if table[name].null_count)
+            self.file.write_table(table)
         self.group, self.group_rows, self.group_bytes = [], 0, 0
 
     def _widen(self, name: str, array: Any) -> None:
@@ -148,7 +161,12 @@ class ParquetSink(Sink):
     def _begin_part(self) -> None:
         self._close()
         self.parts.append(self.staged.folder / f"part-{len(self.parts)}")
-        self.file = pq.ParquetWriter(self.parts[-1], pa.schema(self.types), compression=self.compression)
+        self.file = pq.ParquetWriter(
+            self.parts[-1],
+            pa.schema(self.types),
+            compression=self.compression,
+            dictionary_pagesize_limit=_DICTIONARY_BYTES,
+        )
 
     def _close(self) -> None:
         if self.file is not None:
@@ -180,12 +198,25 @@ class ParquetSink(Sink):
                 }
                 for name in whole
             ]
-            self.file.add_key_value_metadata(
-                {"pandas": json.dumps({"index_columns": [], "columns": columns})}
-            )
+            metadata = {"pandas": json.dumps({"index_columns": [], "columns": columns})}
+            # `pd.read_parquet` looks only in the Arrow schema that the file holds.
+            schema = self.file.schema.with_metadata(metadata).serialize()
+            self.file.add_key_value_metadata({**metadata, "ARROW:schema": base64.b64encode(schema).decode()})
         self._close()
         self.parts[-1].replace(self.staged.path)
         self.staged.ready()
+
+
+def _to_arrow(values: list[Any], types: set[type]) -> Any:
+    """NaN means missing. Arrow is slow to find a type, and slower than `struct` to read numbers."""
+    held = types - {type(None)}
+    only = held.pop() if len(held) == 1 else None
+    if only in (int, float):
+        code = "q" if only is int else "d"
+        with suppress(struct.error):  # a gap, or too large a number
+            packed = struct.Struct(f"{len(values)}{code}").pack(*values)
+            return pa.array(np.frombuffer(packed, code), from_pandas=True)
+    return pa.array(values, _ARROW_TYPES.get(only), from_pandas=True)
 
 
 def _storable(kind: Any) -> Any:

@@ -14,7 +14,7 @@ from typing import IO, TYPE_CHECKING, Any
 from oryxnb.errors import OryxError, suggest
 from oryxnb.operators.errors import FlowError, ReadError, brief
 from oryxnb.operators.files import is_url, open_bytes, without_secrets
-from oryxnb.operators.records import BATCH_SIZE, as_record, is_frame, to_frame
+from oryxnb.operators.records import as_record, batch_rows, column_records, is_frame, to_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,20 +29,21 @@ class Reader:
     notes: Sequence[str] = ()  # what the latest reading skipped or decided
 
     def __iter__(self) -> Iterator[Any]:
-        return chain.from_iterable(batch.to_pylist() for batch in self._slices(BATCH_SIZE))
+        return chain.from_iterable(map(_arrow_records, self._slices(None)))
 
     def frames(self, size: int) -> Iterator[pd.DataFrame]:
         """The records as frames of at most `size` rows."""
         return map(_arrow_frame, self._slices(size))
 
-    def _slices(self, size: int) -> Iterator[Any]:
+    def _slices(self, size: int | None) -> Iterator[Any]:
         for batch in self._batches():
             names = batch.schema.names
             if len(set(names)) < len(names):
                 twice = next(name for name in names if names.count(name) > 1)
                 raise ReadError(f"Two columns are named {twice!r}, and a record can hold one. Rename one.")
-            for start in range(0, len(batch), size):
-                yield batch.slice(start, size)
+            rows = size or batch_rows(len(names))
+            for start in range(0, len(batch), rows):
+                yield batch.slice(start, rows)
 
     def _batches(self) -> Iterator[Any]:
         raise NotImplementedError
@@ -168,6 +169,10 @@ def read_parquet(
 ) -> Reader:
     """The records of a Parquet file, at a local path or any fsspec URL."""
     return ParquetReader(path, storage_options, columns=columns)
+
+
+def _arrow_records(batch: Any) -> Iterator[Any]:
+    return column_records(len(batch), batch.to_pydict())
 
 
 def _arrow_frame(batch: Any) -> pd.DataFrame:

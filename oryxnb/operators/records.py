@@ -9,9 +9,11 @@ import decimal
 import sys
 import uuid
 from collections.abc import Iterator, Mapping
+from itertools import chain, starmap
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.operators.errors import FlowError
+from oryxnb.operators.unrolled import make_function
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,18 +22,28 @@ Record = dict[Any, Any]
 Context = dict[str, Any]
 
 BATCH_SIZE = 10_000
+# Python values are made from this much of a table at a time, so that they stay in the processor's cache.
+_BATCH_ROWS = 4096
+_BATCH_CELLS = 500_000
 
-_IMMUTABLE = frozenset(
+_MAKE_RECORDS = """
+def make_records(rows):
+    for {values}, in rows:
+        yield {{{fields}}}
+"""
+
+IMMUTABLE = frozenset(
     {str, int, float, bool, type(None), bytes, decimal.Decimal, uuid.UUID}
     | {datetime.date, datetime.datetime, datetime.time, datetime.timedelta}
 )
+BUILT_IN = IMMUTABLE | {dict, list, tuple}
 
 
 def isolate(value: Any) -> Any:
     """A copy that shares nothing changeable with `value`, except what can't be copied: a connection, say."""
     if type(value) is dict:
         for item in value.values():
-            if type(item) not in _IMMUTABLE:
+            if type(item) not in IMMUTABLE:
                 break
         else:
             return value.copy()
@@ -43,11 +55,13 @@ def isolate(value: Any) -> Any:
 
 def _copied(value: Any) -> Any:
     kind = type(value)
-    if kind is dict:
-        return {key: item if type(item) in _IMMUTABLE else _copied(item) for key, item in value.items()}
-    if kind is list:
-        return [item if type(item) in _IMMUTABLE else _copied(item) for item in value]
-    if kind in _IMMUTABLE or isinstance(value, datetime.date):
+    if kind is dict or kind is list:
+        twin = value.copy()
+        for place, item in value.items() if kind is dict else enumerate(value):
+            if type(item) not in IMMUTABLE:
+                twin[place] = _copied(item)
+        return twin
+    if kind in IMMUTABLE or isinstance(value, datetime.date):
         return value
     try:
         return _isolate_frame(value) if is_frame(value) else copy.deepcopy(value)
@@ -59,12 +73,14 @@ def _isolate_frame(frame: pd.DataFrame) -> pd.DataFrame:
     frame = frame.copy()
     for position, dtype in enumerate(frame.dtypes):
         # pandas copies no list or dict that sits in a cell.
-        if dtype == "object" and not _IMMUTABLE.issuperset(map(type, cells := frame.iloc[:, position])):
+        if dtype == "object" and not IMMUTABLE.issuperset(map(type, cells := frame.iloc[:, position])):
             frame.isetitem(position, cells.map(isolate))
     return frame
 
 
 def is_frame(value: Any) -> bool:
+    if type(value) in BUILT_IN:
+        return False
     pandas = sys.modules.get("pandas")
     return isinstance(value, getattr(pandas, "DataFrame", ()))
 
@@ -96,15 +112,44 @@ def flat_frame(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
+def frame_columns(frame: pd.DataFrame) -> Iterator[tuple[int, dict[Any, list[Any]]]]:
+    """Each batch of a frame's rows: how many, and columns of Python values with None for any gap."""
+    frame = flat_frame(frame)
+    size = batch_rows(len(frame.columns))
+    for start in range(0, len(frame), size):
+        part = frame.iloc[start : start + size]
+        yield len(part), {name: _python_cells(cells) for name, cells in part.items()}
+
+
+def _python_cells(cells: pd.Series[Any]) -> list[Any]:
+    values = cells.astype(object).to_numpy(copy=True)
+    values[cells.array.isna()] = None
+    listed: list[Any] = values.tolist()
+    if cells.dtype == "object" and not IMMUTABLE.issuperset(map(type, listed)):
+        return list(map(isolate, listed))
+    return listed
+
+
+def batch_rows(fields: int) -> int:
+    """How many rows to turn into Python values at a time."""
+    return max(min(_BATCH_ROWS, _BATCH_CELLS // max(fields, 1)), 100)
+
+
+def column_records(rows: int, columns: dict[Any, list[Any]]) -> Iterator[Record]:
+    if not columns:
+        return ({} for _ in range(rows))
+    places = range(len(columns))
+    source = _MAKE_RECORDS.format(
+        values=", ".join(f"v{at}" for at in places), fields=", ".join(f"name_{at}: v{at}" for at in places)
+    )
+    make = make_function(source, {f"name_{at}": name for at, name in enumerate(columns)})
+    records: Iterator[Record] = make(zip(*columns.values(), strict=True))
+    return records
+
+
 def frame_records(frame: pd.DataFrame) -> Iterator[Record]:
     """A frame's rows as dicts of Python values, with None for every kind of missing value."""
-    frame = flat_frame(frame)
-    names = list(frame.columns)
-    for start in range(0, len(frame), BATCH_SIZE):
-        part = _isolate_frame(frame.iloc[start : start + BATCH_SIZE])
-        columns = [cells.astype(object).where(cells.notna(), None).tolist() for _, cells in part.items()]
-        for row in zip(*columns, strict=True) if names else [()] * len(part):
-            yield dict(zip(names, row, strict=True))
+    return chain.from_iterable(starmap(column_records, frame_columns(frame)))
 
 
 def to_frame(records: list[Record]) -> pd.DataFrame:
@@ -121,6 +166,8 @@ def to_frame(records: list[Record]) -> pd.DataFrame:
 
 def python_value(value: Any) -> Any:
     """A NumPy value as its Python twin, and NaN, NaT and NA as None."""
+    if type(value) in BUILT_IN:
+        return None if type(value) is float and value != value else value
     kind = type(value).__name__
     if kind in ("NAType", "NaTType"):
         return None
@@ -130,11 +177,14 @@ def python_value(value: Any) -> Any:
         return python_value(pd.Index([value])[0])
     if type(value).__module__ == "numpy":
         value = value.tolist()
-    return None if type(value) is float and value != value else value
+        return python_value(value) if type(value) is float else value
+    return value
 
 
 def json_value(value: Any) -> Any:
     """A value in JSON's own types: dates as ISO text, decimals and ids as text, sets and tuples as lists."""
+    if type(value) is dict:
+        return {str(key): json_value(item) for key, item in value.items()}
     value = python_value(value)
     if value is None or isinstance(value, (str, int, float)):
         return value
@@ -149,4 +199,4 @@ def json_value(value: Any) -> Any:
     fields = as_record(value)
     if fields.get("value") is value:
         raise TypeError(f"{type(value).__name__} values have no JSON form")
-    return {str(key): json_value(item) for key, item in fields.items()}
+    return json_value(fields)

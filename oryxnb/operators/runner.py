@@ -1,9 +1,4 @@
-"""One run of a flow.
-
-A record goes depth first: all the way down one branch before the next branch, and all the way
-before a generator is asked for another. What is still to do waits on a list and not on Python's
-stack, so a flow can be any length.
-"""
+"""One run of a flow: starting its operators, and finishing them."""
 
 from __future__ import annotations
 
@@ -16,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 from oryxnb.operators.base import BaseOperator, EndOperator
 from oryxnb.operators.errors import FlowError, OperatorError
 from oryxnb.operators.outputs import Outputs
-from oryxnb.operators.records import Context, count_rows, isolate
+from oryxnb.operators.records import Context
+from oryxnb.operators.routes import runner_from, work_off
 from oryxnb.operators.rules import check_rules, finalize_order
 from oryxnb.operators.state import watching
-from oryxnb.operators.step import SET_ASIDE, Step
+from oryxnb.operators.step import Step
 from oryxnb.operators.writer import Writer
 
 if TYPE_CHECKING:
@@ -27,9 +23,6 @@ if TYPE_CHECKING:
 
     from oryxnb.operators.flow import Flow
     from oryxnb.operators.sources import Source
-
-# A branch waiting its turn, as (step, data, context), or a step's unfinished pairs, as (step, pairs, None).
-_Pending = list[tuple[Step, Any, Any]]
 
 
 class Run:
@@ -52,7 +45,8 @@ class Run:
             step.lead_to([self.steps[successor] for successor in self._successors[name]])
         entries = [self.steps[name] for name in flow.get_entry_points()]
         self._first = entries[0]
-        self._entry = entries[0] if len(entries) == 1 else self._gate(lambda *pair: pair, entries)
+        entry = entries[0] if len(entries) == 1 else self._gate(lambda *pair: pair, entries)
+        self.push = runner_from(entry, self)  # sends one record, which the operators may change
         self._began = perf_counter()
         self._ended: float | None = None
         self._started: list[BaseOperator] = []
@@ -85,54 +79,6 @@ class Run:
             self.finish(error)
             raise
 
-    def push(self, data: Any = None, context: Any = None, pending: _Pending | None = None) -> None:
-        """Send one record through the flow, whose operators may change it. (Given `pending`, do that work.)
-
-        Every record passes through this loop for every step, so it calls nothing that it can avoid.
-        """
-        step: Any = None
-        if pending is None:
-            step, pending = self._entry, []
-            context = {**context} if context else {}
-        then = perf_counter()
-        while True:
-            while step is not None:
-                step.received += 1
-                execute = step.execute
-                if execute is None:
-                    break
-                try:
-                    outcome = execute(data, context)
-                except Exception as error:
-                    step.seconds += perf_counter() - then
-                    raise step.failure(error, data) from error
-                current, step = step, None
-                if type(outcome) is tuple and len(outcome) == 2 and type(outcome[1]) is dict:
-                    data, context = outcome
-                    step = current.next
-                    if current.forks:
-                        _fork(current, data, context, pending)
-                elif outcome is None:
-                    current.dropped += 1
-                elif outcome is not SET_ASIDE:
-                    pending.append((current, current.pairs(outcome, data, count_rows(data)), None))
-                now = perf_counter()
-                current.seconds += now - then
-                then = now
-            if not pending:
-                return
-            step, data, context = pending.pop()
-            if context is None:
-                current, step, pairs = step, None, data
-                if pair := next(pairs, None):
-                    pending.append((current, pairs, None))
-                    data, context = pair
-                    step = current.next
-                    _fork(current, data, context, pending)
-                now = perf_counter()
-                current.seconds += now - then
-                then = now
-
     def finish(self, error: BaseException | None) -> None:
         """Finalize every operator, then publish the writers' output unless something failed."""
         first = error
@@ -151,8 +97,9 @@ class Run:
         except BaseException as later:
             first = first or later
         self._ended = perf_counter()
+        for step in self.steps.values():
+            step.routes = [None, None]
         self.notes, self.source = self.source.notes if self.source else (), None
-        self._entry = _Closed()  # type: ignore[assignment]
         self.error = "" if first is None else str(first) or type(first).__name__
         self.state = "complete" if first is None else "failed"
         if first is not None and first is not error:
@@ -179,7 +126,7 @@ class Run:
                     "the flow. Make an instance for each place."
                 )
             pairs = places[0].pairs(outcome, "(none: this was its finalize)", 0)
-            self.push(pending=[(places[0], pairs, None)])
+            work_off((places[0], pairs, None, None), perf_counter())
         for step in places:
             for successor in self._successors[step.name]:
                 contexts[successor].update(context)
@@ -235,17 +182,3 @@ def failure_frame(run: Run | None) -> pd.DataFrame:
 
     rows = [failure for step in run.steps.values() for failure in step.failures] if run else []
     return pd.DataFrame(rows, columns=["operator", "error", "reason", "record"])
-
-
-def _fork(step: Step, data: Any, context: Context, pending: _Pending) -> None:
-    """Queue the later branches, each with a copy made before any of them runs."""
-    for branch in step.forks:
-        pending.append((branch, isolate(data), isolate(context) if context else {}))
-
-
-class _Closed:
-    """Stands where the first step stood, once the run is over."""
-
-    @property
-    def received(self) -> int:
-        raise FlowError("This runner's `with` block has ended. Start another: with flow as runner: ...")

@@ -10,11 +10,11 @@ from datetime import UTC
 from typing import Any
 
 from oryxnb.errors import import_extra
-from oryxnb.operators.columns import ColumnKinds, split_columns
+from oryxnb.operators.columns import Column, ColumnKinds
 from oryxnb.operators.errors import FlowError
 from oryxnb.operators.outputs import Outputs
-from oryxnb.operators.records import Record, json_value, python_value
-from oryxnb.operators.writer import Sink, Spool, Writer
+from oryxnb.operators.records import column_records, json_value
+from oryxnb.operators.writer import ColumnSink, Sink, Spool, Writer
 
 # Elsewhere DROP TABLE commits at once, and a later failure could not bring the table back.
 _CAN_ROLL_BACK_DDL = {"sqlite", "postgresql", "mssql", "duckdb"}
@@ -52,7 +52,7 @@ class SqlWriter(Writer):
         return kind, {**settings, "database": str(getattr(self.database, "url", self.database))}
 
 
-class _TableSink(Sink):
+class _TableSink(ColumnSink):
     def __init__(self, writer: SqlWriter, outputs: Outputs) -> None:
         self.sa = sa = import_extra("sqlalchemy", "sql", "Writing to a SQL table")
         self.writer = writer
@@ -71,19 +71,20 @@ class _TableSink(Sink):
         with self.engine.connect() as connection:  # a wrong address shows now, and not after the run
             self._existing(connection)
 
-    def write(self, records: list[Record]) -> None:
-        columns = {}
-        for name, values in split_columns(records):
-            values = self.kinds.check(str(name), values)
-            kind = self.kinds.kind(str(name))
+    def write_columns(self, rows: int, columns: list[Column]) -> None:
+        checked = {}
+        for column in columns:
+            name = str(column.name)
+            values = self.kinds.check(name, column)
+            kind = self.kinds.kind(name)
             if kind in ("list", "dict"):
                 values = json_value(values)
             elif kind == "float":
-                values = list(map(python_value, values))
+                values = [value if value == value else None for value in values]
             elif kind == "zoned datetime":  # SQLite keeps the clock time and forgets the zone
                 values = [value and value.astimezone(UTC) for value in values]
-            columns[str(name)] = values
-        self.spool.add((len(records), columns))
+            checked[name] = values
+        self.spool.add((rows, checked))
 
     def _existing(self, connection: Any) -> Any:
         sa, writer = self.sa, self.writer
@@ -112,11 +113,10 @@ class _TableSink(Sink):
         table = self._table(connection)
         names = list(self.kinds.examples)
         for rows, columns in self.spool:
-            values = [columns.get(name) or [None] * rows for name in names]
-            if batch := [dict(zip(names, row, strict=True)) for row in zip(*values, strict=True)]:
-                connection.execute(table.insert(), batch)
-            elif rows:
+            if not names:
                 raise ValueError("the records have no fields")
+            filled = {name: columns.get(name) or [None] * rows for name in names}
+            connection.execute(table.insert(), list(column_records(rows, filled)))
         made = vars(self.writer)
         self.outputs.commits.append((self.writer.table, lambda: made.update(_oryx_made_table=self.identity)))
 

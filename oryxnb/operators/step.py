@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import GeneratorType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oryxnb.operators.errors import FlowError, OperatorError, RejectedRows, WriteError, brief
@@ -32,7 +33,7 @@ class Step:
     """Counts rows so that `received + added == sent + dropped + failed`. A frame counts as its rows."""
 
     __slots__ = (
-        *("name", "operator", "execute", "next", "forks", "is_end", "failures"),
+        *("name", "operator", "execute", "_plain", "next", "forks", "routes", "is_end", "failures"),
         *("received", "added", "dropped", "failed", "retried", "seconds", "samples_in", "samples_out"),
     )
 
@@ -41,8 +42,10 @@ class Step:
         self.operator = operator
         self.is_end = is_end
         self.execute: Execute | None = None  # None where there is only counting to do
+        self._plain: Execute | None = None  # the same without the probe
         self.next: Step | None = None  # the first of its successors
         self.forks: tuple[Step, ...] = ()  # the others, last first
+        self.routes: list[Any] = [None, None]  # the functions that go on from before it, and from after it
         self.received = self.added = self.dropped = self.failed = self.retried = 0
         self.seconds = 0.0
         self.samples_in: list[Any] = []
@@ -53,13 +56,23 @@ class Step:
         self.next = successors[0] if successors else None
         self.forks = tuple(successors[:0:-1])
 
+    @property
+    def following(self) -> tuple[Step, ...]:
+        return (self.next, *self.forks) if self.next else ()
+
     def arm(self, execute: Execute | None, on_error: str) -> None:
         set_aside = (self.operator.on_error or on_error) == "set_aside"
         if execute and (set_aside or self.operator.retries) and not hasattr(self.operator, "_oryx_writes"):
             execute = self._guarded(execute, set_aside)
-        self.execute = self._probed(execute)
+        self._plain, self.execute = execute, self._probe()
 
-    def _probed(self, execute: Execute | None) -> Execute:
+    def use(self, execute: Execute) -> None:
+        """Change to another function that does the same."""
+        if self.execute is self._plain:
+            self.execute = execute
+        self._plain = execute
+
+    def _probe(self) -> Execute:
         """`execute`, taking samples and counting frames by rows. With neither left to do, it steps aside."""
         frames_seen = False
 
@@ -69,7 +82,7 @@ class Step:
             self.received += rows - 1
             _sample(self.samples_in, data)
             failed_before = self.failed
-            outcome = execute(data, context) if execute else None
+            outcome = self._plain(data, context) if self._plain else None
             going = rows - (self.failed - failed_before)
             frames_seen |= is_frame(data)
             if outcome is None:
@@ -80,7 +93,7 @@ class Step:
                 self._settle(going, count_rows(outcome[0]))
             sampled = self.samples_in if self.is_end else self.samples_out
             if not frames_seen and (len(sampled) >= SAMPLES or self.received >= _SAMPLE_CALLS):
-                self.execute = execute
+                self.execute = self._plain
             return outcome
 
         return probe
@@ -92,16 +105,17 @@ class Step:
     def _guarded(self, execute: Execute, set_aside: bool) -> Execute:
         """`execute`, tried again and set aside on failure. Each attempt is all or nothing."""
         operator = self.operator
-        own: Callable[[Any], Any] = (
-            (lambda value: value) if hasattr(operator, "_oryx_reads_only") else isolate
-        )
+        copies = not hasattr(operator, "_oryx_reads_only")
 
         def guard(data: Any, context: Context) -> Any:
             retries = operator.retries
             while True:
                 try:
-                    outcome = execute(own(data), own(context))
-                    if isinstance(outcome, Iterator):
+                    if copies:
+                        outcome = execute(isolate(data), isolate(context) if context else {})
+                    else:
+                        outcome = execute(data, context)
+                    if type(outcome) is not tuple and outcome is not None and isinstance(outcome, Iterator):
                         return [_isolated(pair) for pair in outcome]
                     return outcome
                 except Exception as error:
@@ -129,18 +143,20 @@ class Step:
 
     def pairs(self, outcome: Any, data: Any, rows: int) -> Iterator[tuple[Any, Context]]:
         """The pairs that `rows` rows of input turned into, checked, counted and timed."""
-        if not isinstance(outcome, Iterable) or isinstance(outcome, (Mapping, str)) or is_frame(outcome):
-            outcome = [outcome]  # to be refused below
-        owed = rows
+        if type(outcome) not in (list, GeneratorType) and not _holds_pairs(outcome):
+            outcome = [outcome]  # one pair, or else something to refuse below
+        owed, samples = rows, self.samples_out
         try:
-            for pair in [outcome] if _is_pair(outcome) else outcome:
+            for pair in outcome:
                 if not _is_pair(pair):
                     raise TypeError(_NOT_A_PAIR.format(brief(pair)))
-                sent = count_rows(pair[0])
-                self.added += max(sent - owed, 0)
-                owed = max(owed - sent, 0)
-                _sample(self.samples_out, pair[0])
-                yield pair[0], dict(pair[1])  # pairs often share one context
+                passed, context = pair
+                owed -= count_rows(passed)
+                if owed < 0:
+                    self.added, owed = self.added - owed, 0
+                if len(samples) < SAMPLES:
+                    _sample(samples, passed)
+                yield passed, {**context}  # pairs often share one context
         except Exception as error:
             self.added += rows - owed  # what it sent before failing
             raise self.failure(error, data) from error
@@ -186,6 +202,11 @@ _NOT_A_PAIR = "it gave {}. Return (data, context), a list or generator of such p
 
 def _is_pair(outcome: Any) -> bool:
     return isinstance(outcome, tuple) and len(outcome) == 2 and isinstance(outcome[1], dict)
+
+
+def _holds_pairs(outcome: Any) -> bool:
+    one_value = isinstance(outcome, (Mapping, str)) or is_frame(outcome) or _is_pair(outcome)
+    return isinstance(outcome, Iterable) and not one_value
 
 
 def _isolated(pair: Any) -> Any:

@@ -15,8 +15,10 @@ from oryxnb.operators.file_writers import ParquetWriter
 from oryxnb.operators.files import is_url, remote_version, without_secrets
 from oryxnb.operators.flow import Flow
 from oryxnb.operators.readers import FileReader, read_parquet
+from oryxnb.operators.records import Context
 from oryxnb.operators.rules import check_rules
 from oryxnb.operators.runner import Run, failure_frame
+from oryxnb.operators.step import Step
 from oryxnb.store.target import META
 from oryxnb.tasks import TaskPqPandas
 
@@ -36,13 +38,15 @@ class FlowTask(TaskPqPandas):
     """A task that sends `source` through `flow`. Its output is the records that reach an EndOperator.
 
     Give `flow` and `source` as methods or as attributes. Without `source`, it reads the task that it
-    requires. `context`, `chunk_size` and `on_error` are passed to `flow.run`.
+    requires. `context`, `chunk_size` and `on_error` are passed to `flow.run`. It fails if setting
+    records aside leaves it none, unless `allow_all_set_aside` is true.
     """
 
     flow: Any = None
     context: Any = None
     chunk_size: Any = None
     on_error: Any = "raise"
+    allow_all_set_aside: Any = False
 
     def source(self) -> Any:
         required = self.deps()
@@ -91,7 +95,10 @@ class FlowTask(TaskPqPandas):
         self._track_remote(source)
         with self.save_file() as path:
             # A copy has the operators' settings and none of their state, so the result is the same each time.
-            flow = _with_output(copy.deepcopy(own), ParquetWriter(path, name=f"{self.task_family}'s output"))
+            output = _Output(path, name=f"{self.task_family}'s output")
+            flow = _with_output(copy.deepcopy(own), output)
+            if not self._setting("allow_all_set_aside"):
+                flow.on_run.append(output.watch)
             flow.on_run.append(partial(self._announce, own))
             options = {name: self._setting(name) for name in ("context", "chunk_size", "on_error")}
             try:
@@ -122,13 +129,47 @@ class FlowTask(TaskPqPandas):
                 self._attempt.reads[f"remote:{source}"] = remote_version(source)
 
 
+class _Output(ParquetWriter):
+    """Fails the run, before any writer has published, if no record got here because all were set aside."""
+
+    _oryx_run: Run | None = None
+
+    def watch(self, run: Run) -> None:
+        self._oryx_run = run
+
+    def finalize(self, context: Context) -> None:
+        if self._oryx_run and not context["errored"] and (step := self._blockage(self._oryx_run)):
+            first = step.failures[0]
+            raise FlowError(
+                f"{step.name} set aside every record that it got ({step.failed:,}), so none reached "
+                f"{self.name}. The first: {first.error}: {first.reason}\nRecord: {brief(first.record)}\n"
+                "To accept such a result, give the task allow_all_set_aside = True."
+            )
+
+    def _blockage(self, run: Run) -> Step | None:
+        """A step that failed all of its records, if no way from the source to here stayed open."""
+        behind: dict[Step, Step] = {}
+        reached = set(run.steps.values()) - {after for step in run.steps.values() for after in step.following}
+        for step in run.steps.values():  # upstream first
+            sent = step.readings()["records_out"]
+            blockage = step if step.failed and step.failed >= step.received else behind.get(step)
+            for after in step.following:
+                if blockage:
+                    behind.setdefault(after, blockage)
+                if step in reached and sent and blockage is not step:
+                    reached.add(after)
+        if reached.intersection(self._oryx_steps):
+            return None
+        return next((behind[step] for step in self._oryx_steps if step in behind), None)
+
+
 def _with_output(flow: Flow, writer: ParquetWriter) -> Flow:
     """Put `writer` before each end that keeps its records."""
     ends = [name for name, step in flow.nodes.items() if isinstance(step, EndOperator) and step.keep]
     if not ends:
         raise FlowError("Every EndOperator has keep=False, so the task has no output. Keep at least one.")
     before = {end: f"{writer.name} at {end}" for end in ends}
-    flow.edges = [(source, before.get(target, target)) for source, target in flow.edges]
+    flow.edges[:] = [(source, before.get(target, target)) for source, target in flow.edges]
     for end, name in before.items():
         flow.add_operator(name, writer)
         flow.link_operators(name, end)

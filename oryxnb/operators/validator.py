@@ -40,9 +40,15 @@ class ValidatorOperator(BaseOperator):
         self._oryx_check = _compile(self.schema)
 
     def execute(self, data: Any, context: Context) -> Any:
-        if type(data) is not dict and is_frame(data):
+        check = self._oryx_check
+        if type(data) is dict:
+            faults = check(data)
+        elif is_frame(data):
             self._check_frame(data)
-        elif faults := self._oryx_check(data if type(data) is dict else as_record(data)):
+            faults = ""
+        else:
+            faults = check(as_record(data))
+        if faults:
             raise InvalidRecordError(faults.strip())
         return data, context
 

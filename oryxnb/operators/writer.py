@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 from oryxnb.errors import MissingExtraError
 from oryxnb.operators.base import BaseOperator
+from oryxnb.operators.batch import Batch
+from oryxnb.operators.columns import Column
 from oryxnb.operators.errors import FlowError, WriteError
 from oryxnb.operators.outputs import Outputs
 from oryxnb.operators.records import (
     Context,
-    Record,
     as_record,
     flat_frame,
-    frame_records,
+    frame_columns,
     is_frame,
     isolate,
     to_frame,
@@ -30,14 +31,29 @@ if TYPE_CHECKING:
 class Sink:
     """One run's work for a writer. Nothing that it does shows until its commit in `Outputs` is called."""
 
-    def write(self, records: list[Record]) -> None:
+    def write(self, batch: Batch) -> None:
+        """Take what the batch holds."""
         raise NotImplementedError
 
     def write_frame(self, frame: pd.DataFrame) -> None:
-        self.write(list(frame_records(frame)))
+        raise NotImplementedError
 
     def prepare(self) -> None:
         """Finish the output, and add what publishes it to `Outputs.commits`."""
+        raise NotImplementedError
+
+
+class ColumnSink(Sink):
+    """A sink to which a field that a record lacks is the same as one that is None."""
+
+    def write(self, batch: Batch) -> None:
+        self.write_columns(len(batch), batch.take_columns())
+
+    def write_frame(self, frame: pd.DataFrame) -> None:
+        for rows, columns in frame_columns(frame):
+            self.write_columns(rows, [Column.of(*column) for column in columns.items()])
+
+    def write_columns(self, rows: int, columns: list[Column]) -> None:
         raise NotImplementedError
 
 
@@ -63,7 +79,7 @@ class Writer(BaseOperator):
     _oryx_writes = True
     _oryx_sink: Sink | None = None
 
-    def __init__(self, *, batch_size: int = 1000, **options: Any) -> None:
+    def __init__(self, *, batch_size: int = 2000, **options: Any) -> None:
         super().__init__(**options)
         self.batch_size = batch_size
 
@@ -81,33 +97,42 @@ class Writer(BaseOperator):
     def open(self, outputs: Outputs) -> None:
         if self._oryx_sink is not None:
             raise FlowError(f"{self.name} is in another flow that is running. Give each flow its own writer.")
-        self._oryx_batch: list[Record] = []
+        self._oryx_batch = Batch()
         self._oryx_fault: BaseException | None = None
         with self._writing():
             self._oryx_sink = self._open_sink(outputs)
-        outputs.cleanup.callback(vars(self).update, _oryx_sink=None, _oryx_batch=[], _oryx_fault=None)
+        outputs.cleanup.callback(vars(self).update, _oryx_sink=None, _oryx_batch=None, _oryx_fault=None)
 
     def execute(self, data: Any, context: Context) -> Any:
         batch = self._oryx_batch
         if type(data) is dict:
-            batch.append(isolate(data))
+            held = batch.add(data)
         elif is_frame(data):
+            self._write_batch()
             with self._writing():
                 self._flush().write_frame(flat_frame(data))
+            held = 0
         elif data is None:
             raise ValueError("the record is None. Does an @operator function before it lack a return?")
         else:
-            batch.append(isolate(as_record(data)))
-        if len(batch) >= self.batch_size:
-            with self._writing():
-                self._flush()
+            held = batch.add(as_record(data))
+        if held >= self.batch_size:
+            self._write_batch()
         return data, context
+
+    def _write_batch(self) -> None:
+        with self._writing():
+            self._flush()
+        # A subclass's own `execute` must see every record.
+        if self._oryx_batch.has_new_pattern and self.execute == Writer.execute.__get__(self):
+            adder = self._oryx_batch.adder(self.batch_size, self._write_batch, self.execute)
+            for step in self._oryx_steps:
+                step.use(adder)
 
     def _flush(self) -> Sink:
         assert self._oryx_sink is not None
-        batch, self._oryx_batch = self._oryx_batch, []
-        if batch:
-            self._oryx_sink.write(batch)
+        if self._oryx_batch:
+            self._oryx_sink.write(self._oryx_batch)
         return self._oryx_sink
 
     def prepare(self) -> None:
@@ -153,7 +178,8 @@ class _FrameSink(Sink):
         self.outputs = outputs
         self.parts: list[Any] = []
 
-    def write(self, records: list[Record]) -> None:
+    def write(self, batch: Batch) -> None:
+        records = batch.take_records()
         # Joined first, so that a column's type does not depend on where the batches fell.
         if self.parts and isinstance(self.parts[-1], list):
             self.parts[-1] += records

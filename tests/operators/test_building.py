@@ -1,3 +1,4 @@
+import copy
 import subprocess
 import sys
 
@@ -143,3 +144,34 @@ def test_a_chain_of_2000_operators_runs_and_draws():
 def test_importing_operators_loads_nothing_heavy():
     code = "import sys, oryxnb.operators; print({'pandas', 'pyarrow', 'numpy', 'IPython'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_long_chain_is_the_same_from_either_end():
+    left, right = double, EndOperator()
+    for _ in range(20_000):
+        left, right = left >> double, double >> right
+    left, right = left >> EndOperator(), double >> right
+    assert list(left.nodes) == list(right.nodes)
+    assert set(left.edges) == set(right.edges) and len(left.edges) == 20_001
+
+
+def test_later_changes_to_a_part_do_not_reach_the_flows_made_of_it():
+    step = NoOpOperator()
+    part = step >> double
+    early = part >> EndOperator()
+    part.add_operator("extra", double)
+    late = part >> EndOperator()
+    part.link_operators("double", "extra")
+    step.configure(name="renamed")
+    assert list(early.nodes) == ["NoOpOperator", "double", "EndOperator"]
+    assert late.edges == [("NoOpOperator", "double"), ("double", "EndOperator"), ("extra", "EndOperator")]
+
+
+def test_a_copy_of_a_long_flow_can_be_linked_by_operator():
+    flow = Keep()
+    for _ in range(3000):
+        flow = flow >> double
+    twin = copy.deepcopy(flow)
+    twin.add_operator("end", end := EndOperator())
+    twin.link_operators(twin.nodes["Keep"], end)
+    assert twin.edges == [*flow.edges, ("Keep", "end")]

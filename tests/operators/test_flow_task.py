@@ -195,3 +195,45 @@ if __name__ == "__main__":
     print(len(Workflow(T).run(workers=2).ran), Workflow(T).outputLoad().n.tolist())"""
     assert script(source).endswith("1 [2, 4]")
     assert script(source).endswith("0 [2, 4]")
+
+
+SETTING_ASIDE = """
+class Count(BaseOperator):
+    def execute(self, data, context):
+        pass
+
+    def finalize(self, context):
+        yield {"n": self.read_sensors()["records_in"]}, context
+
+nothing = FilterOperator(lambda record: False)
+
+class T(FlowTask):
+    source, on_error = [{"m": 1}, {"m": 2}], "set_aside"
+"""
+
+
+@pytest.mark.parametrize(
+    "steps", ["scale", "scale >> Count()", "[nothing, scale]", "scale >> CsvWriter('copy.csv')"]
+)
+def test_it_fails_if_every_record_is_set_aside(nb, steps):
+    Path("copy.csv").write_text("earlier")
+    nb(f"{OPERATORS}{SETTING_ASIDE}    flow = {steps} >> EndOperator()")
+    with pytest.raises(OryxError, match=r"scale set aside every record that it got \(2\).*KeyError: 'n'"):
+        nb.ran()
+    assert nb.statuses() == {"T()": "failed"}
+    assert Path("copy.csv").read_text() == "earlier"
+
+
+@pytest.mark.parametrize(
+    ("body", "rows"),
+    [
+        ("flow = scale >> EndOperator(); allow_all_set_aside = True", 0),
+        ("flow = scale >> EndOperator(); source = []", 0),
+        ("flow = scale >> nothing >> EndOperator(); source = [{'n': 1}, {}]", 0),
+        ("flow = operator(dict) >> [scale >> EndOperator(keep=False), nothing >> EndOperator()]", 0),
+        ("flow = [scale, operator(dict)] >> EndOperator()", 2),
+    ],
+)
+def test_an_output_that_is_empty_or_short_for_another_reason_is_a_result(nb, body, rows):
+    nb(f"{OPERATORS}{SETTING_ASIDE}    {body}")
+    assert len(nb.value()) == rows

@@ -342,3 +342,89 @@ def test_a_copy_holds_settings_and_not_what_a_run_left():
     step.calls = 100
     through(step, [3])
     assert vars(copy.deepcopy(step)) == {"seen": set(), "skip": [0, 5], "calls": 100}
+
+
+TREES = st.recursive(
+    st.just(("end", [])),
+    lambda below: st.tuples(
+        st.sampled_from(["one", "odd", "list", "yield"]), st.lists(below, min_size=1, max_size=3)
+    ),
+    max_leaves=25,
+)
+
+
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@given(TREES, st.integers(1, 20))
+def test_a_record_goes_depth_first_and_each_branch_has_its_own(tree, lead):
+    for _ in range(lead):
+        tree = "one", [tree]
+    seen, expected = [], []
+
+    def give(kind, path, trail):
+        trail.append(path)
+        copies = {"end": 0, "one": 1, "odd": trail[0] % 2}.get(kind, 2)
+        return [trail] if copies == 1 else [[*trail, n] for n in range(copies)]
+
+    def build(node, path):
+        kind, below = node
+
+        def execute(data, context):
+            seen.append((path, list(data)))
+            pairs = [(trail, context) for trail in give(kind, path, data)]
+            return {"list": pairs, "yield": iter(pairs)}.get(kind, pairs[0] if pairs else None)
+
+        return Gives(execute) >> ([build(b, f"{path}{n}") for n, b in enumerate(below)] or EndOperator())
+
+    def walk(node, path, trail):
+        expected.append((path, list(trail)))
+        for given_on in give(node[0], path, trail):
+            for n, branch in enumerate(node[1]):
+                walk(branch, f"{path}{n}", list(given_on))
+
+    flow = build(tree, "")
+    flow.run([n] for n in range(7))
+    for n in range(7):
+        walk(tree, "", [n])
+    assert seen == expected
+    assert sum(counts(flow, name)[0] for name in flow.nodes if name.startswith("Gives")) == len(seen)
+
+
+def test_each_call_is_timed_and_charged_to_its_own_step(monkeypatch):
+    clock = [0.0]
+    for module in ("routes", "runner"):
+        monkeypatch.setattr(f"oryxnb.operators.{module}.perf_counter", lambda: clock[0])
+
+    def taking(seconds, name):
+        def work(n):
+            clock[0] += seconds * (n == 777)
+            return n
+
+        return operator(work, name=name)
+
+    @operator
+    def twice(n):
+        for _ in range(2):
+            clock[0] += n == 777
+            yield n
+        clock[0] += n == 777
+
+    flow = (
+        taking(10, "a") >> [twice >> [taking(100, "b"), taking(1000, "c")], taking(5, "d")] >> EndOperator()
+    )
+    flow.run(range(2000))
+    seconds = {row["operator"]: row["execution_seconds"] for row in flow.read_sensors()}
+    assert seconds == {"a": 10, "twice": 3, "b": 200, "c": 2000, "d": 5, "EndOperator": 0}
+
+
+def test_a_frames_cells_arrive_as_python_values():
+    columns = {
+        "whole": pd.array([2**60 + 1, None]),
+        "class": pd.Categorical([2**60 + 1, None]),
+        "arrow": pd.array([2**60 + 1, None], "int64[pyarrow]"),
+        "when": pd.to_datetime(["2024-01-01", None]),
+        "{odd} 'name'": [0.5, np.nan],
+        7: ["a", None],
+    }
+    first, second = through(NoOpOperator(), pd.DataFrame(columns))
+    assert list(first.values()) == [*[2**60 + 1] * 3, pd.Timestamp("2024-01-01"), 0.5, "a"]
+    assert second == dict.fromkeys(columns)

@@ -255,3 +255,54 @@ def test_memory_does_not_grow_with_the_records(name):
 
     peak(10)  # imports
     assert peak(20_000) < 2 * peak(2_000)
+
+
+ALIKE = [{"n": n, "s": "a"} for n in range(13)]
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize(
+    "odd",
+    [{"s": "b", "n": 1}, {"n": 1, "t": "b"}, {"n": 1}, {"n": 0.5, "s": None}, {"n": 1, "s": "b", "t": "c"}],
+)
+def test_a_record_unlike_those_before_it_keeps_its_place_and_its_fields(name, odd):
+    records = [*ALIKE, odd, *ALIKE, odd, odd, *ALIKE]
+    write(WRITERS[name](name, batch_size=5), records)
+    assert read(name) == [{k: v for k, v in record.items() if v is not None} for record in records]
+
+
+@pytest.mark.parametrize("odd", [True, 2**70, "1"])
+def test_a_misfit_is_refused_after_many_that_were_alike(odd):
+    with pytest.raises(WriteError, match="the field 'n'"):
+        write(ParquetWriter("a.parquet", batch_size=5), [*ALIKE, {"n": odd, "s": "a"}])
+
+
+@pytest.mark.parametrize("late", [[1], np.array([1])])
+def test_one_record_sent_again_and_again_is_written_as_it_was_each_time(late):
+    record = {"n": 0, "late": None}
+    with ParquetWriter("a.parquet", batch_size=5) >> EndOperator() as runner:
+        for record["n"] in range(18):
+            runner(record)
+        record["late"] = late
+        runner(record)
+        late[0] = 2
+    assert read("a.parquet") == [*({"n": n} for n in range(18)), {"n": 17, "late": [1]}]
+
+
+def test_nan_among_floats_is_missing():
+    write(ParquetWriter("a.parquet", batch_size=2), [{"x": x} for x in [0.5, np.nan] * 6])
+    assert pq.read_table("a.parquet")["x"].to_pylist() == [0.5, None] * 6
+
+
+def test_a_subclass_of_a_writer_sees_every_record():
+    class Numbered(CsvWriter):
+        def execute(self, data, context):
+            return super().execute({**data, "n": data["n"] + 1}, context)
+
+    write(Numbered("a.csv", batch_size=2), ALIKE)
+    assert [record["n"] for record in read("a.csv")] == list(range(1, 14))
+
+
+def test_long_ids_that_begin_in_a_later_batch_come_back_whole():
+    write(ParquetWriter("a.parquet", batch_size=5), [*ALIKE, {"id": 2**60 + 1}])
+    assert int(pd.read_parquet("a.parquet").id.iloc[-1]) == 2**60 + 1
