@@ -11,7 +11,7 @@ from oryxnb.operators.errors import FlowError, brief
 from oryxnb.operators.records import as_record
 from oryxnb.operators.rules import check_rules
 from oryxnb.operators.step import SAMPLES, add_up
-from oryxnb.views.words import encodable
+from oryxnb.views.words import duration, encodable, one_line
 
 if TYPE_CHECKING:
     from oryxnb.operators.flow import Flow
@@ -55,16 +55,6 @@ def _step_views(flow: Flow) -> list[StepView]:
     return views
 
 
-def _duration(seconds: float) -> str:
-    if seconds >= 0.9995:
-        return f"{seconds:,.1f} s"
-    return f"{seconds * 1e3:.3g} ms" if seconds >= 0.0009995 else f"{seconds * 1e6:.0f} µs"
-
-
-def _cut(text: str, length: int = _LONGEST_LABEL) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
-
-
 def _sample_table(title: str, samples: list[Any]) -> tuple[str, list[Any], list[list[str]]]:
     records = [as_record(sample) for sample in samples]
     names = list(dict.fromkeys(name for record in records for name in record))
@@ -74,7 +64,7 @@ def _sample_table(title: str, samples: list[Any]) -> tuple[str, list[Any], list[
 
 
 def _cell(value: Any) -> str:
-    return _cut(brief(value) if isinstance(value, (dict, list, tuple, set, bytes)) else str(value), 160)
+    return one_line(brief(value) if isinstance(value, (dict, list, tuple, set, bytes)) else str(value), 160)
 
 
 def _tables(step: Step) -> list[tuple[str, list[Any], list[list[str]]]]:
@@ -134,7 +124,11 @@ def _template() -> Any:
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"duration": _duration, "cut": _cut, "number": "{:,}".format}
+    environment.filters |= {
+        "duration": duration,
+        "cut": lambda text, most=_LONGEST_LABEL: one_line(text, most),
+        "number": "{:,}".format,
+    }
     return environment.get_template("flow.html")
 
 
@@ -149,7 +143,7 @@ def flow_text(flow: Flow) -> str:
     lines = [f"Flow. {_headline(flow)[1]}"]
     for view, link in zip(views, links, strict=False):
         counts = "{records_in:,} in, {records_out:,} out, {error_count:,} failed".format_map(view.sensors)
-        time = _duration(view.sensors["execution_seconds"]) + " (slowest)" * view.slowest
+        time = duration(view.sensors["execution_seconds"]) + " (slowest)" * view.slowest
         lines.append(f"  {link:<{width}}  {counts}, {time}" if flow.last_run else f"  {link}")
     if len(views) > len(links):
         lines.append(f"  and {len(views) - len(links):,} more steps")
