@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import harness
 import mabel
 import mabel.operators
+import pandas as pd
 import psutil
 import pyarrow.parquet as pq
 from mabel.operators.disk import DiskBatchWriterOperator
@@ -98,34 +99,59 @@ def parquet(ops, folder):
     return chain(ops.Total(), ops.Keep(), ops.Flag(), ops.Parquet(folder), ops.End()), written
 
 
-def timed(build, ops):
+def one_by_one(flow, records):
+    with flow as runner:
+        for record in records:
+            runner(record, {})
+
+
+def whole(flow, source):
+    flow.run(source)
+
+
+def row_by_row(flow, frame):
+    one_by_one(flow, frame.to_dict("records"))
+
+
+FLOWS = {
+    "five operators": five,
+    "two branches": branches,
+    "five operators, one a validator": validation,
+    "five operators, into Parquet": parquet,
+}
+# What holds the records, how oryxnb is given them, and how mabel is. mabel takes one record at a time
+# and changes it, where `flow.run` also leaves its source as it was.
+FEEDS = {
+    "{:,} records": (list, one_by_one, one_by_one),
+    "`flow.run` on a list of {:,}": (list, whole, one_by_one),
+    "`flow.run` on a frame of {:,}": (pd.DataFrame, whole, row_by_row),
+}
+
+
+def timed(build, ops, holder, feed):
     """Seconds for one run, from the runner's start to its end, and the answer."""
-    records = list(orders(RECORDS))
+    source = holder(orders(RECORDS))
     with tempfile.TemporaryDirectory() as folder:
         flow, answer = build(ops, Path(folder))
         start = time.perf_counter()
-        with flow as runner:
-            for record in records:
-                runner(record, {})
+        feed(flow, source)
         return time.perf_counter() - start, answer()
 
 
-def against_mabel(ours):
+def against_mabel(ours, given):
     theirs = operators_of(mabel.operators, mabel.BaseOperator)
     theirs.Parquet = lambda folder: DiskBatchWriterOperator(
         dataset=str(folder), format="parquet", raw_path=True
     )
-    for work, build in {
-        "five operators": five,
-        "two branches": branches,
-        "five operators, one a validator": validation,
-        "five operators, into Parquet": parquet,
-    }.items():
+    holder, our_feed, their_feed = FEEDS[given]
+    for work, build in FLOWS.items():
         # In turns, so that a busy moment slows both.
-        rounds = [(timed(build, ours), timed(build, theirs)) for _ in range(5)]
+        rounds = [
+            (timed(build, ours, holder, our_feed), timed(build, theirs, holder, their_feed)) for _ in range(5)
+        ]
         assert all(mine[1] == peer[1] and mine[1] for mine, peer in rounds), f"{work}: the answers differ"
         seconds, peer_seconds = (min(pair[side][0] for pair in rounds) for side in (0, 1))
-        harness.report(f"{RECORDS:,} records, {work}", seconds, "mabel", peer_seconds, times=10)
+        harness.report(f"{given.format(RECORDS)}, {work}", seconds, "mabel", peer_seconds, times=10)
 
 
 def flat_memory(ours):
@@ -144,23 +170,25 @@ def flat_memory(ours):
     harness.note("Peak memory, 10 million records over 1 million", f"{growth:+.0f} MB", "flat", growth < 30)
 
 
-def long_chain(ours):
+def long_chain(ours, length):
     def work():
         total = ours.Sum()
         flow = ours.Total()
-        for _ in range(1997):
+        for _ in range(length - 3):
             flow = flow >> ours.Flag()
         (flow >> total >> ours.End()).run(orders(100))
         return total.total
 
     seconds, total = harness.best_of(work)
     assert total == sum(order["price"] * order["count"] for order in orders(100))
-    harness.report("A chain of 2,000 operators: built, and 100 records through it", seconds)
+    harness.report(f"A chain of {length:,} operators: built, and 100 records through it", seconds)
 
 
 if __name__ == "__main__":
     ours = operators_of(oryxnb.operators, oryxnb.operators.BaseOperator)
     ours.Parquet = lambda folder: oryxnb.operators.ParquetWriter(folder / "orders.parquet")
-    against_mabel(ours)
-    long_chain(ours)
+    for given in FEEDS:
+        against_mabel(ours, given)
+    long_chain(ours, 2_000)
+    long_chain(ours, 20_000)
     flat_memory(ours)
