@@ -186,17 +186,28 @@ class Dataset:
         importlib.import_module("oryxnb.notebook.dataset_view").show_dataset(self)
 
     def __repr__(self) -> str:
-        info = self.info()
-        size = f", {info['rows']:,} rows × {len(info['schema']):,} columns" if "rows" in info else ""
-        return (
-            f"<Dataset {self.name!r}: {info['state']}{size}{': ' + info['error'] if 'error' in info else ''}>"
-        )
+        return one_line(self.info())
 
     def _repr_html_(self) -> str:
         from oryxnb.views.summary_dataset import dataset_html
 
         info, table = self.info(), self.stored()
         return dataset_html(info, table.summary() if table and "rows" in info else None)
+
+
+def one_line(info: dict[str, Any]) -> str:
+    size = f", {info['rows']:,} rows × {len(info['schema']):,} columns" if "rows" in info else ""
+    return (
+        f"<Dataset {info['name']!r}: {info['state']}{size}{': ' + info['error'] if 'error' in info else ''}>"
+    )
+
+
+def infos_of(datasets: list[Dataset]) -> list[dict[str, Any]]:
+    """Each one's `info()`, with one look at the catalog for all that are ready."""
+    with unseen():
+        catalogs = {dataset._catalog for dataset in datasets}
+        ready = {record.id: record for each in catalogs for record in each.current("state = 'ready'")}
+    return [describe(each._catalog, ready[each.id]) if each.id in ready else each.info() for each in datasets]
 
 
 def describe(catalog: Catalog, record: Record) -> dict[str, Any]:

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from oryxnb.datasets.columns import Column, Columns, arrow_column
 from oryxnb.datasets.digests import digest_file
+from oryxnb.datasets.errors import DatasetError
 from oryxnb.datasets.parquet_files import ROW_GROUP_ROWS, Writer
 from oryxnb.datasets.parquet_rows import ParquetRows
 from oryxnb.datasets.profile import RowsInMemory, profile
@@ -91,7 +92,10 @@ class Filing:
 
     def _wait(self, for_all_but: int = 0) -> None:
         while len(self._writes) > for_all_but:
-            self._writes.popleft().result()
+            try:
+                self._writes.popleft().result()
+            except OSError as error:  # or it would pass for an error in reading the file
+                raise DatasetError(f"Can't store the rows: {error}. Check the free space.") from error
 
 
 def _seal(writer: Writer) -> str:

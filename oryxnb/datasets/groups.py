@@ -12,27 +12,20 @@ from numpy.typing import NDArray
 from oryxnb.datasets.columns import Column
 from oryxnb.datasets.errors import SummaryError
 
-MOST_GROUPS = 200
+MOST_GROUPS = 200  # a group's number must fit in a byte
 
 Key = tuple[Any, ...]
 
 
 def split(keys: list[Column]) -> dict[Key, NDArray[np.intp]]:
     """The row numbers of each group. Rows whose key is missing make a group too."""
-    codes = np.zeros(len(keys[0].values), np.int64)
-    found: list[Key] = [()]
-    for column in keys:
-        encoded = _encode(column.values)
-        width = len(encoded.dictionary)
-        check_group_count(width, keys)
-        paired = pa.array(codes * width + encoded.indices.to_numpy()).dictionary_encode()
-        check_group_count(len(paired.dictionary), keys)
-        values = [
-            v if isinstance(v, str | int | float | None) else str(v) for v in encoded.dictionary.to_pylist()
-        ]
-        found = [(*found[pair // width], values[pair % width]) for pair in paired.dictionary.to_pylist()]
-        codes = paired.indices.to_numpy()
-    order = np.argsort(codes.astype(np.int16), kind="stable")
+    codes, found = _encode(keys[0].values, keys)
+    for column in keys[1:]:
+        own_codes, values = _encode(column.values, keys)
+        width = len(values)
+        codes, pairs = _encode(codes * width + own_codes, keys)
+        found = [found[pair // width] + values[pair % width] for (pair,) in pairs]
+    order = np.argsort(codes.astype(np.uint8), kind="stable")
     return dict(zip(found, np.split(order, np.bincount(codes).cumsum()[:-1]), strict=False))
 
 
@@ -49,13 +42,22 @@ def check_group_count(count: int, keys: list[Column]) -> None:
         )
 
 
-def _encode(values: Any) -> pa.DictionaryArray:
+def _encode(values: Any, keys: list[Column]) -> tuple[NDArray[np.int32], list[Key]]:
+    """A code for each row, and the value that each code stands for."""
     if isinstance(values, np.ndarray):
         values = pa.array(values.astype(values.dtype.newbyteorder("="), copy=False))
     if pa.types.is_dictionary(values.type):
-        values = values.cast(values.type.value_type)
+        values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+        used = values.indices.dictionary_encode(null_encoding="encode")
+        codes, found = _encode(values.dictionary.take(used.dictionary), keys)
+        return codes.take(used.indices.to_numpy()), found
     if pa.types.is_floating(values.type):
         values = pc.add(values.cast(pa.float64()), 0.0)  # -0.0 joins 0.0
         values = pc.if_else(pc.is_nan(values), None, values)
     encoded = values.dictionary_encode(null_encoding="encode")
-    return encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+    encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+    check_group_count(len(encoded.dictionary), keys)
+    distinct = encoded.dictionary.to_pylist()
+    return encoded.indices.to_numpy(), [
+        (v if isinstance(v, str | int | float | None) else str(v),) for v in distinct
+    ]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from oryxnb.datasets.catalog import Catalog, Record
-from oryxnb.datasets.dataset import Dataset
+from oryxnb.datasets.dataset import Dataset, infos_of, one_line
 from oryxnb.datasets.digests import digest_arrow, digest_file
 from oryxnb.datasets.errors import DatasetError, UnknownDatasetError
 from oryxnb.datasets.freshness import EVERY_NAME, tracked, version_of
@@ -32,7 +32,10 @@ class Datasets(list[Dataset]):
     def _repr_html_(self) -> str:
         from oryxnb.views.summary_dataset import datasets_html
 
-        return datasets_html([dataset.info() for dataset in self])
+        return datasets_html(infos_of(self))
+
+    def __repr__(self) -> str:
+        return "[" + ",\n ".join(map(one_line, infos_of(self))) + "]"
 
 
 def import_dataset(

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import threading
 from importlib import import_module
+from types import ModuleType
 
 _one_at_a_time = threading.Lock()  # two threads that import one package at once can see it half made
 
 
+def load(module: str) -> ModuleType:
+    with _one_at_a_time:
+        return import_module(module)
+
+
 def load_libraries() -> None:
     """Import all that reading, storing and summarising rows needs."""
-    with _one_at_a_time:
-        for module in "pandas", "oryxnb.tables.opening", "oryxnb.datasets.filing":
-            import_module(module)
+    for module in "pyarrow.parquet", "pandas", "oryxnb.tables.opening", "oryxnb.datasets.filing":
+        load(module)

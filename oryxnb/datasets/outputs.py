@@ -5,22 +5,24 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from oryxnb.datasets import parquet_rows
 from oryxnb.datasets.digests import digest_of
+from oryxnb.datasets.parquet_rows import ParquetRows
 from oryxnb.datasets.profile import profile, profile_table
 from oryxnb.datasets.stored import kept_summary
 from oryxnb.datasets.summary import SUMMARY_VERSION, Summary, by_names
 from oryxnb.fingerprint.recorder import unseen
 from oryxnb.store import Target
 
+_LARGEST_LOADED = 64 << 20  # bytes of a file: a larger one is read a column at a time
+
 
 def summarize_output(target: Target, by: Any = None) -> Summary:
     """The summary of what `task.output()` holds. It is computed once, and kept in the store."""
 
     def compute() -> Summary:
-        is_large = target.record and target.record.size > parquet_rows.LOADED_WHOLE
+        is_large = target.record and target.record.size > _LARGEST_LOADED
         if is_large and (path := parquet_file_of(target)):
-            return profile(parquet_rows.ParquetRows(path), by)
+            return profile(ParquetRows(path), by)
         return profile_table(target.load(), by)
 
     record = target.record

@@ -1,4 +1,4 @@
-"""Writes a stored table's rows as Parquet, and reads them back."""
+"""Writes a table's rows as Parquet, with each column in the encoding that suits it."""
 
 from __future__ import annotations
 
@@ -18,21 +18,6 @@ from oryxnb.tables.compact import in_form
 ROW_GROUP_ROWS = 80_000  # a page of rows costs the reading of one group
 _SAMPLE_CELLS, _SAMPLE_BYTES = 4_000, 32 << 10
 _WORTH_COMPRESSING = 0.75  # of the size
-
-
-def read(path: Path, start: int, count: int | None) -> pa.Table:
-    """Only the row groups that hold the rows are read."""
-    with pq.ParquetFile(path) as file:
-        stop = file.metadata.num_rows if count is None else start + count
-        wanted, first, before = [], 0, 0
-        for at in range(file.num_row_groups):
-            after = first + file.metadata.row_group(at).num_rows
-            if after <= start:
-                before = after
-            elif first < stop:
-                wanted.append(at)
-            first = after
-        return file.read_row_groups(wanted).slice(start - before, count)
 
 
 def copy_for_pandas(path: Path, summary: Summary, target: Path) -> None:

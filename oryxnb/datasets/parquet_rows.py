@@ -19,8 +19,9 @@ from oryxnb.datasets.groups import Key, check_group_count, split
 from oryxnb.datasets.profile import Parts, loaded_parts
 from oryxnb.datasets.schema import is_text
 from oryxnb.datasets.tallies import COMMONEST_KEPT, Counted, Sorted, Tally, clock_of, is_sortable, tally
+from oryxnb.tables.threads import WORKERS
 
-LOADED_WHOLE = 64 << 20  # bytes of a column
+LOADED_WHOLE = 128 << 20  # bytes of the columns that are in memory at one time
 _DATABASE_MEMORY = "320MB"
 _BATCH_ROWS = 1 << 18
 
@@ -32,23 +33,26 @@ class ParquetRows:
             self.metadata, self.schema = file.metadata, file.schema_arrow
         self.rows: int = self.metadata.num_rows
         self.labels: list[str] = labels or self.schema.names
-        self.sizes = self._sizes()
+        self.sizes: list[int] = []  # about how large each column is once it is loaded
+        self._coded: set[str] = set()  # text with a dictionary, in which a long, common value would swell
+        self._look_at_columns()
         self.memory = sum(self.sizes)
 
-    def _sizes(self) -> list[int]:
-        """About how large each column is once it is loaded."""
-        sizes, leaf = [], 0
+    def _look_at_columns(self) -> None:
+        groups, leaf = list(map(self.metadata.row_group, range(self.metadata.num_row_groups))), 0
         for field in self.schema:
             leaves = range(leaf, leaf := leaf + _leaf_count(field.type))
-            groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
-            stored = sum(group.column(at).total_uncompressed_size for group in groups for at in leaves)
-            sizes.append(8 * self.rows + (0 if pa.types.is_primitive(field.type) else stored))
-        return sizes
+            parts = (
+                [] if pa.types.is_primitive(field.type) else [g.column(at) for g in groups for at in leaves]
+            )
+            self.sizes.append(8 * self.rows + sum(part.total_uncompressed_size for part in parts))
+            if is_text(field.type) and any(part.has_dictionary_page for part in parts):
+                self._coded.add(field.name)
 
     @contextmanager
     def parts(self, keys: list[int]) -> Iterator[Parts]:
-        if max(self.sizes, default=0) <= LOADED_WHOLE:
-            yield loaded_parts(self._load, keys)
+        if at_once := LOADED_WHOLE // max([1, *self.sizes]):
+            yield replace(loaded_parts(self._load, keys), workers=min(WORKERS, at_once))
             return
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             paths = self._split_into_files(keys, Path(folder)) if keys else {}
@@ -62,8 +66,8 @@ class ParquetRows:
 
     def _load(self, position: int) -> Column:
         field = self.schema.field(position)
-        repeated = [field.name] if is_text(field.type) else []  # or a long, common value would swell
-        with pq.ParquetFile(self.path, metadata=self.metadata, read_dictionary=repeated) as file:
+        coded = [field.name] if field.name in self._coded else []
+        with pq.ParquetFile(self.path, metadata=self.metadata, read_dictionary=coded) as file:
             table = file.read([field.name], use_threads=False)
         namesakes = self.schema.get_all_field_indices(field.name).index(position)
         values = table.column(table.schema.get_all_field_indices(field.name)[namesakes])
@@ -119,7 +123,7 @@ class ParquetRows:
         writers: dict[Key, pq.ParquetWriter] = {}
         with ExitStack() as stack:
             file = stack.enter_context(pq.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False))
-            for batch in file.iter_batches(max(1, self.rows * LOADED_WHOLE // (4 * self.memory))):
+            for batch in file.iter_batches(max(1, self.rows * LOADED_WHOLE // (8 * self.memory))):
                 columns = [arrow_column(self.labels[at], batch.column(at)) for at in keys]
                 for key, rows in split(columns).items():
                     if key not in writers:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from oryxnb.datasets.digests import digest_of
 from oryxnb.datasets.errors import DatasetError
-from oryxnb.datasets.loading import load_libraries
+from oryxnb.datasets.loading import load, load_libraries
 from oryxnb.datasets.summary import SUMMARY_VERSION, Summary, by_names, positions_of
 
 if TYPE_CHECKING:
@@ -58,11 +58,18 @@ class StoredTable:
         return replace(kept_summary(self._summary_path(keys), compute), notes=self.about["notes"])
 
     def read(self, start: int = 0, count: int | None = None) -> pa.Table:
-        """Some or all of the rows."""
-        load_libraries()
-        from oryxnb.datasets.parquet_files import read
-
-        return read(self.path, start, count)
+        """Some or all of the rows. Only the row groups that hold them are read."""
+        with load("pyarrow.parquet").ParquetFile(self.path) as file:
+            stop = file.metadata.num_rows if count is None else start + count
+            wanted, first, before = [], 0, 0
+            for at in range(file.num_row_groups):
+                after = first + file.metadata.row_group(at).num_rows
+                if after <= start:
+                    before = after
+                elif first < stop:
+                    wanted.append(at)
+                first = after
+            return file.read_row_groups(wanted).slice(start - before, count)
 
     def copy_for_pandas(self, target: Path) -> None:
         """Write a Parquet file from which plain pandas reads what `to_pandas` gives."""

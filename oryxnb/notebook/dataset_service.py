@@ -13,6 +13,7 @@ from tornado import httputil
 
 from oryxnb.datasets import library
 from oryxnb.datasets.catalog import Catalog
+from oryxnb.datasets.dataset import infos_of
 from oryxnb.datasets.errors import SummaryError, UnknownDatasetError
 from oryxnb.datasets.importing import Import
 from oryxnb.datasets.stored import StoredTable
@@ -46,7 +47,7 @@ class Service:
         self.catalog = Catalog(server_root.absolute() / "data")
 
     def listing(self) -> str:
-        infos = [dataset.info() for dataset in library.list_in(self.catalog)]
+        infos = infos_of(library.list_in(self.catalog))
         return _to_json({"datasets": [{k: v for k, v in info.items() if k != "schema"} for info in infos]})
 
     def info(self, name: str) -> str:
@@ -160,7 +161,10 @@ def _to_json(value: Any) -> str:
     def spell(other: Any) -> str:
         return str(other.isoformat() if hasattr(other, "isoformat") else other)
 
-    return json.dumps(_finite(value), default=spell, allow_nan=False)
+    try:
+        return json.dumps(value, default=spell, allow_nan=False)
+    except ValueError:  # looking at every value takes longer than writing it, so only when needed
+        return json.dumps(_finite(value), default=spell, allow_nan=False)
 
 
 def _finite(value: Any) -> Any:

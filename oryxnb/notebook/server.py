@@ -19,6 +19,7 @@ from jupyter_server.utils import url_path_join
 from tornado import web
 
 from oryxnb.errors import OryxError
+from oryxnb.notebook.dataset_warmup import WarmUp
 
 if TYPE_CHECKING:
     from oryxnb.datasets.importing import Import
@@ -45,7 +46,10 @@ class _Handler(APIHandler):
             except OryxError as error:
                 raise web.HTTPError(status_of(error), "%s", str(error)) from error
 
-        return await asyncio.to_thread(in_thread)
+        try:
+            return await asyncio.to_thread(in_thread)
+        finally:
+            self.settings["oryxnb_warm_up"].after_request()
 
     async def answer(self, work: Callable[[Service], str]) -> None:
         await self.finish(await self.call(work))
@@ -186,5 +190,7 @@ def _jupyter_server_extension_points() -> list[dict[str, str]]:
 def _load_jupyter_server_extension(server: Any) -> None:
     application = server.web_app
     application.settings["oryxnb_root"] = server.root_dir
+    application.settings["oryxnb_warm_up"] = warm_up = WarmUp(Path(server.root_dir))
+    warm_up.at_start()
     base = url_path_join(application.settings["base_url"], "oryx/datasets")
     application.add_handlers(".*$", [(base + route, handler) for route, handler in _ROUTES.items()])

@@ -8,7 +8,8 @@
 
 The source is a path, an fsspec URL or an open file. `open_table` looks at every row before it settles a
 column's type, so all batches have the same schema, and any `TableError` about the content comes before the
-first batch. A large text file is therefore parsed twice, in bounded memory.
+first batch. A large text file is therefore parsed twice, in bounded memory. A caller that can undo its work
+may take the rows during the first pass, as a `draft`.
 """
 
 from importlib import import_module

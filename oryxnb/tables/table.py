@@ -77,14 +77,14 @@ def table_of(
         survey.rows,
         [*grid.notes, *body.notes, *notes],
         lambda: survey.batches(decisions),
-        is_drafted=survey.draft is not None and survey.drafted == decisions,
+        is_drafted=bool(survey.draft and decisions) and survey.drafted == decisions,
     )
 
 
 class _Survey:
     def __init__(self, grid: Grid, options: ReadOptions, draft: Draft | None) -> None:
         self.grid, self.options, self.draft = grid, options, draft
-        self.drafted: list[Decision] | None = None  # what the draft goes by
+        self.drafted: list[Decision] = []  # what the draft goes by
         self.missing = Words(options.missing)
         self.evidence: list[Evidence] = []
         self.rows = self.size = 0
@@ -113,20 +113,19 @@ class _Survey:
             self.kept.append(piece)
         else:
             self.kept = None
-        if self.draft and self._draft_holds():
-            assert self.drafted is not None
-            self.draft(_schema_of(self.drafted), _convert(piece, self.drafted))
+        if self.draft and (batch := self._as_drafted(piece)) is not None:
+            self.draft(_schema_of(self.drafted), batch)
         else:
             self.draft = None
 
-    def _draft_holds(self) -> bool:
-        """Do the rows so far lead to the same decisions as the first piece did?"""
+    def _as_drafted(self, piece: _Piece) -> pa.RecordBatch | None:
+        """None unless the rows so far lead to the same decisions as the first piece did."""
         try:
             decisions = self.decide()[0]
-        except TableError:  # later rows may settle it
-            return False
-        self.drafted = self.drafted or decisions
-        return bool(decisions) and decisions == self.drafted
+            self.drafted = self.drafted or decisions
+            return _convert(piece, decisions) if decisions and decisions == self.drafted else None
+        except (TableError, pa.ArrowInvalid):  # later rows may settle it
+            return None
 
     def keep(self, row: list[str]) -> None:
         """Take in a last row that was held back."""

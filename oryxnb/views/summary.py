@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from html import escape
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -130,18 +131,19 @@ def _chart(figures: Figures, spell: Callable[[Any], str] | None, most: int | Non
     counts = figures.counts[:most]
     scale = _CHART_HEIGHT / (max(counts) or 1)
     heights = {at: round(count * scale) or 1 for at, count in enumerate(counts) if count}  # rare is not none
+    slots = max(len(counts), _FEWEST_SLOTS)
+    left = (len(counts) - slots) / 2
     if spell:
         lead = "" if figures.each else "from "
         tips = {at: escape(spell(figures.labels[at])) for at in heights if len(counts) <= _MOST_TOOLTIPS}
         bars = "".join(
-            f'<rect x="{at * 10}" width="9" height="{height}"'
+            f'<rect x="{at}" width=".9" height="{height}"'
             + (f"><title>{lead}{tips[at]}: {counts[at]:,}</title></rect>" if tips else "/>")
             for at, height in heights.items()
         )
-    else:
-        bars = '<path d="' + "".join(f"M{at * 10} 0v{height}h9V0" for at, height in heights.items()) + '"/>'
-    width = max(len(counts), _FEWEST_SLOTS) * 10
-    box = f"{(len(counts) * 10 - width) // 2} {-_CHART_HEIGHT} {width} {_CHART_HEIGHT}"
-    return Markup(
-        f'<svg viewBox="{box}" preserveAspectRatio="none"><g transform="scale(1 -1)">{bars}</g></svg>'
-    )
+        bars = f'<g transform="scale(1 -1)">{bars}</g>'
+    else:  # each bar is a thick line, from a step up and to the right of the foot of the one before
+        steps = "".join(f"m{at - before}-{heights[at]}V0" for before, at in pairwise([0, *heights]))
+        bars = f'<path d="M.5 0{steps}"/>'
+    box = f"{left:g} {-_CHART_HEIGHT} {slots} {_CHART_HEIGHT}"
+    return Markup(f'<svg viewBox="{box}" preserveAspectRatio="none">{bars}</svg>')

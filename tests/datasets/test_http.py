@@ -2,6 +2,7 @@
 
 import gzip
 import http.client
+import os
 import re
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import requests
 from lab import PATIENCE, private_environment
 
 import oryxnb
+from oryxnb.notebook.dataset_warmup import WarmUp
 
 SALES = "Region,Amount,Day\nnorth,1.5,2024-01-05\nsouth,inf,2024-02-06\n,,2024-03-07\n"
 LIMIT = 1_000_000
@@ -179,3 +181,16 @@ def test_an_upload_that_breaks_off_leaves_nothing(api):
     connection.close()
     api.wait_until_tidy()
     api("GET", "/large", 404)
+
+
+def test_only_real_use_makes_the_next_server_warm_up(api, monkeypatch, tmp_path):
+    begun = []
+    monkeypatch.setattr(WarmUp, "_begin", lambda self: begun.append(self.mark))
+    api.upload(data=SALES, params={"name": "warm"})
+    api("DELETE", "/warm", status=204)
+    used = WarmUp(api.root)
+    for warm_up in used, WarmUp(tmp_path):
+        warm_up.at_start()
+    os.utime(used.mark, (0, 0))
+    used.at_start()
+    assert begun == [used.mark]

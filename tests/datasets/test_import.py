@@ -21,8 +21,16 @@ import pytest
 from s3 import s3_bucket  # noqa: F401
 
 import oryxnb
-from oryxnb.datasets import DatasetError, StaleDatasetWarning, UnknownDatasetError, parquet_rows, stored
+from oryxnb.datasets import (
+    DatasetError,
+    StaleDatasetWarning,
+    UnknownDatasetError,
+    filing,
+    parquet_rows,
+    stored,
+)
 from oryxnb.errors import OryxError
+from oryxnb.tables import delimited
 
 SALES = "Region,Net Amount,Day\nnorth,1.5,2024-01-05\nsouth,2,2024-02-06\nnorth,,2024-03-07\n"
 
@@ -306,6 +314,49 @@ def test_a_newer_format_is_refused(sales):
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(DatasetError, match=r"format 99.*Upgrade"):
         oryxnb.list_datasets()
+
+
+@pytest.mark.parametrize("held", [0, 1 << 30], ids=["read back", "held"])
+@pytest.mark.parametrize(("last", "kind"), [("7", int), ("0.5", float), ("007", str), ("oops", str)])
+def test_a_late_row_can_overturn_what_has_been_written(monkeypatch, held, last, kind):
+    monkeypatch.setattr(delimited, "LONGEST_ROW", 4096)
+    monkeypatch.setattr(delimited, "_PIECE_ROWS", 500)
+    monkeypatch.setattr(filing, "ROW_GROUP_ROWS", 1000)
+    monkeypatch.setattr(stored, "SUMMARISED_IN_MEMORY", held)
+    counts = range(5000)
+    cells = pd.DataFrame(
+        {
+            "late": [*(str(n % 5) for n in counts[1:]), last],
+            "repeats_first": [f"w{n if n > 2000 else n % 3}" for n in counts],
+            "repeats_last": [f"w{n if n < 2000 else n % 3}" for n in counts],
+            "number": [str(n if 1000 < n < 3000 else n % 3) if n % 7 else "NA" for n in counts],
+            "padded": [[" a", "a", "", "b "][n % 4] for n in counts],
+        }
+    )
+    cells.to_csv("t.csv", index=False)
+    expected = cells.assign(
+        late=cells.late.astype(kind),
+        number=pd.to_numeric(cells.number, errors="coerce"),
+        padded=[cell.strip() or None for cell in cells.padded],
+    )
+    dataset = oryxnb.import_dataset("t.csv")
+    pd.testing.assert_frame_equal(dataset.to_pandas(), expected)
+    for by in None, "padded":
+        found, wanted = dataset.summary(by), oryxnb.summarize(expected, by)
+        for got, want in zip([found, *found.groups], [wanted, *wanted.groups], strict=True):
+            assert [column.figures for column in got.columns] == [column.figures for column in want.columns]
+
+
+def test_the_same_bytes_under_a_new_name_share_their_rows(sales):
+    assert oryxnb.import_dataset("sales.csv", name="again").path == sales.path
+
+
+def test_looking_datasets_up_loads_neither_arrow_nor_pandas(sales):
+    code = (
+        "import oryxnb, sys; repr(oryxnb.list_datasets()); oryxnb.get_dataset('sales').summary().to_dict(); "
+        "assert not {'numpy', 'pyarrow', 'pandas'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_summary_is_computed_once_and_kept(sales):

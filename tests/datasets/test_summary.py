@@ -5,6 +5,7 @@ import decimal
 import json
 import re
 import uuid
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -123,6 +124,17 @@ def test_groups_of_two_columns(orders):
     assert {key: g["rows"] for key, g in groups.items()} == orders.groupby(
         ["region", "month"]
     ).size().to_dict()
+
+
+def test_unused_categories_make_no_groups():
+    kinds = pd.Categorical(["k7", None, "k300", "k7"], [f"k{n}" for n in range(500)])
+    groups = oryxnb.summarize(pd.DataFrame({"kind": kinds}), by="kind").to_dict()["groups"]
+    assert {key: group["rows"] for key, group in groups.items()} == {"k300": 1, "k7": 2, None: 1}
+
+
+def test_the_commonest_values_are_kept_and_among_equals_the_first():
+    words = pd.Series(np.random.default_rng(0).integers(0, 5000, 9000)).map("w{}".format)
+    assert list(columns_of(words)["value"]["summary"].items()) == Counter(words).most_common(1000)
 
 
 def test_mistakes_name_their_cause(orders):
