@@ -6,6 +6,8 @@ After `df["a"] *= 2` is edited to `*= 3`, Restart & Run All triples the frame; i
 from __future__ import annotations
 
 import copy
+import itertools
+import math
 import sys
 import warnings
 from contextlib import suppress
@@ -28,7 +30,10 @@ _CHANGERS = {
     "insert",
     "update",
 }
-_KINDS = {"dict", "list", "set", "ndarray", "DataFrame", "Series"}
+_TABLES = {"ndarray", "DataFrame", "Series"}
+_KINDS = {"dict", "list", "set", *_TABLES}
+_CONTAINERS = (dict, list, set, tuple)
+_CHEAP_ITEMS, _CHEAP_CELLS = 100_000, 1_000_000
 
 
 class Copy(NamedTuple):
@@ -52,13 +57,33 @@ def _code_of(fingerprint: Fingerprint) -> dict[str, str]:
     }
 
 
+def _members(value: Any) -> list[Any]:
+    """A value and what its containers hold, as far as the count that is cheap to copy."""
+    found = [value]
+    for item in found:
+        if type(item) in _CONTAINERS and len(found) <= _CHEAP_ITEMS:
+            found += itertools.islice(item.values() if type(item) is dict else item, _CHEAP_ITEMS)
+    return found
+
+
+def _is_cheap(value: Any) -> bool:
+    if type(value) not in _CONTAINERS:
+        return _copies_on_write(value)
+    members = _members(value)
+    tables = [each for each in members if type(each).__name__ in _TABLES and not _copies_on_write(each)]
+    cells = sum(math.prod(each.shape) for each in tables)
+    return len(value) < 1000 and len(members) <= _CHEAP_ITEMS and cells <= _CHEAP_CELLS
+
+
 def _copied(value: Any) -> Any:
-    return value.copy(deep=False) if _copies_on_write(value) else copy.deepcopy(value)
+    lazy = {id(each): each.copy(deep=False) for each in _members(value) if _copies_on_write(each)}
+    return copy.deepcopy(value, lazy)
 
 
 def _copies_on_write(value: Any) -> bool:
     return (
-        type(value).__module__.startswith("pandas")
+        type(value).__name__ in _TABLES
+        and type(value).__module__.startswith("pandas")
         and int(sys.modules["pandas"].__version__.split(".")[0]) >= 3
     )
 
@@ -102,10 +127,7 @@ def copies_for(fingerprint: Fingerprint) -> dict[Slot, Copy]:
     """Copies of the globals that a task looks as if it may change."""
     copies = {}
     for slot, _ in _globals(fingerprint):
-        is_cheap = _copies_on_write(slot.held) or (
-            type(slot.held) in (dict, list, set) and len(slot.held) < 1000
-        )
-        likely = is_cheap or slot.key in fingerprint.rewrites or fingerprint.mentions & _CHANGERS
+        likely = slot.key in fingerprint.rewrites or fingerprint.mentions & _CHANGERS or _is_cheap(slot.held)
         if not slot.value.untracked and (
             slot.value.stateful or (likely and type(slot.held).__name__ in _KINDS)
         ):

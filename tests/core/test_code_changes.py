@@ -442,6 +442,11 @@ class T(tasks.TaskPickle):
             ("import numpy as np\nD = np.ones(1)", "D[0] *= @@; return D[0]"),
             ("D = {'a': 1}", "return D.pop('a') * @@"),
             ("D = [1]", "alias = D; alias *= @@; return len(D)"),
+            (
+                "import pandas as pd\nD = {'t': pd.DataFrame({'a': [1]})}",
+                "D['t'].loc[0] *= @@; return D['t'].a[0]",
+            ),
+            ("import numpy as np\nD = {'t': np.ones(2_000_000)}", "D['t'][0] *= @@; return D['t'][0]"),
             ("D = iter([1])", "return sum(D) * @@"),
         ],
     )
@@ -531,6 +536,15 @@ class T(tasks.TaskPickle):
         first = nb.value()
         nb("@task\ndef T(): return 0 + np.random.rand() + random.random()")
         assert nb.value() == first
+
+    def test_large_tables_in_a_dict_are_not_copied_for_a_task_that_reads_them(self, nb):
+        nb("import numpy as np, pandas as pd, tracemalloc")
+        nb("D = {'array': np.ones(2_000_000), 'frame': pd.DataFrame({'a': np.ones(2_000_000)})}")
+        nb("@task\ndef T(): return len(D['array'])")
+        nb(
+            "tracemalloc.start(); oryxnb.run(T()); peak = tracemalloc.get_traced_memory()[1]; tracemalloc.stop()"
+        )
+        assert nb("peak") < 8_000_000
 
     def test_drawing_on_a_global_figure(self, nb):
         nb("from matplotlib.figure import Figure\nax = Figure().subplots()\n@task\ndef T(): ax.plot([1])")
