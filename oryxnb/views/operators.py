@@ -120,15 +120,14 @@ def flow_html(flow: Flow, selectable: bool = False) -> str:
 def _template() -> Any:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
+    def label(text: str, most: int = _LONGEST_LABEL) -> str:
+        return one_line(text, most)
+
     loader = PackageLoader("oryxnb.views", "operators_templates")
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {
-        "duration": duration,
-        "cut": lambda text, most=_LONGEST_LABEL: one_line(text, most),
-        "number": "{:,}".format,
-    }
+    environment.filters |= {"duration": duration, "cut": label, "number": "{:,}".format}
     return environment.get_template("flow.html")
 
 
