@@ -110,7 +110,7 @@ class Inspector:
         return self._once("set aside", lambda: self._set_aside(node)) + data
 
     def _set_aside(self, node: Node) -> Markup:
-        """A `FlowTask` is complete even if it set every record aside, so say what its output lacks."""
+        """A `FlowTask` is complete though it set records aside, so say what its output lacks."""
         if not hasattr(node.task, "failures_in"):
             return Markup()
         failures = node.task.failures_in(self.board.plan.outputs(node, lambda _: self.board.record(node)))

@@ -541,9 +541,8 @@ class T(tasks.TaskPickle):
         nb("import numpy as np, pandas as pd, tracemalloc")
         nb("D = {'array': np.ones(2_000_000), 'frame': pd.DataFrame({'a': np.ones(2_000_000)})}")
         nb("@task\ndef T(): return len(D['array'])")
-        nb(
-            "tracemalloc.start(); oryxnb.run(T()); peak = tracemalloc.get_traced_memory()[1]; tracemalloc.stop()"
-        )
+        nb("tracemalloc.start(); oryxnb.run(T()); peak = tracemalloc.get_traced_memory()[1]")
+        nb("tracemalloc.stop()")
         assert nb("peak") < 8_000_000
 
     def test_drawing_on_a_global_figure(self, nb):
