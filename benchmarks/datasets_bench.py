@@ -116,7 +116,7 @@ def time_calls(rows, datasets):
     from IPython.core.interactiveshell import InteractiveShell
 
     shell = InteractiveShell.instance()
-    shell.run_line_magic("load_ext", "oryxnb")
+    shell.run_line_magic("reload_ext", "oryxnb")
     events = {
         "id": [RANDOM.bytes(12).hex() for _ in range(rows)],
         "user": RANDOM.zipf(1.3, rows) % 50_000,

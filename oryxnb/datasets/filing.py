@@ -23,7 +23,7 @@ from oryxnb.datasets.summary import Summary
 from oryxnb.tables.compact import full_size, in_form
 from oryxnb.tables.threads import begin
 
-_ROW_GROUP_BYTES = 32 << 20
+_ROW_GROUP_BYTES = 16 << 20
 
 
 class Filing:

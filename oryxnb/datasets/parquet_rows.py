@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +22,9 @@ from oryxnb.datasets.schema import is_text
 from oryxnb.datasets.tallies import COMMONEST_KEPT, Counted, Sorted, Tally, clock_of, is_sortable, tally
 from oryxnb.tables.threads import WORKERS
 
-LOADED_WHOLE = 128 << 20  # bytes of the columns that are in memory at one time
+LOADED_WHOLE = 400 << 20  # bytes that the columns being tallied may need between them
+_BATCH_BYTES = 16 << 20
+_BYTES_A_ROW, _BYTES_A_HASH = 40, 70  # for the copies that sorting makes; for a value in a hash table
 _DATABASE_MEMORY = "320MB"
 _BATCH_ROWS = 1 << 18
 
@@ -34,7 +37,8 @@ class ParquetRows:
         self.rows: int = self.metadata.num_rows
         self.labels: list[str] = labels or self.schema.names
         self.sizes: list[int] = []  # about how large each column is once it is loaded
-        self._coded: set[str] = set()  # text with a dictionary, in which a long, common value would swell
+        self._needs: list[int] = []  # and how much memory tallying it may take
+        self._coded: list[str] = []  # text with a dictionary, in which a long, common value would swell
         self._look_at_columns()
         self.memory = sum(self.sizes)
 
@@ -45,14 +49,18 @@ class ParquetRows:
             parts = (
                 [] if pa.types.is_primitive(field.type) else [g.column(at) for g in groups for at in leaves]
             )
-            self.sizes.append(8 * self.rows + sum(part.total_uncompressed_size for part in parts))
+            stored = sum(part.total_uncompressed_size for part in parts)
+            most_distinct = min(self.rows, stored // 8)
+            self.sizes.append(8 * self.rows + stored)
+            self._needs.append(_BYTES_A_ROW * self.rows + _BYTES_A_HASH * most_distinct + 3 * stored)
             if is_text(field.type) and any(part.has_dictionary_page for part in parts):
-                self._coded.add(field.name)
+                self._coded.append(field.name)
 
     @contextmanager
     def parts(self, keys: list[int]) -> Iterator[Parts]:
-        if at_once := LOADED_WHOLE // max([1, *self.sizes]):
-            yield replace(loaded_parts(self._load, keys), workers=min(WORKERS, at_once))
+        if at_once := LOADED_WHOLE // max([1, *self._needs]):
+            with self._loading() as load:
+                yield replace(loaded_parts(load, keys), workers=min(WORKERS, at_once))
             return
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             paths = self._split_into_files(keys, Path(folder)) if keys else {}
@@ -64,18 +72,30 @@ class ParquetRows:
                 workers=1,
             )
 
-    def _load(self, position: int) -> Column:
-        field = self.schema.field(position)
-        coded = [field.name] if field.name in self._coded else []
-        with pq.ParquetFile(self.path, metadata=self.metadata, read_dictionary=coded) as file:
-            table = file.read([field.name], use_threads=False)
-        namesakes = self.schema.get_all_field_indices(field.name).index(position)
-        values = table.column(table.schema.get_all_field_indices(field.name)[namesakes])
-        return arrow_column(self.labels[position], values)
+    @contextmanager
+    def _loading(self) -> Iterator[Callable[[int], Column]]:
+        """Opening the file takes time for every column in it, so each thread opens it once."""
+        files: dict[int, pq.ParquetFile] = {}
+
+        def load(position: int) -> Column:
+            if (thread := threading.get_ident()) not in files:
+                files[thread] = pq.ParquetFile(self.path, metadata=self.metadata, read_dictionary=self._coded)
+            name = self.schema.field(position).name
+            table = files[thread].read([name], use_threads=False)
+            namesakes = self.schema.get_all_field_indices(name).index(position)
+            values = table.column(table.schema.get_all_field_indices(name)[namesakes])
+            return arrow_column(self.labels[position], values)
+
+        try:
+            yield load
+        finally:
+            for file in files.values():
+                file.close()
 
     def _tally(self, position: int) -> Tally:
-        if self.sizes[position] <= LOADED_WHOLE:
-            return tally(self._load(position))
+        if self._needs[position] <= LOADED_WHOLE:
+            with self._loading() as load:
+                return tally(load(position))
         column = arrow_column(self.labels[position], pa.nulls(0, self.schema.field(position).type))
         return Tally(column.dtype, column.simpletype, self._tally_on_disk(position, column))
 
@@ -123,7 +143,9 @@ class ParquetRows:
         writers: dict[Key, pq.ParquetWriter] = {}
         with ExitStack() as stack:
             file = stack.enter_context(pq.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False))
-            for batch in file.iter_batches(max(1, self.rows * LOADED_WHOLE // (8 * self.memory))):
+            for batch in file.iter_batches(
+                max(1, self.rows * min(_BATCH_BYTES, LOADED_WHOLE) // self.memory)
+            ):
                 columns = [arrow_column(self.labels[at], batch.column(at)) for at in keys]
                 for key, rows in split(columns).items():
                     if key not in writers:

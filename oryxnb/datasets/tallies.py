@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from oryxnb.datasets.bins import BAR_FOR_EACH
 from oryxnb.datasets.columns import Column
+from oryxnb.datasets.schema import is_text
 from oryxnb.datasets.summary import MEASURES
 
 COMMONEST_KEPT = 1_000
@@ -127,9 +128,11 @@ def _count(values: Any) -> Counted:
         labels, counts = labels.filter(present), counts[present.to_numpy(zero_copy_only=False)]
     order = _commonest(counts)
     labels = labels.take(order)
-    commonest = (labels.dictionary_decode() if pa.types.is_dictionary(labels.type) else labels).to_pylist()
-    plain = [value if isinstance(value, str | int) else str(value) for value in commonest]
-    return Counted(int(counts.sum()), len(counts), plain, counts[order].tolist())
+    labels = labels.dictionary_decode() if pa.types.is_dictionary(labels.type) else labels
+    commonest = labels.to_pylist()
+    if not is_text(labels.type):
+        commonest = [value if isinstance(value, int) else str(value) for value in commonest]
+    return Counted(int(counts.sum()), len(counts), commonest, counts[order].tolist())
 
 
 def _commonest(counts: NDArray[np.int64]) -> NDArray[np.intp]:

@@ -23,8 +23,9 @@ from oryxnb.tables.spellings import family_of
 
 LONGEST_ROW = 4 << 20  # bytes; also the size of the blocks that Arrow parses
 _SEPARATORS = ",;\t|"
-_PIECE_ROWS = 80_000  # a wide table takes larger pieces, since each column of each piece has a fixed cost
-_LARGEST_PIECE = 24 << 20
+_PIECE_ROWS = 80_000
+_PIECE_BYTES, _WIDE_PIECE_BYTES = 16 << 20, 32 << 20  # each column of each piece has a fixed cost
+_WIDE = 400  # columns
 
 
 def read_delimited(path: Path, options: ReadOptions, usual: str) -> Grid:
@@ -107,12 +108,12 @@ class _Reader:
     def pieces(self) -> Iterator[tuple[pa.Table, float]]:
         held: list[pa.Table] = []
         size, done, rows, last = max(1, self.path.stat().st_size), 0, 0, ""
-        weight = 0
+        weight, heaviest = 0, _WIDE_PIECE_BYTES if self.width > _WIDE else _PIECE_BYTES
         for block in self._blocks():
             held.append(block)
             weight, rows, done = weight + block.nbytes, rows + block.num_rows, done + LONGEST_ROW
             last = block.column(self.width - 1)[-1].as_py() if block.num_rows else last
-            if rows >= _PIECE_ROWS or weight >= _LARGEST_PIECE:
+            if rows >= _PIECE_ROWS or weight >= heaviest:
                 yield self._piece(held), min(1.0, done / size)
                 held, weight, rows = [], 0, 0
         self._check_last_quote(last)

@@ -109,7 +109,7 @@ class _Survey:
             evidence.add(column, self.rows)
         self.rows += piece.rows
         self.size += piece.size
-        if self.kept is not None and self.size <= KEPT_IN_MEMORY:
+        if self.kept is not None and self.size <= KEPT_IN_MEMORY * piece.done:  # will all of it fit?
             self.kept.append(piece)
         else:
             self.kept = None
