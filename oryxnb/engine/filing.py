@@ -112,8 +112,8 @@ class Filing:
         if isolated:
             self._file(record, fingerprint)
         else:
-            if node.last and node.last.annotations:
-                record = handoffs.giving_again(record, node.last, self._watched[fingerprint])
+            if fingerprint.rewrites or (node.last and node.last.annotations):
+                record = handoffs.giving_unseen(record, node.last, fingerprint, self._watched[fingerprint])
             self._unchecked.append(_Entry(node, record, fingerprint, started))
             self._exposed.update(self._watched[fingerprint])
         if record.digest:

@@ -7,8 +7,9 @@ state, as after a restart, the tasks that set it must run again first.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from oryxnb.engine.graph import Node
 from oryxnb.fingerprint.code import Fingerprint
@@ -31,10 +32,10 @@ def giving(record: Record, slots: list[Slot], is_sure: bool) -> Record:
     return record.noting(gave=given, perhaps=not is_sure) if slots else record
 
 
-def giving_again(record: Record, last: Record, slots: list[Slot]) -> Record:
-    """A task that sets a global to what it holds already is not seen to change it."""
-    same = [slot for slot in slots if _gave(last).get(slot.label) == slot.value.digest]
-    return giving(record, same, is_sure=not last.notes.get("perhaps"))
+def giving_unseen(record: Record, last: Record | None, fingerprint: Fingerprint, slots: list[Slot]) -> Record:
+    """Setting a global to what it holds already shows no change, so the code and the last run must tell."""
+    before, written = _gave(last), fingerprint.rewrites - fingerprint.memos.keys()
+    return giving(record, [slot for slot in slots if slot.label in before or slot.key in written], False)
 
 
 def _surely_gave(record: Record | None) -> Given:
@@ -47,6 +48,8 @@ def passed_down(node: Node, records: list[Record | None], known: dict[Node, Give
         given |= known.get(upstream, {}) | _gave(record)
     if given:
         known[node] = given
+    else:
+        known.pop(node, None)
     return given
 
 
@@ -82,8 +85,20 @@ def lacking(plan: Plan) -> dict[Node, str]:
     }
 
 
-def is_lacking(plan: Plan, giver: Node, record: Record) -> bool:
+def is_lacking(plan: Plan, giver: Node, record: Record, results: list[Record | None]) -> bool:
     """The same question about a result that is found in the middle of a run."""
-    given = _gave(record)
-    readers = plan.downstream([giver])[1:] if given else ()
-    return any(label for reader in readers for label in _missing(plan, reader, given))
+    labels = _gave(record).keys()
+    foreseen: dict[Node, Record | None] = {giver: record}
+    reaching: dict[Node, Given] = {giver: {}}
+    for node in plan.downstream([giver]) if labels else ():
+        if node is not giver:
+            inputs = (foreseen.get(each) or results[each.index] for each in reversed(node.inputs))
+            known: list[Any] = list(itertools.takewhile(bool, inputs))[::-1]
+            foreseen[node] = (
+                plan.judge.find(node, known, node.last) if len(known) == len(node.inputs) else None
+            )
+            if not foreseen[node] and not labels.isdisjoint(_missing(plan, node, reaching[node])):
+                return True
+        for reader in plan.dependents[node.index]:
+            reaching[reader] = reaching.get(reader, {}) | reaching[node] | _gave(foreseen[node])
+    return False

@@ -30,6 +30,7 @@ class Recipes:
         self._judge, self._echo = judge, echo
         self._recipes: dict[Fingerprint, Recipe] = {}
         self._copies: dict[Spec, dict[Slot, rewinding.Copy]] = {}
+        self._copied: dict[tuple[Slot, str], object] = {}
 
     def of(self, spec: Spec, fingerprint: Fingerprint) -> Recipe:
         if fingerprint not in self._recipes:
@@ -83,9 +84,10 @@ class Recipes:
                 if slot.refresh():
                     slot.changed_by_run(before)
             keys.forget()
-        self._copies[spec] = rewinding.copies_for(keys.fingerprint(spec))
+        self._copies[spec] = rewinding.copies_for(keys.fingerprint(spec), self._copied)
 
     def finish(self) -> None:
+        self._copied.clear()
         while self._copies:
             spec, copies = self._copies.popitem()
             rewinding.keep_changed(spec.cls.task_family, copies)

@@ -194,7 +194,7 @@ class Run:
         shared = len(active_runs) > 1 or self._filing.is_shared()
         latest = judge.latest([node.id]).get(node.id) if shared else node.last
         found = latest and judge.find(node, inputs, latest)
-        if found and not (found.annotations and handoffs.is_lacking(self.plan, node, found)):
+        if found and not (found.annotations and handoffs.is_lacking(self.plan, node, found, self._results)):
             self._release(claim)
             if inputs and self._filing.before_serving(fingerprint):
                 heapq.heappush(self._ready, node.index)

@@ -140,7 +140,7 @@ class Selection:
                     if not in_graph(target, name):
                         raise
                 if not (members := in_graph(target, name)):
-                    raise not_in_graph(whole()[0], target)
+                    raise not_in_graph(self.plan(flow=name), target)
                 found[name] += members
         return found
 

@@ -84,21 +84,23 @@ class Reach:
         own = [base for base in cls.__mro__ if is_user_class(base)]
         members = [(base, name, value) for base in own for name, value in self._members(base)]
         methods = [(name, code) for _, name, value in members if (code := contents.code_of_member(value))]
+        # What a base from a library has, the library may call, whatever else does.
+        inherited = [base for base in cls.__mro__ if base not in own]
+        helpers = {name for _, name, _ in members if not any(name in vars(base) for base in inherited)}
         wiring = ["requires"]
         for wanted in wiring:
             for name, code in methods:
                 if name == wanted:
                     self.found.wiring_mentions |= mentions_of(code)
-                    wiring += self.found.wiring_mentions.difference(wiring)
+                    wiring += helpers and (helpers & usage_of(code).attributes).difference(wiring)
         for base in own:
             self._labels[id(base)] = base.__name__
             self._documented.append(base)
         for base, name, value in members:
-            is_wiring = name in wiring and (name == "requires" or not hasattr(self._task_base, name))
             is_sink = type(value) in _SINKS and any(
                 name in usage_of(code).written_attributes for _, code in methods
             )
-            if is_wiring or name in settings or is_sink:
+            if name in wiring or name in settings or is_sink:
                 self._deferred.append((vars(base), name, f"{base.__name__}.{name}"))
             else:
                 self._member(base, name, base.__name__)

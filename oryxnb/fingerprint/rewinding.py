@@ -6,8 +6,6 @@ After `df["a"] *= 2` is edited to `*= 3`, Restart & Run All triples the frame; i
 from __future__ import annotations
 
 import copy
-import itertools
-import math
 import sys
 import warnings
 from contextlib import suppress
@@ -32,8 +30,6 @@ _CHANGERS = {
 }
 _TABLES = {"ndarray", "DataFrame", "Series"}
 _KINDS = {"dict", "list", "set", *_TABLES}
-_CONTAINERS = (dict, list, set, tuple)
-_CHEAP_ITEMS, _CHEAP_CELLS = 100_000, 1_000_000
 
 
 class Copy(NamedTuple):
@@ -57,26 +53,13 @@ def _code_of(fingerprint: Fingerprint) -> dict[str, str]:
     }
 
 
-def _members(value: Any) -> list[Any]:
-    """A value and what its containers hold, as far as the count that is cheap to copy."""
-    found = [value]
-    for item in found:
-        if type(item) in _CONTAINERS and len(found) <= _CHEAP_ITEMS:
-            found += itertools.islice(item.values() if type(item) is dict else item, _CHEAP_ITEMS)
-    return found
-
-
 def _is_cheap(value: Any) -> bool:
-    if type(value) not in _CONTAINERS:
-        return _copies_on_write(value)
-    members = _members(value)
-    tables = [each for each in members if type(each).__name__ in _TABLES and not _copies_on_write(each)]
-    cells = sum(math.prod(each.shape) for each in tables)
-    return len(value) < 1000 and len(members) <= _CHEAP_ITEMS and cells <= _CHEAP_CELLS
+    return _copies_on_write(value) or (type(value) in (dict, list, set) and len(value) < 1000)
 
 
 def _copied(value: Any) -> Any:
-    lazy = {id(each): each.copy(deep=False) for each in _members(value) if _copies_on_write(each)}
+    members = value.values() if type(value) is dict else value if type(value) is list else [value]
+    lazy = {id(each): each.copy(deep=False) for each in members if _copies_on_write(each)}
     return copy.deepcopy(value, lazy)
 
 
@@ -123,8 +106,8 @@ def rewind(family: str, fingerprint: Fingerprint) -> bool:
     return rewound
 
 
-def copies_for(fingerprint: Fingerprint) -> dict[Slot, Copy]:
-    """Copies of the globals that a task looks as if it may change."""
+def copies_for(fingerprint: Fingerprint, made: dict[tuple[Slot, str], Any]) -> dict[Slot, Copy]:
+    """Copies of the globals that a task looks as if it may change. A run's classes share those `made`."""
     copies = {}
     for slot, _ in _globals(fingerprint):
         likely = slot.key in fingerprint.rewrites or fingerprint.mentions & _CHANGERS or _is_cheap(slot.held)
@@ -135,7 +118,9 @@ def copies_for(fingerprint: Fingerprint) -> dict[Slot, Copy]:
                 suppress(Exception),
                 warnings.catch_warnings(action="ignore"),
             ):  # it holds something that can't be copied
-                copies[slot] = Copy(slot.value.digest, _copied(slot.held), _code_of(fingerprint))
+                if (state := (slot, slot.value.digest)) not in made:
+                    made[state] = _copied(slot.held)
+                copies[slot] = Copy(slot.value.digest, made[state], _code_of(fingerprint))
     return copies
 
 

@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from oryxnb.engine import cells, events, waits
 from oryxnb.notebook import preload, strays
@@ -53,6 +53,7 @@ class Session:
         self.lock = threading.RLock()  # held while widgets are changed
         self._bars: dict[Run, CellBar] = {}
         self._cell_bar: CellBar | None = None
+        self._publisher = cast(Any, shell.display_pub)
         self._queue: deque[Any] = deque()
         self._wake, self._hurry = threading.Event(), threading.Event()
         self._harmless = False  # the running cell
@@ -65,6 +66,7 @@ class Session:
         self._unsubscribe = events.subscribe(self._hear)
         if self.has_browser:
             waits.screens.append(self._bar)
+            self._publisher.register_hook(self._note_clearing)
         shell.events.register("pre_run_cell", self._before_cell)
         shell.events.register("post_run_cell", self._after_cell)
         threading.Thread(target=self._keep_drawing, name="oryxnb-views", daemon=True).start()
@@ -73,6 +75,7 @@ class Session:
         self._unsubscribe()
         if self.has_browser:
             waits.screens.remove(self._bar)
+            self._publisher.unregister_hook(self._note_clearing)
         self.shell.events.unregister("pre_run_cell", self._before_cell)
         self.shell.events.unregister("post_run_cell", self._after_cell)
         cells.finished()
@@ -115,9 +118,16 @@ class Session:
                 self._hurry.set()
 
     def _bar(self) -> CellBar | None:
+        if self.shell.display_pub is not self._publisher:  # output is being captured
+            return None
         if self._in_cell:
             self._cell_bar = self._cell_bar or CellBar()
         return self._cell_bar
+
+    def _note_clearing(self, message: dict[str, Any]) -> dict[str, Any]:
+        if message["msg_type"] == "clear_output":
+            self._cell_bar = None
+        return message
 
     def holds_up_a_cell(self, run: Run) -> bool:
         """If so, the kernel hears no click until the run ends, and only an interrupt gets through."""

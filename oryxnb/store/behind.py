@@ -1,14 +1,14 @@
-"""Writing a file on a second thread, so that an encoder need not wait for the disk."""
+"""Writing a file on a second thread, so that an encoder need not wait for the disk.
+
+A plain thread, since an executor refuses work once the main script has ended, and a run may outlive that.
+"""
 
 from __future__ import annotations
 
-from collections import deque
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, BinaryIO
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor, Future
+from typing import Any, BinaryIO
 
 _PIECES_AHEAD = 8
 
@@ -16,34 +16,43 @@ _PIECES_AHEAD = 8
 class _Sink:
     closed = False
 
-    def __init__(self, file: BinaryIO, writer: Executor) -> None:
-        self._file, self._writer = file, writer
-        self._pending: deque[Future[int]] = deque()
+    def __init__(self, file: BinaryIO) -> None:
+        import queue
+
+        self.error: Exception | None = None
+        self.pieces: queue.Queue[bytes | None] = queue.Queue(_PIECES_AHEAD)
+        self.writer = threading.Thread(target=self._drain, args=[file], name="oryx-write", daemon=True)
 
     def write(self, piece: Any) -> None:
-        self._pending.append(self._writer.submit(self._file.write, bytes(piece)))
-        self.catch_up(_PIECES_AHEAD)
+        self.pieces.put(bytes(piece))
 
     def close(self) -> None:
         """The file is its opener's to close."""
 
-    def catch_up(self, ahead: int) -> None:
-        while len(self._pending) > ahead:
-            self._pending.popleft().result()
+    def _drain(self, file: BinaryIO) -> None:
+        for piece in iter(self.pieces.get, None):
+            try:
+                if self.error is None:
+                    file.write(piece)
+            except Exception as error:  # raised again on the encoder's thread
+                self.error = error
 
 
 @contextmanager
 def written_behind(file: BinaryIO, is_large: bool) -> Iterator[Any]:
     """What to write to in place of `file`. On leaving, all is written, or the disk's error is raised."""
-    if not is_large:
+    if not is_large or not threading.main_thread().is_alive():  # early Python 3.12 starts no thread then
         yield file
         return
-    from concurrent.futures import ThreadPoolExecutor
-
     import pyarrow as pa
 
-    with ThreadPoolExecutor(1, "oryx-write") as writer:
-        sink = _Sink(file, writer)
+    sink = _Sink(file)
+    sink.writer.start()
+    try:
         with pa.BufferedOutputStream(pa.PythonFile(sink, "w"), 1 << 20) as buffered:
             yield buffered
-        sink.catch_up(0)
+    finally:
+        sink.pieces.put(None)
+        sink.writer.join()
+    if sink.error:
+        raise sink.error

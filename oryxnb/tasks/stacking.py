@@ -95,5 +95,5 @@ def _column(values: list[Any]) -> Any:
     """Values that are not scalars, and whole numbers among Nones, stay the objects that they are."""
     import pandas as pd
 
-    is_plain = all(value is not None and pd.api.types.is_scalar(value) for value in values)
+    is_plain = all(map(pd.api.types.is_scalar, values)) and not {int, type(None)} <= set(map(type, values))
     return pd.Series(values, dtype=None if is_plain else object)

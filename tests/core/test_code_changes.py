@@ -144,6 +144,19 @@ def test_fingerprints_agree_across_processes_and_hash_seeds():
     ]
 
 
+@pytest.mark.parametrize("wanted", ["flow.get_task()", "names.flow"])
+def test_a_method_that_its_base_calls_counts_though_requires_has_its_name(nb, wanted):
+    nb("import pandas as pd, types, oryxnb as ops\n@task\ndef raw(): return pd.DataFrame({'a': [1, 2, 3]})")
+    nb("flow, names = Workflow(raw), types.SimpleNamespace(flow=raw())")
+    for floor in (0, 2):
+        nb(f"""
+            class T(oryxnb.FlowTask):
+                def requires(self): return {wanted}
+                def flow(self): return ops.FilterOperator(lambda r: r["a"] > {floor}) >> ops.EndOperator()
+        """)
+        assert len(nb.value()) == 3 - floor
+
+
 def test_comments_docstrings_and_layout_rerun_nothing(nb):
     nb("def f(x):\n    return {'a': x + 1}\n@task\ndef T():\n    return f(1)")
     nb.ran()
@@ -446,7 +459,7 @@ class T(tasks.TaskPickle):
                 "import pandas as pd\nD = {'t': pd.DataFrame({'a': [1]})}",
                 "D['t'].loc[0] *= @@; return D['t'].a[0]",
             ),
-            ("import numpy as np\nD = {'t': np.ones(2_000_000)}", "D['t'][0] *= @@; return D['t'][0]"),
+            ("import numpy as np\nD = {'t': np.ones(2_000_000)}", "x = D['t']; x *= @@; return x[0]"),
             ("D = iter([1])", "return sum(D) * @@"),
         ],
     )
@@ -527,6 +540,8 @@ class T(tasks.TaskPickle):
         nb(cells.format(1, 0))
         assert nb.value() == 1
         nb.restart()
+        nb(cells.format("3 - 2", 0))
+        assert nb.ran() == ["up()"]
         nb(cells.format("2 - 1", 10))
         assert nb.value() == 11
 
@@ -537,13 +552,28 @@ class T(tasks.TaskPickle):
         nb("@task\ndef T(): return 0 + np.random.rand() + random.random()")
         assert nb.value() == first
 
-    def test_large_tables_in_a_dict_are_not_copied_for_a_task_that_reads_them(self, nb):
-        nb("import numpy as np, pandas as pd, tracemalloc")
-        nb("D = {'array': np.ones(2_000_000), 'frame': pd.DataFrame({'a': np.ones(2_000_000)})}")
-        nb("@task\ndef T(): return len(D['array'])")
-        nb("tracemalloc.start(); oryxnb.run(T()); peak = tracemalloc.get_traced_memory()[1]")
-        nb("tracemalloc.stop()")
-        assert nb("peak") < 8_000_000
+    def test_the_classes_that_read_a_dict_of_arrays_share_one_copy(self, nb):
+        nb("import numpy as np, tracemalloc\nD = {'array': np.ones(2_000_000)}")
+        nb("".join(f"@task\ndef T{n}(): return len(D['array'])\n" for n in range(5)))
+        nb("tracemalloc.start(); Workflow([T0, T1, T2, T3, T4]).run()")
+        assert nb("peak = tracemalloc.get_traced_memory()[1]; tracemalloc.stop(); peak") < 2 * 16_000_000
+
+    @pytest.mark.parametrize("edit", ["up", "first"])
+    def test_two_tasks_that_fill_one_dict(self, nb, edit):
+        cells = {
+            "up": "@task\ndef up(): return 2",
+            "first": "@task\ndef first(up): S['a'] = up; return 0",
+            "second": "@task\ndef second(first): S['b'] = 1",
+            "T": "@task\ndef T(second): return dict(S)",
+        }
+        nb("\n".join(["S = {'c': 0}", *cells.values()]))
+        nb.ran()
+        cells[edit] = cells[edit].replace("return", "return 0 +" if edit == "up" else "return 1 +")
+        nb(cells[edit])
+        assert nb.ran() == (["up()"] if edit == "up" else ["first()", "second()"])
+        nb.restart()
+        nb("\n".join(["S = {'c': 0}", *cells.values()]).replace("dict(S)", "sorted(S)"))
+        assert nb.value() == ["a", "b", "c"]
 
     def test_drawing_on_a_global_figure(self, nb):
         nb("from matplotlib.figure import Figure\nax = Figure().subplots()\n@task\ndef T(): ax.plot([1])")

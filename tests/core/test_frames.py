@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from cells import script
 
 import oryxnb
 from oryxnb.fingerprint.values import digest_value
@@ -118,3 +119,15 @@ def test_outputs_with_and_without_gaps_stack_in_arrow():
     flow.run()
     table = pa.concat_tables(map(pq.read_table, flow.outputPath().values()))
     assert table["x"].to_pylist() == [1.0, 2.0, 1.0, None]
+
+
+def test_a_long_frame_is_saved_by_a_thread_that_outlives_its_script():
+    source = """
+        import threading, pandas as pd, pyarrow.parquet
+        @task
+        def long():
+            threading.main_thread().join()
+            return pd.DataFrame({"a": range(100_000)})
+        threading.Thread(target=lambda: print(oryxnb.run(long()).ran)).start()
+    """
+    assert script(source) == "[long()]"

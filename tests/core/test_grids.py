@@ -66,8 +66,8 @@ def test_stacking_keeps_each_parameter_and_value_as_it_is():
 
     by_shop = pd.DataFrame({"n": [1, 2]}, pd.Index(["a", "b"], name="shop"))
     items = [
-        (0, {"depth": None, "layers": [1, 2]}, {"score": 0.5}),
-        (1, {"depth": 2**60 + 1, "layers": [3, 4]}, {"score": 1, "note": "x"}),
+        (0, {"depth": None, "layers": [1, 2]}, {"score": 0.5, "loss": None}),
+        (1, {"depth": 2**60 + 1, "layers": [3, 4]}, {"score": 1, "loss": 0.25}),
         (2, {"shop": "all"}, by_shop),
     ]
     with pytest.warns(UserWarning, match="shop_param"):
@@ -76,4 +76,5 @@ def test_stacking_keeps_each_parameter_and_value_as_it_is():
     assert stacked.layers[:2].tolist() == [[1, 2], [3, 4]]
     assert stacked.score[:2].tolist() == [0.5, 1.0]
     assert stacked[["shop", "shop_param"]][2:].values.tolist() == [["a", "all"], ["b", "all"]]
+    assert stacked.loss.dtype == float
     assert list(by_shop) == ["n"]

@@ -46,3 +46,14 @@ def test_a_script_shows_it_only_on_a_terminal(tmp_path):
     os.close(screen), os.close(terminal)
     assert b"Checking what has changed" in shown
     assert shown.endswith(b"\r\x1b[K")
+
+
+def test_a_cell_has_one_bar_until_its_output_is_cleared(kernel):
+    kernel.run(f"%load_ext oryxnb\n{SLOW}\nfrom IPython.display import clear_output")
+    kinds = []
+    kernel.client.execute_interactive(
+        "flow.complete(); flow.complete(); clear_output(); flow.complete();",
+        output_hook=lambda message: kinds.append(message["msg_type"]),
+    )
+    shown = [kind for kind in kinds if kind in ("display_data", "clear_output")]
+    assert shown == ["display_data", "clear_output", "display_data"]
