@@ -9,6 +9,7 @@ import sys
 import textwrap
 import types
 
+from oryxnb.engine import handoffs
 from oryxnb.fingerprint import files, memos, rewinding, seeds, slots
 from oryxnb.store import database
 
@@ -30,6 +31,7 @@ class Notebook:
         self.names["_ih"] = [""]
         for state in (
             slots._lineage,
+            handoffs._last_givers,
             memos._fillings,
             files.stamps,
             files.unsaved_stamps,

@@ -205,7 +205,7 @@ class Filing:
                 record = record.noting(disturbed=disturbed)
             if first:
                 record = record.noting(
-                    left={slot.label: [between[slot], slot.value.digest] for slot in first}
+                    left={slot.label: [drift[slot], between[slot], slot.value.digest] for slot in first}
                 )
             if parts:
                 fingerprint = copy.copy(fingerprint)

@@ -7,19 +7,21 @@ state, as after a restart, the tasks that set it must run again first.
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from oryxnb.engine.graph import Node
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.slots import Slot
+from oryxnb.fingerprint.values import digest_text
 from oryxnb.store import Record
 
 if TYPE_CHECKING:
     from oryxnb.engine.plan import Plan
 
 Given = dict[str, str]  # a global's label -> its digest as the last task upstream left it
+_REPLACED = "replaced"  # a state that no global is in
+_last_givers: dict[str, int] = {}  # task -> when it last ran in this process, if it gave anything
 
 
 def _gave(record: Record | None) -> Given:
@@ -28,8 +30,11 @@ def _gave(record: Record | None) -> Given:
 
 def giving(record: Record, slots: list[Slot], is_sure: bool) -> Record:
     """Of tasks that are checked together, it is not known which changed a value, so each is taken to have."""
+    if not slots:
+        return record
     given = _gave(record) | {slot.label: slot.value.digest for slot in slots}
-    return record.noting(gave=given, perhaps=not is_sure) if slots else record
+    _last_givers[record.task] = record.created_ns
+    return record.noting(gave=given, perhaps=not is_sure)
 
 
 def giving_unseen(record: Record, last: Record | None, fingerprint: Fingerprint, slots: list[Slot]) -> Record:
@@ -42,15 +47,30 @@ def _surely_gave(record: Record | None) -> Given:
     return {} if record and record.notes.get("perhaps") else _gave(record)
 
 
-def passed_down(node: Node, records: list[Record | None], known: dict[Node, Given]) -> Given:
-    given: Given = {}
+def _in_place(record: Record | None) -> Given:
+    """What a record gave, unless another version of its task has run here since and given its own."""
+    given = _gave(record)
+    is_replaced = record and _last_givers.get(record.task, record.created_ns) != record.created_ns
+    return dict.fromkeys(given, _REPLACED) if is_replaced else given
+
+
+def _followed_by(earlier: Given, later: Given) -> Given:
+    return earlier | {label: state for label, state in later.items() if earlier.get(label) != _REPLACED}
+
+
+def histories(node: Node, records: list[Record], known: dict[Node, Given]) -> Given:
+    """For each global, a digest of every state that it was left in upstream: several tasks may add to it."""
+    states: dict[str, list[str]] = {}
     for upstream, record in zip(node.inputs, records, strict=True):
-        given |= known.get(upstream, {}) | _gave(record)
-    if given:
-        known[node] = given
-    else:
-        known.pop(node, None)
-    return given
+        for label, state in (*known.get(upstream, {}).items(), *_gave(record).items()):
+            states.setdefault(label, []).append(state)
+    known[node] = {
+        label: each[0] if len(set(each)) == 1 else digest_text("".join(each))
+        for label, each in states.items()
+    }
+    if not states:
+        del known[node]
+    return known.get(node, {})
 
 
 def received(given: Given, fingerprint: Fingerprint) -> Iterator[Slot]:
@@ -74,7 +94,10 @@ def lacking(plan: Plan) -> dict[Node, str]:
     known: dict[Node, Given] = {}
     readers: dict[str, list[Node]] = {}
     for node in plan.nodes:
-        given = passed_down(node, [each.result for each in node.inputs], known)
+        given: Given = {}
+        for each in node.inputs:
+            given = _followed_by(given, known[each])
+        known[node] = _followed_by(given, _in_place(node.result))
         for label in _missing(plan, node, given) if given and not node.result else ():
             readers.setdefault(label, []).append(node)
     return {
@@ -85,20 +108,28 @@ def lacking(plan: Plan) -> dict[Node, str]:
     }
 
 
-def is_lacking(plan: Plan, giver: Node, record: Record, results: list[Record | None]) -> bool:
-    """The same question about a result that is found in the middle of a run."""
-    labels = _gave(record).keys()
-    foreseen: dict[Node, Record | None] = {giver: record}
-    reaching: dict[Node, Given] = {giver: {}}
-    for node in plan.downstream([giver]) if labels else ():
-        if node is not giver:
-            inputs = (foreseen.get(each) or results[each.index] for each in reversed(node.inputs))
-            known: list[Any] = list(itertools.takewhile(bool, inputs))[::-1]
-            foreseen[node] = (
-                plan.judge.find(node, known, node.last) if len(known) == len(node.inputs) else None
-            )
-            if not foreseen[node] and not labels.isdisjoint(_missing(plan, node, reaching[node])):
+class Needs:
+    """The same question in the middle of a run, when any task downstream may yet have to run."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._read_below: dict[str, tuple[Slot | None, set[Node]]] = {}
+
+    def is_lacking(self, giver: Node, record: Record) -> bool:
+        for label, state in _in_place(record).items():
+            slot, above = self._read_below.get(label) or self._read_below.setdefault(label, self._find(label))
+            if slot and giver in above and state != slot.value.digest and state not in slot.stands_for:
                 return True
-        for reader in plan.dependents[node.index]:
-            reaching[reader] = reaching.get(reader, {}) | reaching[node] | _gave(foreseen[node])
-    return False
+        return False
+
+    def _find(self, label: str) -> tuple[Slot | None, set[Node]]:
+        """The global, and the tasks upstream of any that reads it."""
+        plan = self._plan
+        slots = {
+            spec: slot
+            for spec in plan.specs
+            if spec.runs
+            for slot in received({label: ""}, plan.judge.keys.fingerprint(spec))
+        }
+        inputs = [each for node in plan.nodes if node.spec in slots for each in node.inputs]
+        return next(iter(slots.values()), None), set(plan.upstream(inputs))

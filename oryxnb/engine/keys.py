@@ -10,6 +10,7 @@ from typing import Any
 
 from oryxnb.engine import handoffs
 from oryxnb.engine.graph import Node
+from oryxnb.engine.replays import Replays
 from oryxnb.fingerprint import secrets
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.slots import Slots
@@ -30,7 +31,7 @@ class Keys:
     def __init__(self, database: Database, flows: Any, reuse_large: bool) -> None:
         self.slots = Slots(reuse_large)
         self.flows = flows
-        self.replayed: dict[str, set[str]] = {}  # what complete tasks would have left in each value
+        self.replayed = Replays()
         self.has_handoffs = False
         self._database = database
         self._fingerprints: dict[Spec, Fingerprint] = {}
@@ -71,7 +72,7 @@ class Keys:
         if not inputs:
             return f"{node.epoch}{own}"
         if self._given or any(map(_annotations, inputs)):
-            given = handoffs.passed_down(node, [*inputs], self._given)
+            given = handoffs.histories(node, inputs, self._given)
             slots = handoffs.received(given, self.fingerprint(node.spec)) if given else ()
             own += "".join(given[slot.label] for slot in slots)
         contents = "\n".join(self._contents(inputs))
@@ -151,9 +152,7 @@ class Keys:
         for label, digest in fingerprint.parts.items():
             if stored.get(label, digest) != digest:
                 slot = fingerprint.slots.get(label)
-                if slot and (
-                    stored[label] in slot.stands_for or stored[label] in self.replayed.get(slot.label, ())
-                ):
+                if slot and (stored[label] in slot.stands_for or self.replayed.include(stored[label], slot)):
                     drifted = True
                 else:
                     changed.append(label)
@@ -168,8 +167,8 @@ class Keys:
 
     def replay(self, record: Record) -> None:
         self.has_handoffs |= "gave" in record.notes
-        for label, digests in record.notes.get("left", {}).items():
-            self.replayed.setdefault(label, set()).update(digests)
+        if "left" in record.notes:
+            self.replayed.add(record)
             self._differences.clear()
 
 

@@ -120,6 +120,7 @@ class Run:
         self._claims = claims_in(judge.location.records)
         concurrent = threading.current_thread() is not threading.main_thread()
         self._filing = Filing(self.plan, self._results, self._claims, concurrent)
+        self._needs = handoffs.Needs(self.plan)
         outer = recorders()
         self._recipes = Recipes(judge, echo=not self.background and all(each.echo for each in outer))
         if concurrent:
@@ -194,7 +195,7 @@ class Run:
         shared = len(active_runs) > 1 or self._filing.is_shared()
         latest = judge.latest([node.id]).get(node.id) if shared else node.last
         found = latest and judge.find(node, inputs, latest)
-        if found and not (found.annotations and handoffs.is_lacking(self.plan, node, found, self._results)):
+        if found and not (found.annotations and self._needs.is_lacking(node, found)):
             self._release(claim)
             if inputs and self._filing.before_serving(fingerprint):
                 heapq.heappush(self._ready, node.index)

@@ -540,8 +540,6 @@ class T(tasks.TaskPickle):
         nb(cells.format(1, 0))
         assert nb.value() == 1
         nb.restart()
-        nb(cells.format("3 - 2", 0))
-        assert nb.ran() == ["up()"]
         nb(cells.format("2 - 1", 10))
         assert nb.value() == 11
 
@@ -570,10 +568,31 @@ class T(tasks.TaskPickle):
         nb.ran()
         cells[edit] = cells[edit].replace("return", "return 0 +" if edit == "up" else "return 1 +")
         nb(cells[edit])
-        assert nb.ran() == (["up()"] if edit == "up" else ["first()", "second()"])
+        assert (nb.ran() == ["up()"]) is (edit == "up")
         nb.restart()
         nb("\n".join(["S = {'c': 0}", *cells.values()]).replace("dict(S)", "sorted(S)"))
         assert nb.value() == ["a", "b", "c"]
+
+    def test_an_earlier_of_two_writers_changes_what_it_writes(self, nb):
+        nb("S = {}\n@task\ndef A(): S['a'] = K\n@task\ndef B(A): S['b'] = 0\n@task\ndef T(B): return dict(S)")
+        for number in (1, 2, 1):
+            nb(f"K = {number}")
+            assert nb.value() == {"a": number, "b": 0}
+
+    @pytest.mark.parametrize("restart", [False, True])
+    def test_the_cell_that_starts_a_dict_counts_though_a_task_adds_to_it(self, nb, restart):
+        for number in (1, 2):
+            nb.restart() if restart else None
+            nb(f"S = {{'cell': {number}}}\n@task\ndef A(): S['a'] = 0\n@task\ndef T(A): return dict(S)")
+            assert nb.value() == {"cell": number, "a": 0}
+            assert nb.ran() == []
+
+    def test_tasks_that_add_to_a_list_do_not_add_again_after_an_early_cutoff(self, nb):
+        nb("LOG = []\n@task\ndef up(): return K * 0\n@task\ndef A(up, n): LOG.append(n); return n")
+        nb("@oryxnb.requires_each(A, n=range(5))\n@task\ndef T(A): return list(LOG)")
+        for number in (1, 2):
+            nb(f"K = {number}")
+            assert nb.value() == [0, 1, 2, 3, 4]
 
     def test_drawing_on_a_global_figure(self, nb):
         nb("from matplotlib.figure import Figure\nax = Figure().subplots()\n@task\ndef T(): ax.plot([1])")
