@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from oryxnb.datasets.labels import label_of as label_of
-from oryxnb.datasets.labels import printable
+from oryxnb.datasets.labels import label_of, printable
 from oryxnb.datasets.schema import is_text, simpletype_of
 from oryxnb.datasets.summary import MEASURES
 

@@ -16,6 +16,7 @@ from oryxnb.datasets.importing import running
 from oryxnb.datasets.sources import Source
 from oryxnb.datasets.stored import StoredTable
 from oryxnb.datasets.summary import Summary
+from oryxnb.engine import waits
 from oryxnb.fingerprint.recorder import CHANGED_MEANWHILE, recorders, unseen
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Dataset:
         record = self._record()
         return record.error if record else None
 
+    @waits.showing("Importing")
     def wait(self, timeout: float | None = None) -> Dataset:
         """Return the dataset once it is ready. Raises if the import failed, or after `timeout` seconds."""
         self._ready(timeout)
@@ -85,16 +87,19 @@ class Dataset:
             task.wrote(str(path))  # the dataset counts already, so the file is no input of its own
         return path
 
+    @waits.showing("Summarising")
     def summary(self, by: Any = None) -> Summary:
         """Computed once for each `by`, and kept."""
         with self.reading() as table:
             return table.summary(by)
 
+    @waits.showing("Loading")
     def to_arrow(self, slugs: bool = False) -> pa.Table:
         with self.reading() as table:
             rows = table.read()
             return rows.rename_columns(list(table.about["schema"])) if slugs else rows
 
+    @waits.showing("Loading")
     def to_pandas(self, slugs: bool = False) -> pd.DataFrame:
         from oryxnb.datasets.frames import to_pandas
 

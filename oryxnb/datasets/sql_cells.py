@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from oryxnb.datasets import library
 from oryxnb.datasets.dataset import Dataset
 from oryxnb.datasets.sql import Query, QueryError
+from oryxnb.engine import waits
 from oryxnb.engine.workflow import Workflow
 from oryxnb.errors import GraphError, suggest
 from oryxnb.fingerprint.recorder import unseen
@@ -33,7 +34,8 @@ def run_sql(text: str, namespace: dict[str, Any], workflow_of: Callable[[Any], W
             source = _one_output(name, flow.output())
         tables[name] = source
     try:
-        return scope.query.run(tables, {name: scope.variable(name) for name in scope.query.variables})
+        with waits.showing("Running the query"):
+            return scope.query.run(tables, {name: scope.variable(name) for name in scope.query.variables})
     except QueryError as error:
         if error.absent_table:
             raise scope.unknown(error.absent_table) from None

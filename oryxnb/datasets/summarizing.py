@@ -14,6 +14,7 @@ from oryxnb.datasets.outputs import summarize_output
 from oryxnb.datasets.profile import profile_table
 from oryxnb.datasets.stored import StoredTable
 from oryxnb.datasets.summary import Summary
+from oryxnb.engine import waits
 from oryxnb.engine.targets import is_task_class
 from oryxnb.engine.workflow import Workflow
 from oryxnb.store import Target
@@ -21,6 +22,7 @@ from oryxnb.tables import ReadOptions, open_table
 from oryxnb.tasks import Task
 
 
+@waits.showing("Summarising")
 def summarize(table: Any, by: Any = None, **options: Any) -> Summary:
     """What is in a pandas, polars or Arrow table, a dataset, a file or a task's current output.
 

@@ -10,7 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from oryxnb.datasets.columns import label_of, named_series
+from oryxnb.datasets.columns import named_series
+from oryxnb.datasets.labels import label_of
 from oryxnb.datasets.outputs import parquet_file_of
 from oryxnb.views import words
 

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from oryxnb.engine.waits import QUIET_SECONDS
+
 if TYPE_CHECKING:
     from oryxnb.operators.runner import Run
 
 TICK_SECONDS = 0.2
-_QUIET_SECONDS = 0.5
 
 
 class _Line:
@@ -26,7 +27,7 @@ class _Line:
 
     def __call__(self, run: Run) -> None:
         over = run.state != "running"
-        if self.always or self.width or (not over and run.seconds > _QUIET_SECONDS):
+        if self.always or self.width or not over:
             # Left to itself the line goes at the end, where the run's own result says the same.
             text = "" if over and not self.always else repr(run)
             self.width = max(self.width, len(text))
@@ -47,8 +48,10 @@ def showing_progress(run: Run, progress: bool | Callable[[Run], None] | None) ->
     over = threading.Event()
 
     def tick() -> None:
-        while not over.wait(TICK_SECONDS) and run.state == "running":
+        pause = QUIET_SECONDS
+        while not over.wait(pause) and run.state == "running":
             report(run)
+            pause = TICK_SECONDS
 
     ticker = threading.Thread(target=tick, name="oryxnb-flow-progress", daemon=True)
     ticker.start()
