@@ -87,23 +87,20 @@ class Dataset:
             task.wrote(str(path))  # the dataset counts already, so the file is no input of its own
         return path
 
-    @waits.showing("Summarising")
     def summary(self, by: Any = None) -> Summary:
         """Computed once for each `by`, and kept."""
-        with self.reading() as table:
+        with waits.showing("Summarising"), self.reading() as table:
             return table.summary(by)
 
-    @waits.showing("Loading")
     def to_arrow(self, slugs: bool = False) -> pa.Table:
-        with self.reading() as table:
+        with waits.showing("Loading"), self.reading() as table:
             rows = table.read()
             return rows.rename_columns(list(table.about["schema"])) if slugs else rows
 
-    @waits.showing("Loading")
     def to_pandas(self, slugs: bool = False) -> pd.DataFrame:
         from oryxnb.datasets.frames import to_pandas
 
-        with self.reading() as table:
+        with waits.showing("Loading"), self.reading() as table:
             frame = to_pandas(table.read())
             return frame.set_axis(list(table.about["schema"]), axis=1) if slugs else frame
 
