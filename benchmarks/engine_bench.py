@@ -140,6 +140,7 @@ if __name__ == "__main__":
         contextlib.redirect_stderr(io.StringIO()),
     ):
         if sys.argv[1:]:
+            Path("/proc/self/clear_refs").write_text("5")  # forgets the peak that making TABLE left
             before, size = peak_kb(), int(sys.argv[2])
             seconds, _ = best_of(
                 lambda: oryxnb.run(Total(size=size) if sys.argv[1] == "tasks" else Link(size)), 1
