@@ -124,6 +124,7 @@ def test_outputs_with_and_without_gaps_stack_in_arrow():
 def test_a_long_frame_is_saved_by_a_thread_that_outlives_its_script():
     source = """
         import threading, pandas as pd, pyarrow.parquet
+        import concurrent.futures.thread  # pyarrow 17 would import it too late
         @task
         def long():
             threading.main_thread().join()
