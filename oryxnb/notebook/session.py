@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 from collections import deque
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from oryxnb.engine import cells, events, waits
 from oryxnb.notebook import preload, strays
@@ -53,7 +53,7 @@ class Session:
         self.lock = threading.RLock()  # held while widgets are changed
         self._bars: dict[Run, CellBar] = {}
         self._cell_bar: CellBar | None = None
-        self._publisher = cast(Any, shell.display_pub)
+        self._hooked: Any = None  # the kernel's publisher, once a bar has been made
         self._queue: deque[Any] = deque()
         self._wake, self._hurry = threading.Event(), threading.Event()
         self._harmless = False  # the running cell
@@ -66,7 +66,6 @@ class Session:
         self._unsubscribe = events.subscribe(self._hear)
         if self.has_browser:
             waits.screens.append(self._bar)
-            self._publisher.register_hook(self._note_clearing)
         shell.events.register("pre_run_cell", self._before_cell)
         shell.events.register("post_run_cell", self._after_cell)
         threading.Thread(target=self._keep_drawing, name="oryxnb-views", daemon=True).start()
@@ -75,7 +74,8 @@ class Session:
         self._unsubscribe()
         if self.has_browser:
             waits.screens.remove(self._bar)
-            self._publisher.unregister_hook(self._note_clearing)
+        if self._hooked:
+            self._hooked.unregister_hook(self._note_clearing)
         self.shell.events.unregister("pre_run_cell", self._before_cell)
         self.shell.events.unregister("post_run_cell", self._after_cell)
         cells.finished()
@@ -118,10 +118,13 @@ class Session:
                 self._hurry.set()
 
     def _bar(self) -> CellBar | None:
-        if self.shell.display_pub is not self._publisher:  # output is being captured
+        publisher = self.shell.display_pub
+        if not self._in_cell or not hasattr(publisher, "register_hook"):  # it has none under %%capture
             return None
-        if self._in_cell:
-            self._cell_bar = self._cell_bar or CellBar()
+        if self._hooked is None:
+            self._hooked = publisher
+            publisher.register_hook(self._note_clearing)
+        self._cell_bar = self._cell_bar or CellBar()
         return self._cell_bar
 
     def _note_clearing(self, message: dict[str, Any]) -> dict[str, Any]:

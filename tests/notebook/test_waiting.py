@@ -57,3 +57,9 @@ def test_a_cell_has_one_bar_until_its_output_is_cleared(kernel):
     )
     shown = [kind for kind in kinds if kind in ("display_data", "clear_output")]
     assert shown == ["display_data", "clear_output", "display_data"]
+
+
+def test_the_extension_loads_under_capture_and_signs_stay_out_of_it(kernel):
+    kernel.run(f"%%capture caught\n%load_ext oryxnb\n{SLOW}\n_ = flow.complete()")
+    assert kernel.value("len(caught.outputs)") == 0
+    assert kernel.run("flow.complete()").signs
