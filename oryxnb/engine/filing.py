@@ -196,7 +196,8 @@ class Filing:
             slots = fingerprint.slots if "code_version" not in fingerprint.parts else {}
             first = untouched.intersection(self._watched[fingerprint])
             untouched -= first
-            parts = {label: between[slot] for label, slot in slots.items() if slot in between.keys() - first}
+            later = between.keys() - first
+            parts = {label: between[slot] for label, slot in slots.items() if slot in later}
             disturbed = [
                 label for label, slot in slots.items() if self._disturbed.get(slot.key, 0) >= started
             ]

@@ -64,13 +64,14 @@ def histories(node: Node, records: list[Record], known: dict[Node, Given]) -> Gi
     for upstream, record in zip(node.inputs, records, strict=True):
         for label, state in (*known.get(upstream, {}).items(), *_gave(record).items()):
             states.setdefault(label, []).append(state)
+    if not states:
+        known.pop(node, None)
+        return {}
     known[node] = {
         label: each[0] if len(set(each)) == 1 else digest_text("".join(each))
         for label, each in states.items()
     }
-    if not states:
-        del known[node]
-    return known.get(node, {})
+    return known[node]
 
 
 def received(given: Given, fingerprint: Fingerprint) -> Iterator[Slot]:

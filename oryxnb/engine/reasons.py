@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from oryxnb.engine import nested
 from oryxnb.engine.graph import Node
@@ -71,9 +72,9 @@ def causes(judge: Judge, node: Node, record: Record) -> Iterator[str]:
     if disturbed := record.notes.get("disturbed"):
         yield f"{', '.join(disturbed)} {CHANGED_MEANWHILE}"
     else:
-        edit = (record.code, fingerprint, judge.keys.differences(record.code, fingerprint))
-        if edit not in judge.edits:
-            judge.edits[edit] = list(_code_causes(judge, record, fingerprint))
+        labels = judge.keys.differences(record.code, fingerprint)
+        if (edit := (record.code, fingerprint, labels)) not in judge.edits:
+            judge.edits[edit] = list(_code_causes(judge.keys.manifest(record.code), fingerprint, labels))
         yield from judge.edits[edit]
     for read, state in record.reads.items():
         if not judge.holds(node, read, state) and not (
@@ -97,9 +98,7 @@ def _has_twin(judge: Judge, node: Node, record: Record, original: str) -> bool:
     )
 
 
-def _code_causes(judge: Judge, record: Record, fingerprint: Fingerprint) -> Iterator[str]:
-    stored = judge.keys.manifest(record.code)
-    labels = judge.keys.differences(record.code, fingerprint)
+def _code_causes(stored: dict[str, Any], fingerprint: Fingerprint, labels: tuple[str, ...]) -> Iterator[str]:
     changed = [label for label in labels if label in stored["parts"] and label in fingerprint.parts]
     # An edit that starts or stops using something is the cause; the thing itself is not.
     for label in sorted(changed, key=lambda label: not label.endswith("()")) or labels:

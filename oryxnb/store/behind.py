@@ -1,14 +1,16 @@
-"""Writing a file on a second thread, so that an encoder need not wait for the disk.
-
-A plain thread, since an executor refuses work once the main script has ended, and a run may outlive that.
-"""
+"""Writing a file on a second thread, so that an encoder need not wait for the disk."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from functools import partial
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 _PIECES_AHEAD = 8
 
@@ -16,43 +18,36 @@ _PIECES_AHEAD = 8
 class _Sink:
     closed = False
 
-    def __init__(self, file: BinaryIO) -> None:
-        import queue
-
-        self.error: Exception | None = None
-        self.pieces: queue.Queue[bytes | None] = queue.Queue(_PIECES_AHEAD)
-        self.writer = threading.Thread(target=self._drain, args=[file], name="oryx-write", daemon=True)
+    def __init__(self, begin_writing: Callable[[bytes], Future[int]]) -> None:
+        self._begin_writing = begin_writing
+        self._pending: deque[Future[int]] = deque()
 
     def write(self, piece: Any) -> None:
-        self.pieces.put(bytes(piece))
+        self._pending.append(self._begin_writing(bytes(piece)))
+        self.catch_up(_PIECES_AHEAD)
 
     def close(self) -> None:
         """The file is its opener's to close."""
 
-    def _drain(self, file: BinaryIO) -> None:
-        for piece in iter(self.pieces.get, None):
-            try:
-                if self.error is None:
-                    file.write(piece)
-            except Exception as error:  # raised again on the encoder's thread
-                self.error = error
+    def catch_up(self, ahead: int) -> None:
+        while len(self._pending) > ahead:
+            self._pending.popleft().result()
 
 
 @contextmanager
 def written_behind(file: BinaryIO, is_large: bool) -> Iterator[Any]:
     """What to write to in place of `file`. On leaving, all is written, or the disk's error is raised."""
-    if not is_large or not threading.main_thread().is_alive():  # early Python 3.12 starts no thread then
+    if not is_large or not threading.main_thread().is_alive():  # executors can't be imported after that
         yield file
         return
+    from concurrent.futures import ThreadPoolExecutor
+
     import pyarrow as pa
 
-    sink = _Sink(file)
-    sink.writer.start()
-    try:
+    from oryxnb.tables.threads import begin
+
+    with ThreadPoolExecutor(1, "oryx-write") as writer:
+        sink = _Sink(partial(begin, writer, file.write))
         with pa.BufferedOutputStream(pa.PythonFile(sink, "w"), 1 << 20) as buffered:
             yield buffered
-    finally:
-        sink.pieces.put(None)
-        sink.writer.join()
-    if sink.error:
-        raise sink.error
+        sink.catch_up(0)
