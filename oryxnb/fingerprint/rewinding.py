@@ -29,6 +29,7 @@ _CHANGERS = {
     "update",
 }
 _TABLES = {"ndarray", "DataFrame", "Series"}
+_CHEAP_CELLS = 10_000_000
 _KINDS = {"dict", "list", "set", *_TABLES}
 
 
@@ -54,7 +55,11 @@ def _code_of(fingerprint: Fingerprint) -> dict[str, str]:
 
 
 def _is_cheap(value: Any) -> bool:
-    return _copies_on_write(value) or (type(value) in (dict, list, set) and len(value) < 1000)
+    """Such a value is copied whatever the code looks like, since another name for it can change it too."""
+    if type(value) in (dict, list, set):
+        return len(value) < 1000
+    is_table = type(value).__name__ in _TABLES and type(value).__module__.startswith(("numpy", "pandas"))
+    return is_table and (_copies_on_write(value) or value.size <= _CHEAP_CELLS)
 
 
 def _copied(value: Any) -> Any:

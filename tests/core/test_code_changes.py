@@ -460,6 +460,8 @@ class T(tasks.TaskPickle):
                 "D['t'].loc[0] *= @@; return D['t'].a[0]",
             ),
             ("import numpy as np\nD = {'t': np.ones(2_000_000)}", "x = D['t']; x *= @@; return x[0]"),
+            ("import numpy as np\nD = np.ones(3)", "x = D; x *= @@; return x[0]"),
+            ("import pandas as pd\nD = pd.Series([1])", "x = D; x *= @@; return x[0]"),
             ("D = iter([1])", "return sum(D) * @@"),
         ],
     )
