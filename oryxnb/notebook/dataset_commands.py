@@ -13,6 +13,8 @@ from oryxnb.notebook.commands import Call, UsageError, argument, command
 _READING = {
     "encoding": argument("--encoding", help="the text's encoding, if it is not UTF-8"),
     "sep": argument("--sep", help="the separator: one character, or tab"),
+    "quote": argument("--quote", help="the mark around values; false if there is none"),
+    "escape": argument("--escape", help="the mark before a quote inside a value"),
     "sheet": argument("--sheet", help="the workbook's sheet, by name"),
     "header_row": argument("--header-row", metavar="N", help="counted from 1; false if there is no header"),
     "totals": argument("--totals", metavar="true|false", help="is the last row a totals row?"),

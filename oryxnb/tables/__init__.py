@@ -3,6 +3,7 @@
     with open_table("sales.csv", ReadOptions(dayfirst=True)) as table:
         table.schema              # the file's labels (they may repeat, or be empty) and one type for each
         table.notes               # what was skipped or decided, as sentences
+        table.report              # the options that were used, and those that each doubt is about
         for batch in table.batches():
             ...
 
@@ -17,12 +18,13 @@ from typing import TYPE_CHECKING, Any
 
 from oryxnb.tables.errors import AmbiguityError, TableError
 from oryxnb.tables.options import ReadOptions
+from oryxnb.tables.report import Doubt, Report
 
 if TYPE_CHECKING:
     from oryxnb.tables.opening import open_table
     from oryxnb.tables.table import Table
 
-__all__ = ["AmbiguityError", "ReadOptions", "Table", "TableError", "open_table"]
+__all__ = ["AmbiguityError", "Doubt", "ReadOptions", "Report", "Table", "TableError", "open_table"]
 
 
 def __getattr__(name: str) -> Any:

@@ -12,6 +12,7 @@ from oryxnb.tables.errors import AmbiguityError, TableError, quote
 from oryxnb.tables.evidence import Evidence
 from oryxnb.tables.grid import Grid
 from oryxnb.tables.options import ReadOptions
+from oryxnb.tables.report import Choices, Report
 
 _CODE_NAME = re.compile(r"(^|[\W_])(id|code|zip|postcode|phone|tel|mobile|fax|ip|version|ssn)($|[\W_])", re.I)
 _DOTTED_NAME = re.compile(r"(^|[\W_])(version|code|section)$", re.I)
@@ -35,9 +36,13 @@ _HOW_READ = {
     "offsets": "Converted the times in {} to UTC.",
     "short years": "Read two-digit years as 1969 to 2068 in {}.",
 }
-_CHOICES = {
+_CHOICES: dict[str, Choices] = {
     "number": {"Decimal point": {"decimal": "."}, "Decimal comma": {"decimal": ","}},
     "date": {"Day first": {"dayfirst": True}, "Month first": {"dayfirst": False}},
+}
+_OPTIONS: dict[str, dict[str, str | bool]] = {
+    "decimal": {"point": ".", "comma": ","},
+    "dayfirst": {"dayfirst": True, "monthfirst": False},
 }
 
 
@@ -49,21 +54,28 @@ class Decision:
     type: pa.DataType
 
 
-def decide(grid: Grid, columns: list[Evidence], options: ReadOptions) -> tuple[list[Decision], list[str]]:
+def decide(grid: Grid, columns: list[Evidence], report: Report) -> list[Decision]:
+    options = report.used
     for label in () if isinstance(options.text, bool) else options.text:
         if label not in grid.labels:
-            raise TableError(f"text= names {label!r}, which is no column.{suggest(label, grid.labels)}")
+            raise TableError(
+                f"text= names {label!r}, which is no column.{suggest(label, grid.labels)}", "text"
+            )
     judge = _Judge(grid, [replace(column, remarks=set(column.remarks)) for column in columns], options)
     decisions = [decision for at in range(len(columns)) if (decision := judge.decide(at))]
-    notes = [
-        note.replace(
-            "{}",
-            ", ".join(names[:_LISTED]) + f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED),
-            1,
-        )
-        for note, names in judge.notes.items()
-    ]
-    return decisions, notes
+    for (note, *about), names in judge.notes.items():
+        listed = ", ".join(names[:_LISTED]) + f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
+        report.note(note.replace("{}", listed, 1), *about)
+    # A convention stands for the file only if every column that could tell agrees.
+    told = {
+        each.convention
+        for each in decisions
+        if len(columns[each.position].types or ()) == 1 or columns[each.position].two_ways
+    }
+    for option, values in _OPTIONS.items():
+        if getattr(options, option) is None and len(found := told & values.keys()) == 1:
+            report.use(**{option: values[found.pop()]})
+    return decisions
 
 
 def is_exact(label: str, options: ReadOptions) -> bool:
@@ -73,7 +85,7 @@ def is_exact(label: str, options: ReadOptions) -> bool:
 class _Judge:
     def __init__(self, grid: Grid, columns: list[Evidence], options: ReadOptions) -> None:
         self.grid, self.columns, self.options = grid, columns, options
-        self.notes: dict[str, list[str]] = {}  # a sentence, and the columns that go in it
+        self.notes: dict[tuple[str, ...], list[str]] = {}  # a sentence and its options: the columns in it
         # Conventions that some column leaves no doubt about.
         self.shown = {
             name for column in columns if len(column.types or ()) == 1 for name in column.types or ()
@@ -119,7 +131,11 @@ class _Judge:
             shown = self.shown & {"dayfirst", "monthfirst"}
             if len(shown) == 1 or (not shown and re.match(r"\d+\.", example)):  # no country writes 12.31.2024
                 convention = min(shown or {"dayfirst"})
-                self._note(f"Read the {convention[:-5]} first in {{}}. If that is wrong, pass dayfirst=.", at)
+                self._note(
+                    f"Read the {convention[:-5]} first in {{}}. If that is wrong, pass dayfirst=.",
+                    at,
+                    "dayfirst",
+                )
                 return convention
             fix = "day first or month first. Pass dayfirst=True or dayfirst=False."
         else:
@@ -130,17 +146,21 @@ class _Judge:
                 return "comma"
             if shown == {"point"} or ("." in example and shown != {"comma"} and separator != ";"):
                 if separator == ";":
-                    self._note("Read {} with a decimal point. If that is wrong, pass decimal=','.", at)
+                    self._note(
+                        "Read {} with a decimal point. If that is wrong, pass decimal=','.", at, "decimal"
+                    )
                 return "point"
             if not shown and separator == ",":  # where the comma is a decimal mark, it is not the separator
                 self._note(
-                    "Read the comma as a thousands mark in {}. If it is a decimal mark, pass decimal=','.", at
+                    "Read the comma as a thousands mark in {}. If it is a decimal mark, pass decimal=','.",
+                    at,
+                    "decimal",
                 )
                 column.remarks.discard("thousands point")
                 return "point"
             fix = "with a decimal point or a decimal comma. Pass decimal='.' or decimal=','."
         message = f"The values in column {self._name(at)}, such as {quote(example)}, can be read {fix}"
-        raise AmbiguityError(message, _CHOICES[column.family])  # type: ignore[arg-type]
+        raise AmbiguityError(message, choices=_CHOICES[column.family])
 
     def _explain_values(self, at: int, convention: str, only_way: bool) -> None:
         column = self.columns[at]
@@ -172,6 +192,7 @@ class _Judge:
                 f"Kept {{}} as text: {quote(value)} in data row {row + 1:,} is no {column.family}. "
                 f"If it means no value, pass missing=[{quote(value)}].",
                 at,
+                "missing",
             )
         elif reasons:
             self._note(_WHY_TEXT[reasons[0]], at)
@@ -187,10 +208,11 @@ class _Judge:
                 f"Kept {', '.join(map(quote, marks))} as text in {{}}. "
                 f"If it means no value, pass missing={marks}.",
                 at,
+                "missing",
             )
 
-    def _note(self, sentence: str, at: int) -> None:
-        self.notes.setdefault(sentence, []).append(self._name(at))
+    def _note(self, sentence: str, at: int, *options: str) -> None:
+        self.notes.setdefault((sentence, *options), []).append(self._name(at))
 
     def _name(self, at: int) -> str:
         return quote(self.grid.labels[at]) if self.grid.labels[at] else f"column {at + 1}"

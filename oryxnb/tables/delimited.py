@@ -18,7 +18,7 @@ import pyarrow.csv
 from oryxnb.tables.errors import TableError, quote
 from oryxnb.tables.grid import Grid, piece_of, positions
 from oryxnb.tables.header import HEAD_ROWS, REMARK, find_header
-from oryxnb.tables.options import ReadOptions
+from oryxnb.tables.report import Report
 from oryxnb.tables.spellings import family_of
 
 LONGEST_ROW = 4 << 20  # bytes; also the size of the blocks that Arrow parses
@@ -28,7 +28,8 @@ _PIECE_BYTES, _WIDE_PIECE_BYTES = 16 << 20, 32 << 20  # each column of each piec
 _WIDE = 400  # columns
 
 
-def read_delimited(path: Path, options: ReadOptions, usual: str) -> Grid:
+def read_delimited(path: Path, report: Report, usual: str) -> Grid:
+    options = report.used
     csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_ROW))
     wanted = HEAD_ROWS + (options.header_row or 0)
     with path.open(encoding=options.codec, newline="") as file:
@@ -37,22 +38,36 @@ def read_delimited(path: Path, options: ReadOptions, usual: str) -> Grid:
             lines.append(line)
             size += len(line)
     if lines and (lines[0].count("\0") > 1 or "\0" in "".join(lines[:3])[:2]):
-        raise TableError("It is not text in UTF-8. If it is text, pass its encoding=, such as 'utf-16-le'.")
+        raise TableError(
+            "It is not text in UTF-8. If it is text, pass its encoding=, such as 'utf-16-le'.", "encoding"
+        )
     separator = options.sep or _find_separator(lines[:HEAD_ROWS], usual)
-    head = list(islice(_split(lines, separator), wanted))
-    header = find_header(head, options.header_row)
+    report.use(
+        sep=separator, quote='"' if options.quote is None else options.quote, escape=options.escape or False
+    )
+    head = list(islice(_split(lines, separator, **_quoting(report)), wanted))
+    header = find_header(head, report)
     # Every row may end in a separator that the header lacks.
     widths = Counter(len(row) for row in head[header.skip :] if len(row) > len(header.labels) and not row[-1])
     spare = max(widths) - len(header.labels) if widths.total() > len(head) / 2 else 0
-    padded = any(re.search(re.escape(separator) + ' +"', line) for line in lines if '"' in line)
-    reader = _Reader(path, options, separator, len(header.labels), spare, header.skip, padded)
-    grid = Grid(header.labels, reader.pieces, header.notes, separator)
-    reader.notes = grid.notes
-    return grid
+    padded = report.used.quote == '"' and any(
+        re.search(re.escape(separator) + ' +"', line) for line in lines if '"' in line
+    )
+    reader = _Reader(path, report, separator, len(header.labels), spare, header.skip, padded)
+    return Grid(header.labels, reader.pieces, separator)
 
 
-def _split(lines: Any, separator: str) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def _quoting(report: Report) -> dict[str, Any]:
+    mark = report.used.quote or None
+    return {
+        "quotechar": mark,
+        "escapechar": report.used.escape or None,
+        "quoting": csv.QUOTE_MINIMAL if mark else csv.QUOTE_NONE,
+    }
+
+
+def _split(lines: Any, separator: str, **quoting: Any) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, **quoting)
 
 
 def _find_separator(lines: list[str], usual: str) -> str:
@@ -94,16 +109,16 @@ class _Reader:
     def __init__(
         self,
         path: Path,
-        options: ReadOptions,
+        report: Report,
         separator: str,
         width: int,
         spare: int,
         skip: int,
         padded: bool,
     ) -> None:
-        self.path, self.options, self.separator = path, options, separator
+        self.path, self.options, self.separator = path, report.used, separator
         self.width, self.spare, self.skip, self.padded = width, spare, skip, padded
-        self.notes: list[str] = []
+        self.report = report
 
     def pieces(self) -> Iterator[tuple[pa.Table, float]]:
         held: list[pa.Table] = []
@@ -161,6 +176,8 @@ class _Reader:
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=self.separator,
+                quote_char=self.options.quote,
+                escape_char=self.options.escape,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=set_aside,
@@ -189,11 +206,14 @@ class _Reader:
                     delimiter=self.separator,
                     skipinitialspace=True,
                     strict=True,
+                    **_quoting(self.report),
                 )
             )
         except csv.Error as error:
             raise TableError(
-                f"Row {number} has a quotation mark out of place: {quote(text)}. Mend that row."
+                f"Row {number} has a quotation mark out of place: {quote(text)}. Mend that row.",
+                "quote",
+                "escape",
             ) from error
         if text.startswith(("# ", "```")):
             self._note(
@@ -210,13 +230,15 @@ class _Reader:
         return cells
 
     def _note(self, note: str, kind: str) -> None:
-        if not any(earlier.startswith(kind) for earlier in self.notes):
-            self.notes.append(note)
+        if not any(earlier.startswith(kind) for earlier in self.report.notes):
+            self.report.note(note)
 
     def _too_long(self, number: int, cell: str) -> TableError:
         return TableError(
             f"Row {number} has more cells than the {self.width} in the header: {quote(cell)} has no column. "
-            f"Put quotes around values that contain {self.separator!r}, or pass sep= or header_row=."
+            f"Put quotes around values that contain {self.separator!r}, or pass sep= or header_row=.",
+            "sep",
+            "header_row",
         )
 
     def _check_last_quote(self, cell: str) -> None:
@@ -224,9 +246,13 @@ class _Reader:
         if "\n" in cell or "\r" in cell:
             with self.path.open("rb") as file:
                 file.seek(max(0, self.path.stat().st_size - 256))
-                if not file.read().rstrip(b"\r\n \0" + self.separator.encode()).endswith(b'"'):
+                if (
+                    not file.read()
+                    .rstrip(b"\r\n \0" + self.separator.encode())
+                    .endswith(str(self.options.quote).encode())
+                ):
                     raise TableError(
-                        f"The quotation mark before {quote(cell)} is never closed. Mend that row."
+                        f"The quotation mark before {quote(cell)} is never closed. Mend that row.", "quote"
                     )
 
 

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from oryxnb.errors import OryxError
+from oryxnb.tables.report import Choices, Report, options_of
 
 
 class TableError(OryxError, ValueError):
-    """A file can't be read as a table, or an option for reading it is wrong."""
+    """A file can't be read as a table, or an option for reading it is wrong.
+
+    `options` names those that may help, and `choices` maps a name for each likely reading to the options
+    that choose it. `report` says how far the reading got, if it began.
+    """
+
+    def __init__(self, message: str, *options: str, choices: Choices | None = None) -> None:
+        super().__init__(message)
+        self.options, self.choices = options_of(options, choices), choices or {}
+        self.report: Report | None = None
 
 
 class AmbiguityError(TableError):
-    """A file can be read in two ways. `choices` maps a name for each to the options that choose it."""
-
-    def __init__(self, message: str, choices: dict[str, dict[str, Any]] | None = None) -> None:
-        super().__init__(message)
-        self.choices = choices or {}
+    """A file can be read in several ways, and `choices` has each."""
 
 
 def quote(value: str, width: int = 60) -> str:

@@ -13,7 +13,6 @@ class Grid:
     labels: list[str]
     # Each call reads the rows below the header again: a piece at a time, with the share of the file done.
     pieces: Callable[[], Iterator[tuple[pa.Table, float]]]
-    notes: list[str] = field(default_factory=list)
     separator: str | None = None
     laid_out_by_hand: bool = True  # can it have empty rows, totals and footers?
     ruled_out: dict[int, set[str]] = field(default_factory=dict)  # conventions, by the column's position

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from oryxnb.tables.errors import TableError, quote
 from oryxnb.tables.numbers import UNIT_PATTERN
+from oryxnb.tables.report import Report
 from oryxnb.tables.spellings import MISSING_MARKS, family_of
 
 HEAD_ROWS = 100  # how many rows to look at
@@ -24,37 +25,43 @@ Row = list[str]
 class Header:
     labels: list[str]
     skip: int  # rows before the first row of data
-    notes: list[str]
 
 
-def find_header(head: list[Row], header_row: int | bool | None) -> Header:
+def find_header(head: list[Row], report: Report) -> Header:
+    header_row = report.used.header_row
     rows = [list(map(str.strip, row)) for row in head]
     if not any(map(any, rows)):
         raise TableError("It is empty.")
     if header_row is False:
-        return Header([""] * max(map(len, rows)), 0, [])
+        return Header([""] * max(map(len, rows)), 0)
     if header_row and not any(map(any, rows[header_row - 1 : header_row])):
-        raise TableError(f"Row {header_row} is empty, so it can't be the header. Check header_row=.")
+        raise TableError(
+            f"Row {header_row} is empty, so it can't be the header. Check header_row=.", "header_row"
+        )
     at = header_row - 1 if header_row else _first_row_of_table(rows)
     labels, below = rows[at], [row for row in rows[at + 1 :] if any(row)]
-    notes = []
+    report.use(header_row=at + 1)
     if above := [" ".join(filter(None, row)) for row in rows[:at] if any(row) and row[0][:4] != "sep="]:
         listed = ", ".join(map(quote, above[:3])) + ", ..." * (len(above) > 3)
-        notes.append(
-            f"Skipped {listed} above the header in row {at + 1}. If that is wrong, pass header_row=."
+        report.note(
+            f"Skipped {listed} above the header in row {at + 1}. If that is wrong, pass header_row=.",
+            "header_row",
         )
     if not header_row and _is_data(labels, below):
-        notes.append(
+        report.note(
             f"Row {at + 1} looks like data, so the columns have no labels. "
-            f"If it is the header, pass header_row={at + 1}."
+            f"If it is the header, pass header_row={at + 1}.",
+            choices={f"Row {at + 1} is the header": {"header_row": at + 1}},
         )
-        return Header([""] * max(map(len, rows[at:])), at, notes)
+        report.use(header_row=None if at else False)
+        return Header([""] * max(map(len, rows[at:])), at)
     if len(below) > 1 and below[0] is rows[at + 1] and _is_units(below[0], below[1:]):
         units = ", ".join(
             f"{label} in {unit}" for label, unit in zip(labels, below[0], strict=False) if unit.strip("-")
         )
-        return Header(labels, at + 2, [*notes, f"Skipped the units in row {at + 2}: {units}."])
-    return Header(labels, at + 1, notes)
+        report.note(f"Skipped the units in row {at + 2}: {units}.")
+        return Header(labels, at + 2)
+    return Header(labels, at + 1)
 
 
 def _first_row_of_table(rows: list[Row]) -> int:

@@ -23,6 +23,7 @@ from oryxnb.tables.delimited import LONGEST_ROW, read_delimited
 from oryxnb.tables.errors import TableError
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.records import read_records
+from oryxnb.tables.report import Report
 from oryxnb.tables.table import Draft, Table, table_of
 from oryxnb.tables.workbook import read_workbook
 
@@ -50,45 +51,47 @@ def open_table(
     options, name = options or ReadOptions(), name or files.file_name(source)
     is_path = isinstance(source, str | os.PathLike) and not files.is_url(source)
     path = files.existing_file(source) if is_path else None
+    report = Report(options)
     with ExitStack() as stack:
 
         def spare_path() -> Path:
             folder = tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True)
             return Path(stack.enter_context(folder), "table")
 
-        with _explained(name, options):
+        with _explained(name, report):
             if files.is_url(source):
                 path = files.download(source, spare_path(), storage_options)
             path = path or files.copy_stream(source, spare_path(), options.encoding)
             path, inner_name = files.unpack(path, name, spare_path)
-        with _explained(name, options, path):
-            table = _read(path, inner_name, options, progress, draft, stack)
+        with _explained(name, report, path):
+            table = _read(path, inner_name, report, progress, draft, stack)
 
         def batches() -> Iterator[pa.RecordBatch]:
-            with _explained(name, options):
+            with _explained(name, report):
                 yield from table.compact_batches()
 
-        yield replace(table, compact_batches=batches)
+        yield replace(table, compact_batches=batches, report=report)
 
 
 def _read(
     path: Path,
     name: str,
-    options: ReadOptions,
+    report: Report,
     progress: Callable[[float], None],
     draft: Draft | None,
     stack: ExitStack,
 ) -> Table:
-    form = options.format or files.format_of(path, name)
+    form = report.used.format or files.format_of(path, name)
+    report.use(format=form)
     if form == "parquet":
         return _parquet_table(stack.enter_context(pq.ParquetFile(path, buffer_size=1 << 20)))
     if form == "excel":
-        grid = read_workbook(path, options)
+        grid = read_workbook(path, report)
     elif form in ("json", "jsonl"):
-        grid = read_records(path, options, per_line=form == "jsonl")
+        grid = read_records(path, report, per_line=form == "jsonl")
     else:
-        grid = read_delimited(path, options, usual="\t" if form == "tsv" else ",")
-    return table_of(grid, options, progress, draft)
+        grid = read_delimited(path, report, usual="\t" if form == "tsv" else ",")
+    return table_of(grid, report, progress, draft)
 
 
 def _parquet_table(file: pq.ParquetFile) -> Table:
@@ -99,15 +102,17 @@ def _parquet_table(file: pq.ParquetFile) -> Table:
 
 
 @contextmanager
-def _explained(name: str, options: ReadOptions, path: Path | None = None) -> Iterator[None]:
-    lead = f"Can't read {name or 'the table'}."
+def _explained(name: str, report: Report, path: Path | None = None) -> Iterator[None]:
+    options, lead = report.used, f"Can't read {name or 'the table'}."
     try:
         yield
     except TableError as error:
-        error.args = (f"{lead} {error}",)
+        error.args, error.report = (f"{lead} {error}",), report
         raise
     except (UnicodeError, *_DAMAGED) as error:
+        about = []
         if isinstance(error, UnicodeError) or "invalid utf8" in str(error).lower():
+            about = ["encoding"]
             line = _first_line_not_in_utf8(path) if path and options.codec == "utf-8-sig" else None
             cause = (
                 f"{f'Line {line}' if line else 'It'} is not text in {options.encoding}. Pass its "
@@ -117,7 +122,9 @@ def _explained(name: str, options: ReadOptions, path: Path | None = None) -> Ite
             cause = f"A row is over the limit of {LONGEST_ROW >> 20} MB, or a quotation mark is never closed."
         else:
             cause = f"{str(error).rstrip('.') or type(error).__name__}."
-        raise TableError(f"{lead} {cause}") from error
+        refusal = TableError(f"{lead} {cause}", *about)
+        refusal.report = report
+        raise refusal from error
 
 
 def _first_line_not_in_utf8(path: Path) -> int | None:

@@ -18,6 +18,8 @@ class ReadOptions:
     format: str | None = None  # by default, from the file's name and first bytes
     encoding: str = "utf-8"
     sep: str | None = None
+    quote: str | bool | None = None  # the mark around values; False if every mark is part of a value
+    escape: str | bool | None = None  # the mark before a quote inside a value; False if it is only doubled
     sheet: str | int | None = None  # a name, or a position from 0; by default the first with a table
     header_row: int | bool | None = None  # counted from 1, as in a spreadsheet; False if there is none
     totals: bool | None = None  # is the last row a totals row?
@@ -36,9 +38,16 @@ class ReadOptions:
         checks = {
             "format": (self.format in (None, *FORMATS), f"one of {', '.join(FORMATS)}"),
             "encoding": (_is_encoding(self.encoding), "the name of a text encoding, such as 'cp1252'"),
-            "sep": (
-                sep is None or (isinstance(sep, str) and len(sep.encode()) == 1 and sep not in '"\r\n\0'),
-                "one ASCII character",
+            "sep": (sep is None or (_is_mark(sep) and sep != '"'), "one ASCII character"),
+            "quote": (
+                self.quote is None or self.quote is False or (_is_mark(self.quote) and self.quote != sep),
+                "one ASCII character other than the separator, or False",
+            ),
+            "escape": (
+                self.escape is None
+                or self.escape is False
+                or (_is_mark(self.escape) and self.escape not in (sep, self.quote or '"')),
+                "one ASCII character other than the separator and the quote, or False",
             ),
             "sheet": (isinstance(self.sheet, str | int | None), "a sheet's name or position"),
             "header_row": (
@@ -52,7 +61,7 @@ class ReadOptions:
         }
         for name, (passed, allowed) in checks.items():
             if not passed:
-                raise TableError(f"{name}= must be {allowed}, not {getattr(self, name)!r}.")
+                raise TableError(f"{name}= must be {allowed}, not {getattr(self, name)!r}.", name)
 
     @classmethod
     def of(cls, options: dict[str, Any]) -> ReadOptions:
@@ -67,7 +76,7 @@ class ReadOptions:
         """From a command line or a URL, where every value is text or a list of it."""
         words = {"true": True, "false": False}
         parsed = dict(options)
-        for name in options.keys() & {"header_row", "totals", "dayfirst"}:
+        for name in options.keys() & {"header_row", "totals", "dayfirst", "quote", "escape"}:
             text = options[name]
             parsed[name] = int(text[:9]) if text.isdecimal() else words.get(text.lower(), text)
         if parsed.get("sep") in ("tab", r"\t"):
@@ -78,6 +87,10 @@ class ReadOptions:
     def codec(self) -> str:
         """The encoding, in the form that also takes a byte-order mark."""
         return "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
+
+
+def _is_mark(mark: Any) -> bool:
+    return isinstance(mark, str) and len(mark.encode()) == 1 and mark not in "\r\n\0"
 
 
 def _is_encoding(name: Any) -> bool:

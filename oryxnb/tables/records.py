@@ -12,14 +12,14 @@ import pyarrow as pa
 
 from oryxnb.tables.errors import TableError, quote
 from oryxnb.tables.grid import Grid, piece_of
-from oryxnb.tables.options import ReadOptions
+from oryxnb.tables.report import Report
 
 LARGEST_JSON = 500 * 10**6  # one document is parsed whole; JSON Lines has no limit
 _PIECE_ROWS = 20_000
 
 
-def read_records(path: Path, options: ReadOptions, per_line: bool) -> Grid:
-    return _Reader(path, options.codec, _has_a_record_a_line(path, options.codec, per_line)).grid
+def read_records(path: Path, report: Report, per_line: bool) -> Grid:
+    return _Reader(path, report, _has_a_record_a_line(path, report.used.codec, per_line)).grid
 
 
 def _has_a_record_a_line(path: Path, codec: str, by_its_name: bool) -> bool:
@@ -31,8 +31,8 @@ def _has_a_record_a_line(path: Path, codec: str, by_its_name: bool) -> bool:
 
 
 class _Reader:
-    def __init__(self, path: Path, codec: str, per_line: bool) -> None:
-        self.path, self.codec, self.per_line = path, codec, per_line
+    def __init__(self, path: Path, report: Report, per_line: bool) -> None:
+        self.path, self.report, self.codec, self.per_line = path, report, report.used.codec, per_line
         self.grid = Grid([], self.pieces, laid_out_by_hand=False)  # its labels grow as keys turn up
         self.places: dict[tuple[str, ...], int] = {}
         self.kinds: list[set[type]] = []
@@ -50,9 +50,8 @@ class _Reader:
                 self.grid.ruled_out[at] = {"comma"}
             elif kinds == {str}:  # "75001" is in quotes because it is no number
                 self.grid.ruled_out[at] = {"point", "comma", "boolean"}
-            note = f"The lists in {quote(self.grid.labels[at])} are kept as JSON text."
-            if list in kinds and note not in self.grid.notes:
-                self.grid.notes.append(note)
+            if list in kinds:
+                self.report.note(f"The lists in {quote(self.grid.labels[at])} are kept as JSON text.")
 
     def _row(self, record: dict[str, Any]) -> list[str]:
         row = [""] * len(self.places)
@@ -120,8 +119,8 @@ class _Reader:
                 f"It holds several tables ({', '.join(map(quote, tables))}). Save the one you want by itself."
             )
         if tables:
-            if len(document) > 1 and not self.grid.notes:
-                self.grid.notes.append(
+            if len(document) > 1:
+                self.report.note(
                     f"Read the records under {quote(tables[0])}, and skipped the keys beside it."
                 )
             return _as_records(document[tables[0]])

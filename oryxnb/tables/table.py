@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +17,7 @@ from oryxnb.tables.errors import TableError, quote
 from oryxnb.tables.evidence import Evidence
 from oryxnb.tables.grid import Grid, piece_of
 from oryxnb.tables.options import ReadOptions
+from oryxnb.tables.report import Report
 from oryxnb.tables.spellings import Spellings, spellings_of
 from oryxnb.tables.threads import WORTH_THREADS, in_threads, shared_out
 
@@ -34,6 +35,7 @@ class Table:
     # As `batches`, except that any batch may have compact columns.
     compact_batches: Callable[[], Iterator[pa.RecordBatch]]
     is_drafted: bool = False  # did the draft get all of it, in this very schema?
+    report: Report = field(default_factory=lambda: Report(ReadOptions()))
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Each call starts from the first row."""
@@ -51,31 +53,37 @@ class _Piece:
     done: float
 
 
-def table_of(
-    grid: Grid, options: ReadOptions, progress: Callable[[float], None], draft: Draft | None
-) -> Table:
+def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draft: Draft | None) -> Table:
+    options = report.used
     survey = _Survey(grid, options, draft)
     body = Body(grid, options.totals)
     for piece in survey.spell(body.pieces()):
         survey.add(piece)
         progress(piece.done)
-    decisions, notes = survey.decide()
+    for note in body.notes:
+        report.note(note)
+    decisions = survey.decide(Report(options))
     if row := body.totals:
         label, is_named = quote(next(filter(None, row))), calls_itself_total(row)
         # With no name to go by, every number must be a sum.
         if options.totals or (any if is_named else all)(survey.sums_match(row, decisions) or [False]):
-            body.notes.append(f"Skipped the totals row, {label}. To keep it, pass totals=False.")
+            report.use(totals=True)
+            report.note(
+                f"Skipped the totals row, {label}. To keep it, pass totals=False.",
+                choices={"Keep totals": {"totals": False}},
+            )
         else:
             if is_named:
-                body.notes.append(
-                    f"Kept the last row, {label}: it is not a sum. To skip it, pass totals=True."
+                report.note(
+                    f"Kept the last row, {label}: it is not a sum. To skip it, pass totals=True.",
+                    choices={"Skip totals": {"totals": True}},
                 )
             survey.keep(row)
-            decisions, notes = survey.decide()
+    decisions = survey.decide(report)
     return Table(
         _schema_of(decisions),
         survey.rows,
-        [*grid.notes, *body.notes, *notes],
+        report.notes,
         lambda: survey.batches(decisions),
         is_drafted=bool(survey.draft and decisions) and survey.drafted == decisions,
     )
@@ -121,7 +129,7 @@ class _Survey:
     def _as_drafted(self, piece: _Piece) -> pa.RecordBatch | None:
         """None unless the rows so far lead to the same decisions as the first piece did."""
         try:
-            decisions = self.decide()[0]
+            decisions = self.decide(Report(self.options))
             self.drafted = self.drafted or decisions
             return _convert(piece, decisions) if decisions and decisions == self.drafted else None
         except (TableError, pa.ArrowInvalid):  # later rows may settle it
@@ -132,8 +140,8 @@ class _Survey:
         self.last_row = [self._spell(piece_of([row], len(row)), 1.0)]
         self.add(self.last_row[0])
 
-    def decide(self) -> tuple[list[Decision], list[str]]:
-        return decide(self.grid, self._evidence(), self.options)
+    def decide(self, report: Report) -> list[Decision]:
+        return decide(self.grid, self._evidence(), report)
 
     def _evidence(self) -> list[Evidence]:
         self.evidence += [Evidence() for _ in self.grid.labels[len(self.evidence) :]]

@@ -13,12 +13,13 @@ from oryxnb.errors import import_extra, suggest
 from oryxnb.tables.errors import TableError
 from oryxnb.tables.grid import Grid, piece_of
 from oryxnb.tables.header import HEAD_ROWS, find_header
-from oryxnb.tables.options import ReadOptions
+from oryxnb.tables.report import Report
 
 _PIECE_ROWS = 50_000
 
 
-def read_workbook(path: Path, options: ReadOptions) -> Grid:
+def read_workbook(path: Path, report: Report) -> Grid:
+    options = report.used
     calamine = import_extra("python_calamine", "excel", "Reading a workbook")
     try:
         with path.open("rb") as file:
@@ -26,17 +27,18 @@ def read_workbook(path: Path, options: ReadOptions) -> Grid:
         names = [
             sheet.name for sheet in book.sheets_metadata if sheet.visible == calamine.SheetVisibleEnum.Visible
         ]
+        report.sheets = names
         name, rows = _choose_sheet(book, names, options.sheet)
     except calamine.CalamineError as error:
         raise TableError(
             f"It is not a workbook that can be read ({error}). Save it again as .xlsx or CSV."
         ) from error
-    header = find_header(
-        [list(map(_spell, row)) for row in rows[: HEAD_ROWS + (options.header_row or 0)]], options.header_row
-    )
-    notes = list(header.notes)
+    report.use(sheet=name)
     if options.sheet is None and (others := [other for other in names if other != name]):
-        notes.insert(0, f"Read the sheet {name!r}. For {', '.join(map(repr, others))}, pass sheet=.")
+        report.note(f"Read the sheet {name!r}. For {', '.join(map(repr, others))}, pass sheet=.", "sheet")
+    header = find_header(
+        [list(map(_spell, row)) for row in rows[: HEAD_ROWS + (options.header_row or 0)]], report
+    )
     body = rows[header.skip :]
 
     def pieces() -> Iterator[tuple[pa.Table, float]]:
@@ -46,7 +48,7 @@ def read_workbook(path: Path, options: ReadOptions) -> Grid:
 
     # A cell that holds the number 1.234 can't mean 1234, whatever the text around it looks like.
     fractions = {at for row in body for at, cell in enumerate(row) if type(cell) is float and cell % 1}
-    return Grid(header.labels, pieces, notes, ruled_out={at: {"comma"} for at in fractions})
+    return Grid(header.labels, pieces, ruled_out={at: {"comma"} for at in fractions})
 
 
 def _choose_sheet(book: Any, visible: list[str], sheet: str | int | None) -> tuple[str, list[list[Any]]]:
@@ -57,7 +59,7 @@ def _choose_sheet(book: Any, visible: list[str], sheet: str | int | None) -> tup
         names = book.sheet_names
         name = names[sheet] if isinstance(sheet, int) and 0 <= sheet < len(names) else str(sheet)
         if name not in names:
-            raise TableError(f"There is no sheet {sheet!r}.{suggest(name, names)}")
+            raise TableError(f"There is no sheet {sheet!r}.{suggest(name, names)}", "sheet")
         return name, read(name)
     best: tuple[str, list[list[Any]]] = "", []
     for name in visible:  # pass over a cover sheet

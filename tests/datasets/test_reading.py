@@ -214,6 +214,22 @@ def test_the_header_is_found(text, labels, rows):
         assert (table.schema.names, table.rows) == (labels, rows)
 
 
+def test_quote_and_escape():
+    assert read("a,b\n'x, y',1\n", quote="'")[0] == {"a": ["x, y"], "b": [1]}
+    assert read('a,b\n"x,1\n"y",2\n', quote=False)[0] == {"a": ['"x', '"y"'], "b": [1, 2]}
+    assert read('a,b\n"x \\"y\\"",1\n', escape="\\")[0] == {"a": ['x "y"'], "b": [1]}
+
+
+def test_an_error_says_which_options_it_is_about_and_what_was_used():
+    with pytest.raises(AmbiguityError) as caught:
+        read("Days\n\na;b\n03/04/2024;1\n")
+    used = caught.value.report.used
+    assert (caught.value.options, used.sep, used.header_row) == (("dayfirst",), ";", 3)
+    with pytest.raises(TableError) as caught:
+        read(CLEAN.encode("cp1252"))
+    assert caught.value.options == ("encoding",)
+
+
 def test_options_overrule_what_is_found():
     assert read("x,y\na,b\n1,2\n", header_row=2)[0] == {"a": [1], "b": [2]}
     assert read("a:b\n1:2\n", sep=":")[0] == {"a": [1], "b": [2]}

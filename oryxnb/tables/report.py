@@ -1,0 +1,43 @@
+"""What a reading decided, and what it was unsure of."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from oryxnb.tables.options import ReadOptions
+
+Choices = dict[str, dict[str, Any]]  # a name for each other reading, and the options that choose it
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A note about a decision that some options would overrule."""
+
+    note: str
+    options: tuple[str, ...]
+    choices: Choices = field(default_factory=dict)
+
+
+@dataclass
+class Report:
+    """Filled in as a file is read."""
+
+    used: ReadOptions  # the options that were given, and those worked out so far
+    notes: list[str] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+    sheets: list[str] = field(default_factory=list)
+
+    def use(self, **options: Any) -> None:
+        self.used = replace(self.used, **options)
+
+    def note(self, note: str, *options: str, choices: Choices | None = None) -> None:
+        if note not in self.notes:  # a file may be read twice
+            self.notes.append(note)
+            if about := options_of(options, choices):
+                self.doubts.append(Doubt(note, about, choices or {}))
+
+
+def options_of(options: tuple[str, ...], choices: Choices | None) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*options, *(name for choice in (choices or {}).values() for name in choice)]))
