@@ -24,9 +24,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from oryxnb.datasets.errors import DatasetError
+from oryxnb.datasets.replacing import check_replacement
 from oryxnb.datasets.stored import StoredTable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # every record of format 1 is one of format 2
 
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -45,7 +46,7 @@ _KILLED = "The import was cut short: its process ended first. Import it again."
 class Record:
     id: str
     name: str
-    state: str = "pending"  # then ready or failed; a ready one is replaced by the next of its name
+    state: str = "pending"  # then ready, failed or dropped; a ready one is replaced by the next of its name
     key: str = ""
     number: int = 0
     started: str = ""
@@ -55,6 +56,7 @@ class Record:
     stamp: str | None = None  # while the source's stamp is this, so is its digest
     error: str | None = None
     choices: dict[str, dict[str, Any]] = field(default_factory=dict)  # options that would settle the error
+    forced: bool = False  # by replace=True
 
 
 @dataclass(frozen=True)
@@ -118,22 +120,28 @@ class Catalog:
 
     def add(self, record: Record) -> None:
         with self._writing() as database:
+            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             database.execute("INSERT INTO imports (id, name) VALUES (?, ?)", (record.id, record.name))
             _update(database, record)
 
     def publish(self, record: Record, written: StoredTable | None) -> bool:
-        """Make an import ready, with a stored table or the one it wrote. False if there is neither."""
+        """Make an import ready, with a stored table or the one it wrote. True if that was done."""
         with self._writing() as database:
             if not (pending := _select(database, "id = ? AND state = 'pending'", record.id)):
-                return True  # cancelled or deleted meanwhile
+                return False  # published, cancelled or deleted meanwhile
             table = self.table(record.key)
-            if not table.is_whole():
-                if written is None:
-                    return False
+            if (new := table if table.is_whole() else written) is None:
+                return False
+            rivals = _select(database, "name = ? AND state = 'ready'", record.name)
+            for rival in rivals:
+                old = self.table(rival.key)
+                if rival.number < pending[0].number and old.is_whole() and not record.forced:
+                    may_differ = record.source["kind"] == "frame" or record.digest == rival.digest
+                    check_replacement(record.name, old.about, new.about, may_differ)
+            if new is not table:
                 shutil.rmtree(table.folder, ignore_errors=True)
                 table.folder.parent.mkdir(exist_ok=True)
-                written.folder.rename(table.folder)
-            rivals = _select(database, "name = ? AND state = 'ready'", record.name)
+                new.folder.rename(table.folder)
             *losers, winner = sorted(
                 [*rivals, replace(record, number=pending[0].number)], key=lambda r: r.number
             )
@@ -150,9 +158,9 @@ class Catalog:
             for record in _select(database, "id = ? AND state = ?", id, state):
                 _update(database, replace(record, **changes))
 
-    def remove(self, column: str, value: str) -> None:
+    def remove(self, name: str) -> None:
         with self._writing() as database:
-            database.execute(f"DELETE FROM imports WHERE {column} = ?", (value,))
+            database.execute("DELETE FROM imports WHERE name = ?", (name,))
         self._sweep()
 
     def reap(self) -> None:

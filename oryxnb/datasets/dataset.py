@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from oryxnb.datasets.catalog import Catalog, Record
 from oryxnb.datasets.errors import DatasetError, StaleDatasetWarning, UnknownDatasetError
 from oryxnb.datasets.freshness import current_key, refreshed, settled, tracked, version_of
-from oryxnb.datasets.importing import running
+from oryxnb.datasets.importing import CANCELLED, running
 from oryxnb.datasets.sources import Source
 from oryxnb.datasets.stored import StoredTable
 from oryxnb.datasets.summary import Summary
@@ -53,13 +53,21 @@ class Dataset:
         return self
 
     def cancel(self) -> None:
-        """Stop the import if it is still running. An earlier dataset of this name stays as it was."""
-        self._catalog.amend(self.id, "pending", state="failed", error="The import was cancelled.")
+        """Stop this import, or any that would replace this dataset. The rows that are ready stay."""
+        with unseen():
+            own = self._record()
+            for record in self._catalog.named(self.name):
+                if own and (own.state == "ready" or own.id == record.id):
+                    self._catalog.amend(record.id, "pending", state="failed", error=CANCELLED)
 
     def delete(self) -> None:
         """Delete the stored rows, never the source. If this import is not ready, drop just the import."""
         with unseen():
-            self._catalog.remove(*(("name", self.name) if self.state == "ready" else ("id", self.id)))
+            record = self._record()
+            if record and record.state == "ready":
+                self._catalog.remove(self.name)
+            elif record:  # it keeps a row, or its handle would come to stand for the ready dataset
+                self._catalog.amend(record.id, record.state, state="dropped")
 
     @property
     def schema(self) -> dict[str, dict[str, Any]]:
@@ -158,7 +166,7 @@ class Dataset:
                 self._catalog.reap()
                 own = self._catalog.get(self.id)
             if own and own.state != "replaced":
-                return own
+                return None if own.state == "dropped" else own
             return next(
                 (record for record in self._catalog.named(self.name) if record.state != "failed"), None
             )
@@ -168,9 +176,10 @@ class Dataset:
             record = settled(self._catalog, self.name, timeout)
             if job := running.get(self.id):
                 job.finished.wait(timeout)  # it has failed or been overtaken, and is clearing up
-            if self.state == "failed":
-                raise DatasetError(self.error)
-            if record is None:
+            if (state := self.state) == "failed":
+                kept = f" The earlier dataset is whole, under the name {self.name!r}." if record else ""
+                raise DatasetError(f"{self.error}{kept}")
+            if record is None or state == "deleted":
                 raise UnknownDatasetError(f"The dataset {self.name!r} has been deleted. Import it again.")
             return record
 
@@ -213,7 +222,7 @@ def infos_of(datasets: list[Dataset]) -> list[dict[str, Any]]:
 
 
 def describe(catalog: Catalog, record: Record) -> dict[str, Any]:
-    source = Source(**record.source)
+    source = Source.of_record(record)
     info: dict[str, Any] = {"id": record.id, "name": record.name, "state": record.state}
     info.update(source=source.describe(catalog.root), started=record.started)
     if record.state == "failed":

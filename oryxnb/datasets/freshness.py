@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import os
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from oryxnb.datasets.catalog import Catalog, Record
-from oryxnb.datasets.digests import digest_file, digest_of
+from oryxnb.datasets.digests import digest_of
 from oryxnb.datasets.errors import DatasetError, UnknownDatasetError
 from oryxnb.datasets.importing import Import, key_of, running
 from oryxnb.datasets.sources import Source
-from oryxnb.fingerprint.files import MISSING, file_digest
+from oryxnb.fingerprint.files import MISSING
 from oryxnb.fingerprint.recorder import CHANGED_MEANWHILE, recorders, unseen
 
 EVERY_NAME = ""
@@ -42,18 +41,12 @@ def settled(catalog: Catalog, name: str, timeout: float | None = None) -> Record
 
 def current_key(catalog: Catalog, record: Record) -> str:
     """The key that importing the source now would give, found without importing it."""
-    source, root = Source(**record.source), catalog.root
+    source, root = Source.of_record(record), catalog.root
     if source.is_gone(root):
         return record.key
     try:
         stamp = source.stamp(root)
-        if stamp and stamp == record.stamp:
-            digest = record.digest
-        elif source.kind == "file":
-            digest = file_digest(str(source.path(root)))
-        else:
-            with tempfile.TemporaryDirectory() as folder:
-                digest = digest_file(source.fetch(root, Path(folder, "source")))
+        digest = record.digest if stamp and stamp == record.stamp else source.digest(root, stamp)
     except DatasetError:
         raise
     except Exception as error:  # each kind of remote storage has errors of its own
@@ -66,7 +59,7 @@ def current_key(catalog: Catalog, record: Record) -> str:
 
 def refreshed(catalog: Catalog, record: Record) -> Record:
     """The record itself, or that of a new import if its source has changed."""
-    source = Source(**record.source)
+    source = Source.of_record(record)
     if current_key(catalog, record) == record.key and catalog.table(record.key).is_whole():
         return record
     if source.is_gone(catalog.root):

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from oryxnb.tables import Table
 
 READER_VERSION = 1  # raise it when the same bytes would give another table
+CANCELLED = "The import was cancelled."
 _LOOK_SECONDS = 0.2  # between looks at whether the import is still wanted
 
 running: dict[str, Import] = {}  # this process's imports, by id
@@ -56,7 +57,7 @@ class Import:
         self.workspace = catalog.open_workspace()
         self.id, self.spool = self.workspace.id, self.workspace.folder / "source"
         self.stage, self.done = "Reading", 0.0
-        self._next_look = 0.0
+        self._next_look, self._is_published = 0.0, False
         self.finished = threading.Event()
 
     def abandon(self) -> None:
@@ -77,9 +78,13 @@ class Import:
         source: Source,
         options: dict[str, Any],
         frame: tuple[pa.Table, list[str]] | None = None,
+        *,
+        forced: bool = False,
     ) -> Record:
         started = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
-        record = Record(self.id, name, started=started, source=asdict(source), options=options)
+        record = Record(
+            self.id, name, started=started, source=source.for_record(), options=options, forced=forced
+        )
         self.catalog.add(record)
         running[self.id] = self
         # Not a daemon: a script that ends on import_dataset() still gets its dataset.
@@ -99,6 +104,8 @@ class Import:
             choices = getattr(error, "choices", {})
             self.catalog.amend(self.id, "pending", state="failed", error=source.scrub(cause), choices=choices)
         finally:
+            if self._is_published:
+                source.remember_access(record.name)
             self.catalog.close_workspace(self.workspace)
             del running[self.id]
             self.finished.set()
@@ -116,7 +123,7 @@ class Import:
             if source.kind == "file" and stamp and stamp != source.stamp(root):
                 raise changed
             known = replace(record, digest=digest, stamp=stamp, key=key_of(digest, source, record.options))
-            self.catalog.publish(known, None)  # if the table is stored already, reading it stops
+            self._publish(known, None)  # if the table is stored already, reading it stops
             return known
 
         def read() -> StoredTable:
@@ -132,7 +139,7 @@ class Import:
         is_unchanged = source.kind != "file" or (stamp and stamp == source.stamp(root))
         if not is_unchanged and digest_file(path) != known.digest:
             raise changed
-        self.catalog.publish(known, written)
+        self._publish(known, written)
 
     def _read(self, path: Path, name: str, options: ReadOptions) -> StoredTable:
         report = partial(self._report, "Reading")
@@ -149,9 +156,12 @@ class Import:
         table = Table(frame.schema, frame.num_rows, notes, lambda: iter(frame.to_batches(1 << 17)))
         written = self._write(lambda draft: nullcontext(table))
         digest = written.about["content"]
-        self.catalog.publish(
-            replace(record, digest=digest, key=key_of(digest, Source(**record.source), {})), written
+        self._publish(
+            replace(record, digest=digest, key=key_of(digest, Source.of_record(record), {})), written
         )
+
+    def _publish(self, record: Record, written: StoredTable | None) -> None:
+        self._is_published |= self.catalog.publish(record, written)
 
     def _write(self, open_with: Callable[..., AbstractContextManager[Table]]) -> StoredTable:
         written = StoredTable(self.workspace.folder / "table")
@@ -165,4 +175,4 @@ class Import:
         self._next_look = time.monotonic() + _LOOK_SECONDS
         record = self.catalog.get(self.id)
         if record is None or record.state != "pending":
-            raise DatasetError("The import was cancelled.")
+            raise DatasetError(CANCELLED)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import warnings
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -39,24 +38,32 @@ class Datasets(list[Dataset]):
 
 
 def import_dataset(
-    source: Any, name: str | None = None, *, storage_options: dict[str, Any] | None = None, **options: Any
+    source: Any,
+    name: str | None = None,
+    *,
+    replace: bool = False,
+    storage_options: dict[str, Any] | None = None,
+    **options: Any,
 ) -> Dataset:
     """Start to import a table, and return at once.
 
     `source` is a path, an fsspec URL, an open file, or a pandas, polars or Arrow table. `name` is by default
-    the file's. A dataset that already has the name is replaced, once this import has succeeded.
+    the file's. A dataset that already has the name is replaced, once this import has succeeded. A table
+    with no rows, or a file with none of that dataset's columns, replaces it only with `replace=True`.
 
     `options` say what a file does not: `encoding`, `sep`, `sheet`, `header_row`, `totals`, `decimal`,
     `dayfirst`, `missing`, `text` and `format`.
     """
     catalog, reading = project_catalog(), ReadOptions.of(options)
     check_name(name)
+    if not isinstance(replace, bool):
+        raise DatasetError(f"replace= must be True or False, not {replace!r}.")
     with unseen():
         load_libraries()  # here, since the caller may go on to import them while the import's thread does
         if files.is_url(source):
-            return _import_source(catalog, name, Source.of_url(source, storage_options), reading)
+            return _import_source(catalog, name, Source.of_url(source, storage_options), reading, replace)
         if isinstance(source, str | os.PathLike):
-            return _import_source(catalog, name, Source.of_file(source, catalog.root), reading)
+            return _import_source(catalog, name, Source.of_file(source, catalog.root), reading, replace)
         if hasattr(type(source), "read"):
             with Import(catalog).abandoned_on_error() as job:
                 try:
@@ -68,7 +75,7 @@ def import_dataset(
                         f"Can't read the open file: {error}. Give its path instead."
                     ) from error
                 opened = getattr(source, "name", None)
-                return start_upload(job, opened if isinstance(opened, str) else "", name, reading)
+                return start_upload(job, opened if isinstance(opened, str) else "", name, reading, replace)
         if options:
             raise DatasetError(f"{next(iter(options))}= is for reading files. A frame is imported as it is.")
         from oryxnb.datasets.frames import snapshot
@@ -76,17 +83,21 @@ def import_dataset(
         frame = snapshot(source)
         with Import(catalog).abandoned_on_error() as job:
             name = name or f"table_{digest_arrow(frame[0])[:8]}"
-            return _handle(catalog, job.start(name, Source("frame", ""), {}, frame))
+            return _handle(catalog, job.start(name, Source("frame", ""), {}, frame, forced=replace))
 
 
-def start_upload(job: Import, filename: str, name: str | None, options: ReadOptions) -> Dataset:
+def start_upload(
+    job: Import, filename: str, name: str | None, options: ReadOptions, forced: bool = False
+) -> Dataset:
     """Import the bytes that are in the job's spool."""
     source = Source("upload", filename)
     if not name:
         name = (
-            _usual_name(job.catalog, source, options) if filename else f"table_{digest_file(job.spool)[:8]}"
+            _usual_name(job.catalog, source, options, forced)
+            if filename
+            else f"table_{digest_file(job.spool)[:8]}"
         )
-    return _handle(job.catalog, job.start(name, source, plain_options(options)))
+    return _handle(job.catalog, job.start(name, source, plain_options(options), forced=forced))
 
 
 def get_dataset(name: str) -> Dataset:
@@ -113,7 +124,7 @@ def find(catalog: Catalog, name: str) -> Dataset:
         catalog.reap()
         by_state = sorted(catalog.named(str(name)), key=lambda record: record.state != "ready")
         record = catalog.get(str(name)) or next(iter(by_state), None)
-        if record is None:
+        if record is None or record.state == "dropped":
             if versions is not None and _NAME.fullmatch(str(name)):  # the task may carry on without it
                 versions[name] = version_of(catalog, name)
             known = suggest(str(name), [record.name for record in catalog.current()])
@@ -139,24 +150,26 @@ def check_name(name: str | None) -> None:
         )
 
 
-def _import_source(catalog: Catalog, name: str | None, source: Source, reading: ReadOptions) -> Dataset:
-    name, options = name or _usual_name(catalog, source, reading), plain_options(reading)
+def _import_source(
+    catalog: Catalog, name: str | None, source: Source, reading: ReadOptions, forced: bool
+) -> Dataset:
+    name, options = name or _usual_name(catalog, source, reading, forced), plain_options(reading)
     for last in catalog.named(name)[-1:]:
-        is_same = last.state == "ready" and last.source == asdict(source) and source.kind == "file"
+        is_same = last.state == "ready" and last.source == source.for_record() and source.kind == "file"
         is_unchanged = is_same and last.stamp and last.stamp == source.stamp(catalog.root)
         reads_alike = last.key == key_of(last.digest, source, options)
         if is_unchanged and reads_alike and catalog.table(last.key).is_whole():
             return _handle(catalog, last)
     with Import(catalog).abandoned_on_error() as job:
-        return _handle(catalog, job.start(name, source, options))
+        return _handle(catalog, job.start(name, source, options, forced=forced))
 
 
-def _usual_name(catalog: Catalog, source: Source, options: ReadOptions) -> str:
+def _usual_name(catalog: Catalog, source: Source, options: ReadOptions, forced: bool) -> str:
     """From the file's name. Files of one name in two folders are two datasets, unless the caller says not."""
     stem = files.stem_of(source.name)[:60] + ("" if options.sheet is None else f" {options.sheet}"[:30])
     name = candidate = slugify(stem, "table")[:90]
     number = 1
-    while any(_is_from_elsewhere(record, source) for record in catalog.named(candidate)):
+    while not forced and any(_is_from_elsewhere(record, source) for record in catalog.named(candidate)):
         number += 1
         candidate = f"{name.rstrip('_')}_{number}"
     if candidate != name:
@@ -169,8 +182,7 @@ def _usual_name(catalog: Catalog, source: Source, options: ReadOptions) -> str:
 
 
 def _is_from_elsewhere(record: Record, source: Source) -> bool:
-    other = Source(**record.source)
-    return record.state != "failed" and (other.kind, other.location) != (source.kind, source.location)
+    return record.state != "failed" and not source.is_same_place(Source.of_record(record))
 
 
 def _handle(catalog: Catalog, record: Record) -> Dataset:

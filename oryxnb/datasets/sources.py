@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import os
+import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
-from oryxnb.datasets.digests import digest_of
+from oryxnb.datasets import urls
+from oryxnb.datasets.catalog import Record
+from oryxnb.datasets.digests import digest_file, digest_of
 from oryxnb.datasets.errors import DatasetError
+from oryxnb.datasets.held_files import safe_to_open
 from oryxnb.errors import import_extra
 from oryxnb.fingerprint.files import signature
 from oryxnb.tables import files
 
 _VERSION_FIELDS = {"etag", "versionid", "generation", "md5hash", "content-md5", "digest"}
 
-# Keys and tokens are never written down. They are known only to the process that was given them.
-_secrets: dict[str, tuple[str, dict[str, Any]]] = {}
+Access = tuple[str, dict[str, Any]]  # the whole URL, and its storage_options
+
+# By dataset and location. Keys and tokens are never written down: only the process that got them has them.
+_secrets: dict[tuple[str, str], Access] = {}
+_digests: dict[tuple[Path, str], tuple[str, str]] = {}  # the last stamp and digest of each source
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,11 @@ class Source:
     kind: str  # file, url, upload or frame; only the first two can be read again
     location: str  # a file's path from the store's folder, a URL without its secrets, or an upload's name
     private: bool = False
+    access: Access | None = field(default=None, repr=False)
+
+    @classmethod
+    def of_record(cls, record: Record) -> Source:
+        return cls(**record.source, access=_secrets.get((record.name, record.source["location"])))
 
     @classmethod
     def of_file(cls, given: str | os.PathLike[str], root: Path) -> Source:
@@ -38,11 +49,16 @@ class Source:
     @classmethod
     def of_url(cls, url: str, storage_options: dict[str, Any] | None) -> Source:
         import_extra("fsspec", "cloud", "Importing from a URL")
-        public = "::".join(map(_without_secrets, url.split("::")))
-        if public != url:
-            public += f"#{digest_of(url)[:6]}"  # ?id=1 and ?id=2 are different sources
-        _secrets[public] = url, storage_options or {}
-        return cls("url", public, private=public != url or bool(storage_options))
+        public = urls.public_form(url)
+        return cls("url", public, public != url or bool(storage_options), (url, storage_options or {}))
+
+    def for_record(self) -> dict[str, Any]:
+        return {"kind": self.kind, "location": self.location, "private": self.private}
+
+    def remember_access(self, name: str) -> None:
+        """Once it has worked, so that a mistyped password does not cut off a good dataset."""
+        if self.access:
+            _secrets[name, self.location] = self.access
 
     @property
     def name(self) -> str:
@@ -87,26 +103,29 @@ class Source:
         if self.kind == "url":
             url, storage_options = self._access()
             return files.download(url, target, storage_options)
-        return self.path(root) if self.kind == "file" else target
+        return safe_to_open(self.path(root), target) if self.kind == "file" else target
+
+    def digest(self, root: Path, stamp: str | None) -> str:
+        """Of the bytes that a file or a URL has now."""
+        known_stamp, digest = _digests.get((root, self.location), ("", ""))
+        if stamp != known_stamp:
+            with tempfile.TemporaryDirectory() as folder:
+                digest = digest_file(self.fetch(root, Path(folder, "source")))
+            _digests[root, self.location] = stamp or "", digest
+        return digest
+
+    def is_same_place(self, other: Source) -> bool:
+        url = self.access[0] if self.access else ""
+        in_format_1 = f"{self.location.rpartition('#')[0]}#{digest_of(url)[:6]}"
+        return other.kind == self.kind and other.location in (self.location, in_format_1)
 
     def scrub(self, message: str) -> str:
-        """Libraries put the whole URL in their errors."""
-        for link in _secrets.get(self.location, ("",))[0].split("::"):
-            parts = urlsplit(link)
-            for secret in filter(None, (parts.query, parts.netloc.rpartition("@")[0])):
-                message = message.replace(secret, "…")
-        return message
+        return urls.scrubbed(message, *self.access) if self.access else message
 
-    def _access(self) -> tuple[str, dict[str, Any]]:
-        if self.private and self.location not in _secrets:
+    def _access(self) -> Access:
+        if self.private and not self.access:
             raise DatasetError(
                 f"{self.location} was imported with credentials or storage_options, which are not stored. "
                 "Run its import_dataset line again."
             )
-        return _secrets.get(self.location, (self.location, {}))
-
-
-def _without_secrets(url: str) -> str:
-    scheme, separator, rest = url.partition("://")
-    host, slash, path = rest.partition("?")[0].partition("/")
-    return scheme + separator + host.rpartition("@")[2] + slash + path
+        return self.access or (self.location, {})

@@ -40,6 +40,7 @@ def _reading_options(call: Call) -> dict[str, Any]:
         "source", nargs="?", metavar="FILE", help="a path, a URL or a frame; without it, an upload button"
     ),
     argument("--name", help="the dataset's name; by default the file's"),
+    argument("--replace", action="store_true", help="even with a table that is empty, or has other columns"),
     *_READING.values(),
     examples=[
         "%oryx import sales.csv",
@@ -65,7 +66,7 @@ def import_(call: Call) -> Any:
             value,
             name if isinstance(value, str | os.PathLike) else name or source.strip("_") or None,
         )
-    dataset = import_dataset(source, name, **options)
+    dataset = import_dataset(source, name, replace=call.args.replace, **options)
     if dataset.name.isidentifier() and isinstance(call.namespace.get(dataset.name, dataset), Dataset):
         call.namespace[dataset.name] = dataset
     return dataset

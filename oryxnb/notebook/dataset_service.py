@@ -22,7 +22,7 @@ from oryxnb.tables import ReadOptions, TableError, files
 
 MOST_ROWS = 10_000
 _USUAL_ROWS = 100
-_UPLOAD_PARAMETERS = ["name", "filename", *(field.name for field in fields(ReadOptions))]
+_UPLOAD_PARAMETERS = ["name", "filename", "replace", *(field.name for field in fields(ReadOptions))]
 _UPLOADS_ONLY = "Send the file itself, as the body or as a form's file: a URL or a server path is never read."
 
 Parameters = dict[str, list[str]]
@@ -57,7 +57,10 @@ class Service:
         return _to_json(info)
 
     def delete(self, name: str) -> None:
-        library.find(self.catalog, name).delete()
+        dataset = library.find(self.catalog, name)
+        pending = [record.id for record in self.catalog.named(name) if record.state == "pending"]
+        for each in [library.find(self.catalog, id) for id in pending] or [dataset]:
+            each.delete()
 
     def summary(self, name: str, parameters: Parameters) -> str:
         _allow(parameters, ["group"])
@@ -86,9 +89,9 @@ class Service:
         with job.abandoned_on_error():
             if form is not None:
                 parameters = {**_spool_form(job, content_type, form), **parameters}
-            filename, name, options = _upload_settings(parameters)
+            filename, name, options, forced = _upload_settings(parameters)
             _check_is_upload(job.spool)
-            dataset = library.start_upload(job, filename, name, options)
+            dataset = library.start_upload(job, filename, name, options, forced)
         return {"id": dataset.id, "name": dataset.name, "state": "pending"}
 
     def _table(self, name: str) -> StoredTable:
@@ -115,7 +118,7 @@ def _number(parameters: Parameters, name: str, usual: int, most: int) -> int:
     return int(text)
 
 
-def _upload_settings(parameters: Parameters) -> tuple[str, str | None, ReadOptions]:
+def _upload_settings(parameters: Parameters) -> tuple[str, str | None, ReadOptions, bool]:
     _allow(parameters, _UPLOAD_PARAMETERS)
     given: dict[str, Any] = {
         key: values if key in ("missing", "text") else values[-1] for key, values in parameters.items()
@@ -125,7 +128,9 @@ def _upload_settings(parameters: Parameters) -> tuple[str, str | None, ReadOptio
         library.check_name(name)
     except OryxError as error:
         raise BadRequestError(str(error)) from error
-    return filename, name, ReadOptions.from_text(given)
+    if (forced := given.pop("replace", "false").lower()) not in ("true", "false"):
+        raise BadRequestError(f"replace must be true or false, not {forced!r}.")
+    return filename, name, ReadOptions.from_text(given), forced == "true"
 
 
 def _spool_form(job: Import, content_type: str, form: bytes) -> Parameters:

@@ -67,9 +67,10 @@ class UploadButton(anywidget.AnyWidget):
     def _start(self, job: Import, request: dict[str, Any]) -> None:
         if job.spool.stat().st_size != request["size"]:
             raise OryxError("Part of the file was lost on the way. Upload it again.")
+        forced = request["options"].pop("replace", False)
         options = ReadOptions.of({**self._options, **request["options"]})
         load_libraries()  # here, where no cell can be importing them too
-        self.dataset = dataset = library.start_upload(job, request["filename"], self._name, options)
+        self.dataset = dataset = library.start_upload(job, request["filename"], self._name, options, forced)
         self._job = None
         follow(dataset, self.place, lambda: self._finish(dataset))
 

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,6 +16,7 @@ import requests
 from lab import PATIENCE, private_environment
 
 import oryxnb
+from oryxnb.datasets.catalog import Catalog, Record
 from oryxnb.notebook.dataset_warmup import WarmUp
 
 SALES = "Region,Amount,Day\nnorth,1.5,2024-01-05\nsouth,inf,2024-02-06\n,,2024-03-07\n"
@@ -96,6 +98,31 @@ def test_the_life_of_an_upload(api):
     assert api("GET", "/sales/rows?offset=99")["rows"] == []
     api("DELETE", f"/{info['id']}", 204)
     assert "no dataset 'sales'" in api("GET", "/sales", 404)["message"]
+
+
+def test_an_error_page_replaces_a_dataset_only_when_asked(api):
+    api.upload(data=SALES, params={"name": "good"})
+    assert api.upload(data="Internal Server Error", params={"name": "good"})["state"] == "failed"
+    assert api.upload(data="Internal Server Error", params={"name": "good", "replace": True})["rows"] == 0
+
+
+@contextmanager
+def pending(api, name):
+    """An import that another process has begun, and does not finish."""
+    catalog = Catalog(api.root / "data")
+    workspace = catalog.open_workspace()
+    catalog.add(Record(workspace.id, name, source={"kind": "upload", "location": "next.csv"}))
+    yield workspace.id
+    catalog.close_workspace(workspace)
+
+
+def test_deleting_a_pending_replacement_leaves_the_ready_dataset(api):
+    ready = api.upload(data=SALES, params={"name": "kept"})
+    for by_name in True, False:
+        with pending(api, "kept") as id:
+            api("DELETE", "/kept" if by_name else f"/{id}", 204)
+            api("DELETE", f"/{id}", 404)
+            assert api("GET", "/kept") == ready
 
 
 def test_a_form_with_options(api):

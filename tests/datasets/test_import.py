@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import warnings
 from contextlib import closing
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -251,14 +252,65 @@ def test_a_killed_import_ends_as_failed(sales, slow_url):
     assert stored_files() == ONE_DATASET
 
 
-def test_cancel(sales, slow_url):
-    dataset = oryxnb.import_dataset(slow_url[0], name="sales")
-    dataset.cancel()
+@pytest.mark.parametrize("through", ["the new handle", "the old one"])
+def test_cancel(sales, slow_url, through):
+    dataset = oryxnb.import_dataset(slow_url[0], name="sales", replace=True)
+    (dataset if through == "the new handle" else sales).cancel()
     slow_url[1].set()
     with pytest.raises(DatasetError, match="cancelled"):
         dataset.wait()
     assert sales.rows == 3
     assert stored_files() == ONE_DATASET
+
+
+def test_deleting_a_pending_import_twice_leaves_the_ready_one(sales, slow_url):
+    dataset = oryxnb.import_dataset(slow_url[0], name="sales")
+    dataset.delete()
+    dataset.delete()
+    assert (dataset.state, sales.rows) == ("deleted", 3)
+
+
+NOT_DATA = ["Internal Server Error", "502 Bad Gateway\nTry again later\n", "Region,Net Amount,Day\n"]
+
+
+@pytest.mark.parametrize("text", NOT_DATA)
+def test_an_error_page_replaces_a_dataset_only_when_asked(sales, text):
+    oryxnb.import_dataset(io.StringIO(text), name="stored already").wait()
+    Path("sales.csv").write_text(text)
+    with pytest.warns(StaleDatasetWarning, match="replace=True"):
+        assert sales.rows == 3
+    for source in "sales.csv", io.StringIO(text + "\n"):
+        with pytest.raises(DatasetError, match="was not replaced"):
+            oryxnb.import_dataset(source, name="sales").wait()
+    os.rename("sales.csv", "other.csv")
+    assert sales.to_pandas().Region.tolist() == ["north", "south", "north"]
+    oryxnb.import_dataset("other.csv", name="sales", replace=True)
+    assert sales.rows == len(text.splitlines()) - 1
+
+
+def test_other_columns_are_no_objection_where_the_user_chose_them(sales):
+    assert "column_1" in oryxnb.import_dataset("sales.csv", header_row=False).schema
+    assert oryxnb.import_dataset(pd.DataFrame({"a": [1]}), name="sales").rows == 1
+    with pytest.raises(DatasetError, match="no rows"):
+        oryxnb.import_dataset(pd.DataFrame({"a": []}), name="sales").wait()
+
+
+def is_locked(path):
+    code = f"import fcntl; fcntl.lockf(open({path!r}, 'r+'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+    return b"BlockingIOError" in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr
+
+
+def test_the_users_locks_outlast_our_reading(sales):
+    fcntl = pytest.importorskip("fcntl")
+    with duckdb.connect("shop.duckdb"), open("sales.csv", "a") as file:
+        fcntl.lockf(file, fcntl.LOCK_EX)
+        print("east,1,2024-01-01", file=file, flush=True)
+        assert sales.info()["source_changed"]
+        assert sales.rows == oryxnb.summarize("sales.csv").rows == 4
+        for read in oryxnb.summarize, lambda path: oryxnb.import_dataset(path).wait():
+            with pytest.raises(OryxError):
+                read("shop.duckdb")
+        assert is_locked("sales.csv") and is_locked("shop.duckdb")
 
 
 def test_the_import_that_started_last_wins(slow_url):
@@ -276,14 +328,34 @@ def test_files_of_one_name_in_two_folders_are_two_datasets(sales):
     assert (old.rows, sales.rows) == (1, 3)
 
 
-def test_a_urls_secrets_are_not_stored(slow_url):
+@pytest.mark.parametrize(
+    "form", ["http://{}?token=hunter2|", "http://me:hunter2@{}", "http://me:hunter2%2F@{}"]
+)
+def test_a_urls_secrets_are_neither_stored_nor_shown(slow_url, form):
     url, release = slow_url
     release.set()
-    assert oryxnb.import_dataset(f"{url}?token=hunter2").rows == 1
-    with pytest.raises(DatasetError) as failure:
-        oryxnb.import_dataset(f"{url}.gone?token=hunter2", name="gone").wait()
-    assert "hunter2" not in str(failure.value)
-    assert not any(b"hunter2" in path.read_bytes() for path in Path("data").rglob("*") if path.is_file())
+    url = form.format(url.removeprefix("http://"))
+    assert oryxnb.import_dataset(url).rows == 1
+    changed = oryxnb.import_dataset(url.replace("hunter2", "hunter3")).wait()
+    assert changed.name == "new"  # another password is not another source
+    for wrong in url.replace("new.csv", "gone.csv"), "memory://me:hunter2/x@in/gone.csv":
+        for read in oryxnb.summarize, lambda url: oryxnb.import_dataset(url).wait():
+            with pytest.raises(OryxError) as failure:
+                read(wrong)
+            assert "hunter" not in f"{failure.value} {failure.value.__context__}"
+    assert "hunter" not in oryxnb.list_datasets()._repr_html_()
+    assert not any(b"hunter" in path.read_bytes() for path in Path("data").rglob("*") if path.is_file())
+
+
+def test_a_failed_import_leaves_the_earlier_ones_credentials(s3_bucket):  # noqa: F811
+    import boto3
+
+    boto3.Session().client("s3").put_object(Bucket=s3_bucket, Key="sales.csv", Body=SALES)
+    good = oryxnb.import_dataset(f"s3://{s3_bucket}/sales.csv", storage_options={"anon": False}).wait()
+    with pytest.raises(DatasetError):
+        oryxnb.import_dataset(f"s3://{s3_bucket}/sales.csv", storage_options={"amon": False}).wait()
+    with warnings.catch_warnings(action="error", category=StaleDatasetWarning):
+        assert good.rows == 3
 
 
 def test_s3(s3_bucket):  # noqa: F811

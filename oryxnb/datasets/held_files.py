@@ -1,0 +1,33 @@
+"""Reading a file that the user's process has open.
+
+Closing any descriptor of a file drops all of the process's POSIX locks on it, SQLite's and DuckDB's among
+them. So such a file is copied by another process, and the copy is read.
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from oryxnb.datasets.errors import DatasetError
+
+
+def safe_to_open(path: Path, spare: Path) -> Path:
+    """The file itself, or a copy of it at `spare`."""
+    if os.name != "posix" or not _is_open(path):
+        return path
+    copying = subprocess.run(["cp", "-f", path.absolute(), spare.absolute()], capture_output=True, text=True)
+    if copying.returncode:
+        raise DatasetError(f"Can't read {path.name}. {copying.stderr.strip()}")
+    return spare
+
+
+def _is_open(path: Path) -> bool:
+    status = path.stat()
+    for descriptor in os.listdir("/dev/fd"):
+        with suppress(OSError):  # closed since it was listed
+            if os.path.samestat(status, os.fstat(int(descriptor))):
+                return True
+    return False

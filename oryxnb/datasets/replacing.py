@@ -1,0 +1,29 @@
+"""When a new table may not take a dataset's place unasked. A server's error page reads as a table too."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oryxnb.datasets.errors import DatasetError
+from oryxnb.tables.errors import quote
+
+
+class ReplacementError(DatasetError):
+    choices = {"Replace it": {"replace": True}}
+
+
+def check_replacement(name: str, old: dict[str, Any], new: dict[str, Any], may_differ: bool) -> None:
+    """`old` and `new` are the tables' `about`. If the user chose the columns, they `may_differ`."""
+    if not old["rows"] or (new["rows"] and (may_differ or _columns(old) & _columns(new))):
+        return
+    lack = "none of its columns" if new["rows"] else "no rows"
+    header = quote(", ".join(entry["label"] for entry in new["schema"].values()))
+    raise ReplacementError(
+        f"The dataset {name!r} was not replaced: the new table has {lack}, and its header is {header}. "
+        "If that is right, import it with replace=True."
+    )
+
+
+def _columns(about: dict[str, Any]) -> set[str | int]:
+    """Columns with no labels can be told only by how many they are."""
+    return {slug for slug, entry in about["schema"].items() if entry["label"]} or {len(about["schema"])}
