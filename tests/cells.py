@@ -11,6 +11,7 @@ import types
 
 from oryxnb.engine import handoffs
 from oryxnb.fingerprint import files, memos, rewinding, seeds, slots
+from oryxnb.kernel import kernel
 from oryxnb.store import database
 
 PRELUDE = "import oryxnb\nfrom oryxnb import Workflow, task, tasks\n"
@@ -40,6 +41,7 @@ class Notebook:
             rewinding._first_draws,
         ):
             state.clear()
+        kernel.restart()
         database._stamps_loaded.clear()
         self(PRELUDE)
 

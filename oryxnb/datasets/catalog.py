@@ -26,6 +26,7 @@ from filelock import FileLock, Timeout
 from oryxnb.datasets.errors import DatasetError
 from oryxnb.datasets.replacing import check_replacement
 from oryxnb.datasets.stored import StoredTable
+from oryxnb.store.location import make_folder
 
 FORMAT_VERSION = 2  # every record of format 1 is one of format 2
 
@@ -106,7 +107,7 @@ class Catalog:
     def open_workspace(self) -> Workspace:
         with self._writing():  # so that nobody takes the folder for abandoned before it is locked
             workspace = self._workspace(uuid.uuid4().hex)
-            workspace.folder.mkdir(parents=True)
+            make_folder(workspace.folder)
             workspace.lock.acquire()
         return workspace
 
@@ -209,7 +210,7 @@ class Catalog:
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
+            make_folder(self.folder)
             with closing(
                 sqlite3.connect(self.folder / "catalog.sqlite", timeout=60, isolation_level=None)
             ) as database:

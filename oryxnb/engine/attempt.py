@@ -260,7 +260,9 @@ class Attempt(Recorder):
         return (
             digest,
             first.rows,
-            *self.recipe.shelf.put(task._id, staged, float("inf") if task._in_memory else INLINE_BYTES),
+            *self.recipe.shelf.put_or_hold(
+                task._id, staged, float("inf") if task._in_memory else INLINE_BYTES
+            ),
         )
 
     def _notes(self, counts: list[tuple[memos.Memo, int, int | None]], blob: bytes | None) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
 from oryxnb.engine.reasons import causes, last_success
 from oryxnb.engine.results import Drawn
+from oryxnb.fingerprint import secrets
 
 _MOST_SHOWN = 10
 
@@ -61,10 +62,11 @@ def code_diff(plan: Plan, code: str, node: Node) -> str:
     lines: list[str] = []
     for label in judge.keys.differences(code, fingerprint):
         if label in fingerprint.sources and label in stored:
-            before, after = (
-                judge.database.text(stored[label]).splitlines(),
-                fingerprint.sources[label].splitlines(),
+            texts = (
+                judge.database.text(stored[label]),
+                secrets.source_to_store(fingerprint.sources[label]),
             )
+            before, after = (secrets.source_restored(each).splitlines() for each in texts)
             lines += difflib.unified_diff(
                 before, after, f"{label}, when it ran", f"{label}, now", lineterm=""
             )

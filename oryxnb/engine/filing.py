@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 from oryxnb.engine import cells, handoffs
 from oryxnb.engine.graph import Node
-from oryxnb.engine.judge import uncommitted
 from oryxnb.engine.plan import Plan
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.slots import Key, Slot
@@ -21,9 +20,8 @@ from oryxnb.fingerprint.values import digest_text
 from oryxnb.store import Record
 from oryxnb.store.claims import Claims
 from oryxnb.store.records import Use
+from oryxnb.store.writer import RecordWriter
 
-REAL_TIME = 0.005  # a task this slow is committed before anyone is told that it finished
-_LONGEST_BATCH = 0.1
 _CHECKING_SHARE = 0.1
 
 
@@ -38,23 +36,21 @@ class Filing:
     def __init__(self, plan: Plan, results: list[Record | None], claims: Claims, background: bool) -> None:
         judge = self._judge = plan.judge
         self._results, self._claims, self._background = results, claims, background
-        self._recent = uncommitted.setdefault(judge.location.records, {})
+        self._writer = RecordWriter(judge.database, judge.shelf, claims, judge.commits)
         self._unchecked: list[_Entry] = []
         self._exposed: set[Slot] = set()  # what the unchecked may have changed
         self._settled: list[Node] = []  # those with inputs, since the first of the unchecked ran
-        self._batch: list[Record] = []
-        self._texts: dict[str, str] = {}
         self._described: set[str] = set()
         self._watched: dict[Fingerprint, list[Slot]] = {}
         self._disturbed: dict[Key, float] = {}  # when a cell last changed each value
         self._cell_names: set[str] = set()
         self._looked: dict[Key, float] = {}  # when each value was last digested, if since the plan
         self._planned = plan.made
-        self._next_check, self._committed = 0.0, time.perf_counter()
+        self._next_check = 0.0
 
     def is_shared(self) -> bool:
         """Whether anyone else has committed to the store since the plan was made."""
-        return self._claims.commits() != self._judge.commits
+        return self._writer.others_have_committed()
 
     def before_task(self, fingerprint: Fingerprint) -> bool:
         """Catch up with what earlier classes, and cells, have changed. Says whether anything may have."""
@@ -121,12 +117,10 @@ class Filing:
         self.settled(node)
         if now >= self._next_check or record.seconds > 0.25:
             self._check()
-        if (record.seconds > REAL_TIME and not self._unchecked) or now - self._committed > _LONGEST_BATCH:
-            self._commit()
 
     def flush(self, use: Use | None = None) -> None:
         self._check()
-        self._commit(use)
+        self._writer.commit(use)
 
     def _check(self) -> dict[Slot, str]:
         """File what is unchecked. Gives each slot that those tasks changed, with its digest from before."""
@@ -148,9 +142,9 @@ class Filing:
             entries = self._handing_down(entries, drift, settled)
         if drift or self._disturbed:
             entries = self._refiled(entries, drift)
+        ended = time.perf_counter()
         for _, record, fingerprint, _ in entries:
             self._file(record, fingerprint)
-        ended = time.perf_counter()
         # Once runs are seen to change a value, each task's view of it is worth a millisecond to know.
         spare = 0.001 if drift else 0.0
         self._next_check = ended + max(0.0, ended - began - spare) / _CHECKING_SHARE
@@ -218,24 +212,5 @@ class Filing:
     def _file(self, record: Record, fingerprint: Fingerprint) -> None:
         if fingerprint.digest not in self._described:
             self._described.add(fingerprint.digest)
-            self._texts |= self._judge.keys.texts(fingerprint)
-        self._batch.append(record)
-        self._recent[record.task] = record
-
-    def _commit(self, use: Use | None = None) -> None:
-        batch, self._batch = self._batch, []
-        try:
-            if batch or use:
-                # Counted before and after, so that neither a kill nor a plan made meanwhile misses it.
-                self._announce()
-                self._judge.database.add(batch, self._texts, use)
-                self._announce()
-                self._texts = {}
-        finally:
-            for record in batch:
-                self._recent.pop(record.task, None)
-            self._committed = time.perf_counter()
-
-    def _announce(self) -> None:
-        self._claims.announce()
-        self._judge.commits += 1
+            self._writer.texts |= self._judge.keys.texts(fingerprint)
+        self._writer.add(record)

@@ -57,7 +57,7 @@ class Node:
         """The significant parameters, as text to show."""
         shown = self.values
         for name, value in shown.items():
-            shown[name] = "•••" if name in self.spec.secret else identity.display(value)
+            shown[name] = identity.display(name, value)
         return shown
 
 

@@ -19,10 +19,8 @@ from oryxnb.store.location import Location, locate
 from oryxnb.store.records import Output, write_listing
 from oryxnb.store.shelf import Shelf
 from oryxnb.store.target import WORKBOOK, expected_file
+from oryxnb.store.writer import uncommitted
 from oryxnb.tasks import TaskData
-
-# Store -> task -> results that a run in this process has made, and will commit in a moment.
-uncommitted: dict[str, dict[str, Record]] = {}
 
 
 class Judge:
@@ -37,7 +35,7 @@ class Judge:
         self.checked: dict[tuple[str, str], bool] = {}
 
     def latest(self, tasks: list[str]) -> dict[str, Record]:
-        recent = dict(uncommitted.get(self.location.records, ()))
+        recent = uncommitted(self.location.records)
         found = self.database.latest(tasks)
         found.update(recent)
         return found

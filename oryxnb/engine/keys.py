@@ -126,7 +126,7 @@ class Keys:
             "shown": fingerprint.shown,
         }
         sources = {
-            fingerprint.parts[label]: secrets.without_tokens(source)
+            fingerprint.parts[label]: secrets.source_to_store(source)
             for label, source in fingerprint.sources.items()
         }
         return {fingerprint.digest: json.dumps(manifest), **sources}
@@ -175,6 +175,8 @@ class Keys:
 def scrubbed(text: str, node: Node, fingerprint: Fingerprint) -> str:
     if not text:
         return text
+    for source in fingerprint.sources.values():
+        secrets.source_to_store(source)  # which notes the secrets that are written in it
     hidden = [(name, value) for name, value in node.task.param_kwargs.items()]
     globals_ = [
         item

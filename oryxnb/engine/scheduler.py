@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import heapq
 import json
-import os
 import sys
 import threading
 import time
@@ -26,12 +25,15 @@ from oryxnb.engine.plan import Plan, active_runs
 from oryxnb.engine.recipes import Recipes, uses_tasks
 from oryxnb.engine.results import RunResult
 from oryxnb.errors import GraphError, NotCompleteError
+from oryxnb.fingerprint import secrets
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.recorder import recorders, unseen
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.store import Record, memory
 from oryxnb.store.claims import claims_in
+from oryxnb.store.location import user_name
 from oryxnb.store.records import Use, write_notes
+from oryxnb.store.writer import has_refused
 
 if TYPE_CHECKING:
     from oryxnb.engine.pools import Pool
@@ -101,7 +103,7 @@ class Run:
         try:
             with unseen():
                 events.emit(events.RunStarted(self))
-                if self.todo:
+                if self.todo or has_refused(self.plan.judge.location.records):
                     self._work()
                 else:
                     self.plan.judge.database.note_use(self._use())
@@ -117,6 +119,7 @@ class Run:
 
     def _work(self) -> None:
         judge = self.plan.judge
+        judge.shelf.check_bucket()
         self._claims = claims_in(judge.location.records)
         concurrent = threading.current_thread() is not threading.main_thread()
         self._filing = Filing(self.plan, self._results, self._claims, concurrent)
@@ -286,6 +289,8 @@ class Run:
 
     def _record(self, job: Job, outcome: Outcome) -> Record:
         node, notes, blob, created = job.node, outcome.notes, outcome.blob, time.time_ns()
+        if outcome.error:
+            notes["error"] = secrets.traceback_to_store(notes["error"])
         for name in notes.keys() & {"log", "error", "summary"} if notes else ():
             notes[name] = scrubbed(notes[name], node, job.fingerprint)
         if outcome.error:
@@ -319,11 +324,8 @@ class Run:
     def _use(self) -> Use:
         """Which results this notebook stands on, so that another's gc spares them."""
         made = [record.created_ns for record in self._results if record and record.code]
-        return Use(user_name(), digest_text(repr([root.id for root in self.plan.roots])), json.dumps(made))
-
-
-def user_name() -> str:
-    """This notebook or script, as far as it can be told."""
-    notebook = os.environ.get("JPY_SESSION_NAME") or vars(sys.modules["__main__"]).get("__vsc_ipynb_file__")
-    is_anonymous_kernel = "ipykernel" in sys.argv[0] and not notebook
-    return f"kernel {os.getpid()}" if is_anonymous_kernel else os.path.basename(notebook or sys.argv[0])
+        return Use(
+            user_name(self.plan.judge.location),
+            digest_text(repr([root.id for root in self.plan.roots])),
+            json.dumps(made),
+        )

@@ -12,15 +12,15 @@ from oryxnb.engine import waits
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan, collector_paused
 from oryxnb.engine.results import Drawn
-from oryxnb.engine.scheduler import user_name
 from oryxnb.errors import OryxError
 from oryxnb.store import Record
 from oryxnb.store.database import Database
+from oryxnb.store.location import user_name
 from oryxnb.store.records import Holding, read_listing
 from oryxnb.store.shelf import Shelf
 from oryxnb.units import spell_bytes, to_bytes, to_seconds
 
-_ABANDONED_AFTER = 3600  # a file with no record may belong to a run that has not committed yet
+_ABANDONED_AFTER = 86400  # seconds, for a half-written file
 
 
 def accept(plan: Plan, nodes: list[Node]) -> list[Node]:
@@ -82,8 +82,9 @@ def _protected(plan: Plan, holdings: list[Holding]) -> set[int]:
     specs = {spec.cls.task_family: spec for spec in plan.specs if spec.runs}
     nodes = {node.id: node for node in plan.nodes}
     mine, theirs = set[int](), set[int]()
+    me = user_name(plan.judge.location)
     for user, made in plan.judge.database.uses():
-        (mine if user == user_name() else theirs).update(made)
+        (mine if user == me else theirs).update(made)
     theirs.update(node.result.created_ns for node in plan.nodes if node.result)
     newest = set({each.task: each.row for each in holdings if each.succeeded}.values())
     kept = set()
@@ -128,10 +129,6 @@ def collect_garbage(plan: Plan, older_than: Any, max_size: Any, dry_run: bool) -
             total -= size
             doomed.append(row)
             removed.append((task, created_ns / 1e9, size))
-    for file, size, written in shelf.stored_files():
-        if file not in users and time.time() - written > _ABANDONED_AFTER and shelf.is_ours(file):
-            files.append(file)
-            removed.append((file.partition("/")[0], written, size))
     if not dry_run:
         _remove(database, shelf, doomed, files)
     return Cleanup(removed, total, dry_run)
@@ -145,7 +142,7 @@ def _remove(database: Database, shelf: Shelf, rows: list[int], files: list[str])
         shelf.remove(file)
     for path in Path(shelf.location.records).glob("tmp/oryx-*"):
         with suppress(OSError):
-            if time.time() - path.stat().st_mtime > 24 * _ABANDONED_AFTER:
+            if time.time() - path.stat().st_mtime > _ABANDONED_AFTER:
                 path.unlink()
     if rows:
         waits.say("Compacting the records")

@@ -181,7 +181,7 @@ class Reach:
             label = self._unique(f"={label}")[1:]
             self.found.slots[label] = slot
             self.found.parts[label] = slot.value.digest
-            if (text := secrets.shown(label, slot.held)) is not None:
+            if (text := secrets.quotable(label, slot.held)) is not None:
                 self.found.shown[label] = text
             self.found.uses_tasks |= slot.value.uses_tasks
             self.found.memos.update({id(cache): FunctionCache(cache) for cache in slot.value.caches})

@@ -12,11 +12,10 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from xxhash import xxh3_128
-
-from oryxnb.fingerprint import seeds
+from oryxnb.fingerprint import apart, reader, seeds
 from oryxnb.fingerprint.places import find_named
 from oryxnb.fingerprint.values import digest_text, digest_value
+from oryxnb.kernel import kernel
 
 MISSING = "missing"
 RECORDS_FOLDER, OUTPUTS_FOLDER = ".oryx", "oryxnb"
@@ -43,7 +42,8 @@ def stamp(path: str, digest: str) -> None:
     unsaved_stamps.add(path)
 
 
-def file_digest(path: str) -> str:
+def file_digest(path: str, is_ours: bool = False) -> str:
+    """Only a file that oryxnb wrote is opened in this process, where the user may hold a lock."""
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
@@ -52,19 +52,18 @@ def file_digest(path: str) -> str:
         if known and known[0] == _signature(status):
             return known[1]
         age = time.time() - max(status.st_mtime, status.st_ctime)
-        hasher, buffer = xxh3_128(), memoryview(bytearray(min(status.st_size + 1, 1 << 20)))
-        with open(path, "rb", buffering=0) as file:
-            while count := file.readinto(buffer):
-                hasher.update(buffer[:count])
+        digest = reader.digest_of(path) if is_ours else apart.digests([os.path.abspath(path)])[0]
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return MISSING
     except OSError:
-        return "unreadable"
+        digest = ""
+    if not digest:  # unknown, so no other process, and no later state of the file, gets this answer
+        return f"unreadable {signature(path)} {kernel.id}"
     # A file written within one tick of its clock could change again and keep its signature.
     if age > (0.02 if status.st_mtime_ns % 10**9 else 2.0):
-        stamps[path] = (_signature(status), hasher.hexdigest())
+        stamps[path] = (_signature(status), digest)
         unsaved_stamps.add(path)
-    return hasher.hexdigest()
+    return digest
 
 
 def _kind(path: str) -> str:

@@ -1,4 +1,4 @@
-"""Keeping tokens out of what is stored as text: reasons, logs and tracebacks."""
+"""The one place through which parameters, source text and logs pass on their way to disk or screen."""
 
 from __future__ import annotations
 
@@ -7,58 +7,178 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-_SECRET_NAME = re.compile(
+from xxhash import xxh32_hexdigest
+
+from oryxnb.kernel import kernel
+
+HIDDEN = "•••"
+_SECRET_NAME = (
     r"(?i)token(?!s|iz)|secret|passw|pwd$|credential|api_?key|(access|private)_?key|auth(?!or)|(^|_)pin$"
 )
-# A long run of mixed letters and digits, a bearer token, or the password in a URL.
-_TOKEN = re.compile(
-    r"(?<![A-Za-z0-9])(?=[A-Za-z]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{18,}|(?<=Bearer )\S{8,}|(?<=://)[^/\s:]*:[^/\s]+(?=@)"
+# These name a secret only if they hold text: `high_pass=0.5` is none.
+_SECRET_TEXT_NAME = r"(?i)(^|[_.-]|db|user|admin)(pass|pw|passphrase|passcode)$"
+# A password by its place: in a URL, a connection string, a query or a header.
+_PASSWORD = (
+    r"://[^/\s:@]*:(?P<login>(?!\d+[/?])\S+)@"
+    r"|(?i:(?<![a-z0-9/])(?:(?<!old)pwd|passw(?:or)?d|secret|token|api_?key|accountkey|sig|signature)"
+    r"(?:=|%3D))(?P<field>\{[^}]*\}|(?!/|None\b)[^\s;&'\"<,)]+)"
+    r"|Bearer (?P<bearer>[^\s'\"]{8,})"
 )
+_TOKEN = r"(?<![A-Za-z0-9])(?=[A-Za-z]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{18,}"
+# A comment or a string. In a traceback's excerpt, a string may have no end.
+_LITERAL = (
+    r"""(?s)#[^\n]*|(\"\"\"|''')(?:\\.|.)*?(?:\1|\Z)"""
+    r"""|(?<=[fF])(["'])(?:\\.|\{[^{}\n]*\}|(?!\2)[^\n])*\2|(["'])(?:\\.|(?!\3)[^\n])*\3?"""
+)
+_NAME_BEFORE = r"""(\w+)["']?\]?(?:\s*:\s*[\w| ]+?)?\s*[=:,]\s*[bfr]?$"""
 _SHORTEST = 6
 _MOST_ITEMS = 200
 
 
 def is_secret_name(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
+    """Whether text that is kept under this name is a secret."""
+    return bool(re.search(_SECRET_NAME, name) or re.search(_SECRET_TEXT_NAME, name))
 
 
-def shown(label: str, value: Any) -> str | None:
-    """A value that is safe to quote in a reason. Text never is: any of it may be a token."""
+def is_secret(name: str, value: Any) -> bool:
+    """Whether the whole of a value is to be hidden, going by its name."""
+    return is_secret_name(name) if isinstance(value, str | bytes) else bool(re.search(_SECRET_NAME, name))
+
+
+def without_passwords(text: str, mark: str = HIDDEN) -> str:
+    def hide(found: re.Match[str]) -> str:
+        start, end = found.span(found.lastgroup or 0)
+        return text[found.start() : start] + mark + text[end : found.end()]
+
+    return re.sub(_PASSWORD, hide, text)
+
+
+def _passwords_in(text: str) -> list[str]:
+    return [found[found.lastgroup or 0] for found in re.finditer(_PASSWORD, text)]
+
+
+def holds_secret(text: str) -> bool:
+    """Whether a value, as Python spells it, has a password, a token, or a key that is named like one."""
+    if re.search(_PASSWORD, text) or re.search(_TOKEN, text):
+        return True
+    return any(map(is_secret_name, re.findall(r"([\w-]+)(?:': |=)'", text)))
+
+
+def parameter_text(name: str, value: Any, text: str) -> str:
+    """`text` spells the parameter's value. Gives what may be shown of it."""
+    if is_secret(name, value):
+        return HIDDEN
+    text = without_passwords(_without_secret_literals(text) if not isinstance(value, str) else text)
+    return re.sub(_TOKEN, lambda token: token[0][:4] + HIDDEN, text)
+
+
+def column_value(name: str, value: Any, hidden: dict[str, str]) -> Any:
+    """A parameter as a column of stacked outputs. Secrets are numbered, so that rows can be told apart."""
+    if type(value) is dict:
+        return {key: column_value(str(key), item, hidden) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(column_value(name, item, hidden) for item in value)
+    if not isinstance(value, str):
+        return value
+    is_a_word = value.isalpha() and len(value) < 16 and not re.search("(?i)passw|pwd|secret", name)
+    if is_secret_name(name) and not is_a_word:  # `token="the"` is data
+        return hidden.setdefault(value, f"{HIDDEN}{len(hidden) or ''}")
+    return without_passwords(value)
+
+
+def quotable(label: str, value: Any) -> str | None:
+    """A global's value, if a reason may quote it. Text never is: any of it may be a token."""
     is_number = (
         value is None or type(value) in (bool, int, float) or type(value).__name__ in ("date", "float64")
     )
-    if is_number and not is_secret_name(label) and not (isinstance(value, int) and abs(value) > 10**12):
+    if is_number and not is_secret(label, value) and not (isinstance(value, int) and abs(value) > 10**12):
         return str(value)
     return None
 
 
-def scrub(text: str, named: Iterable[tuple[str, Any]]) -> str:
-    """Replace each secret among these values, and in the environment, by its name."""
-    pending = [
-        (name, value, 0) for name, value in [*named, *os.environ.items()] if name not in ("PWD", "OLDPWD")
-    ]
+class _Literals:
+    """The strings and comments of the code that this process has seen."""
+
+    def __init__(self) -> None:
+        self.harmless: dict[str, str] = {}  # by the mark that stands for each on disk
+        self.secret: dict[str, str] = {}  # -> the name that it was given
+
+
+def _secret_name_of(literal: re.Match[str]) -> str | None:
+    line = literal.string[max(0, literal.start() - 80) : literal.start()]
+    named = re.search(_NAME_BEFORE, line)
+    if named and is_secret_name(named[1]) and len(literal[0]) > 2:
+        return named[1]
+    return (
+        "secret" if holds_secret(literal[0]) or re.match(r"(?i)#.*(passw|secret|token)", literal[0]) else None
+    )
+
+
+def _without_secret_literals(text: str) -> str:
+    return re.sub(_LITERAL, lambda found: f"'{HIDDEN}'" if _secret_name_of(found) else found[0], text)
+
+
+def source_to_show(source: str) -> str:
+    """Code for the screen, which a saved notebook keeps."""
+    return source_restored(source_to_store(source))
+
+
+def source_to_store(source: str) -> str:
+    """Code with a mark in place of each string and comment, since any of them may be a password."""
+    known = kernel[_Literals]
+
+    def mark(found: re.Match[str]) -> str:
+        if re.fullmatch(r"['#]<[0-9a-f]{8}>'?", found[0]):
+            return found[0]
+        digest = xxh32_hexdigest(found[0].encode(errors="replace"))
+        stand_in = f"#<{digest}>" if found[0][0] == "#" else f"'<{digest}>'"
+        if name := _secret_name_of(found):
+            known.secret[found[0].strip("'\"")] = name
+        else:
+            known.harmless[stand_in] = found[0]
+        return stand_in
+
+    return re.sub(_LITERAL, mark, source)
+
+
+def source_restored(stored: str) -> str:
+    """Stored code or a stored traceback, with the harmless strings that this process knows put back."""
+    known = kernel[_Literals].harmless
+    return re.sub(
+        r"'<[0-9a-f]{8}>'|#<[0-9a-f]{8}>",
+        lambda mark: known.get(mark[0]) or (f"'{HIDDEN}'" if mark[0][0] == "'" else f"# {HIDDEN}"),
+        stored,
+    )
+
+
+def traceback_to_store(text: str) -> str:
+    """A traceback whose lines of code have passed through `source_to_store`."""
+    return re.sub(
+        r"(?m)(^[ |]*  (?:File|Cell) .*\n)((?:[ |]*    .*\n)+)",
+        lambda frame: frame[1] + source_to_store(frame[2][:-1]) + "\n",
+        text,
+    )
+
+
+def scrub(text: str, named: Iterable[tuple[str, Any]] = ()) -> str:
+    """A log or a message, with each secret among these values, the environment and the code taken out."""
+    variables = [item for item in os.environ.items() if item[0] not in ("PWD", "OLDPWD")]
+    literals = [(name, literal) for literal, name in list(kernel[_Literals].secret.items())]
+    pending = [(name, value, 0) for name, value in [*named, *variables, *literals]]
     for name, value, depth in pending:
         if isinstance(value, str):
-            if len(value) >= _SHORTEST and value in text and _looks_secret(name, value):
-                text = text.replace(value, f"<{name}>")
+            for secret in _secrets_in(name, value) if len(value) < 10_000 else ():
+                text = text.replace(secret, f"<{name}>") if len(secret) >= _SHORTEST else text
         elif depth < 3:
             inner = value if type(value) is dict else getattr(value, "__dict__", None)
             if isinstance(value, list | tuple) and len(value) < _MOST_ITEMS:
                 pending += [(name, item, depth + 1) for item in value]
             elif isinstance(inner, dict) and len(inner) < _MOST_ITEMS and not hasattr(value, "__spec__"):
                 pending += [(f"{name}.{key}", item, depth + 1) for key, item in list(inner.items())]
-    return text
+    return without_passwords(text)
 
 
-def _looks_secret(name: str, value: str) -> bool:
+def _secrets_in(name: str, value: str) -> list[str]:
     is_long_key = name.upper().endswith("KEY") and len(value) > 15
-    return is_secret_name(name) or is_long_key or bool(_TOKEN.search(value) and not os.path.isabs(value))
-
-
-def holds_secret(text: str) -> bool:
-    """Whether a parameter's value, as Python spells it, has a token or a key named like one."""
-    return bool(_TOKEN.search(text)) or any(map(is_secret_name, re.findall(r"'([\w-]+)': '", text)))
-
-
-def without_tokens(source: str) -> str:
-    return _TOKEN.sub("<hidden>", source)
+    is_whole = is_secret_name(name) or is_long_key or (re.search(_TOKEN, value) and not os.path.isabs(value))
+    return [value] * bool(is_whole) + _passwords_in(value)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import ipywidgets
 
-from oryxnb.fingerprint.secrets import is_secret_name
+from oryxnb.fingerprint.secrets import holds_secret, is_secret
 from oryxnb.tasks.parameters import (
     BoolParameter,
     ChoiceParameter,
@@ -36,7 +36,13 @@ class Controls:
 
     def show(self, flow: Workflow, chosen: dict[str, Any]) -> None:
         """The controls are made again only when a cell has changed the parameters, not when one is used."""
-        parameters = {name: each for name, each in flow.parameters().items() if not is_secret_name(name)}
+        # A widget's state is saved with the notebook, so a secret gets no control.
+        parameters = {
+            name: (parameter, value)
+            for name, (parameter, value) in flow.parameters().items()
+            if not is_secret(name, "" if value is None else value)
+            and not holds_secret(repr([isinstance(value, _TYPED) and value, _options(parameter)]))
+        }
         described = {
             name: (type(parameter), repr(_options(parameter)), repr(value))
             for name, (parameter, value) in parameters.items()

@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from oryxnb.engine import versions
 from oryxnb.engine.explain import Why
+from oryxnb.fingerprint.secrets import scrub
 from oryxnb.notebook import strays
 from oryxnb.notebook.source import coloured, definition
 from oryxnb.views.outputs import Output, closing_figures
@@ -61,7 +62,7 @@ class Inspector:
         try:
             body = getattr(self, f"_{self.tab.lower()}")(nodes[0])
         except Exception as error:  # loading a value, and drawing it, run the user's code
-            body = self._macros.unreadable(f"{type(error).__name__}: {error}")
+            body = self._macros.unreadable(scrub(f"{type(error).__name__}: {error}"))
         state = board.states[nodes[0].index]
         return str(self._macros.task(nodes[0], state, board.can_fold(), TABS, self.tab, body))
 

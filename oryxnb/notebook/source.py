@@ -9,12 +9,15 @@ import textwrap
 
 from markupsafe import Markup
 
+from oryxnb.fingerprint.secrets import scrub, source_to_show
+
 
 def coloured(code: str, language: str = "python") -> Markup:
     from pygments import highlight
     from pygments.formatters import HtmlFormatter
     from pygments.lexers import get_lexer_by_name
 
+    code = source_to_show(code) if language == "python" else scrub(code)
     return Markup(highlight(code, get_lexer_by_name(language), HtmlFormatter(nowrap=True)))
 
 

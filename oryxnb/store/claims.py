@@ -16,6 +16,7 @@ from functools import cache
 from xxhash import xxh3_64_intdigest
 
 from oryxnb.store.database import store_error
+from oryxnb.store.location import make_folder
 
 if sys.platform == "win32":
     import msvcrt
@@ -76,8 +77,8 @@ def commits_so_far(folder: str) -> int:
 def claims_in(folder: str) -> Claims:
     path = os.path.join(folder, "claims")
     try:
+        make_folder(folder)
         if not os.path.exists(path):
-            os.makedirs(folder, exist_ok=True)
             open(path, "ab").close()
         status = os.stat(path)
         return _opened(os.path.realpath(path), status.st_dev, status.st_ino)

@@ -16,7 +16,10 @@ from typing import Any, TypeVar
 
 from oryxnb.errors import StoreError
 from oryxnb.fingerprint import files
+from oryxnb.fingerprint.secrets import scrub
+from oryxnb.store.location import make_folder
 from oryxnb.store.records import Holding, Record, Use
+from oryxnb.store.salvage import readable_rows
 
 FORMAT = 1
 _SCHEMA = f"""
@@ -55,7 +58,8 @@ class Database:
             _stamps_loaded.add(self.path)
 
     def _open(self) -> sqlite3.Connection:
-        os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        if not os.path.exists(self.path):
+            make_folder(os.path.dirname(self.path))
         connection = sqlite3.connect(self.path, timeout=120, isolation_level=None, check_same_thread=False)
         self._close = weakref.finalize(self, connection.close)
         self._inode = os.stat(self.path).st_ino
@@ -92,10 +96,27 @@ class Database:
         with suppress(FileNotFoundError):
             if os.stat(self.path).st_ino == self._inode:  # else another kernel has done it
                 os.rename(self.path, aside)
-                warnings.warn(
-                    f"The run records were damaged, and are kept as {aside}. Tasks will run again.",
-                    stacklevel=2,
+                self._salvage(aside)
+
+    def _salvage(self, damaged: str) -> None:
+        rows, lost = readable_rows(damaged, ["records", "texts", "resets", "reset_tasks", "uses"])
+        with self._use(lambda connection: connection, mend=False) as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            for table, found in rows.items():
+                if found:
+                    marks = ", ".join("?" * len(found[0]))
+                    connection.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({marks})", found)
+            if "uses" in lost:  # any result may be some other notebook's, which gc must spare
+                connection.execute(
+                    "INSERT INTO uses SELECT '', '', json_group_array(created_ns) FROM records"
                 )
+            if lost & {"resets", "reset_tasks"}:  # any result may have been reset
+                connection.execute("INSERT INTO resets VALUES (?)", [int(time.time())])
+                connection.execute(
+                    "INSERT OR IGNORE INTO reset_tasks SELECT task, ? FROM records", [int(time.time())]
+                )
+        outcome = "Some tasks will run again" if lost - {"texts", "uses"} else "Every result was saved"
+        warnings.warn(f"The run records were damaged, and are kept as {damaged}. {outcome}.", stacklevel=2)
 
     def _read(self, query: str, *arguments: Any, make: Callable[[Any], Any] = tuple) -> list[Any]:
         if self._connection is None and not os.path.exists(self.path):
@@ -199,8 +220,10 @@ class Database:
 
 def store_error(place: str, error: BaseException) -> StoreError:
     cause = getattr(error, "strerror", None) or error
-    return StoreError(
-        f"Can't use the store at {place}: {cause}. Earlier results are whole. "
-        "Free some space (flow.gc() helps), make the folder writable, or choose another with "
+    advice = (
+        "Check the bucket's name, your credentials and the connection."
+        if "://" in place
+        else "Free some space (flow.gc() helps), make the folder writable, or choose another with "
         "oryxnb.set_dir()."
     )
+    return StoreError(scrub(f"Can't use the store at {place}: {cause}. Earlier results are whole. {advice}"))

@@ -8,6 +8,7 @@ import os
 import pickle
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -164,11 +165,14 @@ def stage(
     dump = partial(
         FORMATS[format].dump, value, **options, **({"plain": not names} if format == "pickle" else {})
     )
-    data: bytes | str
+    data: bytes | str = ""
     if whole and scratch and rows and rows > _MANY_ROWS:
-        with open(data := scratch(), "x+b") as file:
+        # If the disk is full, the value is still here to be kept in memory.
+        with suppress(OSError), open(path := scratch(), "x+b") as file:
             dump(file)
-    else:
+            file.flush()
+            data = path
+    if not data:
         dump(buffer := io.BytesIO())
         data = buffer.getvalue()
     digest = content.digest if whole else digest_value(data)
@@ -190,4 +194,4 @@ def stage_file(path: str, format: str) -> Staged:
         import pyarrow.parquet as pq
 
         rows = pq.read_metadata(path).num_rows
-    return Staged(format, path, file_digest(path), rows)
+    return Staged(format, path, file_digest(path, is_ours=True), rows)

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 from oryxnb import settings
 from oryxnb.errors import StoreError, import_extra
 from oryxnb.fingerprint.files import OUTPUTS_FOLDER, RECORDS_FOLDER
+from oryxnb.fingerprint.places import is_installed
 from oryxnb.fingerprint.values import digest_text
+from oryxnb.kernel import kernel
 
 PathLike = str | os.PathLike[str]
+_FIRST_FOLDER = os.getcwd()
 
 
 class Location(NamedTuple):
@@ -28,6 +32,16 @@ def default_root() -> Path:
     return Path(settings.dirpath)
 
 
+def make_folder(folder: PathLike) -> None:
+    """Make a folder within `.oryx` or `oryxnb`. Those two keep themselves out of git."""
+    os.makedirs(folder, exist_ok=True)
+    path = Path(folder)
+    ours = next((each for each in [path, *path.parents] if each.name == RECORDS_FOLDER), None)
+    ours = ours or next(each for each in path.parents if each.name == OUTPUTS_FOLDER)
+    if not (ignore := ours / ".gitignore").exists():
+        ignore.write_text("# Made by oryxnb\n*\n")
+
+
 def locate(path: PathLike | None = None, env: str | None = None) -> Location:
     if env and not re.fullmatch(r"[\w.-]+", str(env)):
         raise StoreError(f"env={env!r} can't name a folder. Use letters, digits, '.', '-' and '_'.")
@@ -39,6 +53,20 @@ def locate(path: PathLike | None = None, env: str | None = None) -> Location:
         )
     root = os.path.abspath(os.path.join(os.path.expanduser(root), f"env={env}" if env else ""))
     return Location(os.path.join(root, RECORDS_FOLDER), os.path.join(root, OUTPUTS_FOLDER))
+
+
+def user_name(location: Location) -> str:
+    """This notebook or script, by its path from the store. One that has no path is unlike any other."""
+    main = vars(sys.modules["__main__"])
+    path = main.get("__vsc_ipynb_file__") or main.get("__file__")
+    if "ipykernel" in sys.modules and "get_ipython" in main:
+        path = main.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")
+    if not path or is_installed(path):
+        return f"kernel {kernel.id}"
+    # A kernel starts in its notebook's folder.
+    path = path if os.path.isabs(path) else os.path.join(_FIRST_FOLDER, os.path.basename(path))
+    is_same_drive = os.path.splitdrive(path)[0] == os.path.splitdrive(location.records)[0]
+    return str(os.path.relpath(path, location.records) if is_same_drive else path)
 
 
 def set_dir(dir: PathLike | None = None) -> Path:

@@ -6,6 +6,8 @@ import json
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from oryxnb.fingerprint.secrets import source_restored
+
 
 class Output(NamedTuple):
     name: str
@@ -58,7 +60,7 @@ class Record(NamedTuple):
 
     @property
     def error(self) -> str:
-        return str(self.notes.get("error", ""))
+        return source_restored(self.notes.get("error", ""))
 
     def noting(self, **notes: Any) -> Record:
         return self._replace(annotations=write_notes({**self.notes, **notes}))

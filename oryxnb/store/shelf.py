@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,12 @@ from oryxnb.fingerprint.values import digest_text
 from oryxnb.store import memory
 from oryxnb.store.database import store_error
 from oryxnb.store.formats import FORMATS, Staged
-from oryxnb.store.location import Location
+from oryxnb.store.location import Location, make_folder
 from oryxnb.store.records import Output, Record, write_listing
 
 INLINE_BYTES = 32 << 10
 _OUR_NAME = re.compile(r".*-([0-9a-f]{16})\.[a-z.]+")
+_ONE_UPLOAD = re.compile(r".*~[0-9a-f]{8}-[0-9a-f]{16}\.[a-z.]+")
 _RESERVED_ON_WINDOWS = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")
 
 
@@ -49,6 +50,29 @@ class Shelf:
     def _remote(self) -> Any:
         return import_extra("fsspec", "cloud", "A store at a URL").url_to_fs(self.location.outputs)[0]
 
+    @contextmanager
+    def _bucket(self) -> Iterator[Any]:
+        remote = self._remote
+        try:
+            yield remote
+        except FileNotFoundError:
+            raise
+        except Exception as error:  # each kind of remote storage has errors of its own
+            raise store_error(self.location.outputs, error) from error
+
+    def check_bucket(self) -> None:
+        """Some file systems would create a bucket whose name was mistyped."""
+        if self.location.is_remote and self._has_buckets:
+            name = self.location.outputs.split("/")[2]
+            with self._bucket() as remote:
+                exists = remote.exists(name)
+            if not exists:
+                raise store_error(self.location.outputs, LookupError(f"there is no bucket {name!r} in reach"))
+
+    @property
+    def _has_buckets(self) -> bool:
+        return self.location.outputs.partition(":")[0] in ("s3", "s3a", "gs", "gcs", "az", "abfs", "oss")
+
     def path(self, file: str) -> Any:
         if self.location.is_remote:
             return f"{self.location.outputs}/{file}"
@@ -60,10 +84,10 @@ class Shelf:
     def temporary(self, suffix: str = "") -> str:
         import tempfile
 
-        folder = (
-            tempfile.gettempdir() if self.location.is_remote else os.path.join(self.location.records, "tmp")
-        )
-        os.makedirs(folder, exist_ok=True)
+        if self.location.is_remote:
+            folder = tempfile.gettempdir()
+        elif not os.path.isdir(folder := os.path.join(self.location.records, "tmp")):
+            make_folder(folder)
         return os.path.join(folder, f"oryx-{os.urandom(8).hex()}{suffix}")
 
     def put(
@@ -79,29 +103,46 @@ class Shelf:
         except OSError as error:
             raise store_error(self.location.outputs, error) from error
 
+    def put_or_hold(
+        self, task: str, staged: dict[str, Staged], inline_bytes: float
+    ) -> tuple[str, bytes | None]:
+        """As `put`. If the store refuses the outputs, gives all their bytes, so that the work is not lost."""
+        try:
+            return self.put(task, staged, inline_bytes)
+        except StoreError:
+            files = {name: each.data for name, each in staged.items() if isinstance(each.data, str)}
+            if not all(map(os.path.exists, files.values())):
+                raise
+            held = {name: staged[name]._replace(data=Path(path).read_bytes()) for name, path in files.items()}
+            return self.put(task, staged | held, float("inf"))
+
     def _write(self, task: str, name: str, output: Staged) -> Output:
         temporary = output.data if isinstance(output.data, str) else self.temporary()
         try:
             if isinstance(output.data, str):
-                digest = files.file_digest(temporary)
+                digest = files.file_digest(temporary, is_ours=True)
             else:
                 Path(temporary).write_bytes(output.data)
                 digest = xxh3_128(output.data).hexdigest()
             size = os.path.getsize(temporary)
             # Named by its bytes, a file can only ever be replaced by the same bytes.
-            stored = f"{file_stem(task, name)}-{digest[:16]}.{FORMATS[output.format].extension}"
+            # In a bucket each upload has a name of its own, or gc here would take a colleague's file.
+            upload = f"~{os.urandom(4).hex()}" if self.location.is_remote else ""
+            stored = f"{file_stem(task, name)}{upload}-{digest[:16]}.{FORMATS[output.format].extension}"
             return Output(name, output.format, size, stored, digest, self._publish(temporary, stored, digest))
         finally:
-            with suppress(FileNotFoundError):
-                os.remove(temporary)
+            if temporary is not output.data:
+                Path(temporary).unlink(missing_ok=True)
 
     def _publish(self, temporary: str, file: str, digest: str) -> str:
         path = self.path(file)
         if self.location.is_remote:
-            self._remote.makedirs(path.rpartition("/")[0], exist_ok=True)
-            self._remote.put_file(temporary, path)
+            with self._bucket() as remote:
+                if not self._has_buckets:
+                    remote.makedirs(path.rpartition("/")[0], exist_ok=True)
+                remote.put_file(temporary, path)
             return self._version(file)
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         os.replace(temporary, path)
         files.stamp(self._local(file), digest)
         return ""
@@ -114,13 +155,14 @@ class Shelf:
         temporary.replace(path)
 
     def _version(self, file: str) -> str:
-        self._remote.invalidate_cache()
-        info = self._remote.info(self.path(file))
+        with self._bucket() as remote:
+            remote.invalidate_cache()
+            info = remote.info(self.path(file))
         return str([info.get(mark) for mark in ("size", "ETag", "etag", "mtime")])
 
     def is_whole(self, output: Output) -> bool:
         if not self.location.is_remote:
-            return files.file_digest(self._local(output.file)) == output.digest
+            return files.file_digest(self._local(output.file), is_ours=True) == output.digest
         try:
             return self._version(output.file) == output.version or self.is_ours(output.file)
         except FileNotFoundError:
@@ -130,7 +172,7 @@ class Shelf:
         named = _OUR_NAME.fullmatch(file)
         if named and self.location.is_remote:
             return xxh3_128(self.read_file(file)).hexdigest().startswith(named[1])
-        return bool(named and files.file_digest(self._local(file)).startswith(named[1]))
+        return bool(named and files.file_digest(self._local(file), is_ours=True).startswith(named[1]))
 
     def blob(self, record: Record) -> bytes | None:
         if record.blob is not None:
@@ -164,7 +206,8 @@ class Shelf:
 
     def read_file(self, file: str) -> Any:
         if self.location.is_remote:
-            return self._remote.cat_file(self.path(file))
+            with self._bucket() as remote:
+                return remote.cat_file(self.path(file))
         return self.path(file).read_bytes()
 
     def spill(self, record: Record) -> Record:
@@ -172,24 +215,11 @@ class Shelf:
         staged = {out.name: Staged(out.format, self.read(record, out.name)[1], "") for out in record.outputs}
         return record._replace(listing=self.put(record.task, staged, -1)[0], blob=None)
 
-    def stored_files(self) -> Iterator[tuple[str, int, float]]:
-        """Each file with a name of our making: its place, its size and when it was written."""
-        if self.location.is_remote:
-            self._remote.invalidate_cache()
-            for path, info in self._remote.find(self.location.outputs, detail=True).items():
-                if _OUR_NAME.fullmatch(path):
-                    yield (
-                        "/".join(path.split("/")[-2:]),
-                        info["size"],
-                        self._remote.modified(path).timestamp(),
-                    )
-        else:
-            for path in Path(self.location.outputs).glob("*/*"):
-                if _OUR_NAME.fullmatch(path.name):
-                    yield f"{path.parent.name}/{path.name}", path.stat().st_size, path.stat().st_mtime
-
     def remove(self, file: str) -> None:
-        """Delete a file, unless its bytes are no longer the ones that oryxnb wrote."""
+        """Delete a file, unless its bytes are no longer the ones that oryxnb wrote, or it may be shared."""
         with suppress(FileNotFoundError):
-            if self.is_ours(file):
-                self._remote.rm_file(self.path(file)) if self.location.is_remote else self.path(file).unlink()
+            if not self.location.is_remote and self.is_ours(file):
+                self.path(file).unlink()
+            elif self.location.is_remote and _ONE_UPLOAD.fullmatch(file) and self.is_ours(file):
+                with self._bucket() as remote:
+                    remote.rm_file(self.path(file))

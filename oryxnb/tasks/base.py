@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from oryxnb.errors import GraphError, ParameterError, suggest
 from oryxnb.fingerprint.code import Reach
+from oryxnb.fingerprint.secrets import parameter_text
 from oryxnb.fingerprint.slots import Slots
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.tasks import identity
@@ -95,13 +96,14 @@ class Task:
                 try:
                     value = parameter.normalize(value)
                 except (ValueError, TypeError) as error:
-                    raise ParameterError(f"{self.task_family} can't take {name}={value!r}: {error}") from None
+                    shown = parameter_text(name, value, repr(value))
+                    raise ParameterError(f"{self.task_family} can't take {name}={shown}: {error}") from None
             values[name] = value
             if not parameter.significant:
                 continue
             kind = type(value)
             if is_secret:
-                spelled += prefix + identity.spell_secret(value)
+                spelled += prefix + identity.spell_named(name, value, deep_digest)
             elif (
                 (kind is int and value.bit_length() < 99) or (kind is str and len(value) < 12) or kind is bool
             ):

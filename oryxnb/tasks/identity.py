@@ -7,7 +7,7 @@ import enum
 from collections.abc import Callable
 from typing import Any
 
-from oryxnb.fingerprint.secrets import holds_secret
+from oryxnb.fingerprint.secrets import holds_secret, is_secret, parameter_text
 from oryxnb.fingerprint.shapes import ATOMS
 from oryxnb.fingerprint.values import digest_text, digest_value
 
@@ -37,21 +37,27 @@ def spell(value: Any, deep_digest: Callable[[Any], str]) -> str:
     if _is_literal(value) and not (kind is int and value.bit_length() > 256):
         text = repr(value)
         if holds_secret(text):
-            return spell_secret(value)
+            return _spell_secret(value)
         return text if len(text) <= _LONGEST else f"{text[:40]}...<{digest_text(text)}>"
     return f"<{getattr(value, '__name__', kind.__name__)} {deep_digest(value)}>"
 
 
-def spell_secret(value: Any) -> str:
+def spell_named(name: str, value: Any, deep_digest: Callable[[Any], str]) -> str:
+    return _spell_secret(value) if is_secret(name, value) else spell(value, deep_digest)
+
+
+def _spell_secret(value: Any) -> str:
     return f"<hidden {digest_value(value)}>"
 
 
-def display(value: Any) -> str:
+def display(name: str, value: Any) -> str:
+    if type(value) is int and not is_secret(name, value):
+        return str(value)
     if type(value) not in ATOMS:
         if isinstance(value, enum.Enum):
             return value.name
         if hasattr(value, "shape") and not isinstance(value, type):
             return f"{type(value).__name__} {value.shape}"
         value = getattr(value, "__name__", value)
-    text = " ".join(str(value).split())
+    text = " ".join(parameter_text(name, value, str(value)[:10_000]).split())
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…"

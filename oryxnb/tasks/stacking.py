@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from oryxnb.errors import OryxError
+from oryxnb.fingerprint.secrets import column_value
 from oryxnb.store.formats import is_frame
 
 Stacker = Callable[[Any, dict[str, Any], Any], Any]
@@ -29,8 +30,10 @@ def concat_iter(
     import pandas as pd
 
     pieces = []
+    secrets: dict[str, str] = {}
     for label, params, data in items:
         tags = {} if concat_fn else {name: params[name] for name in params if keys is None or name in keys}
+        tags = {name: column_value(name, value, secrets) for name, value in tags.items()}
         for rows in _parts(label, params, data, concat_fn):
             whole = _with_index_as_columns(rows) if ignore_index and not isinstance(rows, dict) else rows
             pieces.append(_Piece(whole, {_column_for(*tag, whole, label): tag[1] for tag in tags.items()}))

@@ -1,0 +1,75 @@
+"""Asking `reader.py`, in a process of its own, what is in the user's files."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import threading
+from typing import Any
+
+import xxhash
+
+from oryxnb.fingerprint import reader
+
+_AT_A_TIME = 200
+
+
+class _Reader:
+    """The process starts on first use, and ends when this one does, since its input then closes."""
+
+    def __init__(self) -> None:
+        self._process: Any = None
+        self._lock = threading.Lock()
+
+    def ask(self, verb: str, paths: list[str]) -> list[str]:
+        request = " ".join([verb + os.fsencode(path).hex() for path in paths])
+        with self._lock:
+            if self._process is None or self._process.poll() is not None:
+                self.stop()
+                self._process = _start()
+            try:
+                print(request, file=self._process.stdin, flush=True)
+                answer = self._process.stdout.readline()
+            except BaseException:  # after an interrupt, its answer would be taken for the next one's
+                self.stop()
+                raise
+        return answer[:-1].split(" ") if answer.endswith("\n") else [""] * len(paths)
+
+    def stop(self) -> None:
+        if process := self._process:
+            self._process = None
+            process.kill()
+            process.communicate()
+
+
+def _start() -> Any:
+    import subprocess
+
+    packages = os.path.dirname(os.path.dirname(xxhash.__file__))
+    return subprocess.Popen(
+        [sys.executable, "-S", "-P", reader.__file__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        cwd=packages,
+        env={**os.environ, "PYTHONPATH": packages},
+        text=True,
+        start_new_session=True,  # the kernel's interrupt goes to its whole group
+    )
+
+
+_reader = _Reader()
+atexit.register(_reader.stop)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reader.__init__)  # type: ignore[misc]
+
+
+def digests(paths: list[str]) -> list[str]:
+    """Of files given by absolute paths. One that can't be read gets an empty text."""
+    starts = range(0, len(paths), _AT_A_TIME)
+    return [digest for start in starts for digest in _reader.ask("d", paths[start : start + _AT_A_TIME])]
+
+
+def beginning(path: str) -> bytes:
+    return bytes.fromhex(_reader.ask("b", [path])[0])

@@ -1,0 +1,87 @@
+"""Committing records in batches, because a commit costs as much as twenty small tasks."""
+
+from __future__ import annotations
+
+import time
+
+from oryxnb.errors import StoreError
+from oryxnb.kernel import kernel
+from oryxnb.store.claims import Claims
+from oryxnb.store.database import Database
+from oryxnb.store.records import Record, Use
+from oryxnb.store.shelf import INLINE_BYTES, Shelf
+
+_WORTH_A_COMMIT = 0.005  # seconds of a task's work
+_LONGEST_BATCH = 0.1
+
+
+class _Waiting:
+    def __init__(self) -> None:
+        self.records: dict[str, Record] = {}  # each task's newest
+        self.refused: list[Record] = []  # by a full disk, say
+        self.texts: dict[str, str] = {}
+
+
+class _Uncommitted(dict[str, _Waiting]):
+    def __missing__(self, store: str) -> _Waiting:
+        return self.setdefault(store, _Waiting())
+
+
+def uncommitted(store: str) -> dict[str, Record]:
+    """By task, the results that this process has made and the store does not have yet."""
+    return dict(kernel[_Uncommitted][store].records)
+
+
+def has_refused(store: str) -> bool:
+    return bool(kernel[_Uncommitted][store].refused)
+
+
+class RecordWriter:
+    """What the store refuses stays in memory, where it can be loaded, and the next run tries again."""
+
+    def __init__(self, database: Database, shelf: Shelf, claims: Claims, commits: int) -> None:
+        self._database, self._shelf, self._claims, self._commits = database, shelf, claims, commits
+        self._waiting = kernel[_Uncommitted][shelf.location.records]
+        self._batch, self._waiting.refused = self._waiting.refused, []
+        self.texts, self._waiting.texts = self._waiting.texts, {}
+        self._committed = time.perf_counter()
+
+    def others_have_committed(self) -> bool:
+        return self._claims.commits() != self._commits
+
+    def add(self, record: Record) -> None:
+        self._batch.append(record)
+        self._waiting.records[record.task] = record
+        if record.seconds > _WORTH_A_COMMIT or time.perf_counter() - self._committed > _LONGEST_BATCH:
+            self.commit()
+
+    def commit(self, use: Use | None = None) -> None:
+        batch, texts, self._batch, self.texts = self._batch, self.texts, [], {}
+        if not batch and not use:
+            return
+        try:
+            stored = [
+                self._shelf.spill(each) if each.blob and len(each.blob) > INLINE_BYTES else each
+                for each in batch
+            ]
+            # Counted before and after, so that neither a kill nor a plan made meanwhile misses it.
+            self._announce()
+            self._database.add(stored, texts, use)
+            self._announce()
+        except StoreError as error:
+            self._waiting.refused += batch
+            self._waiting.texts |= texts
+            if not any(each.digest for each in batch):
+                raise
+            raise StoreError(
+                f"{error}\nWhat was just computed is kept in memory: flow.outputLoad({batch[-1].task}) "
+                "gives it, and the next flow.run() stores it."
+            ) from error
+        for record in batch:
+            if self._waiting.records.get(record.task) is record:
+                del self._waiting.records[record.task]
+        self._committed = time.perf_counter()
+
+    def _announce(self) -> None:
+        self._claims.announce()
+        self._commits += 1
