@@ -10,7 +10,7 @@ from contextlib import suppress
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from oryxnb.operators.errors import brief
+from oryxnb.operators.errors import Misfit, brief
 from oryxnb.operators.records import BUILT_IN, Record, python_value
 
 # Subclasses come before their bases.
@@ -58,6 +58,12 @@ def _kind_of(value: Any) -> str:
     return "zoned datetime" if kind == "datetime" and value.tzinfo else kind
 
 
+def kinds_in(values: list[Any]) -> set[str]:
+    """Of values that `ColumnKinds.check` has passed, where one of a type speaks for the rest."""
+    examples = dict(zip(map(type, values), values, strict=True))
+    return {_kind_of(value) for value in examples.values() if value is not None}
+
+
 class ColumnKinds:
     """The kind of each field so far. Arrow and SQL drivers would turn True into 1.0, or 5 into a date."""
 
@@ -82,7 +88,7 @@ class ColumnKinds:
                 examples.setdefault(_kind_of(value), value)
         if len(examples) > 1 and frozenset(examples) not in _WIDER:
             mix = " and ".join(f"{brief(value)} ({kind})" for kind, value in examples.items())
-            raise ValueError(f"the field {name!r} holds both {mix}. Give it one type in an earlier operator")
+            raise Misfit(f"the field {name!r} holds both {mix}. Give it one type in an earlier operator")
         if float in types and "float" not in examples:  # NaN alone, which means missing
             values = list(map(python_value, values))
         return values

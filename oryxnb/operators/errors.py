@@ -10,6 +10,7 @@ from typing import Any
 
 from oryxnb.engine.failures import with_cell_names
 from oryxnb.errors import OryxError
+from oryxnb.fingerprint.secrets import scrub
 
 _SHORT = reprlib.Repr()
 _SHORT.maxdict = 30
@@ -27,6 +28,9 @@ def brief(value: Any) -> str:
 
 class FlowError(OryxError):
     """A flow breaks a rule or can't go on. The message names the step and the fix."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(scrub(message, ()))
 
 
 class ReadError(FlowError):
@@ -54,10 +58,14 @@ class OperatorError(FlowError):
         frames = traceback.extract_tb(self.__cause__.__traceback__) if self.__cause__ else []
         ours = Path(__file__).parents[1]
         users = [frame for frame in frames if not Path(frame.filename).is_relative_to(ours)]
-        return [with_cell_names(line.rstrip()) for line in traceback.format_list(users)]
+        return [scrub(with_cell_names(line.rstrip()), ()) for line in traceback.format_list(users)]
 
     def _render_traceback_(self) -> list[str]:
         return [*self.users_lines(), *super()._render_traceback_()]
+
+
+class Misfit(ValueError):
+    """A record, and not its store, is why a writer can't go on."""
 
 
 class RejectedRows(Exception):

@@ -7,16 +7,17 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import repeat
 from typing import IO, TYPE_CHECKING, Any
 
 from oryxnb.operators.batch import Batch
 from oryxnb.operators.columns import Column
 from oryxnb.operators.errors import brief
-from oryxnb.operators.files import compressed, without_secrets
-from oryxnb.operators.outputs import Outputs, StagedFile
+from oryxnb.operators.files import compressed, hide_secrets, identity_of, without_secrets
+from oryxnb.operators.outputs import Outputs
 from oryxnb.operators.records import Record, column_records, frame_columns, json_value, python_value
+from oryxnb.operators.staging import StagedFile
 from oryxnb.operators.writer import ColumnSink, Sink, Spool, Writer
 
 if TYPE_CHECKING:
@@ -41,8 +42,14 @@ class FileWriter(Writer):
         text = io.TextIOWrapper(compressed(staged.path, self.path), encoding="utf-8", newline="")
         return outputs.cleanup.enter_context(text)
 
+    def replaces(self) -> Hashable | None:
+        return identity_of(self.path)
+
     def _describe(self) -> str:
         return without_secrets(self.path)
+
+    def _without_secrets(self, text: str) -> str:
+        return hide_secrets(text, self.path, self.storage_options)
 
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=json_value).encode

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import importlib
+import os
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 from oryxnb.errors import import_extra
+from oryxnb.fingerprint.secrets import scrub
+from oryxnb.operators.errors import FlowError
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+# A password may hold / and @. What looks like a port followed by a path is none.
+_PASSWORD = re.compile(r"(://[^/:\[]*):(?!\d+/|:)(.*)@")
 _VERSION_MARKS = {"etag", "generation", "mtime", "lastmodified", "last_modified", "last-modified", "created"}
 
 
@@ -22,7 +28,42 @@ def is_url(path: str) -> bool:
 
 def without_secrets(url: str) -> str:
     """A path or URL fit to be shown: no password, and no query, which can hold a token."""
-    return re.sub(r"(://[^/:]*):[^/]*@", r"\1:***@", url).partition("?")[0] if is_url(url) else url
+    return _PASSWORD.sub(r"\1:***@", url).partition("?")[0] if is_url(url) else url
+
+
+def hide_secrets(text: str, url: str, options: dict[str, Any] | None = None) -> str:
+    """A library's message about `url`, which may quote it whole or in parts."""
+    login = _PASSWORD.search(url)
+    secrets = [login[2] if login else "", url.partition("?")[2] if is_url(url) else ""]
+    named = [("password", form) for secret in secrets for form in (secret, unquote(secret))]
+    return scrub(text.replace(url, without_secrets(url)), [*named, *(options or {}).items()])
+
+
+def identity_of(path: str) -> str:
+    """The same for each spelling of one file."""
+    local = path.removeprefix("file://")
+    return without_secrets(path) if is_url(local) else str(Path(local).expanduser().resolve())
+
+
+def refuse_open_database(path: str) -> None:
+    """Closing a file drops all of the process's POSIX locks on it, which a database counts on.
+
+    So the process's own descriptors are used to look at it.
+    """
+    local = path.removeprefix("file://")
+    if os.name != "posix" or is_url(local):
+        return
+    # SQLite also locks its -shm file.
+    database = os.path.realpath(os.path.expanduser(local)).removesuffix("-shm")
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):  # closed since it was listed, or not for reading
+            if os.path.samestat(os.fstat(descriptor), os.stat(database)):
+                start = os.pread(descriptor, 16, 0)
+                if start == b"SQLite format 3\0" or start[8:12] == b"DUCK":
+                    raise FlowError(
+                        f"{path} is part of a database that is open here, and not a file of records. "
+                        "Query it and give the flow the rows, or write to it with SqlWriter."
+                    )
 
 
 def locate(url: str, storage_options: dict[str, Any] | None) -> tuple[Any, str]:
@@ -60,6 +101,7 @@ def compressed(local: Path, name: str) -> IO[bytes]:
 
 @contextmanager
 def open_bytes(path: str, storage_options: dict[str, Any] | None) -> Iterator[IO[bytes]]:
+    refuse_open_database(path)
     with ExitStack() as stack:
         if is_url(path):
             filesystem, inner = locate(path, storage_options)

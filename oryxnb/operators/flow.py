@@ -111,10 +111,10 @@ class Flow(Linkable):
         assert self._own_run is not None
         self._own_run.finish(error)
 
-    def _start(self, on_error: str = "raise", context: Context | None = None) -> Run:
+    def _start(self, **options: Any) -> Run:
         if self._own_run is not None and self._own_run.state == "running":
             raise FlowError("This flow is running already. Wait for it, or run copy.deepcopy(flow).")
-        self._own_run = run = Run(self, on_error, context)
+        self._own_run = run = Run(self, **options)
         self.announce(run)
         run.start()
         return run
@@ -132,18 +132,20 @@ class Flow(Linkable):
         *,
         chunk_size: int | None = None,
         on_error: str = "raise",
+        allow_all_set_aside: bool = False,
         progress: bool | Callable[[Run], None] | None = None,
     ) -> Run:
         """Send every record of `source` through the flow: an iterable, a frame, a reader or a file's path.
 
         chunk_size: send frames of this many rows in place of single records.
         on_error: "set_aside" goes on past failing records, in operators with no `on_error` of their own.
+        allow_all_set_aside: publish a file or table that is empty because its records were set aside.
         progress: True, False, or a function to call with the run a few times a second.
             By default a run that takes a while shows its progress in a terminal or a notebook.
         """
         check_on_error(on_error)
         opened = Source(source, chunk_size)
-        run = self._start(on_error, context)
+        run = self._start(on_error=on_error, context=context, allow_all_set_aside=allow_all_set_aside)
         run.source = opened
         with showing_progress(run, progress):
             try:

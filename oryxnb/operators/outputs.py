@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import os
-import shutil
-import tempfile
-import uuid
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from pathlib import Path
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from oryxnb.operators.errors import WriteError
-from oryxnb.operators.files import is_url, locate, without_secrets
 
 
 class Outputs:
@@ -22,6 +18,8 @@ class Outputs:
         self.cleanup = cleanup
         self.connections: dict[Any, Any] = {}  # one transaction for each database
         self.commits: list[tuple[str, Callable[[], Any]]] = []
+        self.notes: list[str] = []
+        self.is_published = False
         self._targets: set[Any] = set()
 
     def claim(self, target: Any, shown: str) -> None:
@@ -32,65 +30,40 @@ class Outputs:
             )
         self._targets.add(target)
 
-    def publish(self) -> None:
+    def publish(self, then: Callable[[], None]) -> None:
         done: list[str] = []
-        for shown, commit in self.commits:
-            try:
-                commit()
-            except Exception as error:  # each store has errors of its own
-                already = f" Already published: {', '.join(done)}." if done else ""
-                raise WriteError(f"Could not publish {shown}: {error}.{already}") from error
-            done.append(shown)
+        with _interrupt_put_off():
+            for shown, commit in self.commits:
+                try:
+                    commit()
+                except BaseException as error:  # each store has errors of its own
+                    already = f" Already published: {', '.join(dict.fromkeys(done))}." if done else ""
+                    if not isinstance(error, Exception):
+                        error.add_note(f"Stopped while publishing {shown}, so check it.{already}")
+                        raise
+                    raise WriteError(f"Could not publish {shown}: {error}.{already}") from error
+                done.append(shown)
+            self.is_published = True
+            then()
 
 
-class StagedFile:
-    """A local file, `path`, that takes the target's place if the run succeeds."""
+@contextmanager
+def _interrupt_put_off() -> Iterator[None]:
+    """Stop takes effect after the block, and not between two commits. A second Stop does not wait."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    put_off: list[Any] = []
 
-    def __init__(self, outputs: Outputs, target: str, storage_options: dict[str, Any] | None) -> None:
-        self._outputs = outputs
-        self._shown = without_secrets(target)
-        self._remote = locate(target, storage_options) if is_url(target) else None
-        self._local = Path(target).expanduser().resolve()
-        outputs.claim(target if self._remote else self._local, self._shown)
-        if not self._remote:
-            if self._local.is_dir():
-                raise IsADirectoryError("it is a folder. Give the path of a file")
-            self._local.parent.mkdir(parents=True, exist_ok=True)
-        # Beside a local target, because a rename is atomic only within one file system.
-        folder = tempfile.TemporaryDirectory(
-            prefix=".oryx-", dir=None if self._remote else self._local.parent
-        )
-        self.folder = Path(outputs.cleanup.enter_context(folder))
-        self.path = self.folder / "output"
+    def note(*arguments: Any) -> None:
+        put_off.append(arguments)
+        signal.signal(signal.SIGINT, handler)
 
-    def ready(self) -> None:
-        """Do all that is slow or likely to fail, so that publishing is one rename."""
-        if self._remote:
-            filesystem, target = self._remote
-            staged = f"{target}.{uuid.uuid4().hex}.partial"
-            self._outputs.cleanup.callback(_remove, filesystem, staged)
-            if "file" in filesystem.protocol or "sftp" in filesystem.protocol:  # these have real folders
-                filesystem.makedirs(target.rpartition("/")[0], exist_ok=True)
-            filesystem.put_file(str(self.path), staged)
-            self._outputs.commits.append((self._shown, lambda: _move(filesystem, staged, target)))
-            return
-        with self.path.open("rb+") as file:
-            os.fsync(file.fileno())
-        if self._local.exists():
-            shutil.copymode(self._local, self.path)
-        self._outputs.commits.append((self._shown, lambda: self.path.replace(self._local)))
-
-
-def _move(filesystem: Any, staged: str, target: str) -> None:
-    # `mv` takes its arguments as patterns, and a name may have brackets in it.
-    if "file" in filesystem.protocol or "sftp" in filesystem.protocol:
-        filesystem.mv(staged, target)
-    else:
-        filesystem.cp_file(staged, target)
-    filesystem.invalidate_cache()
-
-
-def _remove(filesystem: Any, path: str) -> None:
-    with suppress(OSError, KeyError):
-        filesystem.rm_file(path)
-    filesystem.invalidate_cache()
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if put_off:
+        handler(*put_off[0])

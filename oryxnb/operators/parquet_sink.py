@@ -20,8 +20,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from oryxnb.operators.columns import Column, ColumnKinds, split_columns
-from oryxnb.operators.outputs import Outputs, StagedFile
+from oryxnb.operators.outputs import Outputs
 from oryxnb.operators.records import IMMUTABLE
+from oryxnb.operators.staging import StagedFile
 from oryxnb.operators.writer import ColumnSink
 
 if TYPE_CHECKING:

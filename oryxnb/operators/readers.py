@@ -13,7 +13,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from oryxnb.errors import OryxError, suggest
 from oryxnb.operators.errors import FlowError, ReadError, brief
-from oryxnb.operators.files import is_url, open_bytes, without_secrets
+from oryxnb.operators.files import hide_secrets, is_url, open_bytes, refuse_open_database, without_secrets
 from oryxnb.operators.records import as_record, batch_rows, column_records, is_frame, to_frame
 
 if TYPE_CHECKING:
@@ -76,18 +76,26 @@ class FileReader(Reader):
 
     @contextmanager
     def _open(self) -> Iterator[IO[bytes]]:
+        with self._reading(), open_bytes(self.path, self.storage_options) as file:
+            yield file
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
         try:
-            with open_bytes(self.path, self.storage_options) as file:
-                yield file
-        except OryxError:
-            raise
+            yield
+        except OryxError as error:
+            error.args = (hide_secrets(str(error), self.path, self.storage_options),)
+            # A traceback prints the cause too, and a store's errors quote its URL.
+            raise error from None if is_url(self.path) else error.__cause__
         except UnicodeError as error:
             raise self._refuse(f"{error}. Give its encoding, such as encoding='utf-16'") from error
         except Exception as error:  # each store and codec has errors of its own
             missing = isinstance(error, FileNotFoundError)
-            raise self._refuse("there is no such file" if missing else str(error)) from error
+            cause = None if is_url(self.path) else error
+            raise self._refuse("there is no such file" if missing else str(error)) from cause
 
     def _refuse(self, cause: str) -> ReadError:
+        cause = hide_secrets(cause, self.path, self.storage_options)
         return ReadError(f"Can't read {without_secrets(self.path)}: {cause.rstrip('.')}.")
 
     def __oryx_fingerprint__(self) -> Any:
@@ -103,7 +111,8 @@ class TableReader(FileReader):
         from oryxnb.tables.slugs import unique_slugs
 
         options = ReadOptions.of({name: value for name, value in self.options.items() if name != "slugs"})
-        with open_table(self.path, options, storage_options=self.storage_options) as table:
+        refuse_open_database(self.path)
+        with self._reading(), open_table(self.path, options, storage_options=self.storage_options) as table:
             self.rows, self.notes = table.rows, table.notes
             names = [label or f"column_{at}" for at, label in enumerate(table.schema.names, 1)]
             if self.options.get("slugs"):

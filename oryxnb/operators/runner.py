@@ -8,13 +8,16 @@ from contextlib import ExitStack
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from oryxnb.fingerprint.secrets import scrub
 from oryxnb.operators.base import BaseOperator, EndOperator
+from oryxnb.operators.blockage import refuse_if_all_set_aside
 from oryxnb.operators.errors import FlowError, OperatorError
 from oryxnb.operators.outputs import Outputs
 from oryxnb.operators.records import Context
+from oryxnb.operators.rewinder import Rewinder
 from oryxnb.operators.routes import runner_from, work_off
 from oryxnb.operators.rules import check_rules, finalize_order
-from oryxnb.operators.state import watching
+from oryxnb.operators.state import attributes_of, watching
 from oryxnb.operators.step import Step
 from oryxnb.operators.writer import Writer
 
@@ -28,17 +31,24 @@ if TYPE_CHECKING:
 class Run:
     """A flow's run, while it goes and afterwards."""
 
-    def __init__(self, flow: Flow, on_error: str = "raise", context: Context | None = None) -> None:
+    def __init__(
+        self,
+        flow: Flow,
+        on_error: str = "raise",
+        context: Context | None = None,
+        allow_all_set_aside: bool = False,
+    ) -> None:
         order = check_rules(flow)
         self.state = "running"  # then "complete" or "failed"
         self.error = ""
         self.source: Source | None = None
-        self.notes: Sequence[str] = ()  # what reading the source skipped or decided
+        self.notes: Sequence[str] = ()  # what its reader and writers skipped or decided
         self.steps = {
             name: Step(name, flow.nodes[name], isinstance(flow.nodes[name], EndOperator)) for name in order
         }
         self._context = dict(context or {})
         self._on_error = on_error
+        self._allow_all_set_aside = allow_all_set_aside
         self._operators = finalize_order(flow, order)
         self._successors = flow.successors()
         for name, step in self.steps.items():
@@ -65,7 +75,10 @@ class Run:
         for step in self.steps.values():
             self._places.setdefault(id(step.operator), []).append(step)
         try:
+            rewinder = self._rewinder = Rewinder(self._operators, list(self.steps.values()))
             self._cleanup.enter_context(watching(self._operators))
+            self._cleanup.callback(rewinder.undo_unless_kept)
+            rewinder.begin()
             for operator in self._operators:
                 vars(operator)["_oryx_steps"] = self._places[id(operator)]  # it may be frozen
                 if isinstance(operator, Writer):
@@ -93,15 +106,20 @@ class Run:
                             first.add_note(f"Then, while stopping: {later}")
                         first = first or later
                 if first is None:
-                    self._outputs.publish()
+                    if not self._allow_all_set_aside:
+                        refuse_if_all_set_aside(list(self.steps.values()))
+                    self._outputs.publish(then=self._rewinder.keep)
         except BaseException as later:
             first = first or later
         self._ended = perf_counter()
         for step in self.steps.values():
             step.routes = [None, None]
-        self.notes, self.source = self.source.notes if self.source else (), None
-        self.error = "" if first is None else str(first) or type(first).__name__
-        self.state = "complete" if first is None else "failed"
+        self.notes, self.source = [*(self.source.notes if self.source else ()), *self._outputs.notes], None
+        published = self._outputs.is_published
+        self.error = "" if published else scrub(str(first), ()) or type(first).__name__
+        self.state = "complete" if published else "failed"
+        if published and first is not None:
+            first.add_note("The run had finished by then, and all of its output is published.")
         if first is not None and first is not error:
             raise first
 
@@ -139,7 +157,7 @@ class Run:
             raise
         except Exception as error:
             message = f"{operator.name} failed in {hook}. {type(error).__name__}: {error}"
-            raise OperatorError(message, operator.name) from error
+            raise OperatorError(scrub(message, attributes_of(operator).items()), operator.name) from error
 
     @property
     def records(self) -> int:

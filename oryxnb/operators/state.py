@@ -16,7 +16,7 @@ from typing import Any, Self
 
 import xxhash
 
-_ABSENT: Any = object()
+ABSENT: Any = object()
 _CONTAINERS = (list, dict, set)
 
 
@@ -42,12 +42,12 @@ class Stateful:
         return type(self), dict(sorted(settings_of(self).items()))
 
 
-class _Snapshot:
+class Snapshot:
     """A value as it is now. Code, other operators and unpicklable values are held by reference."""
 
     def __init__(self, value: Any) -> None:
         self.origin = id(value)
-        self.empty = value is _ABSENT or (isinstance(value, _CONTAINERS) and not value)
+        self.empty = value is ABSENT or (isinstance(value, _CONTAINERS) and not value)
         self._held: dict[int, Any] = {}
         try:
             _Pickler(buffer := io.BytesIO(), self._held).dump(value)
@@ -71,7 +71,7 @@ class _Pickler(pickle.Pickler):
 
     # Not `persistent_id`, which is also asked about every number and string in a large table.
     def reducer_override(self, item: Any) -> Any:
-        by_reference = isinstance(item, (FunctionType, type, ModuleType, Stateful)) or item is _ABSENT
+        by_reference = isinstance(item, (FunctionType, type, ModuleType, Stateful)) or item is ABSENT
         if not by_reference or item is _held_value:
             return NotImplemented
         self.held[id(item)] = item
@@ -99,20 +99,29 @@ class _Left:
         # What a run gathered can be huge, and reading all of it would slow every run.
         if self.began_empty and isinstance(value, _CONTAINERS):
             return id(value), len(value)
-        return _Snapshot(value).digest
+        return Snapshot(value).digest
 
     def untouched(self, value: Any) -> bool:
         return bool(self._mark(value) == self.mark)
 
 
-def _attributes(operator: Stateful) -> dict[str, Any]:
+def attributes_of(operator: object) -> dict[str, Any]:
     return {name: value for name, value in vars(operator).copy().items() if not name.startswith("_oryx_")}
 
 
 def _still_left(operator: Stateful) -> dict[str, _Left]:
     attributes = vars(operator)
     left = attributes.get("_oryx_left", {})
-    return {name: entry for name, entry in left.items() if entry.untouched(attributes.get(name, _ABSENT))}
+    return {name: entry for name, entry in left.items() if entry.untouched(attributes.get(name, ABSENT))}
+
+
+def edited_since_run(operator: Stateful) -> set[str]:
+    """The attributes that a run changed and the user then changed too."""
+    return set(vars(operator).get("_oryx_left", ())) - _still_left(operator).keys()
+
+
+def is_running(operator: Stateful) -> bool:
+    return "_oryx_running" in vars(operator)
 
 
 def settings_of(operator: Stateful) -> dict[str, Any]:
@@ -121,18 +130,18 @@ def settings_of(operator: Stateful) -> dict[str, Any]:
         snapshots, left = running
         values = {name: snapshot.restore() for name, snapshot in snapshots.items()}
     else:
-        values, left = _attributes(operator), _still_left(operator)
+        values, left = attributes_of(operator), _still_left(operator)
     values |= {name: entry.before for name, entry in left.items()}
-    return {name: value for name, value in values.items() if value is not _ABSENT}
+    return {name: value for name, value in values.items() if value is not ABSENT}
 
 
 @contextmanager
 def watching(operators: Iterable[Stateful]) -> Iterator[None]:
     """Whatever happens to the operators' attributes within this block is state."""
-    watched = [operator for operator in operators if "_oryx_running" not in vars(operator)]
+    watched = [operator for operator in operators if not is_running(operator)]
     for operator in watched:
         left = _still_left(operator)
-        snapshots = {name: _Snapshot(v) for name, v in _attributes(operator).items() if name not in left}
+        snapshots = {name: Snapshot(v) for name, v in attributes_of(operator).items() if name not in left}
         vars(operator)["_oryx_running"] = snapshots, left
     try:
         yield
@@ -144,16 +153,16 @@ def watching(operators: Iterable[Stateful]) -> Iterator[None]:
 
 def _remember_changes(operator: Stateful, restored: dict[int, Any]) -> None:
     snapshots, earlier = vars(operator)["_oryx_running"]
-    now = _attributes(operator)
+    now = attributes_of(operator)
     left = {}
     for name in {*snapshots, *earlier, *now}:
-        value = now.get(name, _ABSENT)
+        value = now.get(name, ABSENT)
         if name in earlier:
             left[name] = _Left(earlier[name].before, earlier[name].began_empty, value)
             continue
-        snapshot = snapshots.get(name) or _Snapshot(_ABSENT)
+        snapshot = snapshots.get(name) or Snapshot(ABSENT)
         filled = snapshot.empty and isinstance(value, _CONTAINERS) and len(value) > 0
-        if filled or _Snapshot(value).digest != snapshot.digest:
+        if filled or Snapshot(value).digest != snapshot.digest:
             before = restored.setdefault(snapshot.origin, snapshot.restore())
             left[name] = _Left(before, snapshot.empty, value)
     vars(operator)["_oryx_left"] = left

@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from oryxnb.fingerprint.secrets import scrub
 from oryxnb.operators.errors import FlowError, OperatorError, RejectedRows, WriteError, brief
 from oryxnb.operators.records import Context, count_rows, is_frame, isolate
+from oryxnb.operators.state import attributes_of
 
 if TYPE_CHECKING:
     from oryxnb.operators.base import BaseOperator
@@ -139,7 +141,8 @@ class Step:
 
     def _note_failure(self, error: BaseException, record: Any) -> None:
         self.failed += count_rows(record)
-        self.failures.append(Failure(self.name, type(error).__name__, str(error), isolate(record)))
+        reason = scrub(str(error), attributes_of(self.operator).items())
+        self.failures.append(Failure(self.name, type(error).__name__, reason, isolate(record)))
 
     def pairs(self, outcome: Any, data: Any, rows: int) -> Iterator[tuple[Any, Context]]:
         """The pairs that `rows` rows of input turned into, checked, counted and timed."""
@@ -170,7 +173,8 @@ class Step:
         self._note_failure(error, data)
         if isinstance(error, WriteError):  # it concerns a batch, not the record that filled the batch
             return WriteError(*error.args)
-        cause = str(error) if isinstance(error, FlowError) else f"{type(error).__name__}: {error}"
+        reason = self.failures[-1].reason
+        cause = reason if isinstance(error, FlowError) else f"{type(error).__name__}: {reason}"
         shown = f"a frame of {len(data):,} rows" if is_frame(data) else brief(data)
         return OperatorError(
             f"{self.name} failed. {cause}\nRecord: {shown}\n"

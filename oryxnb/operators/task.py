@@ -15,10 +15,8 @@ from oryxnb.operators.file_writers import ParquetWriter
 from oryxnb.operators.files import is_url, remote_version, without_secrets
 from oryxnb.operators.flow import Flow
 from oryxnb.operators.readers import FileReader, read_parquet
-from oryxnb.operators.records import Context
 from oryxnb.operators.rules import check_rules
 from oryxnb.operators.runner import Run, failure_frame
-from oryxnb.operators.step import Step
 from oryxnb.store.target import META
 from oryxnb.tasks import TaskPqPandas
 
@@ -32,6 +30,7 @@ STATES["remote"] = remote_version
 # For showing only. Times are not stored with the result, or no two runs would give the same one.
 _latest_runs: OrderedDict[str, Run] = OrderedDict()
 _RUNS_KEPT = 16
+_RUN_OPTIONS = ("context", "chunk_size", "on_error", "allow_all_set_aside")
 
 
 class FlowTask(TaskPqPandas):
@@ -95,12 +94,10 @@ class FlowTask(TaskPqPandas):
         self._track_remote(source)
         with self.save_file() as path:
             # A copy has the operators' settings and none of their state, so the result is the same each time.
-            output = _Output(path, name=f"{self.task_family}'s output")
+            output = ParquetWriter(path, name=f"{self.task_family}'s output")
             flow = _with_output(copy.deepcopy(own), output)
-            if not self._setting("allow_all_set_aside"):
-                flow.on_run.append(output.watch)
             flow.on_run.append(partial(self._announce, own))
-            options = {name: self._setting(name) for name in ("context", "chunk_size", "on_error")}
+            options = {name: self._setting(name) for name in _RUN_OPTIONS}
             try:
                 run = flow.run(source, **options, progress=False)
             except OperatorError as error:
@@ -127,40 +124,6 @@ class FlowTask(TaskPqPandas):
         if isinstance(source, str) and is_url(source) and source == without_secrets(source):
             with unseen():
                 self._attempt.reads[f"remote:{source}"] = remote_version(source)
-
-
-class _Output(ParquetWriter):
-    """Fails the run, before any writer has published, if no record got here because all were set aside."""
-
-    _oryx_run: Run | None = None
-
-    def watch(self, run: Run) -> None:
-        self._oryx_run = run
-
-    def finalize(self, context: Context) -> None:
-        if self._oryx_run and not context["errored"] and (step := self._blockage(self._oryx_run)):
-            first = step.failures[0]
-            raise FlowError(
-                f"{step.name} set aside every record that it got ({step.failed:,}), so none reached "
-                f"{self.name}. The first: {first.error}: {first.reason}\nRecord: {brief(first.record)}\n"
-                "To accept such a result, give the task allow_all_set_aside = True."
-            )
-
-    def _blockage(self, run: Run) -> Step | None:
-        """A step that failed all of its records, if no way from the source to here stayed open."""
-        behind: dict[Step, Step] = {}
-        reached = set(run.steps.values()) - {after for step in run.steps.values() for after in step.following}
-        for step in run.steps.values():  # upstream first
-            sent = step.readings()["records_out"]
-            blockage = step if step.failed and step.failed >= step.received else behind.get(step)
-            for after in step.following:
-                if blockage:
-                    behind.setdefault(after, blockage)
-                if step in reached and sent and blockage is not step:
-                    reached.add(after)
-        if reached.intersection(self._oryx_steps):
-            return None
-        return next((behind[step] for step in self._oryx_steps if step in behind), None)
 
 
 def _with_output(flow: Flow, writer: ParquetWriter) -> Flow:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
@@ -79,9 +79,19 @@ class Writer(BaseOperator):
     _oryx_writes = True
     _oryx_sink: Sink | None = None
 
-    def __init__(self, *, batch_size: int = 2000, **options: Any) -> None:
+    allow_all_set_aside = False
+
+    def __init__(self, *, batch_size: int = 2000, allow_all_set_aside: bool = False, **options: Any) -> None:
         super().__init__(**options)
         self.batch_size = batch_size
+        self.allow_all_set_aside = allow_all_set_aside
+
+    def replaces(self) -> Hashable | None:
+        """What identifies the output that each run replaces. None for a writer that only adds."""
+        raise NotImplementedError
+
+    def _without_secrets(self, text: str) -> str:
+        return text
 
     def configure(self, **options: Any) -> Self:
         if options.keys() & {"on_error", "retries", "retry_count"}:
@@ -152,7 +162,12 @@ class Writer(BaseOperator):
             # SQLAlchemy's own text repeats the statement and its values.
             cause = str(getattr(error, "orig", None) or error).strip().rstrip(".")
             target = f" to {self._describe()}" if self._describe() else ""
-            raise WriteError(f"{self.name} can't write{target}: {cause}.") from error
+            shown = self._without_secrets(cause)
+            # A traceback prints the cause too.
+            is_fit_to_show = self._without_secrets(str(error)) == str(error)
+            raise WriteError(f"{self.name} can't write{target}: {shown}.") from (
+                error if is_fit_to_show else None
+            )
 
 
 class FrameCollector(Writer):
@@ -167,6 +182,13 @@ class FrameCollector(Writer):
                 f"{self.name} has no frame until a run of its flow succeeds. Try: flow.run(source)"
             )
         return self._oryx_frame
+
+    def __init__(self, *, allow_all_set_aside: bool = True, **options: Any) -> None:
+        super().__init__(allow_all_set_aside=allow_all_set_aside, **options)  # nothing stored is at stake
+
+    def replaces(self) -> Hashable | None:
+        token: object = vars(self).setdefault("_oryx_token", object())  # itself would keep its frame alive
+        return token
 
     def _open_sink(self, outputs: Outputs) -> Sink:
         return _FrameSink(self, outputs)

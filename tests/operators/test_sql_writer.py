@@ -1,12 +1,18 @@
 import datetime as dt
+import re
+import signal
+import uuid
+from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import sqlalchemy as sa
 from flow_parts import fragile
 
 from oryxnb import EndOperator, NoOpOperator
-from oryxnb.operators import OperatorError, ParquetWriter, SqlWriter, WriteError
+from oryxnb.operators import CsvWriter, OperatorError, SqlWriter, WriteError
 
 
 def write(database, records, table="t", **options):
@@ -17,6 +23,10 @@ def rows(database, table="t"):
     with database.connect() as connection:
         found = connection.execute(sa.Table(table, sa.MetaData(), autoload_with=connection).select())
         return [dict(row) for row in found.mappings()]
+
+
+def is_mysql(database):
+    return database.name in ("mysql", "mariadb")
 
 
 def execute(database, statement):
@@ -35,6 +45,8 @@ def test_values_keep_their_types_and_late_fields_are_kept(database):
     early = [{"id": 2**60 + 1, "n": np.int64(1)}, {"id": 2, "n": float("nan")}]
     write(database.url.render_as_string(), [*early, {"id": 3, "n": 0.5, **late}])
     blank = dict.fromkeys(late)
+    if is_mysql(database):  # MariaDB's JSON is text
+        late["doc"] = '{"a": [1, "b"]}'
     assert rows(database) == [
         {"id": 2**60 + 1, "n": 1, **blank},
         {"id": 2, "n": None, **blank},
@@ -50,8 +62,13 @@ def test_a_table_that_is_there_is_not_touched_unless_asked(database):
         write(database, [{"a": 2}])
     write(database, [{"a": 3}], if_exists="append")
     assert rows(database) == [{"a": 1}, {"a": 3}]
-    write(database, [{"a": 0.5, "b": "new"}], if_exists="replace")
-    assert rows(database) == [{"a": 0.5, "b": "new"}]
+    if is_mysql(database):
+        with pytest.raises(WriteError, match="'a' holds float"):
+            write(database, [{"a": 0.5, "b": "new"}], if_exists="replace")
+        assert rows(database) == [{"a": 1}, {"a": 3}]
+    else:
+        write(database, [{"a": 0.5, "b": "new"}], if_exists="replace")
+        assert rows(database) == [{"a": 0.5, "b": "new"}]
     write(database, [], if_exists="replace")
     assert rows(database) == []
 
@@ -62,7 +79,7 @@ def test_a_failed_run_leaves_the_table_as_it_was(database, if_exists):
     write(database, [{"a": 1}], if_exists=if_exists)
     with pytest.raises(OperatorError):
         write(database, [{"a": 2}, {"a": 3}, {"a": 4}, {"bad": 1}], if_exists=if_exists)
-    with pytest.raises(WriteError, match=r"(?i)unique"):
+    with pytest.raises(WriteError, match=r"(?i)unique|duplicate"):
         write(database, [{"a": 2}, {"a": 3}, {"a": 2}], if_exists=if_exists)
     assert rows(database) == [{"a": 1}]
 
@@ -71,11 +88,13 @@ def test_a_failed_run_leaves_the_table_as_it_was(database, if_exists):
 def test_a_dropped_table_comes_back_if_a_later_writer_fails(database, autocommit):
     write(database, [{"a": 1}])
     engine = sa.create_engine(database.url, isolation_level="AUTOCOMMIT") if autocommit else database
-    flow = SqlWriter(engine, "t", if_exists="replace") >> ParquetWriter("a.parquet") >> EndOperator()
-    with pytest.raises(WriteError, match="ParquetWriter"):
-        flow.run([{"other": [1]}, {"other": ["a"]}])
+    flow = SqlWriter(engine, "t", if_exists="replace") >> SqlWriter(engine, "new")
+    flow = flow >> CsvWriter("a.csv", columns=["z"]) >> EndOperator()
+    with pytest.raises(WriteError, match="CsvWriter"):
+        flow.run([{"a" if is_mysql(database) else "other": 2}])
     engine.dispose()
     assert rows(database) == [{"a": 1}]
+    assert sa.inspect(database).get_table_names() == ["t"]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +119,156 @@ def test_two_tables_of_one_database(database):
 
 
 def test_names_and_values_stay_text(database):
-    name = 'x"; DROP TABLE t; --'
+    name = 'x"; DROP TABLE t; -- 5%'
     record = {name: name, "50% (net)": 1, "a:b": 2, "select": 3}
     write(database, [record], table=name)
     assert rows(database, name) == [record]
+
+
+def test_what_is_written_reads_back_equal_from_a_new_table_and_after_an_append(database):
+    record = {
+        "price": Decimal("19.99"),
+        "ratio": 0.1 + 0.2,
+        "at": pd.Timestamp("2024-01-02 03:04:05.678901"),
+        "time": dt.time(1, 2, 3, 456789),
+        "text": "\N{GRINNING FACE}" * 20_000,
+        "bytes": b"\0\xff" * 40_000,
+        "user.id": 1,
+        "user_id": 2,
+        "user id": 3,
+    }
+    for _ in range(2):
+        write(database, [{**record, "id": uuid.UUID(int=7), "doc": [1]}], if_exists="append")
+    table = sa.Table("t", sa.MetaData(), sa.Column("ratio", sa.Double), autoload_with=database)
+    with database.connect() as connection:
+        found = connection.execute(table.select()).mappings().all()
+    assert [{name: row[name] for name in record} for row in found] == [record] * 2
+
+
+@pytest.mark.parametrize(
+    "database", ["postgresql", "pymysql", "mysqlconnector", "no returning"], indirect=True
+)
+@pytest.mark.parametrize(
+    ("column", "fits", "changed"),
+    [
+        ("NUMERIC(10)", 2, 1.5),
+        ("NUMERIC(10, 2)", 19.99, Decimal("0.005")),
+        ("FLOAT(24)", 0.5, 0.123456789012),
+        ("VARCHAR(3)", "abc", "abcd"),
+        ("CHAR(3)", "a", "abcd"),
+        ("SMALLINT", 7, 70_000),
+        ("TIME(0)", dt.time(1, 2, 3), dt.time(1, 2, 3, 400_000)),
+    ],
+)
+def test_a_value_that_its_column_would_change_is_refused(database, column, fits, changed):
+    execute(database, f"CREATE TABLE t (v {column})")
+    write(database, [{"v": fits}, {"v": None}], if_exists="append")
+    before = rows(database)
+    with pytest.raises(WriteError, match=r"'v'|too long|out of range"):
+        write(database, [{"v": changed}], if_exists="replace")
+    assert rows(database) == before
+
+
+@pytest.mark.parametrize("values", [[2**60 + 1, 0.5], [2**70], [pd.Timestamp(1)], [object()]])
+def test_a_value_that_a_new_table_would_change_is_refused_and_leaves_no_table(database, values):
+    with pytest.raises(WriteError):
+        write(database, [{"v": value} for value in values])
+    assert sa.inspect(database).get_table_names() == []
+
+
+def test_a_duration_is_refused_where_it_would_become_a_date(database):
+    records = [{"v": dt.timedelta(days=40, microseconds=1)}]
+    if database.name == "postgresql":
+        write(database, records)
+        assert rows(database) == records
+    else:
+        with pytest.raises(WriteError, match="'v' holds duration"):
+            write(database, records)
+
+
+def test_the_database_may_number_the_rows(database):
+    key = {"sqlite": "INTEGER", "postgresql": "SERIAL"}.get(database.name, "INTEGER AUTO_INCREMENT")
+    execute(database, f"CREATE TABLE t (id {key} PRIMARY KEY, a INTEGER)")
+    blank = {} if database.name == "postgresql" else {"id": None}
+    write(database, [{"a": 5, **blank}, {"a": 6, **blank}], if_exists="append")
+    assert rows(database) == [{"id": 1, "a": 5}, {"id": 2, "a": 6}]
+
+
+def test_zoned_times_are_not_shifted_by_the_connections_zone(database):
+    noon = dt.datetime(2024, 1, 1, 12)
+    zoned = [{"v": dt.datetime(2024, 1, 1, 7, tzinfo=dt.timezone(dt.timedelta(hours=-5)))}]
+    execute(database, f"CREATE TABLE t (v {'DATETIME' if is_mysql(database) else 'TIMESTAMP'})")
+    write(database, zoned, if_exists="append")
+    assert rows(database) == [{"v": noon}]
+    if database.name == "postgresql":
+        write(database, zoned, table="u")
+        with pytest.raises(WriteError, match="WITH TIME ZONE"):
+            write(database, [{"v": noon}], table="u", if_exists="append")
+        assert rows(database, "u") == zoned
+    elif is_mysql(database):
+        execute(database, "CREATE TABLE u (v TIMESTAMP)")
+        with pytest.raises(WriteError, match="would shift times"):
+            write(database, zoned, table="u", if_exists="append")
+
+
+@pytest.mark.parametrize("action", ["CASCADE", "SET NULL"])
+def test_replacing_never_changes_another_table(database, action):
+    if database.name == "sqlite":
+        sa.event.listen(database, "connect", lambda driver, _: driver.execute("PRAGMA foreign_keys = ON"))
+    execute(database, "CREATE TABLE t (a INTEGER PRIMARY KEY)")
+    execute(database, f"CREATE TABLE kid (a INTEGER, FOREIGN KEY (a) REFERENCES t (a) ON DELETE {action})")
+    write(database, [{"a": 1}], if_exists="replace")
+    write(database, [{"a": 1}], table="kid", if_exists="append")
+    with pytest.raises(WriteError, match="rows of the table 'kid'"):
+        write(database, [{"a": 1}], if_exists="replace")
+    assert rows(database) == rows(database, "kid") == [{"a": 1}]
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_long_names_are_cut_alike_each_time_and_never_merged(database):
+    name = "é" * 40
+    flow = SqlWriter(database, "t", if_exists="append") >> EndOperator()
+    flow.run([{name: 1}])
+    assert "cuts the column name" in repr(flow.run([{name: 2}]))
+    with pytest.raises(WriteError, match="cuts both"):
+        flow.run([{name: 3, name + "x": 4}])
+    assert rows(database) == [{"é" * 31: 1}, {"é" * 31: 2}]
+    with pytest.raises(WriteError, match="cut this name short"):
+        write(database, [{"a": 1}], table=name)
+
+
+@pytest.mark.parametrize("database", ["pymysql"], indirect=True)
+def test_a_table_that_cannot_roll_back_is_refused(database):
+    execute(database, "CREATE TABLE t ENGINE=MyISAM SELECT 1 AS a")
+    with pytest.raises(WriteError, match="ENGINE=InnoDB"):
+        write(database, [{"a": 2}], if_exists="replace")
+    assert rows(database) == [{"a": 1}]
+
+
+@pytest.mark.parametrize("moment", ["inserting", "committing"])
+def test_an_interrupt_publishes_all_or_nothing(database, moment):
+    deleting = []
+
+    def after_a_statement(connection, cursor, statement, *_):
+        if statement == "DELETE FROM t":
+            deleting.append(connection)
+        if moment == "inserting" and re.match(r'INSERT INTO "?(oryx_)?new', statement):
+            signal.raise_signal(signal.SIGINT)
+
+    def at_a_commit(connection):
+        if connection in deleting:
+            signal.raise_signal(signal.SIGINT)
+
+    write(database, [{"a": 1}])
+    flow = SqlWriter(database, "t", if_exists="replace") >> SqlWriter(database, "new")
+    flow = flow >> CsvWriter("a.csv") >> EndOperator()
+    sa.event.listen(database, "after_cursor_execute", after_a_statement)
+    sa.event.listen(database, "commit", at_a_commit)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        flow.run([{"a": 2}])
+    found = {name: rows(database, name) for name in sa.inspect(database).get_table_names()}
+    if moment == "inserting":
+        assert (found, Path("a.csv").exists(), flow.last_run.state) == ({"t": [{"a": 1}]}, False, "failed")
+    else:
+        assert (found, Path("a.csv").exists()) == ({"t": [{"a": 2}], "new": [{"a": 2}]}, True)
+        assert flow.last_run.state == "complete" and "is published" in caught.value.__notes__[0]

@@ -1,0 +1,38 @@
+"""Refusing to publish an output that is empty only because its records were set aside."""
+
+from __future__ import annotations
+
+from oryxnb.operators.errors import FlowError, brief
+from oryxnb.operators.step import Step
+from oryxnb.operators.writer import Writer
+
+
+def refuse_if_all_set_aside(upstream_first: list[Step]) -> None:
+    """Raise if a step failed all of its records, and no other way from the source to a writer stayed open."""
+    behind: dict[Step, Step] = {}
+    reached = set(upstream_first) - {after for step in upstream_first for after in step.following}
+    for step in upstream_first:
+        is_writer = isinstance(step.operator, Writer)
+        failed_all = bool(step.failed) and step.failed >= step.received
+        blocks = failed_all and not is_writer  # a writer passes on even what it can't hold
+        sent = step.received if is_writer else step.readings()["records_out"]
+        blockage = step if blocks else behind.get(step)
+        for after in step.following:
+            if blockage:
+                behind.setdefault(after, blockage)
+            if step in reached and sent and not blocks:
+                reached.add(after)
+        if is_writer and failed_all:
+            behind[step] = step
+            reached.discard(step)
+    for step, blockage in behind.items():
+        writer = step.operator
+        at_stake = isinstance(writer, Writer) and writer.replaces() and not writer.allow_all_set_aside
+        if at_stake and reached.isdisjoint(writer._oryx_steps):
+            first = blockage.failures[0]
+            raise FlowError(
+                f"{blockage.name} set aside every record that it got ({blockage.failed:,}), so {writer.name} "
+                f"would hold none, and nothing was published. The first: {first.error}: {first.reason}\n"
+                f"Record: {brief(first.record)}\n"
+                "To accept such a result, give allow_all_set_aside=True to the writer, the run or the task."
+            )

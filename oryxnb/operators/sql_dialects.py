@@ -1,0 +1,117 @@
+"""What SqlWriter must know of each database that SQLAlchemy does not say."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
+
+_POSTGRESQL_NAME_BYTES = 63
+
+_MYSQL_CASCADES = """
+    SELECT constraint_schema, table_name FROM information_schema.referential_constraints
+    WHERE unique_constraint_schema = COALESCE(:schema, DATABASE()) AND referenced_table_name = :name
+    AND NOT (constraint_schema = unique_constraint_schema AND table_name = :name)
+    AND delete_rule NOT IN ('RESTRICT', 'NO ACTION')"""
+# The other tables that a DELETE would change. Reflection would have to read every table of every schema.
+_CASCADES = {
+    "mysql": _MYSQL_CASCADES,
+    "mariadb": _MYSQL_CASCADES,
+    "postgresql": """
+        SELECT nspname, relname FROM pg_constraint
+        JOIN pg_class ON pg_class.oid = conrelid JOIN pg_namespace ON pg_namespace.oid = relnamespace
+        WHERE confrelid = to_regclass(concat_ws('.', quote_ident(:schema), quote_ident(:name)))
+        AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')""",
+    "sqlite": """
+        SELECT :schema, child.name FROM pragma_foreign_keys, {catalog} child,
+        pragma_foreign_key_list(child.name, COALESCE(:schema, 'main')) link
+        WHERE foreign_keys AND child.type = 'table'
+        AND link."table" = :name COLLATE NOCASE AND child.name <> :name COLLATE NOCASE
+        AND on_delete NOT IN ('RESTRICT', 'NO ACTION')""",
+}
+
+
+def is_mysql(connection: Any) -> bool:
+    return connection.dialect.name in ("mysql", "mariadb")
+
+
+def can_roll_back_ddl(connection: Any) -> bool:
+    """Elsewhere CREATE TABLE and DROP TABLE commit at once, and with them all that came before."""
+    return connection.dialect.name in ("sqlite", "postgresql", "mssql", "duckdb")
+
+
+def begin(connection: Any) -> None:
+    connection.execution_options(isolation_level=connection.default_isolation_level)
+    connection.begin()
+    # Python's driver leaves CREATE and DROP outside the transaction unless one has been begun.
+    driver = connection.connection.dbapi_connection
+    if connection.dialect.name == "sqlite" and not getattr(driver, "in_transaction", True):
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def stored_name(connection: Any, name: str) -> str:
+    """PostgreSQL cuts a long name without a word. The others refuse it."""
+    if connection.dialect.name != "postgresql":
+        return name
+    return name.encode()[:_POSTGRESQL_NAME_BYTES].decode(errors="ignore")
+
+
+def column_type(kind: str | None) -> Any:
+    """The type of a new column, or None. MySQL's defaults drop fractions, of numbers and of seconds."""
+    types: dict[str | None, tuple[Any, Any]] = {
+        "boolean": (sa.Boolean(), None),
+        "integer": (sa.BigInteger(), None),
+        "float": (sa.Double(), None),
+        "decimal": (sa.Numeric(), mysql.DECIMAL(65, 30)),
+        "text": (sa.Text(), mysql.LONGTEXT(charset="utf8mb4")),
+        "bytes": (sa.LargeBinary(), mysql.LONGBLOB()),
+        "datetime": (sa.DateTime(), mysql.DATETIME(fsp=6)),
+        "zoned datetime": (sa.DateTime(timezone=True), mysql.DATETIME(fsp=6)),
+        "date": (sa.Date(), None),
+        "time": (sa.Time(), mysql.TIME(fsp=6)),
+        "duration": (sa.Interval(), None),
+        "UUID": (sa.Uuid(), None),
+        "list": (sa.JSON(), None),
+        "dict": (sa.JSON(), None),
+    }
+    usual, in_mysql = types.get(kind or "text", (None, None))
+    return usual if in_mysql is None else usual.with_variant(in_mysql, "mysql", "mariadb")
+
+
+def moves_with_the_zone(connection: Any, held: Any) -> bool:
+    """Whether a time for this column is taken to be in the connection's zone, and that is not UTC."""
+    if not is_mysql(connection) or not isinstance(held, sa.TIMESTAMP):
+        return False
+    zone, system = connection.exec_driver_sql("SELECT @@session.time_zone, @@system_time_zone").one()
+    return (system if zone == "SYSTEM" else zone) not in ("+00:00", "UTC")
+
+
+def refuse_unless_transactional(connection: Any, table: Any) -> None:
+    query = """
+        SELECT t.engine FROM information_schema.tables t JOIN information_schema.engines e USING (engine)
+        WHERE table_schema = COALESCE(:schema, DATABASE()) AND table_name = :name AND transactions <> 'YES'"""
+    names = {"schema": table.schema, "name": table.name}
+    if is_mysql(connection) and (engine := connection.execute(sa.text(query), names).scalar()):
+        raise ValueError(f"a {engine} table can't undo a failed write. Alter it to ENGINE=InnoDB")
+
+
+def refuse_to_cascade(connection: Any, table: Any) -> None:
+    if query := _CASCADES.get(connection.dialect.name):
+        catalog = connection.dialect.identifier_preparer.quote_schema(table.schema or "main")
+        query = query.format(catalog=catalog.replace(":", r"\:") + ".sqlite_master")
+        children = connection.execute(sa.text(query), {"schema": table.schema, "name": table.name}).all()
+    else:
+        links = sa.inspect(connection).get_multi_foreign_keys(schema=table.schema)
+        children = [
+            child
+            for child, keys in links.items()
+            if child[1] != table.name and any(key["referred_table"] == table.name for key in keys)
+        ]
+    for schema, name in children:
+        any_row = sa.select(sa.literal_column("1")).select_from(sa.table(name, schema=schema)).limit(1)
+        if connection.execute(any_row).first():
+            raise ValueError(
+                f"replacing its rows would delete or change rows of the table {name!r}, which refers to it. "
+                "Write to another table, and update this one from that"
+            )

@@ -1,0 +1,172 @@
+"""One run's work for a SqlWriter: finding or making its table, and the transaction that fills it."""
+
+from __future__ import annotations
+
+import uuid
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+
+from oryxnb.operators import sql_dialects as dialects
+from oryxnb.operators.columns import Column, ColumnKinds
+from oryxnb.operators.errors import Misfit
+from oryxnb.operators.outputs import Outputs
+from oryxnb.operators.records import IMMUTABLE, json_value
+from oryxnb.operators.sql_rows import Inserter, misfit
+from oryxnb.operators.writer import ColumnSink, Spool
+
+if TYPE_CHECKING:
+    from oryxnb.operators.sql_writer import SqlWriter
+
+
+class TableSink(ColumnSink):
+    def __init__(self, writer: SqlWriter, outputs: Outputs) -> None:
+        self.writer = writer
+        self.outputs = outputs
+        self.engine = writer.database
+        if not isinstance(self.engine, sa.Engine):
+            self.engine = sa.create_engine(self.engine)
+            outputs.cleanup.callback(self.engine.dispose)
+        in_memory = self.engine.url.database in (None, "", ":memory:")
+        self.database = self.engine if in_memory else self.engine.url
+        self.identity = self.engine.url, writer.schema, writer.table
+        if writer.if_exists != "append":
+            outputs.claim((self.database, writer.schema, writer.table), writer.table)
+        self.kinds = ColumnKinds()
+        self.spool = Spool(outputs)
+        with self.engine.connect() as connection:  # a wrong address shows now, and not after the run
+            if dialects.stored_name(connection, writer.table) != writer.table:
+                raise ValueError("the database would cut this name short. Give the table a shorter one")
+            self._existing(connection)
+
+    def write_columns(self, rows: int, columns: list[Column]) -> None:
+        self.spool.add((rows, {str(column.name): self._values(column) for column in columns}))
+
+    def _values(self, column: Column) -> list[Any]:
+        name = str(column.name)
+        values = self.kinds.check(name, column)
+        kind = self.kinds.kind(name)
+        if dialects.column_type(kind) is None:
+            raise Misfit(f"the field {name!r} holds {kind} values. Convert it in an earlier operator")
+        if kind in ("list", "dict"):
+            return list(json_value(values))
+        if kind == "float":
+            return [value if value == value else None for value in values]
+        return values if column.types <= IMMUTABLE else [_for_a_driver(name, value) for value in values]
+
+    def _reflect(self, connection: Any, name: str) -> Any:
+        schema = self.writer.schema
+        return sa.Table(name, sa.MetaData(), schema=schema, autoload_with=connection, resolve_fks=False)
+
+    def _existing(self, connection: Any) -> Any:
+        writer = self.writer
+        if not sa.inspect(connection).has_table(writer.table, schema=writer.schema):
+            return None
+        if writer.if_exists == "fail" and writer._oryx_made_table != self.identity:
+            raise ValueError("the table exists. Give if_exists='replace' or if_exists='append'")
+        table = self._reflect(connection, writer.table)
+        dialects.refuse_unless_transactional(connection, table)
+        if writer.if_exists != "append":
+            dialects.refuse_to_cascade(connection, table)
+        return table
+
+    def _transaction(self) -> Any:
+        """Writers to one database share a transaction. In SQLite a second one would wait for the first."""
+        if self.database not in self.outputs.connections:
+            connection = self.outputs.cleanup.enter_context(self.engine.connect())
+            dialects.begin(connection)
+            self.outputs.connections[self.database] = connection
+            # First, because a commit is likelier to be refused than a rename.
+            self.outputs.commits.insert(0, (self.writer._describe(), connection.commit))
+        return self.outputs.connections[self.database]
+
+    def prepare(self) -> None:
+        connection = self._transaction()
+        self.names = self._stored_names(connection)
+        table = self._existing(connection)
+        if not self.names and any(self.spool):
+            raise ValueError("the records have no fields")
+        if table is not None and self.writer.if_exists != "append":
+            if dialects.can_roll_back_ddl(connection) and not self._fits(connection, table):
+                table.drop(connection)
+                table = None
+            else:  # it keeps its indexes and grants
+                connection.execute(table.delete())
+        if table is not None:
+            self._fill(connection, table)
+        elif self.names and dialects.can_roll_back_ddl(connection):
+            self._fill(connection, self._create(connection, self.writer.table))
+        elif self.names:
+            self._fill_out_of_sight()
+        made = vars(self.writer)
+        self.outputs.commits.append((self.writer.table, lambda: made.update(_oryx_made_table=self.identity)))
+
+    def _stored_names(self, connection: Any) -> dict[str, str]:
+        fields: dict[str, str] = {}
+        for name in self.kinds.examples:
+            stored = dialects.stored_name(connection, name)
+            if fields.setdefault(stored, name) != name:
+                raise ValueError(
+                    f"the database cuts both {fields[stored]!r} and {name!r} to {stored!r}. "
+                    "Rename one in an earlier operator"
+                )
+            if stored != name:
+                self.outputs.notes.append(f"The database cuts the column name {name!r} to {stored!r}.")
+        return {name: stored for stored, name in fields.items()}
+
+    def _fits(self, connection: Any, table: Any) -> bool:
+        return not any(
+            misfit(connection, name, self.kinds.kind(name), table.columns.get(stored))
+            for name, stored in self.names.items()
+        )
+
+    def _create(self, connection: Any, name: str) -> Any:
+        columns = [
+            sa.Column(stored, dialects.column_type(self.kinds.kind(field)))
+            for field, stored in self.names.items()
+        ]
+        table = sa.Table(name, sa.MetaData(), *columns, schema=self.writer.schema, mysql_engine="InnoDB")
+        table.create(connection)
+        return self._reflect(connection, name)
+
+    def _fill_out_of_sight(self) -> None:
+        """Where CREATE TABLE can't be undone, the new table has another name until it is published."""
+        hidden = sa.Table(f"oryx_new_{uuid.uuid4().hex}", sa.MetaData(), schema=self.writer.schema)
+        target = sa.Table(self.writer.table, sa.MetaData(), schema=self.writer.schema)
+
+        def drop() -> None:
+            with self.engine.begin() as connection:
+                hidden.drop(connection, checkfirst=True)
+
+        def rename() -> None:
+            with self.engine.begin() as connection:
+                old, new = map(connection.dialect.identifier_preparer.format_table, (hidden, target))
+                connection.exec_driver_sql(f"ALTER TABLE {old} RENAME TO {new}", ())
+
+        self.outputs.cleanup.callback(drop)
+        with self.engine.connect() as connection:
+            dialects.begin(connection)
+            self._fill(connection, self._create(connection, hidden.name))
+            connection.commit()
+        self.outputs.commits.append((self.writer._describe(), rename))
+
+    def _fill(self, connection: Any, table: Any) -> None:
+        columns = {name: table.columns.get(stored) for name, stored in self.names.items()}
+        if not any(self.spool):
+            return
+        if all(column is None for column in columns.values()):
+            raise ValueError(f"{misfit(connection, next(iter(columns)), None, None)}, or for any other")
+        inserter = Inserter(connection, table, columns, {name: self.kinds.kind(name) for name in columns})
+        for rows, fields in self.spool:
+            inserter.insert(rows, fields)
+
+
+def _for_a_driver(name: str, value: Any) -> Any:
+    """pandas' times as Python's own, which are all that some drivers know."""
+    convert = getattr(value, "to_pydatetime", None) or getattr(value, "to_pytimedelta", None)
+    if getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0):
+        raise Misfit(
+            f"the field {name!r} holds {value}, and SQL keeps no nanoseconds. "
+            "Round it in an earlier operator, with .round('us')"
+        )
+    return convert() if convert else value
