@@ -6,15 +6,16 @@ object is swapped for its earlier copy if it has changed, and left alone if it c
 
 from __future__ import annotations
 
+import pickle
 from collections import deque
 from functools import partial
 from operator import is_
-from types import MethodType, ModuleType, SimpleNamespace
+from types import MethodType, SimpleNamespace
 from typing import Any
 
 from oryxnb.fingerprint.places import is_user_class
 from oryxnb.operators.records import IMMUTABLE
-from oryxnb.operators.state import ABSENT, Snapshot, Stateful, attributes_of
+from oryxnb.operators.state import ABSENT, Stateful, attributes_of
 
 _CONTAINERS = (dict, list, set, deque)
 
@@ -50,9 +51,15 @@ def _is_users(item: Any) -> bool:
     )
 
 
-def _can_change(item: Any) -> bool:
-    """A value that hashes by its content, such as a timestamp or a path, never does."""
-    return type(item).__hash__ in (None, object.__hash__) and not isinstance(item, (type, ModuleType))
+def _pickled(item: Any) -> bytes | None:
+    """None for code, and for what hashes by its content, such as a timestamp: neither changes."""
+    hashing: Any = type(item).__hash__
+    if callable(item) or hashing not in (None, object.__hash__):
+        return None
+    try:
+        return pickle.dumps(item)
+    except Exception:  # a connection or a client, each refusing in its own way
+        return None
 
 
 class Saved:
@@ -61,7 +68,7 @@ class Saved:
     def __init__(self, operator: Stateful, name: str, value: Any, libraries: bool = True) -> None:
         self._operator, self._name, self._value = operator, name, value
         self._holders: list[tuple[Any, list[Any]]] = []
-        self._pickled: list[tuple[Any, Snapshot]] = []
+        self._pickled: list[tuple[Any, bytes]] = []
         inherited = getattr(type(operator), name, ABSENT)
         to_do, met = [inherited if self._value is ABSENT else self._value], {id(operator), id(ABSENT)}
         while to_do:
@@ -79,18 +86,18 @@ class Saved:
                 self._holders.append((item, contents := _contents(item)))
                 if not IMMUTABLE.issuperset(map(type, contents)):
                     to_do += contents
-            elif libraries and _can_change(item) and not callable(item):
-                self._pickled.append((item, Snapshot(item)))
+            elif libraries and (pickled := _pickled(item)):
+                self._pickled.append((item, pickled))
 
-    def _swaps(self) -> dict[int, Snapshot]:
-        return {id(item): then for item, then in self._pickled if Snapshot(item).digest != then.digest}
+    def _swaps(self) -> dict[int, bytes]:
+        return {id(item): then for item, then in self._pickled if _pickled(item) not in (then, None)}
 
     def has_changed(self) -> bool:
         rebound = vars(self._operator).get(self._name, ABSENT) is not self._value
         return rebound or not all(_holds(*pair) for pair in self._holders) or bool(self._swaps())
 
     def restore(self) -> None:
-        swaps = {key: then.restore() for key, then in self._swaps().items()}
+        swaps = {key: pickle.loads(then) for key, then in self._swaps().items()}
         for holder, contents in self._holders:
             contents = [swaps.get(id(item), item) for item in contents] if swaps else contents
             if not _holds(holder, contents):

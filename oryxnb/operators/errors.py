@@ -10,19 +10,25 @@ from typing import Any
 
 from oryxnb.engine.failures import with_cell_names
 from oryxnb.errors import OryxError
-from oryxnb.fingerprint.secrets import scrub
+from oryxnb.fingerprint.secrets import HIDDEN, is_secret, scrub, without_passwords
 
 _SHORT = reprlib.Repr()
 _SHORT.maxdict = 30
 _SHORT.maxstring = _SHORT.maxother = 120
 
 
+def _short(name: str, value: Any) -> str:
+    if isinstance(value, str):  # before it is cut, which could leave half of a password
+        value = HIDDEN if is_secret(name, value) else without_passwords(value)
+    return _SHORT.repr(value)
+
+
 def brief(value: Any) -> str:
     """A value for a message: whole if it is small, cut short if not."""
     if type(value) is not dict:
-        return _SHORT.repr(value)
+        return _short("", value)
     # reprlib would sort the fields.
-    fields = [f"{key!r}: {_SHORT.repr(item)}" for key, item in list(value.items())[: _SHORT.maxdict]]
+    fields = [f"{key!r}: {_short(str(key), item)}" for key, item in list(value.items())[: _SHORT.maxdict]]
     return "{" + ", ".join(fields) + ", ..." * (len(value) > len(fields)) + "}"
 
 
@@ -30,7 +36,7 @@ class FlowError(OryxError):
     """A flow breaks a rule or can't go on. The message names the step and the fix."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(scrub(message, ()))
+        super().__init__(scrub(message))
 
 
 class ReadError(FlowError):
@@ -58,7 +64,7 @@ class OperatorError(FlowError):
         frames = traceback.extract_tb(self.__cause__.__traceback__) if self.__cause__ else []
         ours = Path(__file__).parents[1]
         users = [frame for frame in frames if not Path(frame.filename).is_relative_to(ours)]
-        return [scrub(with_cell_names(line.rstrip()), ()) for line in traceback.format_list(users)]
+        return [scrub(with_cell_names(line.rstrip())) for line in traceback.format_list(users)]
 
     def _render_traceback_(self) -> list[str]:
         return [*self.users_lines(), *super()._render_traceback_()]

@@ -116,7 +116,7 @@ class Run:
             step.routes = [None, None]
         self.notes, self.source = [*(self.source.notes if self.source else ()), *self._outputs.notes], None
         published = self._outputs.is_published
-        self.error = "" if published else scrub(str(first), ()) or type(first).__name__
+        self.error = "" if published else scrub(str(first)) or type(first).__name__
         self.state = "complete" if published else "failed"
         if published and first is not None:
             first.add_note("The run had finished by then, and all of its output is published.")

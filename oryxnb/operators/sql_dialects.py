@@ -48,6 +48,8 @@ def begin(connection: Any) -> None:
     driver = connection.connection.dbapi_connection
     if connection.dialect.name == "sqlite" and not getattr(driver, "in_transaction", True):
         connection.exec_driver_sql("BEGIN IMMEDIATE")
+    elif is_mysql(connection):  # the driver itself may have been told to commit each statement
+        connection.exec_driver_sql("START TRANSACTION")
 
 
 def stored_name(connection: Any, name: str) -> str:
@@ -109,7 +111,7 @@ def refuse_to_cascade(connection: Any, table: Any) -> None:
             if child[1] != table.name and any(key["referred_table"] == table.name for key in keys)
         ]
     for schema, name in children:
-        any_row = sa.select(sa.literal_column("1")).select_from(sa.table(name, schema=schema)).limit(1)
+        any_row: Any = sa.select(sa.literal_column("1")).select_from(sa.table(name, schema=schema)).limit(1)
         if connection.execute(any_row).first():
             raise ValueError(
                 f"replacing its rows would delete or change rows of the table {name!r}, which refers to it. "

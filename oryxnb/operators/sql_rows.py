@@ -178,7 +178,7 @@ def _same(given: Any, stored: Any) -> bool:
     if {type(given), type(stored)} == {float, decimal.Decimal}:  # 19.99 and Decimal("19.99")
         return decimal.Decimal(str(given)) == decimal.Decimal(str(stored))
     if isinstance(given, str) and isinstance(stored, (datetime.date, datetime.time)):
-        return _parsed(type(stored), given) == stored
+        return bool(_parsed(type(stored), given) == stored)
     if type(given) is datetime.date:
         return bool(datetime.datetime.combine(given, datetime.time()) == stored)
     return isinstance(given, str) and stored is not None and given == str(stored)

@@ -42,7 +42,7 @@ class Stateful:
         return type(self), dict(sorted(settings_of(self).items()))
 
 
-class Snapshot:
+class _Snapshot:
     """A value as it is now. Code, other operators and unpicklable values are held by reference."""
 
     def __init__(self, value: Any) -> None:
@@ -99,7 +99,7 @@ class _Left:
         # What a run gathered can be huge, and reading all of it would slow every run.
         if self.began_empty and isinstance(value, _CONTAINERS):
             return id(value), len(value)
-        return Snapshot(value).digest
+        return _Snapshot(value).digest
 
     def untouched(self, value: Any) -> bool:
         return bool(self._mark(value) == self.mark)
@@ -141,7 +141,7 @@ def watching(operators: Iterable[Stateful]) -> Iterator[None]:
     watched = [operator for operator in operators if not is_running(operator)]
     for operator in watched:
         left = _still_left(operator)
-        snapshots = {name: Snapshot(v) for name, v in attributes_of(operator).items() if name not in left}
+        snapshots = {name: _Snapshot(v) for name, v in attributes_of(operator).items() if name not in left}
         vars(operator)["_oryx_running"] = snapshots, left
     try:
         yield
@@ -160,9 +160,9 @@ def _remember_changes(operator: Stateful, restored: dict[int, Any]) -> None:
         if name in earlier:
             left[name] = _Left(earlier[name].before, earlier[name].began_empty, value)
             continue
-        snapshot = snapshots.get(name) or Snapshot(ABSENT)
+        snapshot = snapshots.get(name) or _Snapshot(ABSENT)
         filled = snapshot.empty and isinstance(value, _CONTAINERS) and len(value) > 0
-        if filled or Snapshot(value).digest != snapshot.digest:
+        if filled or _Snapshot(value).digest != snapshot.digest:
             before = restored.setdefault(snapshot.origin, snapshot.restore())
             left[name] = _Left(before, snapshot.empty, value)
     vars(operator)["_oryx_left"] = left

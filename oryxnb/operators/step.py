@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from oryxnb.fingerprint.secrets import scrub
+from oryxnb.fingerprint.secrets import column_value, scrub, without_passwords
 from oryxnb.operators.errors import FlowError, OperatorError, RejectedRows, WriteError, brief
 from oryxnb.operators.records import Context, count_rows, is_frame, isolate
 from oryxnb.operators.state import attributes_of
@@ -221,9 +221,15 @@ def _isolated(pair: Any) -> Any:
 def _sample(samples: list[Any], data: Any) -> None:
     if (room := SAMPLES - len(samples)) > 0:
         if is_frame(data):
-            samples += isolate(data.head(room)).to_dict("records")
+            samples += map(_fit_to_show, isolate(data.head(room)).to_dict("records"))
         else:
-            samples.append(isolate(data) if isinstance(data, (dict, list)) else data)
+            samples.append(_fit_to_show(isolate(data) if isinstance(data, (dict, list)) else data))
+
+
+def _fit_to_show(sample: Any) -> Any:
+    if type(sample) is dict:
+        return {name: column_value(str(name), v, {}) if type(v) is str else v for name, v in sample.items()}
+    return without_passwords(sample) if type(sample) is str else sample
 
 
 def add_up(steps: Iterable[Step]) -> dict[str, Any]:

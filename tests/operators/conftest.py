@@ -92,7 +92,8 @@ def database(request, tmp_path):
     if DRIVERS[request.param]:
         driver, fixture, first_database = DRIVERS[request.param]
         server, name = f"{driver}://{request.getfixturevalue(fixture)}", f"test_{uuid.uuid4().hex}"
-        admin = sqlalchemy.create_engine(f"{server}/{first_database}", isolation_level="AUTOCOMMIT")
+        first = f"{server}/{first_database}".replace("mysqlconnector", "pymysql")
+        admin = sqlalchemy.create_engine(first, isolation_level="AUTOCOMMIT")
         with admin.connect() as connection:
             connection.exec_driver_sql(f"CREATE DATABASE {name}")
         admin.dispose()

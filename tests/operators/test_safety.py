@@ -72,8 +72,9 @@ SECRET = "hunter" + "two"
         (NoOpOperator(), f"memory://me:{SECRET}@host/a.csv"),
         (NoOpOperator(), f"memory://me:{SECRET}@host/a.jsonl"),
         (Calls(f"https://me:{SECRET}@host/"), [{}]),
+        (Calls(f"UID=me;PWD={SECRET}"), [{"password": SECRET, "dsn": f"UID=me;PWD={SECRET}"}]),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_no_password_is_shown(step, source):
     flow = step >> EndOperator()

@@ -87,7 +87,10 @@ def test_a_failed_run_leaves_the_table_as_it_was(database, if_exists):
 @pytest.mark.parametrize("autocommit", [False, True])
 def test_a_dropped_table_comes_back_if_a_later_writer_fails(database, autocommit):
     write(database, [{"a": 1}])
-    engine = sa.create_engine(database.url, isolation_level="AUTOCOMMIT") if autocommit else database
+    options = (
+        {"connect_args": {"autocommit": True}} if is_mysql(database) else {"isolation_level": "AUTOCOMMIT"}
+    )
+    engine = sa.create_engine(database.url, **options) if autocommit else database
     flow = SqlWriter(engine, "t", if_exists="replace") >> SqlWriter(engine, "new")
     flow = flow >> CsvWriter("a.csv", columns=["z"]) >> EndOperator()
     with pytest.raises(WriteError, match="CsvWriter"):
