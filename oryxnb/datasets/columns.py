@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from oryxnb.datasets.labels import label_of, printable
+from oryxnb.datasets.pandas_types import as_text, is_from_pandas
 from oryxnb.datasets.schema import is_text, simpletype_of
 from oryxnb.datasets.summary import MEASURES
 
@@ -85,6 +86,8 @@ def named_series(frame: Any) -> list[tuple[Any, Any]]:
 
 def arrow_column(label: str, values: Any, dtype: str | None = None) -> Column:
     kind = values.type
+    if is_from_pandas(kind):
+        return Column(label, dtype or str(kind), "object", as_text(values))
     if isinstance(kind, pa.BaseExtensionType):
         return Column(label, dtype or str(kind), "object", _encode_objects(values.to_pylist()))
     simpletype = simpletype_of(kind)

@@ -42,6 +42,10 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
 def literal_path(path: Path) -> str:
     """DuckDB takes every path for a pattern."""
-    return "'" + glob.escape(str(path)).replace("'", "''") + "'"
+    return literal(glob.escape(str(path)))

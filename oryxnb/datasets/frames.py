@@ -65,7 +65,10 @@ def _from_pandas(frame: Any) -> tuple[pa.Table, list[str]]:
     for name, (label, series) in zip(column_names(labels), named, strict=True):
         if isinstance(series.dtype, pd.SparseDtype):
             series = series.sparse.to_dense()
-        if to_arrow(series) is None:
+        if isinstance(getattr(series.dtype, "categories", None), pd.IntervalIndex | pd.PeriodIndex):
+            series = series.cat.rename_categories(str)  # Parquet can't hold such categories
+            notes.append(f"Kept the categories of {label!r} as text, in their order.")
+        elif to_arrow(series) is None:
             series = pandas_column(label, series).values.dictionary_decode().to_pandas()
             notes.append(f"Kept {label!r} as text: no one type holds all of its values.")
         columns[name] = series

@@ -18,3 +18,4 @@ def load_libraries() -> None:
     """Import all that reading, storing and summarising rows needs."""
     for module in "pyarrow.parquet", "pandas", "oryxnb.tables.opening", "oryxnb.datasets.filing":
         load(module)
+    load("oryxnb.datasets.pandas_types").teach_arrow()

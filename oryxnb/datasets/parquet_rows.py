@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from oryxnb.datasets.columns import Column, arrow_column
 from oryxnb.datasets.database import batches_of, connect, literal_path
 from oryxnb.datasets.groups import Key, check_group_count, split
+from oryxnb.datasets.pandas_types import teach_arrow
 from oryxnb.datasets.profile import Parts, loaded_parts
 from oryxnb.datasets.schema import is_text
 from oryxnb.datasets.tallies import COMMONEST_KEPT, Counted, Sorted, Tally, clock_of, is_sortable, tally
@@ -32,6 +33,7 @@ _BATCH_ROWS = 1 << 18
 class ParquetRows:
     def __init__(self, path: Path, scratch: Path | None = None, labels: list[str] | None = None) -> None:
         self.path, self.scratch = path, scratch
+        teach_arrow()
         with pq.ParquetFile(path) as file:
             self.metadata, self.schema = file.metadata, file.schema_arrow
         self.rows: int = self.metadata.num_rows

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import pandas as pd
+
 from oryxnb.datasets import library
 from oryxnb.datasets.dataset import Dataset
 from oryxnb.datasets.sql import Query, QueryError
@@ -26,6 +28,8 @@ from oryxnb.tasks.wiring import instance_for
 def run_sql(text: str, namespace: dict[str, Any], workflow_of: Callable[[Any], Workflow]) -> Any:
     """The query's result. The tasks that it names are run first, if they need to be."""
     scope = _Scope(Query(text), namespace)
+    if scope.query.lists_tables:
+        return scope.listing()
     tables = scope.frames()
     for name, source in scope.sources().items():
         if not isinstance(source, Dataset):
@@ -47,6 +51,8 @@ def sql_task(name: str, text: str, namespace: dict[str, Any]) -> type[SqlTask]:
     if not name.isidentifier() or keyword.iskeyword(name):
         raise GraphError(f"{name!r} can't name a task. Use a Python name, as in: %%oryx sql by_region")
     scope = _Scope(Query(text), namespace)
+    if scope.query.lists_tables:
+        raise GraphError("A list of tables can't be a task. Leave out the name: %%oryx sql")
     if name.lower() in map(str.lower, scope.query.tables):
         raise GraphError(f"The query reads {name}, so it can't be called {name} too. Choose another name.")
     members: dict[str, Any] = {
@@ -91,20 +97,12 @@ class _Scope:
 
     def __init__(self, query: Query, namespace: dict[str, Any]) -> None:
         self.query, self.namespace = query, namespace
-        self._tasks: dict[str, Any] = {}
 
     def sources(self) -> dict[str, Any]:
-        """Tasks, workflows and datasets. A task stays one after `raw = %oryx load raw` has taken its name."""
-        found = {}
-        for name in self.query.tables:
-            value = self._look_up(name)
-            if _is_source(value):
-                self._tasks[name] = value
-            if (
-                source := self._tasks.get(name) or (_dataset_called(name) if value is None else None)
-            ) is not None:
-                found[name] = source
-        return found
+        """Tasks, workflows and datasets."""
+        values = {name: self._look_up(name) for name in self.query.tables}
+        found = {name: _dataset_called(name) if value is None else value for name, value in values.items()}
+        return {name: value for name, value in found.items() if _is_source(value)}
 
     def tasks(self) -> dict[str, Any]:
         return {
@@ -126,9 +124,20 @@ class _Scope:
         return self.namespace[name]
 
     def unknown(self, name: str) -> QueryError:
-        known = [each for each, value in list(self.namespace.items()) if each[0] != "_" and _is_table(value)]
-        known += [dataset.name for dataset in library.list_datasets()]
-        return QueryError(f"There is no dataset, task or frame {name!r}.{suggest(name, known)}")
+        return QueryError(f"There is no dataset, task or frame {name!r}.{suggest(name, self._kinds())}")
+
+    def listing(self) -> pd.DataFrame:
+        return pd.DataFrame(sorted(self._kinds().items()), columns=["name", "kind"])
+
+    def _kinds(self) -> dict[str, str]:
+        """Of all that a query could name."""
+        kinds = {dataset.name: "dataset" for dataset in library.list_datasets() if dataset.state != "failed"}
+        for name, value in list(self.namespace.items()):
+            if name[0] != "_" and _is_table(value):
+                kinds[name] = (
+                    "dataset" if isinstance(value, Dataset) else "task" if _is_source(value) else "frame"
+                )
+        return kinds
 
     def _look_up(self, name: str) -> Any:
         """SQL ignores case, so `FROM delays` finds the task Delays."""
@@ -187,8 +196,6 @@ def _is_source(value: Any) -> bool:
 
 
 def _is_table(value: Any) -> bool:
-    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
-    is_other_frame = (pandas and isinstance(value, pandas.Series)) or (
-        polars and isinstance(value, polars.LazyFrame)
-    )
+    polars = sys.modules.get("polars")
+    is_other_frame = isinstance(value, pd.Series) or (polars and isinstance(value, polars.LazyFrame))
     return bool(_is_source(value) or is_other_frame or hasattr(type(value), "__arrow_c_stream__"))

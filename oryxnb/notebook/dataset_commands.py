@@ -139,7 +139,7 @@ def _table_named(call: Call) -> Any:
 )
 def sql(call: Call) -> Any:
     """Query datasets, tasks' outputs and frames by name, with DuckDB. $name is a variable."""
-    from oryxnb.datasets.sql_cells import run_sql, sql_task
+    from oryxnb.datasets.sql_cells import SqlTask, run_sql, sql_task
     from oryxnb.notebook.targets import Subject
 
     def workflow_of(task: Any) -> Any:
@@ -147,10 +147,19 @@ def sql(call: Call) -> Any:
 
     if (name := call.args.name) is None:
         return run_sql(call.cell, call.namespace, workflow_of)
+    before = call.namespace.get(name, SqlTask)
     task = sql_task(name, call.cell, call.namespace)
+    if not (isinstance(before, type) and issubclass(before, SqlTask)):
+        print(f"{name} now names this query, and no longer the {_kind_of(before)} that it held.")
     try:
         flow = workflow_of(task)
     except ParameterError as error:
         return print(f"{name} is a task. {error}")
     flow.run()
     return flow.outputLoad()
+
+
+def _kind_of(value: Any) -> str:
+    from oryxnb.notebook.targets import is_target
+
+    return "task" if isinstance(value, type) and is_target(value) else type(value).__name__

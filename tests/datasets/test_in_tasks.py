@@ -215,6 +215,86 @@ def test_sql_columns_go_by_label_or_slug(cell):
     assert sql(cell, pivot) == {"north": [1], "south": [2]}
 
 
+LABELS = ["Region", "Net Amount", "Day", "Ref"]
+
+
+@pytest.mark.parametrize(
+    ("query", "columns"),
+    [
+        ("SELECT * FROM sales WHERE net_amount > 0 AND region <> '' ORDER BY day", LABELS),
+        ('FROM sales WHERE net_amount > 0 ORDER BY "Net Amount"', LABELS),
+        ('SELECT *, 2 * "Net Amount" AS net_amount FROM sales', [*LABELS, "net_amount"]),
+        ("SELECT net_amount, * EXCLUDE (ref) FROM sales", ["net_amount", *LABELS[:3]]),
+        ("FROM sales WHERE net_amount > (SELECT net_amount FROM sales LIMIT 1)", LABELS),
+        ("FROM sales WHERE net_amount > 1 UNION ALL FROM sales", LABELS),
+        ("WITH s AS (FROM sales) FROM s WHERE net_amount > 1", LABELS),
+        ("WITH s AS (SELECT region, net_amount FROM sales) FROM s", ["region", "net_amount"]),
+        ("FROM twins", ["Total", "total"]),
+    ],
+)
+def test_a_star_gives_each_column_once_under_its_label(cell, query, columns):
+    cell("twins = pd.DataFrame({'Total': [1], 'total': [2]})")
+    assert list(cell(f"%%oryx sql\n{query}")) == columns
+
+
+TIMES = """
+frame = pd.DataFrame({
+    'month': pd.period_range('2024-01', periods=3, freq='M'),
+    'span': pd.IntervalIndex.from_breaks([0, 20, 100, 200]),
+    'bin': pd.cut([1, 50, 150], [0, 20, 100, 200]),
+    'took': pd.to_timedelta([1, 2, 30], 'h'),
+    'n': range(3),
+})
+dataset = oryxnb.import_dataset(frame)
+@oryxnb.task
+def output(): return pd.concat([frame.drop(columns='bin').assign(bin=frame.span)] * 3000, ignore_index=True)
+"""
+
+
+@pytest.mark.parametrize("table", ["frame", "dataset", "output"])
+def test_sql_shows_periods_intervals_and_durations_as_pandas_does(cell, table):
+    cell(TIMES)
+    query = f"SELECT DISTINCT month, span, bin, took, n FROM {table} WHERE month >= '2024-02' ORDER BY bin"
+    assert sql(cell, query, "named" * (table == "dataset")) == {
+        "month": ["2024-02", "2024-03"],
+        "span": ["(20, 100]", "(100, 200]"],
+        "bin": ["(20, 100]", "(100, 200]"],
+        "took": [dt.timedelta(hours=2), dt.timedelta(hours=30)],
+        "n": [1, 2],
+    }
+    assert "2024-01" in cell(f"%oryx summary {table}").to_dict()["columns"]["month"]["summary"]
+
+
+def test_an_interval_of_months_is_not_turned_into_days(cell):
+    assert sql(cell, "SELECT INTERVAL 14 MONTH + INTERVAL 2 DAY AS i") == {"i": ["14 months 2 days, 0:00:00"]}
+
+
+def test_show_tables(cell):
+    cell("frame = sales.head()\n@oryxnb.task\ndef unrun(): raise SystemError")
+    cell("oryxnb.import_dataset(frame, name='stored');")
+    assert sql(cell, "SHOW TABLES;") == {
+        "name": ["frame", "sales", "stored", "unrun"],
+        "kind": ["frame", "dataset", "dataset", "task"],
+    }
+    assert sql(cell, "DESCRIBE sales")["column_name"] == LABELS
+    assert sql(cell, "SHOW sales")["column_name"] == LABELS
+
+
+def test_a_name_means_the_same_in_a_named_query_and_an_unnamed_one(cell):
+    query = "SELECT count(*) AS n FROM sales"
+    sql(cell, query, "counted")
+    for change, rows in ("whole, sales = sales, sales.head(1)", 1), ("sales = whole", 2):
+        cell(change)
+        assert cell("%oryx load counted").n[0] == sql(cell, query)["n"][0] == rows
+
+
+def test_naming_a_query_says_which_variable_it_replaces(cell, capsys):
+    cell("large = sales.head()")
+    for said in True, False:
+        sql(cell, "FROM sales", "large")
+        assert ("no longer the DataFrame" in capsys.readouterr().out) == said
+
+
 def test_a_named_query_is_stale_when_anything_it_reads_changes(cell):
     Path("extra.csv").write_text("e\n0\n")
     cell("floor = 0\nbonus = pd.DataFrame({'b': [0]})")
