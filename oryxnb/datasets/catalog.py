@@ -58,6 +58,7 @@ class Record:
     error: str | None = None
     choices: dict[str, dict[str, Any]] = field(default_factory=dict)  # options that would settle the error
     forced: bool = False  # by replace=True
+    unasked: bool = False  # begun because the source had changed
 
 
 @dataclass(frozen=True)
@@ -163,6 +164,12 @@ class Catalog:
         with self._writing() as database:
             database.execute("DELETE FROM imports WHERE name = ?", (name,))
         self._sweep()
+
+    def forget_unasked_failures(self, name: str) -> None:
+        """They were about bytes that the source no longer has, or that are tried again now."""
+        if failures := [each for each in self._select("name = ? AND state = 'failed'", name) if each.unasked]:
+            with self._writing() as database:
+                database.executemany("DELETE FROM imports WHERE id = ?", [(each.id,) for each in failures])
 
     def reap(self) -> None:
         """Fail the imports whose process has died, and clear away what they left."""

@@ -6,6 +6,7 @@ import importlib
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -124,7 +125,16 @@ class Dataset:
         record = self._record()
         if record is None:
             return {"id": self.id, "name": self.name, "state": "deleted"}
-        return describe(self._catalog, record)
+        info = describe(self._catalog, record)
+        with unseen():
+            last = [record, *self._catalog.named(self.name)][-1]
+        if record.state == "ready" and last.number > record.number and last.error != CANCELLED:
+            info["replacement"] = describe(self._catalog, last)
+            cause = f"A later import failed. {last.error}" if last.error else "A later import is running."
+            info["warning"] = f"{cause} {_as_imported(record)}"
+        elif info.get("source_changed"):
+            info["warning"] = f"The source has changed. {_as_imported(record)}"
+        return info
 
     def stored(self) -> StoredTable | None:
         """The table as it was last imported, if it is ready. It neither waits nor imports."""
@@ -137,18 +147,18 @@ class Dataset:
         with tracked(self._catalog) as versions:
             if versions is not None:  # it stays so if the task catches an error below
                 versions[self.name] = CHANGED_MEANWHILE
-            record = self._ready()
+            record, warning = self._ready(), ""
             try:
                 record = refreshed(self._catalog, record)
             except DatasetError as error:
                 if versions is not None or not self._catalog.table(record.key).is_whole():
                     raise
-                message = f"{error} These are the rows of {self.name!r} as imported on {record.started}."
-                warnings.warn(message, StaleDatasetWarning, stacklevel=4)
+                warning = f"{error} {_as_imported(record)}"
+                warnings.warn(warning, StaleDatasetWarning, stacklevel=4)
             if versions is not None:
                 versions[self.name] = record.key
             try:
-                yield self._catalog.table(record.key)
+                yield replace(self._catalog.table(record.key), warning=warning)
             except (OSError, ValueError) as error:
                 from pyarrow import ArrowInvalid
 
@@ -206,11 +216,15 @@ class Dataset:
         return dataset_html(info, table.summary() if table and "rows" in info else None)
 
 
+def _as_imported(record: Record) -> str:
+    when = record.started[:16].replace("T", " at ")
+    return f"These are the rows of {record.name!r} as imported on {when} UTC."
+
+
 def one_line(info: dict[str, Any]) -> str:
+    remark = info.get("error") or info.get("warning", "")
     size = f", {info['rows']:,} rows × {len(info['schema']):,} columns" if "rows" in info else ""
-    return (
-        f"<Dataset {info['name']!r}: {info['state']}{size}{': ' + info['error'] if 'error' in info else ''}>"
-    )
+    return f"<Dataset {info['name']!r}: {info['state']}{size}{remark and ': '}{remark}>"
 
 
 def infos_of(datasets: list[Dataset]) -> list[dict[str, Any]]:

@@ -1,5 +1,7 @@
 """What can go wrong with a dataset or a summary."""
 
+import warnings
+
 from oryxnb.errors import OryxError
 
 
@@ -11,9 +13,24 @@ class UnknownDatasetError(DatasetError, LookupError):
     """No dataset has that name or id."""
 
 
+class NameTakenError(DatasetError):
+    """An upload is called like a dataset from another source. `free` is a name that none has."""
+
+    def __init__(self, name: str, holder: str, free: str) -> None:
+        super().__init__(
+            f"The dataset {name!r} is from {holder}. To replace it, pass name={name}. "
+            f"To keep both, pass name={free}."
+        )
+        self.name, self.holder, self.free = name, holder, free
+
+
 class SummaryError(OryxError, ValueError):
     """What was given can't be summarised, or not in the way that was asked."""
 
 
 class StaleDatasetWarning(UserWarning):
     """A dataset's source has changed and can't be read, so its last good rows are shown."""
+
+
+# Python would give it once for each line of code. The user's own filters come first.
+warnings.filterwarnings("always", category=StaleDatasetWarning, append=True)

@@ -60,15 +60,17 @@ def current_key(catalog: Catalog, record: Record) -> str:
 def refreshed(catalog: Catalog, record: Record) -> Record:
     """The record itself, or that of a new import if its source has changed."""
     source = Source.of_record(record)
-    if current_key(catalog, record) == record.key and catalog.table(record.key).is_whole():
+    is_current = current_key(catalog, record) == record.key and catalog.table(record.key).is_whole()
+    catalog.forget_unasked_failures(record.name)
+    if is_current:
         return record
     if source.is_gone(catalog.root):
         raise DatasetError(f"The stored rows of {record.name!r} have been removed. Import it again.")
     with Import(catalog).abandoned_on_error() as job:
-        job.start(record.name, source, record.options)
+        job.start(record.name, source, record.options, unasked=True)
     job.finished.wait()
-    if (attempt := catalog.get(job.id)) and attempt.state == "failed":
-        raise DatasetError(f"The source of {record.name!r} has changed. {attempt.error}")
+    if job.error:
+        raise DatasetError(f"The source of {record.name!r} has changed. {job.error}")
     if (newest := settled(catalog, record.name)) is None:
         raise UnknownDatasetError(f"The dataset {record.name!r} has been deleted. Import it again.")
     return newest

@@ -58,6 +58,7 @@ class Import:
         self.id, self.spool = self.workspace.id, self.workspace.folder / "source"
         self.stage, self.done = "Reading", 0.0
         self._next_look, self._is_published = 0.0, False
+        self.error: str | None = None
         self.finished = threading.Event()
 
     def abandon(self) -> None:
@@ -80,10 +81,17 @@ class Import:
         frame: tuple[pa.Table, list[str]] | None = None,
         *,
         forced: bool = False,
+        unasked: bool = False,
     ) -> Record:
         started = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
         record = Record(
-            self.id, name, started=started, source=source.for_record(), options=options, forced=forced
+            self.id,
+            name,
+            started=started,
+            source=source.for_record(),
+            options=options,
+            forced=forced,
+            unasked=unasked,
         )
         self.catalog.add(record)
         running[self.id] = self
@@ -102,7 +110,8 @@ class Import:
                 cause = f"Can't import {source.describe(self.catalog.root)}. {type(error).__name__}: {error}"
             self.workspace.empty()  # first, in case the disk is full
             choices = getattr(error, "choices", {})
-            self.catalog.amend(self.id, "pending", state="failed", error=source.scrub(cause), choices=choices)
+            self.error = None if self._is_published else source.scrub(cause)
+            self.catalog.amend(self.id, "pending", state="failed", error=self.error, choices=choices)
         finally:
             if self._is_published:
                 source.remember_access(record.name)

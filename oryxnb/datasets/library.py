@@ -11,7 +11,7 @@ from typing import Any
 from oryxnb.datasets.catalog import Catalog, Record
 from oryxnb.datasets.dataset import Dataset, infos_of, one_line
 from oryxnb.datasets.digests import digest_arrow, digest_file
-from oryxnb.datasets.errors import DatasetError, UnknownDatasetError
+from oryxnb.datasets.errors import DatasetError, NameTakenError, UnknownDatasetError
 from oryxnb.datasets.freshness import EVERY_NAME, tracked, version_of
 from oryxnb.datasets.importing import Import, key_of, plain_options
 from oryxnb.datasets.loading import load_libraries
@@ -164,21 +164,36 @@ def _import_source(
         return _handle(catalog, job.start(name, source, options, forced=forced))
 
 
+def name_for_upload(catalog: Catalog, filename: str, options: ReadOptions) -> str:
+    """Nobody sees a warning from a button or a route, so these ask instead."""
+    name, free = _names_for(catalog, Source("upload", filename), options)
+    if name != free:
+        holder = next(record for record in catalog.named(name) if record.state != "failed")
+        raise NameTakenError(name, Source.of_record(holder).describe(catalog.root), free)
+    return name
+
+
 def _usual_name(catalog: Catalog, source: Source, options: ReadOptions, forced: bool) -> str:
-    """From the file's name. Files of one name in two folders are two datasets, unless the caller says not."""
+    name, free = _names_for(catalog, source, options)
+    if forced or name == free:
+        return name
+    warnings.warn(
+        f"The name {name!r} belongs to a dataset from another source, so this one is {free!r}. "
+        f"To replace that one, pass name={name!r}.",
+        stacklevel=4,
+    )
+    return free
+
+
+def _names_for(catalog: Catalog, source: Source, options: ReadOptions) -> tuple[str, str]:
+    """The name from the file's, and the first like it that no dataset from another source has."""
     stem = files.stem_of(source.name)[:60] + ("" if options.sheet is None else f" {options.sheet}"[:30])
-    name = candidate = slugify(stem, "table")[:90]
+    name = free = slugify(stem, "table")[:90]
     number = 1
-    while not forced and any(_is_from_elsewhere(record, source) for record in catalog.named(candidate)):
+    while any(_is_from_elsewhere(record, source) for record in catalog.named(free)):
         number += 1
-        candidate = f"{name.rstrip('_')}_{number}"
-    if candidate != name:
-        warnings.warn(
-            f"The name {name!r} belongs to a dataset from another source, so this one is {candidate!r}. "
-            f"To replace that one, pass name={name!r}.",
-            stacklevel=4,
-        )
-    return candidate
+        free = f"{name.rstrip('_')}_{number}"
+    return name, free
 
 
 def _is_from_elsewhere(record: Record, source: Source) -> bool:

@@ -29,6 +29,7 @@ Progress = Callable[[str, float], None]
 @dataclass(frozen=True)
 class StoredTable:
     folder: Path
+    warning: str = ""  # why its rows are out of date
 
     @property
     def path(self) -> Path:
@@ -55,7 +56,9 @@ class StoredTable:
             summary = profile(ParquetRows(self.path, labels=labels), keys)
             return replace(summary, memory=self.summary().memory) if keys else summary
 
-        return replace(kept_summary(self._summary_path(keys), compute), notes=self.about["notes"])
+        return replace(
+            kept_summary(self._summary_path(keys), compute), notes=self.about["notes"], warning=self.warning
+        )
 
     def read(self, start: int = 0, count: int | None = None) -> pa.Table:
         """Some or all of the rows. Only the row groups that hold them are read."""

@@ -34,8 +34,9 @@ def summarize(table: Any, by: Any = None, **options: Any) -> Summary:
     if isinstance(table, str | os.PathLike) or hasattr(type(table), "read"):
         return _summarize_file(table, by, options)
     if options:
+        step = f" Pass it to the import of {table.name!r}." if isinstance(table, Dataset) else ""
         raise SummaryError(
-            f"{next(iter(options))}= is for reading files, and this is a {type(table).__name__}."
+            f"{next(iter(options))}= is for reading files, and this is a {type(table).__name__}.{step}"
         )
     if isinstance(table, Dataset):
         return table.summary(by)

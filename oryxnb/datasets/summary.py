@@ -92,6 +92,7 @@ class Summary:
     by: list[str] = field(default_factory=list)  # slugs
     groups: list[Group] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # of the reading of a file
+    warning: str = ""  # why these figures are out of date
 
     @property
     def schema(self) -> dict[str, dict[str, Any]]:
@@ -100,6 +101,8 @@ class Summary:
     def to_dict(self) -> dict[str, Any]:
         """`rows`, `memory`, `columns` by slug, and after `by=`, `groups` by their value."""
         result = {"rows": self.rows, "memory": self.memory, "columns": _by_slug(self.columns)}
+        if self.warning:
+            result["warning"] = self.warning
         if self.by:
             result["by"] = list(self.by)
             result["groups"] = {

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import os
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -24,14 +26,38 @@ _READING = {
     "text": argument("--text", action="append", metavar="LABEL", help="a column to keep as it is written"),
     "format": argument("--format", help="csv, tsv, excel, json, jsonl or parquet"),
 }
+_FLAGS = {"true": True, "false": False}
+_COLUMNS = re.compile(r"(.*?)\[(\d*):(\d*)\]")
 
 
-def _reading_options(call: Call) -> dict[str, Any]:
+def _options(call: Call, words: list[str], *others: str) -> dict[str, Any]:
+    """From flags, and from words such as `sheet="Q1"`, which is how notes and errors spell them."""
     from oryxnb.datasets.importing import plain_options
     from oryxnb.tables import ReadOptions
 
-    given = {name: value for name in _READING if (value := getattr(call.args, name)) is not None}
-    return plain_options(ReadOptions.from_text(given))
+    given = {name: value for name in [*_READING, *others] if (value := getattr(call.args, name)) is not None}
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not equals:
+            raise UsageError(
+                f"{word!r} is no option. Write name=value, and put a path with spaces in quotes."
+            )
+        given[name] = _value_of(name, text)
+    own = {name: given.pop(name) for name in others if name in given}
+    return {**plain_options(ReadOptions.from_text(given)), **own}
+
+
+def _value_of(name: str, text: str) -> Any:
+    if name == "escape":
+        return text.replace("\\\\", "\\")
+    if name in ("text", "replace") and text.lower() in _FLAGS:
+        return _FLAGS[text.lower()]
+    if name not in ("missing", "text") or not text.startswith("["):
+        return text
+    try:
+        return ast.literal_eval(text)
+    except (SyntaxError, ValueError):
+        raise UsageError(f"{name}={text} is not a list. Write it as in Python: {name}=['a', 'b']") from None
 
 
 @command(
@@ -39,6 +65,7 @@ def _reading_options(call: Call) -> dict[str, Any]:
     argument(
         "source", nargs="?", metavar="FILE", help="a path, a URL or a frame; without it, an upload button"
     ),
+    argument("options", nargs="*", metavar="NAME=VALUE", help="any option below, as in Python"),
     argument("--name", help="the dataset's name; by default the file's"),
     argument("--replace", action="store_true", help="even with a table that is empty, or has other columns"),
     *_READING.values(),
@@ -55,7 +82,11 @@ def import_(call: Call) -> Any:
     """
     from oryxnb.datasets import Dataset, import_dataset
 
-    source, name, options = call.args.source, call.args.name, _reading_options(call)
+    source, words = call.args.source, call.args.options
+    if source and source.partition("=")[0] in (*_READING, "name", "replace") and "=" in source:
+        source, words = None, [source, *words]
+    options = _options(call, words, "name", "replace")
+    name, forced = options.pop("name", None), options.pop("replace")
     if source is None:
         from oryxnb.notebook.dataset_upload import UploadButton
 
@@ -66,7 +97,7 @@ def import_(call: Call) -> Any:
             value,
             name if isinstance(value, str | os.PathLike) else name or source.strip("_") or None,
         )
-    dataset = import_dataset(source, name, replace=call.args.replace, **options)
+    dataset = import_dataset(source, name, replace=forced, **options)
     if dataset.name.isidentifier() and isinstance(call.namespace.get(dataset.name, dataset), Dataset):
         call.namespace[dataset.name] = dataset
     return dataset
@@ -75,7 +106,9 @@ def import_(call: Call) -> Any:
 @command("datasets", examples=["%oryx datasets"])
 def datasets(call: Call) -> Any:
     """List the project's datasets."""
-    return oryxnb.list_datasets()
+    if not (found := oryxnb.list_datasets()):
+        print("For an upload button: %oryx import")
+    return found
 
 
 @command(
@@ -94,7 +127,19 @@ def datasets(call: Call) -> Any:
 )
 def summary(call: Call) -> Any:
     """Summarise a task's output, a dataset, a frame or a file. A task is run first if it needs to be."""
-    return oryxnb.summarize(_table_named(call), call.args.by, **_reading_options(call))
+    from oryxnb.store import Target
+
+    words, columns = call.args.target, slice(None)
+    if found := _COLUMNS.fullmatch(words[-1]):
+        words[-1:], columns = (
+            filter(None, [found[1]]),
+            slice(int(found[2] or 0), int(found[3]) if found[3] else None),
+        )
+    if not words:
+        raise UsageError("Say what to summarise, as in: %oryx summary sales [100:200]")
+    table = _table_named(call)
+    is_task = isinstance(table, Target)
+    return oryxnb.summarize(table, call.args.by, **_options(call, [] if is_task else words[1:]))[columns]
 
 
 def _table_named(call: Call) -> Any:
@@ -102,11 +147,12 @@ def _table_named(call: Call) -> Any:
     from oryxnb.notebook.targets import is_target
     from oryxnb.tables.files import is_url
 
-    first, *parameters = call.args.target
+    first = call.args.target[0]
     value = call.namespace.get(first)
     if first in call.namespace and (isinstance(value, Dataset) or not is_target(value)):
         return value
-    if value is None and not parameters:
+    has_parameters = any(word.partition("=")[0] not in _READING for word in call.args.target[1:])
+    if value is None and not (has_parameters and first.isidentifier()):
         if is_url(first) or os.path.isfile(os.path.expanduser(first)):
             return first
         with suppress(UnknownDatasetError):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,9 @@ from tornado import httputil
 from oryxnb.datasets import library
 from oryxnb.datasets.catalog import Catalog
 from oryxnb.datasets.dataset import infos_of
-from oryxnb.datasets.errors import SummaryError, UnknownDatasetError
+from oryxnb.datasets.errors import NameTakenError, SummaryError, UnknownDatasetError
 from oryxnb.datasets.importing import Import
+from oryxnb.datasets.loading import load_libraries
 from oryxnb.datasets.stored import StoredTable
 from oryxnb.errors import OryxError, suggest
 from oryxnb.tables import ReadOptions, TableError, files
@@ -39,7 +40,13 @@ class NotReadyError(OryxError):
 def status_of(error: OryxError) -> int:
     if isinstance(error, BadRequestError | SummaryError | TableError):
         return 400
-    return 404 if isinstance(error, UnknownDatasetError) else 409 if isinstance(error, NotReadyError) else 500
+    return (
+        404
+        if isinstance(error, UnknownDatasetError)
+        else 409
+        if isinstance(error, NotReadyError | NameTakenError)
+        else 500
+    )
 
 
 class Service:
@@ -54,6 +61,8 @@ class Service:
         info = library.find(self.catalog, name).info()
         if info["state"] == "deleted":
             raise UnknownDatasetError(f"The dataset {name!r} has been deleted.")
+        if name == info["name"] and (newer := info.pop("replacement", None)):
+            info = {**newer, "earlier": info}  # whoever polls a name waits for its last import
         return _to_json(info)
 
     def delete(self, name: str) -> None:
@@ -74,30 +83,38 @@ class Service:
         offset = _number(parameters, "offset", 0, 2**62)
         limit = _number(parameters, "limit", _USUAL_ROWS, MOST_ROWS)
         table = self._table(name)
+        load_libraries()
+        import pyarrow as pa
+
+        from oryxnb.datasets.pandas_types import as_text, is_from_pandas
+
         page = table.read(offset, limit).rename_columns(list(table.about["schema"]))
+        shown = [as_text(each) if is_from_pandas(each.type) else each for each in page.columns]
+        rows = pa.table(shown, names=page.column_names).to_pylist()
+        warning = {"warning": table.warning} if table.warning else {}
         return _to_json(
-            {"total": table.about["rows"], "offset": offset, "limit": limit, "rows": page.to_pylist()}
+            {"total": table.about["rows"], "offset": offset, "limit": limit, **warning, "rows": rows}
         )
 
     def begin_upload(self, parameters: Parameters) -> Import:
         _upload_settings(parameters)
         return Import(self.catalog)
 
-    def finish_upload(
-        self, job: Import, parameters: Parameters, content_type: str, form: bytes | None
-    ) -> dict[str, Any]:
-        with job.abandoned_on_error():
-            if form is not None:
-                parameters = {**_spool_form(job, content_type, form), **parameters}
-            filename, name, options, forced = _upload_settings(parameters)
-            _check_is_upload(job.spool)
-            dataset = library.start_upload(job, filename, name, options, forced)
+    def finish_upload(self, job: Import, parameters: Parameters) -> dict[str, Any]:
+        filename, name, options, forced = _upload_settings(parameters)
+        _check_is_upload(job.spool)
+        if filename and not name and not forced:
+            name = library.name_for_upload(self.catalog, filename, options)
+        dataset = library.start_upload(job, filename, name, options, forced)
         return {"id": dataset.id, "name": dataset.name, "state": "pending"}
+
+    def take_form(self, job: Import, content_type: str, form: bytes) -> Parameters:
+        return _spool_form(job, content_type, form)
 
     def _table(self, name: str) -> StoredTable:
         dataset = library.find(self.catalog, name)
         if table := dataset.stored():
-            return table
+            return replace(table, warning=dataset.info().get("warning", ""))
         if dataset.state == "deleted":
             raise UnknownDatasetError(f"The dataset {name!r} has been deleted.")
         raise NotReadyError(
@@ -146,7 +163,6 @@ def _spool_form(job: Import, content_type: str, form: bytes) -> Parameters:
     if len(found) != 1:
         raise BadRequestError(f"The form has {len(found)} files, and must have one. {_UPLOADS_ONLY}")
     job.spool.write_bytes(found[0].body)
-    parameters.pop("_xsrf", None)
     return {"filename": [found[0].filename], **parameters}
 
 

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 LARGEST_UPLOAD = 2 * 10**9
 LARGEST_FORM = 100 * 10**6  # a form is parsed in memory; a plain body goes straight to disk
+_NO_USER = "The token is missing or wrong. Send Jupyter's token in the header 'Authorization: token ...'."
 
 Result = TypeVar("Result")
 
@@ -54,6 +55,15 @@ class _Handler(APIHandler):
     async def answer(self, work: Callable[[Service], str]) -> None:
         await self.finish(await self.call(work))
 
+    def check_xsrf_cookie(self) -> None:
+        # Tornado asks once before Jupyter has looked for a user, and Jupyter asks again afterwards.
+        if getattr(self, "_jupyter_current_user", True) is None:
+            raise web.HTTPError(403, _NO_USER)
+        super().check_xsrf_cookie()
+
+    def get_login_url(self) -> str:
+        raise web.HTTPError(403, _NO_USER)
+
     def parameters(self) -> dict[str, list[str]]:
         names = self.request.arguments.keys() - {"token", "_xsrf"}
         # JupyterLab adds the time, with no value, to each request.
@@ -73,6 +83,19 @@ class DatasetsHandler(_Handler):
     job: Import | None = None
     form: io.BytesIO | None = None
     received = 0
+    awaits_xsrf = False
+
+    def check_xsrf_cookie(self) -> None:
+        try:
+            super().check_xsrf_cookie()
+        except web.HTTPError as error:
+            if error.status_code != 403 or not (self.current_user and self._has_form()):
+                raise
+            self.awaits_xsrf = True  # it may be a field of the form, which has yet to arrive
+
+    def _has_form(self) -> bool:
+        is_form = self.request.headers.get("Content-Type", "").startswith("multipart/form-data")
+        return is_form and self.request.method == "POST"
 
     async def prepare(self) -> None:  # type: ignore[override]
         await cast(Awaitable[None], super().prepare())
@@ -83,7 +106,7 @@ class DatasetsHandler(_Handler):
     @authorized
     async def _admit(self) -> None:
         """Everything that can be refused is, before the body is read."""
-        if self.request.headers.get("Content-Type", "").startswith("multipart/form-data"):
+        if self._has_form():
             self.form = io.BytesIO()
         declared = self.request.headers.get("Content-Length", "")
         self._check_size(int(declared) if declared.isdecimal() else 0)
@@ -128,12 +151,23 @@ class DatasetsHandler(_Handler):
         job, self.job = self.job, None
         if job is None:
             return
-        parameters, content_type = self.parameters(), self.request.headers.get("Content-Type", "")
-        form = self.form.getvalue() if self.form else None
-        info = await self.call(lambda service: service.finish_upload(job, parameters, content_type, form))
+        with job.abandoned_on_error():
+            parameters = {**await self._form_fields(job), **self.parameters()}
+            info = await self.call(lambda service: service.finish_upload(job, parameters))
         self.set_status(202)
         self.set_header("Location", url_path_join(self.base_url, "oryx/datasets", info["id"]))
         await self.finish(json.dumps(info))
+
+    async def _form_fields(self, job: Import) -> dict[str, list[str]]:
+        if not self.form:
+            return {}
+        content_type, form = self.request.headers["Content-Type"], self.form.getvalue()
+        fields = await self.call(lambda service: service.take_form(job, content_type, form))
+        sent = [value.encode() for value in fields.pop("_xsrf", [])]
+        if self.awaits_xsrf:
+            self.request.arguments["_xsrf"] = sent
+            super().check_xsrf_cookie()
+        return fields
 
     def on_finish(self) -> None:
         job, self.job = self.job, None
@@ -189,8 +223,9 @@ def _jupyter_server_extension_points() -> list[dict[str, str]]:
 
 def _load_jupyter_server_extension(server: Any) -> None:
     application = server.web_app
-    application.settings["oryxnb_root"] = server.root_dir
-    application.settings["oryxnb_warm_up"] = warm_up = WarmUp(Path(server.root_dir))
+    # That of the notebooks, which FileContentsManager.root_dir may set apart from the server's.
+    application.settings["oryxnb_root"] = root = getattr(server.contents_manager, "root_dir", server.root_dir)
+    application.settings["oryxnb_warm_up"] = warm_up = WarmUp(Path(root))
     warm_up.at_start()
     base = url_path_join(application.settings["base_url"], "oryx/datasets")
     application.add_handlers(".*$", [(base + route, handler) for route, handler in _ROUTES.items()])

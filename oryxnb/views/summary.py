@@ -29,6 +29,15 @@ _MOST_TOOLTIPS = 41  # in one chart: they are most of the page's size
 
 
 @dataclass(frozen=True)
+class Value:
+    text: str
+    tooltip: str
+    count: str
+    share: str
+    bar: int  # per cent
+
+
+@dataclass(frozen=True)
 class Cell:
     """What is drawn for one column of the table, or of one group."""
 
@@ -38,22 +47,26 @@ class Cell:
     chart: Markup | None = None
     axis: list[str] = field(default_factory=list)
     statistics: list[tuple[str, str]] = field(default_factory=list)
-    commonest: list[tuple[str, str, str, int]] = field(default_factory=list)  # value, count, share, bar
+    commonest: list[Value] = field(default_factory=list)
     others: str = ""
 
 
-def summary_html(summary: Summary) -> str:
+def summary_html(summary: Summary, code: str = "") -> str:
+    """`code` gives this summary, where the line that drew it does not."""
     largest = sorted(range(len(summary.groups)), key=lambda at: -summary.groups[at].rows)[:GROUPS_DRAWN]
     groups = [summary.groups[at] for at in sorted(largest)]
     shown = [(at, column) for at, column in enumerate(summary.columns) if column.slug not in summary.by]
+    labels = words.distinct([column.label for _, column in shown[:COLUMNS_DRAWN]])
     rows = []
-    for position, column in shown[:COLUMNS_DRAWN]:
+    for label, (position, column) in zip(labels, shown, strict=False):
         parts = [group.columns[position] for group in groups] or [column]
-        rows.append((column, [_cell(part, column, detailed=not groups) for part in parts]))
+        rows.append((label, column, [_cell(part, column, detailed=not groups) for part in parts]))
     return render(
         "summary.html",
         summary=summary,
         groups=groups,
+        other_groups=[group for at, group in enumerate(summary.groups) if at not in largest],
+        code=code,
         rows=rows,
         remarks=_remarks(summary),
         columns_left=len(shown) - len(rows),
@@ -88,7 +101,7 @@ def _remarks(summary: Summary) -> dict[str, str]:
         if remark := column.remark:
             found.setdefault(remark, []).append(column.label)
     return {
-        remark: ", ".join(words.short(label, 24) for label in labels[:_NAMES_LISTED])
+        remark: ", ".join(words.distinct(labels[:_NAMES_LISTED], 24))
         + (f" and {len(labels) - _NAMES_LISTED:,} more" if len(labels) > _NAMES_LISTED else "")
         for remark, labels in found.items()
     }
@@ -113,15 +126,24 @@ def _cell(column: ColumnSummary, overall: ColumnSummary, detailed: bool) -> Cell
             ends = [" to ".join(dict.fromkeys(ends))]
         return Cell(*counts, _chart(figures, spell if detailed else None), ends, statistics)
     drawn = _VALUES_DRAWN + (figures.cardinality == _VALUES_DRAWN + 1)
+    texts = words.distinct(figures.labels[:drawn], 36 if detailed else 18)  # what fits, so CSS cuts no more
     commonest = [
-        (words.short(value), f"{count:,}", words.share(count, figures.count), 100 * count // figures.count)
-        for value, count in zip(figures.labels[:drawn], figures.counts, strict=False)
+        Value(
+            text,
+            words.tooltip(value),
+            f"{count:,}",
+            words.share(count, figures.count),
+            100 * count // figures.count,
+        )
+        for text, value, count in zip(texts, figures.labels, figures.counts, strict=False)
     ]
     others = ""
     if figures.cardinality > drawn:
         rest = words.share(figures.count - sum(figures.counts[:drawn]), figures.count)
         others = f"{words.counted(figures.cardinality - drawn, 'other')}, {rest}"
-    ranks = _chart(figures, lambda value: words.short(value, 16), most=_RANKS_DRAWN) if detailed else None
+    ranked = figures.labels[:_RANKS_DRAWN]
+    tips = dict(zip(ranked, words.distinct(ranked, 16), strict=True))
+    ranks = _chart(figures, tips.__getitem__, most=_RANKS_DRAWN) if detailed else None
     axis = [f"the {_RANKS_DRAWN} commonest" if figures.cardinality > _RANKS_DRAWN else "commonest first"]
     return Cell(*counts, ranks, axis, commonest=commonest, others=others)
 

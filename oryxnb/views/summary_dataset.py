@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 
 def dataset_html(info: dict[str, Any], summary: Summary | None) -> str:
-    return render("dataset.html", info=info, summary=summary and Markup(summary_html(summary)))
+    code = f"import oryxnb; oryxnb.get_dataset({info['name']!r}).summary()"
+    return render("dataset.html", info=info, summary=summary and Markup(summary_html(summary, code)))
 
 
 def datasets_html(infos: list[dict[str, Any]]) -> str:

@@ -18,14 +18,17 @@ _BLOCKS = " ▁▂▃▄▅▆▇█"
 def summary_text(summary: Summary) -> str:
     groups = summary.groups[:_GROUPS_PRINTED]
     rows = [["column", "type", "missing", "distinct", "", ""]]
+    named = list(zip(words.group_names(groups), groups, strict=True))
+    labels = words.distinct([column.label for column in summary.columns[:_COLUMNS_PRINTED]], 24)
     for position, column in enumerate(summary.columns[:_COLUMNS_PRINTED]):
-        rows.append([words.short(column.label, 24), column.simpletype, *_cells(column, column)])
+        rows.append([labels[position], column.simpletype, *_cells(column, column)])
         if column.slug not in summary.by:
-            rows += [[f"  {words.group_name(g)}", "", *_cells(g.columns[position], column)] for g in groups]
+            rows += [[f"  {name}", "", *_cells(g.columns[position], column)] for name, g in named]
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-    lines = [f"{words.heading(summary)}, {words.size(summary.memory)}"]
+    lines = [summary.warning] if summary.warning else []
+    lines += [f"{words.heading(summary)}, {words.size(summary.memory)}"]
     if summary.by:
-        sizes = "; ".join(f"{words.group_name(g)}: {words.counted(g.rows, 'row')}" for g in groups)
+        sizes = "; ".join(f"{name}: {words.counted(g.rows, 'row')}" for name, g in named)
         lines.append(f"by {', '.join(summary.by)} ({sizes})")
     for row in rows if summary.columns else []:
         cells = (f"{cell:{side}{width}}" for cell, side, width in zip(row, "<<>><<", widths, strict=True))
@@ -35,7 +38,7 @@ def summary_text(summary: Summary) -> str:
         (len(summary.groups[len(groups) :]), "group"),
     ):
         if left > 0:
-            lines.append(f"... and {words.counted(left, 'more ' + noun)}: see to_dict()")
+            lines.append(f"... and {words.counted(left, 'more ' + noun)}")
     return "\n".join(lines + summary.notes)
 
 
@@ -47,9 +50,9 @@ def _cells(column: ColumnSummary, overall: ColumnSummary) -> list[str]:
         chart = _spark(figures.counts)
         detail = ", ".join(" ".join(pair) for pair in words.statistics_of(column, words.speller(overall)))
     else:
-        pairs = zip(figures.labels[:3], figures.counts, strict=False)
+        pairs = zip(words.distinct(figures.labels[:3], 20), figures.counts, strict=False)
         chart = _spark(figures.counts[:_SPARK_WIDTH])
-        detail = ", ".join(f"{words.short(value, 20)} ({count:,})" for value, count in pairs)
+        detail = ", ".join(f"{value} ({count:,})" for value, count in pairs)
     remark = f"[{column.remark}] " if column.remark else ""
     missing = words.share(column.missing, column.missing + figures.count)
     return [missing, f"{figures.cardinality:,}", chart, remark + detail]

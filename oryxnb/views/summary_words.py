@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import pairwise, zip_longest
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.units import spell_bytes as size
@@ -13,10 +15,22 @@ from oryxnb.views.words import counted, one_line
 if TYPE_CHECKING:
     from oryxnb.datasets.summary import ColumnSummary, Group, Summary
 
-__all__ = ["counted", "group_name", "heading", "share", "short", "size", "speller", "statistics_of"]
+__all__ = [
+    "counted",
+    "distinct",
+    "group_names",
+    "heading",
+    "share",
+    "short",
+    "size",
+    "speller",
+    "statistics_of",
+    "tooltip",
+]
 
 _UNGROUPED_NAME = re.compile(r"(^|_)(years?|yr|id|zip|code)($|_)")
 _WRITTEN_IN_FULL = 9  # characters
+_LONGEST_TOOLTIP = 120
 _YEARS = (1800, 2200)
 _DURATION_UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3), ("µs", 1e-6))
 _STATISTIC_NAMES = {"50%": "median"}
@@ -40,8 +54,32 @@ def short(value: Any, width: int = 40) -> str:
     return text if text.strip() else f"“{text}”"
 
 
-def group_name(group: Group) -> str:
-    return ", ".join("(missing)" if value is None else short(value, 24) for value in group.key)
+def distinct(values: Sequence[Any], width: int = 40) -> list[str]:
+    """Each as `short` has it, except that different values never look alike."""
+    texts = list(map(str, values))
+    shown = {text: short(text, width) for text in texts}
+    for before, after in pairwise(sorted(shown)):
+        if short(before, width) == short(after, width):  # show where they part
+            start = next(at for at, pair in enumerate(zip_longest(before, after)) if len(set(pair)) > 1)
+            start -= width // 4
+            for text in before, after:
+                tail = text[max(width // 3, min(start, len(text) - (width - width // 3 - 1))) :]
+                shown[text] = short(f"{text[: width // 3]}…{tail}", width)
+    uses = Counter[str]()
+    for text, form in shown.items():
+        uses[form] += 1
+        shown[text] = form if uses[form] == 1 else f"{form} ({uses[form]})"
+    return [shown[text] for text in texts]
+
+
+def tooltip(value: Any) -> str:
+    return one_line(str(value), _LONGEST_TOOLTIP)
+
+
+def group_names(groups: Sequence[Group], width: int = 24) -> list[str]:
+    keys = [["(missing)" if value is None else value for value in group.key] for group in groups]
+    parts = [distinct(values, width) for values in zip(*keys, strict=True)]
+    return [", ".join(names) for names in zip(*parts, strict=True)]
 
 
 def speller(column: ColumnSummary) -> Callable[[Any], str]:

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import pandas as pd
 import pytest
 import requests
 from lab import PATIENCE, private_environment
@@ -68,7 +69,12 @@ def api(tmp_path_factory):
     (home / "config.py").write_text(CONFIG)
     shipped = Path(__file__).parents[2] / "jupyter-config"
     environment = {**private_environment(home), "JUPYTER_CONFIG_PATH": str(shipped)}
-    options = [f"--config={home / 'config.py'}", f"--ServerApp.root_dir={root}", "--ip=127.0.0.1", "--port=0"]
+    options = [
+        f"--config={home / 'config.py'}",
+        f"--FileContentsManager.root_dir={root}",
+        "--ip=127.0.0.1",
+        "--port=0",
+    ]
     with (log := home / "log").open("w") as output:
         command = [sys.executable, "-m", "jupyter_server", "--no-browser", "--allow-root", *options]
         server = subprocess.Popen(command, cwd=home, env=environment, stdout=output, stderr=output)
@@ -125,6 +131,53 @@ def test_deleting_a_pending_replacement_leaves_the_ready_dataset(api):
             assert api("GET", "/kept") == ready
 
 
+def test_a_name_tells_of_its_last_import(api):
+    old = api.upload(data=SALES, params={"name": "monthly"})
+    with pending(api, "monthly") as id:
+        info = api("GET", "/monthly")
+        assert (info["id"], info["state"], info["earlier"]["id"]) == (id, "pending", old["id"])
+        assert "running" in api("GET", "/monthly/rows")["warning"]
+    failed = api.upload(data="day\n03/04/2024\n", params={"name": "monthly"})
+    info = api("GET", "/monthly")
+    assert (info["state"], info["error"], "rows" in info) == ("failed", failed["error"], False)
+    for route in "", "/rows", "/summary":
+        assert failed["error"] in api("GET", f"/{old['id']}{route}")["warning"]
+    api("DELETE", f"/{failed['id']}", 204)
+    assert api("GET", "/monthly") == old
+    assert "warning" not in api("GET", "/monthly/rows")
+
+
+def test_an_upload_called_like_a_path_import_asks_which_is_meant(api, monkeypatch):
+    monkeypatch.chdir(api.root)
+    Path("orders.csv").write_text(SALES)
+    orders, file = oryxnb.import_dataset("orders.csv").wait(), ("orders.csv", SALES + "east,1,2024-04-01")
+    replacing, beside = re.findall(r"pass (name=\w+)", api("POST", "", 409, files={"file": file})["message"])
+    assert api.upload(files={"file": file}, params=beside)["name"] == "orders_2"
+    assert orders.rows == 3
+    api.upload(files={"file": file}, params=replacing)
+    assert orders.rows == 4
+
+
+def test_months_are_sent_as_pandas_spells_them(api, monkeypatch):
+    monkeypatch.chdir(api.root)
+    oryxnb.import_dataset(pd.DataFrame({"m": pd.PeriodIndex(["2024-01", None], freq="M")}), "months").wait()
+    assert api("GET", "/months/rows")["rows"] == [{"m": "2024-01"}, {"m": None}]
+
+
+def test_a_browsers_form_needs_its_xsrf_field(api):
+    browser = Client(api.url.removesuffix("oryx/datasets"), api.root)
+    browser("GET")  # which logs it in, by a cookie
+    del browser.session.headers["Authorization"]
+    browser.session.cookies["_xsrf"] = xsrf = "c0ffee" * 4
+    file = {"file": ("browsed.csv", SALES)}
+    for fields in {}, {"_xsrf": "decade" * 4}:
+        assert "xsrf" in browser("POST", "", 403, files=file, data=fields)["message"].lower()
+    browser("POST", "?name=browsed", 403, data=SALES)
+    api("GET", "/browsed", 404)
+    assert browser.upload(files=file, data={"_xsrf": xsrf})["rows"] == 3
+    api.wait_until_tidy()
+
+
 def test_a_form_with_options(api):
     file = "Q1 days.csv.gz", gzip.compress(b"day\n03/04/2024\n")
     failed = api.upload(files={"file": file})
@@ -152,7 +205,8 @@ def test_every_route_needs_authentication_and_authorisation(api):
         body = "a\n1\n" if method == "POST" else None
         for headers in {"Authorization": None}, {"X-May": "write" if method == "GET" else "read"}:
             api.session.cookies.clear()
-            api(method, path, 403, headers=headers, data=body)
+            message = api(method, path, 403, headers=headers, data=body)["message"]
+            assert ("token is missing" in message) == ("Authorization" in headers)
     assert api("GET", "/guarded")["rows"] == 3
 
 
