@@ -58,6 +58,7 @@ class Record:
     error: str | None = None
     choices: dict[str, dict[str, Any]] = field(default_factory=dict)  # options that would settle the error
     forced: bool = False  # by replace=True
+    notes: list[str] = field(default_factory=list)  # about a folder, beyond the files that were read
     unasked: bool = False  # begun because the source had changed
 
 
@@ -90,6 +91,9 @@ class Catalog:
 
     def table(self, key: str) -> StoredTable:
         return StoredTable(self.folder / "tables" / key)
+
+    def table_of(self, record: Record, warning: str = "") -> StoredTable:
+        return StoredTable(self.table(record.key).folder, tuple(record.notes), warning)
 
     def get(self, id: str) -> Record | None:
         return next(iter(self._select("id = ?", id)), None)

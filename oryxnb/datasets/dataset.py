@@ -6,7 +6,7 @@ import importlib
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +23,17 @@ from oryxnb.fingerprint.recorder import CHANGED_MEANWHILE, recorders, unseen
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Origin:
+    source: Source
+    options: dict[str, Any]
+    root: Path
+
+    @property
+    def can_be_read(self) -> bool:
+        return not self.source.is_gone(self.root)
 
 
 class Dataset:
@@ -80,7 +91,7 @@ class Dataset:
     def notes(self) -> list[str]:
         """What the import skipped or decided."""
         with self.reading() as table:
-            return list(table.about["notes"])
+            return table.notes
 
     @property
     def rows(self) -> int:
@@ -136,10 +147,15 @@ class Dataset:
             info["warning"] = f"The source has changed. {_as_imported(record)}"
         return info
 
+    def origin(self) -> Origin | None:
+        """What was imported, and how."""
+        record = self._record()
+        return Origin(Source.of_record(record), record.options, self._catalog.root) if record else None
+
     def stored(self) -> StoredTable | None:
         """The table as it was last imported, if it is ready. It neither waits nor imports."""
         record = self._record()
-        return self._catalog.table(record.key) if record and record.state == "ready" else None
+        return self._catalog.table_of(record) if record and record.state == "ready" else None
 
     @contextmanager
     def reading(self) -> Iterator[StoredTable]:
@@ -158,7 +174,7 @@ class Dataset:
             if versions is not None:
                 versions[self.name] = record.key
             try:
-                yield replace(self._catalog.table(record.key), warning=warning)
+                yield self._catalog.table_of(record, warning)
             except (OSError, ValueError) as error:
                 from pyarrow import ArrowInvalid
 
@@ -243,8 +259,11 @@ def describe(catalog: Catalog, record: Record) -> dict[str, Any]:
         info.update(error=record.error, choices=record.choices)
     elif record.state == "pending" and (job := running.get(record.id)):
         info["progress"] = {"stage": job.stage, "done": round(job.done, 3)}
-    elif record.state == "ready" and (table := catalog.table(record.key)).is_whole():
-        info.update({name: table.about[name] for name in ("rows", "schema", "notes")})
-        if source.kind == "file":  # asking after a URL could take long
-            info["source_changed"] = current_key(catalog, record) != record.key
+    elif record.state == "ready" and (table := catalog.table_of(record)).is_whole():
+        info.update(rows=table.about["rows"], schema=table.about["schema"], notes=table.notes)
+        if source.is_local:  # asking after a URL could take long
+            try:
+                info["source_changed"] = current_key(catalog, record) != record.key
+            except DatasetError:
+                info["source_changed"] = True
     return info

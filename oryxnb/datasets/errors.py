@@ -13,6 +13,11 @@ class UnknownDatasetError(DatasetError, LookupError):
     """No dataset has that name or id."""
 
 
+class ChangedMeanwhileError(DatasetError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} changed while it was being read. Import it again once it is complete.")
+
+
 class NameTakenError(DatasetError):
     """An upload is called like a dataset from another source. `free` is a name that none has."""
 

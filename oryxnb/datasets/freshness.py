@@ -12,6 +12,7 @@ from oryxnb.datasets.catalog import Catalog, Record
 from oryxnb.datasets.digests import digest_of
 from oryxnb.datasets.errors import DatasetError, UnknownDatasetError
 from oryxnb.datasets.importing import Import, key_of, running
+from oryxnb.datasets.parts import digest_of_files, load_parts
 from oryxnb.datasets.sources import Source
 from oryxnb.fingerprint.files import MISSING
 from oryxnb.fingerprint.recorder import CHANGED_MEANWHILE, recorders, unseen
@@ -46,7 +47,12 @@ def current_key(catalog: Catalog, record: Record) -> str:
         return record.key
     try:
         stamp = source.stamp(root)
-        digest = record.digest if stamp and stamp == record.stamp else source.digest(root, stamp)
+        if stamp and stamp == record.stamp:
+            digest = record.digest
+        elif source.kind == "folder":
+            digest = _digest_of_folder(catalog, record, source)
+        else:
+            digest = source.digest(root, stamp)
     except DatasetError:
         raise
     except Exception as error:  # each kind of remote storage has errors of its own
@@ -55,6 +61,17 @@ def current_key(catalog: Catalog, record: Record) -> str:
     if digest == record.digest and stamp and stamp != record.stamp:
         catalog.amend(record.id, "ready", stamp=stamp)
     return key_of(digest, source, record.options)
+
+
+def _digest_of_folder(catalog: Catalog, record: Record, source: Source) -> str:
+    parts, digests = load_parts(catalog.table(record.key).folder), {}
+    for member in source.members(catalog.root)[0]:
+        part = parts.get(member.name)
+        if part and member.stamp and part.stamp == member.stamp:
+            digests[member.name] = part.digest
+        else:
+            digests[member.name] = member.source.digest(catalog.root, member.stamp)
+    return digest_of_files(digests)
 
 
 def refreshed(catalog: Catalog, record: Record) -> Record:

@@ -7,16 +7,19 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.datasets.catalog import Catalog, Record
 from oryxnb.datasets.digests import digest_file, digest_of
-from oryxnb.datasets.errors import DatasetError
+from oryxnb.datasets.errors import ChangedMeanwhileError, DatasetError
+from oryxnb.datasets.labels import printable, some_of
 from oryxnb.datasets.loading import load_libraries
-from oryxnb.datasets.sources import Source
+from oryxnb.datasets.parts import digest_of_files, load_parts, save_parts
+from oryxnb.datasets.replacing import check_files
+from oryxnb.datasets.sources import Source, stamp_of_files
 from oryxnb.datasets.stored import StoredTable
 from oryxnb.errors import OryxError
 from oryxnb.tables import ReadOptions
@@ -36,17 +39,8 @@ running: dict[str, Import] = {}  # this process's imports, by id
 
 def key_of(digest: str, source: Source, options: dict[str, Any]) -> str:
     """What a stored table depends on. Of the file's name, only its format does."""
-    return digest_of([READER_VERSION, digest, PurePosixPath(source.name.lower()).suffixes[-2:], options])
-
-
-def plain_options(options: ReadOptions) -> dict[str, Any]:
-    """Those that are set, as they are after a trip through JSON."""
-    usual = asdict(ReadOptions())
-    return {
-        name: list(value) if isinstance(value, tuple) else value
-        for name, value in asdict(options).items()
-        if value != usual[name]
-    }
+    suffixes = [] if source.kind == "folder" else PurePosixPath(source.name.lower()).suffixes[-2:]
+    return digest_of([READER_VERSION, digest, suffixes, options])
 
 
 class Import:
@@ -103,7 +97,10 @@ class Import:
 
     def _run(self, record: Record, source: Source, frame: tuple[pa.Table, list[str]] | None) -> None:
         try:
-            self._import_frame(record, *frame) if frame else self._import_file(record, source)
+            if frame:
+                self._import_frame(record, *frame)
+            else:
+                (self._import_folder if source.kind == "folder" else self._import_file)(record, source)
         except Exception as error:  # whatever it was, nobody else is there to catch it
             cause = str(error)
             if not isinstance(error, OryxError):
@@ -123,9 +120,7 @@ class Import:
         root = self.catalog.root
         stamp = source.stamp(root)
         path = source.fetch(root, self.spool)
-        changed = DatasetError(
-            f"{source.name} changed while it was being read. Import it again once it is complete."
-        )
+        changed = ChangedMeanwhileError(source.name)
 
         def identify() -> Record:
             digest = digest_file(path)
@@ -158,6 +153,33 @@ class Import:
 
         scratch = self.workspace.folder
         return self._write(partial(open_table, path, options, name=name, scratch=scratch, progress=report))
+
+    def _import_folder(self, record: Record, source: Source) -> None:
+        load_libraries()
+        from oryxnb.datasets.filing import flush
+        from oryxnb.datasets.joining import Joiner
+
+        root, options = self.catalog.root, record.options
+        members, left_out = source.members(root)
+        ready = next((each for each in self.catalog.named(record.name) if each.state == "ready"), None)
+        earlier = self.catalog.table(ready.key) if ready else None
+        before = load_parts(earlier.folder) if earlier else {}
+        if not (
+            ready and earlier and earlier.is_whole() and ready.key == key_of(ready.digest, source, options)
+        ):
+            earlier = None  # it was read in another way
+        report = partial(self._report, "Reading")
+        with Joiner(root, ReadOptions(**options), self.workspace.folder, report, earlier) as joiner:
+            written = self._write(lambda draft: nullcontext(joiner.table(members)))
+        if not record.forced:
+            check_files(record.name, before, joiner.parts)
+        notes = [source.note_on(left_out)] if left_out else []
+        if gone := sorted(map(printable, before.keys() - {member.name for member in members})):
+            notes.append(f"Dropped the rows of {some_of(gone)}: no longer there.")
+        flush(save_parts(written.folder, joiner.parts))
+        digest = digest_of_files({part.name: part.digest for part in joiner.parts})
+        key, stamp = key_of(digest, source, options), stamp_of_files(members)
+        self._publish(replace(record, digest=digest, stamp=stamp, key=key, notes=notes), written)
 
     def _import_frame(self, record: Record, frame: pa.Table, notes: list[str]) -> None:
         from oryxnb.tables import Table

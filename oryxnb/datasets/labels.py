@@ -13,3 +13,9 @@ def label_of(name: Any) -> str:
 
 def printable(value: Any) -> str:
     return str(value).encode(errors="backslashreplace").decode()  # for lone surrogates
+
+
+def some_of(names: list[str], most: int = 3) -> str:
+    """Such as `a, b and c`, or `a, b, c and 9 more`."""
+    *first, last = names if len(names) <= most + 1 else [*names[:most], f"{len(names) - most:,} more"]
+    return f"{', '.join(first)} and {last}" if first else last

@@ -13,8 +13,9 @@ from oryxnb.datasets.dataset import Dataset, infos_of, one_line
 from oryxnb.datasets.digests import digest_arrow, digest_file
 from oryxnb.datasets.errors import DatasetError, NameTakenError, UnknownDatasetError
 from oryxnb.datasets.freshness import EVERY_NAME, tracked, version_of
-from oryxnb.datasets.importing import Import, key_of, plain_options
+from oryxnb.datasets.importing import Import, key_of
 from oryxnb.datasets.loading import load_libraries
+from oryxnb.datasets.readings import plain_options
 from oryxnb.datasets.sources import Source
 from oryxnb.errors import suggest
 from oryxnb.fingerprint.recorder import unseen
@@ -47,12 +48,14 @@ def import_dataset(
 ) -> Dataset:
     """Start to import a table, and return at once.
 
-    `source` is a path, an fsspec URL, an open file, or a pandas, polars or Arrow table. `name` is by default
-    the file's. A dataset that already has the name is replaced, once this import has succeeded. A table
+    `source` is a path, an fsspec URL, an open file, or a pandas, polars or Arrow table. A folder or a pattern
+    gives one table of all its files. `name` is by default the file's.
+
+    A dataset that already has the name is replaced, once this import has succeeded. A table
     with no rows, or a file with none of that dataset's columns, replaces it only with `replace=True`.
 
-    `options` say what a file does not: `encoding`, `sep`, `sheet`, `header_row`, `totals`, `decimal`,
-    `dayfirst`, `missing`, `text` and `format`.
+    `options` say what a file does not: `encoding`, `sep`, `quote`, `escape`, `sheet`, `header_row`, `totals`,
+    `decimal`, `dayfirst`, `missing`, `text` and `format`.
     """
     catalog, reading = project_catalog(), ReadOptions.of(options)
     check_name(name)
@@ -155,7 +158,7 @@ def _import_source(
 ) -> Dataset:
     name, options = name or _usual_name(catalog, source, reading, forced), plain_options(reading)
     for last in catalog.named(name)[-1:]:
-        is_same = last.state == "ready" and last.source == source.for_record() and source.kind == "file"
+        is_same = last.state == "ready" and last.source == source.for_record() and source.is_local
         is_unchanged = is_same and last.stamp and last.stamp == source.stamp(catalog.root)
         reads_alike = last.key == key_of(last.digest, source, options)
         if is_unchanged and reads_alike and catalog.table(last.key).is_whole():
@@ -187,7 +190,7 @@ def _usual_name(catalog: Catalog, source: Source, options: ReadOptions, forced: 
 
 def _names_for(catalog: Catalog, source: Source, options: ReadOptions) -> tuple[str, str]:
     """The name from the file's, and the first like it that no dataset from another source has."""
-    stem = files.stem_of(source.name)[:60] + ("" if options.sheet is None else f" {options.sheet}"[:30])
+    stem = source.stem(catalog.root)[:60] + ("" if options.sheet is None else f" {options.sheet}"[:30])
     name = free = slugify(stem, "table")[:90]
     number = 1
     while any(_is_from_elsewhere(record, source) for record in catalog.named(free)):

@@ -16,6 +16,12 @@ def load(module: str) -> ModuleType:
 
 def load_libraries() -> None:
     """Import all that reading, storing and summarising rows needs."""
-    for module in "pyarrow.parquet", "pandas", "oryxnb.tables.opening", "oryxnb.datasets.filing":
+    for module in (
+        "pyarrow.parquet",
+        "pandas",
+        "oryxnb.tables.opening",
+        "oryxnb.datasets.filing",
+        "oryxnb.datasets.opening",
+    ):
         load(module)
     load("oryxnb.datasets.pandas_types").teach_arrow()

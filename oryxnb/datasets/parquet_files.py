@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import shutil
-from contextlib import closing
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +40,23 @@ def copy_for_pandas(path: Path, summary: Summary, target: Path) -> None:
             for group in map(file.read_row_group, range(file.num_row_groups)):
                 writer.write(schema, group.cast(schema).to_batches())
             writer.write(schema, [])  # a table with no rows has a file too
+
+
+class RowRanges(ExitStack):
+    """Reads many short runs of a file's rows, in order, without decoding a row group for each."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        file = self.enter_context(pq.ParquetFile(path))
+        sizes = (file.metadata.row_group(at).num_rows for at in range(file.num_row_groups))
+        self._starts, self._group = list(accumulate(sizes, initial=0)), lru_cache(1)(file.read_row_group)
+
+    def batches(self, start: int, count: int) -> Iterator[pa.RecordBatch]:
+        while count:
+            at = bisect_right(self._starts, start) - 1
+            rows = self._group(at).slice(start - self._starts[at], count)
+            yield from rows.to_batches()
+            start, count = start + rows.num_rows, count - rows.num_rows
 
 
 class Writer:

@@ -5,11 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from oryxnb.datasets.errors import DatasetError
+from oryxnb.datasets.parts import Part
 from oryxnb.tables.errors import quote
 
 
 class ReplacementError(DatasetError):
     choices = {"Replace it": {"replace": True}}
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(
+            f"The dataset {name!r} was not replaced: {cause}. If that is right, import it with replace=True."
+        )
 
 
 def check_replacement(name: str, old: dict[str, Any], new: dict[str, Any], may_differ: bool) -> None:
@@ -18,10 +24,13 @@ def check_replacement(name: str, old: dict[str, Any], new: dict[str, Any], may_d
         return
     lack = "none of its columns" if new["rows"] else "no rows"
     header = quote(", ".join(entry["label"] for entry in new["schema"].values()))
-    raise ReplacementError(
-        f"The dataset {name!r} was not replaced: the new table has {lack}, and its header is {header}. "
-        "If that is right, import it with replace=True."
-    )
+    raise ReplacementError(name, f"the new table has {lack}, and its header is {header}")
+
+
+def check_files(name: str, old: dict[str, Part], new: list[Part]) -> None:
+    for part in new:
+        if not part.rows and part.name in old and old[part.name].rows:
+            raise ReplacementError(name, f"{part.name} now has no rows")
 
 
 def _columns(about: dict[str, Any]) -> set[str | int]:

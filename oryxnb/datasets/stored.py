@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from oryxnb.datasets.digests import digest_of
 from oryxnb.datasets.errors import DatasetError
 from oryxnb.datasets.loading import load, load_libraries
+from oryxnb.datasets.readings import plain_report
 from oryxnb.datasets.summary import SUMMARY_VERSION, Summary, by_names, positions_of
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ Progress = Callable[[str, float], None]
 @dataclass(frozen=True)
 class StoredTable:
     folder: Path
+    source_notes: tuple[str, ...] = ()
     warning: str = ""  # why its rows are out of date
 
     @property
@@ -40,8 +42,12 @@ class StoredTable:
 
     @cached_property
     def about(self) -> dict[str, Any]:
-        """`rows`, `schema`, `notes`, and the `content` digest."""
+        """`rows`, `schema`, `notes`, the `content` digest, and since format 2 the `reading`."""
         return dict(json.loads((self.folder / "about.json").read_bytes()))
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.source_notes, *self.about["notes"]]
 
     def summary(self, by: Any = None) -> Summary:
         slugs = list(self.about["schema"])
@@ -57,7 +63,7 @@ class StoredTable:
             return replace(summary, memory=self.summary().memory) if keys else summary
 
         return replace(
-            kept_summary(self._summary_path(keys), compute), notes=self.about["notes"], warning=self.warning
+            kept_summary(self._summary_path(keys), compute), notes=self.notes, warning=self.warning
         )
 
     def read(self, start: int = 0, count: int | None = None) -> pa.Table:
@@ -100,6 +106,7 @@ class StoredTable:
             summary, digest = filing.finish(schema, lambda done: progress("Summarising", done))
         content = digest_of([digest, schema.names])
         about = {"rows": summary.rows, "schema": summary.schema, "notes": notes, "content": content}
+        about["reading"] = plain_report(table.report)
         self._summary_path([]).write_text(summary.to_json(), "utf-8")
         (self.folder / "about.json").write_text(json.dumps(about), "utf-8")
         flush(self.folder / "about.json")

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from oryxnb.datasets.dataset import Dataset
 from oryxnb.datasets.errors import SummaryError
-from oryxnb.datasets.held_files import safe_to_open
+from oryxnb.datasets.library import project_catalog
+from oryxnb.datasets.opening import Opener
 from oryxnb.datasets.outputs import summarize_output
 from oryxnb.datasets.profile import profile_table
 from oryxnb.datasets.sources import Source
@@ -20,7 +22,7 @@ from oryxnb.engine import waits
 from oryxnb.engine.targets import is_task_class
 from oryxnb.engine.workflow import Workflow
 from oryxnb.store import Target
-from oryxnb.tables import ReadOptions, TableError, files, open_table
+from oryxnb.tables import ReadOptions, files, open_table
 from oryxnb.tasks import Task
 
 
@@ -33,8 +35,14 @@ def summarize(table: Any, by: Any = None, **options: Any) -> Summary:
     """
     if isinstance(table, str | os.PathLike) or hasattr(type(table), "read"):
         return _summarize_file(table, by, options)
+    if options and isinstance(table, Dataset) and (origin := table.origin()) and origin.can_be_read:
+        return _summarize_file(origin.source, by, {**origin.options, **options}, origin.root)
     if options:
-        step = f" Pass it to the import of {table.name!r}." if isinstance(table, Dataset) else ""
+        step = (
+            f" The source of {table.name!r} is gone, so import it again."
+            if isinstance(table, Dataset)
+            else ""
+        )
         raise SummaryError(
             f"{next(iter(options))}= is for reading files, and this is a {type(table).__name__}.{step}"
         )
@@ -47,24 +55,20 @@ def summarize(table: Any, by: Any = None, **options: Any) -> Summary:
     return profile_table(table, by)
 
 
-def _summarize_file(source: Any, by: Any, options: dict[str, Any]) -> Summary:
+def _summarize_file(source: Any, by: Any, options: dict[str, Any], root: Path | None = None) -> Summary:
     """As a dataset that is not kept, so that a file of any size will do."""
     storage_options = options.pop("storage_options", None)
-    reading, name = ReadOptions.of(options), files.file_name(source)
+    reading, root = ReadOptions.of(options), root or project_catalog().root
+    if files.is_url(source):
+        source = Source.of_url(source, storage_options)
+    elif isinstance(source, str | os.PathLike):
+        source = Source.of_file(source, root)
     with tempfile.TemporaryDirectory() as folder:
-        spare = Path(folder, "source")
-        if files.is_url(source):
-            source = _download(Source.of_url(source, storage_options), spare)
-        elif isinstance(source, str | os.PathLike):
-            source = safe_to_open(files.existing_file(source), spare)
         stored = StoredTable(Path(folder, "table"))
-        stored.write(partial(open_table, source, reading, name=name), lambda stage, done: None)
+        opening: Any = partial(open_table, source, reading)
+        if isinstance(source, Source):
+            opening = partial(Opener(source, root, Path(folder)).open, reading, lambda done: None)
+            if source.is_local and source.kind == "folder" and (left_out := source.members(root)[1]):
+                stored = replace(stored, source_notes=(source.note_on(left_out),))
+        stored.write(opening, lambda stage, done: None)
         return stored.summary(by)
-
-
-def _download(source: Source, target: Path) -> Path:
-    try:
-        return source.fetch(Path(), target)
-    except Exception as error:  # each kind of remote storage has errors of its own
-        cause = source.scrub(f"{type(error).__name__}: {error}")
-    raise TableError(f"Can't read {source.location}. {cause}")  # outside, so as not to carry the URL along

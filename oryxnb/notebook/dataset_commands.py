@@ -32,7 +32,7 @@ _COLUMNS = re.compile(r"(.*?)\[(\d*):(\d*)\]")
 
 def _options(call: Call, words: list[str], *others: str) -> dict[str, Any]:
     """From flags, and from words such as `sheet="Q1"`, which is how notes and errors spell them."""
-    from oryxnb.datasets.importing import plain_options
+    from oryxnb.datasets.readings import plain_options
     from oryxnb.tables import ReadOptions
 
     given = {name: value for name in [*_READING, *others] if (value := getattr(call.args, name)) is not None}
@@ -63,7 +63,10 @@ def _value_of(name: str, text: str) -> Any:
 @command(
     "import",
     argument(
-        "source", nargs="?", metavar="FILE", help="a path, a URL or a frame; without it, an upload button"
+        "source",
+        nargs="?",
+        metavar="FILE",
+        help="a path, a pattern, a URL or a frame; without it, an upload button",
     ),
     argument("options", nargs="*", metavar="NAME=VALUE", help="any option below, as in Python"),
     argument("--name", help="the dataset's name; by default the file's"),
@@ -80,7 +83,8 @@ def import_(call: Call) -> Any:
 
     The dataset's name becomes a variable too, unless that holds something else.
     """
-    from oryxnb.datasets import Dataset, import_dataset
+    from oryxnb.datasets import import_dataset
+    from oryxnb.notebook.dataset_view import bind
 
     source, words = call.args.source, call.args.options
     if source and source.partition("=")[0] in (*_READING, "name", "replace") and "=" in source:
@@ -98,8 +102,8 @@ def import_(call: Call) -> Any:
             name if isinstance(value, str | os.PathLike) else name or source.strip("_") or None,
         )
     dataset = import_dataset(source, name, replace=forced, **options)
-    if dataset.name.isidentifier() and isinstance(call.namespace.get(dataset.name, dataset), Dataset):
-        call.namespace[dataset.name] = dataset
+    if hint := bind(dataset, call.namespace):
+        print(hint)
     return dataset
 
 
@@ -157,6 +161,8 @@ def _table_named(call: Call) -> Any:
             return first
         with suppress(UnknownDatasetError):
             return oryxnb.get_dataset(first)
+        if os.path.isdir(first):
+            return first
         if not first.isidentifier() and first.partition(".")[0].partition("(")[0] not in call.namespace:
             return first  # it can only be a file, and the error will say that there is none
     flow = call.workflow()

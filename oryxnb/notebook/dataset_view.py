@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import keyword
 import threading
 import time
 from collections.abc import Callable
@@ -13,6 +14,17 @@ from oryxnb.datasets import Dataset
 
 _GRACE_SECONDS = 0.25  # a quick import goes straight to its summary
 _REFRESH_SECONDS = 0.15
+
+
+def bind(dataset: Dataset, namespace: dict[str, Any]) -> str:
+    """Make its name a variable, or else give a sentence on how to get it."""
+    name, held = dataset.name, namespace.get(dataset.name, dataset)
+    is_usable = name.isidentifier() and not keyword.iskeyword(name)
+    if is_usable and isinstance(held, Dataset) and held.name == name:
+        namespace[name] = dataset
+        return ""
+    cause = f"The variable {name} holds something else." if is_usable else f"{name!r} can't be a variable."
+    return f"{cause} To get the dataset: import oryxnb; oryxnb.get_dataset({name!r})"
 
 
 def show_dataset(dataset: Dataset) -> None:

@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import traceback
 import warnings
 from contextlib import closing
 from functools import partial
@@ -64,7 +65,7 @@ def slow_url():
 
 
 def stored_files():
-    return sorted(path.name for path in Path("data").rglob("*") if path.is_file())
+    return sorted(path.name for path in Path("data").rglob("[!.]*") if path.is_file())
 
 
 ONE_DATASET = ["about.json", "catalog.sqlite", "rows.parquet", "summary-1.json"]
@@ -342,7 +343,7 @@ def test_a_urls_secrets_are_neither_stored_nor_shown(slow_url, form):
         for read in oryxnb.summarize, lambda url: oryxnb.import_dataset(url).wait():
             with pytest.raises(OryxError) as failure:
                 read(wrong)
-            assert "hunter" not in f"{failure.value} {failure.value.__context__}"
+            assert "hunter" not in "".join(traceback.format_exception(failure.type, failure.value, None))
     assert "hunter" not in oryxnb.list_datasets()._repr_html_()
     assert not any(b"hunter" in path.read_bytes() for path in Path("data").rglob("*") if path.is_file())
 
@@ -372,7 +373,7 @@ def test_s3(s3_bucket):  # noqa: F811
 def test_mistakes_are_refused_at_once(sales):
     for arguments, message in [
         (["sale.csv"], "Did you mean 'sales.csv'"),
-        (["."], "not a file"),
+        (["*.tsv"], "no table files in \\*.tsv"),
         ([42], "int can't be imported"),
         (["sales.csv", "../up"], "can't be a dataset's name"),
     ]:

@@ -11,7 +11,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 import oryxnb
-from oryxnb.datasets import summarize_output
+from oryxnb.datasets import StaleDatasetWarning, summarize_output
 from oryxnb.errors import OryxError
 
 SALES = "Region,Net Amount,Day,Ref\nnorth,1,2024-01-05,9007199254740993\nsouth,2,2024-02-06,\n"
@@ -183,6 +183,18 @@ def test_the_import_magic(cell):
     cell("frame = pd.DataFrame({'a': [1]})\n%oryx import frame")
     assert isinstance(cell("frame"), pd.DataFrame)
     assert [dataset.name for dataset in cell("%oryx datasets")] == ["frame", "my_days", "sales"]
+
+
+def test_every_summary_of_a_broken_source_is_marked_until_it_is_mended(cell):
+    cell("sales.wait();")
+    Path("sales.csv").write_text("Internal Server Error")
+    with pytest.warns(StaleDatasetWarning):
+        for _ in range(2):
+            summary = cell("%oryx summary sales")
+            assert "out of date" in summary._repr_html_() and "not replaced" in repr(summary)
+    assert "out of date" in cell("sales._repr_html_()")
+    Path("sales.csv").write_text(SALES)
+    assert "out of date" not in cell("%oryx summary sales")._repr_html_() + cell("sales._repr_html_()")
 
 
 def sql(cell, query, name=""):

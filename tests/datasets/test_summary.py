@@ -277,6 +277,22 @@ def test_cell_text_stays_text():
         assert "\x1b" not in repr(summary)
 
 
+@pytest.mark.parametrize("grouped", [False, True])
+def test_long_names_that_differ_look_different_and_have_tooltips(grouped):
+    start = "Regional office for the northern district"
+    names = [f"{start}, {unit}, second floor of the annex, {desk}" for unit in ("ab", "cd") for desk in "xy"]
+    summary = oryxnb.summarize(pd.DataFrame(dict.fromkeys(["g", *names], names)), by="g" if grouped else None)
+    html = page(summary)
+    headings = (
+        html.select("thead th[title]") if grouped else html.select("tbody tr:first-child .os-values bdi")
+    )
+    for cells in headings, html.select("tbody th")[-4:]:
+        assert len({cell.text for cell in cells}) == 4
+        assert [cell["title"].splitlines()[0] for cell in cells] == names
+    printed = [line.split("string")[0] for line in repr(summary).splitlines() if "string" in line]
+    assert len(set(printed)) == 5
+
+
 def test_20_columns_take_under_100_kb():
     random = np.random.default_rng(0)
     widest_charts = pd.DataFrame(random.integers(10**9, 10**9 + 60, (20_000, 20)))
