@@ -1,115 +1,184 @@
-"""Tells rows of data from what else lies below a header: gaps, repeated headers, totals and footers."""
+"""Tells rows of data from what else lies below a header: gaps, comments, footers and other tables."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from oryxnb.tables.errors import quote
-from oryxnb.tables.grid import Grid, rows_of
-from oryxnb.tables.header import REMARK
+from oryxnb.tables.errors import listed, quote
+from oryxnb.tables.grid import Grid, piece_of, rows_of
+from oryxnb.tables.header import Header, two_tables
+from oryxnb.tables.report import Report
+from oryxnb.tables.shape import Row, count
 from oryxnb.tables.spellings import family_of
 
-_TAIL_ROWS = 12
-_TOTAL = re.compile(
-    r"((grand|overall) )?(totals?|sum|totale|totaal|totalt|summe|gesamt(summe)?"
-    r"|summa|razem|итого|всего|合计|合計|总计|총계)"
-    r"\b",
-    re.I,
-)
-_FOOTER = re.compile(
-    r"(sources?|notes?|quelle)\s*:|(generated|exported|printed|created)( on | by | at |:)"
+FIRST_ROWS, LAST_ROWS = 1_000, 100  # how many are kept at hand
+FOOTER = re.compile(
+    r"#(\s|#)|```|(sources?|notes?|quelle)\s*:|(generated|exported|printed|created)( on | by | at |:)"
     r"|©|\*+ |\(\d+ rows?\b",
     re.I,
 )
 
+Places = NDArray[np.int64]
+
 
 class Body:
-    """One pass over a grid's rows. Once it is over, `totals` and `notes` say what it held back."""
+    """The rows below a header. After a pass, `first` and `last` hold some from each end."""
 
-    def __init__(self, grid: Grid, totals: bool | None) -> None:
-        self.grid, self.has_totals = grid, totals
-        self.totals: list[str] | None = None  # a last row that looks like one
-        self.notes: list[str] = []
-        self._empty = self._headers = 0
+    def __init__(self, grid: Grid, header: Header, report: Report) -> None:
+        self.grid, self.header, self.shape, self.report = grid, header, header.shape, report
+        self.lead = min([*self.shape.used[:1], len(grid.labels) - 1])  # a table may start in any column
+        self.first = self.last = piece_of([], len(grid.labels))
+        self._reset()
+
+    def _reset(self) -> None:
+        self._seen = self._kept = self._empty = self._repeats = 0
+        self._skipped: list[Places] = [np.zeros(0, np.int64)]  # counted from 0 below the header
+        self._comment = ""
+        self._last_full = -1  # the last row so far with more than a title in it
 
     def pieces(self) -> Iterator[tuple[pa.Table, float]]:
-        if not self.grid.laid_out_by_hand:
-            yield from self.grid.pieces()
-            return
-        held = None
+        self._reset()
+        held = self.first = piece_of([], len(self.grid.labels))
         for piece, done in self.grid.pieces():
             piece = self._without_gaps(piece)
-            held = piece if held is None else pa.concat_tables([held, piece])
-            if done < 1 and (count := held.num_rows - _TAIL_ROWS) > 0:  # any rows may turn out to be the last
-                yield held.slice(0, count), done
-                held = held.slice(count)
-        if held is not None:
-            yield self._without_tail(held), 1.0
-        for count, what in (self._empty, "empty row"), (self._headers, "repeat"):
-            if count:
-                self.notes.append(
-                    f"Skipped {count:,} {what}{'s' * (count > 1)}{' of the header' * (what == 'repeat')}."
-                )
+            if self.first.num_rows < FIRST_ROWS:
+                self.first = pa.concat_tables([self.first, piece]).slice(0, FIRST_ROWS)
+            held = pa.concat_tables([held, piece]) if held.num_rows else piece
+            if done < 1 and (passed := held.num_rows - 2 * LAST_ROWS) > 0:  # any rows may be the last
+                yield held.slice(0, passed), done
+                held = held.slice(passed)
+        footer = self._footer(held.slice(max(0, held.num_rows - LAST_ROWS)))
+        held = held.slice(0, held.num_rows - footer)
+        self.first = self.first.slice(0, self._kept - footer)
+        self.last = held.slice(max(0, held.num_rows - LAST_ROWS))
+        if self._empty:
+            self.report.note(f"Skipped {self._empty:,} empty row{'s' * (self._empty > 1)}.")
+        if self._repeats:
+            self.report.note(f"Skipped {self._repeats:,} repeat{'s' * (self._repeats > 1)} of the header.")
+        if self._comment:
+            self.report.note(f"Skipped lines of comment among the rows, such as {quote(self._comment)}.")
+        yield held, 1.0
+
+    def numbers(self, places: list[int]) -> list[int]:
+        """The file's numbers for rows that were kept."""
+        skipped = np.concatenate(self._skipped)
+        before = np.searchsorted(skipped - np.arange(len(skipped)), places, side="right")
+        return list((before + np.array(places, np.int64) + self.header.skip + 1).tolist())
 
     def _without_gaps(self, piece: pa.Table) -> pa.Table:
         labels = self.grid.labels
-        first = pc.utf8_trim(piece.column(0), " \t\u00a0\ufeff\x1a")
-        empty = _rows_equal_to([""] * len(labels), piece, first)
-        self._empty += len(empty)
-        repeats = _rows_equal_to(labels, piece, first) if sum(map(bool, labels)) > 1 else empty[:0]
-        if len(repeats) and any(family_of(label) == "text" for label in labels if label):
-            self._headers += len(repeats)
-            empty = pa.concat_arrays([empty, repeats])
-        if not len(empty):
-            return piece
-        return piece.filter(pc.invert(pc.is_in(pa.array(range(piece.num_rows), pa.uint64()), empty)))
+        # One column, looked at in full, nearly always rules out every row.
+        others = sorted(set(range(len(labels))) - {self.lead}, key=lambda at: (not labels[at], at))
+        probe = [*others, self.lead][0]
+        cells = _trimmed(piece.column(probe))
+        lone = _rows_with(dict.fromkeys(others, ""), piece, _places(cells, ""))
+        titles = _trimmed(piece.column(self.lead).take(lone))
+        empty = lone[_places(titles, "")]
+        comments = echoes = repeats = lone[:0]
+        if len(labels) > 1 and len(lone):
+            comments = lone[pc.match_substring_regex(titles, "^(#[ #]|```)").to_numpy()]
+        if len(comments):
+            self._comment = self._comment or piece.column(self.lead)[comments[0]].as_py()
+        if count(labels) > 1 and any(family_of(label) == "text" for label in labels if label):
+            echoes = _places(cells, labels[probe])
+            repeats = _rows_with(dict(enumerate(labels)), piece, echoes)
+        if len(labels) > 1 and self.report.used.last_row is None:
+            self._refuse_other_table(piece, lone, echoes, repeats)
+        skipped = np.sort(np.concatenate([empty, comments, repeats]))
+        self._skipped.append(skipped + self._seen)
+        self._seen, self._kept = self._seen + piece.num_rows, self._kept + piece.num_rows - len(skipped)
+        self._empty, self._repeats = self._empty + len(empty), self._repeats + len(repeats)
+        return without(piece, skipped)
 
-    def _without_tail(self, piece: pa.Table) -> pa.Table:
-        tail = [
-            [cell.strip() for cell in row]
-            for row in rows_of(piece.slice(max(0, piece.num_rows - _TAIL_ROWS)))
-        ]
-        full = [at for at, row in enumerate(tail) if any(row[1:])]
-        end = len(tail)
-        if full:
-            after_values = all(family_of(tail[at][0]) != "text" for at in full[-3:-1] or full)
-            set_off = after_values or calls_itself_total(tail[full[-1]])
-            while end > full[-1] + 1 and _is_footer(tail[end - 1][0], set_off):
-                end -= 1
-        self.notes += [f"Skipped {quote(row[0])} below the table." for row in tail[end:]]
-        if end and (_may_end_in_totals(tail[:end]) if self.has_totals is None else self.has_totals):
-            end -= 1
-            self.totals = tail[end]
-        return piece.slice(0, piece.num_rows - len(tail) + end)
+    def _refuse_other_table(self, piece: pa.Table, lone: Places, echoes: Places, repeats: Places) -> None:
+        """Another header has words where the table has values or nothing.
+
+        It follows a gap or a title, or shares a label with the first header.
+        """
+        if not len(lone) + len(echoes) and self._last_full == self._seen - 1:
+            self._last_full += piece.num_rows
+            return
+        full = np.delete(np.arange(piece.num_rows), lone)
+        before = np.concatenate([[self._last_full - self._seen], full[:-1]])[: len(full)]
+        self._last_full = self._seen + int(full[-1]) if len(full) else self._last_full
+        starts = np.flatnonzero(((full - before > 1) | np.isin(full, echoes)) & (before + self._seen >= 0))
+        starts = starts[starts + 1 < len(full)]
+        unused = [at for at, label in enumerate(self.grid.labels) if not label and at not in self.shape.used]
+        telling = [at for at in [*self.shape.typed, *unused[:10]] if at < piece.num_columns]
+        words = np.zeros(len(starts), int)
+        for at in telling if len(starts) else ():  # to spare looking at each row of a double-spaced file
+            words += pc.match_substring_regex(piece.column(at).take(full[starts]), r"^\s*\pL").to_numpy()
+        for start in starts[(words >= min(2, max(1, len(telling)))) & ~np.isin(full[starts], repeats)]:
+            row, below = (
+                list(map(str.strip, cells)) for cells in rows_of(piece.take(full[start : start + 2]))
+            )
+            is_labels = not self.shape.values(row) and (
+                self.shape.words(row) or any(row[at] for at in unused)
+            )
+            has_values = any(family_of(cell) != "text" for cell in below)
+            if is_labels and count(row) > 1 and (has_values or min(count(row), count(below)) > 2):
+                offset = self.header.skip + self._seen + 1
+                raise two_tables(
+                    self.report.used.header_rows, offset + int(before[start]), offset + int(full[start])
+                )
+
+    def _footer(self, tail: pa.Table) -> int:
+        """How many of the last rows are a footer: they hold no values, and something sets them off."""
+        if self.report.used.last_row or len(self.shape.used) < 2:
+            return 0
+        shape, size = self.shape, tail.num_rows
+        rows: list[Row] = []
+        while len(rows) < size - 1:
+            row = list(map(str.strip, rows_of(tail.slice(size - len(rows) - 1, 1))[0]))
+            is_sparse = count(row) < (max(2, shape.cells) if shape.typed else 2)
+            if not is_sparse or (shape.values(row) and not FOOTER.match(_text(row))):
+                break
+            rows.insert(0, row)
+        if not rows:
+            return 0
+        above, *numbers = self.numbers(list(range(self._kept - len(rows) - 1, self._kept)))
+        has_words = any(shape.words(row) and (count(row) == 1 or len(rows) > 1) for row in rows)
+        for at, (row, number) in enumerate(zip(rows, numbers, strict=True)):
+            if number > above + 1 or FOOTER.match(_text(row)) or has_words:
+                self.report.note(
+                    f"Skipped {listed(list(map(_text, rows[at:])))} below the table. "
+                    f"If that is data, pass last_row={numbers[-1]}.",
+                    choices={"Keep the last rows": {"last_row": numbers[-1]}},
+                )
+                return len(rows) - at
+            above = number
+        return 0
 
 
-def _rows_equal_to(cells: list[str], piece: pa.Table, first: pa.ChunkedArray) -> pa.Array:
-    """Row numbers. The first column nearly always rules out every row."""
-    rows = pc.indices_nonzero(pc.equal(first, cells[0]).combine_chunks())
-    for column, cell in zip(piece.columns[1:], cells[1:], strict=True):
-        if not len(rows):
-            break
-        rows = rows.filter(pc.equal(pc.utf8_trim_whitespace(column.take(rows)), cell).combine_chunks())
+def without(piece: pa.Table, places: Places) -> pa.Table:
+    if not len(places):
+        return piece
+    kept = np.ones(piece.num_rows, bool)
+    kept[places] = False
+    return piece.filter(kept)
+
+
+def _rows_with(cells: dict[int, str], piece: pa.Table, rows: Places) -> Places:
+    """Those of `rows` that have these cells."""
+    for at, cell in cells.items():
+        if len(rows):
+            rows = rows[_places(_trimmed(piece.column(at).take(rows)), cell)]
     return rows
 
 
-def _is_footer(cell: str, set_off: bool) -> bool:
-    is_sentence = len(cell.split()) > 2 and family_of(cell) == "text"
-    return bool(REMARK.match(cell) or _FOOTER.match(cell) or (set_off and is_sentence))
+def _places(column: pa.ChunkedArray, cell: str) -> Places:
+    return np.asarray(pc.indices_nonzero(pc.equal(column, cell).combine_chunks()), np.int64)
 
 
-def _may_end_in_totals(rows: list[list[str]]) -> bool:
-    *others, last = rows
-    is_bare = not last[0] and all(family_of(cell) == "number" for cell in last if cell)
-    return bool(others and calls_itself_total(last)) or (
-        is_bare and len(others) > 2 and all(row[0] for row in others)
-    )
+def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.utf8_trim(column, " \t\u00a0\ufeff\x1a\0")
 
 
-def calls_itself_total(row: list[str]) -> bool:
-    words = [cell for cell in row if cell and family_of(cell) == "text"]
-    return bool(words and _TOTAL.match(words[0])) and any(family_of(cell) == "number" for cell in row)
+def _text(row: Row) -> str:
+    return " ".join(filter(None, row))

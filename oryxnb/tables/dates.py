@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -38,22 +39,29 @@ _TIME = (
 DATE_PATTERN = rf"(?i)^{_WEEKDAY}(?:{'|'.join(_FORMS)}){_TIME}$"
 _PARTS = rf"^(?P<year>\d+)\|(?P<month>\w+)\|(?P<day>\d+)\|(?P<either>\??){_TIME}$"
 
+LATEST_YEAR = 2068  # as in POSIX
 _TYPES = [pa.date32(), *(pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC"))]
 
 
-def read_dates(cells: Cells) -> Readings:
+def read_dates(cells: Cells, latest_year: int) -> Readings:
     values, readings = cells.values, Readings()
     if (moments := try_cast(values, *_TYPES)) is not None:
         readings.values = {"dayfirst": moments, "monthfirst": moments}
     elif not any_match(values, _VERSION):
-        _read_spelled(values, readings)
+        _read_spelled(values, readings, latest_year)
     has_zones = any(getattr(found.type, "tz", None) for found in readings.values.values())
     if has_zones and any_match(values, r":\d\d(\.\d+)? ?[-+](0[1-9]|1\d|00:?[1-9])[\d:]*$"):
         readings.remarks.add("offsets")
     return readings
 
 
-def _read_spelled(values: pa.Array, readings: Readings) -> None:
+def days_after(epoch: str, days: pa.Array) -> pa.Array:
+    """To the millisecond, which is as exact as a spreadsheet's times are."""
+    moments = np.datetime64(epoch, "us") + (days.to_numpy() * 86_400_000.0).round().astype("m8[ms]")
+    return pa.array(moments)
+
+
+def _read_spelled(values: pa.Array, readings: Readings, latest_year: int) -> None:
     marked = pc.utf8_lower(pc.utf8_normalize(values, "NFKC"))
     for form, order in _FORMS.items():
         marked = pc.replace_substring_regex(marked, f"^{_WEEKDAY}{form}", order)
@@ -63,8 +71,9 @@ def _read_spelled(values: pa.Array, readings: Readings) -> None:
     year, month, day = map(parts.field, ("year", "month", "day"))
     is_short = pc.equal(pc.binary_length(year), 2)
     if pc.any(is_short).as_py():
-        readings.remarks.add("short years")
-        year = pc.if_else(is_short, _join(pc.if_else(pc.less(year, "69"), "20", "19"), year), year)
+        full = latest_year - (latest_year - year.cast(pa.int32()).to_numpy()) % 100
+        readings.latest = int(full[np.asarray(is_short)].max())
+        year = pc.if_else(is_short, pa.array(full).cast(pa.string()), year)
     time, either = _time_of(parts), pc.equal(parts.field("either"), "?")
     swapped = pc.if_else(either, day, month), pc.if_else(either, month, day)
     for convention, (its_month, its_day) in ("dayfirst", (month, day)), ("monthfirst", swapped):

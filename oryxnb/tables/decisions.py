@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import re
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from oryxnb.errors import suggest
-from oryxnb.tables.errors import AmbiguityError, TableError, quote
+from oryxnb.tables.dates import LATEST_YEAR
+from oryxnb.tables.errors import AmbiguityError, TableError, column_name, quote, some_of
 from oryxnb.tables.evidence import Evidence
 from oryxnb.tables.grid import Grid
 from oryxnb.tables.options import ReadOptions
@@ -16,8 +18,12 @@ from oryxnb.tables.report import Choices, Report
 
 _CODE_NAME = re.compile(r"(^|[\W_])(id|code|zip|postcode|phone|tel|mobile|fax|ip|version|ssn)($|[\W_])", re.I)
 _DOTTED_NAME = re.compile(r"(^|[\W_])(version|code|section)$", re.I)
-_DATE_NAME = re.compile(r"date|datum|fecha|(^|[\W_])(day|at|on|time)$", re.I)
+_DATE_NAME = re.compile(
+    r"(?i:(^|[\W_])(dates?|datum|fecha|dob)($|[\W_\d])|^(day|timestamp)$|_(at|on)$)|Date(?![a-z])"
+)
 _SERIAL_DATES = (20_000, 60_000)  # 1954 to 2064
+_EPOCH = "1899-12-30"  # a spreadsheet's day 0
+_YEARS_AHEAD = 10  # a two-digit year further off is as likely a century ago
 _LISTED = 6
 
 _WHY_TEXT = {
@@ -29,12 +35,10 @@ _WHY_TEXT = {
 _ABOUT_TEXT = {
     "padding": "Removed spaces around the text in {}.",
     "no-break spaces": "Kept the no-break spaces in {}. They look like spaces, but don't equal them.",
-    "subtotals": "Kept the rows that say Subtotal in {}. Leave them out of any sum.",
 }
 _HOW_READ = {
     "brackets": "Read numbers in brackets as negative in {}.",
     "offsets": "Converted the times in {} to UTC.",
-    "short years": "Read two-digit years as 1969 to 2068 in {}.",
 }
 _CHOICES: dict[str, Choices] = {
     "number": {"Decimal point": {"decimal": "."}, "Decimal comma": {"decimal": ","}},
@@ -52,6 +56,7 @@ class Decision:
     label: str
     convention: str
     type: pa.DataType
+    epoch: str | None = None  # from which its numbers count days
 
 
 def decide(grid: Grid, columns: list[Evidence], report: Report) -> list[Decision]:
@@ -64,8 +69,7 @@ def decide(grid: Grid, columns: list[Evidence], report: Report) -> list[Decision
     judge = _Judge(grid, [replace(column, remarks=set(column.remarks)) for column in columns], options)
     decisions = [decision for at in range(len(columns)) if (decision := judge.decide(at))]
     for (note, *about), names in judge.notes.items():
-        listed = ", ".join(names[:_LISTED]) + f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
-        report.note(note.replace("{}", listed, 1), *about)
+        report.note(note.replace("{}", some_of(names, _LISTED), 1), *about)
     # A convention stands for the file only if every column that could tell agrees.
     told = {
         each.convention
@@ -114,12 +118,65 @@ class _Judge:
         if pa.float64() in types.values() and _DOTTED_NAME.search(label):  # 1.10 is not 1.1
             types = {}
             column.remarks.add("codes")
+        if types and (option := self._overruling(at, types)):
+            other = "the other decimal mark" if option == "decimal" else "day and month the other way round"
+            self._note(
+                f"Kept {{}} as text: the values would need {other}. If they do, pass {option}=.",
+                at,
+                option,
+            )
+            return Decision(at, label, "text", pa.string())
         if not types:
             self._explain_text(at)
             return Decision(at, label, "text", pa.string())
         convention = self._choose(at) if len(types) > 1 and column.two_ways else next(iter(types))
         self._explain_values(at, convention, only_way=len(types) == 1)
+        if epoch := self._epoch(at):
+            moment = pa.date32() if types[convention] == pa.int64() else pa.timestamp("us")
+            return Decision(at, label, convention, moment, epoch)
         return Decision(at, label, convention, types[convention])
+
+    def _overruling(self, at: int, types: dict[str, pa.DataType]) -> str | None:
+        """The option that rules out the only way to read a column."""
+        decimal = self.options.decimal
+        if not decimal and self.grid.separator == "," and "point" in self.shown:
+            decimal = "."  # so "1,10" is a list, or some other text
+        if "comma" in self.grid.ruled_out.get(at, ()):  # the file holds them as numbers, not as text
+            decimal = None
+        for option, given in ("decimal", decimal), ("dayfirst", self.options.dayfirst):
+            if given is not None and all(_OPTIONS[option].get(name, given) != given for name in types):
+                return option
+        return None
+
+    def _epoch(self, at: int) -> str | None:
+        """Of numbers that are dates which have lost their format."""
+        column, given = self.columns[at], self.options.epoch
+        low, high = (-100_000, 100_000) if given else _SERIAL_DATES
+        is_plain = not any(column.units) and low < column.low <= column.high < high
+        if given is False or not is_plain or not _DATE_NAME.search(self.grid.labels[at]):
+            return None
+        epoch = str(given or self.grid.epoch or _EPOCH)
+        self._note(
+            f"Read the numbers in {{}} as dates: days since {epoch}. To keep the numbers, pass epoch=False.",
+            at,
+            "epoch",
+        )
+        return epoch
+
+    def _explain_years(self, at: int) -> None:
+        latest, given, now = self.columns[at].latest, self.options.latest_year, dt.date.today().year
+        if not given and latest > now + _YEARS_AHEAD:
+            raise AmbiguityError(
+                f"The year {latest % 100:02} in column {self._name(at)} can be {latest - 100} or {latest}. "
+                f"Pass the last year that its dates can have, such as latest_year={now}.",
+                choices={"In the past": {"latest_year": now}, f"Up to {latest}": {"latest_year": latest}},
+            )
+        last = given or LATEST_YEAR
+        self._note(
+            f"Read two-digit years as {last - 99} to {last} in {{}}. If that is wrong, pass latest_year=.",
+            at,
+            "latest_year",
+        )
 
     def _choose(self, at: int) -> str:
         """Between two conventions that both fit. Only the options, or the rest of the file, can tell."""
@@ -166,7 +223,13 @@ class _Judge:
         column = self.columns[at]
         for remark in sorted(column.remarks & _HOW_READ.keys()):
             self._note(_HOW_READ[remark], at)
-        if convention == "comma":
+        if column.latest:
+            self._explain_years(at)
+        if convention == "comma" and self.grid.separator == "," and not self.options.decimal:
+            self._note(
+                "Read numbers with a decimal comma in {}. If they are text, pass decimal='.'.", at, "decimal"
+            )
+        elif convention == "comma":
             self._note("Read numbers with a decimal comma in {}.", at)
         if f"thousands {convention}" in column.remarks:
             self._note("Removed thousands marks in {}.", at)
@@ -176,24 +239,20 @@ class _Judge:
             self._note(f"Took the unit {unit} off the numbers in {{}}.", at)
         if column.marks:
             self._note(f"Read {', '.join(map(quote, sorted(column.marks)))} as missing in {{}}.", at)
-        if _SERIAL_DATES[0] < column.low <= column.high < _SERIAL_DATES[1] and _DATE_NAME.search(
-            self.grid.labels[at]
-        ):
-            self._note(
-                "Kept {} as numbers, but they may be a spreadsheet's dates: days since 1899-12-30.", at
-            )
 
     def _explain_text(self, at: int) -> None:
         column = self.columns[at]
         reasons = sorted(column.remarks & _WHY_TEXT.keys())
         if column.stray:
-            value, row = column.stray
-            self._note(
-                f"Kept {{}} as text: {quote(value)} in data row {row + 1:,} is no {column.family}. "
-                f"If it means no value, pass missing=[{quote(value)}].",
-                at,
-                "missing",
-            )
+            value, row = quote(column.stray[0]), column.stray[1]
+            note = f"Kept {{}} as text: {value} in data row {row + 1:,} is no {column.family}. "
+            note += f"If it means no value, pass missing=[{value}]."
+            if not row and self.grid.header and (last := self.grid.header.skip):
+                rows = [*self.options.header_rows, last + 1]
+                note += f" If that row is labels too, pass header_row={rows}."
+                self._note(note, at, "missing", "header_row")
+            else:
+                self._note(note, at, "missing")
         elif reasons:
             self._note(_WHY_TEXT[reasons[0]], at)
         elif column.types and "point" in self.grid.ruled_out.get(at, ()):
@@ -215,4 +274,4 @@ class _Judge:
         self.notes.setdefault((sentence, *options), []).append(self._name(at))
 
     def _name(self, at: int) -> str:
-        return quote(self.grid.labels[at]) if self.grid.labels[at] else f"column {at + 1}"
+        return column_name(self.grid.labels, at)

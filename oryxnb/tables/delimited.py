@@ -1,13 +1,13 @@
-"""CSV and its kin, as a grid of text."""
+"""CSV and its kin, in UTF-8, as a grid of text. Each line of the file ends up in a row, or in an error."""
 
 from __future__ import annotations
 
-import csv
-import io
+import codecs
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -15,249 +15,275 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from oryxnb.tables.errors import TableError, quote
-from oryxnb.tables.grid import Grid, piece_of, positions
-from oryxnb.tables.header import HEAD_ROWS, REMARK, find_header
-from oryxnb.tables.report import Report
-from oryxnb.tables.spellings import family_of
+from oryxnb.tables.body import FOOTER
+from oryxnb.tables.dialect import Dialect, Record
+from oryxnb.tables.errors import AmbiguityError, TableError, quote
+from oryxnb.tables.grid import Grid, piece_of, positions, rows_of
+from oryxnb.tables.header import Header, find_header, head_of, two_tables
+from oryxnb.tables.report import Choices, Report
+from oryxnb.tables.shape import count
+from oryxnb.tables.sniffing import find_dialect
+from oryxnb.tables.spellings import is_value
 
 LONGEST_ROW = 4 << 20  # bytes; also the size of the blocks that Arrow parses
-_SEPARATORS = ",;\t|"
 _PIECE_ROWS = 80_000
 _PIECE_BYTES, _WIDE_PIECE_BYTES = 16 << 20, 32 << 20  # each column of each piece has a fixed cost
 _WIDE = 400  # columns
+_NO_QUOTES: Choices = {"Quotation marks are text": {"quote": False}}
 
 
 def read_delimited(path: Path, report: Report, usual: str) -> Grid:
-    options = report.used
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_ROW))
-    wanted = HEAD_ROWS + (options.header_row or 0)
-    with path.open(encoding=options.codec, newline="") as file:
-        lines, size = list[str](), 0
-        while size < LONGEST_ROW and len(lines) < 4 * wanted and (line := file.readline(LONGEST_ROW)):
-            lines.append(line)
-            size += len(line)
-    if lines and (lines[0].count("\0") > 1 or "\0" in "".join(lines[:3])[:2]):
+    with path.open("rb") as file:
+        start = len(codecs.BOM_UTF8) * (file.read(3) == codecs.BOM_UTF8)
+    # A header that is known to lie far down may be beyond the first block.
+    data, _ = _lines_at(path, start, LONGEST_ROW + 4096 * max(report.used.header_rows, default=0))
+    if b"\0" in data[:2] or data[:200].split(b"\n")[0].count(0) > 1:
         raise TableError(
             "It is not text in UTF-8. If it is text, pass its encoding=, such as 'utf-16-le'.", "encoding"
         )
-    separator = options.sep or _find_separator(lines[:HEAD_ROWS], usual)
-    report.use(
-        sep=separator, quote='"' if options.quote is None else options.quote, escape=options.escape or False
-    )
-    head = list(islice(_split(lines, separator, **_quoting(report)), wanted))
-    header = find_header(head, report)
+    dialect = find_dialect(data, report, usual)
+    given = report.used
+    report.use(sep=dialect.sep, quote=dialect.quote, escape=dialect.escape)
+    if dialect.escape and not given.escape:
+        report.note('Read \\" as a quotation mark. If that is wrong, pass escape=False.', "escape")
+    if dialect.quote == "'" and not given.quote:
+        report.note("Took the single quotes off the values. To keep them, pass quote=False.", "quote")
+    head = head_of(dialect.records(data), lambda record: record.cells, report.used)
+    header = find_header([record.cells for record in head], report)
+    header = _with_row_names(header, head[header.skip :], report)
+    start += head[header.skip - 1].end if header.skip else 0
+    asks = {name for name in ("quote", "escape") if getattr(given, name) is None}
     # Every row may end in a separator that the header lacks.
-    widths = Counter(len(row) for row in head[header.skip :] if len(row) > len(header.labels) and not row[-1])
-    spare = max(widths) - len(header.labels) if widths.total() > len(head) / 2 else 0
-    padded = report.used.quote == '"' and any(
-        re.search(re.escape(separator) + ' +"', line) for line in lines if '"' in line
-    )
-    reader = _Reader(path, report, separator, len(header.labels), spare, header.skip, padded)
-    return Grid(header.labels, reader.pieces, separator)
+    widths = Counter(len(record.cells) for record in head[header.skip :])
+    columns = max([len(header.labels), *(width for width, _ in widths.most_common(1))])
+    reader = _Reader(path, dialect, report, asks, start, header.skip + 1, len(header.labels), columns)
+    return Grid(header.labels, reader.pieces, header, dialect.sep)
 
 
-def _quoting(report: Report) -> dict[str, Any]:
-    mark = report.used.quote or None
-    return {
-        "quotechar": mark,
-        "escapechar": report.used.escape or None,
-        "quoting": csv.QUOTE_MINIMAL if mark else csv.QUOTE_NONE,
-    }
+def _lines_at(path: Path, start: int, size: int) -> tuple[bytes, bool]:
+    """Whole lines, and whether the file ends with them."""
+    with path.open("rb") as file:
+        left = file.seek(0, 2) - start
+        if size < left:  # find the last line's end first, to spare a copy
+            for look in 1 << 12, size:
+                file.seek(start + (skipped := max(0, size - look)))
+                tail = file.read(size - skipped)
+                if end := 1 + max(tail.rfind(b"\n"), tail.rfind(b"\r", 0, -1)):
+                    break
+            else:
+                raise TableError(f"A row is over the limit of {LONGEST_ROW >> 20} MB.")
+            size = skipped + end
+        file.seek(start)
+        return file.read(max(0, min(size, left))), size >= left
 
 
-def _split(lines: Any, separator: str, **quoting: Any) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, **quoting)
-
-
-def _find_separator(lines: list[str], usual: str) -> str:
-    """The one that cuts the most rows into the same number of cells."""
-    if lines and (hint := re.fullmatch(r'"?sep=([,;\t|: ])"?[,;]*[\r\n]*', lines[0])):
-        return hint[1]
-    lines = [line for line in lines if not (REMARK.match(line) and line[1:2] in " #`")]
-    fits = {separator: _fit(lines, separator, usual) for separator in _SEPARATORS}
-    best = max(fits, key=fits.__getitem__)
-    if fits[best]:
-        return best
-    unused = (mark for mark in usual + _SEPARATORS if all(len(row) < 2 for row in _split(lines, mark)))
-    return next(unused, "\x1f")  # the file has one column
-
-
-def _fit(lines: list[str], separator: str, usual: str) -> tuple[float, ...]:
-    """Greater for a better fit; empty for none."""
-    if not any(separator in line for line in lines):
-        return ()
-    every_row = list(_split(lines, separator))
-    rows = [row for row in every_row if len(row) > 1 or "".join(row).strip()]
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    if not widths:
-        return ()
-    width, count = max(widths.items(), key=lambda pair: (pair[1], pair[0]))
-    if len(rows[0]) == 1:  # a title above a table, or the label of one column with this mark in its values?
-        table = rows[next(at for at, row in enumerate(rows) if len(row) == width) :]
-        header, *body = ([family_of(cell.strip()) for cell in row] for row in table if len(row) == width)
-        has_values = any(family != "text" for row in body for family in row)
-        is_prose = sum(f"{separator} " in line for line in lines) >= count
-        stands_out = has_values or [] in every_row[:4] or (body and width > 2 and not is_prose)
-        if "text" not in header or not stands_out or count < len(table) / 2:
-            return ()
-    # Commas also come inside values, as in 1,5;2,5. The other marks seldom do.
-    return count / len(rows), separator == usual == "\t", separator != "," and width > 2, width
+def _with_row_names(header: Header, below: list[Record], report: Report) -> Header:
+    """R leaves out the label of its row names, so each row is a cell longer than the header."""
+    rows, width = [record for record in below if any(record.cells[1:])][:20], len(header.labels)
+    is_short = rows and all(len(row.cells) > width for row in rows)
+    if not is_short or not any(cell.strip() for row in rows for cell in row.cells[width:]):
+        return header
+    lacking, has_names = max(len(row.cells) for row in rows) - width, report.used.row_names
+    if has_names is None:
+        choices: Choices = {"The last labels are missing": {"row_names": False}}
+        can_be_names = lacking == 1 and len({row.cells[0] for row in rows}) == len(rows)
+        # Without R's quotes, the extra cell is as likely half of a number such as 1,5.
+        if not can_be_names or (report.used.sep == "," and not all(0 in row.quoted for row in rows)):
+            raise AmbiguityError(
+                f"Row {header.skip} has {width} labels, but the rows below have {width + lacking} cells. "
+                "If the first are row names, as R writes them, pass row_names=True. If the last have no "
+                f"label, pass row_names=False. Put quotes around values with {report.used.sep!r} in them.",
+                "header_row",
+                "sep",
+                choices={"Row names come first": {"row_names": True}, **choices},
+            )
+        report.note(
+            "The header is one label short, so the first column holds row names, as R writes them. "
+            "If it is the last label that is missing, pass row_names=False.",
+            choices=choices,
+        )
+        report.use(row_names=(has_names := True))
+    labels = ["", *header.labels] if has_names else header.labels
+    return replace(header, labels=[*labels, *[""] * (width + lacking - len(labels))])
 
 
 class _Reader:
     def __init__(
         self,
         path: Path,
+        dialect: Dialect,
         report: Report,
-        separator: str,
+        asks: set[str],
+        start: int,
+        first_row: int,
         width: int,
-        spare: int,
-        skip: int,
-        padded: bool,
+        columns: int,
     ) -> None:
-        self.path, self.options, self.separator = path, report.used, separator
-        self.width, self.spare, self.skip, self.padded = width, spare, skip, padded
-        self.report = report
+        self.path, self.dialect, self.report = path, dialect, report
+        self.asks = asks  # the options that were not given
+        self.start, self.first_row = start, first_row  # of the body: in bytes, and in rows from 1
+        self.width, self.columns = width, columns  # of the header, and of most rows
+        self.noted: set[str] = set()
 
     def pieces(self) -> Iterator[tuple[pa.Table, float]]:
         held: list[pa.Table] = []
-        size, done, rows, last = max(1, self.path.stat().st_size), 0, 0, ""
-        weight, heaviest = 0, _WIDE_PIECE_BYTES if self.width > _WIDE else _PIECE_BYTES
-        for block in self._blocks():
-            held.append(block)
-            weight, rows, done = weight + block.nbytes, rows + block.num_rows, done + LONGEST_ROW
-            last = block.column(self.width - 1)[-1].as_py() if block.num_rows else last
-            if rows >= _PIECE_ROWS or weight >= heaviest:
-                yield self._piece(held), min(1.0, done / size)
+        size, start, number = self.path.stat().st_size, self.start, self.first_row
+        weight, rows, heaviest = 0, 0, _WIDE_PIECE_BYTES if self.width > _WIDE else _PIECE_BYTES
+        last_row, is_last = self.report.used.last_row or size + self.first_row, False
+        while not is_last:
+            data, is_last = _lines_at(self.path, start, LONGEST_ROW)
+            plain, length = self._made_plain(data, start, is_last)
+            is_last = is_last and length == len(data)
+            if plain:
+                held.append(block := self._parse(plain, number, last_row))
+                start, number = start + length, number + block.num_rows
+                weight, rows, is_last = (
+                    weight + block.nbytes,
+                    rows + block.num_rows,
+                    is_last or number > last_row,
+                )
+            if held and (is_last or rows >= _PIECE_ROWS or weight >= heaviest):
+                yield pa.concat_tables(held), 1.0 if is_last else start / size
                 held, weight, rows = [], 0, 0
-        self._check_last_quote(last)
-        if held:
-            yield self._piece(held), 1.0
 
-    def _piece(self, blocks: list[pa.Table]) -> pa.Table:
-        piece = pa.concat_tables(blocks)
-        if not self.padded:
-            return piece
-        return pa.table([_unquote(column) for column in piece.columns], names=piece.column_names)
+    def _made_plain(self, data: bytes, start: int, is_last: bool) -> tuple[bytes, int]:
+        """The whole rows in `data` as Arrow reads them rightly, and how many of its bytes they were."""
+        parts, at = list[bytes](), 0
+        while (end := self.dialect.end_of_plain(data, at)) < len(data):
+            record = next(self.dialect.records(data, end))
+            if end and record.is_open and not is_last:  # it may close in the next block
+                break
+            try:
+                self._check_quotes(record, data[end : record.end], start + end, is_last)
+            except TableError:
+                if not end:
+                    raise
+                break  # the table may end above it
+            parts += [data[at:end], self.dialect.plain(record.cells)]
+            at = record.end
+        return b"".join([*parts, data[at:end]]), end
 
-    def _blocks(self) -> Iterator[pa.Table]:
+    def _check_quotes(self, record: Record, written: bytes, start: int, is_last: bool) -> None:
+        if record.is_open and not is_last:
+            raise TableError(
+                f"A quotation mark in line {self._line(start)} is not closed within {LONGEST_ROW >> 20} MB. "
+                "Mend that line, or pass quote=False if such marks are part of the values.",
+                choices=_NO_QUOTES,
+            )
+        if record.has_stray:
+            text = quote(written.decode().strip())
+            if "escape" in self.asks and not self.dialect.escape and b'\\"' in written:
+                raise AmbiguityError(
+                    f'Line {self._line(start)} has \\" in a value: {text}. If that stands for a quotation '
+                    "mark, pass escape='\\\\', and otherwise escape=False.",
+                    choices={"Backslash escapes": {"escape": "\\"}, "No escapes": {"escape": False}},
+                )
+            if len(record.cells) > 1 and any(cell.strip() for cell in record.cells[self.width :]):
+                raise TableError(
+                    f"Line {self._line(start)} has a quotation mark out of place, so its cells can't be told "
+                    f"apart: {text}. Mend that line, or pass the file's quote= or escape=.",
+                    "quote",
+                    "escape",
+                )
+            if self._is_first("stray"):
+                self.report.note(
+                    f"Kept quotation marks that don't enclose a whole value as text, such as in line "
+                    f"{self._line(start)}: {text}. If no marks enclose values, pass quote=False.",
+                    choices=_NO_QUOTES,
+                )
+        elif "quote" in self.asks and self.width > 1 and len(lines := written.splitlines()) > 1:
+            # Two stray marks can pair up by chance. The lines between them then look like rows.
+            sep = re.compile(re.escape(self.dialect.sep).encode() + b"(?! )" * (self.dialect.sep == ","))
+            like_rows = [len(sep.findall(line)) == self.columns - 1 for line in lines]
+            if like_rows[0] and sum(like_rows) * 2 > len(lines) and sum(like_rows) * self.columns > 4:
+                first = self._line(start)
+                raise AmbiguityError(
+                    f"Quotation marks make one row of lines {first} to {first + len(lines) - 1}, which look "
+                    f"like {len(lines):,} rows. If they are, pass quote=False, and otherwise "
+                    f"quote={self.dialect.quote!r}.",
+                    choices={**_NO_QUOTES, "They are one row": {"quote": self.dialect.quote}},
+                )
+
+    def _parse(self, plain: bytes, first: int, last_row: int) -> pa.Table:
         """Arrow parses rows of the usual width, and hands over the others to be put back in place."""
-        uneven: deque[tuple[int, str]] = deque()
+        uneven: dict[int, str] = {}
+        if not plain.isascii():
+            plain.decode()  # Arrow can't hand over a row that is not UTF-8
 
         def set_aside(row: Any) -> str:
-            uneven.append((row.number, row.text))
+            uneven[row.number - 1] = row.text
             return "skip"
 
-        names = positions(self.width + self.spare)
-        number = self.skip + 1  # of the next row
-        with pa.OSFile(str(self.path)) as file:
-            for batch in self._parse(file, names, set_aside):
-                odd: list[tuple[int, str]] = []
-                while uneven and uneven[0][0] <= number + batch.num_rows + len(odd):
-                    odd.append(uneven.popleft())
-                yield self._merge(pa.Table.from_batches([batch]), odd, number)
-                number += batch.num_rows + len(odd)
-        if uneven:
-            yield self._merge(piece_of([], len(names)), list(uneven), number)
-
-    def _parse(self, file: Any, names: list[str], set_aside: Any) -> Iterator[pa.RecordBatch]:
-        with self.path.open(encoding=self.options.codec, newline="") as text:
-            if next(islice(_split(text, self.separator), self.skip, None), None) is None:
-                return  # Arrow refuses a file with no rows
-        yield from pyarrow.csv.open_csv(
-            file,
-            pyarrow.csv.ReadOptions(
-                use_threads=False,  # or uneven rows come without their numbers
-                block_size=LONGEST_ROW,
-                column_names=names,
-                skip_rows_after_names=self.skip,
-                encoding=self.options.encoding,
-            ),
+        names = positions(self.columns)
+        block = pyarrow.csv.read_csv(
+            pa.BufferReader(plain),
+            # With threads, uneven rows come without their numbers.
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(plain) + 1, column_names=names),
             pyarrow.csv.ParseOptions(
-                delimiter=self.separator,
-                quote_char=self.options.quote,
-                escape_char=self.options.escape,
+                delimiter=self.dialect.sep,
+                quote_char=self.dialect.mark,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=set_aside,
             ),
-            # The text is checked later, once for each distinct spelling.
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
-
-    def _merge(self, block: pa.Table, odd: list[tuple[int, str]], first: int) -> pa.Table:
-        if odd:
-            mended = piece_of([self._mend(number, text) for number, text in odd], block.num_columns)
-            places = {number - first: block.num_rows + at for at, (number, _) in enumerate(odd)}
+        extras = {}  # by row, the first cell that has no column
+        if uneven:
+            mended = {
+                at: self._mend(first + at, text) if first + at <= last_row else []
+                for at, text in uneven.items()
+            }
+            extras = {
+                at: cell
+                for at, cells in mended.items()
+                for cell in cells[: self.width - 1 : -1]
+                if cell.strip()
+            }
+            places = {at: block.num_rows + place for place, at in enumerate(uneven)}
             even = iter(range(block.num_rows))
-            order = [places[at] if at in places else next(even) for at in range(block.num_rows + len(odd))]
-            block = pa.concat_tables([block, mended]).take(order)
+            order = [places[at] if at in places else next(even) for at in range(block.num_rows + len(uneven))]
+            block = pa.concat_tables([block, piece_of(list(mended.values()), self.columns)]).take(order)
+        block = block.slice(0, max(0, last_row + 1 - first))
         for column in block.columns[self.width :]:
             if (at := pc.index(pc.not_equal(pc.utf8_trim_whitespace(column), ""), True).as_py()) >= 0:
-                raise self._too_long(first + at, column[at].as_py())
+                extras.setdefault(at, column[at].as_py())
+        if extras:
+            at = min(extras)
+            raise self._too_long(first + at, extras[at], rows_of(block[max(0, at - 20) : at + 1]))
         return block.select(range(self.width))
 
     def _mend(self, number: int, text: str) -> list[str]:
-        try:
-            cells = next(
-                csv.reader(
-                    io.StringIO(text, newline=""),
-                    delimiter=self.separator,
-                    skipinitialspace=True,
-                    strict=True,
-                    **_quoting(self.report),
-                )
-            )
-        except csv.Error as error:
-            raise TableError(
-                f"Row {number} has a quotation mark out of place: {quote(text)}. Mend that row.",
-                "quote",
-                "escape",
-            ) from error
-        if text.startswith(("# ", "```")):
-            self._note(
-                f"Skipped lines of comment among the rows, such as {quote(text)}.", "Skipped lines of comment"
-            )
-            return []
-        if extra := [cell for cell in cells[self.width :] if cell.strip()]:
-            raise self._too_long(number, extra[0])
-        if 1 < len(cells) < self.width:
-            self._note(
-                f"Rows with too few cells, such as row {number}, end in missing values.",
-                "Rows with too few",
-            )
+        cells = next(replace(self.dialect, escape=False).records(text.encode())).cells
+        if FOOTER.match(cells[0]) and (len(cells) > self.width or text.startswith("#")):
+            return [self.dialect.sep.join(cells)]  # prose, whose commas are its own
+        if 1 < len(cells) < self.width and self._is_first("short"):
+            self.report.note(f"Rows with too few cells, such as row {number}, end in missing values.")
         return cells
 
-    def _note(self, note: str, kind: str) -> None:
-        if not any(earlier.startswith(kind) for earlier in self.report.notes):
-            self.report.note(note)
+    def _is_first(self, kind: str) -> bool:
+        is_new = kind not in self.noted
+        self.noted.add(kind)
+        return is_new
 
-    def _too_long(self, number: int, cell: str) -> TableError:
+    def _line(self, offset: int) -> int:
+        """Counted only for a message."""
+        with self.path.open(encoding="latin-1", newline="") as file:
+            number = 1
+            while (offset := offset - len(line := file.readline())) >= 0 and line:
+                number += 1
+        return number
+
+    def _too_long(self, number: int, cell: str, rows: list[list[str]]) -> TableError:
+        """`rows` end with that row."""
+        gap = len(list(takewhile(lambda row: count(row) < 2, rows[-2::-1])))
+        if gap and self.width > 1 and not any(map(is_value, [*rows[-1], cell])):
+            return two_tables(self.report.used.header_rows, number - gap - 1, number)
         return TableError(
             f"Row {number} has more cells than the {self.width} in the header: {quote(cell)} has no column. "
-            f"Put quotes around values that contain {self.separator!r}, or pass sep= or header_row=.",
+            f"Put quotes around values that contain {self.dialect.sep!r}, or pass sep= or header_row=. "
+            f"If the table ends above it, pass last_row={number - 1}.",
             "sep",
             "header_row",
+            "last_row",
         )
-
-    def _check_last_quote(self, cell: str) -> None:
-        """An unclosed quote takes the rest of the file into one cell, and Arrow does not object."""
-        if "\n" in cell or "\r" in cell:
-            with self.path.open("rb") as file:
-                file.seek(max(0, self.path.stat().st_size - 256))
-                if (
-                    not file.read()
-                    .rstrip(b"\r\n \0" + self.separator.encode())
-                    .endswith(str(self.options.quote).encode())
-                ):
-                    raise TableError(
-                        f"The quotation mark before {quote(cell)} is never closed. Mend that row.", "quote"
-                    )
-
-
-def _unquote(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """To Arrow, a quote after a space is part of the value."""
-    pattern = r'(?s)^ +"(.*)" *$'
-    inside = pc.replace_substring(pc.replace_substring_regex(column, pattern, r"\1"), '""', '"')
-    return pc.if_else(pc.match_substring_regex(column, pattern), inside, column)

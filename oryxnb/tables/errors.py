@@ -23,6 +23,18 @@ class AmbiguityError(TableError):
     """A file can be read in several ways, and `choices` has each."""
 
 
+def column_name(labels: list[str], at: int) -> str:
+    return quote(labels[at]) if labels[at] else f"column {at + 1}"
+
+
+def some_of(names: list[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
+def listed(values: list[str]) -> str:
+    return some_of(list(map(quote, values)))
+
+
 def quote(value: str, width: int = 60) -> str:
     """A cell or a label, for a message."""
     return repr(value if len(value) <= width else value[: width - 1] + "…")

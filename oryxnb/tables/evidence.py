@@ -24,6 +24,7 @@ class Evidence:
     low: float = float("inf")  # of its numbers
     high: float = float("-inf")
     has_long_integers: bool = False
+    latest: int = 0  # of the years written with two digits
 
     @property
     def is_text(self) -> bool:
@@ -36,6 +37,7 @@ class Evidence:
             return
         found = cells.readings.values
         self.remarks |= cells.readings.remarks
+        self.latest = max(self.latest, cells.readings.latest)
         if self.types is None:
             self.family, self.types = cells.family, {name: values.type for name, values in found.items()}
         joined = {name: _join(known, found[name].type) for name, known in self.types.items() if name in found}

@@ -7,15 +7,19 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from oryxnb.tables.header import Header
+
 
 @dataclass
 class Grid:
     labels: list[str]
     # Each call reads the rows below the header again: a piece at a time, with the share of the file done.
     pieces: Callable[[], Iterator[tuple[pa.Table, float]]]
+    header: Header | None = None  # None unless people lay it out, with gaps, totals and footers
     separator: str | None = None
-    laid_out_by_hand: bool = True  # can it have empty rows, totals and footers?
     ruled_out: dict[int, set[str]] = field(default_factory=dict)  # conventions, by the column's position
+    durations: set[int] = field(default_factory=set)  # columns in which 25:00:00 is a length of time
+    epoch: str | None = None  # the day from which the file counts its dates, if it says
 
 
 def piece_of(rows: Sequence[Sequence[str]], width: int) -> pa.Table:

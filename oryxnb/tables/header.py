@@ -1,140 +1,240 @@
-"""Finds the header among a file's first rows: below titles and remarks, and above a row of units."""
+"""Finds the header among a file's first rows: it is the fullest row above the data that can't be data."""
 
 from __future__ import annotations
 
 import re
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby
+from typing import TypeVar
 
-from oryxnb.tables.errors import TableError, quote
+from oryxnb.tables.errors import AmbiguityError, TableError, listed
 from oryxnb.tables.numbers import UNIT_PATTERN
+from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.report import Report
-from oryxnb.tables.spellings import MISSING_MARKS, family_of
+from oryxnb.tables.shape import Row, Shape, cell_at, count
+from oryxnb.tables.spellings import is_value
 
-HEAD_ROWS = 100  # how many rows to look at
-_DEEPEST = 40  # how far down a header is looked for
-_ROWS_TO_TELL = 3  # what a column holds
-_YEAR = re.compile(r"(1[89]|2[01])\d\d")
+Item = TypeVar("Item")
+
+HEAD_ROWS = 150  # how many rows to look at, not counting empty ones and comments
+_HEAD_CELLS = 6_000  # or fewer, if they are long
 _UNIT = re.compile(rf"\[.{{1,15}}\]|\(\D{{1,15}}\)|({UNIT_PATTERN})(/\w{{1,3}})?|-")
 REMARK = re.compile(r"#(\s|#|$)|```|sep=.?$")
-
-Row = list[str]
 
 
 @dataclass(frozen=True)
 class Header:
     labels: list[str]
     skip: int  # rows before the first row of data
+    shape: Shape  # of the data
+
+
+def head_of(rows: Iterable[Item], cells_of: Callable[[Item], Row], options: ReadOptions) -> list[Item]:
+    """Enough of the first rows to find the header in."""
+    head, counted, cells, known = [], 0, 0, max(options.header_rows, default=0)
+    for number, row in enumerate(rows, 1):
+        head.append(row)
+        if number > known and any(filled := cells_of(row)) and not filled[0].startswith("#"):
+            counted, cells = counted + 1, cells + count(filled)
+        if counted >= (HEAD_ROWS if cells < _HEAD_CELLS else 20) or number in (
+            options.last_row,
+            known + 100_000,
+        ):
+            break
+    return head
 
 
 def find_header(head: list[Row], report: Report) -> Header:
-    header_row = report.used.header_row
-    rows = [list(map(str.strip, row)) for row in head]
+    rows, given = [list(map(str.strip, row)) for row in head], report.used.header_rows
     if not any(map(any, rows)):
         raise TableError("It is empty.")
-    if header_row is False:
-        return Header([""] * max(map(len, rows)), 0)
-    if header_row and not any(map(any, rows[header_row - 1 : header_row])):
-        raise TableError(
-            f"Row {header_row} is empty, so it can't be the header. Check header_row=.", "header_row"
-        )
-    at = header_row - 1 if header_row else _first_row_of_table(rows)
-    labels, below = rows[at], [row for row in rows[at + 1 :] if any(row)]
-    report.use(header_row=at + 1)
-    if above := [" ".join(filter(None, row)) for row in rows[:at] if any(row) and row[0][:4] != "sep="]:
-        listed = ", ".join(map(quote, above[:3])) + ", ..." * (len(above) > 3)
+    for number in given:
+        if number > len(rows) or not any(rows[number - 1]):
+            raise TableError(
+                f"Row {number} is empty, so it can't be the header. Check header_row=.", "header_row"
+            )
+    filled = _filled(rows, max(given, default=0))
+    table = _first_table(rows, filled)
+    shape = Shape.of([rows[at] for at in table])
+    if report.used.header_row is False:
+        return Header([""] * max(map(len, rows)), 0, shape)
+    if given:
+        first, places = given[0] - 1, [number - 1 for number in given]
+    else:
+        first, places = _locate(rows, [at for at in filled if at <= table[-1]], shape)
+        _explain(rows, first, places, shape, report)
+    if above := [" ".join(filter(None, row)) for row in rows[:first] if any(row) and row[0][:4] != "sep="]:
+        where = f"the header in row {first + 1}" if places else f"row {first + 1}"
         report.note(
-            f"Skipped {listed} above the header in row {at + 1}. If that is wrong, pass header_row=.",
-            "header_row",
+            f"Skipped {listed(above)} above {where}. If that is wrong, pass header_row=.", "header_row"
         )
-    if not header_row and _is_data(labels, below):
+    if not places:
+        return Header([""] * max(map(len, rows[first:])), first, shape)
+    labels, skip = _labels([rows[at] for at in places]), places[-1] + 1
+    if skip + 1 < len(rows) and _is_units(rows[skip], shape):
+        pairs = zip(labels, rows[skip], strict=False)
+        units = ", ".join(f"{label} in {unit}" for label, unit in pairs if unit.strip("-"))
+        both = [at + 1 for at in (*places, skip)]
         report.note(
-            f"Row {at + 1} looks like data, so the columns have no labels. "
-            f"If it is the header, pass header_row={at + 1}.",
-            choices={f"Row {at + 1} is the header": {"header_row": at + 1}},
+            f"Skipped the units in row {skip + 1}: {units}. "
+            f"To have them in the labels, pass header_row={both}.",
+            choices={"Units in the labels": {"header_row": both}},
         )
-        report.use(header_row=None if at else False)
-        return Header([""] * max(map(len, rows[at:])), at)
-    if len(below) > 1 and below[0] is rows[at + 1] and _is_units(below[0], below[1:]):
-        units = ", ".join(
-            f"{label} in {unit}" for label, unit in zip(labels, below[0], strict=False) if unit.strip("-")
-        )
-        report.note(f"Skipped the units in row {at + 2}: {units}.")
-        return Header(labels, at + 2)
-    return Header(labels, at + 1)
+        skip += 1
+    return Header(labels, skip, shape)
 
 
-def _first_row_of_table(rows: list[Row]) -> int:
-    filled = [at for at, row in enumerate(rows) if any(row)]
-    widest = max(len(rows[at]) for at in filled)
-    candidates = [at for at in filled[:_DEEPEST] if not _is_remark(rows[at], widest)] or filled
-    first = candidates[0]
-    labelled = [at for at in candidates if _is_labels(rows[at])]
-    # The first of the fullest rows of labels is the header, if all that is above it can be a heading.
-    for at in sorted(labelled, key=lambda at: -_count(rows[at])):
-        above = [rows[before] for before in candidates if before < at]
-        set_apart = at > 0 and not any(rows[at - 1])
-        over_values = any(not _is_labels(row) for row in rows[at + 1 : at + 6] if any(row))
-        if all(_is_heading(row, rows[at], set_apart, over_values) for row in above):
-            return at
-    # No row is all labels, as in a table with a date at the top of each column. Titles are still lone cells.
-    return (
-        next((at for at in candidates if _count(rows[at]) > 1 or not rows[at][0]), first)
-        if widest > 2
-        else first
-    )
-
-
-def _is_heading(row: Row, header: Row, set_apart: bool, over_values: bool) -> bool:
-    """Is it a title, a line of details or a row of group names?"""
-    if _count(row) >= _count(header):
-        return False
-    if set_apart or row[0].endswith(":") or (over_values and not _is_labels(row)):
-        return True
-    is_as_wide = len(row) == len(header) < 4  # as in `name,` above two columns of text
-    return _count(row) <= _count(header) / 2 and (over_values or (bool(row[0]) and not is_as_wide))
-
-
-def _is_remark(row: Row, width: int) -> bool:
+def _filled(rows: list[Row], start: int) -> list[int]:
     """A header can start with # too, as in `#,name`, but then it is as wide as the table."""
-    return bool(REMARK.match(row[0])) and (_count(row) < width or (width == 1 and row[0] != "#"))
+    filled = [at for at in range(start, len(rows)) if any(rows[at])]
+    width = max((len(rows[at]) for at in filled if not REMARK.match(rows[at][0])), default=0)
+
+    def is_remark(row: Row) -> bool:
+        return bool(REMARK.match(row[0])) and (count(row) != width or (width == 1 and row[0] != "#"))
+
+    return [at for at in filled if not is_remark(rows[at])] or filled
 
 
-def _is_labels(row: Row) -> bool:
-    """Words, perhaps with years among them."""
-    return not any(_is_value(cell) and not _YEAR.fullmatch(cell) for cell in row if cell)
+def _first_table(rows: list[Row], filled: list[int]) -> list[int]:
+    """The first run of rows between empty ones that is more than a title or some names with their values."""
+    kept = set(filled)
+    for _, run in groupby(range(len(rows)), lambda at: any(rows[at])):
+        block = [at for at in run if at in kept]
+        pairs = [rows[at] for at in block if count(rows[at]) == 2]
+        is_listing = len(pairs) > 3 and all(any(map(is_value, row)) for row in pairs[1:])
+        if is_listing or sum(count(rows[at]) > 2 for at in block) > 2:
+            return block
+    return filled
 
 
-def _is_data(row: Row, below: list[Row]) -> bool:
-    """Has the row values wherever the rows below have, and no series of them such as 2021, 2022?"""
-    if any(cell and _family_at(at, below) and not _is_value(cell) for at, cell in enumerate(row)):
+def _locate(rows: list[Row], filled: list[int], shape: Shape) -> tuple[int, list[int]]:
+    """Where the table starts, and the rows of its header."""
+    if len(filled) == 1:
+        return filled[0], filled
+    data = next((at for at in filled if count(rows[at]) >= shape.cells and shape.is_data(rows[at])), None)
+    # Among words alone nothing tells a header from data, so the first row that is full enough must do.
+    enough = len(shape.used) if shape.typed else len(shape.used) // 2 + 1
+    gaps = [at for at, row in enumerate(rows) if not any(row)]
+
+    def merit(at: int) -> tuple[int, bool, int]:
+        row = rows[at]
+        if not shape.typed:
+            is_detail = at + 1 in gaps and count(row) < shape.cells
+            is_as_wide = len(row) == shape.width < 3
+            return (
+                enough if is_as_wide and not is_detail else min(enough, shape.covered(row)) - is_detail,
+                True,
+                0,
+            )
+        return (
+            shape.covered(row) + len(shape.words(row)),
+            len(row) == shape.width,
+            sum(gap < at for gap in gaps),
+        )
+
+    above = [at for at in filled if data is None or at < data]
+    candidates = [
+        at
+        for at in above
+        if not shape.is_data(rows[at])
+        and (
+            count(rows[at]) > 1
+            or len(shape.used) < 3
+            or not rows[at][shape.used[0] :][:1]
+            or not rows[at][shape.used[0]]
+        )
+    ]
+    if not candidates:
+        first = next((at for at in filled if count(rows[at]) > 1 or shape.is_data(rows[at])), filled[0])
+        return first, [first] if shape.words(rows[first]) or not shape.is_data(rows[first]) else []
+    places = [max(candidates, key=merit)]
+    while places[0] - 1 in above and _completes(rows[places[0] - 1], [rows[at] for at in places], shape):
+        places.insert(0, places[0] - 1)
+    while shape.typed and (at := places[-1] + 1) in above[: None if data else -1]:
+        if not _continues(rows[at], [rows[at] for at in places], rows[at + 1 :], shape):
+            break
+        places.append(at)
+    return places[0], places
+
+
+def _completes(upper: Row, header: list[Row], shape: Shape) -> bool:
+    """Does the row above have labels that the header lacks, or tell its repeated labels apart?"""
+    is_title = count(upper) == 1 and bool(cell_at(upper, shape.used[0]))
+    if is_title or len(upper) < len(header[0]) or upper[0].endswith(":") or shape.is_data(upper):
         return False
-    width = max(map(len, below[:_ROWS_TO_TELL]), default=0)
-    if not (valued := {at: family for at in range(width) if (family := _family_at(at, below))}):
+    return _distinct(_labels([upper, *header]), shape) > _distinct(_labels(header), shape)
+
+
+def _continues(lower: Row, header: list[Row], below: list[Row], shape: Shape) -> bool:
+    """Is the row below more labels? One odd cell is more likely a value, such as `unknown`."""
+    if shape.is_data(lower) or _is_units(lower, shape):
         return False
-    values = [row[at] for at in valued if at < len(row) and row[at]]
-    alike = all(family_of(row[at]) == family for at, family in valued.items() if at < len(row) and row[at])
-    whole = [int(value) for value in values if value.isdecimal() and len(value) < 19]
-    counts_up = len(whole) > 1 and all(after - before == 1 for before, after in pairwise(whole))
-    is_series = len(whole) == len(values) and (counts_up or all(map(_YEAR.fullmatch, values)))
-    return alike and not is_series
+    later = {cell for row in below for cell in row}
+    words = set(shape.words(lower)) - later
+    gained = _distinct(_labels([*header, lower]), shape) - _distinct(_labels(header), shape)
+    if shape.is_series(lower):
+        return gained > 0 and not cell_at(lower, shape.used[0])
+    return not shape.values(lower) and (len(words) > 1 or gained > 1 - len(words))
 
 
-def _is_units(row: Row, below: list[Row]) -> bool:
+def _distinct(labels: Row, shape: Shape) -> int:
+    return len({cell_at(labels, at) for at in shape.used} - {""})
+
+
+def _labels(header: list[Row]) -> Row:
+    """Each column's cells, joined. A group's name stands for the columns up to the next name."""
+    width = max(map(len, header))
+    columns = [[cell_at(row, at) for row in header] for at in range(width)]
+    for at in range(1, width):
+        for level in range(len(header) - 1):
+            if columns[at][level] or not any(columns[at][level + 1 :]):
+                break
+            columns[at][level] = columns[at - 1][level]
+    return [" ".join(dict.fromkeys(filter(None, column))) for column in columns]
+
+
+def _is_units(row: Row, shape: Shape) -> bool:
     cells = {at: cell for at, cell in enumerate(row) if cell and cell != "-"}
-    return bool(cells) and all(_UNIT.fullmatch(cell) and _family_at(at, below) for at, cell in cells.items())
+    return bool(shape.words(row)) and all(_UNIT.fullmatch(cell) for cell in cells.values())
 
 
-def _family_at(at: int, rows: list[Row]) -> str | None:
-    """Of a column whose first few cells are all numbers, or all dates."""
-    cells = (row[at] for row in rows[:_ROWS_TO_TELL] if at < len(row))
-    found = {family_of(cell) for cell in cells if cell and cell not in MISSING_MARKS}
-    return found.pop() if found in ({"number"}, {"date"}) else None
+def _explain(rows: list[Row], first: int, places: list[int], shape: Shape, report: Report) -> None:
+    """Say what speaks against the header that was found."""
+    numbers = [at + 1 for at in places]
+    skipped = [at for at in range(first) if count(rows[at]) > 2 and not REMARK.match(rows[at][0])]
+    is_table = any(alike > 2 for alike in Counter(count(rows[at]) for at in skipped).values())
+    if is_table and (skipped[-1] + 1 < first or any(map(is_value, rows[first - 1]))):
+        raise two_tables((skipped[0] + 1,), skipped[-1] + 1, first + 1)
+    report.use(header_row=numbers[0] if len(places) == 1 else numbers or (None if first else False))
+    if not places:
+        report.note(
+            f"Row {first + 1} looks like data, so the columns have no labels. "
+            f"If it is the header, pass header_row={first + 1}.",
+            choices={f"Row {first + 1} is the header": {"header_row": first + 1}},
+        )
+    elif len(places) > 1:
+        report.note(
+            f"Joined rows {numbers[0]} to {numbers[-1]} as the header. If one is, pass header_row=.",
+            choices={f"Row {number} is the header": {"header_row": number} for number in numbers},
+        )
+    elif first + 1 < len(rows) and (values := shape.values(rows[first])):
+        report.note(
+            f"Read {listed(values)} in row {first + 1} as labels. If it is data, pass header_row=False.",
+            choices={"No header": {"header_row": False}},
+        )
 
 
-def _is_value(cell: str) -> bool:
-    return family_of(cell) in ("number", "date")
-
-
-def _count(row: Row) -> int:
-    return len(row) - row.count("")
+def two_tables(rows: tuple[int, ...], last: int, other: int) -> AmbiguityError:
+    """`rows` are the first table's header."""
+    header = rows[0] if len(rows) == 1 else list(rows) or False
+    return AmbiguityError(
+        f"It holds more than one table: one ends in row {last}, and another starts in row {other}. "
+        f"For the first, pass header_row={header} and last_row={last}. "
+        f"For the next, pass header_row={other}.",
+        choices={
+            "First table": {"header_row": header, "last_row": last},
+            "Next table": {"header_row": other},
+        },
+    )

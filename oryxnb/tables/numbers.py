@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from oryxnb.tables.cells import Cells
 from oryxnb.tables.readings import Readings, all_match, any_match, try_cast
@@ -50,6 +51,23 @@ def read_numbers(cells: Cells) -> Readings:
             if (numbers := _to_numbers(plain, left, readings)) is not None:
                 readings.values[convention] = numbers
     return readings
+
+
+def loose_numbers(values: pa.Array, point: str) -> NDArray[np.float64]:
+    """Each cell's number whatever its unit, and NaN where it has none. Good enough to check a sum."""
+    if point != "." or (numbers := try_cast(values, pa.float64())) is None:
+        plain = rf"^-?(\d+[{point}]?\d*|[{point}]\d+)([eE][-+]?\d+)?$"
+        is_plain = pc.match_substring_regex(values, plain)
+        if len(others := values.filter(pc.invert(is_plain))):
+            others = pc.utf8_trim_whitespace(pc.utf8_normalize(others, "NFKC"))
+            signs = pc.if_else(pc.match_substring_regex(others, "[-−–(]"), "-", "")
+            bare = pc.binary_join_element_wise(
+                signs, pc.replace_substring_regex(others, rf"[^\d{point}]", ""), ""
+            )
+            fits = pc.and_(pc.match_substring_regex(others, _DRESSED), pc.match_substring_regex(bare, plain))
+            values = pc.replace_with_mask(values, pc.invert(is_plain), pc.if_else(fits, bare, None))
+        numbers = pc.replace_substring(values, point, ".").cast(pa.float64())
+    return np.asarray(numbers)
 
 
 def _has(marks: bytes, characters: str) -> bool:

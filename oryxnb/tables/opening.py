@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import lzma
 import os
 import re
@@ -19,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from oryxnb.tables import files
-from oryxnb.tables.delimited import LONGEST_ROW, read_delimited
+from oryxnb.tables.delimited import read_delimited
 from oryxnb.tables.errors import TableError
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.records import read_records
@@ -27,7 +26,7 @@ from oryxnb.tables.report import Report
 from oryxnb.tables.table import Draft, Table, table_of
 from oryxnb.tables.workbook import read_workbook
 
-_DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, csv.Error, pa.ArrowException)
+_DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 _BATCH_BYTES = 16 << 20
 
 
@@ -64,7 +63,7 @@ def open_table(
             path = path or files.copy_stream(source, spare_path(), options.encoding)
             path, inner_name = files.unpack(path, name, spare_path)
         with _explained(name, report, path):
-            table = _read(path, inner_name, report, progress, draft, stack)
+            table = _read(path, inner_name, report, progress, draft, stack, spare_path)
 
         def batches() -> Iterator[pa.RecordBatch]:
             with _explained(name, report):
@@ -80,6 +79,7 @@ def _read(
     progress: Callable[[float], None],
     draft: Draft | None,
     stack: ExitStack,
+    spare_path: Callable[[], Path],
 ) -> Table:
     form = report.used.format or files.format_of(path, name)
     report.use(format=form)
@@ -90,6 +90,9 @@ def _read(
     elif form in ("json", "jsonl"):
         grid = read_records(path, report, per_line=form == "jsonl")
     else:
+        if report.used.codec != "utf-8-sig":
+            with path.open(encoding=report.used.encoding, newline="") as text:
+                path = files.copy_stream(text, spare_path())
         grid = read_delimited(path, report, usual="\t" if form == "tsv" else ",")
     return table_of(grid, report, progress, draft)
 
@@ -118,8 +121,6 @@ def _explained(name: str, report: Report, path: Path | None = None) -> Iterator[
                 f"{f'Line {line}' if line else 'It'} is not text in {options.encoding}. Pass its "
                 "encoding=, such as 'cp1252' for a file from Excel in Western Europe or America, or 'utf-16'."
             )
-        elif re.search("straddl|field limit", str(error)):
-            cause = f"A row is over the limit of {LONGEST_ROW >> 20} MB, or a quotation mark is never closed."
         else:
             cause = f"{str(error).rstrip('.') or type(error).__name__}."
         refusal = TableError(f"{lead} {cause}", *about)

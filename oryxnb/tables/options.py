@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import codecs
+import datetime as dt
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -21,10 +23,17 @@ class ReadOptions:
     quote: str | bool | None = None  # the mark around values; False if every mark is part of a value
     escape: str | bool | None = None  # the mark before a quote inside a value; False if it is only doubled
     sheet: str | int | None = None  # a name, or a position from 0; by default the first with a table
-    header_row: int | bool | None = None  # counted from 1, as in a spreadsheet; False if there is none
-    totals: bool | None = None  # is the last row a totals row?
-    decimal: str | None = None  # "." or ",", for columns that can be read either way
-    dayfirst: bool | None = None  # for dates that can be read either way
+    # Rows are counted from 1, as in a spreadsheet.
+    header_row: int | bool | Sequence[int] | None = None  # several are joined; False if there is none
+    last_row: int | None = None  # where the table ends
+    row_names: bool | None = None  # does a header that is too short lack its first label?
+    totals: bool | None = None  # True skips every row that may be a total, and False none
+    decimal: str | None = None  # "." or ","
+    dayfirst: bool | None = None
+    latest_year: int | None = None  # that a two-digit year can mean
+    epoch: str | bool | None = (
+        None  # day 0 for numbers in a column named as a date; False if they are numbers
+    )
     missing: Sequence[str] = ()  # spellings that mean "no value" in every column
     text: Sequence[str] | bool = ()  # labels of columns to keep exactly as they are written; True for all
 
@@ -34,7 +43,10 @@ class ReadOptions:
             if not isinstance(value, bool):
                 items = value if isinstance(value, list | tuple | set | frozenset) else [value]
                 object.__setattr__(self, name, tuple(sorted(map(str, items))))
-        sep, row = self.sep, self.header_row
+        if isinstance(self.header_row, list):
+            object.__setattr__(self, "header_row", tuple(self.header_row))
+        sep, row, year = self.sep, self.header_row, self.latest_year
+        rows = row if isinstance(row, tuple) and row else (row,)
         checks = {
             "format": (self.format in (None, *FORMATS), f"one of {', '.join(FORMATS)}"),
             "encoding": (_is_encoding(self.encoding), "the name of a text encoding, such as 'cp1252'"),
@@ -51,8 +63,27 @@ class ReadOptions:
             ),
             "sheet": (isinstance(self.sheet, str | int | None), "a sheet's name or position"),
             "header_row": (
-                row is None or row is False or (isinstance(row, int) and row > 0),
-                "a row number counted from 1, or False",
+                row is None
+                or row is False
+                or (all(map(_is_row, rows)) and list(rows) == sorted(set(self.header_rows))),
+                "a row number counted from 1, a list of them in order, or False",
+            ),
+            "last_row": (
+                self.last_row is None
+                or (
+                    _is_row(self.last_row)
+                    and all(not _is_row(at) or at <= self.last_row for at in self.header_rows)
+                ),
+                "a row number counted from 1, and not above the header",
+            ),
+            "row_names": (isinstance(self.row_names, bool | None), "True or False"),
+            "latest_year": (
+                year is None or (isinstance(year, int) and 1099 < year < 9999),
+                "a year, such as 2030",
+            ),
+            "epoch": (
+                self.epoch is None or self.epoch is False or _is_day(self.epoch),
+                "a day, such as '1899-12-30', or False",
             ),
             "totals": (isinstance(self.totals, bool | None), "True or False"),
             "decimal": (self.decimal in (None, ".", ","), "'.' or ','"),
@@ -76,17 +107,47 @@ class ReadOptions:
         """From a command line or a URL, where every value is text or a list of it."""
         words = {"true": True, "false": False}
         parsed = dict(options)
-        for name in options.keys() & {"header_row", "totals", "dayfirst", "quote", "escape"}:
+        for name in options.keys() & {
+            "header_row",
+            "last_row",
+            "row_names",
+            "latest_year",
+            "epoch",
+            "totals",
+            "dayfirst",
+            "quote",
+            "escape",
+        }:
             text = options[name]
             parsed[name] = int(text[:9]) if text.isdecimal() else words.get(text.lower(), text)
+        if rows := re.fullmatch(r"\[?(\d{1,9}(?:, ?\d{1,9})+)\]?", options.get("header_row", "")):
+            parsed["header_row"] = list(map(int, rows[1].split(",")))
         if parsed.get("sep") in ("tab", r"\t"):
             parsed["sep"] = "\t"
         return cls.of(parsed)
 
     @property
+    def header_rows(self) -> tuple[int, ...]:
+        row = self.header_row
+        return (
+            tuple(row) if isinstance(row, Sequence) else (int(row),) if isinstance(row, int) and row else ()
+        )
+
+    @property
     def codec(self) -> str:
         """The encoding, in the form that also takes a byte-order mark."""
         return "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
+
+
+def _is_row(number: Any) -> bool:
+    return isinstance(number, int) and number > 0
+
+
+def _is_day(text: Any) -> bool:
+    try:
+        return dt.date.fromisoformat(text).year < 9000
+    except (TypeError, ValueError):
+        return False
 
 
 def _is_mark(mark: Any) -> bool:

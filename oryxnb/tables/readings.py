@@ -18,6 +18,7 @@ class Readings:
     values: dict[str, pa.Array] = field(default_factory=dict)
     remarks: set[str] = field(default_factory=set)  # keys of the notes in decisions.py
     unit: str = ""
+    latest: int = 0  # of the years written with two digits
 
 
 def all_match(values: pa.Array, pattern: str) -> bool:

@@ -33,7 +33,7 @@ def _has_a_record_a_line(path: Path, codec: str, by_its_name: bool) -> bool:
 class _Reader:
     def __init__(self, path: Path, report: Report, per_line: bool) -> None:
         self.path, self.report, self.codec, self.per_line = path, report, report.used.codec, per_line
-        self.grid = Grid([], self.pieces, laid_out_by_hand=False)  # its labels grow as keys turn up
+        self.grid = Grid([], self.pieces)  # its labels grow as keys turn up
         self.places: dict[tuple[str, ...], int] = {}
         self.kinds: list[set[type]] = []
         self.done = 0.0

@@ -4,56 +4,25 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from oryxnb.tables.cells import Cells, Words, is_repetitive
-from oryxnb.tables.dates import DATE_PATTERN, read_dates
+from oryxnb.tables.dates import DATE_PATTERN, days_after, read_dates
+from oryxnb.tables.durations import read_durations
 from oryxnb.tables.numbers import NUMBER_PATTERN, read_numbers
 from oryxnb.tables.readings import Readings, try_cast
 
 # Among numbers, dates or booleans these can only mean "no value". Among text they may be real: NA is Namibia.
-MISSING_MARKS = frozenset(
-    [
-        r"NA",
-        r"N/A",
-        r"n/a",
-        r"na",
-        r"N.A.",
-        r"n.a.",
-        r"NaN",
-        r"nan",
-        r"NAN",
-        r"-nan",
-        r"NaT",
-        r"<NA>",
-        r"NULL",
-        r"null",
-        r"Null",
-        r"\N",
-        r"None",
-        r"none",
-        r"-",
-        r"--",
-        r"–",
-        r"—",
-        r"?",
-        r".",
-        r"..",
-        r"#N/A",
-        r"#DIV/0!",
-        r"#VALUE!",
-        r"#REF!",
-        r"#NUM!",
-        r"#NAME?",
-        r"#NULL!",
-    ]
-)
+_MISSING = r"""NA N/A n/a na N.A. n.a. NaN nan NAN -nan NaT <NA> NULL null Null \N None none - -- – — ? . ..
+#N/A #DIV/0! #VALUE! #REF! #NUM! #NAME? #NULL! #SPILL! #CALC!"""
+MISSING_MARKS = frozenset(_MISSING.split())
 _MARKS = Words(MISSING_MARKS)
-_SUBTOTALS = Words(["Subtotal", "subtotal", "SUBTOTAL", "Sub-total", "Sub Total"])
 _PATTERNS = {"date": DATE_PATTERN, "number": NUMBER_PATTERN, "boolean": "(?i)^(true|false)$"}
 _COMPILED = {family: re.compile(pattern, re.ASCII) for family, pattern in _PATTERNS.items()}
 _VOTERS = 7
@@ -67,6 +36,10 @@ def family_of(cell: str) -> str:
             if pattern.match(cell):
                 return family
     return "text"
+
+
+def is_value(cell: str) -> bool:
+    return family_of(cell) in ("number", "date")
 
 
 @dataclass
@@ -83,10 +56,10 @@ class Spellings:
     is_ascii: bool = True
     remarks_on_text: set[str] = field(default_factory=set)
 
-    def column(self, convention: str, arrow_type: pa.DataType) -> pa.Array:
+    def column(self, convention: str, arrow_type: pa.DataType, epoch: str | None = None) -> pa.Array:
         """Every row's value. The convention may also be "text", or "exact" for text with its padding.
 
-        The column is compact if it repeats itself.
+        With an `epoch`, numbers count days from it. The column is compact if it repeats itself.
         """
         if convention == "exact":
             values = pc.if_else(pc.equal(self.written, ""), None, self.written)
@@ -94,6 +67,7 @@ class Spellings:
             values = self.text if self.is_ascii else _composed(self.text)
         elif len(self.present):
             values = self.readings.values[convention]
+            values = days_after(epoch, values) if epoch else values
             values = values if values.type == arrow_type else values.cast(arrow_type)
             values = values if self.places is None else values.take(self.places)
         else:
@@ -115,8 +89,11 @@ class Spellings:
         return value, pc.index(self.text if self.rows is None else self.text.take(self.rows), value).as_py()
 
 
-def spellings_of(column: pa.ChunkedArray, missing: Words, as_text: bool) -> Spellings:
-    """Most columns repeat themselves, so each distinct spelling is read once."""
+def spellings_of(column: pa.ChunkedArray, missing: Words, kind: str | None, latest_year: int) -> Spellings:
+    """Most columns repeat themselves, so each distinct spelling is read once.
+
+    `kind` is "text" or "duration" where the column is known to be that.
+    """
     if is_repetitive(column):
         encoded = column.dictionary_encode().chunks
         written, rows = encoded[-1].dictionary, pa.concat_arrays([chunk.indices for chunk in encoded])
@@ -124,24 +101,29 @@ def spellings_of(column: pa.ChunkedArray, missing: Words, as_text: bool) -> Spel
         written, rows = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks(), None
     cells = Cells(written)
     size, is_ascii = cells.lengths.sum(), cells.is_ascii
-    if not is_ascii:
-        written.validate(full=True)  # is it UTF-8?
     if cells.may_be_padded():
         trimmed = Cells(pc.utf8_trim(written, " \t\r\n\0\u00a0\u3000\ufeff"))
         cells = trimmed if trimmed.lengths.sum() < size else cells
     spellings = Spellings(written, rows, cells.values, cells.values, None, is_ascii=is_ascii)
     is_trimmed = cells.values is not written
     cells = _set_aside_absent(spellings, cells, missing)
-    if len(cells.values) and not as_text:
+    if len(cells.values) and kind == "duration":
+        spellings.readings = read_durations(cells.values)
+    elif len(cells.values) and kind is None:
         votes = list(map(family_of, cells.values[:_VOTERS].to_pylist()))
         spellings.family = max(votes, key=lambda family: (votes.count(family), family != "text"))
         if "text" not in votes:
-            spellings.readings = _READERS[spellings.family](cells)
+            dates = partial(read_dates, latest_year=latest_year)
+            readers: dict[str, Callable[[Cells], Readings]] = {
+                "number": read_numbers,
+                "date": dates,
+                "boolean": _read_booleans,
+            }
+            spellings.readings = readers[spellings.family](cells)
     if not spellings.readings.values:
         found = {
             "padding": is_trimmed and pc.not_equal(spellings.text, written).true_count,
             "no-break spaces": not cells.is_ascii and "\u00a0".encode() in cells.data.tobytes(),
-            "subtotals": cells.among(_SUBTOTALS) is not None,
         }
         spellings.remarks_on_text = {remark for remark, applies in found.items() if applies}
     return spellings
@@ -169,9 +151,6 @@ def _read_booleans(cells: Cells) -> Readings:
     booleans = try_cast(cells.values, pa.bool_())
     is_spelled_out = booleans is not None and cells.shortest > 1  # Arrow takes 0 and 1
     return Readings({"boolean": booleans} if is_spelled_out else {})
-
-
-_READERS = {"number": read_numbers, "date": read_dates, "boolean": _read_booleans}
 
 
 def _composed(text: pa.Array) -> pa.Array:

@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from oryxnb.tables.body import Body, calls_itself_total
+from oryxnb.tables.body import Body, without
 from oryxnb.tables.cells import Words
 from oryxnb.tables.compact import in_form
+from oryxnb.tables.dates import LATEST_YEAR
 from oryxnb.tables.decisions import Decision, decide, is_exact
-from oryxnb.tables.errors import TableError, quote
+from oryxnb.tables.errors import TableError
 from oryxnb.tables.evidence import Evidence
-from oryxnb.tables.grid import Grid, piece_of
+from oryxnb.tables.grid import Grid
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.report import Report
 from oryxnb.tables.spellings import Spellings, spellings_of
 from oryxnb.tables.threads import WORTH_THREADS, in_threads, shared_out
+from oryxnb.tables.totals import Totals
 
 KEPT_IN_MEMORY = 128 << 20  # bytes of text: a smaller file is never parsed twice
 
 # Takes a table's schema and its next compact batch, while later rows may yet overturn that schema.
 Draft = Callable[[pa.Schema, pa.RecordBatch], None]
+Pieces = Iterator[tuple[pa.Table, float]]
 
 
 @dataclass(frozen=True)
@@ -54,31 +56,13 @@ class _Piece:
 
 
 def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draft: Draft | None) -> Table:
-    options = report.used
-    survey = _Survey(grid, options, draft)
-    body = Body(grid, options.totals)
-    for piece in survey.spell(body.pieces()):
-        survey.add(piece)
-        progress(piece.done)
-    for note in body.notes:
-        report.note(note)
-    decisions = survey.decide(Report(options))
-    if row := body.totals:
-        label, is_named = quote(next(filter(None, row))), calls_itself_total(row)
-        # With no name to go by, every number must be a sum.
-        if options.totals or (any if is_named else all)(survey.sums_match(row, decisions) or [False]):
-            report.use(totals=True)
-            report.note(
-                f"Skipped the totals row, {label}. To keep it, pass totals=False.",
-                choices={"Keep totals": {"totals": False}},
-            )
-        else:
-            if is_named:
-                report.note(
-                    f"Kept the last row, {label}: it is not a sum. To skip it, pass totals=True.",
-                    choices={"Skip totals": {"totals": True}},
-                )
-            survey.keep(row)
+    body = Body(grid, grid.header, report) if grid.header else None
+    survey = _Survey(grid, body.pieces if body else grid.pieces, report.used, draft)
+    survey.run(progress)
+    if body and (totals := Totals(body, survey.rows, survey.decimal_marks(), report).places()):
+        # A total's label or format may have changed the type of its column.
+        survey = _Survey(grid, lambda: _leaving_out(totals, body.pieces()), report.used, None)
+        survey.run(progress)
     decisions = survey.decide(report)
     return Table(
         _schema_of(decisions),
@@ -89,30 +73,44 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
     )
 
 
+def _leaving_out(rows: list[int], pieces: Pieces) -> Pieces:
+    places = np.array(rows)
+    for piece, done in pieces:
+        yield without(piece, places[(places >= 0) & (places < piece.num_rows)]), done
+        places = places - piece.num_rows
+
+
 class _Survey:
-    def __init__(self, grid: Grid, options: ReadOptions, draft: Draft | None) -> None:
-        self.grid, self.options, self.draft = grid, options, draft
+    def __init__(
+        self, grid: Grid, pieces: Callable[[], Pieces], options: ReadOptions, draft: Draft | None
+    ) -> None:
+        self.grid, self.pieces, self.options, self.draft = grid, pieces, options, draft
         self.drafted: list[Decision] = []  # what the draft goes by
         self.missing = Words(options.missing)
         self.evidence: list[Evidence] = []
         self.rows = self.size = 0
         self.kept: list[_Piece] | None = []
-        self.last_row: list[_Piece] = []
 
-    def spell(self, pieces: Iterator[tuple[pa.Table, float]]) -> Iterator[_Piece]:
-        return in_threads(lambda piece: self._spell(*piece), pieces, workers=2)
+    def run(self, progress: Callable[[float], None]) -> None:
+        for piece in self._spelled():
+            self._add(piece)
+            progress(piece.done)
+
+    def _spelled(self) -> Iterator[_Piece]:
+        return in_threads(lambda piece: self._spell(*piece), self.pieces(), workers=2)
 
     def _spell(self, cells: pa.Table, done: float) -> _Piece:
         def spell(at: int) -> Spellings:
             known_text = at < len(self.evidence) and self.evidence[at].is_text
             as_text = known_text or is_exact(self.grid.labels[at], self.options)
-            return spellings_of(cells.column(at), self.missing, as_text)
+            kind = "text" if as_text else "duration" if at in self.grid.durations else None
+            return spellings_of(cells.column(at), self.missing, kind, self.options.latest_year or LATEST_YEAR)
 
         has_idle_core = done == 1 and cells.num_rows >= WORTH_THREADS  # nothing is left to parse
         columns = shared_out(spell, range(cells.num_columns), workers=1 + has_idle_core)
         return _Piece(columns, cells.num_rows, cells.nbytes, done)
 
-    def add(self, piece: _Piece) -> None:
+    def _add(self, piece: _Piece) -> None:
         for evidence, column in zip(self._evidence(), piece.columns, strict=False):
             evidence.add(column, self.rows)
         self.rows += piece.rows
@@ -135,11 +133,6 @@ class _Survey:
         except (TableError, pa.ArrowInvalid):  # later rows may settle it
             return None
 
-    def keep(self, row: list[str]) -> None:
-        """Take in a last row that was held back."""
-        self.last_row = [self._spell(piece_of([row], len(row)), 1.0)]
-        self.add(self.last_row[0])
-
     def decide(self, report: Report) -> list[Decision]:
         return decide(self.grid, self._evidence(), report)
 
@@ -148,34 +141,27 @@ class _Survey:
         return self.evidence
 
     def batches(self, decisions: list[Decision]) -> Iterator[pa.RecordBatch]:
-        again = Body(self.grid, self.options.totals).pieces()
-        for pieces in [self.kept] if self.kept is not None else [self.spell(again), self.last_row]:
-            yield from in_threads(lambda piece: _convert(piece, decisions), pieces, workers=2)
+        pieces = self.kept if self.kept is not None else self._spelled()
+        return in_threads(lambda piece: _convert(piece, decisions), pieces, workers=2)
 
-    def sums_match(self, row: list[str], decisions: list[Decision]) -> list[bool]:
-        """For each number in the row: is it the sum of its column, give or take rounding?"""
-        cells = self._spell(piece_of([row], len(row)), 1.0).columns
-        claimed = {
-            decision: cells[decision.position].readings.values[decision.convention][0].as_py()
-            for decision in decisions
-            if decision.convention in ("point", "comma")
-            and decision.convention in cells[decision.position].readings.values
+    def decimal_marks(self) -> dict[int, str]:
+        """For each column that holds numbers, if only in its first rows."""
+        typed = self.grid.header.shape.typed if self.grid.header else {}
+        shown = {
+            name for column in self.evidence if len(column.types or ()) == 1 for name in column.types or ()
         }
-        sums = [0.0] * len(claimed)
-        for batch in self.batches(list(claimed)) if claimed else ():
-            sums = [
-                so_far + (pc.sum(column).as_py() or 0)
-                for so_far, column in zip(
-                    sums, in_form(batch, _schema_of(list(claimed))).columns, strict=True
-                )
-            ]
-        pairs = zip(sums, claimed.values(), strict=True)
-        return [math.isclose(total, said, rel_tol=1e-3) for total, said in pairs if total or said]
+        usual = self.options.decimal or ("," if "comma" in shown else ".")
+        marks = {}
+        for at, column in enumerate(self.evidence):
+            if "number" in (column.family, typed.get(at)) or at in self.grid.durations:
+                is_point = list(column.types or ()) == ["point"] or at in self.grid.ruled_out
+                marks[at] = "." if is_point else usual
+        return marks
 
 
 def _convert(piece: _Piece, decisions: list[Decision]) -> pa.RecordBatch:
     columns = [
-        piece.columns[decision.position].column(decision.convention, decision.type)
+        piece.columns[decision.position].column(decision.convention, decision.type, decision.epoch)
         if decision.position < len(piece.columns)
         else pa.nulls(piece.rows, decision.type)  # a JSON key that first came later
         for decision in decisions

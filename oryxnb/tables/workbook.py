@@ -1,80 +1,191 @@
-"""One sheet of a workbook, as a grid of text."""
+"""One sheet of a workbook, as the grid of text that its CSV file would be."""
 
 from __future__ import annotations
 
 import datetime as dt
+import io
+import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 
 from oryxnb.errors import import_extra, suggest
-from oryxnb.tables.errors import TableError
+from oryxnb.tables.cell_formats import Formats, Place, formats_of
+from oryxnb.tables.durations import spell_duration
+from oryxnb.tables.errors import TableError, column_name, some_of
 from oryxnb.tables.grid import Grid, piece_of
-from oryxnb.tables.header import HEAD_ROWS, find_header
+from oryxnb.tables.header import Header, find_header, head_of
 from oryxnb.tables.report import Report
 
 _PIECE_ROWS = 50_000
 
+Cells = list[list[Any]]
+
 
 def read_workbook(path: Path, report: Report) -> Grid:
-    options = report.used
+    rows, formats = _read_sheet(path, report)
+    for (row, column), value in formats.values.items():
+        if row < len(rows) and column < len(rows[row]):
+            rows[row][column] = value
+    head = head_of((list(map(_spell, row)) for row in rows), lambda row: row, report.used)
+    header = find_header(head, report)
+    rows = rows[: report.used.last_row]
+    _fill_merged(rows, formats.merged, header, report)
+    _show_percents(rows, formats.percents, header, report)
+    _note_formulas(formats, report)
+    body, width = rows[header.skip :], len(header.labels)
+    spelled = [
+        piece_of([list(map(_spell, row)) for row in body[start : start + _PIECE_ROWS]], width)
+        for start in range(0, len(body), _PIECE_ROWS)
+    ]
+
+    def pieces() -> Iterator[tuple[pa.Table, float]]:
+        return ((piece, number / len(spelled)) for number, piece in enumerate(spelled, 1))
+
+    grid = Grid(header.labels, pieces, header, epoch="1904-01-01" if formats.counts_from_1904 else None)
+    for at, cells in enumerate(zip(*body, strict=True)):
+        kinds = set(map(type, cells))
+        # A cell that holds the number 1.234 can't mean 1234, whatever the text around it looks like.
+        if _Percent in kinds or (float in kinds and any(type(cell) is float and cell % 1 for cell in cells)):
+            grid.ruled_out[at] = {"comma"}
+        if dt.timedelta in kinds:
+            grid.durations.add(at)
+    return grid
+
+
+def _read_sheet(path: Path, report: Report) -> tuple[Cells, Formats]:
     calamine = import_extra("python_calamine", "excel", "Reading a workbook")
     try:
         with path.open("rb") as file:
-            book = calamine.CalamineWorkbook.from_filelike(file)
-        names = [
-            sheet.name for sheet in book.sheets_metadata if sheet.visible == calamine.SheetVisibleEnum.Visible
+            book = calamine.CalamineWorkbook.from_filelike(
+                _repacked(path) if file.peek(2)[:2] == b"PK" else file
+            )
+        report.sheets = [
+            sheet.name
+            for sheet in book.sheets_metadata
+            if (sheet.visible, sheet.typ)
+            == (calamine.SheetVisibleEnum.Visible, calamine.SheetTypeEnum.WorkSheet)
         ]
-        report.sheets = names
-        name, rows = _choose_sheet(book, names, options.sheet)
+        name = _choose_sheet(book, report)
+        try:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+            merged = sheet.merged_cell_ranges
+        except calamine.MergedCellsNotSupported:
+            sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
     except calamine.CalamineError as error:
         raise TableError(
             f"It is not a workbook that can be read ({error}). Save it again as .xlsx or CSV."
         ) from error
-    report.use(sheet=name)
-    if options.sheet is None and (others := [other for other in names if other != name]):
-        report.note(f"Read the sheet {name!r}. For {', '.join(map(repr, others))}, pass sheet=.", "sheet")
-    header = find_header(
-        [list(map(_spell, row)) for row in rows[: HEAD_ROWS + (options.header_row or 0)]], report
-    )
-    body = rows[header.skip :]
-
-    def pieces() -> Iterator[tuple[pa.Table, float]]:
-        for start in range(0, len(body), _PIECE_ROWS):
-            part = [list(map(_spell, row)) for row in body[start : start + _PIECE_ROWS]]
-            yield piece_of(part, len(header.labels)), (start + len(part)) / len(body)
-
-    # A cell that holds the number 1.234 can't mean 1234, whatever the text around it looks like.
-    fractions = {at for row in body for at, cell in enumerate(row) if type(cell) is float and cell % 1}
-    return Grid(header.labels, pieces, ruled_out={at: {"comma"} for at in fractions})
+    try:
+        formats = formats_of(path, name)
+    except (LookupError, ValueError, ParseError):
+        formats = Formats()
+        report.note("The cells' formats can't be read, so a percentage is a fraction: 12.5% is 0.125.")
+    formats.merged += merged
+    return sheet.to_python(skip_empty_area=False, preserve_errors=True), formats
 
 
-def _choose_sheet(book: Any, visible: list[str], sheet: str | int | None) -> tuple[str, list[list[Any]]]:
-    def read(name: str) -> list[list[Any]]:
-        return list(book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False))
+def _repacked(path: Path) -> io.BytesIO:
+    """Calamine refuses a zip whose two lists of members differ in any way, as some programs write them."""
+    packed = io.BytesIO()
+    with zipfile.ZipFile(path) as source, zipfile.ZipFile(packed, "w") as target:
+        for name in dict.fromkeys(source.namelist()):
+            target.writestr(name, source.read(name))
+    packed.seek(0)
+    return packed
 
+
+def _choose_sheet(book: Any, report: Report) -> str:
+    names, sheet = book.sheet_names, report.used.sheet
     if sheet is not None:
-        names = book.sheet_names
         name = names[sheet] if isinstance(sheet, int) and 0 <= sheet < len(names) else str(sheet)
         if name not in names:
             raise TableError(f"There is no sheet {sheet!r}.{suggest(name, names)}", "sheet")
-        return name, read(name)
-    best: tuple[str, list[list[Any]]] = "", []
-    for name in visible:  # pass over a cover sheet
-        rows = read(name)
-        if sum(len(row) - row.count("") > 1 for row in rows[:HEAD_ROWS]) > 1:
-            return name, rows
-        best = max(best, (name, rows), key=lambda found: len(found[1]))
-    return best
+    elif len(report.sheets) < 2:
+        name = [*report.sheets, *names][0]
+    else:
+        heights = {}
+        for name in report.sheets:  # pass over a cover sheet
+            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=1000)
+            if sum(len(row) - row.count("") > 1 for row in rows) > 1:
+                break
+            heights[name] = len(rows)
+        else:
+            name = max(heights, key=heights.__getitem__)
+        others = ", ".join(repr(other) for other in report.sheets if other != name)
+        report.note(f"Read the sheet {name!r}. For {others}, pass sheet=.", "sheet")
+    report.use(sheet=name)
+    return str(name)
+
+
+def _fill_merged(rows: Cells, merged: list[tuple[Place, Place]], header: Header, report: Report) -> None:
+    """A cell that spans rows describes each of them. But a repeated amount would be summed twice."""
+    filled, left = set(), set()
+    for (top, at), (bottom, _) in merged:
+        if header.skip <= top < min(bottom, len(rows)) and at < len(header.labels) and rows[top][at] != "":
+            if type(rows[top][at]) in (int, float, dt.timedelta) and at > min(header.shape.used, default=0):
+                left.add(at)
+                continue
+            filled.add(at)
+            for row in rows[top + 1 : bottom + 1]:
+                row[at] = rows[top][at]
+    _note("Repeated the merged cells of {} in each of their rows.", filled, header, report)
+    _note("A number in merged cells of {} counts only for their first row.", left, header, report)
+
+
+class _Percent(float):
+    """A fraction that its cell shows as a percentage."""
+
+
+def _show_percents(rows: Cells, percents: set[Place], header: Header, report: Report) -> None:
+    columns, mixed = defaultdict(set), set()
+    for row, at in percents:
+        if header.skip <= row < len(rows) and at < len(header.labels) and type(rows[row][at]) in (int, float):
+            columns[at].add(row)
+    for at, shown in sorted(columns.items()):
+        numbers = [row for row in range(header.skip, len(rows)) if type(rows[row][at]) in (int, float)]
+        if any(row not in shown and rows[row][at] for row in numbers):
+            mixed.add(at)
+            continue
+        for row in numbers:
+            rows[row][at] = _Percent(rows[row][at])
+    _note("Only some numbers in {} are percentages, so 12.5% is 0.125 there.", mixed, header, report)
+
+
+def _note_formulas(formats: Formats, report: Report) -> None:
+    remedy = "Open the workbook in a spreadsheet program, recalculate it and save it."
+    if places := formats.uncalculated:
+        row, column = places[0]
+        report.note(
+            f"Formulas with no saved value are read as missing: {len(places):,}, the first in row {row + 1}, "
+            f"column {column + 1}. {remedy}"
+        )
+    elif formats.zeros_only:
+        report.note(f"Every formula has the saved value 0, so they may never have been calculated. {remedy}")
+
+
+def _note(sentence: str, columns: set[int], header: Header, report: Report) -> None:
+    if columns:
+        report.note(sentence.format(some_of([column_name(header.labels, at) for at in sorted(columns)])))
 
 
 def _spell(cell: Any) -> str:
-    if type(cell) is float:
+    kind = type(cell)
+    if kind is str:
+        return str(cell)
+    if kind is float:
         if abs(cell) >= 2**53:
             return f"{cell:.16e}"  # it was never an exact integer
         return repr(cell) if cell % 1 else str(int(cell))
-    if isinstance(cell, dt.datetime) and cell.time() == dt.time():
+    if kind is _Percent:
+        return f"{Decimal(repr(cell)).scaleb(2).normalize():f}%"
+    if kind is dt.timedelta:
+        return spell_duration(cell)
+    if kind is dt.datetime and cell.time() == dt.time():
         return str(cell.date())
-    return str(cell)
+    return str(getattr(cell, "value", cell))  # an error has one, such as #REF!

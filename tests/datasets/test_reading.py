@@ -8,40 +8,15 @@ import io
 import json
 import lzma
 import zipfile
-from pathlib import Path
 
-import openpyxl
 import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from reading import CLEAN, TABLE, column, read
 
 from oryxnb.tables import AmbiguityError, ReadOptions, TableError, delimited, open_table
 from oryxnb.tables import table as table_module
-
-CLEAN = "name,day,price,units\nAnn Lee,2024-03-14,1234.5,1200\nZoë,2024-03-02,-20.25,3\nCy,2024-11-25,7,\n"
-TABLE = {
-    "name": ["Ann Lee", "Zoë", "Cy"],
-    "day": [dt.date(2024, 3, 14), dt.date(2024, 3, 2), dt.date(2024, 11, 25)],
-    "price": [1234.5, -20.25, 7],
-    "units": [1200, 3, None],
-}
-
-
-def read(content, name="t.csv", **options):
-    """The columns as lists, and the notes as one text."""
-    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    with open_table(name, ReadOptions(**options)) as table:
-        rows = table.read_all()
-    assert rows.num_rows == table.rows
-    return rows.to_pydict(), " ".join(table.notes)
-
-
-def column(*cells, sep=",", **options):
-    text = io.StringIO()
-    csv.writer(text, delimiter=sep).writerows([["k", "x"], *(["a", cell] for cell in cells)])
-    values, notes = read(text.getvalue(), **options)
-    return values["x"], notes
 
 
 def swap(*pairs, text=CLEAN):
@@ -136,10 +111,8 @@ def test_values_that_a_type_would_damage_stay_text(cells):
     assert column(*cells)[0] == cells
 
 
-def test_versions_stay_text_and_subtotals_are_pointed_out():
-    values, notes = read("kind,version\na,1.10\nSubtotal,\nb,1.1\n")
-    assert values["version"] == ["1.10", None, "1.1"]
-    assert "Subtotal in 'kind'" in notes
+def test_versions_stay_text():
+    assert read("kind,version\na,1.10\nb,1.1\n")[0]["version"] == ["1.10", "1.1"]
 
 
 def test_long_integers_are_exact():
@@ -175,49 +148,50 @@ def test_ambiguous_numbers():
     assert "decimal=','" in notes
 
 
-def test_a_row_named_total_that_is_no_sum_is_kept():
-    text = "company,sales\nShell,10\nBP,20\nTotal,17\n"
+def test_a_given_convention_always_wins():
+    ticked = 'who,ticked,score\na,3,1.5\nb,"1,1",2.25\nc,"1,10",4.5\n'
+    assert read(ticked)[0]["ticked"] == ["3", "1,1", "1,10"]
+    assert read(ticked, decimal=",")[0]["score"] == ["1.5", "2.25", "4.5"]
+    assert column("1,1", "1,10", sep=";", decimal=".")[0] == ["1,1", "1,10"]
+    values, notes = column("3/14/2024", dayfirst=True)
+    assert values == ["3/14/2024"]
+    assert "dayfirst=" in notes
+
+
+def test_two_digit_years_far_ahead_are_asked_about():
+    days = "6/17/67", "5/30/88", "6/14/14"
+    with pytest.raises(AmbiguityError, match=r"1967 or 2067.*latest_year="):
+        column(*days)
+    assert [day.year for day in column(*days, latest_year=2024)[0]] == [1967, 1988, 2014]
+    assert [day.year for day in column(*days, latest_year=2090)[0]] == [2067, 2088, 2014]
+    assert column("6/17/29")[0] == [dt.date(2029, 6, 17)]
+
+
+def test_day_counts_in_a_column_named_as_a_date():
+    text = "OrderDate,paid_at,updates\n45365,45365.75,45365\n45366,,45366\n"
     values, notes = read(text)
-    assert values["company"] == ["Shell", "BP", "Total"]
-    assert "totals=True" in notes
-    assert read(text, totals=True)[0]["sales"] == [10, 20]
-    assert read(text.replace("17", "30"), totals=False)[0]["sales"] == [10, 20, 30]
+    assert values == {
+        "OrderDate": [dt.date(2024, 3, 14), dt.date(2024, 3, 15)],
+        "paid_at": [dt.datetime(2024, 3, 14, 18), None],
+        "updates": [45365, 45366],
+    }
+    assert "epoch=False" in notes
+    assert read(text, epoch=False)[0]["OrderDate"] == [45365, 45366]
+    assert read("date\n1\n2\n", header_row=1, epoch="1960-01-01")[0]["date"][0] == dt.date(1960, 1, 2)
 
 
-@pytest.mark.parametrize(
-    ("text", "labels", "rows"),
-    [
-        (",a\n0,x\n1,y\n", ["", "a"], 2),
-        (",a\np,x\nq,y\n", ["", "a"], 2),
-        ("#,name\n1,Ann\n", ["#", "name"], 1),
-        ("country,2022,2023\nPeru,1.5,2\nChad,3,4\n", ["country", "2022", "2023"], 2),
-        ("Growth\ncountry,2022,2023\nPeru,1.5,2\n", ["country", "2022", "2023"], 1),
-        ("city,2024-01-01,2024-02-01\nRome,1,2\n", ["city", "2024-01-01", "2024-02-01"], 1),
-        ("Growth\ncountry,2023\nPeru,1\nChad,3\n", ["country", "2023"], 2),
-        ("Growth,\ncountry,2023\nPeru,1\nChad,3\n", ["country", "2023"], 2),
-        ("name,\nAnn,Lee\nBob,Ray\n", ["name", ""], 2),
-        ("name,born\nAnn,1990\nBob,1985\n,2001\n", ["name", "born"], 3),
-        ("a,b\nx,1\ny,2\nz,3\n,7\n", ["a", "b"], 4),
-        ("0,1,2\n5,3,9\n", ["0", "1", "2"], 1),
-        ("a,b,c\nx,,\ny,z,w\nAnn Lee Jones,,\n", ["a", "b", "c"], 3),
-        ("5.1,3.5,setosa\n4.9,3.0,setosa\n", ["", "", ""], 2),
-        ("price\n1,5\n2,25\n", ["price"], 2),
-        ('remark\n"one, two"\nthree; four\n', ["remark"], 2),
-        ("name\nLee, Ann\nRay, Bob\n", ["name"], 2),
-        ("a;b\n1,5;2,5\n3,5;4,5\n", ["a", "b"], 2),
-        ("id,tags\n1,a|b|c\n2,d|e|f\n", ["id", "tags"], 2),
-        ("a,b", ["a", "b"], 0),
-    ],
-)
-def test_the_header_is_found(text, labels, rows):
-    with open_table(io.StringIO(text)) as table:
-        assert (table.schema.names, table.rows) == (labels, rows)
+@pytest.mark.parametrize("kind", UNTIDY)
+def test_the_options_that_were_used_repeat_the_reading(kind):
+    with open_table(io.StringIO(UNTIDY[kind][0])) as table:
+        used = table.report.used
+    assert read(UNTIDY[kind][0], **vars(used))[0] == TABLE
 
 
-def test_quote_and_escape():
-    assert read("a,b\n'x, y',1\n", quote="'")[0] == {"a": ["x, y"], "b": [1]}
-    assert read('a,b\n"x,1\n"y",2\n', quote=False)[0] == {"a": ['"x', '"y"'], "b": [1, 2]}
-    assert read('a,b\n"x \\"y\\"",1\n', escape="\\")[0] == {"a": ['x "y"'], "b": [1]}
+def test_options_as_text():
+    options = ReadOptions.from_text(
+        {"header_row": "1,2", "last_row": "9", "quote": "false", "epoch": "1904-01-01"}
+    )
+    assert options == ReadOptions(header_row=[1, 2], last_row=9, quote=False, epoch="1904-01-01")
 
 
 def test_an_error_says_which_options_it_is_about_and_what_was_used():
@@ -259,8 +233,7 @@ def test_what_comes_late_in_a_long_file_counts(monkeypatch, kept):
         ("", "empty"),
         (" \n\n", "empty"),
         ("a,b\n1,2\n3,4\n5,6,7\n", "Row 4 has more cells"),
-        ('a,b\n1,"2\n3,4\n', "never closed"),
-        ('a,b\n"1,2\n3,4\n', "Row 2 has a quotation mark"),
+        ('a,b\n1,2\n3,"Lee, Ann\n5,6\n', "Line 3 has a quotation mark"),
         (CLEAN.encode("cp1252"), "encoding="),
         (b"a,b\n" + b"1,2\n" * 9000 + b"3,\xe9\n", "encoding="),
         (b"a,b\n" + b"x,y\n" * 9000 + b"z,\xe9\n" + b"x,y\n" * 99, "Line 9002 is not text"),
@@ -284,6 +257,11 @@ def test_wrong_options_are_refused():
         ({"day_first": True}, "Did you mean 'dayfirst'"),
         ({"encoding": "klingon"}, "encoding= must be"),
         ({"header_row": 0}, "counted from 1"),
+        ({"header_row": [2, 1]}, "in order"),
+        ({"header_row": 3, "last_row": 2}, "not above the header"),
+        ({"quote": ";", "sep": ";"}, "other than the separator"),
+        ({"latest_year": 30}, "a year"),
+        ({"epoch": "excel"}, "a day"),
     ]:
         with pytest.raises(TableError, match=message):
             ReadOptions.of(options)
@@ -304,26 +282,6 @@ def zipped(content):
 )
 def test_compressed(pack):
     assert read(pack(CLEAN.encode()), "download")[0] == TABLE
-
-
-def test_excel():
-    book = openpyxl.Workbook()
-    book.active.append(["Read me first"])
-    sheet = book.create_sheet("Sales")
-    rows = [["Sales"], [], list(TABLE), *zip(*TABLE.values(), strict=True), ["Total", None, 1221.25]]
-    for row in rows:
-        sheet.append(row)
-    sheet = book.create_sheet("Codes")
-    for row in ["zip", "ratio"], ["01234", 1.234], [75001, 2.345]:
-        sheet.append(row)
-    book.save(saved := io.BytesIO())
-    values, notes = read(saved.getvalue(), "t.xlsx")
-    assert values == TABLE
-    assert "'Codes', pass sheet=" in notes
-    codes = read(saved.getvalue(), "t.xlsx", sheet="Codes", decimal=",")[0]
-    assert codes == {"zip": ["01234", "75001"], "ratio": [1.234, 2.345]}
-    with pytest.raises(TableError, match="Did you mean 'Sales'"):
-        read(saved.getvalue(), "t.xlsx", sheet="sale")
 
 
 RECORDS = [dict(zip(TABLE, row, strict=True)) for row in zip(*TABLE.values(), strict=True)]

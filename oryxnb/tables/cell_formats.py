@@ -1,0 +1,147 @@
+"""What calamine does not tell of a sheet: which cells show a percentage, and which formulas have no value."""
+
+from __future__ import annotations
+
+import datetime as dt
+import io
+import posixpath
+import re
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.etree import ElementTree
+
+from oryxnb.errors import import_extra
+
+Place = tuple[int, int]  # a row and a column, from 0
+
+_BUILT_IN_PERCENTS = {"9", "10"}
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a number format, a % among these scales nothing
+_LONG_DURATION = re.compile(r"(?!PT(?:[01]?\d|2[0-3])H)(-?)PT(\d+)H(\d+)M([\d.]+)S")  # no time of day
+_CELL = rb"<(?:\w+:)?c "
+_ADDRESS = rb'[^>]*?\br="([A-Z]+)(\d+)"'
+_FORMULA = re.compile(
+    _CELL + _ADDRESS + rb"([^>]*)(?<!/)>\s*<(?:\w+:)?f\b(?:[^>]*/>|[^<]*</[^>]*>)\s*(?:<(?:\w+:)?v>([^<]*))?"
+)
+
+
+@dataclass
+class Formats:
+    percents: set[Place] = field(default_factory=set)
+    uncalculated: list[Place] = field(default_factory=list)
+    zeros_only: bool = False  # is every formula's value 0, as programs that can't calculate write them?
+    counts_from_1904: bool = False
+    # Calamine gives these for every format but OpenDocument.
+    merged: list[tuple[Place, Place]] = field(default_factory=list)
+    values: dict[Place, str | dt.timedelta] = field(default_factory=dict)  # errors and long durations
+
+
+def formats_of(path: Path, sheet: str) -> Formats:
+    with path.open("rb") as file:
+        if file.read(2) != b"PK":
+            return _of_xls(path, sheet)
+    with zipfile.ZipFile(path) as archive:
+        if "content.xml" in archive.namelist():
+            return _of_ods(archive, sheet)
+        return _of_xlsx(archive, sheet) if "xl/workbook.xml" in archive.namelist() else Formats()
+
+
+def _is_percent(code: str) -> bool:
+    return "%" in _LITERAL.sub("", code)
+
+
+def _of_xlsx(archive: zipfile.ZipFile, sheet: str) -> Formats:
+    members = {name.lower(): name for name in archive.namelist()}
+
+    def find(member: str, path: str) -> list[dict[str, str]]:
+        found = (
+            ElementTree.fromstring(archive.read(members[member])).findall(path) if member in members else []
+        )
+        return list(map(_attributes, found))
+
+    links = {link["Id"]: link["Target"] for link in find("xl/_rels/workbook.xml.rels", "*")}
+    target = next(
+        links[each["id"]] for each in find("xl/workbook.xml", "{*}sheets/*") if each["name"] == sheet
+    )
+    cells = archive.read(members[posixpath.normpath(posixpath.join("/xl", target))[1:].lower()])
+    codes = {each["numFmtId"]: each["formatCode"] for each in find("xl/styles.xml", "{*}numFmts/*")}
+    percent = _BUILT_IN_PERCENTS - codes.keys() | {id for id, code in codes.items() if _is_percent(code)}
+    styles = [
+        b"%d" % at
+        for at, style in enumerate(find("xl/styles.xml", "{*}cellXfs/*"))
+        if style.get("numFmtId") in percent
+    ]
+    settings = find("xl/workbook.xml", "{*}workbookPr")
+    formats = Formats(counts_from_1904=any(each.get("date1904") in ("1", "true") for each in settings))
+    if styles:
+        styled = re.findall(_CELL + rb'(?=[^>]*\bs="(?:%s)")' % b"|".join(styles) + _ADDRESS, cells)
+        formats.percents = {_place(column, row) for column, row in styled}
+    if re.search(rb"[<:]f[ >/]", cells):
+        formulas = _FORMULA.findall(cells)
+        formats.uncalculated = [
+            _place(column, row) for column, row, rest, value in formulas if not value and b'"str"' not in rest
+        ]
+        formats.zeros_only = len(formulas) > 1 and all(value == b"0" for *_, value in formulas)
+    return formats
+
+
+def _of_xls(path: Path, sheet: str) -> Formats:
+    xlrd = import_extra("xlrd", "excel", "Reading an .xls workbook")
+    try:
+        with xlrd.open_workbook(path, io.StringIO(), formatting_info=True, on_demand=True) as book:
+            codes = {key for key, format in book.format_map.items() if _is_percent(format.format_str or "")}
+            styles = {at for at, style in enumerate(book.xf_list) if style.format_key in codes}
+            cells = book.sheet_by_name(sheet)
+            places = ((row, column) for row in range(cells.nrows) for column in range(cells.ncols))
+            percents = (
+                {place for place in places if cells.cell_xf_index(*place) in styles} if styles else set()
+            )
+            return Formats(percents, counts_from_1904=bool(book.datemode))
+    except (xlrd.XLRDError, xlrd.compdoc.CompDocError, AssertionError) as error:
+        raise ValueError(error) from error
+
+
+def _of_ods(archive: zipfile.ZipFile, sheet: str) -> Formats:
+    formats, row, current = Formats(), 0, None
+    with archive.open("content.xml") as content:
+        for event, element in ElementTree.iterparse(content, ("start", "end")):
+            if event == "start" and element.tag.endswith("}table"):
+                current = _attributes(element).get("name")
+            elif event == "end" and element.tag.endswith("}table-row"):
+                if current == sheet:
+                    rows = range(row, row := row + int(_attributes(element).get("number-rows-repeated", 1)))
+                    _add_ods_row(element, rows, formats)
+                element.clear()
+    return formats
+
+
+def _add_ods_row(element: ElementTree.Element, rows: range, formats: Formats) -> None:
+    stop = 0
+    for cell in element:
+        about = _attributes(cell)
+        start, stop = stop, stop + int(about.get("number-columns-repeated", 1))
+        places = ((row, column) for row in rows for column in range(start, stop))
+        if (kind := about.get("value-type")) == "percentage":
+            formats.percents.update(places)
+        elif kind == "error":
+            formats.values.update(dict.fromkeys(places, "".join(cell.itertext())))
+        elif length := _LONG_DURATION.fullmatch(about.get("time-value", "")):
+            seconds = 3600 * int(length[2]) + 60 * int(length[3]) + float(length[4])
+            formats.values.update(
+                dict.fromkeys(places, dt.timedelta(seconds=-seconds if length[1] else seconds))
+            )
+        elif kind is None and "formula" in about and not len(cell):
+            formats.uncalculated += places
+        if (height := int(about.get("number-rows-spanned", 1))) > 1:
+            formats.merged.append(((rows.start, start), (rows.start + height - 1, start)))
+
+
+def _attributes(element: ElementTree.Element) -> dict[str, str]:
+    return {name.rpartition("}")[2]: value for name, value in element.attrib.items()}
+
+
+def _place(letters: bytes, row: bytes) -> Place:
+    column = 0
+    for letter in letters:
+        column = 26 * column + letter - ord("A") + 1
+    return int(row) - 1, column - 1

@@ -1,0 +1,144 @@
+"""Which separator, quote and escape a text's first lines bear out."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import replace
+from itertools import islice
+
+from oryxnb.tables.dialect import Dialect, Record
+from oryxnb.tables.errors import AmbiguityError
+from oryxnb.tables.header import REMARK
+from oryxnb.tables.options import ReadOptions
+from oryxnb.tables.report import Report
+from oryxnb.tables.spellings import family_of, is_value
+
+_SEPARATORS = {",": "Commas", ";": "Semicolons", "\t": "Tabs", "|": "Bars"}
+_HINT = re.compile(rb'"?sep=([,;\t|: ])"?[,;]*[\r\n]')
+_ROWS, _BYTES = 300, 1 << 16  # how much to look at, unless ten rows are longer
+
+
+def find_dialect(data: bytes, report: Report, usual: str) -> Dialect:
+    options = report.used
+    if sep := options.sep or ((hint := _HINT.match(data)) and hint[1].decode()):
+        return _with_quoting(data, sep, options)[0]
+    marks = [
+        mark for mark in dict.fromkeys([usual, *_SEPARATORS]) if mark not in (options.quote, options.escape)
+    ]
+    tried = {
+        mark: _with_quoting(data, mark, options) for mark in marks if mark.encode() in data[: 16 * _BYTES]
+    }
+    cut = {mark: sum(len(row.cells) > 1 for row in rows) for mark, (_, rows) in tried.items()}
+    likely = [
+        mark for mark in tried if cut[mark] * 2 >= max(cut.values()) > 0 and _is_table(tried[mark][1], mark)
+    ]
+    if len(likely) > 1:
+        fits = {mark: _fit(tried[mark][1], mark) for mark in likely}
+        likely = [mark for mark in likely if fits[mark] == max(fits.values())]
+    if len(likely) > 1 and not likely[0] == usual == "\t":
+        raise AmbiguityError(
+            f"Its columns can be cut at {' or at '.join(map(repr, likely))}. Pass sep= with the right one.",
+            choices={_SEPARATORS[mark]: {"sep": mark} for mark in likely},
+        )
+    if likely:
+        return tried[likely[0]][0]
+    spaced, rows = _with_quoting(data, " ", options)
+    if _is_spaced(rows):
+        report.note("Cut the columns at spaces. If the file has one column, pass sep=','.", "sep")
+        return spaced
+    for mark, (_, rows) in tried.items():
+        if cut[mark] * 2 > len(rows) and not all(is_value(mark.join(row.cells)) for row in rows[1:]):
+            note = f"Read it as one column. If {mark!r} separates columns, pass sep={mark!r}."
+            report.note(note, choices={_SEPARATORS[mark]: {"sep": mark}})
+    return _with_quoting(data, next((mark for mark in marks if not cut.get(mark)), "\x1f"), options)[0]
+
+
+def _with_quoting(data: bytes, sep: str, options: ReadOptions) -> tuple[Dialect, list[Record]]:
+    """Double quotes, doubled inside a value, unless another way leaves none of them unexplained."""
+    dialect = Dialect(sep, '"' if options.quote is None else options.quote, options.escape or False)
+    rows = _first_rows(data, dialect)
+    seen = data[: rows[-1].end] if rows else b""
+    if options.quote is None and b"'" in seen and sep != "'" and not any(row.quoted for row in rows):
+        others = _first_rows(data, single := replace(dialect, quote="'"))
+        if sum(bool(row.quoted) for row in others) * 2 >= len(others) and not _strays(others):
+            return single, others
+    if options.escape is None and (lines := _lines_with(data, b"\\" + dialect.mark.encode())):
+        escaped = replace(dialect, escape="\\")
+        before, after = (
+            {at for at, line in enumerate(lines) if next(each.records(line)).has_stray}
+            for each in (dialect, escaped)
+        )
+        if after < before:
+            return escaped, _first_rows(data, escaped)
+    return dialect, rows
+
+
+def _lines_with(data: bytes, text: bytes) -> list[bytes]:
+    lines, end = list[bytes](), 0 if text[:1] in data else len(data)
+    while len(lines) < 20 and (at := data.find(text, end)) >= 0:
+        start, end = data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at) + 1 or len(data)
+        lines.append(data[start:end])
+    return lines
+
+
+def _first_rows(data: bytes, dialect: Dialect) -> list[Record]:
+    rows: list[Record] = []
+    for row in islice(dialect.records(data), 10 * _ROWS):
+        if not (REMARK.match(row.cells[0]) and row.cells[0][1:2] in " #`") and any(map(str.strip, row.cells)):
+            rows.append(row)
+        if len(rows) >= (_ROWS if row.end < _BYTES else 10):
+            break
+    return rows
+
+
+def _strays(rows: list[Record]) -> int:
+    return sum(row.has_stray and not row.is_open for row in rows)
+
+
+def _usual_width(rows: list[Record]) -> int:
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    return max(widths, key=lambda width: (widths[width], width), default=1)
+
+
+def _fit(rows: list[Record], sep: str) -> tuple[bool, int, int]:
+    """Greater for a better fit. A wrong separator leaves the right one inside the cells."""
+    others = re.compile(
+        "|".join(re.escape(mark) + "(?! )" * (mark == ",") for mark in _SEPARATORS if mark != sep)
+    )
+
+    def is_clean(row: Record) -> bool:
+        bare = (cell for at, cell in enumerate(row.cells) if at not in row.quoted)
+        return not row.has_stray and not any(others.search(cell) and not is_value(cell) for cell in bare)
+
+    width, cut = _usual_width(rows), [row for row in rows if len(row.cells) > 1]
+    header = next(row for row in cut if len(row.cells) >= width - 1)
+    values = sum(is_value(cell.strip()) for row in cut[-10:] for cell in row.cells[:20])
+    return is_clean(header), sum((len(row.cells) == width) + is_clean(row) for row in cut), values
+
+
+def _is_table(rows: list[Record], sep: str) -> bool:
+    """A lone first cell may be a title, or the label of one column with this mark in its values."""
+    width = _usual_width(rows)
+    if len(rows[0].cells) > 1 and rows[0].cells[1][:1] != " ":
+        return True
+    table = rows[next(at for at, row in enumerate(rows) if len(row.cells) == width) :]
+    even = [row.cells for row in table if len(row.cells) == width]
+    header, *body = ([family_of(cell.strip()) for cell in cells[:20]] for cells in even[:20])
+    if sep == "\t" or len(rows[0].cells) > 1 or table[0].quoted:
+        return sum(len(row.cells) > 1 for row in table) * 2 >= len(table)
+    has_values = any(family != "text" for row in body for family in row)
+    is_prose = all(cells[1].startswith(" ") for cells in even)
+    is_set_apart = rows[0].end < rows[1].start
+    stands_out = has_values or is_set_apart or (bool(body) and width > 2 and not is_prose)
+    return ("text" in header or width > 2) and stands_out and len(even) * 2 >= len(table)
+
+
+def _is_spaced(rows: list[Record]) -> bool:
+    """Words have spaces between them too, so only quotes or columns of numbers make spaces a separator."""
+    if len(rows) < 3 or len({len(row.cells) for row in rows[1:]}) > 1 or len(rows[0].cells) < 2:
+        return False
+    if len(rows[1].cells) - len(rows[0].cells) not in (0, 1) or is_value(" ".join(rows[1].cells)):
+        return False
+    numbers = (sum(family_of(cell) == "number" for cell in row.cells) for row in rows[1:])
+    return bool(rows[0].quoted) or all(count > 1 for count in numbers)

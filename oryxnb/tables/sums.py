@@ -1,0 +1,134 @@
+"""Finds the rows of numbers that are sums or means of the rows above them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import takewhile
+
+import numpy as np
+from numpy.typing import NDArray
+
+Numbers = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+# Evidence is counted in digits that agree, since each is about ten times less likely to be chance.
+FAINT, WEAK, STRONG = 2, 3, 6
+_ROUNDED, _ROUNDED_IF_NAMED = 1e-4, 2e-3  # how far rounding may have moved a sum
+_REACH = 300  # rows or totals back, for the start of a sum
+_PATIENCE = 50  # rows named as totals that are none, before the name is taken for an ordinary value
+
+
+@dataclass(frozen=True)
+class Rows:
+    numbers: Numbers  # NaN where a cell holds none
+    named: Flags  # does a cell say Total, Average or the like?
+    hints: NDArray[np.int8]  # digits' worth of other evidence, for or against
+
+    def take(self, places: NDArray[np.int64]) -> Rows:
+        return Rows(self.numbers[places], self.named[places], self.hints[places])
+
+
+def find_sums(rows: Rows, least: float) -> dict[int, float]:
+    """The evidence for each row that adds up. One with no name needs `least`. A sum is not added again."""
+    return _Search(rows, least).run()
+
+
+class _Search:
+    def __init__(self, rows: Rows, least: float) -> None:
+        self.rows, self.least = rows, least
+        self.size, width = rows.numbers.shape
+        self.above = np.zeros((self.size + 1, width))  # for each row, the sums of the data above it
+        self.is_data = np.ones(self.size, bool)
+        self.starts = [0]  # where a sum may start: at the top, or after another
+        self.found: dict[int, float] = {}
+
+    def run(self) -> dict[int, float]:
+        at, step, failures = 0, 64, 0
+        while at < self.size and failures < _PATIENCE + len(self.found):
+            stop = min(self.size, at + step)
+            window = self.rows.numbers[at:stop]
+            self.above[at + 1 : stop + 1] = self.above[at] + np.nancumsum(window, axis=0)
+            suspects = self.rows.named[at:stop].copy()
+            suspects[0] |= at - 1 in self.found
+            for start in {0, self.starts[-1]} if self.least < np.inf else ():
+                sums = self.above[at:stop] - self.above[start]
+                suspects |= _is_most(_agree(window, sums, _ROUNDED), window)
+            step *= 2
+            for row in (at + np.flatnonzero(suspects)).tolist():
+                if evidence := self._evidence(row):
+                    self.found[row], self.is_data[row], self.above[row + 1] = evidence, False, self.above[row]
+                    self.starts.append(row + 1)
+                    stop, step = row + 1, 64
+                    break
+                failures += self.rows.named[row]
+                if failures >= _PATIENCE + len(self.found):
+                    break
+            at = stop
+        return self.found
+
+    def _evidence(self, row: int) -> float:
+        claimed, is_named = self.rows.numbers[row], self.rows.named[row]
+        usual = [*self.starts[:-_REACH:-1], 0]
+        # A row with a name may also be the sum of just some rows, back to the last one with a name.
+        near = takewhile(lambda start: not self.rows.named[start], range(row - 1, max(0, row - _REACH), -1))
+        starts = np.array([*usual, *near] if is_named else usual)
+        sums = self.above[row] - self.above[starts]
+        agree = _agree(claimed, sums, _ROUNDED_IF_NAMED if is_named else _ROUNDED)
+        best = int(agree.sum(axis=1).argmax())
+        if agree[best].any():
+            columns, is_most = agree[best], _is_most(agree[best], claimed)
+            terms = self._terms(max(starts[best], row - 10 * _REACH), row)[:, columns]
+            said, counts = claimed[columns], (np.nan_to_num(terms) != 0).sum(axis=0)
+            digits = np.array(list(map(_digits, said, sums[best, columns])))
+            if is_named:
+                is_usual = best < len(usual)
+                if counts.max() < 2:  # the total of one row is a copy of it
+                    is_copy = is_most and np.allclose(said, sums[best, columns], rtol=1e-9, atol=0)
+                    if is_copy and (is_usual or digits.sum() >= STRONG):
+                        return STRONG
+                elif is_usual + bool(is_most) + bool(digits.sum() >= FAINT) > 1:
+                    return STRONG
+            elif is_most and counts.max() > 1 and not _doubles(terms, said):
+                # Terms that cancel out stay near any ordinary value, where a long sum soon outgrows them all.
+                cancel = np.nansum(abs(terms), axis=0) > 2 * abs(said)
+                length = -WEAK if cancel[counts > 1].all() else min(WEAK, counts.max() - 2)
+                distinct = dict(zip(said[counts > 1], digits[counts > 1], strict=True))
+                evidence = float(sum(distinct.values()) + len(distinct) - 1 + length + self.rows.hints[row])
+                return evidence if evidence >= self.least else 0
+        is_under_last_total = row - 1 in self.found and row > self.size - 4
+        return STRONG if (is_named or is_under_last_total) and self._is_mean(row) else 0
+
+    def _is_mean(self, row: int) -> bool:
+        claimed = self.rows.numbers[row]
+        last_digit = np.array(
+            [10.0 ** -len(f"{value:.6f}".rstrip("0").partition(".")[2]) for value in claimed]
+        )
+        for start in {0, *self.starts[-2:]} if row < 10 * _REACH or row > self.size - 4 else self.starts[-2:]:
+            counts = (~np.isnan(self._terms(start, row))).sum(axis=0)
+            means = (self.above[row] - self.above[start]) / np.maximum(1, counts)
+            agree = (counts > 1) & (abs(means - claimed) <= np.minimum(last_digit / 1.99, abs(claimed) / 50))
+            if _is_most(agree & (claimed != 0), claimed):
+                return True
+        return False
+
+    def _terms(self, start: int, stop: int) -> Numbers:
+        return self.rows.numbers[start:stop][self.is_data[start:stop]]
+
+
+def _agree(claimed: Numbers, sums: Numbers, rounding: float) -> Flags:
+    return np.asarray((claimed != 0) & (abs(claimed - sums) <= rounding * abs(claimed)))
+
+
+def _is_most(agree: Flags, claimed: Numbers) -> Flags:
+    """Of the row's numbers, at least half: the others may be rates, years or numbering."""
+    return np.asarray(agree.sum(axis=-1) * 2 >= np.maximum(1, (abs(claimed) > 0).sum(axis=-1)))
+
+
+def _doubles(terms: Numbers, claimed: Numbers) -> bool:
+    """In 1, 2, 4, 8 and so on, every number is about the sum of those before it."""
+    return bool(np.isclose(terms[-2:], [claimed / 4, claimed / 2], rtol=0.01).all())
+
+
+def _digits(claimed: float, exact: float) -> int:
+    written = len(f"{abs(claimed):.5e}".partition("e")[0].replace(".", "").rstrip("0"))
+    return written if abs(claimed - exact) <= 1e-9 * abs(claimed) else min(written, 3)

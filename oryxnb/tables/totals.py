@@ -1,0 +1,230 @@
+"""Which rows are totals. Their arithmetic decides; a word such as Total only makes less of it enough."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oryxnb.tables.body import Body
+from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
+from oryxnb.tables.errors import quote
+from oryxnb.tables.numbers import loose_numbers
+from oryxnb.tables.report import Report
+from oryxnb.tables.sums import FAINT, STRONG, WEAK, Flags, Rows, find_sums
+
+MOST_ROWS = 1 << 20  # as many as a sheet has. Beyond them, only the last rows can be totals.
+_COLUMNS = 8  # of numbers, and of labels, that are looked at
+_TOTAL = (
+    r"(sub[- ]?|grand ?)?tot(als?|ale|aal|alt|aux)|(zwischen|gesamt)?summe|sum|summa|(ins)?gesamt|razem"
+    r"|итого|всего|[合总總小][计計]|총계"
+)
+_MEAN = r"average|avg|mean|mittelwert|moyenne|promedio"
+_AROUND = r"[[:punct:]\s\d]*"
+_NAME = rf"(?i)^{_AROUND}(((\S+\s+){{1,5}})?({_TOTAL})|(\S+ )?({_MEAN})){_AROUND}$"  # Q1 Total
+_PERHAPS_A_NAME = rf"(?i)^{_AROUND}({_TOTAL})[\s:(]"  # Total sales, or Total Recall
+_EDGE = 3  # a last total may have so many rows under it
+
+
+@dataclass
+class _Found:
+    totals: list[int] = field(default_factory=list)
+    doubtful: list[int] = field(default_factory=list)  # they add up, but perhaps by chance
+
+
+class Totals:
+    """After a pass over `body`. `marks` has the decimal mark of each column of numbers."""
+
+    def __init__(self, body: Body, rows: int, marks: dict[int, str], report: Report) -> None:
+        self.body, self.size, self.report = body, rows, report
+        self.marks = {at: marks[at] for at in _ends(sorted(marks))}
+        others = [at for at in body.shape.used if at not in marks and at < len(body.grid.labels)]
+        self.described_by = sorted({body.lead, *others[:_COLUMNS]})
+        self.has_labels = bool(others)
+        self._labels, self._places = pa.table({}), np.zeros(0, np.int64)  # of the rows that were read
+
+    def places(self) -> list[int]:
+        """The rows to leave out, counted from 0."""
+        wanted, body = self.report.used.totals, self.body
+        if wanted is False or not self.size or not (self.marks or wanted):
+            return []
+        if self.size <= body.first.num_rows:
+            rows = self._read([body.first])
+        elif wanted or self._shows_signs():
+            rows = self._read(piece for piece, _ in body.pieces())
+        else:
+            return []
+        if not (totals := self._choose(rows, _search(rows))):
+            return []
+        self.report.note(
+            f"Skipped the totals row{'s' * (len(totals) > 1)}: {self._named(totals)}. "
+            f"To keep {'them' if len(totals) > 1 else 'it'}, pass totals=False.",
+            choices={"Keep totals": {"totals": False}},
+        )
+        if len(self._places) < self.size and len(totals) > 2:
+            self.report.note(f"Only the first {MOST_ROWS:,} rows and the last few were searched for totals.")
+        return list(self._places[totals + self._remarks_under(totals[-1], rows)].tolist())
+
+    def _choose(self, rows: Rows, found: _Found) -> list[int]:
+        last, totals = len(rows.named) - 1, set(found.totals)
+        others = np.setdiff1d(np.flatnonzero(rows.named), found.totals)
+        has_amounts = (abs(rows.numbers[others]) > 0).any(axis=1)
+        if totals:
+            totals.update(others[~has_amounts].tolist())  # of groups with nothing in them
+        others = others[has_amounts]
+        names = self._labels.take(others).columns
+        is_plain = np.logical_or.reduce([others == last, *(_match(column, _NAME) for column in names)])
+        is_mixed = len(others) > max(1, len(found.totals) // 4)  # to skip only some would mislead
+        no_sums = list((others if totals and is_mixed else others[is_plain]).tolist())
+        if self.report.used.totals:
+            return sorted({*totals, *found.doubtful, *no_sums} or {last})
+        skip_all = {"Skip totals": {"totals": True}}
+        if totals and is_mixed:
+            self.report.note(
+                f"Kept the rows named as totals, since {self._named(no_sums)} are not sums of the rows "
+                "beside them. To skip them all, pass totals=True.",
+                choices=skip_all,
+            )
+            return []
+        for some, why in (no_sums, "not a sum"), (found.doubtful, "a sum, but perhaps by chance"):
+            if some:
+                subject = "each is" if len(some) > 1 else "it is"
+                self.report.note(
+                    f"Kept {self._named(some)}: {subject} {why}. To skip such rows, pass totals=True.",
+                    choices=skip_all,
+                )
+        if totals and not (no_sums or found.doubtful):
+            self.report.use(totals=True)
+        return sorted(totals)
+
+    def _remarks_under(self, total: int, rows: Rows) -> list[int]:
+        """A few rows under the last total are a footer, unless they have numbers."""
+        below = list(range(total + 1, len(rows.named)))
+        if not 0 < len(below) <= min(_EDGE, total) or self.report.used.last_row or rows.named[below].any():
+            return []
+        is_footer = bool(np.isnan(rows.numbers[below]).all())
+        (last,) = self.body.numbers([self._places[-1 if is_footer else total]])
+        did, other = ("Skipped", "data") if is_footer else ("Kept", "no data")
+        self.report.note(
+            f"{did} {self._named(below)}, below the last total. If that is {other}, pass last_row={last}.",
+            choices={f"End in row {last}": {"last_row": last}},
+        )
+        return below if is_footer else []
+
+    def _named(self, rows: list[int]) -> str:
+        names = []
+        for row, number in zip(rows, self.body.numbers(self._places[rows[:3]].tolist()), strict=False):
+            label = " ".join(filter(None, (column[row].as_py().strip() for column in self._labels.columns)))
+            names.append(f"{quote(label, 40)} in row {number}" if label else f"row {number}")
+        return ", ".join(names) + f" and {len(rows) - 3:,} more" * (len(rows) > 3)
+
+    def _shows_signs(self) -> bool:
+        """A long table is read again only if its first rows hold totals, or a row at an end stands out."""
+        first, last = self._rows(self.body.first), self._rows(self.body.last)
+        for rows in (
+            first.take(np.arange(100)[: len(first.named)]),
+            last.take(np.arange(len(last.named))[::-1]),
+        ):
+            sizes = np.nan_to_num(abs(rows.numbers))
+            usual = sizes[_EDGE + 1 :].max(axis=0, initial=0)
+            if rows.named.any() or ((sizes[: _EDGE + 1] > 5 * usual) & (usual > 0)).any():
+                return True
+        return bool(first.named.any() or find_sums(first, STRONG))
+
+    def _read(self, pieces: Iterable[pa.Table]) -> Rows:
+        """Rows beyond `MOST_ROWS` are added up as they come."""
+        parts, labels, places, start = [], [], [], 0
+        for piece in pieces:
+            if not piece.num_rows:
+                continue
+            rows, own = self._rows(piece), np.arange(piece.num_rows)
+            middle = (start + own >= MOST_ROWS) & (start + own < self.size - self.body.last.num_rows)
+            if middle.any():
+                one = int(middle.argmax())
+                rows.numbers[one], rows.named[one] = np.nansum(rows.numbers[middle], axis=0), False
+                rows.hints[one] = -100
+                own = own[~middle | (own == one)]
+            parts.append(rows.take(own))
+            labels.append(piece.select(self.described_by).take(own))
+            places.append(start + own)
+            start += piece.num_rows
+        joined = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("numbers", "named", "hints")
+        )
+        self._labels, self._places = pa.concat_tables(labels), np.concatenate(places)
+        return Rows(*joined)
+
+    def _rows(self, piece: pa.Table) -> Rows:
+        numbers = np.full((piece.num_rows, len(self.marks)), np.nan)
+        for place, (at, mark) in enumerate(self.marks.items()):
+            column = piece.column(at).combine_chunks()
+            if at in self.body.grid.durations:
+                numbers[:, place] = seconds_of(pc.if_else(_match(column, DURATION_PATTERN), column, None))
+            else:
+                numbers[:, place] = loose_numbers(column, mark)
+        numbers[np.isinf(numbers)] = np.nan
+        cells = pa.chunked_array(
+            [chunk for at in self.described_by for chunk in piece.column(at).chunks], pa.string()
+        )
+        # All columns at once, since an expression takes longer to compile than to match.
+        named, perhaps, has_digit, present = (
+            _match(cells, pattern).reshape(len(self.described_by), -1)
+            for pattern in (_NAME, _PERHAPS_A_NAME, r"\d", r"\S")
+        )
+        families = np.array([[self.body.shape.typed.get(at, "text")] for at in self.described_by])
+        present = np.where(np.isin(families, ["date", "number"]), has_digit, present)
+        bare = (~present & (present.mean(axis=1, keepdims=True) > 0.5)).any(axis=0)
+        dated = (present & (families == "date")).any(axis=0)
+        # A total lacks what describes one row of data. A payment that equals the bills above it has a date.
+        against = dated | (~bare & (not self.has_labels))
+        return Rows(
+            numbers,
+            named.any(axis=0) | (perhaps.any(axis=0) & ~dated),
+            np.where(against, -100, 2 * bare).astype(np.int8),
+        )
+
+
+def _search(rows: Rows) -> _Found:
+    """Totals lie below their rows, or above them, or both, as in a pivot table with its grand total."""
+    found, every = _Found(), np.arange(len(rows.named))
+
+    def search(places: np.ndarray) -> bool:
+        totals, doubtful = _one_way(rows.take(places))
+        found.totals += places[totals].tolist()
+        found.doubtful += places[doubtful].tolist()
+        return bool(totals)
+
+    search(every)
+    left = np.delete(every, found.totals)[::-1]
+    if len(left) and search(left[int(rows.named[left[0]]) :]):
+        search(np.delete(every, found.totals))
+    found.doubtful = sorted({*found.doubtful} - {*found.totals})
+    return found
+
+
+def _one_way(rows: Rows) -> tuple[list[int], list[int]]:
+    """Sums with no name count if the evidence is strong, and they end the table or are several."""
+    size, named, doubtful = len(rows.named), find_sums(rows, np.inf), list[int]()
+    for least in FAINT, STRONG:
+        sums = find_sums(rows, least)
+        if not (nameless := {row: evidence for row, evidence in sums.items() if not rows.named[row]}):
+            break
+        if not named.keys() <= sums.keys():  # without these rows, a named total would not add up
+            continue
+        ends_table = max(sums) >= size - 1 - _EDGE
+        strong = sum(evidence >= STRONG for evidence in nameless.values())
+        if strong > 1 or (ends_table and sum(nameless.values()) >= STRONG):
+            return list(sums), doubtful
+        doubtful += [row for row in nameless if nameless[row] >= (WEAK if row == size - 1 else STRONG)]
+    return list(named), doubtful
+
+
+def _match(column: pa.Array, pattern: str) -> Flags:
+    return np.asarray(pc.match_substring_regex(column, pattern))
+
+
+def _ends(columns: list[int]) -> list[int]:
+    return columns if len(columns) <= _COLUMNS else columns[: _COLUMNS // 2] + columns[-_COLUMNS // 2 :]

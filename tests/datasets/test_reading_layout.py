@@ -1,0 +1,155 @@
+"""Headers, footers and stacked tables: no label or row is dropped without a note whose option helps."""
+
+import io
+
+import pytest
+from reading import lines, read
+
+from oryxnb.tables import AmbiguityError, TableError, open_table
+
+ROWS = "Ann,41,7,Oslo", "Bo,35,9,Rome", "Cy,52,4,Bern"
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "rows"),
+    [
+        (",a\n0,x\n1,y\n", ["", "a"], 2),
+        (",a\np,x\nq,y\n", ["", "a"], 2),
+        ("#,name\n1,Ann\n", ["#", "name"], 1),
+        ("country,2022,2023\nPeru,1.5,2\nChad,3,4\n", ["country", "2022", "2023"], 2),
+        ("Growth\ncountry,2022,2023\nPeru,1.5,2\n", ["country", "2022", "2023"], 1),
+        ("city,2024-01-01,2024-02-01\nRome,1,2\n", ["city", "2024-01-01", "2024-02-01"], 1),
+        ("Growth\ncountry,2023\nPeru,1\nChad,3\n", ["country", "2023"], 2),
+        ("Growth,\ncountry,2023\nPeru,1\nChad,3\n", ["country", "2023"], 2),
+        ("name,\nAnn,Lee\nBob,Ray\n", ["name", ""], 2),
+        ("name,born\nAnn,1990\nBob,1985\n,2001\n", ["name", "born"], 3),
+        ("a,b\nx,1\ny,2\nz,3\n,7\n", ["a", "b"], 4),
+        ("0,1,2\n5,3,9\n", ["0", "1", "2"], 1),
+        ("a,b,c\nx,,\ny,z,w\nAnn Lee Jones,,\n", ["a", "b", "c"], 3),
+        ("5.1,3.5,setosa\n4.9,3.0,setosa\n", ["", "", ""], 2),
+        ("price\n1,5\n2,25\n", ["price"], 2),
+        ('remark\n"one, two"\nthree; four\n', ["remark"], 2),
+        ("name\nLee, Ann\nRay, Bob\n", ["name"], 2),
+        ("a;b\n1,5;2,5\n3,5;4,5\n", ["a", "b"], 2),
+        ("id,tags\n1,a|b|c\n2,d|e|f\n", ["id", "tags"], 2),
+        ("Scan,Sample 7, on Monday\nwave,share\n40.0,9.5\n39.0,9.6\n", ["wave", "share"], 2),
+        (lines("Club,,,", "ask,before,editing,", "name,age,n,town", *ROWS), ["name", "age", "n", "town"], 3),
+        ("Sales,,\nshop,2024-01-01,2024-02-01\nRome,1,2\n", ["shop", "2024-01-01", "2024-02-01"], 1),
+        ("Source,the shop\nshop,2022,2023,2024\nRome,1,5,2\n", ["shop", "2022", "2023", "2024"], 1),
+        ("dose,10,20,30,40\nlow,1,5,2,2\n", ["dose", "10", "20", "30", "40"], 1),
+        ("\n" * 500 + "Late\n\nname,n\nAnn,1\n", ["name", "n"], 1),
+        ("# about it\n" * 500 + "name,n\nAnn,1\n", ["name", "n"], 1),
+        ("Device,X1\nRate,100\nGain,2\n\nt,a,b\n1,5,5\n2,6,6\n", ["t", "a", "b"], 2),
+        (",,,\n,Sales,,\n,,,\n,name,n,m\n,Ann,1,5\n,Bo,7,2\n", ["name", "n", "m"], 2),
+        ("name,age\nAnn,unknown\nBo,3\nCy,4\nDi,5\n", ["name", "age"], 4),
+        ("name,pay\nAnn,2000\nBo,350\nCy,400\n", ["name", "pay"], 3),
+        ("1990\n1991\n1995\n", [""], 3),
+        ("a,b", ["a", "b"], 0),
+    ],
+)
+def test_the_header_is_found(text, labels, rows):
+    with open_table(io.StringIO(text)) as table:
+        assert (table.schema.names, table.rows) == (labels, rows)
+
+
+@pytest.mark.parametrize(
+    ("header", "labels"),
+    [
+        (["Name,Score,,Town", ",Spring,Autumn,"], ["Name", "Score Spring", "Score Autumn", "Town"]),
+        ([",2023,2024,Home", "Name,Sum,Sum,Town"], ["Name", "2023 Sum", "2024 Sum", "Home Town"]),
+        (["Name,Score,,Town", ",2023,2024,"], ["Name", "Score 2023", "Score 2024", "Town"]),
+        (["Name,Wind,Heat,Town", ",knots,degC,"], ["Name", "Wind knots", "Heat degC", "Town"]),
+    ],
+)
+def test_two_rows_of_labels_are_joined(header, labels):
+    values, notes = read(lines(*header, *ROWS))
+    assert list(values) == labels
+    assert values[labels[1]] == [41, 35, 52]
+    assert "Joined rows 1 to 2" in notes
+
+
+def test_a_survey_keeps_its_questions():
+    text = lines(
+        "Who,Cycle?,Own?,,,Age", ",Reply,Bike,Car,Van,Reply", *(f"{n},Yes,Bike,Car,Van,old" for n in (5, 9))
+    )
+    assert list(read(text)[0]) == ["Who", "Cycle? Reply", "Own? Bike", "Own? Car", "Own? Van", "Age Reply"]
+
+
+def test_the_notes_on_a_second_row_name_an_option_that_helps():
+    for second, label in (",kg", "mass kg"), ("text,stone", "mass stone"):
+        text = lines("name,mass", second, "Ann,3", "Bo,4", "Cy,5")
+        assert "header_row=[1, 2]" in read(text)[1]
+        assert read(text, header_row=[1, 2])[0][label] == [3, 4, 5]
+
+
+@pytest.mark.parametrize("sep", ",; \t")
+def test_row_names_as_r_writes_them(sep):
+    text = '"speed","gears"\n"A",21.5,6\n"B",22.8,4\n'.replace(",", sep)
+    values, notes = read(text)
+    assert values == {"": ["A", "B"], "speed": [21.5, 22.8], "gears": [6, 4]}
+    assert "row_names=False" in notes
+    assert read(text, row_names=False)[0]["speed"] == ["A", "B"]
+
+
+def test_bare_decimal_commas_are_not_taken_for_row_names():
+    with pytest.raises(AmbiguityError, match="row_names=True"):
+        read("name,price\nAnn,1,5\nBo,2,25\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        lines("name,age,n,town", *ROWS, "", "item,cost,count,shop", "pen,2,3,A", "ink,4,5,B"),
+        lines("name,age,n,town", *ROWS, "Stock", "item,cost,count", "pen,2,3", "ink,4,5"),
+        lines("name,age,n,town", *ROWS, "item,age,cost,shop", "pen,2,3,A", "ink,4,5,B"),
+        lines(
+            "People,,,,",
+            "name,job,town,,",
+            "Ann,vet,Oslo,,",
+            "Bo,vet,Rome,,",
+            "Cy,cook,Bern,,",
+            ",,,,",
+            "Stock,,,,",
+            "item,a,b,c,d",
+            "pen,x,y,z,3",
+            "ink,x,y,z,4",
+        ),
+        lines("name,age,n,town", *ROWS, "", "Stock", "item,a,b,c,d", "pen,x,y,z,3", "ink,x,y,z,4"),
+        lines("name,age", "Ann,41", "Bo,35", "Cy,52", "", "item,a,b,c", "pen,1,5,3", "ink,7,2,4"),
+    ],
+)
+def test_stacked_tables_are_asked_about_and_each_can_be_read(text):
+    with pytest.raises(AmbiguityError, match="more than one table") as caught:
+        read(text)
+    first, second = (read(text, **choice)[0] for choice in caught.value.choices.values())
+    assert (first["name"], second["item"]) == (["Ann", "Bo", "Cy"], ["pen", "ink"])
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        [",,,", "Note: people who moved count twice so,,,", "the sum is above the true figure,,,"],
+        ["Source: the club", "and its friends"],
+        ["", "Confidential"],
+        ["Some", ",also write,,", "at,,the end,"],
+        ["", "Source: Ann, Bo, Cy, Di, Ed and others"],
+    ],
+)
+def test_a_footer_is_skipped_and_can_be_kept(footer):
+    text, last = lines("name,age,n,town", *ROWS, *footer), 4 + len(footer)
+    values, notes = read(text)
+    assert values["age"] == [41, 35, 52]
+    assert f"last_row={last}" in notes
+    assert len(read(text, last_row=last)[0]["age"]) == 3 + sum(bool(row.strip(",")) for row in footer)
+
+
+def test_a_last_row_with_gaps_is_data():
+    for last in "Di,,,", "Di,unknown,,Graz", "Di,,,Graz":
+        assert read(lines("name,age,n,town", *ROWS, last))[0]["name"][-1] == "Di"
+
+
+def test_nothing_below_the_last_row_is_looked_at():
+    text = lines("a,b", "1,2", "3,4", '5,"x,y,z', "6,7")
+    with pytest.raises(TableError, match="Line 4"):
+        read(text)
+    assert read(text, last_row=3)[0] == {"a": [1, 3], "b": [2, 4]}

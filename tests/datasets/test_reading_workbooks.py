@@ -1,0 +1,107 @@
+"""A workbook gives the table that its CSV file would, or a note on what it lacks."""
+
+import datetime as dt
+import io
+import zipfile
+from pathlib import Path
+
+import openpyxl
+import pytest
+from reading import TABLE, read
+
+import oryxnb
+from oryxnb.tables import TableError
+
+# One made-up sheet, with formulas and merged cells, as LibreOffice Calc saves it in each format.
+SAVED = Path(__file__).parent / "workbooks"
+
+
+def workbook(*rows, merged=(), formats=()):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for cells in merged:
+        book.active.merge_cells(cells)
+    for cell in formats:
+        book.active[cell].number_format = formats[cell]
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+def test_excel():
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Sales")
+    rows = [["Sales"], [], list(TABLE), *zip(*TABLE.values(), strict=True), ["Total", None, 1221.25]]
+    for row in rows:
+        sheet.append(row)
+    sheet = book.create_sheet("Codes")
+    for row in ["zip", "ratio"], ["01234", 1.234], [75001, 2.345]:
+        sheet.append(row)
+    book.save(saved := io.BytesIO())
+    values, notes = read(saved.getvalue(), "t.xlsx")
+    assert values == TABLE
+    assert "'Codes', pass sheet=" in notes
+    codes = read(saved.getvalue(), "t.xlsx", sheet="Codes", decimal=",")[0]
+    assert codes == {"zip": ["01234", "75001"], "ratio": [1.234, 2.345]}
+    with pytest.raises(TableError, match="Did you mean 'Sales'"):
+        read(saved.getvalue(), "t.xlsx", sheet="sale")
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "xls", "ods"])
+def test_a_report_saved_by_libreoffice(suffix):
+    dataset = oryxnb.import_dataset(SAVED / f"shifts.{suffix}")
+    assert dataset.to_arrow().to_pydict() == {
+        "Area": ["North", "North", "South", "South"],
+        "Person": ["Ada", "Bo", "Cy", "Di"],
+        "Day": [dt.date(2024, 3, 14), dt.date(2024, 3, 15), dt.date(2024, 4, 1), dt.date(2024, 4, 2)],
+        "Pay Base": [100.5, 200, 300, 400],
+        "Pay Bonus": [10, 20, 30, 40],
+        "Share": [12.5, 7, 50, 30.5],
+        "Worked": [dt.timedelta(hours=hours) for hours in (7.5, 25, 49.25, 1)],
+        "Per unit": [50.25, None, 150, 200],
+    }
+    assert "#DIV/0!" in " ".join(dataset.notes)
+
+
+def test_its_csv_file_has_the_same_numbers():
+    from_csv, from_book = (
+        read((SAVED / name).read_bytes(), name)[0] for name in ("shifts.csv", "shifts.xlsx")
+    )
+    for label in "Day", "Pay Base", "Share", "Per unit":
+        assert from_csv[label] == from_book[label]
+
+
+def test_only_true_percentages_are_scaled():
+    formats = {"A2": '0"%"', "A3": '0"%"', "B2": "0%", "C2": "0.00%"}
+    values, notes = read(workbook(["a", "b", "c"], [12, 0.5, 0.29], [13, 70, 0], formats=formats), "t.xlsx")
+    assert values == {"a": [12, 13], "b": [0.5, 70], "c": [29, 0]}
+    assert "Only some numbers in 'b'" in notes
+
+
+def test_a_merged_amount_counts_once():
+    rows = ["year", "item", "paid"], [2023, "pen", 9], [None, "ink"], [2024, "pad", 5]
+    values, notes = read(workbook(*rows, merged=["A2:A3", "C2:C3"]), "t.xlsx")
+    assert (values["year"], values["paid"]) == ([2023, 2023, 2024], [9, None, 5])
+    assert "'paid' counts only for their first row" in notes
+
+
+def test_errors_and_formulas_with_no_value_are_pointed_out():
+    values, notes = read(
+        workbook(["shop", "n", "twice"], ["a", 1, "=B2*2"], ["b", "#REF!", "=B3*2"]), "t.xlsx"
+    )
+    assert (values["n"], values["twice"]) == ([1, None], [None, None])
+    assert "'#REF!' as missing" in notes
+    assert "no saved value are read as missing: 2, the first in row 2, column 3" in notes
+
+
+def test_a_sheet_that_starts_late():
+    rows = [*[[]] * 300, [None, None, "town", "n"], [None, None, "Oslo", 1], [None, None, "Rome", 5]]
+    assert read(workbook(*rows), "t.xlsx")[0] == {"town": ["Oslo", "Rome"], "n": [1, 5]}
+
+
+def test_a_zip_whose_two_lists_differ():
+    content = bytearray(workbook(["town", "n"], ["Oslo", 1]))
+    for member in zipfile.ZipFile(io.BytesIO(content)).infolist():
+        content[member.header_offset + 10] ^= 1  # the member's time
+    assert read(bytes(content), "t.xlsx")[0] == {"town": ["Oslo"], "n": [1]}
