@@ -35,9 +35,9 @@ class Batch:
     such columns, later records that are like it need no copy: their values alone are kept.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, records: list[Record] | None = None) -> None:
         # Only one of these two is in use at a time.
-        self._records: list[Record] = []
+        self._records: list[Record] = records or []
         self._cells: list[Any] = []  # the values of records that are alike, row after row
         self._types: dict[Any, set[type]] = {}  # what each field of such a record may hold
         self._usual: list[type] = []

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from oryxnb.operators.base import BaseOperator
-from oryxnb.operators.errors import FlowError
+from oryxnb.operators.errors import NO_RECORD, FlowError
 from oryxnb.operators.records import (
     BATCH_SIZE,
     Context,
@@ -121,6 +121,8 @@ class ToFrames(BaseOperator):
         self._oryx_held: list[Record] = []
 
     def execute(self, data: Any, context: Context) -> Any:
+        if data is None:
+            raise ValueError(NO_RECORD)
         self._oryx_held += frame_records(data) if is_frame(data) else [isolate(as_record(data))]
         self._oryx_context = context
         return self._release() if len(self._oryx_held) >= self.size else None

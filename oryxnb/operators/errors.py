@@ -12,6 +12,8 @@ from oryxnb.engine.failures import with_cell_names
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.secrets import HIDDEN, is_secret, scrub, without_passwords
 
+NO_RECORD = "The record is None. Does an @operator function before this step lack a return?"
+
 _SHORT = reprlib.Repr()
 _SHORT.maxdict = 30
 _SHORT.maxstring = _SHORT.maxother = 120
@@ -23,10 +25,10 @@ def _short(name: str, value: Any) -> str:
     return _SHORT.repr(value)
 
 
-def brief(value: Any) -> str:
-    """A value for a message: whole if it is small, cut short if not."""
+def brief(value: Any, name: str = "") -> str:
+    """A value for a message: whole if it is small, cut short if not, and hidden if it is a secret."""
     if type(value) is not dict:
-        return _short("", value)
+        return _short(name, value)
     # reprlib would sort the fields.
     fields = [f"{key!r}: {_short(str(key), item)}" for key, item in list(value.items())[: _SHORT.maxdict]]
     return "{" + ", ".join(fields) + ", ..." * (len(value) > len(fields)) + "}"
@@ -49,6 +51,9 @@ class WriteError(FlowError):
 
 class InvalidRecordError(FlowError):
     """A record does not fit a schema. The message names each field and its value."""
+
+    def __init__(self, message: str) -> None:
+        OryxError.__init__(self, message)  # there may be millions; the step scrubs those that it shows
 
 
 class OperatorError(FlowError):

@@ -8,31 +8,23 @@ import math
 import numbers
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from oryxnb.errors import suggest
-from oryxnb.operators.errors import FlowError, brief
+from oryxnb.operators.errors import FlowError, InvalidRecordError, brief
 from oryxnb.operators.records import Record, python_value
-from oryxnb.operators.unrolled import make_function
 
-_TRUTHS = frozenset({"true", "false", "on", "off", "yes", "no", "0", "1"})
+_TRUTHS = dict.fromkeys(("true", "on", "yes", "1"), True) | dict.fromkeys(("false", "off", "no", "0"), False)
 _DATE_START = re.compile(r"(\d{4})[-/\\:](\d\d)[-/\\:](\d\d)")
-
-_FAULTS = """
-def faults(record):
-    found = ""{checks}
-    return found
-"""
-_CHECK_FIELD = """
-    value = record.get(name_{at})
-    if type(value) not in always_{at} and not accepts_{at}(value):
-        found += fault({at}, record)"""
+_UNFIT: Any = object()
 
 
 class _Rule(NamedTuple):
     wanted: str
-    accepts: Callable[[Any], Any]
+    accepts: Callable[[Any], Any]  # as it is
     always: tuple[type, ...] = ()  # types whose every value it accepts
+    convert: Callable[[Any], Any] = lambda value: _UNFIT  # the value of this type that another one spells
 
 
 def _string(field: Mapping[str, Any]) -> _Rule:
@@ -48,33 +40,42 @@ def _numeric(field: Mapping[str, Any]) -> _Rule:
 
     def accepts(value: Any) -> Any:
         if type(value) is not float and type(value) is not int:
-            if isinstance(value, bool) or not isinstance(value, (str, numbers.Real, decimal.Decimal)):
+            if isinstance(value, bool) or not isinstance(value, (numbers.Real, decimal.Decimal)):
                 return False
-            try:
-                value = float(value)
-            except ValueError:
-                return False
+            value = float(value)
         return low <= value <= high
 
     wanted = "a number" + "".join(f", {key} {limit}" for key, limit in limits.items())
-    return _Rule(wanted, accepts, () if limits else (int,))
+    return _Rule(wanted, accepts, () if limits else (int,), _number_from)
+
+
+def _number_from(text: Any) -> Any:
+    for kind in (int, float) if isinstance(text, str) and "_" not in text else ():
+        with suppress(ValueError):
+            number = kind(text)
+            return number if abs(number) < math.inf else _UNFIT
+    return _UNFIT
 
 
 def _is_date(value: Any) -> bool:
-    if not isinstance(value, str):
-        return isinstance(python_value(value), (datetime.date, datetime.time))
-    if not (start := _DATE_START.match(value)):
-        return False
-    try:
-        datetime.datetime.fromisoformat("-".join(start.groups()) + value[10:])
-    except ValueError:
-        return False
-    return True
+    return isinstance(python_value(value), (datetime.date, datetime.time))
 
 
-def _is_empty(value: Any) -> bool:
+def _date_from(text: Any) -> Any:
+    if isinstance(text, str) and (start := _DATE_START.match(text)):
+        kind = datetime.datetime if text[10:] else datetime.date
+        with suppress(ValueError):
+            return kind.fromisoformat("-".join(start.groups()) + text[10:])
+    return _UNFIT
+
+
+def _truth_from(value: Any) -> Any:
+    return _TRUTHS.get(str(value).lower(), _UNFIT)
+
+
+def _none_from(value: Any) -> Any:
     value = python_value(value)
-    return value is None or (isinstance(value, (str, list)) and not value)
+    return None if value is None or (isinstance(value, (str, list)) and not value) else _UNFIT
 
 
 def _enum(field: Mapping[str, Any]) -> _Rule:
@@ -89,11 +90,11 @@ _RULES: dict[str, _Rule | Callable[[Mapping[str, Any]], _Rule]] = {
     "string": _string,
     "numeric": _numeric,
     "enum": _enum,
-    "boolean": _Rule("true or false", lambda value: str(value).lower() in _TRUTHS, (bool,)),
-    "date": _Rule("a date such as 2024-12-31", _is_date, (datetime.date, datetime.datetime)),
+    "boolean": _Rule("true or false", lambda value: type(value) is bool, (bool,), _truth_from),
+    "date": _Rule("a date such as 2024-12-31", _is_date, (datetime.date, datetime.datetime), _date_from),
     "list": _LIST,
     "array": _LIST,
-    "nullable": _Rule("empty", _is_empty, (type(None),)),
+    "nullable": _Rule("empty", lambda value: value is None, (type(None),), _none_from),
     "cve": _Rule("a CVE id", lambda value: re.match(r"(?i)cve-\d{4}-\d{4,}", str(value))),
     "other": _Rule("anything", lambda value: True),
 }
@@ -113,26 +114,42 @@ def _rule_for(field: Any) -> _Rule:
     for rule in rules[1:]:
         accepts = _either(accepts, rule.accepts)
     always = tuple(kind for rule in rules for kind in rule.always)
-    return _Rule(" or ".join(rule.wanted for rule in rules), accepts, always)
+
+    def convert(value: Any) -> Any:
+        spelled = ((rule, rule.convert(value)) for rule in rules)
+        return next((new for rule, new in spelled if new is not _UNFIT and rule.accepts(new)), _UNFIT)
+
+    return _Rule(" or ".join(rule.wanted for rule in rules), accepts, always, convert)
 
 
 def _either(first: Callable[[Any], Any], second: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda value: first(value) or second(value)
 
 
-def compile_fields(fields: Any) -> Callable[[Record], str]:
-    """A function that says what is wrong with a record, or gives "" if nothing is."""
+def compile_fields(fields: Any) -> Callable[[Record], Record]:
+    """A function that gives the fields of a record that it had to convert, or raises InvalidRecordError."""
     if not isinstance(fields, (list, tuple)) or not fields:
         raise FlowError("A field schema is a list such as [{'name': 'id', 'type': 'numeric'}], not empty.")
-    rules = [_rule_for(field) for field in fields]
+    rules = [(_rule_for(field), field["name"]) for field in fields]
+    checks = [(name, frozenset(rule.always), rule.accepts) for rule, name in rules]
 
-    def fault(at: int, record: Record) -> str:
-        name = fields[at]["name"]
-        shown = brief(record[name]) if name in record else "missing"
-        return f"{name!r} is {shown}, but must be {rules[at].wanted}. "
+    def check(record: Record) -> Record:
+        for name, always, accepts in checks:
+            value = record.get(name)
+            if type(value) not in always and not accepts(value):
+                return convert(record)
+        return {}
 
-    names: dict[str, Any] = {"fault": fault}
-    for at, (field, rule) in enumerate(zip(fields, rules, strict=True)):
-        names |= {f"name_{at}": field["name"], f"always_{at}": {*rule.always}, f"accepts_{at}": rule.accepts}
-    checks = "".join(_CHECK_FIELD.format(at=at) for at in range(len(fields)))
-    return make_function(_FAULTS.format(checks=checks), names)
+    def convert(record: Record) -> Record:
+        converted, faults = {}, []
+        for rule, name in rules:
+            if not rule.accepts(value := record.get(name)):
+                converted[name] = rule.convert(value)
+                if converted[name] is _UNFIT:
+                    shown = brief(value, str(name)) if name in record else "missing"
+                    faults.append(f"{name!r} is {shown}, but must be {rule.wanted}.")
+        if faults:
+            raise InvalidRecordError(" ".join(faults))
+        return converted
+
+    return check

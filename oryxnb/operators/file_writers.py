@@ -13,12 +13,13 @@ from typing import IO, TYPE_CHECKING, Any
 
 from oryxnb.operators.batch import Batch
 from oryxnb.operators.columns import Column
-from oryxnb.operators.errors import brief
+from oryxnb.operators.errors import Misfit, brief
 from oryxnb.operators.files import compressed, hide_secrets, identity_of, without_secrets
 from oryxnb.operators.outputs import Outputs
 from oryxnb.operators.records import Record, column_records, frame_columns, json_value, python_value
+from oryxnb.operators.sink import ColumnSink, Sink, Spool
 from oryxnb.operators.staging import StagedFile
-from oryxnb.operators.writer import ColumnSink, Sink, Spool, Writer
+from oryxnb.operators.writer import Writer
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,7 +60,7 @@ def _field_json(name: Any, value: Any) -> str:
     try:
         return _encode(json_value(value))
     except (TypeError, ValueError) as error:
-        raise ValueError(f"the field {name!r} holds {brief(value)}: {error}") from error
+        raise Misfit(f"the field {name!r} holds {brief(value)}: {error}") from error
 
 
 class JsonLinesWriter(FileWriter):
@@ -132,11 +133,17 @@ class _CsvSink(ColumnSink):
 
     def write_columns(self, rows: int, columns: list[Column]) -> None:
         cells = {column.name: self._cells(column) for column in columns}
-        self.names |= dict.fromkeys(cells)
-        if self.writer.columns and len(self.names) > len(self.writer.columns):
-            extra = list(self.names)[len(self.writer.columns)]
-            raise ValueError(f"a record has the field {extra!r}. Add it to columns=, or remove it earlier")
+        names = self.names | dict.fromkeys(cells)
+        if self.writer.columns and len(names) > len(self.writer.columns):
+            extra = list(names)[len(self.writer.columns)]
+            raise Misfit(f"a record has the field {extra!r}. Add it to columns=, or remove it earlier")
+        for name in names.keys() - self.names.keys():
+            self._cell(name, name)
+        self.names = names
         self.spool.add((rows, cells))
+
+    def write_no_rows(self, types: dict[Any, Any]) -> None:
+        self.names = self.names or dict.fromkeys(types)
 
     def _cells(self, column: Column) -> list[Any]:
         name, values, types = column
@@ -148,6 +155,8 @@ class _CsvSink(ColumnSink):
         if type(value) is float:
             return value if value == value else None
         if isinstance(value, str):
+            if not value.isascii():
+                value.encode()  # half of a character fails now, while its record is known
             return "'" + value if self.writer.escape_formulas and _FORMULA.match(value) else value
         value = python_value(value)
         if isinstance(value, (list, tuple, set, dict)):

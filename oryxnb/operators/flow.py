@@ -12,7 +12,7 @@ from oryxnb.operators.errors import FlowError, brief
 from oryxnb.operators.graph import Branches, Edge, Graph, Joined, Part, Piece, build
 from oryxnb.operators.progress import showing_progress
 from oryxnb.operators.records import Context
-from oryxnb.operators.runner import Run, failure_frame
+from oryxnb.operators.runner import Run, failed_records, failure_frame
 from oryxnb.operators.sources import Source
 from oryxnb.operators.step import add_up
 
@@ -144,14 +144,15 @@ class Flow(Linkable):
             By default a run that takes a while shows its progress in a terminal or a notebook.
         """
         check_on_error(on_error)
-        opened = Source(source, chunk_size)
-        run = self._start(on_error=on_error, context=context, allow_all_set_aside=allow_all_set_aside)
-        run.source = opened
+        run = self._start(
+            on_error=on_error,
+            context=context,
+            allow_all_set_aside=allow_all_set_aside,
+            source=Source(source, chunk_size),
+        )
         with showing_progress(run, progress):
             try:
-                push = run.push
-                for item in opened.items:
-                    push(item, context)
+                run.feed(context)
             except BaseException as error:
                 run.finish(error)
                 raise
@@ -180,6 +181,11 @@ class Flow(Linkable):
     def failures(self) -> pd.DataFrame:
         """The records that failed in the latest run: a row each, with operator, error, reason and record."""
         return failure_frame(self.last_run)
+
+    @property
+    def failed_records(self) -> pd.DataFrame:
+        """The same records in full: a column for each field, and the operator and reason as the index."""
+        return failed_records(self.failures)
 
     def __bool__(self) -> bool:
         # Python reads `a > b > c` as `(a > b) and (b > c)`, which asks this and then drops `a`.

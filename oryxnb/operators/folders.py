@@ -39,6 +39,7 @@ class FolderReader(Reader):
             reader = TableReader(path, None, **self.options)
             for batch in reader._batches():
                 yield batch.append_column("source_file", pa.repeat(path, len(batch)))
+            self.schema = [*reader.schema, pa.field("source_file", pa.string())]
             self.notes += [f"{path}: {note}" for note in reader.notes]
 
     def __oryx_fingerprint__(self) -> Any:

@@ -19,11 +19,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from oryxnb.operators.columns import Column, ColumnKinds, split_columns
+from oryxnb.operators.columns import Column, ColumnKinds, kind_of_arrow, split_columns
+from oryxnb.operators.errors import Misfit
 from oryxnb.operators.outputs import Outputs
 from oryxnb.operators.records import IMMUTABLE
+from oryxnb.operators.sink import ColumnSink
 from oryxnb.operators.staging import StagedFile
-from oryxnb.operators.writer import ColumnSink
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,19 +41,22 @@ _ARROW_TYPES: dict[Any, Any] = {str: pa.string(), bool: pa.bool_()}
 def _naming(name: Any) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OverflowError) as error:
-        raise ValueError(
+    except (pa.ArrowException, OverflowError, UnicodeError) as error:
+        raise Misfit(
             f"the field {name!r} does not fit one Parquet column ({error}). Convert it in an earlier operator"
         ) from error
 
 
 class ParquetSink(ColumnSink):
+    takes_whole_frames = True
+
     def __init__(self, staged: StagedFile, outputs: Outputs, schema: Any, compression: str) -> None:
         self.staged = staged
         self.compression = compression
         self.fixed = schema is not None
         self.types: dict[str, Any] = {field.name: field.type for field in schema or ()}
-        self.kinds = ColumnKinds()
+        self.kinds = ColumnKinds(self._suits)
+        self.too_wide: set[tuple[str, Any]] = set()  # types that a column's earlier values can't take
         self.gaps: set[str] = set()  # the columns with a missing value
         self.parts: list[Path] = []
         self.file: Any = None
@@ -61,18 +65,34 @@ class ParquetSink(ColumnSink):
         self.fieldless = 0  # records with no fields, met before any field
         outputs.cleanup.callback(lambda: self.file and self.file.close())
 
+    def _suits(self, name: str, kind: str) -> bool:
+        wanted = kind_of_arrow(self.types[name]) if self.fixed and name in self.types else kind
+        return kind == wanted or (kind == "integer" and wanted in ("float", "decimal"))
+
+    def expect(self, coming: list[Any]) -> None:
+        self.kinds.expect(coming)
+
     def write_columns(self, rows: int, columns: list[Column]) -> None:
-        self._append({column.name: self._array(column) for column in columns}, rows)
+        with self.kinds.all_or_nothing():
+            self._append({column.name: self._array(column) for column in columns}, rows)
 
     def write_frame(self, frame: pd.DataFrame) -> None:
         arrays = {}
-        for name, cells in frame.items():
-            if cells.dtype == "object":
-                arrays[name] = self._array(Column.of(name, cells.tolist()))
-            else:
+        with self.kinds.all_or_nothing():
+            for name, cells in frame.items():
+                if cells.dtype == "object":
+                    arrays[name] = self._array(Column.of(name, cells.tolist()))
+                    continue
                 with _naming(name):
                     arrays[name] = pa.array(cells)
-        self._append(arrays, len(frame))
+                if self.sets_aside:  # one value speaks for a column that has a type
+                    self.kinds.check(str(name), Column.of(name, cells.dropna().head(1).tolist()))
+            self._append(arrays, len(frame))
+
+    def write_no_rows(self, types: dict[Any, Any]) -> None:
+        if not self.fixed:
+            self.types = {str(name): _storable(kind) for name, kind in types.items()}
+            self._begin_part()
 
     def _array(self, column: Column) -> Any:
         values = self._checked(str(column.name), column)
@@ -103,18 +123,35 @@ class ParquetSink(ColumnSink):
         arrays = {str(name): array for name, array in arrays.items()}
         table = pa.table(arrays)
         if self.file is None or self.file.schema != table.schema:
-            for name, array in arrays.items():
-                self._widen(name, array)
-            if not self.types:
+            types = self.types | {name: self._widened(name, array) for name, array in arrays.items()}
+            if not types:
                 self.fieldless += rows
                 return
-            if self.file is None or self.file.schema != pa.schema(self.types):
+            table = _conform(arrays, rows, types)
+            for name, kind in self.types.items() if self.sets_aside else ():
+                if kind not in (types[name], pa.null()):
+                    self._check_earlier_values(name, types[name])
+            self.types = types
+            if self.file is None or self.file.schema != pa.schema(types):
                 self._begin_part()
             if self.fieldless:
-                self._hold(self._conform({}, self.fieldless))
+                self._hold(_conform({}, self.fieldless, types))
                 self.fieldless = 0
-            table = self._conform(arrays, rows)
         self._hold(table)
+
+    def _check_earlier_values(self, name: str, kind: Any) -> None:
+        """A long whole number can't become a float. At the end, that would show too late for any record."""
+        if (name, kind) not in self.too_wide:
+            self._begin_part()  # a part can be read only once it is closed
+            try:
+                for table in _row_groups(self.parts[:-1], [name]):
+                    _conform(
+                        {column: table[column] for column in table.column_names}, len(table), {name: kind}
+                    )
+                return
+            except Misfit:
+                self.too_wide.add((name, kind))
+        raise Misfit(f"the field {name!r} would have to become {kind}, which its earlier values don't fit")
 
     def _hold(self, table: Any) -> None:
         self.group.append(table)
@@ -130,12 +167,12 @@ class ParquetSink(ColumnSink):
             self.file.write_table(table)
         self.group, self.group_rows, self.group_bytes = [], 0, 0
 
-    def _widen(self, name: str, array: Any) -> None:
+    def _widened(self, name: str, array: Any) -> Any:
         if self.fixed:
             _check_fits(name, array.type, self.types.get(name))
-            return
+            return self.types[name]
         if array.type == self.types.get(name):
-            return
+            return array.type
         known, kind = self.types.get(name, pa.null()), _storable(array.type)
         # pandas gives a chunk's empty column the type float, whatever the other chunks hold.
         if array.null_count == len(array) and (known != pa.null() or pa.types.is_floating(kind)):
@@ -144,20 +181,7 @@ class ParquetSink(ColumnSink):
             kind = pa.timestamp(kind.unit, known.tz)
         with _naming(name):
             schemas = [pa.schema({name: known}), pa.schema({name: kind})]
-            self.types[name] = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-
-    def _conform(self, arrays: dict[str, Any], rows: int) -> Any:
-        columns = {}
-        for name, kind in self.types.items():
-            array = arrays.get(name)
-            with _naming(name):
-                if array is None or array.null_count == rows:
-                    columns[name] = pa.nulls(rows, kind)
-                elif pa.types.is_nested(kind) and array.type != kind:  # older Arrow can't cast these
-                    columns[name] = pa.array(array.to_pylist(), kind)
-                else:
-                    columns[name] = array if array.type == kind else array.cast(kind)
-        return pa.table(columns)
+            return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
 
     def _begin_part(self) -> None:
         self._close()
@@ -180,12 +204,9 @@ class ParquetSink(ColumnSink):
         if len(self.parts) != 1:
             earlier = list(self.parts)
             self._begin_part()
-            for path in earlier:
-                with pq.ParquetFile(path) as part:
-                    for group in range(part.num_row_groups):
-                        table = part.read_row_group(group)
-                        arrays = dict(zip(table.column_names, table.columns, strict=True))
-                        self._hold(self._conform(arrays, len(table)))
+            for table in _row_groups(earlier):
+                arrays = dict(zip(table.column_names, table.columns, strict=True))
+                self._hold(_conform(arrays, len(table), self.types))
         self._write_group()
         # Without this, pandas reads whole numbers with gaps as floats, which rounds long ids.
         if whole := [name for name, kind in self.types.items() if name in self.gaps and kind == pa.int64()]:
@@ -206,6 +227,27 @@ class ParquetSink(ColumnSink):
         self._close()
         self.parts[-1].replace(self.staged.path)
         self.staged.ready()
+
+
+def _row_groups(parts: list[Path], columns: list[str] | None = None) -> Iterator[Any]:
+    for path in parts:
+        with pq.ParquetFile(path) as part:
+            for group in range(part.num_row_groups):
+                yield part.read_row_group(group, columns)
+
+
+def _conform(arrays: dict[str, Any], rows: int, types: dict[str, Any]) -> Any:
+    columns = {}
+    for name, kind in types.items():
+        array = arrays.get(name)
+        with _naming(name):
+            if array is None or array.null_count == rows:
+                columns[name] = pa.nulls(rows, kind)
+            elif pa.types.is_nested(kind) and array.type != kind:  # older Arrow can't cast these
+                columns[name] = pa.array(array.to_pylist(), kind)
+            else:
+                columns[name] = array if array.type == kind else array.cast(kind)
+    return pa.table(columns)
 
 
 def _to_arrow(values: list[Any], types: set[type]) -> Any:
@@ -244,7 +286,7 @@ def _without_empty_dicts(value: Any) -> Any:
 def _check_fits(name: str, given: Any, wanted: Any, nested: bool = False) -> None:
     """Within a struct or a list, Arrow drops unknown fields and fractions without a word."""
     if wanted is None:
-        raise ValueError(f"a record has the field {name!r}. Add it to schema=, or remove it earlier")
+        raise Misfit(f"a record has the field {name!r}. Add it to schema=, or remove it earlier")
     if pa.types.is_struct(given) and pa.types.is_struct(wanted):
         known = {field.name: field.type for field in wanted}
         for field in given:
@@ -252,4 +294,4 @@ def _check_fits(name: str, given: Any, wanted: Any, nested: bool = False) -> Non
     elif hasattr(given, "value_field") and hasattr(wanted, "value_field"):
         _check_fits(f"{name}[]", given.value_type, wanted.value_type, nested=True)
     elif nested and pa.types.is_floating(given) and pa.types.is_integer(wanted):
-        raise ValueError(f"the field {name!r} holds floats, and schema= gives it {wanted}")
+        raise Misfit(f"the field {name!r} holds floats, and schema= gives it {wanted}")

@@ -5,9 +5,10 @@ from __future__ import annotations
 import io
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Location = str | os.PathLike[str]
+Unreadable = Callable[[Exception, Any, int], None]  # is told the error, what was read, and its number
 
 
 class Reader:
@@ -27,6 +29,8 @@ class Reader:
 
     rows: int | None = None  # known for most files once reading has begun
     notes: Sequence[str] = ()  # what the latest reading skipped or decided
+    schema: Any = None  # Arrow fields, for a table whose reading has begun
+    counts_in = "record"  # what a place in it is called
 
     def __iter__(self) -> Iterator[Any]:
         return chain.from_iterable(map(_arrow_records, self._slices(None)))
@@ -59,10 +63,14 @@ class ArrowReader(Reader):
     def _batches(self) -> Iterator[Any]:
         import pyarrow as pa
 
-        yield from pa.RecordBatchReader.from_stream(self.table)
+        batches = pa.RecordBatchReader.from_stream(self.table)
+        self.schema = batches.schema
+        yield from batches
 
 
 class FileReader(Reader):
+    counts_in = "row"
+
     def __init__(self, path: Location, storage_options: dict[str, Any] | None, **options: Any) -> None:
         self.path = os.fspath(path)
         self.storage_options = storage_options
@@ -117,6 +125,7 @@ class TableReader(FileReader):
             names = [label or f"column_{at}" for at, label in enumerate(table.schema.names, 1)]
             if self.options.get("slugs"):
                 names = unique_slugs(names)
+            self.schema = table.schema.empty_table().rename_columns(names).schema
             for batch in table.batches():
                 yield batch.rename_columns(names)
 
@@ -132,26 +141,49 @@ class ParquetReader(FileReader):
             columns = self.options["columns"] or names
             for name in set(columns) - set(names):
                 raise ValueError(f"it has no column {name!r}.{suggest(name, names)}")
+            self.schema = [parquet.schema_arrow.field(name) for name in columns]
             yield from parquet.iter_batches(columns=columns, use_threads=False)
 
 
 class JsonLinesReader(FileReader):
     """Each line as it is written, so records may differ in their fields and types."""
 
+    counts_in = "line"
+
     def __iter__(self) -> Iterator[Any]:
-        with self._open() as file:
-            for number, line in enumerate(io.TextIOWrapper(file, self.options["encoding"]), 1):
-                try:
-                    if not line.isspace():
-                        yield json.loads(line)
-                except json.JSONDecodeError as error:
-                    raise self._refuse(
-                        f"line {number} is not JSON ({error.msg}): {brief(line.strip())}. "
-                        "JSON Lines has one whole value on each line"
-                    ) from None
+        return map(itemgetter(1), self.numbered(None))
 
     def frames(self, size: int) -> Iterator[pd.DataFrame]:
-        return in_frames(self, size)
+        return in_frames(self.numbered(None), size, None)
+
+    def numbered(self, unreadable: Unreadable | None) -> Iterator[tuple[int, Any]]:
+        """Each line's number and value. A line that has none goes to `unreadable`, or else raises."""
+        with self._open() as file:
+            lines = io.TextIOWrapper(file, self.options["encoding"], errors="surrogateescape")
+            for number, line in enumerate(lines, 1):
+                try:
+                    if not line.isascii():
+                        line.encode()  # fails on a byte that could not be decoded
+                    if line.isspace():
+                        continue
+                    value = json.loads(line)
+                except (ValueError, RecursionError) as error:
+                    text = (
+                        line.rstrip("\n").encode(errors="surrogateescape").decode(errors="backslashreplace")
+                    )
+                    refusal = self._refuse(f"line {number} {self._fault(error, brief(text.strip()))}")
+                    if not unreadable:
+                        raise refusal from None
+                    unreadable(refusal, text, number)
+                else:
+                    yield number, value
+
+    def _fault(self, error: Exception, shown: str) -> str:
+        if isinstance(error, UnicodeError):
+            encoding = self.options["encoding"]
+            return f"is not {encoding} text: {shown}. Give its encoding, such as encoding='utf-16'"
+        cause = getattr(error, "msg", error)
+        return f"is not JSON ({cause}): {shown}. JSON Lines has one whole value on each line"
 
 
 def read_table(path: Location, *, storage_options: dict[str, Any] | None = None, **options: Any) -> Reader:
@@ -195,9 +227,20 @@ def _arrow_frame(batch: Any) -> pd.DataFrame:
     return frame.copy()  # Arrow's own memory is read-only
 
 
-def in_frames(records: Iterable[Any], size: int) -> Iterator[pd.DataFrame]:
-    stream = iter(records)
+def in_frames(
+    numbered: Iterable[tuple[int, Any]], size: int, unreadable: Unreadable | None
+) -> Iterator[pd.DataFrame]:
+    def records() -> Iterator[Any]:
+        for number, record in numbered:
+            if is_frame(record):
+                raise FlowError("The source gives frames already. Leave chunk_size out.")
+            if record is not None:
+                yield as_record(record)
+            elif unreadable:
+                unreadable(ReadError("It can't be a row of a frame"), None, number)
+            else:
+                raise ReadError(f"Item {number} of the source is None, which can't be a row of a frame.")
+
+    stream = records()
     while batch := list(islice(stream, size)):
-        if is_frame(batch[0]):
-            raise FlowError("The source gives frames already. Leave chunk_size out.")
-        yield to_frame([as_record(record) for record in batch])
+        yield to_frame(batch)

@@ -9,6 +9,7 @@ import decimal
 import sys
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import chain, starmap
 from typing import TYPE_CHECKING, Any
 
@@ -152,10 +153,23 @@ def frame_records(frame: pd.DataFrame) -> Iterator[Record]:
     return chain.from_iterable(starmap(column_records, frame_columns(frame)))
 
 
+def with_inferred_types(frame: pd.DataFrame) -> pd.DataFrame:
+    """One odd value makes its whole column `object`, also after its row has gone."""
+    frame = frame.copy()
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype == "object":
+            with suppress(UnicodeError):  # pandas' own type for text can't hold half of a character
+                frame.isetitem(position, frame.iloc[:, position].infer_objects())
+    return frame
+
+
 def to_frame(records: list[Record]) -> pd.DataFrame:
     import pandas as pd
 
-    frame = pd.DataFrame(records)
+    try:
+        frame = pd.DataFrame(records)
+    except UnicodeError:
+        frame = with_inferred_types(pd.DataFrame(records, dtype=object))
     for name in frame.select_dtypes("float").columns:
         # pandas holds whole numbers with gaps as floats, which rounds long ids.
         values = [record.get(name) for record in records]

@@ -9,16 +9,18 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.fingerprint.secrets import scrub
+from oryxnb.operators.attempts import Attempts
 from oryxnb.operators.base import BaseOperator, EndOperator
 from oryxnb.operators.blockage import refuse_if_all_set_aside
+from oryxnb.operators.empty import known_fields
 from oryxnb.operators.errors import FlowError, OperatorError
 from oryxnb.operators.outputs import Outputs
-from oryxnb.operators.records import Context
+from oryxnb.operators.records import Context, as_record
 from oryxnb.operators.rewinder import Rewinder
 from oryxnb.operators.routes import runner_from, work_off
 from oryxnb.operators.rules import check_rules, finalize_order
 from oryxnb.operators.state import attributes_of, watching
-from oryxnb.operators.step import Step
+from oryxnb.operators.step import Execute, Step
 from oryxnb.operators.writer import Writer
 
 if TYPE_CHECKING:
@@ -37,11 +39,14 @@ class Run:
         on_error: str = "raise",
         context: Context | None = None,
         allow_all_set_aside: bool = False,
+        source: Source | None = None,
     ) -> None:
         order = check_rules(flow)
         self.state = "running"  # then "complete" or "failed"
         self.error = ""
-        self.source: Source | None = None
+        self.source = source
+        self.counts_in = source.counts_in if source else "record"
+        self.reading = Step("The source", BaseOperator())  # it holds the lines that could not be read
         self.notes: Sequence[str] = ()  # what its reader and writers skipped or decided
         self.steps = {
             name: Step(name, flow.nodes[name], isinstance(flow.nodes[name], EndOperator)) for name in order
@@ -55,6 +60,9 @@ class Run:
             step.lead_to([self.steps[successor] for successor in self._successors[name]])
         entries = [self.steps[name] for name in flow.get_entry_points()]
         self._first = entries[0]
+        self.reading.lead_to(entries)
+        self._is_feeding = True
+        self._tell_positions()
         entry = entries[0] if len(entries) == 1 else self._gate(lambda *pair: pair, entries)
         self.push = runner_from(entry, self)  # sends one record, which the operators may change
         self._began = perf_counter()
@@ -70,6 +78,21 @@ class Run:
         gate.lead_to(successors)
         return gate
 
+    def _tell_positions(self) -> None:
+        """A record's place in the source is known until it is gathered with others."""
+        gathered: set[Step] = set()
+        for step in self.steps.values():
+            step.counts_in = self.counts_in
+            if step not in gathered:
+                step.position = self._position
+            if step in gathered or hasattr(step.operator, "_oryx_holds_records"):
+                gathered.update(step.following)
+
+    def _position(self) -> int | None:
+        if not self._is_feeding or self._first.first_rows is not None:
+            return None
+        return self.source.line if self.source and self.counts_in == "line" else self.records
+
     def start(self) -> None:
         self._places: dict[int, list[Step]] = {}
         for step in self.steps.values():
@@ -82,19 +105,42 @@ class Run:
             for operator in self._operators:
                 vars(operator)["_oryx_steps"] = self._places[id(operator)]  # it may be frozen
                 if isinstance(operator, Writer):
-                    operator.open(self._outputs)
+                    operator.open(self._outputs, self._sets_aside(operator))
                 self._call(operator, "on_start", operator.on_start)
                 self._started.append(operator)
             for step in self.steps.values():
-                idle = type(step.operator).execute is EndOperator.execute
-                step.arm(None if idle else step.operator.execute, self._on_error)
+                step.arm(self._execute_at(step))
         except BaseException as error:
             self.finish(error)
             raise
 
+    def _sets_aside(self, operator: BaseOperator) -> bool:
+        return (operator.on_error or self._on_error) == "set_aside"
+
+    def _execute_at(self, step: Step) -> Execute | None:
+        operator, sets_aside = step.operator, self._sets_aside(step.operator)
+        if type(operator).execute is EndOperator.execute:
+            return None
+        if isinstance(operator, Writer):
+            return Attempts(step, operator.execute_at(step), True).execute if sets_aside else operator.execute
+        guarded = sets_aside or operator.retries
+        return Attempts(step, operator.execute, sets_aside).execute if guarded else operator.execute
+
+    def feed(self, context: Context | None) -> None:
+        """Send the whole of the source through."""
+        assert self.source
+        push = self.push
+        for item in self.source.items(self._unreadable if self._on_error == "set_aside" else None):
+            push(item, context)
+
+    def _unreadable(self, error: Exception, record: Any, position: int) -> None:
+        self.reading.received += 1
+        self.reading.counts_in = self.counts_in
+        self.reading.note_failure(error, record, position)
+
     def finish(self, error: BaseException | None) -> None:
         """Finalize every operator, then publish the writers' output unless something failed."""
-        first = error
+        first, self._is_feeding = error, False
         try:
             with self._cleanup:
                 contexts: dict[str, Context] = {name: dict(self._context) for name in self.steps}
@@ -107,7 +153,8 @@ class Run:
                         first = first or later
                 if first is None:
                     if not self._allow_all_set_aside:
-                        refuse_if_all_set_aside(list(self.steps.values()))
+                        nothing_read = [self.reading] * (self.reading.failed > 0 and not self._first.received)
+                        refuse_if_all_set_aside([*nothing_read, *self.steps.values()])
                     self._outputs.publish(then=self._rewinder.keep)
         except BaseException as later:
             first = first or later
@@ -131,7 +178,8 @@ class Run:
         began = perf_counter()
         outcome = self._call(operator, "finalize", operator.finalize, *arguments)
         if isinstance(operator, Writer) and not errored:
-            operator.prepare()
+            is_empty = not any(step.received for step in places)
+            operator.prepare(known_fields(places, list(self.steps.values()), self.source) if is_empty else {})
         places[0].seconds += perf_counter() - began
         if isinstance(outcome, dict):
             context = outcome
@@ -161,8 +209,8 @@ class Run:
 
     @property
     def records(self) -> int:
-        """How many records have entered the flow."""
-        return self._first.received
+        """How many records the source has given, with those that could not be read."""
+        return self._first.received + self.reading.received
 
     @property
     def expected(self) -> int | None:
@@ -176,7 +224,7 @@ class Run:
 
     @property
     def failed(self) -> int:
-        return sum(step.failed for step in self.steps.values())
+        return sum(step.failed for step in (self.reading, *self.steps.values()))
 
     @property
     def failures(self) -> pd.DataFrame:
@@ -198,5 +246,19 @@ class Run:
 def failure_frame(run: Run | None) -> pd.DataFrame:
     import pandas as pd
 
-    rows = [failure for step in run.steps.values() for failure in step.failures] if run else []
-    return pd.DataFrame(rows, columns=["operator", "error", "reason", "record"])
+    rows = (
+        [failure for step in (run.reading, *run.steps.values()) for failure in step.failures] if run else []
+    )
+    frame = pd.DataFrame([row[:3] for row in rows], columns=["operator", "error", "reason"])
+    frame["record"] = pd.Series([row.record for row in rows], dtype=object)
+    if run and run.counts_in != "record":
+        frame[run.counts_in] = pd.array([row.position for row in rows], "Int64")
+    return frame
+
+
+def failed_records(failures: pd.DataFrame) -> pd.DataFrame:
+    """The records of a frame of failures, a column for each field. The index says where and why."""
+    import pandas as pd
+
+    index = pd.MultiIndex.from_frame(failures.drop(columns=["error", "record"]))
+    return pd.DataFrame(list(map(as_record, failures["record"])), index=index, dtype=object)

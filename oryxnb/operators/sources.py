@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 from oryxnb.operators.errors import FlowError, brief
 from oryxnb.operators.files import suffixes
 from oryxnb.operators.folders import read_folder
-from oryxnb.operators.readers import ArrowReader, Reader, in_frames, read_jsonl, read_parquet, read_table
+from oryxnb.operators.readers import (
+    ArrowReader,
+    JsonLinesReader,
+    Reader,
+    Unreadable,
+    in_frames,
+    read_jsonl,
+    read_parquet,
+    read_table,
+)
 from oryxnb.operators.records import frame_records, is_frame, isolate
 
 _READERS: dict[str, Callable[[Any], Reader]] = {
@@ -21,8 +30,6 @@ _READERS: dict[str, Callable[[Any], Reader]] = {
 
 
 class Source:
-    """`items` are what to send through a flow. Nobody else holds them, so operators may change them."""
-
     def __init__(self, given: Any, chunk_size: int | None) -> None:
         if chunk_size is not None and not (isinstance(chunk_size, int) and chunk_size > 0):
             raise FlowError(f"chunk_size must be a whole number above 0, not {chunk_size!r}.")
@@ -33,32 +40,44 @@ class Source:
             given = next((_READERS[ending] for ending in endings if ending in _READERS), read_table)(given)
         elif hasattr(given, "__arrow_c_stream__") and hasattr(given, "schema") and not is_frame(given):
             given = ArrowReader(given)
-        self._given = given
-        self.items = _items(given, chunk_size)
+        elif isinstance(given, (Mapping, bytes)) or not isinstance(given, Iterable):
+            raise FlowError(
+                f"A source is an iterable of records, a frame or a file, not {brief(given)}. "
+                "For one record: flow.run([record])"
+            )
+        self.given = given
+        self._size = chunk_size
+        self.counts_in = given.counts_in if isinstance(given, Reader) else "record"
+        self.line = 0  # of a JSON Lines file: the one that was last read
+
+    def items(self, unreadable: Unreadable | None) -> Iterable[Any]:
+        """What to send through a flow. Nobody else holds them, so operators may change them."""
+        given, size = self.given, self._size
+        if isinstance(given, JsonLinesReader):
+            if size:
+                return in_frames(given.numbered(unreadable), size, unreadable)
+            return self._noting_lines(given.numbered(unreadable))
+        if isinstance(given, Reader):
+            return given.frames(size) if size else given
+        if is_frame(given):
+            if not size:
+                return frame_records(given)
+            return (isolate(given.iloc[start : start + size]) for start in range(0, len(given), size))
+        records = map(isolate, given)
+        return in_frames(enumerate(records, 1), size, unreadable) if size else records
+
+    def _noting_lines(self, numbered: Iterable[tuple[int, Any]]) -> Iterator[Any]:
+        for number, record in numbered:
+            self.line = number
+            yield record
 
     @property
     def rows(self) -> int | None:
         """How many there are, where that is known."""
-        if isinstance(self._given, Reader):
-            return self._given.rows
-        return len(self._given) if isinstance(self._given, Sized) else None
+        if isinstance(self.given, Reader):
+            return self.given.rows
+        return len(self.given) if isinstance(self.given, Sized) else None
 
     @property
     def notes(self) -> Sequence[str]:
-        return self._given.notes if isinstance(self._given, Reader) else ()
-
-
-def _items(given: Any, size: int | None) -> Iterable[Any]:
-    if isinstance(given, Reader):
-        return given.frames(size) if size else given
-    if is_frame(given):
-        if not size:
-            return frame_records(given)
-        return (isolate(given.iloc[start : start + size]) for start in range(0, len(given), size))
-    if isinstance(given, (Mapping, bytes)) or not isinstance(given, Iterable):
-        raise FlowError(
-            f"A source is an iterable of records, a frame or a file, not {brief(given)}. "
-            "For one record: flow.run([record])"
-        )
-    records = map(isolate, given)
-    return in_frames(records, size) if size else records
+        return self.given.notes if isinstance(self.given, Reader) else ()

@@ -19,13 +19,7 @@ from oryxnb.operators.records import column_records
 from oryxnb.operators.sql_dialects import is_mysql, moves_with_the_zone
 
 
-def misfit(connection: Any, name: str, kind: str | None, column: Any) -> str:
-    """Why values of this kind don't belong in the column, or ""."""
-    if kind is None and column is not None:
-        return ""
-    if column is None:
-        return f"the table has no column for the field {name!r}"
-    held = column.type
+def is_of_another_kind(connection: Any, kind: str | None, held: Any) -> bool:
     unfit: dict[Any, set[str | None]] = {
         (sa.Integer, sa.Boolean): {"float", "decimal", "text"},
         (sa.Float, sa.Numeric): {"text"},
@@ -34,7 +28,15 @@ def misfit(connection: Any, name: str, kind: str | None, column: Any) -> str:
         # MariaDB's JSON is another name for text.
         sa.String: {kind} - {"text", "UUID", *(("list", "dict") if is_mysql(connection) else ())},
     }
-    if any(isinstance(held, types) and kind in kinds for types, kinds in unfit.items()):
+    return any(isinstance(held, types) and kind in kinds for types, kinds in unfit.items())
+
+
+def misfit(connection: Any, name: str, kind: str | None, column: Any) -> str:
+    """Why values of this kind don't belong in the column, or ""."""
+    if column is None:
+        return f"the table has no column for the field {name!r}"
+    held = column.type
+    if kind and is_of_another_kind(connection, kind, held):
         return f"the field {name!r} holds {kind} values, and its column is {_spelled(connection, held)}"
     if kind == "zoned datetime" and moves_with_the_zone(connection, held):
         return f"the TIMESTAMP column {name!r} would shift times, as the connection's time_zone is not +00:00"

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import uuid
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
 from oryxnb.operators import sql_dialects as dialects
-from oryxnb.operators.columns import Column, ColumnKinds
+from oryxnb.operators.columns import Column, ColumnKinds, kind_of_arrow
 from oryxnb.operators.errors import Misfit
 from oryxnb.operators.outputs import Outputs
 from oryxnb.operators.records import IMMUTABLE, json_value
-from oryxnb.operators.sql_rows import Inserter, misfit
-from oryxnb.operators.writer import ColumnSink, Spool
+from oryxnb.operators.sink import ColumnSink, Spool
+from oryxnb.operators.sorter import in_halves
+from oryxnb.operators.sql_rows import Inserter, is_of_another_kind, misfit
 
 if TYPE_CHECKING:
     from oryxnb.operators.sql_writer import SqlWriter
 
 
 class TableSink(ColumnSink):
+    refuses_late = True
+
     def __init__(self, writer: SqlWriter, outputs: Outputs) -> None:
         self.writer = writer
         self.outputs = outputs
@@ -32,15 +36,31 @@ class TableSink(ColumnSink):
         self.identity = self.engine.url, writer.schema, writer.table
         if writer.if_exists != "append":
             outputs.claim((self.database, writer.schema, writer.table), writer.table)
-        self.kinds = ColumnKinds()
+        self.kinds = ColumnKinds(self._suits)
+        self.refused: dict[int, Exception] = {}
         self.spool = Spool(outputs)
         with self.engine.connect() as connection:  # a wrong address shows now, and not after the run
             if dialects.stored_name(connection, writer.table) != writer.table:
                 raise ValueError("the database would cut this name short. Give the table a shorter one")
-            self._existing(connection)
+            self.found = self._existing(connection)
+
+    def _suits(self, name: str, kind: str) -> bool:
+        if self.found is None or name not in self.found.columns:
+            return dialects.column_type(kind) is not None
+        return not is_of_another_kind(self.engine, kind, self.found.columns[name].type)
+
+    def expect(self, coming: list[Any]) -> None:
+        self.kinds.expect(coming)
 
     def write_columns(self, rows: int, columns: list[Column]) -> None:
-        self.spool.add((rows, {str(column.name): self._values(column) for column in columns}))
+        with self.kinds.all_or_nothing():
+            self.spool.add((rows, {str(column.name): self._values(column) for column in columns}))
+
+    def write_no_rows(self, types: dict[Any, Any]) -> None:
+        """A table that is there is kept. A new one is not made with guessed types, which would last."""
+        kinds = {str(name): kind_of_arrow(kind) for name, kind in types.items()}
+        if self.found is None and all(kinds.values()):
+            self.kinds.examples = {name: {str(kind): None} for name, kind in kinds.items()}
 
     def _values(self, column: Column) -> list[Any]:
         name = str(column.name)
@@ -49,7 +69,10 @@ class TableSink(ColumnSink):
         if dialects.column_type(kind) is None:
             raise Misfit(f"the field {name!r} holds {kind} values. Convert it in an earlier operator")
         if kind in ("list", "dict"):
-            return list(json_value(values))
+            try:
+                return list(json_value(values))
+            except TypeError as error:
+                raise Misfit(f"the field {name!r} can't be stored: {error}") from error
         if kind == "float":
             return [value if value == value else None for value in values]
         return values if column.types <= IMMUTABLE else [_for_a_driver(name, value) for value in values]
@@ -84,7 +107,7 @@ class TableSink(ColumnSink):
         connection = self._transaction()
         self.names = self._stored_names(connection)
         table = self._existing(connection)
-        if not self.names and any(self.spool):
+        if not self.names and self.spool.batches:
             raise ValueError("the records have no fields")
         if table is not None and self.writer.if_exists != "append":
             if dialects.can_roll_back_ddl(connection) and not self._fits(connection, table):
@@ -152,13 +175,32 @@ class TableSink(ColumnSink):
 
     def _fill(self, connection: Any, table: Any) -> None:
         columns = {name: table.columns.get(stored) for name, stored in self.names.items()}
-        if not any(self.spool):
+        if not self.spool.batches:
             return
         if all(column is None for column in columns.values()):
             raise ValueError(f"{misfit(connection, next(iter(columns)), None, None)}, or for any other")
         inserter = Inserter(connection, table, columns, {name: self.kinds.kind(name) for name in columns})
+        first = 0
         for rows, fields in self.spool:
-            inserter.insert(rows, fields)
+            if self.sets_aside:
+                insert = partial(_insert_or_undo, connection, inserter, fields, first)
+                in_halves(range(first, first + rows), insert, self.refused.__setitem__)
+            else:
+                inserter.insert(rows, fields)
+            first += rows
+
+
+def _insert_or_undo(
+    connection: Any, inserter: Inserter, fields: dict[str, list[Any]], first: int, rows: range
+) -> None:
+    part = slice(rows.start - first, rows.stop - first)
+    savepoint = connection.begin_nested()
+    try:
+        inserter.insert(len(rows), {name: values[part] for name, values in fields.items()})
+    except Misfit:  # any other error ends the run, and may have ended the transaction already
+        savepoint.rollback()
+        raise
+    savepoint.commit()
 
 
 def _for_a_driver(name: str, value: Any) -> Any:

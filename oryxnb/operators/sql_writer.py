@@ -13,7 +13,8 @@ from oryxnb.errors import import_extra
 from oryxnb.operators.errors import FlowError
 from oryxnb.operators.files import hide_secrets
 from oryxnb.operators.outputs import Outputs
-from oryxnb.operators.writer import Sink, Writer
+from oryxnb.operators.sink import Sink
+from oryxnb.operators.writer import Writer
 
 
 class SqlWriter(Writer):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oryxnb.fingerprint.secrets import column_value, scrub, without_passwords
-from oryxnb.operators.errors import FlowError, OperatorError, RejectedRows, WriteError, brief
+from oryxnb.operators.errors import NO_RECORD, FlowError, OperatorError, RejectedRows, WriteError, brief
 from oryxnb.operators.records import Context, count_rows, is_frame, isolate
 from oryxnb.operators.state import attributes_of
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 SAMPLES = 5
 _SAMPLE_CALLS = 1000  # an operator that passes nothing on is not watched for ever
+
+_BETWEEN = "\n\0\n"
 
 # The outcome for a record that is in the failures by now.
 SET_ASIDE: Any = object()
@@ -29,14 +31,24 @@ class Failure(NamedTuple):
     error: str
     reason: str
     record: Any
+    position: int | None  # in the source, from 1
+
+
+@dataclass
+class Parts:
+    """The outcome for a frame, of which `rows` rows were not set aside."""
+
+    pairs: list[Any]
+    rows: int
 
 
 class Step:
     """Counts rows so that `received + added == sent + dropped + failed`. A frame counts as its rows."""
 
     __slots__ = (
-        *("name", "operator", "execute", "_plain", "next", "forks", "routes", "is_end", "failures"),
+        *("name", "operator", "execute", "_plain", "next", "forks", "routes", "is_end", "_failures"),
         *("received", "added", "dropped", "failed", "retried", "seconds", "samples_in", "samples_out"),
+        *("first_rows", "position", "counts_in", "_scrubbed"),
     )
 
     def __init__(self, name: str, operator: BaseOperator, is_end: bool = False) -> None:
@@ -52,7 +64,11 @@ class Step:
         self.seconds = 0.0
         self.samples_in: list[Any] = []
         self.samples_out: list[Any] = []
-        self.failures: list[Failure] = []
+        self.first_rows: Any = None  # of the first frame that it got
+        self._failures: list[Failure] = []
+        self._scrubbed = 0
+        self.position: Callable[[], int | None] = lambda: None  # in the source, of the record that is here
+        self.counts_in = "record"  # or "line" or "row"
 
     def lead_to(self, successors: list[Step]) -> None:
         self.next = successors[0] if successors else None
@@ -62,10 +78,7 @@ class Step:
     def following(self) -> tuple[Step, ...]:
         return (self.next, *self.forks) if self.next else ()
 
-    def arm(self, execute: Execute | None, on_error: str) -> None:
-        set_aside = (self.operator.on_error or on_error) == "set_aside"
-        if execute and (set_aside or self.operator.retries) and not hasattr(self.operator, "_oryx_writes"):
-            execute = self._guarded(execute, set_aside)
+    def arm(self, execute: Execute | None) -> None:
         self._plain, self.execute = execute, self._probe()
 
     def use(self, execute: Execute) -> None:
@@ -83,16 +96,15 @@ class Step:
             rows = count_rows(data)
             self.received += rows - 1
             _sample(self.samples_in, data)
-            failed_before = self.failed
+            if self.first_rows is None and is_frame(data):
+                frames_seen, self.first_rows = True, data.head(SAMPLES).copy()
             outcome = self._plain(data, context) if self._plain else None
-            going = rows - (self.failed - failed_before)
-            frames_seen |= is_frame(data)
             if outcome is None:
-                self.dropped += going - 1
+                self.dropped += rows - 1
             elif type(outcome) is tuple and len(outcome) == 2 and type(outcome[1]) is dict:
                 _sample(self.samples_out, outcome[0])
                 frames_seen |= is_frame(outcome[0])
-                self._settle(going, count_rows(outcome[0]))
+                self._settle(rows, count_rows(outcome[0]))
             sampled = self.samples_in if self.is_end else self.samples_out
             if not frames_seen and (len(sampled) >= SAMPLES or self.received >= _SAMPLE_CALLS):
                 self.execute = self._plain
@@ -104,56 +116,35 @@ class Step:
         self.added += max(rows_out - rows_in, 0)
         self.dropped += max(rows_in - rows_out, 0)
 
-    def _guarded(self, execute: Execute, set_aside: bool) -> Execute:
-        """`execute`, tried again and set aside on failure. Each attempt is all or nothing."""
-        operator = self.operator
-        copies = not hasattr(operator, "_oryx_reads_only")
-
-        def guard(data: Any, context: Context) -> Any:
-            retries = operator.retries
-            while True:
-                try:
-                    if copies:
-                        outcome = execute(isolate(data), isolate(context) if context else {})
-                    else:
-                        outcome = execute(data, context)
-                    if type(outcome) is not tuple and outcome is not None and isinstance(outcome, Iterator):
-                        return [_isolated(pair) for pair in outcome]
-                    return outcome
-                except Exception as error:
-                    if retries < 1:
-                        if not set_aside:
-                            raise
-                        return self._set_aside(error, data, context)
-                retries -= 1
-                self.retried += 1
-                time.sleep(operator.retry_wait)
-
-        return guard
-
-    def _set_aside(self, error: Exception, data: Any, context: Context) -> Any:
-        if not isinstance(error, RejectedRows):
-            self._note_failure(error, data)
-            return SET_ASIDE
-        for record, cause in error.rejected:
-            self._note_failure(cause, record)
-        return (error.passed, context) if len(error.passed) else SET_ASIDE
-
-    def _note_failure(self, error: BaseException, record: Any) -> None:
+    def note_failure(self, error: BaseException, record: Any, position: int | None) -> None:
         self.failed += count_rows(record)
-        reason = scrub(str(error), attributes_of(self.operator).items())
-        self.failures.append(Failure(self.name, type(error).__name__, reason, isolate(record)))
+        reason = str(error)
+        if record is None:  # which says nothing of where it came from
+            origin = f" It came from {self.counts_in} {position}." if position else ""
+            reason = f"{reason.rstrip('.')}. " * (reason != NO_RECORD) + NO_RECORD + origin
+        self._failures.append(Failure(self.name, type(error).__name__, reason, isolate(record), position))
+
+    @property
+    def failures(self) -> list[Failure]:
+        """With no secret in their reasons. Each call to `scrub` is slow, so it is given many at once."""
+        done = self._scrubbed  # a live view asks from another thread
+        if new := self._failures[done:]:
+            named = attributes_of(self.operator).items()
+            reasons = scrub(_BETWEEN.join(each.reason for each in new), named).split(_BETWEEN)
+            if len(reasons) != len(new):  # what it took for a secret ran from one into the next
+                reasons = [scrub(each.reason, named) for each in new]
+            for at, (each, reason) in enumerate(zip(new, reasons, strict=True), done):
+                self._failures[at] = each._replace(reason=reason)
+            self._scrubbed = done + len(new)
+        return self._failures[: done + len(new)]
 
     def pairs(self, outcome: Any, data: Any, rows: int) -> Iterator[tuple[Any, Context]]:
         """The pairs that `rows` rows of input turned into, checked, counted and timed."""
-        if type(outcome) not in (list, GeneratorType) and not _holds_pairs(outcome):
-            outcome = [outcome]  # one pair, or else something to refuse below
+        if type(outcome) is Parts:
+            outcome, rows = outcome.pairs, outcome.rows
         owed, samples = rows, self.samples_out
         try:
-            for pair in outcome:
-                if not _is_pair(pair):
-                    raise TypeError(_NOT_A_PAIR.format(brief(pair)))
-                passed, context = pair
+            for passed, context in checked_pairs(outcome):
                 owed -= count_rows(passed)
                 if owed < 0:
                     self.added, owed = self.added - owed, 0
@@ -167,15 +158,18 @@ class Step:
 
     def failure(self, error: Exception, data: Any) -> FlowError:
         """Count a failure that stops the run, and give the error to raise."""
+        position = None if is_frame(data) or isinstance(error, WriteError) else self.position()
         if isinstance(error, RejectedRows):
             self.dropped += count_rows(data) - 1
             data, error = error.rejected[0]
-        self._note_failure(error, data)
+        self.note_failure(error, data, position)
         if isinstance(error, WriteError):  # it concerns a batch, not the record that filled the batch
             return WriteError(*error.args)
         reason = self.failures[-1].reason
         cause = reason if isinstance(error, FlowError) else f"{type(error).__name__}: {reason}"
         shown = f"a frame of {len(data):,} rows" if is_frame(data) else brief(data)
+        if position and self.counts_in != "record":
+            shown += f", from {self.counts_in} {position}"
         return OperatorError(
             f"{self.name} failed. {cause}\nRecord: {shown}\n"
             'To carry on past such records, use on_error="set_aside" and read flow.failures.',
@@ -204,18 +198,22 @@ class Step:
 _NOT_A_PAIR = "it gave {}. Return (data, context), a list or generator of such pairs, or None."
 
 
-def _is_pair(outcome: Any) -> bool:
+def is_pair(outcome: Any) -> bool:
     return isinstance(outcome, tuple) and len(outcome) == 2 and isinstance(outcome[1], dict)
 
 
 def _holds_pairs(outcome: Any) -> bool:
-    one_value = isinstance(outcome, (Mapping, str)) or is_frame(outcome) or _is_pair(outcome)
+    one_value = isinstance(outcome, (Mapping, str)) or is_frame(outcome) or is_pair(outcome)
     return isinstance(outcome, Iterable) and not one_value
 
 
-def _isolated(pair: Any) -> Any:
-    # A generator may yield one dict again and again, changing it in between.
-    return tuple(map(isolate, pair)) if isinstance(pair, tuple) else pair
+def checked_pairs(outcome: Any) -> Iterator[tuple[Any, Context]]:
+    if type(outcome) not in (list, GeneratorType) and not _holds_pairs(outcome):
+        outcome = [outcome]  # one pair, or else something to refuse below
+    for pair in outcome:
+        if not is_pair(pair):
+            raise TypeError(_NOT_A_PAIR.format(brief(pair)))
+        yield pair
 
 
 def _sample(samples: list[Any], data: Any) -> None:

@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
+import enum
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from oryxnb.errors import import_extra
 from oryxnb.operators.base import BaseOperator
-from oryxnb.operators.errors import FlowError, InvalidRecordError, RejectedRows, brief
+from oryxnb.operators.errors import NO_RECORD, FlowError, InvalidRecordError, RejectedRows, brief
 from oryxnb.operators.field_schema import compile_fields
-from oryxnb.operators.records import Context, Record, as_record, frame_records, is_frame, json_value
+from oryxnb.operators.records import (
+    IMMUTABLE,
+    Context,
+    Record,
+    as_record,
+    flat_frame,
+    frame_records,
+    is_frame,
+    json_value,
+    to_frame,
+    with_inferred_types,
+)
 
-Check = Callable[[Record], str]
+Check = Callable[[Record], Record]  # gives the fields that it converted, or raises InvalidRecordError
 
 # A JSON Schema with none of these accepts every record, so it is a mistake for one.
 _JSON_SCHEMA_WORDS = {
@@ -24,7 +39,9 @@ _JSON_SCHEMA_WORDS = {
 
 
 class ValidatorOperator(BaseOperator):
-    """Passes on, unchanged, the records that fit `schema`. Any other fails, naming the field and the value.
+    """Passes on the records that fit `schema`, with values of its types: "66.77" becomes 66.77 in a number.
+
+    Any other record fails, naming the field and the value.
 
     schema: a list of fields as in mabel, a JSON Schema, either as JSON text or a file, or a pydantic model.
     """
@@ -42,25 +59,52 @@ class ValidatorOperator(BaseOperator):
     def execute(self, data: Any, context: Context) -> Any:
         check = self._oryx_check
         if type(data) is dict:
-            faults = check(data)
-        elif is_frame(data):
-            self._check_frame(data)
-            faults = ""
-        else:
-            faults = check(as_record(data))
-        if faults:
-            raise InvalidRecordError(faults.strip())
-        return data, context
+            converted = check(data)
+            return (data | converted if converted else data), context
+        if is_frame(data):
+            return self._checked_frame(data), context
+        if data is None:
+            raise InvalidRecordError(NO_RECORD)
+        converted = check(as_record(data))
+        return (_with_fields(data, converted) if converted else data), context
 
-    def _check_frame(self, frame: Any) -> None:
-        verdicts = [(record, self._oryx_check(record)) for record in frame_records(frame)]
-        if rejected := [
-            (record, InvalidRecordError(faults.strip())) for record, faults in verdicts if faults
-        ]:
-            raise RejectedRows(frame.loc[[not faults for _, faults in verdicts]].copy(), rejected)
+    def _checked_frame(self, frame: Any) -> Any:
+        fitting, records, rejected = [], [], []
+        names: dict[Any, Any] = {}
+        for row, record in enumerate(frame_records(frame)):
+            try:
+                converted = self._oryx_check(record)
+            except InvalidRecordError as error:
+                rejected.append((record, error.with_traceback(None)))
+            else:
+                fitting.append(row)
+                records.append(record | converted)
+                names |= converted
+        if rejected or names:
+            frame = (frame if names.keys() <= set(frame.columns) else flat_frame(frame)).iloc[fitting]
+            frame = with_inferred_types(frame)
+            for name in names:
+                frame[name] = to_frame([{name: record[name]} for record in records])[name].array
+        if rejected:
+            raise RejectedRows(frame, rejected)
+        return frame
 
     def _describe(self) -> str:
         return getattr(self.schema, "__name__", "")
+
+
+def _with_fields(data: Any, fields: Record) -> Any:
+    """A record of the same class, for each class that `as_record` takes."""
+    if hasattr(data, "model_copy"):
+        return data.model_copy(update=fields)
+    if hasattr(data, "_replace"):
+        return data._replace(**fields)
+    if dataclasses.is_dataclass(data):
+        twin = copy.copy(data)
+        for name, value in fields.items():
+            object.__setattr__(twin, name, value)  # it may be frozen
+        return twin
+    return {**data, **fields} if isinstance(data, Mapping) else fields["value"]
 
 
 def _compile(schema: Any) -> Check:
@@ -88,22 +132,40 @@ def _fault(path: Iterable[Any], value: Any, cause: str, missing: bool = False) -
     field = ".".join(map(str, path))
     if missing:
         return f"{field!r} is missing. "
-    return f"{field!r} is {brief(value)}: {cause}. " if field else f"{cause}. "
+    return f"{field!r} is {brief(value, field)}: {cause}. " if field else f"{cause}. "
 
 
 def _compile_model(model: Any) -> Check:
     pydantic = import_extra("pydantic", "validate", "Validating with a model")
 
-    def faults(record: Record) -> str:
+    def check(record: Record) -> Record:
         try:
-            model.model_validate(record)
+            validated = _as_validated(record, model.model_validate(record))
         except pydantic.ValidationError as error:
-            return "".join(
-                _fault(e["loc"], e["input"], e["msg"], e["type"] == "missing") for e in error.errors()
-            )
-        return ""
+            faults = (_fault(e["loc"], e["input"], e["msg"], e["type"] == "missing") for e in error.errors())
+            raise InvalidRecordError("".join(faults).strip()) from None
+        return {name: value for name, value in validated.items() if value is not record[name]}
 
-    return faults
+    return check
+
+
+def _as_validated(given: Any, made: Any) -> Any:
+    """`given`, with the plain values that a model made of it. It gains no field and loses none."""
+    made = made.value if isinstance(made, enum.Enum) else made
+    if type(made) in IMMUTABLE:
+        return made
+    if isinstance(given, dict) and hasattr(type(made), "model_fields"):
+        made = {
+            key: getattr(made, name)
+            for name, field in type(made).model_fields.items()
+            for key in getattr(field.validation_alias, "choices", [field.validation_alias or name])
+            if isinstance(key, str)
+        }
+    if isinstance(given, dict) and isinstance(made, dict):
+        return {key: _as_validated(item, made[key]) if key in made else item for key, item in given.items()}
+    if isinstance(given, (list, tuple)) and isinstance(made, (list, tuple)) and len(given) == len(made):
+        return list(map(_as_validated, given, made))
+    return given
 
 
 def _compile_json_schema(schema: dict[str, Any]) -> Check:
@@ -117,13 +179,17 @@ def _compile_json_schema(schema: dict[str, Any]) -> Check:
     except Exception as error:  # the library's classes for this differ between its versions
         raise FlowError(f"The JSON Schema is not valid: {str(error).splitlines()[0]}") from None
 
-    def faults(record: Record) -> str:
-        try:
+    def check(record: Record) -> Record:
+        with suppress(ValueError):  # a date or a NumPy value: judged below, as it would be written
             if validator.is_valid(record):
-                return ""
-        except ValueError:  # a date or a NumPy value: judged below, as it would be written
-            pass
-        errors = validator.iter_errors(json_value(record))
-        return "".join(_fault(error.instance_path, error.instance, error.message) for error in errors)
+                return {}
+        try:
+            errors = list(validator.iter_errors(json_value(record)))
+        except (TypeError, ValueError) as error:
+            raise InvalidRecordError(f"It has no JSON form: {error}.") from None
+        if errors:
+            faults = (_fault(error.instance_path, error.instance, error.message) for error in errors)
+            raise InvalidRecordError("".join(faults).strip())
+        return {}
 
-    return faults
+    return check

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
-import tempfile
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
@@ -11,66 +9,22 @@ from typing import TYPE_CHECKING, Any, Self
 from oryxnb.errors import MissingExtraError
 from oryxnb.operators.base import BaseOperator
 from oryxnb.operators.batch import Batch
-from oryxnb.operators.columns import Column
-from oryxnb.operators.errors import FlowError, WriteError
+from oryxnb.operators.errors import NO_RECORD, FlowError, WriteError
 from oryxnb.operators.outputs import Outputs
 from oryxnb.operators.records import (
     Context,
     as_record,
     flat_frame,
-    frame_columns,
     is_frame,
     isolate,
     to_frame,
 )
+from oryxnb.operators.sink import Sink
+from oryxnb.operators.sorter import Sorter
+from oryxnb.operators.step import Execute, Step
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-class Sink:
-    """One run's work for a writer. Nothing that it does shows until its commit in `Outputs` is called."""
-
-    def write(self, batch: Batch) -> None:
-        """Take what the batch holds."""
-        raise NotImplementedError
-
-    def write_frame(self, frame: pd.DataFrame) -> None:
-        raise NotImplementedError
-
-    def prepare(self) -> None:
-        """Finish the output, and add what publishes it to `Outputs.commits`."""
-        raise NotImplementedError
-
-
-class ColumnSink(Sink):
-    """A sink to which a field that a record lacks is the same as one that is None."""
-
-    def write(self, batch: Batch) -> None:
-        self.write_columns(len(batch), batch.take_columns())
-
-    def write_frame(self, frame: pd.DataFrame) -> None:
-        for rows, columns in frame_columns(frame):
-            self.write_columns(rows, [Column.of(*column) for column in columns.items()])
-
-    def write_columns(self, rows: int, columns: list[Column]) -> None:
-        raise NotImplementedError
-
-
-class Spool:
-    """Batches kept on disk until the run ends, when all of their fields are known."""
-
-    def __init__(self, outputs: Outputs, folder: Any = None) -> None:
-        self._file = outputs.cleanup.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
-        self._batches = 0
-
-    def add(self, batch: Any) -> None:
-        pickle.dump(batch, self._file)
-        self._batches += 1
-
-    def __iter__(self) -> Iterator[Any]:
-        self._file.seek(0)
-        return (pickle.load(self._file) for _ in range(self._batches))
 
 
 class Writer(BaseOperator):
@@ -78,6 +32,7 @@ class Writer(BaseOperator):
 
     _oryx_writes = True
     _oryx_sink: Sink | None = None
+    _oryx_sorter: Sorter | None = None
 
     allow_all_set_aside = False
 
@@ -94,38 +49,48 @@ class Writer(BaseOperator):
         return text
 
     def configure(self, **options: Any) -> Self:
-        if options.keys() & {"on_error", "retries", "retry_count"}:
-            raise FlowError(
-                f"{self.name} writes whole batches, so it can't retry or set aside one record. "
-                "Put a ValidatorOperator(schema, on_error='set_aside') before it."
-            )
+        if options.keys() & {"retries", "retry_count"}:
+            raise FlowError(f"{self.name} writes whole batches, so it can't retry one record.")
         return super().configure(**options)
 
     def _open_sink(self, outputs: Outputs) -> Sink:
         raise NotImplementedError
 
-    def open(self, outputs: Outputs) -> None:
+    def open(self, outputs: Outputs, sets_aside: bool) -> None:
         if self._oryx_sink is not None:
             raise FlowError(f"{self.name} is in another flow that is running. Give each flow its own writer.")
         self._oryx_batch = Batch()
         self._oryx_fault: BaseException | None = None
+        outputs.cleanup.callback(
+            vars(self).update, _oryx_sink=None, _oryx_batch=None, _oryx_sorter=None, _oryx_fault=None
+        )
         with self._writing():
             self._oryx_sink = self._open_sink(outputs)
-        outputs.cleanup.callback(vars(self).update, _oryx_sink=None, _oryx_batch=None, _oryx_fault=None)
+            self._oryx_sorter = Sorter(self._oryx_sink, outputs) if sets_aside else None
+
+    def execute_at(self, step: Step) -> Execute:
+        """`execute`, for a run that sets records aside, where each counts against its own step."""
+
+        def execute(data: Any, context: Context) -> Any:
+            self._oryx_step = step
+            return self.execute(data, context)
+
+        return execute
 
     def execute(self, data: Any, context: Context) -> Any:
-        batch = self._oryx_batch
-        if type(data) is dict:
-            held = batch.add(data)
+        if data is None:
+            raise ValueError(NO_RECORD)
+        if self._oryx_sorter:
+            held = self._oryx_sorter.add(data, self._oryx_step)
+        elif type(data) is dict:
+            held = self._oryx_batch.add(data)
         elif is_frame(data):
             self._write_batch()
             with self._writing():
                 self._flush().write_frame(flat_frame(data))
             held = 0
-        elif data is None:
-            raise ValueError("the record is None. Does an @operator function before it lack a return?")
         else:
-            held = batch.add(as_record(data))
+            held = self._oryx_batch.add(as_record(data))
         if held >= self.batch_size:
             self._write_batch()
         return data, context
@@ -141,15 +106,22 @@ class Writer(BaseOperator):
 
     def _flush(self) -> Sink:
         assert self._oryx_sink is not None
-        if self._oryx_batch:
+        if self._oryx_sorter:
+            self._oryx_sorter.flush()
+        elif self._oryx_batch:
             self._oryx_sink.write(self._oryx_batch)
         return self._oryx_sink
 
-    def prepare(self) -> None:
+    def prepare(self, fields_if_empty: dict[Any, Any]) -> None:
         if self._oryx_fault is not None:  # the caller caught it and went on, but a batch is missing
             raise WriteError(f"{self.name} lost a batch, so nothing was published: {self._oryx_fault}")
         with self._writing():
-            self._flush().prepare()
+            sink = self._flush()
+            if fields_if_empty:
+                sink.write_no_rows(fields_if_empty)
+            sink.prepare()
+            if self._oryx_sorter:
+                self._oryx_sorter.set_aside_late_refusals()
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -195,6 +167,8 @@ class FrameCollector(Writer):
 
 
 class _FrameSink(Sink):
+    takes_whole_frames = True
+
     def __init__(self, collector: FrameCollector, outputs: Outputs) -> None:
         self.collector = collector
         self.outputs = outputs
@@ -210,6 +184,12 @@ class _FrameSink(Sink):
 
     def write_frame(self, frame: pd.DataFrame) -> None:
         self.parts.append(isolate(frame))
+
+    def write_no_rows(self, types: dict[Any, Any]) -> None:
+        import pandas as pd
+        import pyarrow as pa
+
+        self.parts = [pd.DataFrame({name: pa.array([], kind).to_pandas() for name, kind in types.items()})]
 
     def prepare(self) -> None:
         import pandas as pd

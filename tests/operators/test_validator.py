@@ -1,3 +1,5 @@
+import collections
+import dataclasses
 import datetime
 import json
 from pathlib import Path
@@ -37,7 +39,7 @@ def test_good_records_pass_unchanged(schema):
     records = [
         {"age": 0, "extra": 1},
         {"age": np.int64(3), "day": datetime.date(2024, 2, 29)},
-        {"age": 1.5, "day": "2024-02-29"},
+        {"age": 1.5, "day": None},
     ]
     assert through(ValidatorOperator(schema), records) == records
 
@@ -76,16 +78,13 @@ def test_only_the_bad_rows_of_a_frame_are_set_aside(schema):
     [
         ({"type": "string"}, ["", "a"], [1, None]),
         ({"type": "string", "format": r"\d+$"}, ["12"], ["1a"]),
-        ({"type": "numeric", "max": 0}, [0, "-1.5", np.float32(-1)], [1, True, "", None, [1]]),
-        ({"type": "boolean"}, [True, "Yes", 0], ["maybe", None]),
-        (
-            {"type": "date"},
-            ["2024/01/31", "2024-01-31T10:00Z", pd.Timestamp(0)],
-            ["31/01/2024", 5, None, pd.NaT],
-        ),
+        ({"type": "numeric", "max": 0}, [0, np.float32(-1)], [1, "1", True, "", None, [1], "-inf", "-1_0"]),
+        ({"type": ["numeric", "string", "nullable"]}, ["12", "", 12], [[1]]),
+        ({"type": "boolean"}, [True], ["maybe", None]),
+        ({"type": "date"}, [pd.Timestamp(0)], ["31/01/2024", 5, None, pd.NaT]),
         ({"type": "enum", "symbols": ["a"]}, ["a"], ["b", ["a"]]),
         ({"type": "list"}, [[1], {1}], ["ab"]),
-        ({"type": "nullable"}, [None, "", [], float("nan")], [0]),
+        ({"type": "nullable"}, [None], [0]),
         ({"type": "cve"}, ["CVE-2021-44228"], ["cve"]),
         ({"type": "other"}, [None, 1], []),
     ],
@@ -95,6 +94,49 @@ def test_field_types(field, good, bad):
     assert repr(through(validator, [{"x": value} for value in good + bad])) == repr(
         [{"x": value} for value in good]
     )
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "passed"),
+    [
+        ("numeric", ["66.77", str(2**60 + 1), " 1e3"], [66.77, 2**60 + 1, 1000.0]),
+        ("boolean", ["Yes", 0, "off", np.True_], [True, False, False, True]),
+        (
+            "date",
+            ["2024/01/31", "2024-01-31T10:00Z"],
+            [datetime.date(2024, 1, 31), datetime.datetime(2024, 1, 31, 10, tzinfo=datetime.UTC)],
+        ),
+        (["numeric", "nullable"], ["", [], float("nan"), "5"], [None, None, None, 5]),
+    ],
+)
+def test_what_passes_has_the_declared_type(kind, given, passed):
+    found = through(ValidatorOperator([{"name": "x", "type": kind}]), [{"x": value} for value in given])
+    assert repr(found) == repr([{"x": value} for value in passed])
+
+
+@pytest.mark.parametrize("schema", ["fields", "model"], indirect=True)
+def test_frames_and_objects_are_converted_too_and_the_callers_record_is_not(schema):
+    (chunk,) = through(ValidatorOperator(schema), pd.DataFrame({"age": [1.5, "2.5"]}, [7, 9]), chunk_size=5)
+    assert (chunk.age.dtype, chunk.age.to_dict()) == (float, {7: 1.5, 9: 2.5})
+    kinds = collections.namedtuple("Row", "age"), dataclasses.make_dataclass("Row", ["age"], frozen=True)
+    assert through(ValidatorOperator(schema), [kind("2.5") for kind in kinds]) == [
+        kind(2.5) for kind in kinds
+    ]
+    record = {"age": "2.5"}
+    with ValidatorOperator(schema) >> EndOperator() as runner:
+        runner(record)
+    assert record == {"age": "2.5"}
+
+
+def test_a_model_converts_within_a_record_and_drops_no_field():
+    class Team(pydantic.BaseModel):
+        size: int = pydantic.Field(alias="Size")
+        site: pydantic.HttpUrl
+        people: list[Person]
+
+    record = {"Size": "2", "site": "http://a.example", "people": [{"age": "3.5", "nick": "b"}], "more": "1"}
+    expected = {**record, "Size": 2, "people": [{"age": 3.5, "nick": "b"}]}
+    assert through(ValidatorOperator(Team), [record]) == [expected]
 
 
 @pytest.mark.parametrize(

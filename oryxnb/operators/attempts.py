@@ -1,0 +1,96 @@
+"""Trying a record again, and setting it aside. Each attempt gets the record as it arrived."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from oryxnb.operators.checkpoint import Checkpoint
+from oryxnb.operators.errors import RejectedRows, WriteError
+from oryxnb.operators.records import Context, frame_records, is_frame, isolate, with_inferred_types
+from oryxnb.operators.step import SET_ASIDE, Execute, Parts, Step, checked_pairs, is_pair
+
+
+class Attempts:
+    def __init__(self, step: Step, execute: Execute, set_aside: bool) -> None:
+        self._step, self._execute, self._set_aside = step, execute, set_aside
+        self._operator = step.operator
+        self._copies = not hasattr(step.operator, "_oryx_reads_only")
+        # A writer's own failure is its store's, and no record's.
+        self._fatal = WriteError if hasattr(step.operator, "_oryx_writes") else ()
+
+    def execute(self, data: Any, context: Context) -> Any:
+        if self._set_aside and type(data) is not dict and is_frame(data):
+            return self._each_row_that_works(data, context)
+        try:
+            return self._with_retries(data, context, self._operator.retries)
+        except Exception as error:
+            if not self._set_aside or isinstance(error, self._fatal):
+                raise
+            self._step.note_failure(error, data, self._step.position())
+            return SET_ASIDE
+
+    def _with_retries(self, data: Any, context: Context, retries: int) -> Any:
+        while True:
+            try:
+                if self._copies:
+                    outcome = self._execute(isolate(data), isolate(context) if context else {})
+                else:
+                    outcome = self._execute(data, context)
+                if outcome is None or is_pair(outcome):
+                    return outcome
+                if isinstance(outcome, Iterator):
+                    # A generator may yield one dict again and again, changing it in between.
+                    outcome = [tuple(map(isolate, p)) if isinstance(p, tuple) else p for p in outcome]
+                return list(checked_pairs(outcome))
+            except Exception:
+                if retries < 1:
+                    raise
+            retries -= 1
+            self._step.retried += 1
+            time.sleep(self._operator.retry_wait)
+
+    def _each_row_that_works(self, frame: Any, context: Context) -> Any:
+        """A frame that fails is tried in halves, down to the rows at fault."""
+        step, to_do = self._step, [frame]
+        pairs: list[Any] = []
+        failed_before = step.failed
+        while to_do:
+            part = to_do.pop()
+            # Else an operator that notes what it has seen would drop the good rows on their second coming.
+            checkpoint = Checkpoint(self._operator, libraries=False)
+            try:
+                retries = self._operator.retries if part is frame or len(part) == 1 else 0
+                outcome = self._with_retries(part, context, retries)
+                if part is frame and type(outcome) is not list:
+                    return outcome
+                pairs += [] if outcome is None else checked_pairs(outcome)
+            except RejectedRows as rows:
+                for record, cause in rows.rejected:
+                    step.note_failure(cause, record, None)
+                pairs += [(rows.passed, context)] * bool(len(rows.passed))
+            except Exception as error:
+                if isinstance(error, self._fatal):
+                    raise
+                checkpoint.restore()
+                if len(part) > 1 and not (part is frame and self._lacks_a_column(frame, context, error)):
+                    middle = len(part) // 2
+                    to_do += map(with_inferred_types, (part.iloc[middle:], part.iloc[:middle]))
+                else:
+                    for record in frame_records(part):
+                        step.note_failure(error, record, None)
+        return Parts(pairs, len(frame) - (step.failed - failed_before))
+
+    def _lacks_a_column(self, frame: Any, context: Context, error: Exception) -> bool:
+        """Or the code lacks a name. Then no row is at fault, and trying each would take minutes."""
+        if not isinstance(error, (KeyError, NameError)) and not is_frame(getattr(error, "obj", None)):
+            return False
+        checkpoint = Checkpoint(self._operator, libraries=False)
+        try:
+            self._with_retries(frame.iloc[:0], context, 0)
+        except Exception as again:
+            return type(again) is type(error) and str(again) == str(error)
+        finally:
+            checkpoint.restore()
+        return False

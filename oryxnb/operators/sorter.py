@@ -1,0 +1,98 @@
+"""Finding the records that a writer can't hold, so that only they are set aside."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from oryxnb.operators.batch import Batch
+from oryxnb.operators.errors import Misfit, WriteError
+from oryxnb.operators.outputs import Outputs
+from oryxnb.operators.records import as_record, count_rows, flat_frame, frame_records, is_frame, isolate
+from oryxnb.operators.sink import Sink, Spool
+
+if TYPE_CHECKING:
+    from oryxnb.operators.step import Step
+
+# Half of a character, or a record that contains itself, is the record's fault too.
+_MISFITS = (Misfit, UnicodeError, RecursionError)
+
+
+def in_halves(rows: range, write: Callable[[range], Any], refused: Callable[[int, Exception], Any]) -> None:
+    """Write all of the rows that can be written, in order. A write that fails must leave no trace."""
+    try:
+        write(rows)
+    except _MISFITS as error:
+        if len(rows) == 1:
+            refused(rows[0], WriteError(str(error)))  # the first's traceback holds the whole batch
+            return
+    else:
+        return
+    for half in rows[: len(rows) // 2], rows[len(rows) // 2 :]:
+        in_halves(half, write, refused)
+
+
+class _Held(NamedTuple):
+    step: str
+    position: int | None
+    data: Any  # a record or a frame
+
+
+class Sorter:
+    """Gathers a batch before it writes any of it, so that one odd value can't decide its field's type."""
+
+    def __init__(self, sink: Sink, outputs: Outputs) -> None:
+        sink.sets_aside = True
+        self._sink = sink
+        self._steps: dict[str, Step] = {}
+        self._held: list[_Held] = []
+        self._rows = 0
+        self._written = Spool(outputs) if sink.refuses_late else None
+
+    def add(self, data: Any, step: Step) -> int:
+        """Give how many rows are held."""
+        self._steps[step.name] = step
+        if not is_frame(data):
+            self._held.append(_Held(step.name, step.position(), isolate(as_record(data))))
+        elif self._sink.takes_whole_frames:
+            self._held.append(_Held(step.name, None, isolate(flat_frame(data))))
+        else:
+            self._held += [_Held(step.name, None, record) for record in frame_records(data)]
+        self._rows += count_rows(data)
+        return self._rows
+
+    def flush(self) -> None:
+        held, self._held, self._rows = self._held, [], 0
+        self._sink.expect([each.data for each in held])
+        for are_frames, group in groupby(held, lambda each: is_frame(each.data)):
+            if are_frames:
+                for each in group:
+                    self._write_frame(each)
+            else:
+                self._write_records(list(group))
+
+    def _write_frame(self, held: _Held) -> None:
+        try:
+            self._sink.write_frame(held.data)
+        except _MISFITS:
+            self._write_records([held._replace(data=record) for record in frame_records(held.data)])
+
+    def _write_records(self, held: Sequence[_Held]) -> None:
+        def write(rows: range) -> None:
+            part = held[rows.start : rows.stop]
+            self._sink.write(Batch([each.data for each in part]))
+            if self._written:
+                self._written.add(part)
+
+        if held:
+            in_halves(range(len(held)), write, lambda row, error: self._set_aside(held[row], error))
+
+    def _set_aside(self, held: _Held, error: Exception) -> None:
+        self._steps[held.step].note_failure(error, held.data, held.position)
+
+    def set_aside_late_refusals(self) -> None:
+        if self._written and (refused := self._sink.refused):
+            for row, held in enumerate(each for part in self._written for each in part):
+                if row in refused:
+                    self._set_aside(held, refused[row])

@@ -1,0 +1,297 @@
+"""One bad record never costs the run."""
+
+import datetime as dt
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import sqlalchemy as sa
+from flow_parts import counts, through
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from oryxnb import (
+    BaseOperator,
+    EndOperator,
+    FilterOperator,
+    FlowError,
+    NoOpOperator,
+    ValidatorOperator,
+    operator,
+)
+from oryxnb.operators import (
+    CsvWriter,
+    FrameCollector,
+    JsonLinesWriter,
+    OperatorError,
+    ParquetWriter,
+    SqlWriter,
+    ToFrames,
+    ToRecords,
+    WriteError,
+)
+
+
+def run(steps, source, **options):
+    flow = steps >> EndOperator()
+    flow.run(source, on_error="set_aside", **options)
+    return flow
+
+
+def read(path):
+    return through(NoOpOperator(), path)
+
+
+def lines(*texts):
+    Path("in.jsonl").write_bytes(b"\n".join(texts))
+    return "in.jsonl"
+
+
+@operator
+def add_total(order):
+    order["total"] = order["price"] * order["count"]
+    return order
+
+
+@pytest.mark.parametrize("chunk_size", [None, 10])
+@pytest.mark.parametrize("writer", [ParquetWriter("a.parquet"), JsonLinesWriter("a.jsonl")])
+def test_a_price_given_as_text_is_a_number_after_the_validator(writer, chunk_size):
+    orders = [{"price": 1.5, "count": 2}, {"price": "3.5", "count": 2}, {"price": "free", "count": 2}]
+    check = ValidatorOperator([{"name": "price", "type": "numeric"}])
+    flow = run(check >> add_total >> writer, orders, chunk_size=chunk_size)
+    assert [order["total"] for order in read(writer.path)] == [3.0, 7.0]
+    assert flow.failures.record.tolist() == orders[2:]
+
+
+@pytest.mark.parametrize("chunk_size", [None, 1, 4])
+@pytest.mark.parametrize("place", [0, 3, 9])
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        (1.5, "66.77"),
+        (1, 2**70),
+        (0.5, True),
+        ("a", "\ud83d"),
+        (dt.date(2024, 1, 1), 5),
+        ([1.5], ["a"]),
+        ({"a": 1}, {"a": "b"}),
+        (1, object),
+    ],
+)
+def test_parquet_sets_aside_only_what_it_cannot_hold(good, bad, place, chunk_size):
+    records = [{"n": n, "x": bad if n == place else good} for n in range(10)]
+    flow = run(ParquetWriter("a.parquet", batch_size=5), records, chunk_size=chunk_size)
+    assert flow.failures.record.tolist() == [records.pop(place)]
+    assert "'x" in flow.failures.reason[0]
+    assert read("a.parquet") == records
+    assert counts(flow, "ParquetWriter") == (10, 9, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("writer", "bad"),
+    [
+        (JsonLinesWriter("a.jsonl"), {"n": float("inf")}),
+        (JsonLinesWriter("a.jsonl"), {"n": "\ud83d"}),
+        (CsvWriter("a.csv"), {"n": 0, "late": "\ud83d"}),
+        (CsvWriter("a.csv", columns=["n"]), {"n": 0, "late": 1}),
+        (ParquetWriter("a.parquet", schema=pa.schema({"n": pa.int8()})), {"n": 300}),
+        (ParquetWriter("a.parquet", batch_size=1), {"n": 0.5, "late": object}),
+    ],
+)
+def test_a_refused_record_leaves_no_trace(writer, bad):
+    assert run(writer, [{"n": 1}, bad, {"n": 2}]).failures.record.tolist() == [bad]
+    assert repr(read(writer.path)) == repr([{"n": 1}, {"n": 2}])
+
+
+def test_a_schema_outvotes_the_records():
+    run(ParquetWriter("a.parquet", schema=pa.schema({"n": pa.float64()})), [{"n": "a"}, {"n": "b"}, {"n": 1}])
+    assert read("a.parquet") == [{"n": 1}]
+
+
+def test_a_column_is_not_widened_past_what_its_earlier_values_allow():
+    records = [{"a": 2**60 + 1, "b": 1}, {"a": 0.5}, {"a": 1.5}, {"a": 2, "b": 0.5}]
+    assert len(run(ParquetWriter("a.parquet", batch_size=1), records).failures) == 2
+    assert read("a.parquet") == [records[0], records[3]]
+
+
+VALUES = st.one_of(
+    st.none(), st.booleans(), st.integers(-(2**65), 2**65), st.floats(0, 9), st.text(max_size=2), st.dates(),
+    st.lists(st.one_of(st.integers(0, 2**62), st.floats(0, 9), st.just("a")), min_size=1, max_size=2),
+)  # fmt: skip
+
+
+@settings(
+    derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+@given(st.lists(st.tuples(VALUES, VALUES), max_size=10), st.integers(1, 4))
+def test_each_record_is_written_as_it_is_or_set_aside(values, batch_size):
+    records = [{"n": n, "a": a, "b": b} for n, (a, b) in enumerate(values)]
+    flow = run(ParquetWriter("a.parquet", batch_size=batch_size), records, allow_all_set_aside=True)
+    assert sorted([*read("a.parquet"), *flow.failures.record], key=lambda record: record["n"]) == records
+
+
+def test_a_writer_sets_aside_or_raises_as_it_is_told():
+    records = [{"n": 1}, {"n": "a"}]
+    (ParquetWriter("a.parquet", on_error="set_aside") >> EndOperator()).run(records)
+    assert read("a.parquet") == records[:1]
+    with pytest.raises(WriteError):
+        run(ParquetWriter("a.parquet", on_error="raise"), records)
+    with pytest.raises(FlowError, match="ParquetWriter set aside every record"):
+        run(ParquetWriter("a.parquet"), [{"n": 2**70}])
+    assert read("a.parquet") == records[:1]
+
+
+def test_a_table_sets_aside_the_rows_that_it_refuses_or_would_change(database):
+    with database.begin() as connection:
+        connection.exec_driver_sql("CREATE TABLE t (id INTEGER PRIMARY KEY, n BIGINT CHECK (n > 0))")
+    bad = [{"id": 1, "n": 1}, {"id": 20, "n": 1.5}, {"id": 21, "n": "a"}, {"id": 22, "n": -1}]
+    bad += [{"id": 23, "n": 2**70}, {"id": 24, "n": 1, "late": 1}]
+    good = [{"id": n, "n": n} for n in range(1, 8)]
+    source = lines(*(json.dumps(record).encode() for record in [*good[:4], *bad, *good[4:]]))
+    flow = run(SqlWriter(database, "t", if_exists="append", batch_size=3), source)
+    assert flow.failures.sort_values("line")[["line", "record"]].values.tolist() == [
+        [line, record] for line, record in enumerate(bad, 5)
+    ]
+    assert pd.read_sql("t", database).to_dict("records") == good
+
+
+def test_a_store_that_fails_is_no_records_fault():
+    engine = sa.create_engine("sqlite:///a.db", poolclass=sa.NullPool)
+    sa.event.listen(engine, "connect", lambda driver, _: driver.execute("PRAGMA max_page_count = 4"))
+    with pytest.raises(WriteError, match="disk is full"):
+        run(SqlWriter(engine, "t"), [{"text": "a" * 3000}] * 20)
+
+
+@pytest.mark.parametrize("chunk_size", [None, 2])
+def test_a_line_that_cannot_be_read_is_set_aside_whole_with_its_number(chunk_size):
+    cut = b'{"n": "' + b"a" * 300
+    source = lines(b'{"n": 1}', b"", cut, b'{"n": 2}', b'{"n": "\xc3', b"null", b'{"n": 3}')
+    flow = run(ParquetWriter("a.parquet"), source, chunk_size=chunk_size)
+    assert read("a.parquet") == [{"n": 1}, {"n": 2}, {"n": 3}]
+    assert flow.failures[["line", "record"]].values.tolist() == [
+        [3, cut.decode()],
+        [5, '{"n": "\\xc3'],
+        [6, None],
+    ]
+    assert "6 records" in repr(flow) and "3 set aside" in repr(flow)
+    with pytest.raises(FlowError, match="The source set aside every record"):
+        run(ParquetWriter("a.parquet"), lines(cut))
+
+
+@pytest.mark.parametrize("after", [ParquetWriter("a.parquet"), FrameCollector(), ToFrames(), add_total])
+def test_a_missing_return_is_set_aside_with_its_line(after):
+    @operator
+    def forgetful(order):
+        if order["count"]:
+            return order
+
+    good, bad = b'{"price": 1, "count": 1}', b'{"price": 1, "count": 0}'
+    flow = run(forgetful >> after, lines(good, b"", bad, good))
+    assert flow.failures.line.tolist() == [3]
+    assert flow.failures.reason[0].endswith("lack a return? It came from line 3.")
+    assert counts(flow, "EndOperator")[0] in (2, 3)
+    flow.run(map(json.loads, [good, bad]), on_error="set_aside")
+    assert flow.failures.reason[0].endswith("It came from record 2.")
+
+
+def test_a_place_is_given_only_where_it_is_known():
+    Path("a.csv").write_text("price,count\n1,1\n2,\n3,3\n")
+    assert run(add_total, "a.csv").failures.row.tolist() == [2]
+    assert run(ToFrames() >> ToRecords() >> add_total, "a.csv").failures.row.isna().tolist() == [True]
+    with pytest.raises(OperatorError, match="from row 2"):
+        through(add_total, "a.csv")
+
+
+def test_one_bad_row_does_not_take_its_chunk_along():
+    @operator
+    def logarithm(chunk):
+        chunk["log"] = np.log(chunk.n)
+        return chunk[chunk.n != 3]
+
+    records, collector = (
+        [{"n": "x" if n in (500, 501, 1700) else n} for n in range(1, 2001)],
+        FrameCollector(),
+    )
+    flow = run(logarithm >> collector, records, chunk_size=1000)
+    assert flow.failures.record.tolist() == [{"n": "x"}] * 3
+    assert collector.frame.n.tolist() == [n for n in range(1, 2001) if n not in (3, 500, 501, 1700)]
+    assert counts(flow, "logarithm") == (2000, 1996, 1, 3)
+
+
+def test_a_failed_try_at_a_chunk_is_forgotten_by_the_operator():
+    class Unseen(BaseOperator):
+        def __init__(self):
+            self.seen, self.rows = set(), 0
+
+        def execute(self, data, context):
+            data = data[~data.n.isin(self.seen)]
+            self.seen.update(data.n)
+            self.rows += len(data)
+            assert 5 not in data.n.values
+            yield data, context
+
+    step, collector = Unseen(), FrameCollector()
+    run(step >> collector, pd.DataFrame({"n": [*range(8), 1]}), chunk_size=100)
+    assert (collector.frame.n.tolist(), step.rows) == ([0, 1, 2, 3, 4, 6, 7], 7)
+
+
+def test_a_missing_column_is_not_looked_for_in_every_row():
+    calls = []
+    flow = run(
+        operator(lambda chunk: calls.append(1) or chunk.price), pd.DataFrame({"n": range(64)}), chunk_size=64
+    )
+    assert (len(flow.failures), len(calls)) == (64, 2)
+
+
+def test_a_wrong_outcome_is_set_aside():
+    class Careless(BaseOperator):
+        def execute(self, data, context):
+            return (data, context) if data else data
+
+    assert run(Careless(), [{"n": 1}, {}]).failures.record.tolist() == [{}]
+
+
+def test_failed_records_have_a_column_for_each_field():
+    record = {"price": 2**60 + 1, "reason": "mine"}
+    flow = run(add_total, [record, {"count": 1}])
+    assert flow.failed_records.iloc[0].dropna().to_dict() == record
+    assert flow.failed_records.index.tolist() == [("add_total", "'count'"), ("add_total", "'price'")]
+    assert run(add_total, []).failed_records.empty
+
+
+ORDERS = pd.DataFrame({"city": ["Lyon"], "price": [1.5], "count": [2]})
+NOTHING = FilterOperator(lambda data: False)
+
+
+@pytest.mark.parametrize("chunk_size", [None, 5])
+@pytest.mark.parametrize(
+    ("steps", "source", "more"),
+    [
+        (NOTHING, lambda: ORDERS, []),
+        (add_total >> NOTHING >> NoOpOperator(), lambda: ORDERS.to_dict("records"), ["total"]),
+        (NOTHING, lambda: ORDERS[:0], []),
+        (NOTHING, lambda: pa.table(ORDERS[:0]), []),
+        (NOTHING, lambda: ORDERS[:0].to_parquet("in.parquet") or "in.parquet", []),
+    ],
+)
+def test_an_empty_result_keeps_its_columns(steps, source, more, chunk_size):
+    collector, engine = FrameCollector(), sa.create_engine("sqlite:///a.db", poolclass=sa.NullPool)
+    writers = collector >> ParquetWriter("a.parquet") >> CsvWriter("a.csv") >> SqlWriter(engine, "t")
+    (steps >> writers >> EndOperator()).run(source(), chunk_size=chunk_size)
+    for frame in (
+        collector.frame,
+        pd.read_parquet("a.parquet"),
+        pd.read_csv("a.csv"),
+        pd.read_sql("t", engine),
+    ):
+        assert (len(frame), list(frame)) == (0, [*ORDERS, *more])
+    assert pq.read_schema("a.parquet").types[:3] == [pa.string(), pa.float64(), pa.int64()]
+
+
+def test_columns_are_not_guessed_past_an_operator_that_may_change_them():
+    run(NOTHING >> add_total >> ParquetWriter("a.parquet"), ORDERS)
+    assert pq.read_schema("a.parquet").names == []
