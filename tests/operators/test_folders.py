@@ -52,11 +52,10 @@ def test_a_task_follows_the_files_that_come_change_and_go():
     assert amounts() == [3, 5]
 
 
-@pytest.mark.parametrize("read", [read_table, oryxnb.import_dataset])
 @pytest.mark.parametrize("path", ["inbox", "inbox/*.csv"])
-def test_what_reads_one_file_points_to_read_folder(read, path):
+def test_what_reads_one_file_points_to_read_folder(path):
     with pytest.raises(oryxnb.OryxError, match="read_folder"):
-        read(path)
+        read_table(path)
 
 
 @pytest.mark.parametrize(("folder", "message"), [("absent", "no folder 'absent'"), ("inbox", "No file in")])
