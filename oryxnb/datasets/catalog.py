@@ -57,6 +57,7 @@ class Record:
     stamp: str | None = None  # while the source's stamp is this, so is its digest
     error: str | None = None
     choices: dict[str, dict[str, Any]] = field(default_factory=dict)  # options that would settle the error
+    doubted: list[str] = field(default_factory=list)  # the names of options that may help with the error
     forced: bool = False  # by replace=True
     notes: list[str] = field(default_factory=list)  # about a folder, beyond the files that were read
     unasked: bool = False  # begun because the source had changed

@@ -256,7 +256,7 @@ def describe(catalog: Catalog, record: Record) -> dict[str, Any]:
     info: dict[str, Any] = {"id": record.id, "name": record.name, "state": record.state}
     info.update(source=source.describe(catalog.root), started=record.started)
     if record.state == "failed":
-        info.update(error=record.error, choices=record.choices)
+        info.update(error=record.error, choices=record.choices, options=record.doubted)
     elif record.state == "pending" and (job := running.get(record.id)):
         info["progress"] = {"stage": job.stage, "done": round(job.done, 3)}
     elif record.state == "ready" and (table := catalog.table_of(record)).is_whole():

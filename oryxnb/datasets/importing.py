@@ -87,6 +87,7 @@ class Import:
             forced=forced,
             unasked=unasked,
         )
+        source.remember_access(self.id)
         self.catalog.add(record)
         running[self.id] = self
         # Not a daemon: a script that ends on import_dataset() still gets its dataset.
@@ -106,9 +107,9 @@ class Import:
             if not isinstance(error, OryxError):
                 cause = f"Can't import {source.describe(self.catalog.root)}. {type(error).__name__}: {error}"
             self.workspace.empty()  # first, in case the disk is full
-            choices = getattr(error, "choices", {})
+            ways = {"choices": getattr(error, "choices", {}), "doubted": list(getattr(error, "options", ()))}
             self.error = None if self._is_published else source.scrub(cause)
-            self.catalog.amend(self.id, "pending", state="failed", error=self.error, choices=choices)
+            self.catalog.amend(self.id, "pending", state="failed", error=self.error, **ways)
         finally:
             if self._is_published:
                 source.remember_access(record.name)

@@ -64,9 +64,9 @@ def import_dataset(
     with unseen():
         load_libraries()  # here, since the caller may go on to import them while the import's thread does
         if files.is_url(source):
-            return _import_source(catalog, name, Source.of_url(source, storage_options), reading, replace)
+            return import_source(catalog, name, Source.of_url(source, storage_options), reading, replace)
         if isinstance(source, str | os.PathLike):
-            return _import_source(catalog, name, Source.of_file(source, catalog.root), reading, replace)
+            return import_source(catalog, name, Source.of_file(source, catalog.root), reading, replace)
         if hasattr(type(source), "read"):
             with Import(catalog).abandoned_on_error() as job:
                 try:
@@ -153,7 +153,7 @@ def check_name(name: str | None) -> None:
         )
 
 
-def _import_source(
+def import_source(
     catalog: Catalog, name: str | None, source: Source, reading: ReadOptions, forced: bool
 ) -> Dataset:
     name, options = name or _usual_name(catalog, source, reading, forced), plain_options(reading)

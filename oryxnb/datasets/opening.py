@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oryxnb.datasets.joining import Joiner
-from oryxnb.datasets.sources import Source
+from oryxnb.datasets.sources import Member, Source
 from oryxnb.errors import OryxError
 from oryxnb.tables import ReadOptions, Table, TableError, open_table
 from oryxnb.tables.table import Draft
@@ -21,30 +21,39 @@ class Opener:
     source: Source
     root: Path
     scratch: Path
-    file: tuple[Path, str] | None = None  # the last that was opened, and its name
+    _file: Path | None = None
+    _unread: Member | None = None
 
     @contextmanager
     def open(
         self, options: ReadOptions, progress: Callable[[float], None], draft: Draft | None = None
     ) -> Iterator[Table]:
         if self.source.kind != "folder":
-            if not self.file or self.source.is_local:
-                self.file = self._fetched(self.source), self.source.name
-            path, name = self.file
+            path, name = self.one_file()
             with open_table(
                 path, options, name=name, scratch=self.scratch, progress=progress, draft=draft
             ) as table:
                 yield table
             return
+        self._unread = None
         with Joiner(self.root, options, self.scratch, progress) as joiner:
             try:
                 with self._without_secrets():
                     table = joiner.table(self.source.members(self.root)[0])
             except TableError:
-                if member := joiner.last_opened:
-                    self.file = self._fetched(member.source), member.name
+                self._unread = joiner.last_opened
                 raise
             yield table
+
+    def one_file(self) -> tuple[Path, str]:
+        """The source; or of a folder, the file that could not be read, or else the first."""
+        if self.source.kind != "folder":
+            if not self._file or self.source.is_local:
+                self._file = self._fetched(self.source)
+            return self._file, self.source.name
+        with self._without_secrets():
+            member = self._unread or self.source.members(self.root)[0][0]
+        return self._fetched(member.source), member.name
 
     def _fetched(self, source: Source) -> Path:
         with self._without_secrets():

@@ -24,7 +24,7 @@ _VERSION_FIELDS = {"etag", "versionid", "generation", "md5hash", "content-md5", 
 
 Access = tuple[str, dict[str, Any]]  # the whole URL, and its storage_options
 
-# By dataset and location. Keys and tokens are never written down: only the process that got them has them.
+# By id or name, and location. Credentials are never written down: only the process that got them has them.
 _secrets: dict[tuple[str, str], Access] = {}
 _digests: dict[tuple[Path, str], tuple[str, str]] = {}  # the last stamp and digest of each source
 
@@ -39,7 +39,8 @@ class Source:
 
     @classmethod
     def of_record(cls, record: Record) -> Source:
-        return cls(**record.source, access=_secrets.get((record.name, record.source["location"])))
+        own, last_good = (_secrets.get((key, record.source["location"])) for key in (record.id, record.name))
+        return cls(**record.source, access=own or last_good)
 
     @classmethod
     def of_file(cls, given: str | os.PathLike[str], root: Path) -> Source:
@@ -69,10 +70,10 @@ class Source:
         pattern = {"pattern": self.pattern} if self.pattern else {}
         return {"kind": self.kind, "location": self.location, "private": self.private, **pattern}
 
-    def remember_access(self, name: str) -> None:
-        """Once it has worked, so that a mistyped password does not cut off a good dataset."""
+    def remember_access(self, id_or_name: str) -> None:
+        """By name only once it has worked, so that a mistyped password does not cut off a good dataset."""
         if self.access:
-            _secrets[name, self.location] = self.access
+            _secrets[id_or_name, self.location] = self.access
 
     @property
     def is_local(self) -> bool:

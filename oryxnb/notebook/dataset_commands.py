@@ -75,10 +75,12 @@ def _value_of(name: str, text: str) -> Any:
     argument("options", nargs="*", metavar="NAME=VALUE", help="any option below, as in Python"),
     argument("--name", help="the dataset's name; by default the file's"),
     argument("--replace", action="store_true", help="even with a table that is empty, or has other columns"),
+    argument("--preview", action="store_true", help="show how it is read, even if nothing is in doubt"),
     *_READING.values(),
     examples=[
         "%oryx import sales.csv",
-        "%oryx import export.csv --name sales --dayfirst true",
+        "%oryx import export.csv name=sales dayfirst=True",
+        "%oryx import exports/*.csv",
         "%oryx import",
     ],
 )
@@ -87,8 +89,9 @@ def import_(call: Call) -> Any:
 
     The dataset's name becomes a variable too, unless that holds something else.
     """
-    from oryxnb.datasets import import_dataset
-    from oryxnb.notebook.dataset_view import bind
+    from oryxnb.datasets import import_dataset, library
+    from oryxnb.notebook.dataset_code import bind
+    from oryxnb.notebook.dataset_view import show_dataset, show_upload_button
 
     source, words = call.args.source, call.args.options
     if source and source.partition("=")[0] in (*_READING, "name", "replace") and "=" in source:
@@ -96,9 +99,8 @@ def import_(call: Call) -> Any:
     options = _options(call, words, "name", "replace")
     name, forced = options.pop("name", None), options.pop("replace")
     if source is None:
-        from oryxnb.notebook.dataset_upload import UploadButton
-
-        return UploadButton(name, options).show()
+        library.check_name(name)
+        return show_upload_button(name, options, forced)
     if source in call.namespace and not os.path.isfile(source):
         value = call.namespace[source]
         source, name = (
@@ -108,7 +110,7 @@ def import_(call: Call) -> Any:
     dataset = import_dataset(source, name, replace=forced, **options)
     if hint := bind(dataset, call.namespace):
         print(hint)
-    return dataset
+    return show_dataset(dataset, preview=True) if call.args.preview else dataset
 
 
 @command("datasets", examples=["%oryx datasets"])

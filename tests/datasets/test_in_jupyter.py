@@ -1,5 +1,6 @@
-"""Progress, the summary and the upload button, in real JupyterLab."""
+"""Progress, the summary, the preview and the upload button, in real JupyterLab."""
 
+import pandas as pd
 from playwright.sync_api import expect
 
 # A table that can't arrive until a later cell lets it.
@@ -33,17 +34,114 @@ def test_progress_gives_way_to_the_summary_in_place(lab):
     assert "2 rows" in notebook.save().cells[0].outputs[0].data["text/html"]
 
 
-def test_uploading_a_large_file_that_is_ambiguous(lab, tmp_path):
-    file = tmp_path / "Visits.csv"
-    file.write_text("day,n\n" + "03/04/2024,1\n" * 1_000_000)  # more than one message can hold
-    notebook = lab.open(["%load_ext oryxnb\nimport oryxnb", "%oryx import"])
+def click(output, name):
+    output.get_by_role("button", name=name, exact=True).click()
+
+
+def upload(notebook, output, name, text):
+    with notebook.page.expect_file_chooser() as chooser:
+        click(output, "Upload a table")
+    chooser.value.set_files({"name": name, "mimeType": "text/csv", "buffer": text.encode()})
+
+
+def reload(notebook):
+    notebook.save()
+    notebook.page.reload()
+    notebook.wait_until_idle()
+
+
+def restart(notebook):
+    notebook.page.evaluate(
+        "async () => { await jupyterapp.shell.currentWidget.sessionContext.restartKernel() }"
+    )
+    notebook.wait_until_idle()
+
+
+def test_each_control_redraws_the_preview_and_the_code_repeats_the_choice(lab):
+    text = "Größe:<b>n</b>:day\nx:y:z\nKöln:1,234:03/04/2024\nTotal:1,234:\n"
+    (lab.folder / 'a "b".csv').write_bytes(text.encode("cp1252"))
+    notebook = lab.open(["import oryxnb\nshops = oryxnb.import_dataset('a \"b\".csv')\nshops"])
+    notebook.run_all()
+    output = notebook.output(0)
+    expect(output.get_by_role("alert")).to_contain_text("not text in utf-8")
+    expect(output.locator("ol")).to_contain_text("K\ufffdln")
+    for control, choice, shown in [
+        ("Encoding", "Western (cp1252)", "Größe"),
+        ("Separator", "colon", "<b>n</b>"),
+        ("Header row", "2", "03/04/2024"),
+        ("Decimal mark", "comma", "03/04/2024"),
+        ("Date order", "day first", "2024-04-03"),
+        ("Totals", "keep", "Total1.234"),
+    ]:
+        output.get_by_label(control).select_option(label=choice)
+        expect(output.locator(".oi-preview")).to_contain_text(shown)
+    click(output, "Import")
+    expect(output.locator(".oi-result")).to_contain_text("2 rows × 3 columns")
+    rows = "{'x': ['Köln', 'Total'], 'y': [1.234, 1.234], 'z': [datetime.date(2024, 4, 3), None]}"
+    expect(notebook.add("print(shops.to_arrow().to_pydict())")).to_contain_text(rows)
+    code = output.locator("pre").inner_text()
+    expect(notebook.add(f"shops.delete()\n{code}\nprint(shops.to_arrow().to_pydict())")).to_contain_text(rows)
+    assert "2 rows" in notebook.save().cells[0].outputs[0].data["text/html"]
+    assert not lab.script_errors
+
+
+def test_a_guess_can_be_overruled_and_a_saved_notebook_keeps_the_summary(lab):
+    with pd.ExcelWriter(lab.folder / "book.xlsx") as book:
+        for name in "Q1", "Q2":
+            pd.DataFrame({f"{name} net": [1, 2], "b": [5, 7]}).to_excel(book, sheet_name=name, index=False)
+    notebook = lab.open(["%load_ext oryxnb", "%oryx import book.xlsx", "%oryx import book.xlsx sheet=Q1"])
     notebook.run_all()
     output = notebook.output(1)
-    with notebook.page.expect_file_chooser() as chooser:
-        output.get_by_role("button", name="Upload a table").click()
-    chooser.value.set_files(file)
+    output.get_by_label("Sheet").select_option(label="Q2")
+    click(output, "Import")
+    expect(output.locator(".oi-result")).to_contain_text("Q2 net")
+    expect(notebook.output(2)).to_contain_text("Q1 net")
+    expect(notebook.output(2).locator(".oryx-import")).to_have_count(0)
+    restart(notebook)
+    expect(output.get_by_role("alert")).to_contain_text("Run this cell again")
+    reload(notebook)
+    expect(output.get_by_role("rowheader", name="Q2 net")).to_be_visible()
+    expect(output.locator(".jp-OutputArea-child").last).to_be_hidden()
+
+
+def test_the_upload_button(lab):
+    (lab.folder / "sales.csv").write_text("region,n\nnorth,1\n")
+    notebook = lab.open(["%load_ext oryxnb\n%oryx import sales.csv", "%oryx import"])
+    notebook.run_all()
+    output, result = notebook.output(1), notebook.output(1).locator(".oi-result")
+
+    upload(notebook, output, "Visits.csv", "day,n\n" + "03/04/2024,1\n" * 1_000_000)  # more than one message
     expect(output.get_by_role("alert")).to_contain_text("'day'")
-    output.get_by_role("button", name="Day first").click()
-    expect(output).to_contain_text("1,000,000 rows × 2 columns")
-    expect(notebook.add("oryxnb.get_dataset('visits').head(1)")).to_contain_text("2024-04-03")
+    click(output, "Day first")
+    click(output, "Import")
+    expect(result).to_contain_text("1,000,000 rows × 2 columns")
+    code = output.get_by_role("status").inner_text().partition("After a restart: ")[2]
+    expect(notebook.add(f"del visits\n{code}\nvisits.head(1)")).to_contain_text("2024-04-03")
+
+    reload(notebook)
+    upload(notebook, output, "page.csv", "<html>")
+    expect(output.get_by_role("alert")).to_contain_text("web page")
+    expect(output).not_to_contain_text("1,000,000")
+
+    upload(notebook, output, "sales.csv", "region,n\n")
+    expect(output.get_by_role("alert")).to_contain_text("already a dataset 'sales', from sales.csv")
+    click(output, "Replace sales")
+    expect(output.get_by_role("alert")).to_contain_text("no rows")
+    expect(notebook.add("sales.rows")).to_contain_text("1")
+    click(output, "Replace it anyway")
+    expect(result).to_contain_text("0 rows × 2 columns")
+
+    restart(notebook)
+    expect(output.get_by_role("alert")).to_contain_text("Run this cell again")
+    expect(output.get_by_role("button", name="Upload a table")).to_be_disabled()
     assert not lab.script_errors
+
+
+def test_a_grouped_summary_keeps_both_headings_in_view(lab):
+    code = "pd.DataFrame({'g': list('abcdefghijkl'), **{f'c{n}': range(12) for n in range(15)}})"
+    notebook = lab.open([f"import oryxnb, pandas as pd\noryxnb.summarize({code}, by='g')"])
+    notebook.run_all()
+    output = notebook.output(0)
+    output.locator("td").last.scroll_into_view_if_needed()
+    for heading in output.locator("thead th").last, output.locator("tbody th").last:
+        expect(heading).to_be_in_viewport(ratio=0.9)
