@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import base64
 import json
+import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +22,7 @@ import pyarrow.parquet as pq
 
 from oryxnb.operators.columns import Column, ColumnKinds, kind_of_arrow, split_columns
 from oryxnb.operators.errors import Misfit
+from oryxnb.operators.files import open_bytes
 from oryxnb.operators.outputs import Outputs
 from oryxnb.operators.records import IMMUTABLE
 from oryxnb.operators.sink import ColumnSink
@@ -34,6 +36,7 @@ _GROUP_ROWS = 65_536
 _GROUP_BYTES = 32 << 20
 _DICTIONARY_BYTES = 128 << 10  # past this, values repeat too seldom in one group to pay for a dictionary
 
+_MARK = b"oryxnb.flow"
 _ARROW_TYPES: dict[Any, Any] = {str: pa.string(), bool: pa.bool_()}
 
 
@@ -224,9 +227,16 @@ class ParquetSink(ColumnSink):
             # `pd.read_parquet` looks only in the Arrow schema that the file holds.
             schema = self.file.schema.with_metadata(metadata).serialize()
             self.file.add_key_value_metadata({**metadata, "ARROW:schema": base64.b64encode(schema).decode()})
+        self.file.add_key_value_metadata({_MARK: ""})
         self._close()
         self.parts[-1].replace(self.staged.path)
         self.staged.ready()
+
+
+def is_a_flows_output(path: Any) -> bool:
+    """Then its rows are its records, which is not so of every frame that is stored as Parquet."""
+    with open_bytes(os.fspath(path), None) as file:
+        return file.read(4) == b"PAR1" and _MARK in (pq.read_metadata(file).metadata or {})
 
 
 def _row_groups(parts: list[Path], columns: list[str] | None = None) -> Iterator[Any]:

@@ -60,5 +60,5 @@ class SqlWriter(Writer):
         return hide_secrets(text, self._url(), whole)
 
     def __oryx_fingerprint__(self) -> Any:
-        kind, settings = super().__oryx_fingerprint__()
-        return kind, {**settings, "database": self._url()}
+        kind, settings, *outdated = super().__oryx_fingerprint__()
+        return kind, {**settings, "database": self._url()}, *outdated

@@ -16,6 +16,8 @@ from typing import Any, Self
 
 import xxhash
 
+from oryxnb.operators.outdated import outdated_names
+
 ABSENT: Any = object()
 _CONTAINERS = (list, dict, set)
 
@@ -24,7 +26,10 @@ class Stateful:
     """A copy, a pickle or a fingerprint of one of these holds its settings and none of its state."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return settings_of(self)
+        settings = settings_of(self)
+        # A worker can't see the notebook's names, so it is told.
+        outdated = outdated_names(type(self), settings)
+        return settings | {"_oryx_outdated": outdated} if outdated else settings
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = object.__new__(type(self))
@@ -39,7 +44,8 @@ class Stateful:
         return twin
 
     def __oryx_fingerprint__(self) -> Any:
-        return type(self), dict(sorted(settings_of(self).items()))
+        settings = dict(sorted(settings_of(self).items()))
+        return type(self), settings, *outdated_names(type(self), settings)
 
 
 class _Snapshot:
@@ -113,6 +119,11 @@ def _still_left(operator: Stateful) -> dict[str, _Left]:
     attributes = vars(operator)
     left = attributes.get("_oryx_left", {})
     return {name: entry for name, entry in left.items() if entry.untouched(attributes.get(name, ABSENT))}
+
+
+def outdated_in(operator: Stateful) -> list[str]:
+    """The functions and classes that it holds, whose names now stand for other code."""
+    return vars(operator).get("_oryx_outdated") or outdated_names(type(operator), settings_of(operator))
 
 
 def edited_since_run(operator: Stateful) -> set[str]:

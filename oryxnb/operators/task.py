@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections import OrderedDict
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,9 @@ from oryxnb.operators.files import is_url, remote_version, without_secrets
 from oryxnb.operators.flow import Flow
 from oryxnb.operators.readers import FileReader, read_parquet
 from oryxnb.operators.rules import check_rules
-from oryxnb.operators.runner import Run, failure_frame
+from oryxnb.operators.runner import Run, failed_records, failure_frame
+from oryxnb.operators.state import outdated_in
+from oryxnb.store.location import locate
 from oryxnb.store.target import META
 from oryxnb.tasks import TaskPqPandas
 
@@ -48,15 +51,18 @@ class FlowTask(TaskPqPandas):
     allow_all_set_aside: Any = False
 
     def source(self) -> Any:
-        required = self.deps()
+        from oryxnb.operators.parquet_sink import is_a_flows_output
+
+        required = self._inputs().sources  # not `deps()`: a worker is not sent the wiring
         if len(required) != 1:
             raise FlowError(
                 f"{self.task_family} requires {len(required)} tasks, so it must say what to read. Add "
                 "def source(self), giving a path, records, or a frame such as self.inputLoadConcat()."
             )
-        ((_, outputs),) = self._inputs().labelled()
-        if isinstance(required[0], FlowTask):  # its output may not fit in memory
-            return read_parquet(outputs.targets().path)
+        (outputs,) = required
+        is_one_table = outputs.format == self._outputs().format and outputs.names == ("data",)
+        if is_one_table and outputs.members is None and is_a_flows_output(outputs.targets().path):
+            return read_parquet(outputs.targets().path)  # it may not fit in memory
         return outputs.load()
 
     def _setting(self, name: str) -> Any:
@@ -83,6 +89,11 @@ class FlowTask(TaskPqPandas):
         """The records that were set aside in making the current output."""
         return self.failures_in(self._outputs())
 
+    @property
+    def failed_records(self) -> pd.DataFrame:
+        """The same records in full, with a column for each field."""
+        return failed_records(self.failures)
+
     @staticmethod
     def failures_in(outputs: Outputs) -> pd.DataFrame:
         stored = outputs.target(META, "pickle")
@@ -91,6 +102,7 @@ class FlowTask(TaskPqPandas):
     def run(self) -> None:
         own, source = self._own_flow(), self._setting("source")
         check_rules(own)
+        _refuse_outdated(own)
         self._track_remote(source)
         with self.save_file() as path:
             # A copy has the operators' settings and none of their state, so the result is the same each time.
@@ -107,7 +119,17 @@ class FlowTask(TaskPqPandas):
             print(f"{self}: {note}")
         if run.failed:
             self.saveMeta(run.failures)
-            print(f"Set aside {run.failed:,} of {run.records:,} records. To see them: {self}.failures")
+            hint = f"{self._spelled()}.failures"
+            print(f"Set aside {run.failed:,} of {run.records:,} records. To see them: {hint}")
+
+    def _spelled(self) -> str:
+        """Python for this task, in the store that it is running in."""
+        location = self._outputs().shelf.location
+        if location == locate():
+            return str(self)
+        root = os.path.dirname(location.outputs)
+        path = without_secrets(root) if location.is_remote else os.path.relpath(root)
+        return f"oryxnb.Workflow({self}, path={path!r}).get_task()"
 
     def _announce(self, own: Flow, run: Run) -> None:
         _latest_runs[self._id] = run
@@ -124,6 +146,14 @@ class FlowTask(TaskPqPandas):
         if isinstance(source, str) and is_url(source) and source == without_secrets(source):
             with unseen():
                 self._attempt.reads[f"remote:{source}"] = remote_version(source)
+
+
+def _refuse_outdated(flow: Flow) -> None:
+    if names := sorted({name for operator in flow.nodes.values() for name in outdated_in(operator)}):
+        raise FlowError(
+            f"The flow was built before {', '.join(names)} changed, and holds the old code. Run the cell "
+            "that builds it again. If two different things have one name, rename one."
+        )
 
 
 def _with_output(flow: Flow, writer: ParquetWriter) -> Flow:

@@ -237,3 +237,78 @@ def test_it_fails_if_every_record_is_set_aside(nb, steps):
 def test_an_output_that_is_empty_or_short_for_another_reason_is_a_result(nb, body, rows):
     nb(f"{OPERATORS}{SETTING_ASIDE}    {body}")
     assert len(nb.value()) == rows
+
+
+def test_the_default_source_works_in_workers():
+    source = f"""{OPERATORS}
+import os
+import pandas as pd
+
+class Raw(tasks.TaskPqPandas):
+    def run(self):
+        self.save(pd.DataFrame(RECORDS))
+
+@oryxnb.requires(Raw)
+class Scaled(FlowTask):
+    flow = scale >> EndOperator()
+
+@oryxnb.requires(Scaled)
+class T(FlowTask):
+    flow = operator(lambda record: dict(record, pid=os.getpid())) >> EndOperator()
+
+if __name__ == "__main__":
+    Workflow(T).run(workers=2)
+    print(Workflow(T).outputLoad().n.tolist(), os.getpid() in Workflow(T).outputLoad().pid.values)"""
+    assert script(source).endswith("[0, 2, 2, 4, 6] False")
+
+
+@pytest.mark.parametrize("store", ["", ", env='prod'", ", path='elsewhere'"])
+def test_the_printed_hint_gives_the_records_that_were_set_aside(nb, capsys, store):
+    nb(f"{OPERATORS}{SETTING_ASIDE}    flow = scale >> EndOperator(); source = [{{'n': 1}}, {{'m': 2}}]")
+    nb.ran(f"T{store}")
+    hint = capsys.readouterr().out.partition("To see them: ")[2].splitlines()[0]
+    assert nb(hint).record.tolist() == [{"m": 2}]
+    assert nb(hint.replace("failures", "failed_records")).m.tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "expected"),
+    [
+        ("scale", 'helper(record["n"])', 'helper(record["n"]) * 10', [20, 40, 60]),
+        ("is_kept", 'record["n"] > 0', 'record["n"] > 2', [4]),
+        ("Unseen", "+ self.offset", "* 10", [20, 40]),
+    ],
+)
+def test_an_edited_operator_makes_it_stale_though_the_flow_is_in_a_variable(
+    nb, form, name, old, new, expected
+):
+    operators, _, building = OPERATORS.partition("unseen = ")
+    nb(operators)
+    assert nb.ran() == []
+    nb(operators.replace(old, new))
+    assert nb.statuses() == {"T()": "stale"}
+    with pytest.raises(OryxError, match=f"built before {name} changed.*Run the cell that builds it"):
+        nb.ran()
+    nb(operators)
+    assert nb.ran() == []
+    nb(operators.replace(old, new))
+    nb(f"unseen = {building}{form}")
+    assert nb.value().n.tolist() == expected
+
+
+def test_a_worker_does_not_run_an_outdated_operator_either(nb, form):
+    nb("def is_kept(record): return False")
+    with pytest.raises(OryxError, match="built before is_kept changed"):
+        nb.ran(options="workers=2")
+
+
+def test_functions_made_in_one_loop_are_not_each_others_edits(nb):
+    nb(f"""{OPERATORS}
+pipeline = scale
+for floor in (0, 2):
+    def above(record, floor=floor):
+        return record["n"] > floor
+    pipeline = pipeline >> FilterOperator(above)
+pipeline = pipeline >> EndOperator()
+{FORMS["method"]}""")
+    assert nb.value().n.tolist() == [4, 6]
