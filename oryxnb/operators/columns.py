@@ -114,9 +114,9 @@ class ColumnKinds:
             if value is not None:
                 by_kind[_kind_of(value)].append(value)
 
-        def support(kind: str) -> tuple[bool, int]:
+        def support(kind: str) -> tuple[bool, bool, int]:
             fitting = (len(found) for other, found in by_kind.items() if _go_together([kind, other]))
-            return self._suits(name, kind), sum(fitting)
+            return self._suits(name, kind), kind in (*_KINDS, "zoned datetime", "UUID"), sum(fitting)
 
         if by_kind and not self.examples.get(name):
             kind = max(by_kind, key=support)

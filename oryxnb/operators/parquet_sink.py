@@ -44,7 +44,7 @@ _ARROW_TYPES: dict[Any, Any] = {str: pa.string(), bool: pa.bool_()}
 def _naming(name: Any) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OverflowError, UnicodeError) as error:
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeError) as error:
         raise Misfit(
             f"the field {name!r} does not fit one Parquet column ({error}). Convert it in an earlier operator"
         ) from error

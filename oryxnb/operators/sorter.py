@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -64,7 +65,8 @@ class Sorter:
 
     def flush(self) -> None:
         held, self._held, self._rows = self._held, [], 0
-        self._sink.expect([each.data for each in held])
+        with suppress(RecursionError):  # that record is refused below
+            self._sink.expect([each.data for each in held])
         for are_frames, group in groupby(held, lambda each: is_frame(each.data)):
             if are_frames:
                 for each in group:

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +81,7 @@ def test_a_price_given_as_text_is_a_number_after_the_validator(writer, chunk_siz
         ([1.5], ["a"]),
         ({"a": 1}, {"a": "b"}),
         (1, object),
+        (Decimal(1), Decimal("Infinity")),
     ],
 )
 def test_parquet_sets_aside_only_what_it_cannot_hold(good, bad, place, chunk_size):
@@ -105,6 +107,15 @@ def test_parquet_sets_aside_only_what_it_cannot_hold(good, bad, place, chunk_siz
 def test_a_refused_record_leaves_no_trace(writer, bad):
     assert run(writer, [{"n": 1}, bad, {"n": 2}]).failures.record.tolist() == [bad]
     assert repr(read(writer.path)) == repr([{"n": 1}, {"n": 2}])
+
+
+def test_values_that_no_column_holds_do_not_decide_its_type():
+    endless = {}
+    endless["n"] = endless
+    run(ParquetWriter("a.parquet"), [{"n": 1j}, {"n": 2j}, {"n": 1}])
+    assert read("a.parquet") == [{"n": 1}]
+    run(ParquetWriter("a.parquet"), [{"n": {"a": 1}}, endless])
+    assert read("a.parquet") == [{"n": {"a": 1}}]
 
 
 def test_a_schema_outvotes_the_records():
