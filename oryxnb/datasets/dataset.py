@@ -6,13 +6,13 @@ import importlib
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.datasets.catalog import Catalog, Record
 from oryxnb.datasets.errors import DatasetError, StaleDatasetWarning, UnknownDatasetError
-from oryxnb.datasets.freshness import current_key, refreshed, settled, tracked, version_of
+from oryxnb.datasets.freshness import current_digest, refreshed, settled, tracked, version_of
 from oryxnb.datasets.importing import CANCELLED, running
 from oryxnb.datasets.sources import Source
 from oryxnb.datasets.stored import StoredTable
@@ -110,7 +110,9 @@ class Dataset:
     def summary(self, by: Any = None) -> Summary:
         """Computed once for each `by`, and kept."""
         with waits.showing("Summarising"), self.reading() as table:
-            return table.summary(by)
+            summary = table.summary(by)
+        is_said = summary.warning or recorders()  # a task's result must not depend on other imports
+        return summary if is_said else replace(summary, warning=self.info().get("warning", ""))
 
     def to_arrow(self, slugs: bool = False) -> pa.Table:
         with waits.showing("Loading"), self.reading() as table:
@@ -263,7 +265,7 @@ def describe(catalog: Catalog, record: Record) -> dict[str, Any]:
         info.update(rows=table.about["rows"], schema=table.about["schema"], notes=table.notes)
         if source.is_local:  # asking after a URL could take long
             try:
-                info["source_changed"] = current_key(catalog, record) != record.key
+                info["source_changed"] = current_digest(catalog, record) != record.digest
             except DatasetError:
                 info["source_changed"] = True
     return info

@@ -42,9 +42,16 @@ def settled(catalog: Catalog, name: str, timeout: float | None = None) -> Record
 
 def current_key(catalog: Catalog, record: Record) -> str:
     """The key that importing the source now would give, found without importing it."""
+    source = Source.of_record(record)
+    if source.is_gone(catalog.root):
+        return record.key
+    return key_of(current_digest(catalog, record), source, record.options)
+
+
+def current_digest(catalog: Catalog, record: Record) -> str:
     source, root = Source.of_record(record), catalog.root
     if source.is_gone(root):
-        return record.key
+        return record.digest
     try:
         stamp = source.stamp(root)
         if stamp and stamp == record.stamp:
@@ -60,7 +67,7 @@ def current_key(catalog: Catalog, record: Record) -> str:
         raise DatasetError(f"Can't tell whether {source.describe(root)} has changed. {cause}") from None
     if digest == record.digest and stamp and stamp != record.stamp:
         catalog.amend(record.id, "ready", stamp=stamp)
-    return key_of(digest, source, record.options)
+    return digest
 
 
 def _digest_of_folder(catalog: Catalog, record: Record, source: Source) -> str:
@@ -87,7 +94,9 @@ def refreshed(catalog: Catalog, record: Record) -> Record:
         job.start(record.name, source, record.options, unasked=True)
     job.finished.wait()
     if job.error:
-        raise DatasetError(f"The source of {record.name!r} has changed. {job.error}")
+        is_upgrade = record.key != key_of(record.digest, source, record.options)
+        cause = "was last read by an earlier oryxnb" if is_upgrade else "has changed"
+        raise DatasetError(f"The source of {record.name!r} {cause}. {job.error}")
     if (newest := settled(catalog, record.name)) is None:
         raise UnknownDatasetError(f"The dataset {record.name!r} has been deleted. Import it again.")
     return newest

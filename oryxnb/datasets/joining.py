@@ -83,8 +83,8 @@ class Joiner(ExitStack):
     def _with_text(self, member: Member, part: Part, labels: list[str]) -> Part:
         """Read it again, since the number 1.5 no longer says that it was written 1,50."""
         given = self.options.text or ()
-        used = {name: part.reading["used"].get(name) for name in ("header_row", "totals")}
-        options = replace(self.options, **used, text=given is True or [*given, *labels])
+        totals = part.reading["used"].get("totals")  # text does not add up
+        options = replace(self.options, totals=totals, text=given is True or [*given, *labels])
         path = member.source.fetch(self.root, self.scratch / "file")
         again = self._read(member, path, part.digest, options if labels else self.options)
         if again.rows != part.rows:

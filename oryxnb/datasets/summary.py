@@ -11,7 +11,7 @@ from oryxnb.datasets.errors import SummaryError
 from oryxnb.datasets.labels import label_of
 from oryxnb.errors import suggest
 
-SUMMARY_VERSION = 1  # in the names of kept summaries: raise it when their form or their figures change
+SUMMARY_VERSION = 2  # in the names of kept summaries: raise it when their form or their figures change
 MEASURES = frozenset({"integer", "float", "duration"})  # of the simple types
 
 _ID_NAME = re.compile(r"(^|_)(id|key|uuid|no|number|index)$")

@@ -89,7 +89,7 @@ def import_(call: Call) -> Any:
 
     The dataset's name becomes a variable too, unless that holds something else.
     """
-    from oryxnb.datasets import import_dataset, library
+    from oryxnb.datasets import Dataset, import_dataset, library
     from oryxnb.notebook.dataset_code import bind
     from oryxnb.notebook.dataset_view import show_dataset, show_upload_button
 
@@ -101,8 +101,8 @@ def import_(call: Call) -> Any:
     if source is None:
         library.check_name(name)
         return show_upload_button(name, options, forced)
-    if source in call.namespace and not os.path.isfile(source):
-        value = call.namespace[source]
+    value = call.namespace.get(source)  # a dataset, if this line has imported the folder before
+    if source in call.namespace and not isinstance(value, Dataset) and not os.path.isfile(source):
         source, name = (
             value,
             name if isinstance(value, str | os.PathLike) else name or source.strip("_") or None,

@@ -42,7 +42,8 @@ function render({ model, el }) {
       drawState();
     });
   }
-  const choose = (options) => ask({ do: "choose", options });
+  // If the kernel refuses a value, its control goes back to the one in force.
+  const choose = (options) => ask({ do: "choose", options }).then(() => model.get("problem") && drawPreview());
 
   async function upload(file) {
     [sent, trouble] = [0, ""];
@@ -88,7 +89,8 @@ function render({ model, el }) {
       : preview.imported ? "imported"
       : "not imported yet";
     $("mark").className = preview.imported && !working && !unanswered ? "oi-good" : "";
-    for (const button of el.querySelectorAll(".oi-actions button")) button.disabled = working !== "" || unanswered;
+    const isOutdated = unanswered || (working !== "" && preview.rows !== null); // the first rows are enough to go on
+    for (const button of el.querySelectorAll(".oi-actions button")) button.disabled = isOutdated;
   }
 
   function drawPreview() {
@@ -97,11 +99,8 @@ function render({ model, el }) {
     const focused = el.contains(document.activeElement) && document.activeElement.dataset.option;
     $("header b").textContent = model.get("title");
     $(".oi-size").textContent = sizeOf(preview);
-    // The first rows come before the file's format is known, so the controls stay as they are until then.
-    if (preview.rows !== null || preview.failed) {
-      $(".oi-controls").replaceChildren(...preview.controls.map((control) => drawControl(control, choose)));
-      $(".oi-notes").replaceChildren(...preview.notes.map((note) => drawNote(note, preview.failed, choose)));
-    }
+    $(".oi-controls").replaceChildren(...preview.controls.map((control) => drawControl(control, choose)));
+    $(".oi-notes").replaceChildren(...preview.notes.map((note) => drawNote(note, preview.failed, choose)));
     $(".oi-rows").replaceChildren(...(preview.columns.length ? [drawRows(preview)] : []));
     $("details").hidden = !preview.has_lines;
     if (preview.failed && !preview.columns.length) $("details").open = true;
@@ -131,12 +130,12 @@ function render({ model, el }) {
     $(".oi-actions").replaceChildren(...(question ? [element("p", { role: "alert" }, question)] : []), ...buttons);
   }
 
-  $(".oi-pick").onclick = () => $("input").click();
+  $(".oi-pick").onclick = () => $("[type=file]").click();
   $(".oi-cancel").onclick = () => ask({ do: "cancel" });
   $("details").ontoggle = () => $("details").open && ask({ do: "lines" });
-  $("input").onchange = () => {
-    const [file] = $("input").files;
-    $("input").value = ""; // or choosing the same file again would do nothing
+  $("[type=file]").onchange = () => {
+    const [file] = $("[type=file]").files;
+    $("[type=file]").value = ""; // or choosing the same file again would do nothing
     if (file) upload(file);
   };
   $(".oi-code button").onclick = async ({ target }) => {

@@ -74,6 +74,7 @@ class ImportPanel(anywidget.AnyWidget):
         self._options: dict[str, Any] = {}
         self._dataset: Dataset | None = None
         self._failures: list[Dataset] = []
+        self._reading: dict[str, Any] = {}
         self._wants_lines = False
         self._turn, self._jobs = 0, ThreadPoolExecutor(1, "oryxnb preview")
         self.on_msg(self._hear)
@@ -170,7 +171,7 @@ class ImportPanel(anywidget.AnyWidget):
     def _import_upload(self, upload: Upload, filename: str, turn: int) -> None:
         self._take(Source("upload", filename), upload.workspace)
         self._name, self._options, forced = self._given
-        self._dataset, self._failures, self._wants_lines = None, [], False
+        self._dataset, self._failures, self._reading, self._wants_lines = None, [], {}, False
         with self.hold_sync():
             self.preview, self.code, self.actions, self.lines = {}, {}, [], None
             self.result = self.hint = self.question = ""
@@ -246,6 +247,10 @@ class ImportPanel(anywidget.AnyWidget):
 
     def _show(self, preview: Preview) -> None:
         is_imported = self._is_imported()
+        if preview.rows is None and not preview.error:  # its first rows: keep the controls that there were
+            known = {"format": self._reading.get("used", {}).get("format")}
+            preview = replace(preview, reading={"sheets": [], **self._reading, "used": known, "doubts": []})
+        self._reading = preview.reading
         with self.hold_sync():
             self.preview = preview_data(preview, self._options) | {"imported": is_imported}
             self.result = self._result_html(notes=False) if is_imported else ""

@@ -10,12 +10,19 @@ function counted(count, noun) {
   return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-function drawControl({ option, label, value, choices, doubted }, choose) {
-  const select = element("select", { ariaLabel: label }, ...choices.map(([, name]) => new Option(name)));
-  select.selectedIndex = choices.findIndex(([each]) => each === value);
-  select.dataset.option = option;
-  select.onchange = () => choose({ [option]: choices[select.selectedIndex][0] });
-  return element("label", { className: doubted ? "oi-doubted" : "" }, element("span", {}, label), select);
+function drawControl({ option, label, value, auto, choices, doubted }, choose) {
+  let input;
+  if (choices) {
+    input = element("select", {}, ...choices.map(([, name]) => new Option(name)));
+    input.selectedIndex = choices.findIndex(([each]) => JSON.stringify(each) === JSON.stringify(value));
+    input.onchange = () => choose({ [option]: choices[input.selectedIndex][0] });
+  } else {
+    input = element("input", { type: "number", min: 1, placeholder: auto, value: value ?? "" });
+    input.onchange = () => choose({ [option]: input.value ? Number(input.value) : null });
+  }
+  input.ariaLabel = label;
+  input.dataset.option = option;
+  return element("label", { className: doubted ? "oi-doubted" : "" }, element("span", {}, label), input);
 }
 
 function drawRows({ columns, first, last, rows }) {

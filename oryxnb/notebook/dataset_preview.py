@@ -42,8 +42,17 @@ _CONTROLS: dict[str, tuple[str, dict[Any, str]]] = {
     "totals": ("Totals", {True: "skip", False: "keep"}),
     "quote": ("Quote", {'"': "double", "'": "single", False: "none"}),
     "escape": ("Escape", {"\\": "backslash", False: "doubled"}),
+    "last_row": ("Last row", {}),
+    "row_names": ("Missing label", {True: "the first", False: "the last"}),
+    "latest_year": ("Latest year", {}),
+    "epoch": (
+        "Numbers as dates",
+        {False: "no", "1899-12-30": "as in Excel", "1960-01-01": "as in SAS or Stata"},
+    ),
 }
-_FOR_TEXT = [option for option in _CONTROLS if option != "sheet"]
+_NUMBERS = "last_row", "latest_year"
+# A format's usual controls. The others come when they are in doubt or in use.
+_FOR_TEXT = ["header_row", "sep", "encoding", "decimal", "dayfirst", "totals", "quote"]
 _BY_FORMAT = {
     "excel": ["sheet", "header_row", "decimal", "dayfirst", "totals"],
     "json": ["encoding", "decimal", "dayfirst"],
@@ -71,10 +80,12 @@ def preview_data(preview: Preview, given: dict[str, Any]) -> dict[str, Any]:
     doubts = reading["doubts"] if preview.error else open_doubts(reading, given)
     doubted = {option for doubt in doubts for option in doubt["options"]}
     choices = {doubt["note"]: doubt["choices"] for doubt in doubts}
+    shown = {*_BY_FORMAT.get(reading["used"].get("format"), _FOR_TEXT), *doubted, *given}
     return {
         "controls": [
             _control(option, reading, given) | {"doubted": option in doubted}
-            for option in _BY_FORMAT.get(reading["used"].get("format"), _FOR_TEXT)
+            for option in _CONTROLS
+            if option in shown
         ],
         "columns": [(one_line(label, 200), kind) for label, kind in preview.columns[:_MOST_COLUMNS]],
         "width": len(preview.columns),
@@ -93,13 +104,24 @@ def preview_data(preview: Preview, given: dict[str, Any]) -> dict[str, Any]:
 def _control(option: str, reading: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     label, names = _CONTROLS[option]
     names = {sheet: sheet for sheet in reading["sheets"]} if option == "sheet" else dict(names)
-    value, used = given.get(option), reading["used"].get(option)
+    value, used = (_hashable(options.get(option)) for options in (given, reading["used"]))
+    auto = "auto" if value is not None or used is None else f"auto: {names.get(used) or _name_of(used)}"
+    control = {"option": option, "label": label, "value": value, "auto": auto}
+    if option in _NUMBERS:
+        return control
     if value is not None:
-        names.setdefault(value, str(value))
+        names.setdefault(value, _name_of(value))
     if option == "encoding":  # which is never guessed
-        return {"option": option, "label": label, "value": value or "utf-8", "choices": list(names.items())}
-    auto = "auto" if value is not None or used is None else f"auto: {names.get(used, used)}"
-    return {"option": option, "label": label, "value": value, "choices": [(None, auto), *names.items()]}
+        return {**control, "value": value or "utf-8", "choices": list(names.items())}
+    return {**control, "choices": [(None, auto), *names.items()]}
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _name_of(value: Any) -> str:
+    return " and ".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
 
 def _cells(table: Any) -> list[list[str | None]]:

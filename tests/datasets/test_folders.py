@@ -131,6 +131,11 @@ def test_columns_that_differ_are_reported_and_keep_their_values():
     assert rows_of(sales)["price"] == [1.5, 2.25]
 
 
+def test_a_totals_row_stays_out_when_its_column_turns_to_text():
+    write(a="Report\n\nk,n\nx,10.50\ny,2\nTotal,12.50\n\nSource: us\n", b="k,n\nz,ask\nw,1\n")
+    assert rows_of(oryxnb.import_dataset("sales"))["n"] == ["10.50", "2", "ask", "1"]
+
+
 def test_copies_and_other_conventions_are_reported():
     write(a="day,n\n13/01/2024,1\n", b="day,n\n01/14/2024,1\n", copy="day,n\n13/01/2024,1\n")
     notes = "\n".join(oryxnb.import_dataset("sales").notes)

@@ -63,12 +63,16 @@ def test_another_sheet(shown):
         ('k,n\na,"1,234"\n', "1.234"),
         ("k,n\na,1\nb,2\nc,3\nd,not sure\n", "25.0%"),
         ("k,n\na,1\nb,2\nTotal,3\n", "3 rows"),
+        ("k,day\na,14/03/55\n", "1955-03-14"),
+        ("k,Date\na,45000\n", "integer"),
+        ("a,b\nx,1,2\ny,3,4\n", "3 columns"),
+        ('k,n\n"a \\"b\\" c",1\n', "\\"),
     ],
 )
 def test_an_option_that_a_note_or_an_error_names(shown, text, result):
     Path("t.csv").write_text(text)
     before = imported(shown, "%oryx import t.csv")
-    option = re.search(r"[Pp]ass (\w+=(?:\[.*?\]|'.'|\w+))", before.text)[1]
+    option = re.search(r"(?:[Pp]ass|such as) (\w+=(?:\[.*?\]|'.'|\w+))", before.text)[1]
     for after in shown(f"%oryx summary t.csv {option}"), imported(shown, f"%oryx import t.csv {option}"):
         assert result in after.text
 

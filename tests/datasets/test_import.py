@@ -1,6 +1,7 @@
 """The life of a dataset: imported, kept, replaced, moved and deleted."""
 
 import io
+import json
 import os
 import shutil
 import sqlite3
@@ -20,6 +21,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xxhash
 from s3 import s3_bucket  # noqa: F401
 
 import oryxnb
@@ -68,7 +70,7 @@ def stored_files():
     return sorted(path.name for path in Path("data").rglob("[!.]*") if path.is_file())
 
 
-ONE_DATASET = ["about.json", "catalog.sqlite", "rows.parquet", "summary-1.json"]
+ONE_DATASET = ["about.json", "catalog.sqlite", "rows.parquet", "summary-2.json"]
 
 
 def python(code, **options):
@@ -380,6 +382,40 @@ def test_mistakes_are_refused_at_once(sales):
         with pytest.raises(OryxError, match=message):
             oryxnb.import_dataset(*arguments)
     assert stored_files() == ONE_DATASET
+
+
+def store_in_format_1(name, source, digest, key):
+    """As oryxnb 0.1 left it."""
+    folder = Path("data/.oryx/datasets/tables", key)
+    folder.mkdir(parents=True)
+    pd.DataFrame({"n": [1, 2]}).to_parquet(folder / "rows.parquet")
+    schema = {"n": {"label": "n", "olap_type": "measure", "simpletype": "integer", "cardinality": 2}}
+    (folder / "about.json").write_text(json.dumps({"rows": 2, "schema": schema, "notes": [], "content": key}))
+    record = {"id": key, "name": name, "state": "ready", "key": key, "number": 0, "source": source}
+    record |= {"started": "2026-01-02T03:04:05+00:00", "options": {}, "digest": digest}
+    record |= {"stamp": None, "error": None, "choices": {}}
+    with closing(sqlite3.connect("data/.oryx/datasets/catalog.sqlite")) as database, database:
+        database.executescript(
+            "CREATE TABLE IF NOT EXISTS imports (number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE, "
+            "name TEXT, state TEXT, key TEXT, details TEXT); PRAGMA user_version = 1"
+        )
+        database.execute(
+            "INSERT INTO imports VALUES (NULL, ?, ?, 'ready', ?, ?)", (key, name, key, json.dumps(record))
+        )
+
+
+def test_datasets_in_format_1_still_open():
+    store_in_format_1("uploaded", {"kind": "upload", "location": "u.csv", "private": False}, "d", "k1")
+    for name, text in ("plain", "n\n1\n2\n"), ("doubted", "n\n03/04/2024\n"):
+        Path(f"{name}.csv").write_text(text)
+        source = {"kind": "file", "location": f"../{name}.csv", "private": False}
+        store_in_format_1(name, source, xxhash.xxh3_128_hexdigest(text.encode()), f"k{name}")
+    assert not any("warning" in dataset.info() for dataset in oryxnb.list_datasets())
+    for name in "uploaded", "plain":
+        dataset = oryxnb.get_dataset(name)
+        assert (dataset.to_pandas().n.tolist(), dataset.summary().rows) == ([1, 2], 2)
+    with pytest.warns(StaleDatasetWarning, match="earlier oryxnb.*dayfirst="):
+        assert oryxnb.get_dataset("doubted").to_pandas().n.tolist() == [1, 2]
 
 
 def test_a_newer_format_is_refused(sales):

@@ -85,6 +85,22 @@ def test_each_control_redraws_the_preview_and_the_code_repeats_the_choice(lab):
     assert not lab.script_errors
 
 
+def test_a_doubt_in_a_folder_brings_its_own_controls(lab):
+    (lab.folder / "in").mkdir()
+    (lab.folder / "in/a.csv").write_text("who,born\nAnn,14/03/85\n")
+    (lab.folder / "in/b.csv").write_text("who,born\nBob,14/03/55\n")
+    notebook = lab.open(["%load_ext oryxnb\n%oryx import in/*.csv name=people"], app="notebooks")
+    notebook.run_all()
+    output = notebook.output(0)
+    expect(output.get_by_role("alert")).to_contain_text("b.csv")
+    expect(output.locator(".oi-rows")).to_contain_text("Bob14/03/55")
+    for year, shown in ("5", "must be a year"), ("2020", "1955-03-14b.csv"):
+        output.get_by_label("Latest year").fill(year)
+        output.get_by_label("Latest year").press("Enter")
+        expect(output).to_contain_text(shown)
+    expect(output.locator("pre")).to_contain_text('("in/*.csv", name="people", latest_year=2020)')
+
+
 def test_a_guess_can_be_overruled_and_a_saved_notebook_keeps_the_summary(lab):
     with pd.ExcelWriter(lab.folder / "book.xlsx") as book:
         for name in "Q1", "Q2":

@@ -185,6 +185,32 @@ def test_the_import_magic(cell):
     assert [dataset.name for dataset in cell("%oryx datasets")] == ["frame", "my_days", "sales"]
 
 
+def test_the_import_magic_can_be_run_again_on_a_folder(cell):
+    Path("orders").mkdir()
+    for count in 1, 2:
+        Path(f"orders/{count}.csv").write_text(f"n\n{count}\n")
+        assert cell("%oryx import orders").rows == count
+
+
+def test_a_summary_tells_of_a_replacement_that_failed(cell):
+    cell("import io; sales.wait(); bad = oryxnb.import_dataset(io.StringIO('Bad Gateway'), name='sales')")
+    assert "A later import failed" in cell("%oryx summary sales").warning
+    cell("bad.delete()")
+    assert not cell("%oryx summary sales").warning
+
+
+@pytest.mark.parametrize("source", ["in/a.csv", "in"])
+def test_a_task_that_summarises_files_follows_them(cell, source):
+    Path("in").mkdir()
+    Path("in/a.csv").write_text(SALES)
+    flow = cell(f"@oryxnb.task\ndef rows(): return oryxnb.summarize({source!r}).rows\noryxnb.Workflow(rows)")
+    flow.run()
+    with open("sales.csv"):  # which files are open is no input
+        assert flow.complete()
+    Path("in/a.csv" if source != "in" else "in/b.csv").write_text(MORE)
+    assert not flow.complete()
+
+
 def test_every_summary_of_a_broken_source_is_marked_until_it_is_mended(cell):
     cell("sales.wait();")
     Path("sales.csv").write_text("Internal Server Error")
