@@ -87,7 +87,9 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
 
 
 def _common_type(kinds: list[pa.DataType]) -> pa.DataType | None:
-    if any(pa.types.is_timestamp(kind) for kind in kinds):
+    if any(map(pa.types.is_decimal, kinds)) and any(map(pa.types.is_floating, kinds)):
+        return None  # a float would round the decimals
+    if any(map(pa.types.is_timestamp, kinds)):
         kinds = [pa.timestamp("ms") if pa.types.is_date(kind) else kind for kind in kinds]
     try:
         schemas = [pa.schema([("", kind)]) for kind in kinds]

@@ -1,6 +1,7 @@
 """A folder or a pattern as one dataset."""
 
 import datetime as dt
+import decimal
 import os
 import sqlite3
 import subprocess
@@ -134,6 +135,12 @@ def test_columns_that_differ_are_reported_and_keep_their_values():
 def test_a_totals_row_stays_out_when_its_column_turns_to_text():
     write(a="Report\n\nk,n\nx,10.50\ny,2\nTotal,12.50\n\nSource: us\n", b="k,n\nz,ask\nw,1\n")
     assert rows_of(oryxnb.import_dataset("sales"))["n"] == ["10.50", "2", "ask", "1"]
+
+
+def test_exact_decimals_are_not_rounded_to_fit_another_file():
+    write(b="n\n0.5\n")
+    pd.DataFrame({"n": [decimal.Decimal("1.00000000000000000001")]}).to_parquet("sales/a.parquet")
+    assert rows_of(oryxnb.import_dataset("sales"))["n"] == ["1.00000000000000000001", "0.5"]
 
 
 def test_copies_and_other_conventions_are_reported():
