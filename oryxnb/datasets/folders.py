@@ -8,9 +8,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-_TABLE = re.compile(
-    r"(?i)\.(csv|tsv|tab|xls[xmb]?|ods|json|jsonl|ndjson|parquet|pq)(\.(gz|bz2|xz|zst|zip))?$"
-)
+TABLE_SUFFIXES = "csv|tsv|tab|xls[xmb]?|ods|json|jsonl|ndjson|parquet|pq"
+_TABLE = re.compile(rf"(?i)\.({TABLE_SUFFIXES})(\.(gz|bz2|xz|zst|zip))?$")
 _HIDDEN = re.compile(r"(^|/)(\.|~\$)")  # Excel keeps ~$sales.xlsx while sales.xlsx is open
 
 

@@ -1,22 +1,27 @@
 """Reading a file that the user's process has open.
 
 Closing any descriptor of a file drops all of the process's POSIX locks on it, SQLite's and DuckDB's among
-them. So such a file is copied by another process, and the copy is read.
+them. So such a file is copied by another process, and the copy is read. So is any file that may be a
+database, which the user could open while an import runs.
 """
 
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 from oryxnb.datasets.errors import DatasetError
+from oryxnb.datasets.folders import TABLE_SUFFIXES
+
+_NO_DATABASE = re.compile(rf"(?i)\.({TABLE_SUFFIXES}|txt|gz|bz2|xz|zst|zip)$")
 
 
 def safe_to_open(path: Path, spare: Path) -> Path:
     """The file itself, or a copy of it at `spare`."""
-    if os.name != "posix" or not _is_open(path):
+    if os.name != "posix" or (_NO_DATABASE.search(path.name) and not _is_open(path)):
         return path
     copying = subprocess.run(["cp", "-f", path.absolute(), spare.absolute()], capture_output=True, text=True)
     if copying.returncode:

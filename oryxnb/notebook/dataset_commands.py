@@ -93,7 +93,8 @@ def import_(call: Call) -> Any:
     from oryxnb.notebook.dataset_code import bind
     from oryxnb.notebook.dataset_view import show_dataset, show_upload_button
 
-    source, words = call.args.source, call.args.options
+    source: Any = call.args.source
+    words = call.args.options
     if source and source.partition("=")[0] in (*_READING, "name", "replace") and "=" in source:
         source, words = None, [source, *words]
     options = _options(call, words, "name", "replace")

@@ -199,15 +199,16 @@ def test_a_summary_tells_of_a_replacement_that_failed(cell):
     assert not cell("%oryx summary sales").warning
 
 
-@pytest.mark.parametrize("source", ["in/a.csv", "in"])
+@pytest.mark.parametrize("source", ["in/a.csv", "in/a.dat", "in"])
 def test_a_task_that_summarises_files_follows_them(cell, source):
     Path("in").mkdir()
-    Path("in/a.csv").write_text(SALES)
+    for name in "in/a.csv", "in/a.dat":
+        Path(name).write_text(SALES)
     flow = cell(f"@oryxnb.task\ndef rows(): return oryxnb.summarize({source!r}).rows\noryxnb.Workflow(rows)")
     flow.run()
     with open("sales.csv"):  # which files are open is no input
         assert flow.complete()
-    Path("in/a.csv" if source != "in" else "in/b.csv").write_text(MORE)
+    Path(source if source != "in" else "in/b.csv").write_text(MORE)
     assert not flow.complete()
 
 
