@@ -89,7 +89,10 @@ class Body:
             echoes = _places(cells, labels[probe])
             repeats = _rows_with(dict(enumerate(labels)), piece, echoes)
         if len(labels) > 1 and self.report.used.last_row is None:
-            self._refuse_other_table(piece, lone, echoes, repeats)
+            # The same header again is the same table, unless it has a title of its own.
+            titled = np.setdiff1d(lone, np.concatenate([empty, comments]))
+            plain = np.setdiff1d(repeats, [titled + 1, titled + 2])
+            self._refuse_other_table(piece, lone, echoes, plain)
         skipped = np.sort(np.concatenate([empty, comments, repeats]))
         self._skipped.append(skipped + self._seen)
         self._seen, self._kept = self._seen + piece.num_rows, self._kept + piece.num_rows - len(skipped)
@@ -118,9 +121,8 @@ class Body:
             row, below = (
                 list(map(str.strip, cells)) for cells in rows_of(piece.take(full[start : start + 2]))
             )
-            is_labels = not self.shape.values(row) and (
-                self.shape.words(row) or any(row[at] for at in unused)
-            )
+            has_words = any(not re.search(r"\d", word) for word in self.shape.words(row))
+            is_labels = not self.shape.values(row) and (has_words or any(row[at] for at in unused))
             has_values = any(family_of(cell) != "text" for cell in below)
             if is_labels and count(row) > 1 and (has_values or min(count(row), count(below)) > 2):
                 offset = self.header.skip + self._seen + 1

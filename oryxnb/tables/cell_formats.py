@@ -12,12 +12,15 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from oryxnb.errors import import_extra
+from oryxnb.tables.dates import EPOCH
 
 Place = tuple[int, int]  # a row and a column, from 0
 
+_EPOCHS = EPOCH, "1904-01-01"
 _BUILT_IN_PERCENTS = {"9", "10"}
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a number format, a % among these scales nothing
 _LONG_DURATION = re.compile(r"(?!PT(?:[01]?\d|2[0-3])H)(-?)PT(\d+)H(\d+)M([\d.]+)S")  # no time of day
+_ODS_SIGNS = b'type="percentage"', b":formula=", b":time-value=", b"-rows-spanned="
 _CELL = rb"<(?:\w+:)?c "
 _ADDRESS = rb'[^>]*?\br="([A-Z]+)(\d+)"'
 _FORMULA = re.compile(
@@ -30,7 +33,7 @@ class Formats:
     percents: set[Place] = field(default_factory=set)
     uncalculated: list[Place] = field(default_factory=list)
     zeros_only: bool = False  # is every formula's value 0, as programs that can't calculate write them?
-    counts_from_1904: bool = False
+    epoch: str = EPOCH
     # Calamine gives these for every format but OpenDocument.
     merged: list[tuple[Place, Place]] = field(default_factory=list)
     values: dict[Place, str | dt.timedelta] = field(default_factory=dict)  # errors and long durations
@@ -72,11 +75,11 @@ def _of_xlsx(archive: zipfile.ZipFile, sheet: str) -> Formats:
         if style.get("numFmtId") in percent
     ]
     settings = find("xl/workbook.xml", "{*}workbookPr")
-    formats = Formats(counts_from_1904=any(each.get("date1904") in ("1", "true") for each in settings))
+    formats = Formats(epoch=_EPOCHS[any(each.get("date1904") in ("1", "true") for each in settings)])
     if styles:
         styled = re.findall(_CELL + rb'(?=[^>]*\bs="(?:%s)")' % b"|".join(styles) + _ADDRESS, cells)
         formats.percents = {_place(column, row) for column, row in styled}
-    if re.search(rb"[<:]f[ >/]", cells):
+    if b"f>" in cells:
         formulas = _FORMULA.findall(cells)
         formats.uncalculated = [
             _place(column, row) for column, row, rest, value in formulas if not value and b'"str"' not in rest
@@ -96,14 +99,17 @@ def _of_xls(path: Path, sheet: str) -> Formats:
             percents = (
                 {place for place in places if cells.cell_xf_index(*place) in styles} if styles else set()
             )
-            return Formats(percents, counts_from_1904=bool(book.datemode))
+            return Formats(percents, epoch=_EPOCHS[book.datemode])
     except (xlrd.XLRDError, xlrd.compdoc.CompDocError, AssertionError) as error:
         raise ValueError(error) from error
 
 
 def _of_ods(archive: zipfile.ZipFile, sheet: str) -> Formats:
     formats, row, current = Formats(), 0, None
-    with archive.open("content.xml") as content:
+    text = archive.read("content.xml")
+    if not any(sign in text for sign in _ODS_SIGNS):  # the walk takes ten times as long as calamine does
+        return formats
+    with io.BytesIO(text) as content:
         for event, element in ElementTree.iterparse(content, ("start", "end")):
             if event == "start" and element.tag.endswith("}table"):
                 current = _attributes(element).get("name")

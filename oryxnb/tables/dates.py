@@ -39,6 +39,8 @@ _TIME = (
 DATE_PATTERN = rf"(?i)^{_WEEKDAY}(?:{'|'.join(_FORMS)}){_TIME}$"
 _PARTS = rf"^(?P<year>\d+)\|(?P<month>\w+)\|(?P<day>\d+)\|(?P<either>\??){_TIME}$"
 
+EPOCH = "1899-12-30"  # a spreadsheet's day 0
+SERIAL_DATES = (20_000, 60_000)  # days from it: 1954 to 2064
 LATEST_YEAR = 2068  # as in POSIX
 _TYPES = [pa.date32(), *(pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC"))]
 

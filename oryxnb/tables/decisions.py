@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from oryxnb.errors import suggest
-from oryxnb.tables.dates import LATEST_YEAR
+from oryxnb.tables.dates import LATEST_YEAR, SERIAL_DATES
 from oryxnb.tables.errors import AmbiguityError, TableError, column_name, quote, some_of
 from oryxnb.tables.evidence import Evidence
 from oryxnb.tables.grid import Grid
@@ -21,8 +21,6 @@ _DOTTED_NAME = re.compile(r"(^|[\W_])(version|code|section)$", re.I)
 _DATE_NAME = re.compile(
     r"(?i:(^|[\W_])(dates?|datum|fecha|dob)($|[\W_\d])|^(day|timestamp)$|_(at|on)$)|Date(?![a-z])"
 )
-_SERIAL_DATES = (20_000, 60_000)  # 1954 to 2064
-_EPOCH = "1899-12-30"  # a spreadsheet's day 0
 _YEARS_AHEAD = 10  # a two-digit year further off is as likely a century ago
 _LISTED = 6
 
@@ -151,11 +149,11 @@ class _Judge:
     def _epoch(self, at: int) -> str | None:
         """Of numbers that are dates which have lost their format."""
         column, given = self.columns[at], self.options.epoch
-        low, high = (-100_000, 100_000) if given else _SERIAL_DATES
+        low, high = (-100_000, 100_000) if given else SERIAL_DATES
         is_plain = not any(column.units) and low < column.low <= column.high < high
         if given is False or not is_plain or not _DATE_NAME.search(self.grid.labels[at]):
             return None
-        epoch = str(given or self.grid.epoch or _EPOCH)
+        epoch = str(given or self.grid.epoch)
         self._note(
             f"Read the numbers in {{}} as dates: days since {epoch}. To keep the numbers, pass epoch=False.",
             at,

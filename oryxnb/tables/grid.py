@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from oryxnb.tables.dates import EPOCH
 from oryxnb.tables.header import Header
 
 
@@ -19,7 +20,7 @@ class Grid:
     separator: str | None = None
     ruled_out: dict[int, set[str]] = field(default_factory=dict)  # conventions, by the column's position
     durations: set[int] = field(default_factory=set)  # columns in which 25:00:00 is a length of time
-    epoch: str | None = None  # the day from which the file counts its dates, if it says
+    epoch: str = EPOCH  # the day from which the file counts its dates
 
 
 def piece_of(rows: Sequence[Sequence[str]], width: int) -> pa.Table:

@@ -21,6 +21,7 @@ Item = TypeVar("Item")
 HEAD_ROWS = 150  # how many rows to look at, not counting empty ones and comments
 _HEAD_CELLS = 6_000  # or fewer, if they are long
 _UNIT = re.compile(rf"\[.{{1,15}}\]|\(\D{{1,15}}\)|({UNIT_PATTERN})(/\w{{1,3}})?|-")
+_NEAR_VALUE = re.compile(r"\W*\d")  # such as <5
 REMARK = re.compile(r"#(\s|#|$)|```|sep=.?$")
 
 
@@ -172,7 +173,7 @@ def _continues(lower: Row, header: list[Row], below: list[Row], shape: Shape) ->
     if shape.is_data(lower) or _is_units(lower, shape):
         return False
     later = {cell for row in below for cell in row}
-    words = set(shape.words(lower)) - later
+    words = {word for word in shape.words(lower) if not _NEAR_VALUE.match(word)} - later
     gained = _distinct(_labels([*header, lower]), shape) - _distinct(_labels(header), shape)
     if shape.is_series(lower):
         return gained > 0 and not cell_at(lower, shape.used[0])
@@ -224,6 +225,13 @@ def _explain(rows: list[Row], first: int, places: list[int], shape: Shape, repor
             f"Read {listed(values)} in row {first + 1} as labels. If it is data, pass header_row=False.",
             choices={"No header": {"header_row": False}},
         )
+    elif first + 2 < len(rows) and not shape.values(rows[first + 1]):
+        other = first + 2
+        if any(cell_at(rows[first + 1], at) and not cell_at(rows[first], at) for at in shape.used[1:]):
+            report.note(
+                f"Row {first + 1} lacks some labels. If row {other} is the header, pass header_row={other}.",
+                choices={f"Row {other} is the header": {"header_row": other}},
+            )
 
 
 def two_tables(rows: tuple[int, ...], last: int, other: int) -> AmbiguityError:

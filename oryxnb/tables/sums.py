@@ -84,6 +84,7 @@ class _Search:
                 is_usual = best < len(usual)
                 if counts.max() < 2:  # the total of one row is a copy of it
                     is_copy = is_most and np.allclose(said, sums[best, columns], rtol=1e-9, atol=0)
+                    is_copy = is_copy and not (self.rows.named[row - 1] and self.is_data[row - 1])
                     if is_copy and (is_usual or digits.sum() >= STRONG):
                         return STRONG
                 elif is_usual + bool(is_most) + bool(digits.sum() >= FAINT) > 1:
@@ -92,8 +93,12 @@ class _Search:
                 # Terms that cancel out stay near any ordinary value, where a long sum soon outgrows them all.
                 cancel = np.nansum(abs(terms), axis=0) > 2 * abs(said)
                 length = -WEAK if cancel[counts > 1].all() else min(WEAK, counts.max() - 2)
-                distinct = dict(zip(said[counts > 1], digits[counts > 1], strict=True))
+                # At one price, 19.99 + 39.98 = 59.97 says no more than 1 + 2 = 3 beside it.
+                pairs = zip(_in_steps(terms)[counts > 1], digits[counts > 1], strict=True)
+                distinct = {steps: min(count, len(str(steps)) + 1) for steps, count in pairs}
                 evidence = float(sum(distinct.values()) + len(distinct) - 1 + length + self.rows.hints[row])
+                if row < self.size - 1:  # amid the data, each number that is no sum tells against it
+                    evidence -= FAINT * int((abs(claimed[~columns]) > 0).sum())
                 return evidence if evidence >= self.least else 0
         is_under_last_total = row - 1 in self.found and row > self.size - 4
         return STRONG if (is_named or is_under_last_total) and self._is_mean(row) else 0
@@ -122,6 +127,12 @@ def _agree(claimed: Numbers, sums: Numbers, rounding: float) -> Flags:
 def _is_most(agree: Flags, claimed: Numbers) -> Flags:
     """Of the row's numbers, at least half: the others may be rates, years or numbering."""
     return np.asarray(agree.sum(axis=-1) * 2 >= np.maximum(1, (abs(claimed) > 0).sum(axis=-1)))
+
+
+def _in_steps(terms: Numbers) -> NDArray[np.int64]:
+    """Each column's sum, as a multiple of the largest amount that divides all its terms."""
+    whole = (np.nan_to_num(terms).clip(-1e11, 1e11) * 1e4).round().astype(np.int64)
+    return np.asarray(abs(whole.sum(axis=0)) // np.maximum(1, np.gcd.reduce(whole)))
 
 
 def _doubles(terms: Numbers, claimed: Numbers) -> bool:

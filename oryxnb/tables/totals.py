@@ -26,6 +26,7 @@ _MEAN = r"average|avg|mean|mittelwert|moyenne|promedio"
 _AROUND = r"[[:punct:]\s\d]*"
 _NAME = rf"(?i)^{_AROUND}(((\S+\s+){{1,5}})?({_TOTAL})|(\S+ )?({_MEAN})){_AROUND}$"  # Q1 Total
 _PERHAPS_A_NAME = rf"(?i)^{_AROUND}({_TOTAL})[\s:(]"  # Total sales, or Total Recall
+_REMARKS = 8  # rows under the last total; more are the rest of the data
 _EDGE = 3  # a last total may have so many rows under it
 
 
@@ -43,7 +44,6 @@ class Totals:
         self.marks = {at: marks[at] for at in _ends(sorted(marks))}
         others = [at for at in body.shape.used if at not in marks and at < len(body.grid.labels)]
         self.described_by = sorted({body.lead, *others[:_COLUMNS]})
-        self.has_labels = bool(others)
         self._labels, self._places = pa.table({}), np.zeros(0, np.int64)  # of the rows that were read
 
     def places(self) -> list[int]:
@@ -103,7 +103,7 @@ class Totals:
     def _remarks_under(self, total: int, rows: Rows) -> list[int]:
         """A few rows under the last total are a footer, unless they have numbers."""
         below = list(range(total + 1, len(rows.named)))
-        if not 0 < len(below) <= min(_EDGE, total) or self.report.used.last_row or rows.named[below].any():
+        if not 0 < len(below) <= _REMARKS or self.report.used.last_row or rows.named[below].any():
             return []
         is_footer = bool(np.isnan(rows.numbers[below]).all())
         (last,) = self.body.numbers([self._places[-1 if is_footer else total]])
@@ -174,16 +174,16 @@ class Totals:
             _match(cells, pattern).reshape(len(self.described_by), -1)
             for pattern in (_NAME, _PERHAPS_A_NAME, r"\d", r"\S")
         )
+        named = named & ~named.all(axis=1, keepdims=True) if piece.num_rows > 1 else named  # just a value
         families = np.array([[self.body.shape.typed.get(at, "text")] for at in self.described_by])
         present = np.where(np.isin(families, ["date", "number"]), has_digit, present)
         bare = (~present & (present.mean(axis=1, keepdims=True) > 0.5)).any(axis=0)
         dated = (present & (families == "date")).any(axis=0)
         # A total lacks what describes one row of data. A payment that equals the bills above it has a date.
-        against = dated | (~bare & (not self.has_labels))
         return Rows(
             numbers,
             named.any(axis=0) | (perhaps.any(axis=0) & ~dated),
-            np.where(against, -100, 2 * bare).astype(np.int8),
+            np.where(dated, -100, 2 * bare).astype(np.int8),
         )
 
 
@@ -215,8 +215,10 @@ def _one_way(rows: Rows) -> tuple[list[int], list[int]]:
         if not named.keys() <= sums.keys():  # without these rows, a named total would not add up
             continue
         ends_table = max(sums) >= size - 1 - _EDGE
+        # Subtotals that stop halfway were chance, or some were missed.
+        goes_on = size - max(sums) <= 2 * np.diff([0, *sums]).max()
         strong = sum(evidence >= STRONG for evidence in nameless.values())
-        if strong > 1 or (ends_table and sum(nameless.values()) >= STRONG):
+        if (strong > 1 and goes_on) or (ends_table and sum(nameless.values()) >= STRONG):
             return list(sums), doubtful
         doubtful += [row for row in nameless if nameless[row] >= (WEAK if row == size - 1 else STRONG)]
     return list(named), doubtful

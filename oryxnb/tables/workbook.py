@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from oryxnb.errors import import_extra, suggest
 from oryxnb.tables.cell_formats import Formats, Place, formats_of
+from oryxnb.tables.dates import SERIAL_DATES
 from oryxnb.tables.durations import spell_duration
 from oryxnb.tables.errors import TableError, column_name, some_of
 from oryxnb.tables.grid import Grid, piece_of
@@ -39,6 +40,9 @@ def read_workbook(path: Path, report: Report) -> Grid:
     _show_percents(rows, formats.percents, header, report)
     _note_formulas(formats, report)
     body, width = rows[header.skip :], len(header.labels)
+    kinds = [{type(row[at]) for row in body} for at in range(width)]
+    if report.used.epoch is not False:
+        _mend_dates(body, kinds, str(report.used.epoch or formats.epoch), header, report)
     spelled = [
         piece_of([list(map(_spell, row)) for row in body[start : start + _PIECE_ROWS]], width)
         for start in range(0, len(body), _PIECE_ROWS)
@@ -47,13 +51,14 @@ def read_workbook(path: Path, report: Report) -> Grid:
     def pieces() -> Iterator[tuple[pa.Table, float]]:
         return ((piece, number / len(spelled)) for number, piece in enumerate(spelled, 1))
 
-    grid = Grid(header.labels, pieces, header, epoch="1904-01-01" if formats.counts_from_1904 else None)
-    for at, cells in enumerate(zip(*body, strict=True)):
-        kinds = set(map(type, cells))
+    grid = Grid(header.labels, pieces, header, epoch=formats.epoch)
+    for at, found in enumerate(kinds):
         # A cell that holds the number 1.234 can't mean 1234, whatever the text around it looks like.
-        if _Percent in kinds or (float in kinds and any(type(cell) is float and cell % 1 for cell in cells)):
+        if _Percent in found or (
+            float in found and any(type(row[at]) is float and row[at] % 1 for row in body)
+        ):
             grid.ruled_out[at] = {"comma"}
-        if dt.timedelta in kinds:
+        if dt.timedelta in found:
             grid.durations.add(at)
     return grid
 
@@ -61,10 +66,7 @@ def read_workbook(path: Path, report: Report) -> Grid:
 def _read_sheet(path: Path, report: Report) -> tuple[Cells, Formats]:
     calamine = import_extra("python_calamine", "excel", "Reading a workbook")
     try:
-        with path.open("rb") as file:
-            book = calamine.CalamineWorkbook.from_filelike(
-                _repacked(path) if file.peek(2)[:2] == b"PK" else file
-            )
+        book = _open(calamine, path)
         report.sheets = [
             sheet.name
             for sheet in book.sheets_metadata
@@ -90,14 +92,19 @@ def _read_sheet(path: Path, report: Report) -> tuple[Cells, Formats]:
     return sheet.to_python(skip_empty_area=False, preserve_errors=True), formats
 
 
-def _repacked(path: Path) -> io.BytesIO:
-    """Calamine refuses a zip whose two lists of members differ in any way, as some programs write them."""
+def _open(calamine: Any, path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            return calamine.CalamineWorkbook.from_filelike(file)
+    except calamine.CalamineError:
+        if not zipfile.is_zipfile(path):
+            raise
+    # Calamine refuses a zip whose two lists of members differ in any way, as some programs write them.
     packed = io.BytesIO()
     with zipfile.ZipFile(path) as source, zipfile.ZipFile(packed, "w") as target:
         for name in dict.fromkeys(source.namelist()):
             target.writestr(name, source.read(name))
-    packed.seek(0)
-    return packed
+    return calamine.CalamineWorkbook.from_filelike(io.BytesIO(packed.getbuffer()))
 
 
 def _choose_sheet(book: Any, report: Report) -> str:
@@ -157,6 +164,25 @@ def _show_percents(rows: Cells, percents: set[Place], header: Header, report: Re
     _note("Only some numbers in {} are percentages, so 12.5% is 0.125 there.", mixed, header, report)
 
 
+def _mend_dates(body: Cells, kinds: list[set[type]], epoch: str, header: Header, report: Report) -> None:
+    """Among dates, a day count is a date that has lost its format."""
+    start, mended, (low, high) = dt.datetime.fromisoformat(epoch), set(), SERIAL_DATES
+    for at, found in enumerate(kinds):
+        if found & {dt.date, dt.datetime} and found & {int, float}:
+            counts = [row for row in body if type(row[at]) in (int, float)]
+            if all(low < row[at] < high for row in counts):
+                mended.add(at)
+                for row in counts:
+                    row[at] = start + dt.timedelta(milliseconds=round(row[at] * 86_400_000))
+    _note(
+        "Read the numbers among the dates in {} as dates. To keep them, pass epoch=False.",
+        mended,
+        header,
+        report,
+        "epoch",
+    )
+
+
 def _note_formulas(formats: Formats, report: Report) -> None:
     remedy = "Open the workbook in a spreadsheet program, recalculate it and save it."
     if places := formats.uncalculated:
@@ -169,15 +195,17 @@ def _note_formulas(formats: Formats, report: Report) -> None:
         report.note(f"Every formula has the saved value 0, so they may never have been calculated. {remedy}")
 
 
-def _note(sentence: str, columns: set[int], header: Header, report: Report) -> None:
+def _note(sentence: str, columns: set[int], header: Header, report: Report, *options: str) -> None:
     if columns:
-        report.note(sentence.format(some_of([column_name(header.labels, at) for at in sorted(columns)])))
+        report.note(
+            sentence.format(some_of([column_name(header.labels, at) for at in sorted(columns)])), *options
+        )
 
 
 def _spell(cell: Any) -> str:
     kind = type(cell)
     if kind is str:
-        return str(cell)
+        return cell  # type: ignore[no-any-return]
     if kind is float:
         if abs(cell) >= 2**53:
             return f"{cell:.16e}"  # it was never an exact integer

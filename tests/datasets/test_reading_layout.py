@@ -42,6 +42,8 @@ ROWS = "Ann,41,7,Oslo", "Bo,35,9,Rome", "Cy,52,4,Bern"
         ("Device,X1\nRate,100\nGain,2\n\nt,a,b\n1,5,5\n2,6,6\n", ["t", "a", "b"], 2),
         (",,,\n,Sales,,\n,,,\n,name,n,m\n,Ann,1,5\n,Bo,7,2\n", ["name", "n", "m"], 2),
         ("name,age\nAnn,unknown\nBo,3\nCy,4\nDi,5\n", ["name", "age"], 4),
+        ("a,b\n<5,n.d.\n3,8\n5,1\n7,1\n", ["a", "b"], 4),
+        ("zip,name\n01234,a\n75001,c\n\nAB1 2CD,d\n10001,e\n", ["zip", "name"], 4),
         ("name,pay\nAnn,2000\nBo,350\nCy,400\n", ["name", "pay"], 3),
         ("1990\n1991\n1995\n", [""], 3),
         ("a,b", ["a", "b"], 0),
@@ -66,6 +68,15 @@ def test_two_rows_of_labels_are_joined(header, labels):
     assert list(values) == labels
     assert values[labels[1]] == [41, 35, 52]
     assert "Joined rows 1 to 2" in notes
+
+
+def test_a_header_with_gaps_over_words_is_pointed_out():
+    assert "header_row=2" in read(lines("Staff,", "name,city", "Ann,Oslo", "Bo,Rome"))[1]
+
+
+def test_the_same_header_under_another_title_is_another_table():
+    with pytest.raises(AmbiguityError, match="ends in row 4, and another starts in row 7"):
+        read(lines("Spring", "name,n", "A,1", "B,5", "", "Autumn", "name,n", "A,2", "B,7"))
 
 
 def test_a_survey_keeps_its_questions():

@@ -75,7 +75,8 @@ def test_totals_are_all_kept_if_many_do_not_add_up():
         ["id,n", "a,1", "b,2", "c,3"],
         ["step,size", *(f"s{n},{max(1, 2 ** (n - 1))}" for n in range(20))],
         ["day,what,sum", "2024-01-01,bill,12.37", "2024-01-02,bill,451.11", "2024-01-03,Total fuel,463.48"],
-        ["x,y", "1.25,7.5", "2.125,1.75", "3.375,9.25"],
+        ["series,kind,points", "a,Sum,103", "b,Sum,103", "c,Sum,103", "d,Mean,103", "e,Rate,103"],
+        ["who,count,paid", "Ann,2,39.98", "Bo,3,59.97", "Cy,5,99.95"],
         ["film,year", "Alien,1979", "Heat,1995", "Total Recall,1990", "Mean Streets,1973", "Up,2009"],
     ],
 )
@@ -99,6 +100,13 @@ def test_a_long_table(monkeypatch, most):
     amounts = [n % 97 + 1 for n in range(3000)]
     rows = [f"r{at},{n}" for at, n in enumerate(amounts)]
     assert read(lines("name,n", *rows, f"Everything,{sum(amounts)}"))[0]["n"] == amounts
+
+
+def test_subtotals_that_stop_halfway_are_all_kept():
+    groups = ["a,1234.56", "b,1.11", "x,1235.67", "c,2345.67", "d,1.11", "y,2346.78"]
+    values, notes = read(lines("name,n", *groups, *(f"r{n},{n + 50}" for n in range(20))))
+    assert len(values["n"]) == 26
+    assert "'x' in row 4, 'y' in row 7" in notes
 
 
 def test_subtotals_all_through_a_long_table(monkeypatch):

@@ -95,6 +95,15 @@ def test_errors_and_formulas_with_no_value_are_pointed_out():
     assert "no saved value are read as missing: 2, the first in row 2, column 3" in notes
 
 
+def test_a_date_that_has_lost_its_format():
+    values, notes = read(
+        workbook(["who", "hired"], ["a", 45365], ["b", dt.date(2020, 1, 2)], ["c", dt.date(2021, 1, 2)]),
+        "t.xlsx",
+    )
+    assert values["hired"][:2] == [dt.date(2024, 3, 14), dt.date(2020, 1, 2)]
+    assert "epoch=False" in notes
+
+
 def test_a_sheet_that_starts_late():
     rows = [*[[]] * 300, [None, None, "town", "n"], [None, None, "Oslo", 1], [None, None, "Rome", 5]]
     assert read(workbook(*rows), "t.xlsx")[0] == {"town": ["Oslo", "Rome"], "n": [1, 5]}
