@@ -13,7 +13,7 @@ from oryxnb.tables.errors import AmbiguityError, TableError, listed
 from oryxnb.tables.numbers import UNIT_PATTERN
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.report import Report
-from oryxnb.tables.shape import Row, Shape, cell_at, count
+from oryxnb.tables.shape import YEAR, Row, Shape, cell_at, count
 from oryxnb.tables.spellings import is_value
 
 Item = TypeVar("Item")
@@ -220,7 +220,7 @@ def _explain(rows: list[Row], first: int, places: list[int], shape: Shape, repor
             f"Joined rows {numbers[0]} to {numbers[-1]} as the header. If one is, pass header_row=.",
             choices={f"Row {number} is the header": {"header_row": number} for number in numbers},
         )
-    elif first + 1 < len(rows) and (values := shape.values(rows[first])):
+    elif first + 1 < len(rows) and (values := _like_data(rows[first:], shape)):
         report.note(
             f"Read {listed(values)} in row {first + 1} as labels. If it is data, pass header_row=False.",
             choices={"No header": {"header_row": False}},
@@ -232,6 +232,16 @@ def _explain(rows: list[Row], first: int, places: list[int], shape: Shape, repor
                 f"Row {first + 1} lacks some labels. If row {other} is the header, pass header_row={other}.",
                 choices={f"Row {other} is the header": {"header_row": other}},
             )
+
+
+def _like_data(rows: list[Row], shape: Shape) -> list[str]:
+    """The first row's values, unless they are a run of years, or its cells that come again below."""
+    if values := shape.values(rows[0]):
+        return [] if len(values) > 1 and all(map(YEAR.fullmatch, values)) else values
+    header, others = rows[0], [row for row in rows[:30] if row != rows[0]]
+    return [
+        cell for at, cell in enumerate(header) if cell and sum(cell_at(row, at) == cell for row in others) > 1
+    ]
 
 
 def two_tables(rows: tuple[int, ...], last: int, other: int) -> AmbiguityError:

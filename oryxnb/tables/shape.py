@@ -12,7 +12,7 @@ from oryxnb.tables.spellings import MISSING_MARKS, family_of
 Row = list[str]
 
 _ROWS, _COLUMNS = 12, 30  # enough to tell
-_YEAR = re.compile(r"(1[89]|2[01])\d\d")
+YEAR = re.compile(r"(1[89]|2[01])\d\d")
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Shape:
             for family, votes in Counter(map(family_of, cells)).items():
                 if family != "text" and votes * 2 > len(cells):
                     typed[at] = family
-            if sum(bool(_YEAR.fullmatch(cell)) for cell in cells) * 2 > len(cells):
+            if sum(bool(YEAR.fullmatch(cell)) for cell in cells) * 2 > len(cells):
                 years.add(at)
         counts = sorted(map(count, later)) or [0]
         width = Counter(map(len, later)).most_common(1)[0][0] if later else 0
@@ -63,8 +63,8 @@ class Shape:
             value.isascii() and value.isdecimal() and len(value) < 19 for value in values
         ):
             return False
-        if all(map(_YEAR.fullmatch, values)):
-            return not any(_YEAR.fullmatch(cell_at(row, at)) for at in self.years)
+        if all(map(YEAR.fullmatch, values)):
+            return not any(YEAR.fullmatch(cell_at(row, at)) for at in self.years)
         steps = Counter(int(after) - int(before) for before, after in pairwise(values))
         step, times = max(steps.items(), key=lambda pair: pair[1], default=(0, 0))
         return min(steps, default=0) > 0 and times > 0.8 * steps.total() and (step == 1 or times > 2)

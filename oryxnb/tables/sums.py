@@ -80,28 +80,37 @@ class _Search:
             terms = self._terms(max(starts[best], row - 10 * _REACH), row)[:, columns]
             said, counts = claimed[columns], (np.nan_to_num(terms) != 0).sum(axis=0)
             digits = np.array(list(map(_digits, said, sums[best, columns])))
-            if is_named:
-                is_usual = best < len(usual)
-                if counts.max() < 2:  # the total of one row is a copy of it
-                    is_copy = is_most and np.allclose(said, sums[best, columns], rtol=1e-9, atol=0)
-                    is_copy = is_copy and not (self.rows.named[row - 1] and self.is_data[row - 1])
-                    if is_copy and (is_usual or digits.sum() >= STRONG):
-                        return STRONG
-                elif is_usual + bool(is_most) + bool(digits.sum() >= FAINT) > 1:
+            if not is_named:
+                evidence = self._without_name(row, terms, columns, digits) if is_most else 0
+                if evidence >= self.least:
+                    return evidence
+            elif counts.max() < 2:  # the total of one row is a copy of it
+                is_copy = is_most and np.allclose(said, sums[best, columns], rtol=1e-9, atol=0)
+                is_of_data = not (self.rows.named[row - 1] and self.is_data[row - 1])
+                if is_copy and is_of_data and (best < len(usual) or digits.sum() >= STRONG):
                     return STRONG
-            elif is_most and counts.max() > 1 and not _doubles(terms, said):
-                # Terms that cancel out stay near any ordinary value, where a long sum soon outgrows them all.
-                cancel = np.nansum(abs(terms), axis=0) > 2 * abs(said)
-                length = -WEAK if cancel[counts > 1].all() else min(WEAK, counts.max() - 2)
-                # At one price, 19.99 + 39.98 = 59.97 says no more than 1 + 2 = 3 beside it.
-                pairs = zip(_in_steps(terms)[counts > 1], digits[counts > 1], strict=True)
-                distinct = {steps: min(count, len(str(steps)) + 1) for steps, count in pairs}
-                evidence = float(sum(distinct.values()) + len(distinct) - 1 + length + self.rows.hints[row])
-                if row < self.size - 1:  # amid the data, each number that is no sum tells against it
-                    evidence -= FAINT * int((abs(claimed[~columns]) > 0).sum())
-                return evidence if evidence >= self.least else 0
+            elif best < len(usual):
+                if is_most or digits.max() >= WEAK:
+                    return STRONG
+            elif is_most and digits.sum() >= FAINT:
+                return STRONG
         is_under_last_total = row - 1 in self.found and row > self.size - 4
         return STRONG if (is_named or is_under_last_total) and self._is_mean(row) else 0
+
+    def _without_name(self, row: int, terms: Numbers, columns: Flags, digits: NDArray[np.int64]) -> float:
+        """`terms` and `digits` are of the `columns` in which the row adds up."""
+        claimed, counts = self.rows.numbers[row], (np.nan_to_num(terms) != 0).sum(axis=0)
+        if counts.max() < 2 or _doubles(terms, claimed[columns]):
+            return 0
+        # At one price, 19.99 + 39.98 = 59.97 says no more than 1 + 2 = 3 beside it.
+        pairs = zip(_in_steps(terms)[counts > 1], digits[counts > 1], strict=True)
+        distinct = {steps: min(count, len(str(steps)) + 1) for steps, count in pairs}
+        # Terms that cancel out stay near any ordinary value, where a long sum soon outgrows them all.
+        cancel = np.nansum(abs(terms), axis=0) > 2 * abs(claimed[columns])
+        length = -WEAK if cancel[counts > 1].all() else min(WEAK, counts.max() - 2)
+        # Amid the data, each number that is no sum tells against it.
+        against = FAINT * (abs(claimed[~columns]) > 0).sum() * (row < self.size - 1)
+        return float(sum(distinct.values()) + len(distinct) - 1 + length - against + self.rows.hints[row])
 
     def _is_mean(self, row: int) -> bool:
         claimed = self.rows.numbers[row]

@@ -14,18 +14,19 @@ from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
 from oryxnb.tables.errors import quote
 from oryxnb.tables.numbers import loose_numbers
 from oryxnb.tables.report import Report
-from oryxnb.tables.sums import FAINT, STRONG, WEAK, Flags, Rows, find_sums
+from oryxnb.tables.sums import STRONG, WEAK, Flags, Rows, find_sums
 
 MOST_ROWS = 1 << 20  # as many as a sheet has. Beyond them, only the last rows can be totals.
 _COLUMNS = 8  # of numbers, and of labels, that are looked at
 _TOTAL = (
-    r"(sub[- ]?|grand ?)?tot(als?|ale|aal|alt|aux)|(zwischen|gesamt)?summe|sum|summa|(ins)?gesamt|razem"
+    r"(sub[- ]?|grand ?)?tot(als?|ale|aal|alt|aux)|(zwischen|gesamt)?summe|summa|(ins)?gesamt|razem"
     r"|итого|всего|[合总總小][计計]|총계"
 )
 _MEAN = r"average|avg|mean|mittelwert|moyenne|promedio"
 _AROUND = r"[[:punct:]\s\d]*"
-_NAME = rf"(?i)^{_AROUND}(((\S+\s+){{1,5}})?({_TOTAL})|(\S+ )?({_MEAN})){_AROUND}$"  # Q1 Total
-_PERHAPS_A_NAME = rf"(?i)^{_AROUND}({_TOTAL})[\s:(]"  # Total sales, or Total Recall
+# Q1 Total, but not Dim Sum
+_NAME = rf"(?i)^{_AROUND}(((\S+\s+){{1,5}})?({_TOTAL})|sum|(\S+ )?({_MEAN})){_AROUND}$"
+_PERHAPS_A_NAME = rf"(?i)^{_AROUND}({_TOTAL}|sum)[\s:(]"  # Total sales, or Total Recall
 _REMARKS = 8  # rows under the last total; more are the rest of the data
 _EDGE = 3  # a last total may have so many rows under it
 
@@ -208,19 +209,23 @@ def _search(rows: Rows) -> _Found:
 def _one_way(rows: Rows) -> tuple[list[int], list[int]]:
     """Sums with no name count if the evidence is strong, and they end the table or are several."""
     size, named, doubtful = len(rows.named), find_sums(rows, np.inf), list[int]()
-    for least in FAINT, STRONG:
+    readings = []
+    for least in 1, WEAK, STRONG:  # a sum by chance spoils those after it, so try without the weak too
         sums = find_sums(rows, least)
         if not (nameless := {row: evidence for row, evidence in sums.items() if not rows.named[row]}):
             break
         if not named.keys() <= sums.keys():  # without these rows, a named total would not add up
             continue
-        ends_table = max(sums) >= size - 1 - _EDGE
+        last = max(sums)
+        ends_table = last >= size - 1 - _EDGE * (sums[last] >= STRONG)
         # Subtotals that stop halfway were chance, or some were missed.
-        goes_on = size - max(sums) <= 2 * np.diff([0, *sums]).max()
+        goes_on = size - last <= 2 * np.diff([0, *sums]).max()
         strong = sum(evidence >= STRONG for evidence in nameless.values())
         if (strong > 1 and goes_on) or (ends_table and sum(nameless.values()) >= STRONG):
-            return list(sums), doubtful
+            readings.append(list(sums))
         doubtful += [row for row in nameless if nameless[row] >= (WEAK if row == size - 1 else STRONG)]
+    if readings:  # the one that explains the most of the table, with the fewest sums
+        return max(readings, key=lambda totals: (max(totals), -len(totals))), []
     return list(named), doubtful
 
 

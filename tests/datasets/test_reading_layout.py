@@ -74,6 +74,10 @@ def test_a_header_with_gaps_over_words_is_pointed_out():
     assert "header_row=2" in read(lines("Staff,", "name,city", "Ann,Oslo", "Bo,Rome"))[1]
 
 
+def test_a_label_that_comes_again_as_a_value_is_pointed_out():
+    assert "header_row=False" in read(lines("ham,hello", "spam,buy", "ham,lunch", "ham,late"))[1]
+
+
 def test_the_same_header_under_another_title_is_another_table():
     with pytest.raises(AmbiguityError, match="ends in row 4, and another starts in row 7"):
         read(lines("Spring", "name,n", "A,1", "B,5", "", "Autumn", "name,n", "A,2", "B,7"))

@@ -76,6 +76,7 @@ def test_totals_are_all_kept_if_many_do_not_add_up():
         ["step,size", *(f"s{n},{max(1, 2 ** (n - 1))}" for n in range(20))],
         ["day,what,sum", "2024-01-01,bill,12.37", "2024-01-02,bill,451.11", "2024-01-03,Total fuel,463.48"],
         ["series,kind,points", "a,Sum,103", "b,Sum,103", "c,Sum,103", "d,Mean,103", "e,Rate,103"],
+        ["shop,a,b,c", "Bank,12,50,7", "Meat,14,31,2", "Dim Sum,26,81,4", "Oil,3,49,8"],
         ["who,count,paid", "Ann,2,39.98", "Bo,3,59.97", "Cy,5,99.95"],
         ["film,year", "Alien,1979", "Heat,1995", "Total Recall,1990", "Mean Streets,1973", "Up,2009"],
     ],
