@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -53,8 +54,10 @@ class Dialect:
 
     def end_of_plain(self, data: bytes, at: int) -> int:
         """Where the rows that Arrow reads rightly come to an end."""
-        if not at and (not self._has_marks(data) or self._is_plain(data)):
+        if not at and not self._has_marks(data):
             return len(data)
+        if not at and self._is_plain(data, end := self._outside_quotes(data)):
+            return end
         found = self._plain_lines.match(data, at)
         return found.end() if found else at
 
@@ -65,9 +68,15 @@ class Dialect:
     def _has_marks(self, data: bytes) -> bool:
         return any(str(mark).encode() in data for mark in (self.mark, self.escape) if mark)
 
-    def _is_plain(self, data: bytes) -> bool:
+    def _outside_quotes(self, data: bytes) -> int:
+        """A block may end inside a value. The line in which that began is likely to have the last mark."""
+        mark = self.mark.encode()
+        is_odd = np.count_nonzero(np.frombuffer(data, np.uint8) == mark[0]) % 2
+        return (data.rfind(b"\n", 0, data.rfind(mark)) + 1 or len(data)) if is_odd else len(data)
+
+    def _is_plain(self, data: bytes, end: int) -> bool:
         """Arrow's expressions are many times faster than Python's, and let other threads run."""
-        bounds = pa.array([0, len(data)], pa.int32()).buffers()[1]
+        bounds = pa.array([0, end], pa.int32()).buffers()[1]
         text = pa.Array.from_buffers(pa.binary(), 1, [None, bounds, pa.py_buffer(data)])
         cell = self._plain_cell("")
         pattern = rf"^{cell}(?:[{_literal(self.sep)}\r\n]{cell})*$"
