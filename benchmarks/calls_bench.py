@@ -15,7 +15,7 @@ import pandas as pd
 from harness import best_of, note, spell
 
 import oryxnb
-from oryxnb.engine import waits
+from oryxnb.workflow import waits
 
 RATE = 0
 LOOKUP = {n: str(n) for n in range(500)}

@@ -5,26 +5,9 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from oryxnb import settings, tasks, utils
+from oryxnb import settings, tasks, tracking, utils
 from oryxnb.engine.failures import TaskFailedError, TaskFailure
-from oryxnb.engine.multi import WorkflowMulti
-from oryxnb.engine.results import MultiRunResult, RunResult
-from oryxnb.engine.shortcuts import (
-    accept_code,
-    invalidate_downstream,
-    invalidate_upstream,
-    preview,
-    run,
-    runIt,
-    runIterConcat,
-    runLoad,
-    taskflow_downstream,
-    taskflow_upstream,
-)
-from oryxnb.engine.workflow import Workflow
 from oryxnb.errors import GraphError, NotCompleteError, OryxError, ParameterError, StoreError
-from oryxnb.fingerprint.files import STATES as _STATES
-from oryxnb.fingerprint.hooks import watch_session as _watch_session
 from oryxnb.store.location import enable_cloud_storage, enable_gcs, set_dir
 from oryxnb.tasks import Task, task
 from oryxnb.tasks.parameters import (
@@ -40,6 +23,21 @@ from oryxnb.tasks.parameters import (
 )
 from oryxnb.tasks.wiring import inherits, requires, requires_each
 from oryxnb.utils import requires_grid
+from oryxnb.workflow.multi import WorkflowMulti
+from oryxnb.workflow.results import MultiRunResult, RunResult
+from oryxnb.workflow.shortcuts import (
+    accept_code,
+    invalidate_downstream,
+    invalidate_upstream,
+    preview,
+    run,
+    runIt,
+    runIterConcat,
+    runLoad,
+    taskflow_downstream,
+    taskflow_upstream,
+)
+from oryxnb.workflow.workflow import Workflow
 
 if TYPE_CHECKING:
     from oryxnb.datasets import Dataset, delete_dataset, get_dataset, import_dataset, list_datasets, summarize
@@ -76,10 +74,7 @@ _LAZY = {
     "oryxnb.notebook": "load_ipython_extension unload_ipython_extension",
 }
 _HOMES = {name: module for module, names in _LAZY.items() for name in names.split()}
-_STATES["dataset"] = lambda subject: importlib.import_module("oryxnb.datasets.freshness").state_of_read(
-    subject
-)
-_watch_session()
+tracking.install()
 
 
 def __getattr__(name: str) -> Any:

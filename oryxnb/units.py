@@ -23,11 +23,14 @@ def to_seconds(span: Any) -> float:
         return span.total_seconds()
     units = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
     text = str(span).strip().lower()
+    if text == "forever":
+        return float("inf")
     try:
         return float(text[:-1]) * units[text[-1]] if text[-1:] in units else float(text)
     except ValueError:
         raise ValueError(
-            f"{span!r} is not a length of time. Give seconds, a timedelta, or text such as '12h' or '30d'."
+            f"{span!r} is not a length of time. Give seconds, a timedelta, or "
+            "text such as '12h', '30d' or 'forever'."
         ) from None
 
 

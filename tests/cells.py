@@ -9,10 +9,7 @@ import sys
 import textwrap
 import types
 
-from oryxnb.engine import handoffs
-from oryxnb.fingerprint import files, memos, rewinding, seeds, slots
 from oryxnb.kernel import kernel
-from oryxnb.store import database
 
 PRELUDE = "import oryxnb\nfrom oryxnb import Workflow, task, tasks\n"
 _numbers = itertools.count()
@@ -30,19 +27,7 @@ class Notebook:
         sys.modules["__main__"] = module = types.ModuleType("__main__")
         self.names = vars(module)
         self.names["_ih"] = [""]
-        for state in (
-            slots._lineage,
-            handoffs._last_givers,
-            memos._fillings,
-            files.stamps,
-            files.unsaved_stamps,
-            seeds.given,
-            rewinding._kept,
-            rewinding._first_draws,
-        ):
-            state.clear()
         kernel.restart()
-        database._stamps_loaded.clear()
         self(PRELUDE)
 
     def forget_modules(self):

@@ -17,8 +17,8 @@ from oryxnb.datasets.importing import CANCELLED, running
 from oryxnb.datasets.sources import Source
 from oryxnb.datasets.stored import StoredTable
 from oryxnb.datasets.summary import Summary
-from oryxnb.engine import waits
-from oryxnb.fingerprint.recorder import CHANGED_MEANWHILE, recorders, unseen
+from oryxnb.tracking.recorder import CHANGED_MEANWHILE, recorders, unseen
+from oryxnb.workflow import waits
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,7 +15,7 @@ from oryxnb.datasets.importing import Import, key_of, running
 from oryxnb.datasets.parts import digest_of_files, load_parts
 from oryxnb.datasets.sources import Source
 from oryxnb.fingerprint.files import MISSING
-from oryxnb.fingerprint.recorder import CHANGED_MEANWHILE, recorders, unseen
+from oryxnb.tracking.recorder import CHANGED_MEANWHILE, recorders, unseen
 
 EVERY_NAME = ""
 _POLL_SECONDS = 0.05

@@ -18,10 +18,10 @@ from oryxnb.datasets.loading import load_libraries
 from oryxnb.datasets.readings import plain_options
 from oryxnb.datasets.sources import Source
 from oryxnb.errors import suggest
-from oryxnb.fingerprint.recorder import unseen
 from oryxnb.store import default_root
 from oryxnb.tables import ReadOptions, files
 from oryxnb.tables.slugs import slugify
+from oryxnb.tracking.recorder import unseen
 
 _NAME = re.compile(r"\w([\w .-]{0,98}\w)?")
 

@@ -9,8 +9,8 @@ from oryxnb.datasets.catalog import Catalog
 from oryxnb.datasets.dataset import Dataset
 from oryxnb.tables.slugs import slugify
 from oryxnb.tasks import TaskPqPandas
-from oryxnb.tasks.definitions import note_definition
 from oryxnb.tasks.parameters import Parameter
+from oryxnb.tasks.registry import note_definition
 
 
 class DatasetTask(TaskPqPandas):

@@ -10,8 +10,8 @@ from oryxnb.datasets.parquet_rows import ParquetRows
 from oryxnb.datasets.profile import profile, profile_table
 from oryxnb.datasets.stored import kept_summary
 from oryxnb.datasets.summary import SUMMARY_VERSION, Summary, by_names
-from oryxnb.fingerprint.recorder import unseen
 from oryxnb.store import Target
+from oryxnb.tracking.recorder import unseen
 
 _LARGEST_LOADED = 64 << 20  # bytes of a file: a larger one is read a column at a time
 
@@ -31,7 +31,7 @@ def summarize_output(target: Target, by: Any = None) -> Summary:
         return compute()
     key = digest_of([SUMMARY_VERSION, record.digest, target.name, target.format, by_names(by)])
     with unseen():
-        return kept_summary(Path(target.shelf.location.records, "summaries", f"{key}.json"), compute)
+        return kept_summary(Path(target.storage.location.records, "summaries", f"{key}.json"), compute)
 
 
 def parquet_file_of(target: Target) -> Path | None:
@@ -41,8 +41,8 @@ def parquet_file_of(target: Target) -> Path | None:
         record is None
         or record.blob is not None
         or target.format != "parquet"
-        or target.shelf.location.is_remote
+        or target.storage.location.is_remote
     ):
         return None
     with unseen():
-        return None if target.shelf.lost(record) else Path(target.path)
+        return None if target.storage.lost(record) else Path(target.path)

@@ -12,17 +12,17 @@ import pandas as pd
 from oryxnb.datasets import library
 from oryxnb.datasets.dataset import Dataset
 from oryxnb.datasets.sql import Query, QueryError
-from oryxnb.engine import waits
-from oryxnb.engine.workflow import Workflow
 from oryxnb.errors import GraphError, suggest
-from oryxnb.fingerprint.recorder import unseen
 from oryxnb.store import Target
 from oryxnb.tables.slugs import slugify
 from oryxnb.tasks import TaskPqPandas
 from oryxnb.tasks.base import Task
-from oryxnb.tasks.definitions import note_definition
+from oryxnb.tasks.registry import note_definition
 from oryxnb.tasks.spec import Link, forget_specs
 from oryxnb.tasks.wiring import instance_for
+from oryxnb.tracking.recorder import unseen
+from oryxnb.workflow import waits
+from oryxnb.workflow.workflow import Workflow
 
 
 def run_sql(text: str, namespace: dict[str, Any], workflow_of: Callable[[Any], Workflow]) -> Any:
@@ -76,7 +76,7 @@ class SqlTask(TaskPqPandas):
     _wiring: ClassVar[_Scope]  # a worker does not get this
 
     @classmethod
-    def _all_links(cls) -> list[Link]:
+    def __oryx_links__(cls) -> list[Link]:
         return [Link(cls._wiring.tasks(), named=True)] if hasattr(cls, "_wiring") else []
 
     def requires(self) -> Any:

@@ -18,12 +18,12 @@ from oryxnb.datasets.profile import profile_table
 from oryxnb.datasets.sources import Source
 from oryxnb.datasets.stored import StoredTable
 from oryxnb.datasets.summary import Summary
-from oryxnb.engine import waits
-from oryxnb.engine.targets import is_task_class
-from oryxnb.engine.workflow import Workflow
 from oryxnb.store import Target
 from oryxnb.tables import ReadOptions, files, open_table
 from oryxnb.tasks import Task
+from oryxnb.workflow import waits
+from oryxnb.workflow.naming import is_task_class
+from oryxnb.workflow.workflow import Workflow
 
 
 @waits.showing("Summarising")

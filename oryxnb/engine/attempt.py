@@ -3,50 +3,46 @@
 from __future__ import annotations
 
 import contextvars
-import copy
 import os
+import sys
 import threading
 import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import CoroutineType, FrameType, GeneratorType
 from typing import Any, NamedTuple
 
-from oryxnb.engine import capture
 from oryxnb.engine.failures import TaskTimeoutError, describe
+from oryxnb.engine.instructions import Instructions
 from oryxnb.engine.interrupts import interrupt
 from oryxnb.engine.saving import OwnOutputs, name_outputs, staged
 from oryxnb.errors import OryxError
-from oryxnb.fingerprint import memos, seeds
-from oryxnb.fingerprint.files import paths_among, state_of
+from oryxnb.fingerprint import settings
+from oryxnb.fingerprint.distributions import installed, third_party
+from oryxnb.fingerprint.files import state_of
+from oryxnb.fingerprint.origins import is_user_class
 from oryxnb.fingerprint.probes import answer_digest
-from oryxnb.fingerprint.recorder import Habits, Recorder, active, unseen
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.store import formats
 from oryxnb.store.formats import FORMATS, Staged
-from oryxnb.store.shelf import INLINE_BYTES, Shelf
+from oryxnb.store.storage import INLINE_BYTES
 from oryxnb.store.target import WORKBOOK
-from oryxnb.tasks import Task
+from oryxnb.tasks import Task, handles
 from oryxnb.tasks.base import gather
 from oryxnb.tasks.loading import Inputs, Outputs, fill
+from oryxnb.tracking import caches, duck, opaque, printing
+from oryxnb.tracking.recorder import Recorder, active, unseen
+from oryxnb.tracking.streams import Streams
+from oryxnb.tracking.texts import texts_in
 
 
-class Recipe(NamedTuple):
-    """What is the same for every instance of a class in one run."""
+class Assignment(NamedTuple):
+    """What differs from one task of a class to the next."""
 
-    outputs: tuple[str, ...]
-    habits: Habits
-    probes: dict[tuple[str, int], tuple[str, str | None]]  # by place: a `track` call's key, and its obstacle
-    files: tuple[tuple[str, ...], ...]  # behind connections and lazy frames that it reaches
-    guesses: (
-        tuple[str, ...] | None
-    )  # if it reads in ways that can't be seen, the texts that may name its files
-    memos: list[memos.Memo]
-    names_project: bool
-    timeout: float | None
-    echo: bool
-    flows: Any
-    shelf: Shelf
+    key: str
+    inputs: Inputs
+    stream: str
 
 
 class Outcome(NamedTuple):
@@ -57,50 +53,99 @@ class Outcome(NamedTuple):
     blob: bytes | None
     notes: dict[str, Any]
     error: BaseException | None = None
+    wrote: Sequence[str] = ()
 
 
 class Attempt(Recorder):
     """One run of one task: what `self.save`, `self.input` and `self.track` work on."""
 
-    def __init__(self, task: Task, inputs: Inputs, recipe: Recipe) -> None:
-        super().__init__(recipe.habits)
-        self.inputs, self.recipe, self.echo = inputs, recipe, recipe.echo
+    needed_a_stream = False
+
+    def __init__(self, task: Task, assignment: Assignment, instructions: Instructions) -> None:
+        super().__init__()
+        self.key, self.inputs, self._stream = assignment
+        self.instructions = instructions
+        self.echo, self.ignored = instructions.echo, instructions.ignored
         self.staged: dict[str, Staged] = {}
         self.written: dict[str, str] = {}  # the outputs that the task writes itself
         self._temporaries: list[str] = []
-        self.task = object.__new__(type(task))  # a copy, so that what run() sets stays out of the plan
-        vars(self.task).update(vars(task), _attempt=self)
-        if recipe.flows is not None:
-            self.task.flows = recipe.flows
-        if task._objects:
-            self.task.param_kwargs = {name: _copied(value) for name, value in task.param_kwargs.items()}
-            self.task._take(self.task.param_kwargs)
+        self._saved_texts: list[str] = []
+        self.task = handles.running_copy(task, self, instructions.flows)
+        self._modules = instructions.modules
+        if self.inputs.sources or handles.may_hold_objects(task):
+            self._modules = self._modules.union(self._modules_given())
+
+    def _modules_given(self) -> Iterator[str]:
+        """The libraries of its inputs and parameters, whose methods it may call without naming them."""
+        sources = list(self.inputs.sources)
+        for source in sources:
+            sources += source.members.sources if source.members else ()
+            if source.record and source.record.annotations:
+                yield from source.record.notes.get("modules", ())
+            elif source.record and not source.record.code:  # external
+                yield from ["pandas"] * (source.format not in ("json", "markdown", ""))
+        kinds = [type(value) for value in self.task.param_kwargs.values()]
+        yield from third_party(kind.__module__.partition(".")[0] for kind in kinds if not is_user_class(kind))
 
     def run(self) -> Outcome:
-        recipe, started = self.recipe, time.perf_counter()
-        counts = [(memo, memo.size(), memo.hits()) for memo in recipe.memos if memos.filling_of(memo)]
+        given, started = self.instructions, time.perf_counter()
+        misses = [(cache, caches.misses(cache)) for cache in given.caches]
         try:
-            self._call() if recipe.timeout is None else self._call_within(recipe.timeout)
+            try:
+                if self._modules or given.goes_round_python or given.may_draw or given.generators:
+                    self._watch_libraries()
+                self._call() if given.timeout is None else self._call_within(given.timeout)
+            finally:
+                if self.streams:
+                    self._stop_watching()
             seconds = time.perf_counter() - started
             digest, rows, listing, blob = self._store()
-            return Outcome(seconds, digest, rows, listing, blob, self._notes(counts, blob))
+            notes = self._notes(misses, blob)
+            return Outcome(
+                seconds, digest, rows, listing, blob, notes, None, self.surely_wrote() if notes else ()
+            )
         except (Exception, SystemExit) as error:
-            return failure(error, time.perf_counter() - started, self._notes(counts, None))
+            return failure(error, time.perf_counter() - started, self._notes(misses, None))
         finally:
-            self.task._attempt = None  # frees inputs and outputs now, not at the next collection
+            handles.stop_running(self.task)  # frees inputs and outputs now, not at the next collection
             for path in self._temporaries:
                 Path(path).unlink(missing_ok=True)
+
+    def _watch_libraries(self) -> None:
+        from oryxnb.tracking.native import NativeFiles
+
+        given = self.instructions
+        self.streams = Streams(given.seeds, given.generators, lambda: self._stream, given.is_alone)
+        if self._modules or given.goes_round_python:
+            with unseen():
+                self.native = NativeFiles(self.task.task_family, given.shared_file)
+            self.note_texts([*given.texts, *texts_in(self.task.param_kwargs)])
+        if given.client:
+            self.unchecked.add("it talks to a server")
+        if given.uses_the_shell:
+            self.has_children = True
+            self.unchecked.add("it starts another program")
+
+    def _stop_watching(self) -> None:
+        assert self.streams
+        with unseen():
+            if self.native:
+                self.native.stop()
+            drawn = self.streams.finish()
+            self.reads |= drawn
+            self.needed_a_stream = self.streams.needed_a_stream(drawn)
+            if "duckdb" in self._modules and "duckdb" in sys.modules and duck.default_connection_has_state():
+                self.reads["value:duckdb"] = opaque.state_of("duckdb", None)
 
     def _call(self) -> None:
         thread = threading.get_ident()
         outer = active.get(thread, self)
         active[thread] = self
         try:
-            for kind, path in self.recipe.files:
-                self.source(path) if kind == "source" else self.database(path)
-            if self.recipe.guesses is not None:
-                self._guess_files(self.recipe.guesses)
-            drawn = seeds.positions() if self.habits.may_draw or seeds.given else None
+            for path in self.instructions.files:
+                self.source(path)
+            for path in self.instructions.databases:
+                self.database(path)
             returned = type(self.task).run(self.task)
             if type(returned) is GeneratorType:
                 self._serve(returned)
@@ -108,29 +153,21 @@ class Attempt(Recorder):
             elif type(returned) is CoroutineType:
                 returned = self._await(returned)
             self._returned = returned is not None
-            for module, position in seeds.positions().items() if drawn else ():
-                if position != drawn.get(module, position) and module not in self.seeded:  # type: ignore[union-attr]
-                    self.reads[f"seed:{module}"] = state_of(f"seed:{module}")
         finally:
             if outer is self:
                 del active[thread]
             else:
                 active[thread] = outer
 
-    def _guess_files(self, texts: tuple[str, ...]) -> None:
-        for text in {*texts, *paths_among(self.task.param_kwargs.values())}:
-            with unseen():
-                is_file = os.path.isfile(text)
-            if is_file:
-                self.look("file", text)
-                self.wrote(text, replaces=False)  # it may be writing it instead
-
     def _await(self, coroutine: Any) -> Any:
         """On a thread of its own, since a kernel's thread already has an event loop."""
         import asyncio
         from concurrent.futures import ThreadPoolExecutor
 
+        notebooks = settings.read_for_this_thread()
+
         def wait() -> Any:
+            settings.write_for_this_thread(notebooks)
             active[threading.get_ident()] = self
             try:
                 return asyncio.run(coroutine)
@@ -147,7 +184,7 @@ class Attempt(Recorder):
         """A `run()` may yield tasks that it finds it needs, and gets their outputs back."""
 
         def finished(task: Any) -> Any:
-            task._workflow().run()
+            handles.run_by_itself(task)
             return task.output()
 
         with suppress(StopIteration):
@@ -159,8 +196,11 @@ class Attempt(Recorder):
     def _call_within(self, timeout: float) -> None:
         raised: list[BaseException] = []
 
+        notebooks = settings.read_for_this_thread()
+
         def call() -> None:
             try:
+                settings.write_for_this_thread(notebooks)
                 self._call()
             except BaseException as error:
                 raised.append(error)
@@ -183,22 +223,24 @@ class Attempt(Recorder):
             raise raised[0]
 
     def save(self, data: Any, from_list: bool, options: dict[str, Any]) -> None:
-        names, format = self.recipe.outputs, self.task._format
-        assert format
+        names, format = self.instructions.outputs, self.instructions.format
         if names == ("data",) and format != "sheets":
             self.stage("data", data, format, options)
             return
-        for name, value in name_outputs(self.task, names, data, from_list).items():
+        for name, value in name_outputs(self.task, names, format, data, from_list).items():
             self.stage(name, value, format, options)
 
     def stage(self, name: str, value: Any, format: str, options: dict[str, Any]) -> None:
+        in_memory = self.instructions.in_memory
         with unseen():
             self.staged[name] = staged(
-                self.task, value, format, options, None if self.task._in_memory else self._scratch
+                self.task, value, format, options, in_memory, None if in_memory else self._scratch
             )
+            if self.has_files:
+                self._saved_texts += texts_in(value)
 
     def file_for(self, name: str | None) -> Path:
-        name = WORKBOOK if self.task._format == "sheets" else name or self.recipe.outputs[0]
+        name = WORKBOOK if self.instructions.format == "sheets" else name or self.instructions.outputs[0]
         if name not in self.written:
             with unseen():
                 self.written[name] = self._scratch(f".{FORMATS[self._file_format].extension}")
@@ -206,12 +248,12 @@ class Attempt(Recorder):
         return Path(self.written[name])
 
     def _scratch(self, suffix: str = "") -> str:
-        self._temporaries.append(self.recipe.shelf.temporary(suffix))
+        self._temporaries.append(self.instructions.storage.temporary(suffix))
         return self._temporaries[-1]
 
     @property
     def _file_format(self) -> str:
-        return "parquet" if self.task._format == "auto" else str(self.task._format)
+        return "parquet" if self.instructions.format == "auto" else self.instructions.format
 
     def outputs(self) -> Outputs:
         return OwnOutputs(self)
@@ -225,7 +267,7 @@ class Attempt(Recorder):
         for path in paths:
             self.source(os.fspath(path))
         if len(paths) < len(things):
-            key, obstacle = self.recipe.probes.get(
+            key, obstacle = self.instructions.probes.get(
                 (caller.f_code.co_filename, caller.f_lineno), ("", "its source")
             )
             if obstacle:
@@ -242,7 +284,7 @@ class Attempt(Recorder):
         for name, path in self.written.items():
             if os.path.isfile(path):
                 staged[name] = formats.stage_file(path, self._file_format)
-        for name in (WORKBOOK,) if task._format == "sheets" else self.recipe.outputs:
+        for name in (WORKBOOK,) if self.instructions.format == "sheets" else self.instructions.outputs:
             if name not in staged:
                 what = "its output" if name in ("data", WORKBOOK) else repr(name)
                 hint = (
@@ -251,7 +293,7 @@ class Attempt(Recorder):
                     else "End it with self.save(...)"
                 )
                 raise OryxError(f"{task.task_family}.run() finished without saving {what}. {hint}.")
-        first = staged.get(self.recipe.outputs[0]) or staged[WORKBOOK]
+        first = staged.get(self.instructions.outputs[0]) or staged[WORKBOOK]
         digest = first.digest + first.format
         if len(staged) > 1 or "data" not in staged:
             digest = digest_text(
@@ -260,28 +302,31 @@ class Attempt(Recorder):
         return (
             digest,
             first.rows,
-            *self.recipe.shelf.put_or_hold(
-                task._id, staged, float("inf") if task._in_memory else INLINE_BYTES
+            *self.instructions.storage.put_or_hold(
+                self.key, staged, float("inf") if self.instructions.in_memory else INLINE_BYTES
             ),
         )
 
-    def _notes(self, counts: list[tuple[memos.Memo, int, int | None]], blob: bytes | None) -> dict[str, Any]:
-        notes: dict[str, Any] = {}
-        if self.has_looked or self.reads or counts or self.recipe.names_project:
+    def _notes(self, misses: list[tuple[Any, int]], blob: bytes | None) -> dict[str, Any]:
+        notes: dict[str, Any] = {"log": printing.joined(self.printed)} if self.printed else {}
+        for each in self.staged.values():
+            if each.names or each.modules:
+                notes["names"] = sorted({*notes.get("names", ()), *each.names})
+                notes["modules"] = sorted({*notes.get("modules", ()), *each.modules})
+        given, reads = self.instructions, self.reads
+        if self.has_files or reads or self.unchecked or misses or given.names_project or "modules" in notes:
             with unseen():
                 project = os.getcwd()
-                notes["reads"] = reads = self.finish(project, blob or b"")
+                self.reads_times, self.writes_files = given.reads_times, given.writes_files
+                self.finish(project, self._saved_texts)
+                reads |= {f"unchecked:{what}": given.kernel_id for what in sorted(self.unchecked)}
                 if blob and os.fsencode(project) + os.sep.encode() in blob:
                     reads["project:"] = state_of("project:")
-                for count in counts:
-                    memos.share_reads(*count, reads)
-        if self.printed:
-            notes["log"] = capture.joined(self.printed)
-        if self.untracked:
-            notes["untracked"] = sorted(self.untracked)
-        for each in self.staged.values():
-            if each.names:
-                notes["names"] = sorted({*notes.get("names", ()), *each.names})
+                for cache, count in misses:
+                    caches.share_reads(cache, count, reads)
+                if versions := installed().versions_behind(self._modules.union(notes.get("modules", ()))):
+                    reads["libraries:"] = versions
+            notes["reads"] = reads
         return notes
 
 
@@ -301,10 +346,3 @@ def _is_path(text: str) -> bool:
         return os.path.exists(text) or (
             "*" in text and bool(state_of(f"pattern:{text}") != digest_text("[]"))
         )
-
-
-def _copied(value: Any) -> Any:
-    try:
-        return copy.deepcopy(value)
-    except (TypeError, RuntimeError):  # a connection, say
-        return value

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from oryxnb.engine.graph import Node
+from oryxnb.kernel import kernel
+from oryxnb.store import Record
+from oryxnb.store.location import Location
+
 if TYPE_CHECKING:
-    from oryxnb.engine.graph import Node
-    from oryxnb.engine.scheduler import Run
-    from oryxnb.store import Record
+    from oryxnb.workflow.runs import Run
 
 
 class RunStarted(NamedTuple):
@@ -32,6 +36,23 @@ class StoreChanged:
 
 Event = RunStarted | TaskChanged | RunFinished | StoreChanged
 listeners: list[Callable[[Event], None]] = []
+
+
+class _Runs(list["Run"]):
+    pass
+
+
+def runs() -> list[Run]:
+    """Those that are under way in this process."""
+    return kernel[_Runs]
+
+
+def runs_in(location: Location) -> list[Run]:
+    return [run for run in runs()[:] if run.plan.location == location]
+
+
+def is_running_in_this_thread(task: str) -> bool:
+    return any(task in run.running and run.thread is threading.current_thread() for run in runs()[:])
 
 
 def subscribe(listener: Callable[[Event], None]) -> Callable[[], None]:

@@ -11,7 +11,7 @@ from types import TracebackType
 from typing import NamedTuple
 
 from oryxnb.errors import OryxError
-from oryxnb.fingerprint.places import is_installed
+from oryxnb.fingerprint.origins import is_installed
 from oryxnb.fingerprint.secrets import scrub
 from oryxnb.tasks import Task
 

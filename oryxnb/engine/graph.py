@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from oryxnb.errors import GraphError
 from oryxnb.store import Record
-from oryxnb.tasks import Task, TaskAggregator, identity
-from oryxnb.tasks.base import MOST_TASKS, gather
-from oryxnb.tasks.definitions import newest
+from oryxnb.tasks import Task, identity
+from oryxnb.tasks.base import MOST_TASKS
+from oryxnb.tasks.handles import id_of, renewed, requirements, spec_when_made
+from oryxnb.tasks.registry import newest
 from oryxnb.tasks.spec import Spec, cycle_error, spec_of
 
 DEEPEST = 150_000
@@ -21,12 +23,14 @@ class Node:
     """One task in one plan."""
 
     __slots__ = (
-        "epoch", "groups", "id", "index", "inputs", "last", "reason", "result", "shape", "spec", "status",
-        "task",
+        "epoch", "groups", "id", "index", "inputs", "key", "last", "left_out", "reason", "result", "shape",
+        "spec", "status", "task",
     )  # fmt: skip
 
-    def __init__(self, task: Task, spec: Spec) -> None:
-        self.task, self.spec, self.id = task, spec, task._id
+    def __init__(self, task: Task, spec: Spec, id: str) -> None:
+        self.task, self.spec = task, spec
+        self.id = self.key = id  # its name in the plan, and in the store
+        self.left_out: Collection[str] = ()  # the parameters that it has gained since it got its key
         self.index = -1
         self.inputs = _NO_INPUTS
         # What requires() gave, with a position in `inputs` for each task. None until it is asked.
@@ -42,7 +46,11 @@ class Node:
 
     @property
     def name(self) -> str:
-        return self.task.task_family
+        return self.spec.name
+
+    @property
+    def is_kernel_only(self) -> bool:
+        return self.status == "complete" and bool(self.reason)
 
     @property
     def values(self) -> dict[str, Any]:
@@ -61,12 +69,6 @@ class Node:
         return shown
 
 
-def renewed(task: Task, cls: type[Task]) -> Task:
-    """The same call, made of the newest class and of its parameters' present values."""
-    known = {*spec_of(cls).parameters, "path", "flows"}
-    return cls(**{name: value for name, value in task._given.items() if name in known})
-
-
 class _Builder:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
@@ -83,10 +85,12 @@ class _Builder:
         nodes = []
         for task in tasks:
             spec, known = self.families.get(type(task)) or self._family(type(task))
-            if task._spec is not spec:  # made before this plan, when its class or values may have differed
-                task = _keeping_attributes(renewed(task, spec.cls), task)
-            if (node := known.get(task._id)) is None:
-                node = known[task._id] = Node(task, spec)
+            if (
+                spec_when_made(task) is not spec
+            ):  # made before this plan, when its class or values may have differed
+                task = renewed(task, spec.cls)
+            if (node := known.get(id := id_of(task))) is None:
+                node = known[id] = Node(task, spec, id)
                 self._count += 1
             nodes.append(node)
         if self._count > MOST_TASKS:
@@ -95,9 +99,8 @@ class _Builder:
 
     def expand(self, node: Node) -> Iterator[Node]:
         if node.spec.has_inputs:
-            task, upstream = node.task, list[Task]()
-            wiring = task._members() if isinstance(task, TaskAggregator) else type(task).requires(task)
-            node.shape, node.groups = gather(wiring, upstream, task), getattr(wiring, "groups", None)
+            upstream: list[Task] = []
+            node.shape, node.groups = requirements(node.task, upstream)
             node.inputs = self.nodes_of(upstream)
         return iter(node.inputs)
 
@@ -137,15 +140,9 @@ def _weight(task: Task) -> int:
     )
 
 
-def _keeping_attributes(task: Task, earlier: Task) -> Task:
-    if type(task) is type(earlier):
-        vars(task).update({name: value for name, value in vars(earlier).items() if name not in vars(task)})
-    return task
-
-
 def _endless(task: Task, size: str) -> GraphError:
     return GraphError(
-        f"The graph has {size}, and was still growing at {task._id[:200]}. "
+        f"The graph has {size}, and was still growing at {id_of(task)[:200]}. "
         f"Check that {task.task_family}.requires() comes to an end."
     )
 
@@ -156,4 +153,10 @@ def build(roots: list[Task]) -> tuple[list[Node], list[Node], list[Spec]]:
     tops = builder.nodes_of(roots)
     for top in tops:
         builder.add(top)
-    return builder.nodes, tops, list({spec: None for spec, _ in builder.families.values()})
+    specs = list({spec: None for spec, _ in builder.families.values()})
+    if len({spec.name for spec in specs}) < len(specs):  # namesakes from a factory or a loop
+        counts = Counter[str]()
+        for node in builder.nodes:
+            counts[node.key] += 1
+            node.id += f" #{counts[node.key]}" * (counts[node.key] > 1)
+    return builder.nodes, tops, specs

@@ -5,76 +5,104 @@ from __future__ import annotations
 import enum
 import json
 import re
-from operator import attrgetter
 from typing import Any
 
-from oryxnb.engine import handoffs
 from oryxnb.engine.graph import Node
-from oryxnb.engine.replays import Replays
-from oryxnb.fingerprint import secrets
-from oryxnb.fingerprint.code import Fingerprint
-from oryxnb.fingerprint.slots import Slots
+from oryxnb.fingerprint import dates, secrets
+from oryxnb.fingerprint.code import Fingerprint, reads_names_in_text
+from oryxnb.fingerprint.distributions import third_party
+from oryxnb.fingerprint.slots import Key, Slots
 from oryxnb.fingerprint.values import digest_text, digest_value
+from oryxnb.kernel import kernel
 from oryxnb.store import Record, pickling
 from oryxnb.store.database import Database
+from oryxnb.tasks import handles
 from oryxnb.tasks.base import deep_digest, reach
-from oryxnb.tasks.definitions import home_of
 from oryxnb.tasks.spec import SETTINGS, Spec
+from oryxnb.tracking.changes import Journal, Standing
+from oryxnb.tracking.texts import texts_in
 
-_BOOKKEEPING = frozenset({"_id", "_spec", "_given", "param_kwargs", "_objects", "_home", "path", "flows"})
-_annotations = attrgetter("annotations")
+_SEES_EVERY_PARAMETER = {"param_kwargs", "to_str_params", "task_id", "inputLoadConcat", "clone", "requires"}
 
 
 class Keys:
-    """The fingerprints of one plan's classes, and how stored ones compare with them."""
+    """The fingerprints of one plan's tasks, and how stored ones compare with them."""
 
-    def __init__(self, database: Database, flows: Any, reuse_large: bool) -> None:
-        self.slots = Slots(reuse_large)
-        self.flows = flows
-        self.replayed = Replays()
-        self.has_handoffs = False
-        self._database = database
-        self._fingerprints: dict[Spec, Fingerprint] = {}
+    def __init__(
+        self, database: Database, nodes: list[Node], specs: list[Spec], flows: Any, reuse_large: bool
+    ) -> None:
+        self.slots, self.flows = Slots(reuse_large), flows
+        self.has_old_keys = False
+        self._database, self._nodes, self._specs = database, nodes, [spec for spec in specs if spec.runs]
         self._manifests: dict[str, dict[str, Any]] = {}
-        self._given: dict[Node, handoffs.Given] = {}
-        self._evaluators: set[Spec] = set()
-        self._named: dict[str, str] = {}
-        self._exact: dict[Fingerprint, bool] = {}
+        self._classes_in_outputs: dict[str, str] = {}
+        self.read_lists: set[Key] = set()
+        self.start_again()
+        logs = {key for each in self.of_classes.values() for key in each.logs}
+        if read := logs.intersection(self.slots.by_key):  # a list that some task reads is no log
+            self.read_lists = read
+            self.start_again()
+
+    def start_again(self) -> None:
+        """Put the fingerprints together from what the slots hold now."""
+        self.of_classes = {spec: self._walk(spec, self.slots, ()) for spec in self._specs}
+        self._of_tasks: dict[Any, Fingerprint] = {}
         self._differences: dict[tuple[str, Fingerprint], tuple[str, ...]] = {}
+        self._take_texts = {
+            spec
+            for spec, found in self.of_classes.items()
+            if spec.parameters and (reads_names_in_text(found) or third_party(found.modules))
+        }
+        self._with_generators = {spec for spec, found in self.of_classes.items() if found.has_generators}
+        order = {node.id: node.index for node in self._nodes} if kernel[Journal] else {}
+        read = {key for each in self.of_classes.values() for key in each.looks_into}
+        self.standing = Standing(self.slots, order, {spec.name for spec in self._specs}, read)
 
-    def fingerprint(self, spec: Spec) -> Fingerprint:
-        found = self._fingerprints.get(spec)
-        if found is None:
-            found = self._fingerprints[spec] = reach(self.slots).from_task(
-                spec.cls, spec.ignore_globals, SETTINGS
-            )
-            if spec.code_version is not None:
-                found.parts, found.sources = {"code_version": digest_value(spec.code_version)}, {}
-                found.shown = {"code_version": str(spec.code_version)}
-            elif "flows" in found.mentions:
-                found.parts["an attached flow"] = deep_digest(self.flows, self.slots)
-            if found.names_in_text:
-                self._evaluators.add(spec)
-            found.seal()
-        return found
+    def _walk(self, spec: Spec, slots: Slots, texts: tuple[str, ...]) -> Fingerprint:
+        found = reach(slots).from_task(spec.cls, spec.ignore_globals, SETTINGS, self.read_lists, texts)
+        if spec.format not in ("auto", "pickle", "json", "markdown"):
+            found.modules.add("pandas")
+        if spec.code_version is not None:
+            found.parts, found.sources = {"code_version": digest_value(spec.code_version)}, {}
+            found.shown = {"code_version": secrets.scrub(str(spec.code_version))}
+        elif "flows" in found.mentions:
+            found.parts["an attached flow"] = deep_digest(self.flows, slots)
+        if spec.tracks or spec.tracked_paths:
+            found.parts["track="] = digest_value([len(spec.tracks), spec.tracked_paths])
+        return found.seal()
 
-    def forget(self) -> None:
-        """Values have changed, so fingerprints must be put together again."""
-        self._fingerprints = {}
-        self._exact.clear()
-        self._differences.clear()
+    def fingerprint(self, node: Node) -> Fingerprint:
+        """With the globals as this task would find them, and those that its parameters name."""
+        spec = node.spec
+        if not self.standing.changes and spec not in self._take_texts:
+            return self.of_classes[spec]
+        number, earlier = self.standing.view(node.index)
+        texts = self._telling_texts(node) if spec in self._take_texts else ()
+        if not earlier and not texts:
+            return self.of_classes[spec]
+        if (spec, number, texts) not in self._of_tasks:
+            self._of_tasks[spec, number, texts] = self._walk(spec, self.slots.with_earlier(earlier), texts)
+        return self._of_tasks[spec, number, texts]
+
+    def _telling_texts(self, node: Node) -> tuple[str, ...]:
+        """The words of a task's parameters that ask for the date, or name a global as a formula does."""
+        given = [
+            value for value in node.task.param_kwargs.values() if isinstance(value, str | list | tuple | dict)
+        ]
+        if not given or not (texts := texts_in(given)):
+            return ()
+        found, words = self.of_classes[node.spec], {"today"} if dates.is_in_text(texts) else set()
+        for text in texts if reads_names_in_text(found) else ():
+            for word in re.finditer(r"(?i)(?:@|\bfrom\s+|\bjoin\s+)?(\w+)", text):
+                words.update([word[0]] * any(word[1] in names for names in found.namespaces.values()))
+        return tuple(sorted(words))
 
     def wiring(self, node: Node, inputs: list[Record]) -> str:
-        task = node.task
         own = ""
-        if task._objects or len(task.__dict__) > len(task.param_kwargs) + 4 or node.spec in self._evaluators:
+        if handles.may_hold_objects(node.task) or self.has_old_keys or node.spec in self._with_generators:
             own = self._own_values(node)
         if not inputs:
             return f"{node.epoch}{own}"
-        if self._given or any(map(_annotations, inputs)):
-            given = handoffs.histories(node, inputs, self._given)
-            slots = handoffs.received(given, self.fingerprint(node.spec)) if given else ()
-            own += "".join(given[slot.label] for slot in slots)
         contents = "\n".join(self._contents(inputs))
         return digest_text(f"{node.shape}{node.groups}{contents}\n{node.epoch}{own}")
 
@@ -88,31 +116,25 @@ class Keys:
         ]
 
     def _own_values(self, node: Node) -> str:
-        """What the instance holds that its identity does not spell out."""
-        task = node.task
-        values = {
-            name: value
-            for name, value in vars(task).items()
-            if name not in _BOOKKEEPING and name not in task.param_kwargs
-        }
+        """What the task can see that its key does not spell out."""
+        values = handles.attributes(node.task)
         values |= {name: value for name, value in node.values.items() if isinstance(value, enum.Enum)}
-        if node.spec in self._evaluators:  # a parameter such as "amount > @LIMIT" names a global
-            words = {
-                word
-                for text in node.values.values()
-                if isinstance(text, str)
-                for word in re.findall(r"@(\w+)", text)
-            }
-            values |= {f"@{word}": home_of(node.spec.cls).get(word) for word in sorted(words)}
+        if node.spec in self._with_generators:
+            values["@stream"] = handles.stream_name(node.task)
+        if self.has_old_keys and (found := self.of_classes.get(node.spec)):
+            if found.reflects or node.spec.stacks or not _SEES_EVERY_PARAMETER.isdisjoint(found.mentions):
+                values |= {f"@{each.key}": each.id for each in [node, *node.inputs] if each.key != each.id}
+            seen = (found.mentions | node.spec.arguments).intersection(node.left_out)
+            values |= {name: node.task.param_kwargs[name] for name in sorted(seen)}
         return deep_digest(values, self.slots) if values else ""
 
     def _code_in(self, record: Record) -> str:
         """A stored object behaves as its class now says, so that class is part of the input."""
         names = record.notes.get("names")
-        if names and (key := repr(names)) not in self._named:
+        if names and (key := repr(names)) not in self._classes_in_outputs:
             found = filter(None, (pickling.lookup(module, name, required=False) for module, name in names))
-            self._named[key] = deep_digest(list(found), self.slots)
-        return self._named[key] if names else ""
+            self._classes_in_outputs[key] = deep_digest(list(found), self.slots)
+        return self._classes_in_outputs[key] if names else ""
 
     def manifest(self, code: str) -> dict[str, Any]:
         if code not in self._manifests:
@@ -126,64 +148,42 @@ class Keys:
             "shown": fingerprint.shown,
         }
         sources = {
-            fingerprint.parts[label]: secrets.source_to_store(source)
-            for label, source in fingerprint.sources.items()
+            fingerprint.parts[label]: secrets.source_to_store(text)
+            for label, text in fingerprint.sources.items()
         }
         return {fingerprint.digest: json.dumps(manifest), **sources}
 
-    def is_exact(self, fingerprint: Fingerprint) -> bool:
-        """Whether only this very digest can stand for the fingerprint."""
-        if self.replayed or fingerprint.optional:
-            return False
-        if fingerprint not in self._exact:
-            self._exact[fingerprint] = not any(slot.stands_for for slot in fingerprint.slots.values())
-        return self._exact[fingerprint]
-
     def differences(self, code: str, fingerprint: Fingerprint) -> tuple[str, ...]:
-        """The parts in which stored code differs from the present, apart from runs' own doing."""
+        """The parts in which stored code differs from the present."""
         if (code, fingerprint) not in self._differences:
-            changed = () if code == fingerprint.digest else self._changed_parts(code, fingerprint)
-            self._differences[code, fingerprint] = tuple(changed)
+            stored = fingerprint.parts if code == fingerprint.digest else self.manifest(code)["parts"]
+            now = {
+                label: digest
+                for label, digest in fingerprint.parts.items()
+                if label in stored or label not in fingerprint.optional
+            }
+            labels = [label for label in now | stored if now.get(label) != stored.get(label)]
+            self._differences[code, fingerprint] = tuple(labels)
         return self._differences[code, fingerprint]
 
-    def _changed_parts(self, code: str, fingerprint: Fingerprint) -> list[str]:
-        stored = self.manifest(code)["parts"]
-        changed, drifted = [], False
-        for label, digest in fingerprint.parts.items():
-            if stored.get(label, digest) != digest:
-                slot = fingerprint.slots.get(label)
-                if slot and (stored[label] in slot.stands_for or self.replayed.include(stored[label], slot)):
-                    drifted = True
-                else:
-                    changed.append(label)
-        if not drifted:  # a value that a run filled may bring code of its own
-            changed += [
-                label
-                for label in fingerprint.parts
-                if label not in stored and label not in fingerprint.optional
-            ]
-            changed += [label for label in stored if label not in fingerprint.parts]
-        return changed
 
-    def replay(self, record: Record) -> None:
-        self.has_handoffs |= "gave" in record.notes
-        if "left" in record.notes:
-            self.replayed.add(record)
-            self._differences.clear()
-
-
-def scrubbed(text: str, node: Node, fingerprint: Fingerprint) -> str:
-    if not text:
-        return text
-    for source in fingerprint.sources.values():
-        secrets.source_to_store(source)  # which notes the secrets that are written in it
-    hidden = [(name, value) for name, value in node.task.param_kwargs.items()]
-    globals_ = [
-        item
-        for namespace in fingerprint.namespaces.values()
-        for item in list(namespace.items())
-        if type(item[1]) is str and item[0][0] != "_"
+def take_old_keys(database: Database, nodes: list[Node]) -> dict[str, Record]:
+    """Give tasks with no record the keys that they had before a parameter was added with a default."""
+    signatures = database.signatures()
+    earlier: dict[Spec, list[set[str]]] = {}  # the sets of parameters that each class has gained
+    for spec in {node.spec for node in nodes}:
+        names = set(spec.significant)
+        earlier[spec] = sorted(
+            (names - each for each in signatures.get(spec.name, ()) if each < names), key=len
+        )
+    candidates = [
+        (node, handles.id_without(node.task, added), added)
+        for node in nodes
+        for added in earlier[node.spec]
+        if added <= handles.at_their_defaults(node.task)
     ]
-    return secrets.scrub(
-        text, [*((label, slot.held) for label, slot in fingerprint.slots.items()), *hidden, *globals_]
-    )
+    found = database.latest([key for _, key, _ in candidates]) if candidates else {}
+    for node, key, added in reversed(candidates):
+        if key in found:
+            node.key, node.left_out = key, added
+    return found

@@ -8,26 +8,25 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from oryxnb.engine import cells, graph, handoffs
+from oryxnb.engine import events, graph, loads
+from oryxnb.engine.cache import Cache
+from oryxnb.engine.evidence import Purpose
 from oryxnb.engine.graph import Node
-from oryxnb.engine.judge import Judge
-from oryxnb.engine.reasons import diagnose
-from oryxnb.fingerprint.hooks import watch_reads
-from oryxnb.fingerprint.modules import reload_edited
-from oryxnb.fingerprint.recorder import recorders, unseen
+from oryxnb.engine.keys import take_old_keys
+from oryxnb.engine.reasons import diagnose, kernel_only
+from oryxnb.errors import OryxError
+from oryxnb.fingerprint.distributions import installed
 from oryxnb.store import Record, Target
 from oryxnb.store.location import Location
 from oryxnb.tasks import Task
-from oryxnb.tasks.definitions import home_of
+from oryxnb.tasks.handles import id_of
 from oryxnb.tasks.loading import Inputs, Outputs
 from oryxnb.tasks.spec import forget_specs
+from oryxnb.tracking.recorder import unseen
 
-if TYPE_CHECKING:
-    from oryxnb.engine.scheduler import Run
-
-active_runs: list[Run] = []
+_asking = threading.local()
 
 
 @contextmanager
@@ -43,73 +42,70 @@ def collector_paused() -> Iterator[None]:
 
 
 class Plan:
-    """Call `forget_specs` before making the roots, so that classes are read as they are now."""
+    """Making one changes nothing.
+
+    Call `forget_specs` before making the roots, so that classes are read as they are now.
+    """
 
     def __init__(
-        self, roots: list[Task], location: Location, flows: Any = None, reuse_large: bool = False
+        self,
+        roots: list[Task],
+        location: Location,
+        flows: Any = None,
+        purpose: Purpose = Purpose.LOOK,
+        reuse_large: bool = False,
     ) -> None:
-        watch_reads()
-        self.made = time.perf_counter()
+        self.made, self.location = time.perf_counter(), location
         with unseen(), collector_paused():
-            self._build(roots, location, flows, reuse_large)
-            if not active_runs and self._reload_modules():
-                forget_specs()
-                self._build(roots, location, flows, reuse_large)
+            installed().refresh()
+            self.nodes, self.roots, self.specs = graph.build(roots)
+            self.cache = Cache(location, self.nodes, self.specs, flows, purpose, reuse_large, _state_of_load)
+            self._find_latest()
             self._assess()
-            while self.judge.keys.has_handoffs and (wanted := handoffs.lacking(self)):
-                self.judge.wanted_again |= wanted
-                self._assess()
 
-    def _build(self, roots: list[Task], location: Location, flows: Any, reuse_large: bool) -> None:
-        self.nodes, self.roots, self.specs = graph.build(roots)
-        self.judge = Judge(location, flows, reuse_large)
-
-    def _reload_modules(self) -> bool:
-        found = [self.judge.keys.fingerprint(spec) for spec in self.specs if spec.runs]
-        homes = [home_of(spec.cls) for spec in self.specs]
-        homes += [home for each in found for home in each.namespaces.values()]
-        return reload_edited(homes, {name for each in found for name in each.mentions | each.wiring_mentions})
+    def _find_latest(self) -> None:
+        cache = self.cache
+        latest = cache.latest([node.key for node in self.nodes])
+        if len(latest) < len(self.nodes):
+            older = take_old_keys(cache.database, [node for node in self.nodes if node.key not in latest])
+            latest, cache.keys.has_old_keys = older | latest if older else latest, bool(older)
+        for node in self.nodes:
+            last = node.last = latest.get(node.key)
+            if last and last.annotations:
+                cache.evidence.writers.note(node, last)
 
     def _assess(self) -> None:
-        judge = self.judge
-        tasks = [node.id for node in self.nodes]
-        latest, self.resets = judge.latest(tasks), judge.database.resets(tasks)
-        running = {task for run in self.other_runs() for task in list(run.running)}
+        cache = self.cache
+        self.resets = cache.database.resets(node.key for node in self.nodes)
+        running = {task for run in events.runs_in(self.location) for task in list(run.running)}
         reset_by: dict[Node, Node] = {}
-        for node, last in zip(self.nodes, map(latest.get, tasks), strict=True):
+        for node in self.nodes:
             if self.resets:
                 self._inherit_reset(node, reset_by)
             inputs: list[Any] = node.inputs and [each.result for each in node.inputs]
-            found = node.result = judge.find(node, inputs, last) if all(inputs) else None
-            node.last = found or last
+            found = node.result = cache.lookup(node, inputs, node.last) if all(inputs) else None
             if found:
-                node.status = "complete"
+                node.status, node.last = "complete", found
+                if found.annotations:
+                    node.reason = kernel_only(cache, node, found)
             elif node.id in running:
                 node.status = "running"
             else:
-                node.status, node.reason = diagnose(judge, node, last, reset_by.get(node))
-        judge.database.touch(judge.reused)
-        judge.reused = []
+                node.status, node.reason = diagnose(cache, node, reset_by.get(node))
 
     def _inherit_reset(self, node: Node, reset_by: dict[Node, Node]) -> None:
-        node.epoch, reset_by[node] = self.resets.get(node.id, 0), node
+        node.epoch, reset_by[node] = self.resets.get(node.key, 0), node
         for each in node.inputs:
             if each.epoch > node.epoch:
                 node.epoch, reset_by[node] = each.epoch, reset_by[each]
 
-    def other_runs(self) -> list[Run]:
-        return [run for run in active_runs[:] if run.plan.judge.location == self.judge.location]
+    def note_load(self, node: Node, made: Record | None = None) -> None:
+        """If a task is running, this node's output is one more thing that it read."""
+        loads.note_load(node, made or node.result, self.location, self.cache.keys.flows)
 
-    def wait_for_runs(self) -> bool:
-        """Wait until no run in another thread has work left here. Says whether there was any."""
-        runs = [run for run in self.other_runs() if run.thread is not threading.current_thread()]
-        wanted = {node.id for node in self.nodes if node.result is None} if runs and not recorders() else ()
-        if not any(not run.unsettled.isdisjoint(wanted) for run in runs):
-            return False
-        with cells.waiting():
-            while any(not run.done and not run.unsettled.isdisjoint(wanted) for run in runs):
-                time.sleep(0.01)
-        return True
+    @cached_property
+    def by_id(self) -> dict[str, Node]:
+        return {node.id: node for node in self.nodes}
 
     @cached_property
     def dependents(self) -> list[list[Node]]:
@@ -126,12 +122,12 @@ class Plan:
         found: dict[str, list[Node]] = {}
         for node in self.nodes:
             found.setdefault(node.name, []).append(node)
-            found.setdefault(node.id, []).append(node)
+            found.setdefault(id_of(node.task), []).append(node)
         return found
 
     def with_members(self, nodes: Iterable[Node]) -> list[Node]:
         """These nodes, and those that any aggregator among them stands for."""
-        return _reachable(nodes, lambda node: node.inputs if node.task._format is None else [])
+        return _reachable(nodes, lambda node: node.inputs if node.spec.format is None else [])
 
     def upstream(self, nodes: Iterable[Node]) -> list[Node]:
         """These nodes and all that they need, in the plan's order."""
@@ -144,11 +140,11 @@ class Plan:
     def outputs(
         self, node: Node, result_of: Callable[[Node], Record | None] = lambda node: node.result
     ) -> Outputs:
-        format = node.task._format
+        format = node.spec.format
         found = Outputs(
-            self.judge.shelf, node.id, node.values, node.spec.outputs, format or "", result_of(node)
+            self.cache.storage, node.id, node.values, node.spec.outputs, format or "", result_of(node)
         )
-        found.on_spill = self.judge.database.move_out
+        found.on_spill = self.cache.database.move_out
         if found.record is None:
             found.why_not = f"it is {node.status} ({node.reason})" if node.reason else "it is running"
         if format is None:
@@ -166,6 +162,23 @@ class Plan:
         """A node's outputs by name: the current ones, or those of an earlier record."""
         outputs = self.outputs(node, lambda each: record or each.result)
         return {name: outputs.target(name) for name in outputs.names} if outputs.members is None else {}
+
+
+def _state_of_load(subject: str) -> str | None:
+    """Of an output that a task loaded for itself, which is planned again to find out."""
+    forget_specs()
+    task, location, flows = loads.task_of(subject)
+    asking = vars(_asking).setdefault("subjects", set())
+    if task is None or subject in asking:
+        return None
+    asking.add(subject)
+    try:
+        root = Plan([task], location, flows).roots[0]
+        return loads.state(root, root.result)
+    except OryxError:
+        return None
+    finally:
+        asking.discard(subject)
 
 
 def _reachable(start: Iterable[Node], step: Callable[[Node], list[Node]]) -> list[Node]:

@@ -1,161 +1,253 @@
-"""The status of a node that has no current result, and the causes, in words."""
+"""Why a task has no current result, or keeps it only until the kernel restarts."""
 
 from __future__ import annotations
 
+import enum
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
-from oryxnb.engine import nested
+from oryxnb.engine import loads
+from oryxnb.engine.cache import Cache
 from oryxnb.engine.graph import Node
-from oryxnb.engine.judge import Judge
-from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.files import MISSING, state_of
-from oryxnb.fingerprint.recorder import CHANGED_MEANWHILE
+from oryxnb.fingerprint.secrets import scrub
+from oryxnb.kernel import kernel
 from oryxnb.store import Record
+from oryxnb.store.migration import OLD_FORMAT
+from oryxnb.tracking.recorder import CHANGED_MEANWHILE
 from oryxnb.units import duration
 
 _MOST_CAUSES = 3
 
 
-def diagnose(judge: Judge, node: Node, latest: Record | None, reset_by: Node | None) -> tuple[str, str]:
+class Kind(enum.Enum):
+    """Each has the sentence that says it."""
+
+    EDITED = "{} was edited"
+    CHANGED = "{} changed"
+    CHANGED_FROM = "{} changed from {} to {}"
+    ADDED = "{} was added"
+    REMOVED = "{} was removed"
+    APPEARED = "{} now exists"
+    GONE = "{} is gone"
+    DISTURBED = f"{{}} {CHANGED_MEANWHILE}"
+    EXPORT_GONE = "{}, which it wrote, is gone"
+    EXPORT_CHANGED = "{}, which it wrote, has changed"
+    VARIABLE = "the environment variable {} changed"
+    LISTING = "the files in {} changed"
+    PATTERN = "the files matching {} changed"
+    DATASET = "the dataset {} changed"
+    MOVED = "the project moved, and its output holds a path"
+    UPGRADE = "{} {} → {}"
+    LOADED = "{}, which it loads, has changed or must run"
+    PROBE_FAILED = "asking {} raised {}"
+    RESTARTED = "{}, so its result lasted only until the kernel restarted"
+    TOUCHED = "a cell has bound {} again, or may have changed it"
+    UNDONE = "what it did to {} is no longer in place"
+    LEFT_A_CHANGE = "another version of it has changed a global since"
+    OLD_FORMAT = (
+        "an earlier oryxnb made its result, and noted less of what it read. To keep it: accept_code()"
+    )
+    INPUT = "its input {} changed"
+    NEW_INPUT = "its input {} is new or changed"
+    REWIRED = "inputs were removed or reordered"
+    RELABELLED = "an input's label, or a value that it holds, changed"
+    RESET = "a reset was made or undone"
+    EXPIRED = "its result is {} old, which is past max_age"
+    LOST = "its output file was deleted or changed"
+    FORGOTTEN = "its output was kept in memory only"
+
+
+class Cause(NamedTuple):
+    kind: Kind
+    details: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return self.kind.value.format(*self.details)
+
+
+def _cause(kind: Kind, *details: str) -> Cause:
+    return Cause(kind, details)
+
+
+def diagnose(cache: Cache, node: Node, reset_by: Node | None) -> tuple[str, str]:
+    """The status of a node that has no result, and the reason."""
     if node.spec.external:
         return (
             "pending",
-            f"it is external, and has no file at {next(iter(judge.external_files(node).values()))}",
+            f"it is external, and has no file at {next(iter(cache.external_files(node).values()))}",
         )
     blocker = next((each for each in node.inputs if each.result is None), None) if node.inputs else None
-    if node.task._format is None:
+    if node.spec.format is None:
         assert blocker
         return "pending" if blocker.status == "pending" else "waiting", f"{blocker.id} must run first"
-    if node in judge.wanted_again:
-        return "pending", judge.wanted_again[node]
-    if latest is None:
+    if (latest := node.last) is None:
         return "pending", "never run"
     if latest.epoch < node.epoch and reset_by:
         return "pending", "it was reset" if reset_by is node else f"{reset_by.id} was reset"
-    fingerprint = judge.keys.fingerprint(node.spec)
+    fingerprint = cache.keys.fingerprint(node)
     if latest.digest is None:
-        same_inputs = not blocker and latest.wiring == judge.keys.wiring(node, _results(node))
-        if same_inputs and judge.stands(latest, node, fingerprint):
+        same_inputs = not blocker and latest.wiring == cache.keys.wiring(node, _results(node))
+        if same_inputs and cache.stands(latest, node, fingerprint):
             return "failed", latest.notes.get("summary", "it failed")
-        latest = last_success(judge, node)
+        latest = cache.last_success(node)
         if latest is None or latest.epoch < node.epoch:
             return "pending", "it has changed since it failed" if not blocker else "never finished"
-    if blocker and (judge.stands(latest, node, fingerprint) or _one_stands(judge, node, fingerprint)):
+    if blocker and (cache.stands(latest, node, fingerprint) or _may_stand(cache, node, latest)):
         return "waiting", f"{blocker.id} must run first"
-    found = list(dict.fromkeys(causes(judge, node, latest)))
+    found = causes(cache, node, latest)
     more = f"; and {len(found) - _MOST_CAUSES} more" if len(found) > _MOST_CAUSES else ""
-    in_memory_only = len(found) == 1 and "memory" in found[0] and latest.blob is None
-    return "pending" if in_memory_only else "stale", "; ".join(found[:_MOST_CAUSES]) + more
+    is_forgotten = found == [Cause(Kind.FORGOTTEN)]
+    return "pending" if is_forgotten else "stale", "; ".join(map(str, found[:_MOST_CAUSES])) + more
 
 
-def _one_stands(judge: Judge, node: Node, fingerprint: Fingerprint) -> bool:
-    """Whether any earlier result would serve, if the inputs came out as they did then."""
+def _may_stand(cache: Cache, node: Node, latest: Record) -> bool:
+    """Whether a result would serve if the tasks upstream came out, and changed globals, as they did then."""
+    fingerprint = cache.keys.fingerprint(node)
+    if given := latest.notes.get("given"):
+        found = causes(cache, node, latest)
+        if all(each.kind in (Kind.CHANGED, Kind.CHANGED_FROM) and each.details[0] in given for each in found):
+            return True
     return any(
-        each.digest and each.epoch == node.epoch and judge.stands(each, node, fingerprint)
-        for each in judge.earlier(node, fingerprint)
+        each.digest and each.epoch == node.epoch and cache.stands(each, node, fingerprint)
+        for each in cache.earlier(node, fingerprint)
     )
-
-
-def last_success(judge: Judge, node: Node) -> Record | None:
-    return next((record for record in judge.database.history(node.id) if record.digest), None)
 
 
 def _results(node: Node) -> list[Record]:
     return [each.result for each in node.inputs if each.result]
 
 
-def causes(judge: Judge, node: Node, record: Record) -> Iterator[str]:
+def causes(cache: Cache, node: Node, record: Record) -> list[Cause]:
     """Everything that has changed since a record was made."""
-    fingerprint = judge.keys.fingerprint(node.spec)
-    if disturbed := record.notes.get("disturbed"):
-        yield f"{', '.join(disturbed)} {CHANGED_MEANWHILE}"
-    else:
-        labels = judge.keys.differences(record.code, fingerprint)
-        if (edit := (record.code, fingerprint, labels)) not in judge.edits:
-            judge.edits[edit] = list(_code_causes(judge.keys.manifest(record.code), fingerprint, labels))
-        yield from judge.edits[edit]
-    for read, state in record.reads.items():
-        if not judge.holds(node, read, state) and not (
-            read.startswith("original ") and _has_twin(judge, node, record, read)
-        ):
-            yield _read_cause(read, state, fingerprint)
-    inputs = _results(node)
-    if len(inputs) == len(node.inputs) and judge.keys.wiring(node, inputs) != record.wiring:
-        yield from _input_causes(node, record, judge.keys.marks(inputs))
-    if judge.is_expired(record, node):
-        yield f"its result is {duration(time.time() - record.created)} old, which is past max_age"
-    if lost := judge.shelf.lost(record):
-        yield lost
-
-
-def _has_twin(judge: Judge, node: Node, record: Record, original: str) -> bool:
-    """Whether the same file is already named, by its path within the project."""
-    return any(
-        read.startswith("file:") and original.endswith(read[5:]) and not judge.holds(node, read, state)
+    if OLD_FORMAT in record.reads:
+        return [Cause(Kind.OLD_FORMAT)]
+    found = [
+        cause
         for read, state in record.reads.items()
+        if not cache.evidence.holds(node, read, state)
+        for cause in _read_causes(cache, node, read, state)
+    ]
+    if not any(read.startswith("disturbed:") for read in record.reads):
+        found[:0] = _code_causes(cache, node, record)
+    inputs = _results(node)
+    if len(inputs) == len(node.inputs) and cache.keys.wiring(node, inputs) != record.wiring:
+        found += _input_causes(node, record, cache.keys.marks(inputs))
+    if cache.is_expired(record, node):
+        found.append(_cause(Kind.EXPIRED, duration(time.time() - record.created)))
+    if cache.storage.lost(record):
+        found.append(Cause(Kind.LOST if any(output.file for output in record.outputs) else Kind.FORGOTTEN))
+    return list(dict.fromkeys(found)) or [Cause(Kind.LEFT_A_CHANGE)]
+
+
+def _code_causes(cache: Cache, node: Node, record: Record) -> Iterator[Cause]:
+    fingerprint, stored = cache.keys.fingerprint(node), cache.keys.manifest(record.code)
+    labels = cache.keys.differences(record.code, fingerprint)
+    changed = [label for label in labels if label in stored["parts"] and label in fingerprint.parts]
+    # An edit that starts or stops using something is the cause; the thing itself is not.
+    for label in sorted(changed, key=lambda label: label not in fingerprint.sources) or labels:
+        before, after = stored["shown"].get(label), fingerprint.shown.get(label)
+        if label not in changed:
+            yield _cause(Kind.ADDED if label in fingerprint.parts else Kind.REMOVED, label)
+        elif label in fingerprint.sources:
+            yield _cause(Kind.EDITED, label)
+        else:
+            yield (
+                _cause(Kind.CHANGED_FROM, label, before, after)
+                if before and after
+                else _cause(Kind.CHANGED, label)
+            )
+
+
+def _read_causes(cache: Cache, node: Node, read: str, state: str) -> list[Cause]:
+    kind, _, subject = read.removeprefix("original ").partition(":")
+    if read.startswith("original "):
+        subject = subject.removeprefix(f"{cache.keys.slots.project}/")
+    if state == CHANGED_MEANWHILE:
+        return [_cause(Kind.DISTURBED, subject)]
+    if kind in ("unchecked", "value", "client", "changed") and not state.startswith(kernel.id):
+        return [_cause(Kind.RESTARTED, _limit(kind, subject))]
+    match kind:
+        case "libraries":
+            return [_cause(Kind.UPGRADE, *each) for each in cache.evidence.upgrades(state)]
+        case "track" | "tracked":
+            probe = cache.keys.fingerprint(node).probes.get(subject)
+            name = scrub(probe[0].text) if probe else "a tracked value"
+            name = (
+                f"{track.name}()"
+                if kind == "track" and (track := next(iter(node.spec.tracks[int(subject) :]), None))
+                else name
+            )
+            if error := cache.evidence.errors.get((node, read)):
+                return [_cause(Kind.PROBE_FAILED, name, scrub(f"{type(error).__name__}: {error}")[:200])]
+            return [_cause(Kind.CHANGED, name)]
+        case "task":
+            return [_cause(Kind.LOADED, loads.name_of(subject))]
+        case "variable":
+            return [_cause(Kind.VARIABLE, subject) if subject else _cause(Kind.CHANGED, "the environment")]
+        case "seed":
+            return [_cause(Kind.CHANGED, "the random seed")]
+        case "global":
+            return [_cause(Kind.CHANGED, subject.rpartition(":")[2])]
+        case "dataset":
+            return [_cause(Kind.DATASET, subject.rpartition("/")[2])]
+    if kind in _PLAIN:
+        return [_cause(_PLAIN[kind], subject)]
+    is_gone = state_of(f"exists:{subject}") == MISSING
+    if kind in ("wrote", "output", "scratch", "edited"):
+        return [_cause(Kind.EXPORT_GONE if is_gone else Kind.EXPORT_CHANGED, subject)]
+    return [_cause(Kind.APPEARED if state == MISSING else Kind.GONE if is_gone else Kind.CHANGED, subject)]
+
+
+_PLAIN = dict.fromkeys(["pattern", "pattern times", "contents"], Kind.PATTERN)
+_PLAIN |= {"listing": Kind.LISTING, "remote": Kind.CHANGED, "project": Kind.MOVED, "changed": Kind.UNDONE}
+_PLAIN |= {"value": Kind.TOUCHED, "client": Kind.TOUCHED}
+
+
+def _input_causes(node: Node, record: Record, marks: str) -> list[Cause]:
+    before = {record.inputs[start : start + 8] for start in range(0, len(record.inputs), 8)}
+    new = [each for at, each in enumerate(node.inputs) if marks[at * 8 : at * 8 + 8] not in before]
+    if new:
+        return [
+            _cause(Kind.INPUT if len(marks) == len(record.inputs) else Kind.NEW_INPUT, each.id)
+            for each in new
+        ]
+    return [
+        Cause(
+            Kind.RESET
+            if record.epoch != node.epoch
+            else Kind.REWIRED
+            if marks != record.inputs
+            else Kind.RELABELLED
+        )
+    ]
+
+
+def _limit(kind: str, subject: str) -> str:
+    return {"unchecked": subject, "changed": f"it changes {subject}"}.get(
+        kind, f"it reads {subject}, which can't be checked"
     )
 
 
-def _code_causes(stored: dict[str, Any], fingerprint: Fingerprint, labels: tuple[str, ...]) -> Iterator[str]:
-    changed = [label for label in labels if label in stored["parts"] and label in fingerprint.parts]
-    # An edit that starts or stops using something is the cause; the thing itself is not.
-    for label in sorted(changed, key=lambda label: not label.endswith("()")) or labels:
-        before, after = stored["shown"].get(label), fingerprint.shown.get(label)
-        if label not in changed:
-            yield f"{label} was {'added' if label in fingerprint.parts else 'removed'}"
-        elif label.endswith("()"):
-            yield f"{label} was edited"
-        else:
-            yield f"{label} changed from {before} to {after}" if before and after else f"{label} changed"
-
-
-def _read_cause(read: str, state: str, fingerprint: Fingerprint) -> str:
-    kind, _, subject = read.removeprefix("original ").partition(":")
-    if state == CHANGED_MEANWHILE:
-        return f"{subject} {state}"
-    match kind:
-        case "tracked":
-            probe = fingerprint.probes.get(subject)
-            return f"{probe[0].text if probe else 'a tracked value'} changed"
-        case "task":
-            return f"{nested.name_of(subject)}, which it loads, has changed or must run"
-        case "variable":
-            return f"the environment variable {subject} changed" if subject else "the environment changed"
-        case "listing":
-            return f"the files in {subject} changed"
-        case "pattern" | "pattern times" | "contents":
-            return f"the files matching {subject} changed"
-        case "seed":
-            return "the random seed changed"
-        case "global":
-            return f"{subject.rpartition(':')[2]} changed"
-        case "remote":
-            return f"{subject} changed"
-        case "project":
-            return "the project moved, and its output holds a path"
-        case "dataset":
-            return f"the dataset {subject.rpartition('/')[2]} changed"
-    if state == MISSING:
-        return f"{subject} now exists"
-    return f"{subject} {'is gone' if state_of(f'exists:{subject}') == MISSING else 'changed'}"
-
-
-def _input_causes(node: Node, record: Record, marks: str) -> Iterator[str]:
-    before = {record.inputs[start : start + 8] for start in range(0, len(record.inputs), 8)}
-    new = [
-        each
-        for position, each in enumerate(node.inputs)
-        if marks[position * 8 : position * 8 + 8] not in before
-    ]
-    verb = "changed" if len(marks) == len(record.inputs) else "is new or changed"
-    yield from (f"its input {each.id} {verb}" for each in new)
-    if not new and record.epoch != node.epoch:
-        yield "a reset was made or undone"
-    elif not new:
-        yield (
-            "inputs were removed or reordered"
-            if marks != record.inputs
-            else "an input's label, or a value set upstream, changed"
-        )
+def kernel_only(cache: Cache, node: Node, record: Record) -> str:
+    """For a result that no other kernel will take: since when, why, and what would make it last."""
+    if not record.annotations or kernel.id not in record.annotations or not node.spec.runs:
+        return ""
+    reads = [read.partition(":")[::2] for read, state in record.reads.items() if kernel.id in state]
+    is_vouched = cache.evidence.is_vouched_for
+    limits = {(kind, subject) for kind, subject in reads if kind == "changed" or not is_vouched(node, kind)}
+    if not limits:
+        return ""
+    kinds = {kind for kind, _ in limits}
+    if "changed" in kinds:
+        remedy = "return the value, and leave the global as it is"
+    elif kinds <= {"unchecked", "client"}:
+        remedy = 'give the task max_age="1d" or "forever", or track=a_function'
+    else:
+        remedy = "make that value inside a task, or give the task track=a_function"
+    why = ", and ".join(sorted(_limit(*each) for each in limits)[:_MOST_CAUSES])
+    since = time.strftime(
+        "%H:%M" if time.time() - record.created < 43200 else "%d %b %H:%M", time.localtime(record.created)
+    )
+    return f"kernel-only since {since}: {why}. To keep it after a restart, {remedy}"

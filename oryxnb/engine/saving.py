@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oryxnb.errors import OryxError, StoreError
-from oryxnb.fingerprint.recorder import unseen
 from oryxnb.store import formats
 from oryxnb.store.database import store_error
 from oryxnb.store.formats import FORMATS, Staged
 from oryxnb.store.target import WORKBOOK
 from oryxnb.tasks import Task
 from oryxnb.tasks.loading import Outputs
+from oryxnb.tracking.recorder import unseen
 
 if TYPE_CHECKING:
     from oryxnb.engine.attempt import Attempt
@@ -22,8 +22,8 @@ class OwnOutputs(Outputs):
     """`self.output()` while the task runs."""
 
     def __init__(self, attempt: Attempt) -> None:
-        task = attempt.task
-        super().__init__(attempt.recipe.shelf, task._id, {}, attempt.recipe.outputs, str(task._format), None)
+        given = attempt.instructions
+        super().__init__(given.storage, attempt.key, {}, given.outputs, given.format, None)
         self.attempt = attempt
 
     def target(self, name: str, format: str | None = None) -> Any:
@@ -42,7 +42,7 @@ class _OwnTarget(NamedTuple):
         return self.name in self.attempt.staged
 
     def save(self, value: Any, **options: Any) -> None:
-        self.attempt.stage(self.name, value, str(self.attempt.task._format), options)
+        self.attempt.stage(self.name, value, self.attempt.instructions.format, options)
 
     def load(self) -> Any:
         if not self.exists():
@@ -51,7 +51,9 @@ class _OwnTarget(NamedTuple):
             return self.attempt.staged[self.name].decoded()
 
 
-def name_outputs(task: Task, names: tuple[str, ...], data: Any, from_list: bool) -> dict[str, Any]:
+def name_outputs(
+    task: Task, names: tuple[str, ...], format: str, data: Any, from_list: bool
+) -> dict[str, Any]:
     """What was passed to `save`, by the name that each part is stored under."""
     if names == ("data",):
         data = {"data": data}
@@ -63,10 +65,12 @@ def name_outputs(task: Task, names: tuple[str, ...], data: Any, from_list: bool)
             f"{task.task_family} persists {list(names)}, so save() takes a dict with those keys. "
             f"It got {got}."
         )
-    return {WORKBOOK: {name: data[name] for name in names}} if task._format == "sheets" else data
+    return {WORKBOOK: {name: data[name] for name in names}} if format == "sheets" else data
 
 
-def staged(task: Task, value: Any, format: str, options: dict[str, Any], scratch: Any = None) -> Staged:
+def staged(
+    task: Task, value: Any, format: str, options: dict[str, Any], in_memory: bool, scratch: Any = None
+) -> Staged:
     try:
         return formats.stage(value, format, options, scratch)
     except (OryxError, MemoryError):
@@ -74,7 +78,7 @@ def staged(task: Task, value: Any, format: str, options: dict[str, Any], scratch
     except OSError as error:
         raise store_error(str(error.filename or "its folder"), error) from error
     except Exception as error:  # each format's library refuses a value in its own way
-        if task._in_memory:
+        if in_memory:
             return formats.stage_object(value)
         other = (
             "TaskCache, which keeps it in memory"

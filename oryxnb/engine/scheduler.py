@@ -1,331 +1,390 @@
 """The one scheduler, for serial, threaded, process and cluster runs.
 
-A node is ready when its inputs have results. A ready node is looked up first, since its inputs may
-have come out the same or another kernel may have made it. Otherwise it is claimed and run. A failure
-holds back only what is downstream of it.
+A node is ready when its inputs have results. A ready node is looked up first, since its inputs may have come
+out the same or another kernel may have made it. Otherwise it is claimed and run. A failure holds back only
+what is downstream of it.
+
+A run comes to what running every task in the plan's order would. So when a task changes a global or writes a
+file, every task after it is looked up again.
 """
 
 from __future__ import annotations
 
-import heapq
 import json
-import sys
 import threading
 import time
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
-from oryxnb.engine import capture, cells, events, handoffs
+from oryxnb.engine import events, written
 from oryxnb.engine.attempt import Attempt, Outcome
-from oryxnb.engine.failures import TaskFailure, with_cell_names
-from oryxnb.engine.filing import Filing
+from oryxnb.engine.effects import Effects
+from oryxnb.engine.failures import TaskFailure, describe
 from oryxnb.engine.graph import Node
+from oryxnb.engine.instructions import uses_tasks
 from oryxnb.engine.interrupts import Cancelled, interrupt
-from oryxnb.engine.keys import scrubbed
-from oryxnb.engine.plan import Plan, active_runs
-from oryxnb.engine.recipes import Recipes, uses_tasks
-from oryxnb.engine.results import RunResult
+from oryxnb.engine.jobs import Job, Pool
+from oryxnb.engine.plan import Plan
+from oryxnb.engine.preparing import Preparer
+from oryxnb.engine.queue import Queue
 from oryxnb.errors import GraphError, NotCompleteError
-from oryxnb.fingerprint import secrets
-from oryxnb.fingerprint.code import Fingerprint
-from oryxnb.fingerprint.recorder import recorders, unseen
 from oryxnb.fingerprint.values import digest_text
-from oryxnb.store import Record, memory
+from oryxnb.store import Record
 from oryxnb.store.claims import claims_in
 from oryxnb.store.location import user_name
-from oryxnb.store.records import Use, write_notes
-from oryxnb.store.writer import has_refused
-
-if TYPE_CHECKING:
-    from oryxnb.engine.pools import Pool
+from oryxnb.store.records import Use
+from oryxnb.store.writer import RecordWriter, has_refused
+from oryxnb.tracking import hooks, printing
+from oryxnb.tracking.changes import CannotPutBackError
+from oryxnb.tracking.recorder import recorders, unseen
 
 _POLL = 0.02
 
 
-class Job(NamedTuple):
-    node: Node
-    fingerprint: Fingerprint
-    wiring: str
-    marks: str
-    claim: int
-    started: float
+class Scheduler:
+    """`results` has each node's record by its index. `owner` is what events name as their run."""
 
-
-class Run:
-    def __init__(self, plan: Plan, pool: Pool | None = None, background: bool = False) -> None:
-        self.plan, self.background, self._pool = plan, background, pool
-        self.nested = bool(recorders())
+    def __init__(self, plan: Plan, pool: Pool | None, owner: Any, background: bool) -> None:
+        self.plan, self._cache, self._pool, self._owner, self._background = (
+            plan,
+            plan.cache,
+            pool,
+            owner,
+            background,
+        )
+        self.results = [node.result for node in plan.nodes]
         self.todo = [node for node in plan.nodes if node.result is None]
         self.unsettled = {node.id for node in self.todo}
         self.running: set[str] = set()
-        self.result = RunResult(plan, plan.nodes)
-        self.error: BaseException | None = None  # what stopped a background run, other than its tasks
-        self.thread = threading.current_thread()
-        self.done = False
-        self._results = [node.result for node in plan.nodes]
-        self._blockers = {node: sum(each.result is None for each in node.inputs) for node in self.todo}
-        self._ready = [node.index for node, count in self._blockers.items() if not count]
-        self._deferred: list[int] = []  # claimed by another thread or kernel, or waiting their turn
-        self._claimed: set[int] = set()
-        self._failures: dict[Node, int] = {}
-        self._cancelled = self._in_body = False
+        self.ran: dict[Node, None] = {}
+        self.failures: dict[Node, TaskFailure] = {}
+        self.warnings: list[str] = []
+        self.cancelled = self._in_body = self._one_at_a_time = False
+        self._thread: int | None = None
         self._guard = threading.Lock()
+        self._queue = Queue[Node]()
+        self._queue.add(self.todo)
+        self._latest: dict[Node, Record] = {}  # where newer than the plan's
+        self._last_settled = len(plan.nodes) - 1 if len(self.todo) < len(plan.nodes) else -1
+        self._deferred: list[Node] = []  # claimed by another thread or kernel, or waiting their turn
+        self._claimed: set[int] = set()
+        self._tries: dict[Node, int] = {}
+        self._overtaken: set[Node] = set()  # running, while a task before them had an effect
+        self._forced: set[Node] = set()
+        self._forced_for: set[tuple[Node, Node]] = set()
+        self._writing: dict[
+            str, tuple[Node, float]
+        ] = {}  # which task last wrote each file, and when it ended
 
-    def start(self) -> Run:
-        self.thread = threading.Thread(target=self._execute_quietly, name="oryx-run", daemon=True)
-        active_runs.append(self)
-        self.thread.start()
-        return self
-
-    def wait(self, timeout: float | None = None) -> RunResult:
-        with cells.waiting():
-            self.thread.join(timeout)
-        if self.error:
-            raise self.error
-        return self.result
+    def add(self, nodes: Iterable[Node]) -> None:
+        """Take on nodes, or look again at settled ones, at any time. New ones come after the plan's own."""
+        for node in nodes:
+            self.results += [None] * (node.index + 1 - len(self.results))
+            if node.id in self.running:
+                self._overtaken.add(node)
+            elif node.id not in self._queue.open:
+                if record := self.results[node.index]:
+                    self._latest[node], self.results[node.index] = record, None
+                self._queue.add([node])
 
     def cancel(self) -> None:
         """Stop as soon as can be. What has finished is kept."""
         with self._guard:
-            if self._in_body and not self._cancelled:
-                interrupt(self.thread.ident)
-            self._cancelled = True
+            if self._in_body and not self.cancelled:
+                interrupt(self._thread)
+            self.cancelled = True
 
-    def _execute_quietly(self) -> None:
-        try:
-            self.execute()
-        except Exception as error:
-            self.error = error
-
-    def execute(self) -> RunResult:
-        began = time.perf_counter()
-        if not self.background:
-            active_runs.append(self)
-        try:
-            with unseen():
-                events.emit(events.RunStarted(self))
-                if self.todo or has_refused(self.plan.judge.location.records):
+    def work(self) -> None:
+        cache = self._cache
+        self._thread, is_heard = threading.get_ident(), all(each.echo for each in recorders())
+        with unseen():
+            if self.todo or has_refused(cache.location.records) or cache.keys.standing.outdated():
+                cache.storage.check_bucket()
+                self._claims = claims_in(cache.location.records)
+                self._writer = RecordWriter(cache.database, cache.storage, self._claims, cache.commits)
+                self._preparer = Preparer(self.plan, self._writer, echo=is_heard and not self._background)
+                roots = {root.name for root in self.plan.roots}
+                cells_go_on = threading.current_thread() is not threading.main_thread()
+                self._effects = Effects(cache.keys, roots, self._file, self._after_change, cells_go_on)
+                with hooks.watching(), printing.capturing():
                     self._work()
-                else:
-                    self.plan.judge.database.note_use(self._use())
-        except BaseException as error:
-            self.error = error if isinstance(error, Exception) else None
-            raise
-        finally:
-            self.result.finish(self._results, self._cancelled, time.perf_counter() - began)
-            active_runs.remove(self)
-            self.done = True
-            events.emit(events.RunFinished(self))
-        return self.result
+            else:
+                cache.database.note_use(self._use())
+            cache.database.touch(cache.revived)
 
     def _work(self) -> None:
-        judge = self.plan.judge
-        judge.shelf.check_bucket()
-        self._claims = claims_in(judge.location.records)
-        concurrent = threading.current_thread() is not threading.main_thread()
-        self._filing = Filing(self.plan, self._results, self._claims, concurrent)
-        self._needs = handoffs.Needs(self.plan)
-        outer = recorders()
-        self._recipes = Recipes(judge, echo=not self.background and all(each.echo for each in outer))
-        if concurrent:
-            cells.watchers.append(self._filing.cell_finished)
         try:
-            with capture.capturing():
-                self._loop()
+            self._loop()
         except Cancelled:
-            if not self._cancelled:
+            if not self.cancelled:
                 raise
         except KeyboardInterrupt:
-            self._cancelled = True
+            self.cancelled = True
             raise
         finally:
-            if concurrent:
-                cells.watchers.remove(self._filing.cell_finished)
             try:
                 for job, outcome in self._pool.stop() if self._pool else ():
                     self._finish(job, outcome)
-                self._filing.flush(self._use())
-                self._recipes.finish()
-                judge.database.touch(judge.reused)
+                self._effects.check(even_if_none_ended=True)
+                self._writer.commit(self._use())
             finally:
                 kept_here = self._pool.kept_here if self._pool else {}
-                self.result.warnings += [
+                self.warnings += [
                     f"{name} ran outside the workers: {why}." for name, why in kept_here.items()
                 ]
                 for claim in self._claimed:
                     self._claims.release(claim)
-                for node in self.todo if self.running else ():
-                    if node.id in self.running:
-                        self._tell(node, node.status, node.last)
+                for node in [self._queue.open[task] for task in self.running]:
+                    self._tell(node, node.status, node.last)
 
     def _loop(self) -> None:
-        nodes, ready, pool = self.plan.nodes, self._ready, self._pool
-        while not self._cancelled and (ready or self._deferred or (pool and pool.busy)):
-            if ready and not (pool and pool.is_full):
-                self._start(nodes[heapq.heappop(ready)])
+        pool = self._pool
+        if outdated := self._cache.keys.standing.outdated():
+            self._put_back(outdated, None)
+        while not self.cancelled:
+            if not (pool and pool.is_full) and (node := self._queue.take()):
+                self._start(node)
                 continue
-            finished = pool.collect(_POLL) if pool and pool.busy else []
-            if not finished and not (pool and pool.busy):
-                time.sleep(_POLL)
+            is_busy = bool(pool and pool.jobs)
+            finished = pool.collect(_POLL) if pool and is_busy else []
             for job, outcome in finished:
                 self._finish(job, outcome)
-            if not finished:
-                self._filing.flush()
+            if not finished and not self._effects.check():
+                if not is_busy and not self._deferred:
+                    return
+                self._writer.commit()
+                time.sleep(0 if is_busy else _POLL)
             while self._deferred:
-                heapq.heappush(ready, self._deferred.pop())
+                self._queue.again(self._deferred.pop())
 
     def _start(self, node: Node) -> None:
-        judge = self.plan.judge
+        cache, pool = self._cache, self._pool
+        inputs: Any = node.inputs and [self.results[each.index] for each in node.inputs]
         if not node.spec.runs:
-            self._settle_without_running(node, judge.find(node, self._inputs_of(node), None))
-            return
-        if self._pool and self._pool.is_recalling(node.name):
-            self._deferred.append(node.index)
-            return
-        fingerprint = judge.keys.fingerprint(node.spec)
-        if self._filing.before_task(fingerprint):
-            fingerprint = judge.keys.fingerprint(node.spec)
-        inputs: Any = node.inputs and self._inputs_of(node)
-        wiring, marks = judge.keys.wiring(node, inputs), judge.keys.marks(inputs) if inputs else ""
-        claim = self._claims.take(f"{node.id}{wiring}{fingerprint.digest}")
-        if claim is None:
-            if self.nested and any(
-                node.id in run.running and run.thread is self.thread for run in active_runs
-            ):
+            if found := cache.lookup(node, inputs, None):
+                return self._settle(node, found)
+            return self._fail(
+                node, NotCompleteError(f"{node.reason}. Put its output there, or remove `external`.")
+            )
+        if pool and any(
+            self._one_at_a_time or job.node.name == node.name in pool.kept_here for job in pool.jobs
+        ):
+            return self._deferred.append(node)
+        if self._effects.catch_up(node):
+            return self._queue.again(node)
+        fingerprint = cache.keys.fingerprint(node)
+        wiring = cache.keys.wiring(node, inputs)
+        if (claim := self._claims.take(f"{node.key}{wiring}{fingerprint.digest}")) is None:
+            if events.is_running_in_this_thread(node.id):
                 raise GraphError(f"{node.id} runs itself from inside its own run(). Remove that call.")
-            self._deferred.append(node.index)
-            return
+            return self._deferred.append(node)
         self._claimed.add(claim)
-        shared = len(active_runs) > 1 or self._filing.is_shared()
-        latest = judge.latest([node.id]).get(node.id) if shared else node.last
-        found = latest and judge.find(node, inputs, latest)
-        if found and not (found.annotations and self._needs.is_lacking(node, found)):
+        latest = self._latest.get(node, node.last)
+        if len(events.runs()) > 1 or self._writer.others_have_committed():
+            latest = cache.latest([node.key]).get(node.key, latest)
+        found = cache.lookup(node, inputs, latest) if latest and node not in self._forced else None
+        if found or self._must_wait(node, latest):
             self._release(claim)
-            if inputs and self._filing.before_serving(fingerprint):
-                heapq.heappush(self._ready, node.index)
-            else:
-                self._settle_without_running(node, found)
-            return
-        self._recipes.prepare(node.spec)
-        fingerprint = judge.keys.fingerprint(node.spec)
-        self._filing.watch(fingerprint)
-        self._launch(Job(node, fingerprint, wiring, marks, claim, time.perf_counter()))
-
-    def _inputs_of(self, node: Node) -> Any:
-        return [self._results[each.index] for each in node.inputs]
-
-    def _settle_without_running(self, node: Node, found: Record | None) -> None:
-        if found:
-            self._results[node.index] = found
-            self._filing.settled(node)
-            self._settle(node, "complete", found)
+            if found and not self._effects.check_for(fingerprint):
+                self._settle(node, found)
+            elif node not in self.failures:
+                self._queue.again(node)
         else:
-            error = NotCompleteError(f"{node.reason}. Put its output there, or remove `external`.")
-            self.result.failed.append(TaskFailure(node.task, error, "", str(error)))
-            self._settle(node, "failed", None)
+            marks = cache.keys.marks(inputs) if inputs else ""
+            self._launch(Job(node, fingerprint, wiring, marks, claim, time.perf_counter(), {}))
+
+    def _must_wait(self, node: Node, latest: Record | None) -> bool:
+        """Make the globals and files what this task is to find.
+
+        Says whether the order has changed for that.
+        """
+        keys = self._cache.keys
+        if keys.standing.changes and (
+            changes := keys.standing.in_the_way(node.id, keys.fingerprint(node).watched)
+        ):
+            return self._effects.check() or self._put_back(changes, node)
+        if self._preparer.take_back_logs(node):
+            return self._effects.check() or self._put_back([], node)
+        if self._pool and self._effects.check_for(keys.fingerprint(node)):
+            return True
+        return bool(latest and latest.annotations) and self._rewrite_for(node, latest, as_read=False)
+
+    def _put_back(self, changes: list[Any], node: Node | None) -> bool:
+        try:
+            self._effects.put_back(changes)
+        except CannotPutBackError as error:
+            if node is None:
+                raise
+            self._fail(node, error)
+            return True
+        undone = [
+            self.plan.by_id[task].index for each in changes for task in each.tasks if task in self.plan.by_id
+        ]
+        self._look_again(min([*undone, node.index if node else 0]))
+        return True
+
+    def _rewrite_for(self, node: Node, record: Any, as_read: bool) -> bool:
+        """If a later task has overwritten a file that this one reads, have its own writer run again."""
+        writer = self._cache.evidence.writers.overwritten(node, record, as_read)
+        if writer is None or (writer, node) in self._forced_for or writer in self.failures:
+            return False
+        self._forced_for.add((writer, node))
+        self._force([writer])
+        return True
+
+    def _force(self, nodes: list[Node]) -> None:
+        self._forced.update(nodes)
+        self._one_at_a_time = True
+        self._look_again(min(node.index for node in nodes))
+
+    def _look_again(self, first: int) -> None:
+        if first <= self._last_settled:
+            self.add(self.plan.nodes[first : self._last_settled + 1])
+            self._last_settled = first - 1
+        self._overtaken.update(
+            job.node for job in self._pool.jobs if job.node.index >= first
+        ) if self._pool else None
+
+    def _after_change(self, makers: list[Node]) -> None:
+        first = min(node.index for node in makers)
+        for node in [node for node in self.failures if node.index > first and node not in makers]:
+            del self.failures[node]  # it may have lacked just this
+            self._queue.again(node)
+        if (
+            self._pool
+            and not self._pool.isolates
+            and not all(node.name in self._pool.kept_here for node in makers)
+        ):
+            self._pool.kept_here.update(dict.fromkeys({node.name for node in makers}, "it changes a global"))
+            self._force(makers)  # threads made the change in no set order
+        self._look_again(first + 1)
 
     def _launch(self, job: Job) -> None:
         node, pool = job.node, self._pool
-        recipe = self._recipes.of(node.spec, job.fingerprint)
-        inputs = self.plan.inputs(node, self._result_of)
+        self._forced.discard(node)
+        self._overtaken.discard(node)
+        try:
+            assignment, instructions = self._preparer.prepare(job, self.results)
+        except Exception as error:  # from the function that it tracks
+            self._release(job.claim)
+            return self._fail(node, error)
         self.running.add(node.id)
+        if node.id not in self.unsettled:
+            self.todo.append(node)
+            self.unsettled.add(node.id)
         if events.listeners:
-            events.emit(events.TaskChanged(self, node, "running", None))
-        if pool and pool.submit(job, inputs, recipe):
+            events.emit(events.TaskChanged(self._owner, node, "running", None))
+        if pool and pool.isolates and pool.submit(job, assignment, instructions):
             return
-        if uses_tasks(job.fingerprint):
-            self._filing.flush()  # it will plan for itself, from the records
-        attempt = Attempt(node.task, inputs, recipe)
-        self._finish(job, self._interruptibly(attempt) if self.background else attempt.run(), here=True)
-
-    def _result_of(self, node: Node) -> Record | None:
-        return self._results[node.index]
+        if uses_tasks(job.fingerprint):  # it will plan for itself, from the records
+            self._effects.check()
+            self._writer.commit()
+        self._effects.begin(job)
+        if not (pool and not pool.isolates and pool.submit(job, assignment, instructions)):
+            attempt = Attempt(node.task, assignment, instructions)
+            self._finish(job, self._interruptibly(attempt) if self._background else attempt.run(), here=True)
 
     def _interruptibly(self, attempt: Attempt) -> Outcome:
         """Cancel raises in this thread only while it is in a task, never in the middle of a commit."""
         try:
             with self._guard:
-                self._in_body = not self._cancelled
-            if self._cancelled:
+                self._in_body = not self.cancelled
+            if self.cancelled:
                 raise Cancelled
             return attempt.run()
         finally:
             with self._guard:
                 self._in_body = False
-                if self._cancelled:
-                    interrupt(self.thread.ident, withdraw=True)
+                if self.cancelled:
+                    interrupt(self._thread, withdraw=True)
 
     def _finish(self, job: Job, outcome: Outcome | None, here: bool = False) -> None:
-        node, judge = job.node, self.plan.judge
-        judge.checked.clear()  # the task may have written files
-        isolated = not here and self._pool is not None and self._pool.isolates
+        node, pool = job.node, self._pool
+        self._cache.evidence.forget()
         if (
             outcome
-            and isolated
-            and not all(judge.holds(node, *read) for read in outcome.notes.get("reads", {}).items())
+            and pool
+            and pool.isolates
+            and not here
+            and (lack := self._preparer.worker_lacks(job, outcome))
         ):
-            assert self._pool
-            self._pool.kept_here[node.name] = "it reads a file, a variable or a seed that workers lack"
-            outcome = None
-        if outcome is None or (outcome.error and self._failures.get(node, 0) < node.spec.retries):
-            if outcome:  # with none, the pool now keeps the task's family here
-                self._failures[node] = self._failures.get(node, 0) + 1
+            pool.kept_here[node.name], outcome = lack, None
+        if outcome is None or (outcome.error and self._tries.get(node, 0) < node.spec.retries):
+            self._tries[node] = self._tries.get(node, 0) + bool(outcome)
+            self.running.discard(node.id)
+            self._effects.check(even_if_none_ended=True)
+            self._effects.drop(job)
             self._release(job.claim)
-            heapq.heappush(self._ready, node.index)
-            return
-        record = self._record(job, outcome)
-        if not here and not self.background:
-            sys.stdout.write(record.log)
-        self._filing.add(node, record, job.fingerprint, job.started, isolated)
-        self._release(job.claim)
+            return self._queue.again(node)
+        record = self._latest[node] = self._preparer.record_of(job, outcome, here)
+        self.running.discard(node.id)
+        if record.digest:
+            self.ran[node] = None
         if outcome.error:
-            if isolated:
-                outcome.error.add_note(record.error)  # its traceback stayed in the worker
-            self.result.failed.append(
-                TaskFailure(node.task, outcome.error, record.error, record.notes["summary"])
-            )
+            self.failures[node] = TaskFailure(node.task, outcome.error, record.error, record.notes["summary"])
         else:
-            self.result.note_ran(node)
-        self._settle(node, "failed" if outcome.error else "complete", record)
+            self.results[node.index] = record
+            self._queue.settle(node)
+            self._last_settled = max(self._last_settled, node.index)
+        self._effects.end(job, record)
+        self._tell(node, "failed" if outcome.error else "complete", record)
+        if record.annotations or (node.last and node.last.annotations):
+            self._follow_files(job, record, outcome)
+        if node in self._overtaken and not outcome.error:
+            self._look_again(node.index)
 
-    def _record(self, job: Job, outcome: Outcome) -> Record:
-        node, notes, blob, created = job.node, outcome.notes, outcome.blob, time.time_ns()
-        if outcome.error:
-            notes["error"] = secrets.traceback_to_store(notes["error"])
-        for name in notes.keys() & {"log", "error", "summary"} if notes else ():
-            notes[name] = scrubbed(notes[name], node, job.fingerprint)
-        if outcome.error:
-            notes["error"] = with_cell_names(notes["error"])
-        if node.task._in_memory and outcome.digest and blob is not None:
-            memory.keep(self.plan.judge.location.records, node.id, created, blob)
-            blob = None
-        return Record(
-            node.id, job.fingerprint.digest, job.wiring, node.epoch, job.marks, created, outcome.seconds,
-            outcome.digest, outcome.rows, outcome.listing, blob, write_notes(notes) if notes else None,
-        )  # fmt: skip
+    def _follow_files(self, job: Job, record: Record, outcome: Outcome) -> None:
+        node, cache = job.node, self._cache
+        cache.evidence.writers.note(node, record)
+        if self._rewrite_for(node, record, as_read=True) and node in self.failures:
+            del self.failures[node]
+            self._queue.again(node)
+        if any(written.files_written(record)):
+            self._look_again(node.index + 1)
+        for path in outcome.wrote if self._pool and not self._one_at_a_time else ():
+            other, ended = self._writing.get(path, (node, 0.0))
+            self._writing[path] = (node, time.perf_counter())
+            if ended > job.started and other is not node:
+                self.warnings.append(
+                    f"{other.id} and {node.id} write the same file, so tasks ran one at a time."
+                )
+                self._force([other, node])
+                break
+        if written.names_files_at_random(record) and node.last and (earlier := cache.last_success(node)):
+            self.warnings += filter(
+                None, [written.move_aside_earlier_parts(earlier, record, cache.location.records)]
+            )
+
+    def _file(self, job: Job, record: Record) -> None:
+        self._latest[job.node] = record
+        if self.results[job.node.index]:
+            self.results[job.node.index] = record
+        self._writer.add(record)
+        self._release(job.claim)
 
     def _release(self, claim: int) -> None:
         self._claims.release(claim)
         self._claimed.discard(claim)
 
-    def _settle(self, node: Node, status: str, record: Record | None) -> None:
-        if status == "complete":
-            for reader in self.plan.dependents[node.index]:
-                self._blockers[reader] -= 1
-                if not self._blockers[reader]:
-                    heapq.heappush(self._ready, reader.index)
-        self.unsettled.discard(node.id)
-        self._tell(node, status, record)
+    def _settle(self, node: Node, record: Record) -> None:
+        self.results[node.index] = record
+        self._queue.settle(node)
+        self._last_settled = max(self._last_settled, node.index)
+        if node.id in self.unsettled:
+            self._tell(node, "complete", record)
+
+    def _fail(self, node: Node, error: Exception) -> None:
+        """For a task that could not be started."""
+        self.failures[node] = TaskFailure(node.task, error, *describe(error))
+        self._tell(node, "failed", None)
 
     def _tell(self, node: Node, status: str, record: Record | None) -> None:
-        self.running.discard(node.id)
+        self.unsettled.discard(node.id)
         if events.listeners:
-            events.emit(events.TaskChanged(self, node, status, record))
+            events.emit(events.TaskChanged(self._owner, node, status, record))
 
     def _use(self) -> Use:
         """Which results this notebook stands on, so that another's gc spares them."""
-        made = [record.created_ns for record in self._results if record and record.code]
-        return Use(
-            user_name(self.plan.judge.location),
-            digest_text(repr([root.id for root in self.plan.roots])),
-            json.dumps(made),
-        )
+        made = [record.created_ns for record in self.results if record and record.code]
+        roots = digest_text(repr([root.id for root in self.plan.roots]))
+        return Use(user_name(self._cache.location), roots, json.dumps(made))

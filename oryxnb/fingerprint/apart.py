@@ -6,6 +6,7 @@ import atexit
 import os
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import xxhash
@@ -13,6 +14,7 @@ import xxhash
 from oryxnb.fingerprint import reader
 
 _AT_A_TIME = 200
+listeners: list[Callable[[list[str]], None]] = []  # each hears which files are about to be opened
 
 
 class _Reader:
@@ -25,6 +27,8 @@ class _Reader:
     def ask(self, verb: str, paths: list[str]) -> list[str]:
         request = " ".join([verb + os.fsencode(path).hex() for path in paths])
         with self._lock:
+            for listener in listeners:
+                listener(paths)
             if self._process is None or self._process.poll() is not None:
                 self.stop()
                 self._process = _start()

@@ -1,32 +1,32 @@
 """A task's code fingerprint: everything that `run()` reaches in the user's own code, part by part.
 
-Parts have readable labels (`clean()`, `RATE`, `Load.columns`), so that a change can be named.
+Parts have readable labels (`clean()`, `RATE`, `Load.columns`), so that a change can be named. No label
+says which module a thing is in, so moving it to another changes nothing.
 """
 
 from __future__ import annotations
 
-import datetime
+import builtins
 import re
 import sys
-from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable, Container, Iterable, Mapping
-from functools import partial
+from collections import Counter, deque
+from collections.abc import Callable, Container, Iterable
 from types import FunctionType, ModuleType
 from typing import Any
 
-from oryxnb.fingerprint import contents, hooks, options, secrets
-from oryxnb.fingerprint.memos import DictMemo, FunctionCache, LazyGlobal, Memo, is_memo, memos_within
-from oryxnb.fingerprint.places import is_user_class
+from oryxnb.fingerprint import contents, dates, secrets, settings
+from oryxnb.fingerprint.origins import is_user_class, is_user_module
 from oryxnb.fingerprint.probes import Probe
-from oryxnb.fingerprint.shapes import cell_value
-from oryxnb.fingerprint.slots import Slot, Slots
+from oryxnb.fingerprint.shapes import ATOMS
+from oryxnb.fingerprint.slots import Key, Place, Slot, Slots, fixed, in_class, in_closure, in_dict
 from oryxnb.fingerprint.usage import Usage, mentions_of, usage_of
 from oryxnb.fingerprint.values import digest_text, digest_value
 
-_SINKS = (list, dict, set, deque, Counter, defaultdict, OrderedDict, int, float, str, type(None))
 # Calls that look names up from inside a string: df.query("x > @LIMIT"), SQL over frames, formulas.
-_NAMES_IN_TEXT = {"eval", "exec", "globals", "query", "sql", "execute", "sqldf", "evaluate", "from_formula"}
-_NAMES_IN_TEXT |= {"ols", "glm", "logit", "mixedlm", "dmatrix", "dmatrices"}
+_SQL = {"sql", "execute", "sqldf"}
+_NAMES_IN_TEXT = _SQL | {"eval", "exec", "globals", "query", "evaluate", "from_formula", "model_matrix"}
+_NAMES_IN_TEXT |= {"ols", "wls", "gls", "glm", "gee", "rlm", "logit", "probit", "mnlogit", "poisson"}
+_NAMES_IN_TEXT |= {"negativebinomial", "quantreg", "phreg", "mixedlm", "dmatrix", "dmatrices"}
 
 
 class Fingerprint:
@@ -36,10 +36,12 @@ class Fingerprint:
         self.sources: dict[str, str] = {}
         self.shown: dict[str, str] = {}  # the values that are safe to quote
         self.slots: dict[str, Slot] = {}
+        self.watched: dict[Key, Slot] = {}  # the same, with those that share a label
         self.optional: set[str] = set()  # globals that count only because any of them might be read
-        self.writes: set[tuple[int, str]] = set()  # the slots that it may change
-        self.rewrites: set[tuple[int, str]] = set()  # the variables that it plainly does
-        self.memos: dict[Any, Memo] = {}
+        self.changes: set[Key] = set()  # the slots that it plainly changes
+        self.looks_into: set[Key] = set()  # as against only storing into them
+        self.logs: dict[Key, Any] = {}  # the lists that it only adds to
+        self.modules: set[str] = set()  # of Python and of libraries, by their top name
         self.mentions: set[str] = set()
         self.strings: list[str] = []
         self.probes: dict[str, tuple[Probe, FunctionType]] = {}
@@ -47,12 +49,9 @@ class Fingerprint:
         self.namespaces: dict[int, dict[str, Any]] = {}
         self.wiring_mentions: set[str] = set()
         self.unreached: set[str] = set()  # the task's members that only its wiring uses
-        self.uses_tasks = self.imports_local = self.computes_names = self.names_in_text = False
-
-    @property
-    def untracked(self) -> list[str]:
-        values = [f"{label} ({kind})" for label, s in self.slots.items() for kind in set(s.value.untracked)]
-        return values + ["joblib's worker processes"] * ("Parallel" in self.mentions)
+        self.uses_tasks = self.imports_local = self.computes_names = self.reflects = False
+        self.opaque: dict[str, Slot] = {}  # the values that can't be digested
+        self.has_generators = False
 
     def seal(self) -> Fingerprint:
         self.digest = digest_text(repr(sorted(self.parts.items())))
@@ -65,21 +64,34 @@ class Reach:
     def __init__(self, slots: Slots, task_base: type, is_setting: Callable[[str, Any], bool]) -> None:
         self.found = Fingerprint()
         self._slots, self._task_base, self._is_setting = slots, task_base, is_setting
-        self._ignored: Iterable[str] = ()
+        self._ignored: Container[str] = ()
+        self._read_lists: Container[Key] = ()
         self._labels: dict[int, str] = {}
         self._taken: Counter[str] = Counter()
         self._queue: deque[tuple[Any, str]] = deque()
-        self._held: dict[tuple[int, str], Slot] = {}
+        self._usages: list[tuple[Usage, dict[str, Any]]] = []
         # Members of modules and tasks count once some reached code reads an attribute of that name.
-        self._deferred: list[tuple[Mapping[str, Any], str, str]] = []
+        self._deferred: list[tuple[Place, str]] = []
         self._attributes: set[str] = set()
-        self._written_attributes: set[str] = set()
-        self._reflects = False
         self._links: list[tuple[str, str]] = []
         self._documented: list[Any] = []
+        self._texts: Iterable[str] = ()
+        self._variables: set[Key] = set()
+        self._in_order: set[Key] = set()  # those whose order some code looks at
 
-    def from_task(self, cls: type, ignored: Iterable[str], settings: Container[str]) -> Fingerprint:
-        self._ignored = ignored
+    def from_task(
+        self,
+        cls: type,
+        ignored: Container[str],
+        settings: Container[str],
+        read_lists: Container[Key],
+        texts: Iterable[str],
+    ) -> Fingerprint:
+        """A list in `read_lists` is no log, as some task reads it.
+
+        `texts` are parameters, which may be formulas.
+        """
+        self._ignored, self._read_lists, self._texts = ignored, read_lists, texts
         self.found.parts["its base classes"] = digest_text(repr([base.__name__ for base in cls.__mro__[1:]]))
         own = [base for base in cls.__mro__ if is_user_class(base)]
         members = [(base, name, value) for base in own for name, value in self._members(base)]
@@ -97,15 +109,16 @@ class Reach:
             self._labels[id(base)] = base.__name__
             self._documented.append(base)
         for base, name, value in members:
-            is_sink = type(value) in _SINKS and any(
-                name in usage_of(code).written_attributes for _, code in methods
-            )
-            if name in wiring or name in settings or is_sink:
-                self._deferred.append((vars(base), name, f"{base.__name__}.{name}"))
+            place, label = in_class(base, name), f"{base.__name__}.{name}"
+            is_log = type(value) is list and any(name in usage_of(code).appended for _, code in methods)
+            if name in wiring or name in settings or is_log:
+                self._deferred.append((place, label))
             else:
-                self._member(base, name, base.__name__)
+                self._hold(place, label)
         self._finish()
-        self.found.unreached = {name for _, name, _ in self._deferred if name in wiring} - self._attributes
+        self._library_state()
+        self.found.unreached = {each.key[1] for each, _ in self._deferred if each.key[1] in wiring}
+        self.found.unreached -= self._attributes
         return self.found.seal()
 
     def from_code(self, roots: Iterable[Any]) -> Fingerprint:
@@ -126,38 +139,57 @@ class Reach:
                     self._class(item, label)
             for name, added in contents.added_to_pandas(self.found.mentions).items():
                 self.found.computes_names = True  # a worker's pandas lacks it
-                self._hold(sys.modules["pandas"], name, name, partial(contents.user_part, added))
+                self._hold(fixed(sys.modules["pandas"], name, contents.user_part(added)), name)
             deferred, self._deferred = self._deferred, []
-            for members, name, label in deferred:
-                if name != "requires" and (self._reflects or name in self._attributes):
-                    self._hold(members, name, label, partial(members.get, name))
+            for place, label in deferred:
+                name = place.key[1]
+                appended = any(name in usage.appended for usage, _ in self._usages)
+                is_read = name != "requires" and (self.found.reflects or name in self._attributes)
+                if is_read or (appended and not self._is_log(place)):
+                    self._hold(place, label)
                 else:
-                    self._deferred.append((members, name, label))
+                    self._deferred.append((place, label))
+            if not self._queue:
+                for usage, namespace in self._usages:
+                    self._computed_names(usage, namespace)
             if not self._queue:
                 break
-        self.found.writes.update(
-            self._slots.key(members, name)
-            for members, name, _ in self._deferred
-            if name in self._written_attributes
-        )
-        self.found.writes.update(key for key in self._held if key[1] in self._written_attributes)
         self._surroundings()
 
     def _surroundings(self) -> None:
         found = self.found
+        for label, slot in found.slots.items():
+            is_blind = slot.key in self._variables and slot.key not in self._in_order
+            if is_blind and slot.key[1] not in self._attributes and not found.computes_names:
+                found.parts[label] = slot.digest_in_any_order()
         if self._links:
             found.parts["which helper is which"] = digest_text(repr(self._links))
         if found.mentions & {"__doc__", "getdoc"}:
             found.parts["a docstring"] = digest_value([item.__doc__ for item in self._documented])
-        if "today" in found.mentions:
-            found.parts["today's date"] = str(datetime.date.today())
+        names = {name for usage, _ in self._usages for name in usage.computed_with}
+        members = {each[:2] for usage, _ in self._usages for each in usage.members if each[1] in names}
+        if dates.asked_for(names - {"now", "today"} | self._imported(names), members, self._all_texts()):
+            found.parts["today's date"] = found.shown["today's date"] = dates.today(found.mentions)
         if "argv" in found.mentions:
             found.parts["sys.argv"] = digest_value(sys.argv[1:])
-        for slot in found.slots.values():
-            if settings := options.settings_behind(slot.held):
-                found.parts[f"a setting of {settings[0]}"] = digest_value(settings[1])
-            if slot.value.code or slot.key[1] in self._written_attributes:
-                found.memos |= memos_within(slot.key[1], slot.held, self._written_attributes)
+
+    def _imported(self, names: set[str]) -> set[str]:
+        """Of these names, the attributes and functions, as against variables that are merely called `now`."""
+        functions = {slot.key[1] for slot in self.found.watched.values() if callable(slot.held)}
+        return names & (self._attributes | functions)
+
+    def _library_state(self) -> None:
+        makes_text = any(usage.makes_text for usage, _ in self._usages)
+        for label, place in settings.places_for(self.found.modules, self.found.mentions, makes_text).items():
+            self._hold(place, label)
+        if any("environ" in usage.changed or "putenv" in usage.mentions for usage, _ in self._usages):
+            self._hold(settings.environment(), "the environment")
+        if mocks := contents.active_mocks():
+            self._hold(fixed(contents, "a mock", mocks), "a mock")
+
+    def _all_texts(self) -> list[str]:
+        held = [slot.held for slot in self.found.watched.values() if isinstance(slot.held, str)]
+        return [*self.found.strings, *held, *self._texts]
 
     def _label(self, item: Any) -> str:
         if id(item) not in self._labels:
@@ -171,22 +203,35 @@ class Reach:
         self._taken[label] += 1
         return label if self._taken[label] == 1 else f"{label}#{self._taken[label]}"
 
-    def _hold(self, holder: Any, name: str, label: str, get: Callable[[], Any]) -> Slot | None:
-        """Count the value that `holder` keeps under `name`, and follow the code in it."""
-        if name in self._ignored or label in self._ignored:
-            return None
-        key = self._slots.key(holder, name)
-        if key not in self._held:
-            slot = self._held[key] = self._slots.get(holder, name, label, get)
-            label = self._unique(f"={label}")[1:]
-            self.found.slots[label] = slot
-            self.found.parts[label] = slot.value.digest
-            if (text := secrets.quotable(label, slot.held)) is not None:
-                self.found.shown[label] = text
-            self.found.uses_tasks |= slot.value.uses_tasks
-            self.found.memos.update({id(cache): FunctionCache(cache) for cache in slot.value.caches})
-            self._links += [(label, target) for target in map(self._label, slot.value.code) if "#" in target]
-        return self._held[key]
+    def _hold(self, place: Place, label: str, reader: str = "") -> None:
+        """Count the value in a place, and follow the code in it."""
+        found = self.found
+        if place.key in found.watched or place.key[1] in self._ignored or label in self._ignored:
+            return
+        slot = found.watched[place.key] = self._slots.get(place, label)
+        found.logs.pop(place.key, None)
+        twin = found.slots.get(label)
+        if reader and twin and twin.value.digest == slot.value.digest and twin.value.code == slot.value.code:
+            self._in_order.add(twin.key)
+            return  # as with `np`, or a constant, in both a cell and a module
+        label = self._unique(f"={label}")[1:]
+        found.slots[label], found.parts[label] = slot, slot.value.digest
+        if (text := secrets.quotable(label, slot.held)) is not None:
+            found.shown[label] = text
+        if slot.value.opaque:
+            found.opaque[label] = slot
+        found.uses_tasks |= slot.value.uses_tasks
+        found.has_generators |= bool(slot.value.generators)
+        found.modules |= slot.value.modules
+        self._links += [(label, target) for target in map(self._label, slot.value.code) if "#" in target]
+        self._links += [(reader, label)] * bool(reader and twin)
+
+    def _is_log(self, place: Place) -> bool:
+        if type(value := place.get()) not in (list, deque) or place.key in self._read_lists:
+            return False
+        if place.key not in self.found.watched:
+            self.found.logs[place.key] = value
+        return True
 
     def _function(self, function: FunctionType, label: str) -> None:
         found, usage, namespace = self.found, usage_of(function.__code__), function.__globals__
@@ -196,85 +241,88 @@ class Reach:
         found.probes.update({probe.key: (probe, function) for probe in usage.probes})
         found.filenames.add(function.__code__.co_filename)
         found.namespaces[id(namespace)] = namespace
+        found.reflects |= usage.reflects
+        self._usages.append((usage, namespace))
         self._documented.append(function)
         self._attributes |= usage.attributes
-        self._written_attributes |= usage.written_attributes
-        self._reflects |= usage.reflects
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-            self._variable(function, cell, name, name, partial(cell_value, cell))
-        for name in sorted(usage.globals | usage.written):
-            if name in usage.written:
-                found.writes.add(self._slots.key(namespace, name))
-            if name in namespace and name in usage.globals:
-                namespace[name] = hooks.watched(namespace[name])
-                self._variable(
-                    function,
-                    namespace,
-                    name,
-                    contents.global_label(namespace, name),
-                    partial(namespace.get, name),
-                )
+            self._variable(usage, in_closure(cell, name), name)
+        for name in sorted(usage.globals):
+            is_known = usage.source and (name in usage.changed or not hasattr(builtins, name))
+            if name in namespace or is_known:  # a task that runs before this one may bind it
+                self._variable(usage, in_dict(namespace, name), name, label)
         if not getattr(function, "__oryx_task_body__", False):  # a task's defaults are its parameters
-            for name in contents.defaults(function):
-                get = partial(contents.default, function, name)
-                self._variable(function, function, name, f"the default {name} of {label}", get)
+            for name, value in contents.defaults(function).items():
+                self._variable(usage, fixed(function, name, value), f"the default {name} of {label}")
         for name, value in list(vars(function).items()):
-            if name == "__wrapped__" or (name[:2] != "__" and type(value) not in _SINKS):
-                self._hold(vars(function), name, f"{label}.{name}", partial(vars(function).get, name))
+            if name == "__wrapped__" or (name[:2] != "__" and type(value) not in (*ATOMS, list, dict, set)):
+                self._hold(in_dict(vars(function), name), f"{label}.{name}")
             elif name[:2] != "__":
-                self._deferred.append((vars(function), name, f"{label}.{name}"))
-        self._computed_names(usage, namespace)
+                self._deferred.append((in_dict(vars(function), name), f"{label}.{name}"))
+        self._members_of_globals(usage, namespace)
+        self._imports(usage, namespace)
+
+    def _variable(self, usage: Usage, place: Place, label: str, reader: str = "") -> None:
+        name, value = place.key[1], place.get()
+        if name in usage.appended and name not in usage.read and self._is_log(place):
+            return
+        if name not in usage.unordered or name in usage.changed:
+            self._in_order.add(place.key)
+        self._variables.add(place.key)
+        self.found.looks_into.update([place.key] * (name in usage.looked_into))
+        if name in usage.changed and not isinstance(value, ModuleType | type):
+            self.found.changes.add(place.key)
+        self._hold(place, label, reader)
+
+    def _members_of_globals(self, usage: Usage, namespace: dict[str, Any]) -> None:
+        """Attributes that the code assigns, which may not exist yet, and library functions that are
+        replaced.
+        """
+        for name, attribute, is_assigned in sorted(usage.members):
+            owner = namespace.get(name) if name in usage.globals else None
+            if not isinstance(owner, ModuleType | type | FunctionType):
+                continue
+            place = in_class(owner, attribute) if isinstance(owner, type) else in_dict(vars(owner), attribute)
+            is_library = isinstance(owner, ModuleType) and not is_user_module(owner.__name__)
+            if is_assigned or (is_library and contents.is_stand_in(place.get())):
+                self.found.changes.update([place.key] * is_assigned)
+                self.found.looks_into.add(place.key)
+                self.found.computes_names |= is_library  # a worker's library is not patched
+                self._hold(place, f"{name}.{attribute}")
+
+    def _imports(self, usage: Usage, namespace: dict[str, Any]) -> None:
         imports = usage.imports
         if usage.mentions & {"import_module", "__import__"}:
-            imports = imports + [(text, 0) for text in usage.strings if re.fullmatch(r"\w[\w.]*", text)]
+            imports = imports + [text for text in usage.strings if re.fullmatch(r"\w[\w.]*", text)]
             self._attributes.update(usage.strings)
-        for name, level in imports:
-            if module := contents.local_module("." * level + name, namespace.get("__package__")):
-                found.imports_local = True
+        for name in imports:
+            if module := contents.local_module(name, namespace.get("__package__")):
+                self.found.imports_local = True
                 self._label(module)
-
-    def _variable(
-        self, function: FunctionType, holder: Any, name: str, label: str, get: Callable[[], Any]
-    ) -> None:
-        usage = usage_of(function.__code__)
-        if name in usage.written and not isinstance(get(), ModuleType | type):
-            self.found.writes.add(self._slots.key(holder, name))
-            self.found.rewrites.add(self._slots.key(holder, name))
-        if name in usage.written and name not in usage.read and type(get()) in _SINKS:
-            return
-        slot = self._hold(holder, name, label, get)
-        if slot and name in usage.written:
-            lazy = LazyGlobal(function, name)
-            if holder is function.__globals__ and name in usage.rebound and is_memo(lazy):
-                self.found.memos[slot.key] = lazy
-            elif type(slot.held) is dict and is_memo(DictMemo(slot.held)):
-                self.found.memos[slot.key] = DictMemo(slot.held)
+            elif contents.is_library(top := name.partition(".")[0]):
+                self.found.modules.add(top)
 
     def _computed_names(self, usage: Usage, namespace: dict[str, Any]) -> None:
         named: set[str] = set()
         if usage.mentions & _NAMES_IN_TEXT:
-            self.found.names_in_text = True
-            held = [slot.held for slot in self._held.values()]
-            texts = self.found.strings + [text for text in held if isinstance(text, str)]
             # In DataFrame.query a bare word is a column, and only @word is a variable.
             only_marked = not usage.mentions & (_NAMES_IN_TEXT - {"query"}) and "duckdb" not in usage.globals
             pattern = r"(?i)(?:@|\bfrom\s+|\bjoin\s+)(\w+)" if only_marked else r"\w+"
-            named = {word for text in texts for word in re.findall(pattern, text)}
-            if not usage.globals & {"eval", "exec", "globals"}:
-                named -= {*usage.code.co_varnames, *usage.code.co_cellvars}
-                if usage.mentions & {"sql", "execute", "sqldf"}:  # SQL can only name a table
-                    named = {name for name in named if type(namespace.get(name)) not in _SINKS[6:]}
+            named = {word for text in self._all_texts() for word in re.findall(pattern, text)}
+            if not usage.globals & _NAMES_IN_TEXT & {"eval", "exec", "globals"}:
+                named -= usage.locals
+                if usage.mentions & _SQL:  # SQL can only name a table
+                    named = {name for name in named if type(namespace.get(name)) not in ATOMS}
             self._attributes |= named
         anything = contents.public(namespace) if usage.any_global else []
         for name in sorted({*anything, *named} & namespace.keys()):
             value = namespace[name]
             is_task = isinstance(value, type) and issubclass(value, self._task_base)
-            if not is_task and not type(value).__module__.startswith("oryxnb.engine"):
-                label = contents.global_label(namespace, name)
+            if not is_task and not type(value).__module__.startswith(("oryxnb.engine", "oryxnb.workflow")):
                 self.found.computes_names |= name not in usage.globals
-                if name not in named and label not in self.found.parts:
-                    self.found.optional.add(label)
-                self._hold(namespace, name, label, partial(namespace.get, name))
+                if name not in named and name not in self.found.parts:
+                    self.found.optional.add(name)
+                self._hold(in_dict(namespace, name), name)
 
     def _module(self, module: ModuleType) -> None:
         self.found.namespaces[id(vars(module))] = vars(module)
@@ -282,7 +330,7 @@ class Reach:
         names = [name for name in sorted(vars(module)) if name[:2] != "__" or name == "__getattr__"]
         if module.__name__ == "__main__":
             names = contents.public(vars(module))
-        self._deferred += [(vars(module), name, contents.global_label(vars(module), name)) for name in names]
+        self._deferred += [(in_dict(vars(module), name), name) for name in names]
 
     def _class(self, cls: type, label: str) -> None:
         self._documented.append(cls)
@@ -291,14 +339,13 @@ class Reach:
             self.found.uses_tasks = True
             for base in filter(is_user_class, cls.__mro__):
                 names = [name for name, _ in self._members(base) if name != "run"]
-                self._deferred += [(vars(base), name, f"{base.__name__}.{name}") for name in names]
+                self._deferred += [(in_class(base, name), f"{base.__name__}.{name}") for name in names]
             return
-        self._hold(cls, "", f"class {label}", partial(contents.outline, cls))
+        self._hold(fixed(cls, "", contents.outline(cls)), f"class {label}")
+        if annotations := contents.annotations_of(cls):
+            self._hold(fixed(cls, "__annotations__", annotations), f"{label}.__annotations__")
         for name, _ in self._members(cls):
-            self._member(cls, name, label)
-
-    def _member(self, cls: type, name: str, label: str) -> None:
-        self._hold(vars(cls), name, f"{label}.{name}", partial(vars(cls).get, name))
+            self._hold(in_class(cls, name), f"{label}.{name}")
 
     def _members(self, cls: type) -> list[tuple[str, Any]]:
         is_task = issubclass(cls, self._task_base)
@@ -307,3 +354,8 @@ class Reach:
             for name, value in sorted(vars(cls).items())
             if not contents.is_generated(cls, name, value) and not (is_task and self._is_setting(name, value))
         ]
+
+
+def reads_names_in_text(fingerprint: Fingerprint) -> bool:
+    """Whether a parameter's text may name a global or a helper, as a formula or a query does."""
+    return not fingerprint.mentions.isdisjoint(_NAMES_IN_TEXT)

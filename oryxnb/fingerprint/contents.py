@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import importlib
 import importlib.util
 import inspect
@@ -13,15 +14,19 @@ from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from oryxnb.fingerprint.places import is_installed, is_user_class, is_user_function
+from oryxnb.fingerprint.origins import is_installed, is_user_class, is_user_function, is_user_module
+from oryxnb.kernel import kernel
 
-_MEANINGFUL_DUNDERS = {"__annotations__", "__dataclass_fields__", "__pydantic_fields__", "__slots__"}
+_MEANINGFUL_DUNDERS = {"__dataclass_fields__", "__pydantic_fields__", "__slots__"}
 _MEANINGFUL_DUNDERS |= {"__match_args__", "__private_attributes__"}
+_LAZY_ANNOTATIONS = {"__annotate__", "__annotate_func__", "__classdictcell__"}
 _IPYTHON_NAMES = {"In", "Out", "exit", "quit", "get_ipython", "open"}
 
 
 def is_generated(cls: type, name: str, value: Any) -> bool:
     """Whether Python or a library put this member here, rather than the user."""
+    if name in _LAZY_ANNOTATIONS:
+        return True
     function = getattr(value, "__func__", value) if isinstance(value, classmethod | staticmethod) else value
     if isinstance(function, FunctionType):
         original = getattr(function, "__wrapped__", function)
@@ -49,8 +54,12 @@ def defaults(function: FunctionType) -> dict[str, Any]:
     )
 
 
-def default(function: FunctionType, name: str) -> Any:
-    return defaults(function).get(name)
+def annotations_of(cls: type) -> dict[str, Any]:
+    if sys.version_info < (3, 14):
+        return dict(vars(cls).get("__annotations__", {}))
+    import annotationlib
+
+    return annotationlib.get_annotations(cls, format=annotationlib.Format.FORWARDREF)
 
 
 def code_of_member(member: Any) -> CodeType | None:
@@ -66,9 +75,31 @@ def public(namespace: Mapping[str, Any]) -> list[str]:
     return sorted(name for name in namespace if name[0] != "_" and name not in _IPYTHON_NAMES)
 
 
-def global_label(namespace: Mapping[str, Any], name: str) -> str:
-    module = namespace.get("__name__", "__main__")
-    return name if module == "__main__" else f"{module.rpartition('.')[2]}.{name}"
+def is_library(module: str) -> bool:
+    """Whether a top-level module is Python's own or installed. It is not imported to find out."""
+    if module in sys.stdlib_module_names or module in sys.modules:
+        return not is_user_module(module)
+    with suppress(ImportError, ValueError):
+        spec = importlib.util.find_spec(module)
+        return bool(
+            spec and is_installed(spec.origin or next(iter(spec.submodule_search_locations or ()), ""))
+        )
+    return False
+
+
+def is_stand_in(member: Any) -> bool:
+    """Whether what a library's module holds was put there by the user, as a test does."""
+    if isinstance(member, functools.partial):
+        return type(member.func) is FunctionType and is_user_function(member.func)
+    return type(member).__module__ == "unittest.mock" or user_part(member) is not None
+
+
+class Patches(list[Any]):
+    """The uses of `unittest.mock.patch` that are in force. A library may call what they replace."""
+
+
+def active_mocks() -> list[Any]:
+    return list(kernel[Patches])
 
 
 def local_module(name: str, package: str | None) -> ModuleType | None:
@@ -76,7 +107,7 @@ def local_module(name: str, package: str | None) -> ModuleType | None:
     with suppress(ImportError, ValueError):
         name = importlib.util.resolve_name(name, package)
         spec = importlib.util.find_spec(name.partition(".")[0])
-        place = spec and next(iter(spec.submodule_search_locations or ()), spec.origin)
+        place = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
         if place and os.path.exists(place) and not is_installed(place):
             return importlib.import_module(name)
     return None
@@ -93,10 +124,11 @@ def added_to_pandas(names: set[str]) -> dict[str, Any]:
 
 
 def user_part(member: Any) -> Any:
-    member = getattr(member, "_accessor", None) or getattr(member, "fget", member)
+    if type(member).__name__ in ("Accessor", "CachedAccessor", "property"):
+        member = getattr(member, "_accessor", None) or member.fget
     is_users = (
         is_user_class(member)
         if isinstance(member, type)
         else type(member) is FunctionType and is_user_function(member)
     )
-    return member if is_users else None
+    return member if is_users or type(member).__module__ == "unittest.mock" else None

@@ -9,11 +9,11 @@ import glob
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
 
-from oryxnb.fingerprint import apart, reader, seeds
-from oryxnb.fingerprint.places import find_named
+from oryxnb.fingerprint import apart, reader
+from oryxnb.fingerprint.origins import find_named
 from oryxnb.fingerprint.values import digest_text, digest_value
 from oryxnb.kernel import kernel
 
@@ -21,9 +21,20 @@ MISSING = "missing"
 RECORDS_FOLDER, OUTPUTS_FOLDER = ".oryx", "oryxnb"
 _NOISE = {RECORDS_FOLDER, ".ipynb_checkpoints", "__pycache__", ".DS_Store"}
 
-# Path -> (signature, digest). Stores load and save these, so an unchanged file is read once ever.
-stamps: dict[str, tuple[str, str]] = {}
-unsaved_stamps: set[str] = set()
+
+class Stamps(dict[str, tuple[str, str]]):
+    """By path, a file's signature and its digest.
+
+    Stores keep these, so an unchanged file is read once ever.
+    """
+
+    def __init__(self) -> None:
+        self.unsaved: set[str] = set()
+        self.loaded: set[str] = set()  # the stores whose stamps are here
+
+    def add(self, path: str, signature: str, digest: str) -> None:
+        self[path] = (signature, digest)
+        self.unsaved.add(path)
 
 
 def _signature(status: os.stat_result) -> str:
@@ -38,8 +49,7 @@ def signature(path: str) -> str:
 
 
 def stamp(path: str, digest: str) -> None:
-    stamps[path] = (signature(path), digest)
-    unsaved_stamps.add(path)
+    kernel[Stamps].add(path, signature(path), digest)
 
 
 def file_digest(path: str, is_ours: bool = False) -> str:
@@ -48,10 +58,10 @@ def file_digest(path: str, is_ours: bool = False) -> str:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
             return _kind(path)
-        known = stamps.get(path)
+        known = kernel[Stamps].get(path)
         if known and known[0] == _signature(status):
             return known[1]
-        age = time.time() - max(status.st_mtime, status.st_ctime)
+        has_settled = _has_settled(status, time.time())
         digest = reader.digest_of(path) if is_ours else apart.digests([os.path.abspath(path)])[0]
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return MISSING
@@ -59,11 +69,29 @@ def file_digest(path: str, is_ours: bool = False) -> str:
         digest = ""
     if not digest:  # unknown, so no other process, and no later state of the file, gets this answer
         return f"unreadable {signature(path)} {kernel.id}"
-    # A file written within one tick of its clock could change again and keep its signature.
-    if age > (0.02 if status.st_mtime_ns % 10**9 else 2.0):
-        stamps[path] = (_signature(status), digest)
-        unsaved_stamps.add(path)
+    if has_settled:
+        kernel[Stamps].add(path, _signature(status), digest)
     return digest
+
+
+def digest_all(paths: list[str]) -> None:
+    """Learn many files' digests at once, which is much quicker than asking for each."""
+    stamps, now = kernel[Stamps], time.time()
+    wanted = {}
+    for path in paths if len(paths) > 8 else ():
+        with suppress(OSError, ValueError):
+            status = os.stat(path)
+            is_new = stamps.get(path, ("",))[0] != _signature(status)
+            if is_new and stat.S_ISREG(status.st_mode) and _has_settled(status, now):
+                wanted[path] = _signature(status)
+    for path, digest in zip(wanted, apart.digests(list(wanted)), strict=True):
+        if digest:
+            stamps.add(path, wanted[path], digest)
+
+
+def _has_settled(status: os.stat_result, now: float) -> bool:
+    """A file written within one tick of its clock could change again and keep its signature."""
+    return now - max(status.st_mtime, status.st_ctime) > (0.02 if status.st_mtime_ns % 10**9 else 2.0)
 
 
 def _kind(path: str) -> str:
@@ -111,9 +139,16 @@ def _variable(name: str) -> str:
     return digest_text(os.environ[name]) if name in os.environ else MISSING
 
 
+def _file(path: str) -> str:
+    return file_digest(os.path.abspath(path))
+
+
 STATES: dict[str, Callable[[str], str]] = {
-    "file": lambda path: file_digest(os.path.abspath(path)),
-    "wrote": lambda path: file_digest(os.path.abspath(path)),
+    "file": _file,
+    "wrote": _file,
+    "output": _file,  # written, and named by the task's output
+    "scratch": _file,  # written, and read back
+    "edited": _database,
     "global": lambda subject: digest_value(find_named(*subject.split(":"))),
     "database": _database,
     "exists": _kind,
@@ -123,7 +158,6 @@ STATES: dict[str, Callable[[str], str]] = {
     "pattern times": lambda pattern: digest_text(repr([(path, _times(path)) for path in _matches(pattern)])),
     "contents": _contents,
     "variable": _variable,
-    "seed": lambda module: seeds.given.get(module, "none"),
     "project": lambda _: digest_text(os.getcwd()),
 }
 
@@ -134,14 +168,6 @@ def read_of_source(path: str) -> tuple[str, str]:
     if os.path.isdir(path):
         return "contents", os.path.join(glob.escape(path), "**")
     return "contents" if glob.has_magic(path) and not os.path.exists(path) else "file", path
-
-
-def paths_among(values: Iterable[Any]) -> list[str]:
-    """The texts and paths among some values, and in those of them that are lists."""
-    items = [
-        item for value in values for item in (value[:10_000] if type(value) in (list, tuple) else [value])
-    ]
-    return [str(item) for item in items if isinstance(item, str | os.PathLike) and "\0" not in str(item)]
 
 
 def state_of(read: str) -> str:

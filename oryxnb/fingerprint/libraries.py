@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-import sys
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
+from functools import cache
 from typing import Any
 
 from xxhash import xxh3_128, xxh3_128_digest
 
-from oryxnb.fingerprint.databases import duckdb_reads
 from oryxnb.fingerprint.shapes import Rule, Shape, client, functions_in, generator_shape
 
 
@@ -104,37 +103,49 @@ def _arrow_table(table: Any) -> Shape:
     return Shape("table", [table.schema.names, table.schema.metadata, *table.columns], large=True)
 
 
-def _lazy_frame(frame: Any) -> Shape:
-    files: list[str] = []
-    for scanned in re.findall(r"SCAN \[(.+)\]", frame.explain(optimized=False)):
-        names = scanned.split(", ")
-        shortened = names[-1].startswith("...")
-        files += [os.path.dirname(names[0]) or "."] if shortened else names
-    return Shape("lazy frame", [frame.serialize()], files=tuple(files))
-
-
 def _sqlite(connection: Any) -> Shape:
-    databases = connection.execute("PRAGMA database_list").fetchall()
-    files = tuple(path for _, _, path in databases if path)
+    def rows(query: str) -> list[tuple[Any, ...]]:
+        cursor = connection.cursor()
+        cursor.row_factory = None
+        return list(cursor.execute(query))
+
+    files = tuple(path for _, _, path in rows("PRAGMA database_list") if path)
+    # Temporary tables, and functions that a cell registered, are in no file.
+    own = {name for name, builtin, *_ in rows("PRAGMA function_list") if not builtin} - _sqlite_extensions()
+    is_opaque = bool(own or rows("SELECT 1 FROM sqlite_temp_master"))
     if not files or connection.in_transaction:  # then the files don't hold what the connection sees
-        return Shape("sqlite", list(connection.iterdump()), stateful=True)
-    return client(connection, files)
+        return Shape("sqlite", list(connection.iterdump()), stateful=True, opaque=is_opaque)
+    return Shape(
+        "sqlite file", [files, connection.row_factory], stateful=True, opaque=is_opaque, databases=files
+    )
+
+
+@cache
+def _sqlite_extensions() -> set[str]:
+    import sqlite3
+
+    with closing(sqlite3.connect(":memory:")) as fresh:
+        return {name for name, *_ in fresh.execute("PRAGMA function_list")} | {"regexp", "floor"}
 
 
 def _sqlalchemy(engine: Any) -> Shape:
     url = engine.engine.url
-    if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
+    backend = url.get_backend_name()
+    if backend == "sqlite" and url.database in (None, "", ":memory:"):
         with engine.engine.connect() if engine is engine.engine else nullcontext(engine) as connection:
             return _sqlite(connection.connection.driver_connection)
-    files = (url.database,) if url.get_backend_name() in ("sqlite", "duckdb") and url.database else ()
-    return Shape("engine", [url.render_as_string()], untracked=True, files=files)
+    files = (url.database,) if backend in ("sqlite", "duckdb") and url.database else ()
+    is_opaque = backend != "sqlite" or engine is not engine.engine
+    return Shape("engine", [url.render_as_string()], opaque=is_opaque, databases=files)
 
 
 def _relation(relation: Any) -> Shape:
-    query = re.sub(r"unnamed_relation_\w+", "", relation.sql_query())
-    connection = getattr(relation, "_con", None) or sys.modules["duckdb"].default_connection()
-    files = tuple(path for kind, path in duckdb_reads(connection, [query]) if kind != "table")
-    return Shape("relation", [query], untracked=True, files=files)
+    return Shape("relation", [re.sub(r"unnamed_relation_\w+", "", relation.sql_query())], opaque=True)
+
+
+def _workbook(book: Any) -> Shape:
+    path = os.fspath(getattr(book, "_io", None) or book.io)
+    return Shape("workbook", [path, book.engine], files=(path,))
 
 
 def _groups(groups: Any) -> Shape:
@@ -150,7 +161,7 @@ def _arrow_dataset(dataset: Any) -> Shape:
 RULES: dict[str, Rule] = {
     "numpy.ndarray": _array,
     "numpy.generic": _scalar,
-    "numpy.Generator": lambda rng: Shape("random", [rng.bit_generator.state], stateful=True),
+    "numpy.Generator": lambda rng: Shape("random", [rng.bit_generator.state], generator=True),
     "numpy.RandomState": lambda rng: generator_shape(rng, rng.get_state(legacy=False)),
     "numpy.ufunc": lambda function: Shape(function.__name__, functions_in(function), frozen=True),
     "numpy.NpzFile": lambda archive: Shape("npz", [dict(archive)]),
@@ -158,8 +169,8 @@ RULES: dict[str, Rule] = {
     "pandas.Series": _series,
     "pandas.Index": _index,
     "pandas.GroupBy": _groups,
-    "pandas.ExcelFile": lambda book: client(book, (os.fspath(getattr(book, "_io", None) or book.io),)),
-    "pyarrow.ParquetFile": lambda file: Shape("parquet", [file.metadata.to_dict()], untracked=True),
+    "pandas.ExcelFile": _workbook,
+    "pyarrow.ParquetFile": lambda file: Shape("parquet", [file.metadata.to_dict()], opaque=True),
     "pyarrow.Array": _arrow_column,
     "pyarrow.ChunkedArray": _arrow_column,
     "pyarrow.Table": _arrow_table,
@@ -167,7 +178,7 @@ RULES: dict[str, Rule] = {
     "pyarrow.FileSystemDataset": _arrow_dataset,
     "polars.DataFrame": lambda frame: Shape("polars", [str(frame.schema), frame.to_arrow()], large=True),
     "polars.Series": lambda series: Shape("polars series", [series.to_frame()]),
-    "polars.LazyFrame": _lazy_frame,
+    "polars.LazyFrame": lambda frame: Shape("lazy frame", [frame.serialize()], frozen=True),
     "sqlite3.Connection": _sqlite,
     "sqlite3.Cursor": lambda cursor: _sqlite(cursor.connection),
     "sqlalchemy.Engine": _sqlalchemy,
@@ -179,7 +190,7 @@ RULES: dict[str, Rule] = {
         "jinja", [client(env).parts, env.loader, env.filters, env.globals]
     ),
     # A task draws on these or advances them, and reads nothing back.
-    "matplotlib.Artist": lambda artist: Shape(type(artist).__name__, frozen=True, untracked=True),
+    "matplotlib.Artist": lambda artist: Shape(type(artist).__name__, frozen=True, opaque=True),
     "tqdm.tqdm": lambda bar: Shape("progress", [getattr(bar, "iterable", None)]),
     "ipywidgets.Widget": lambda widget: Shape("widget", [getattr(widget, "value", None)]),
 }

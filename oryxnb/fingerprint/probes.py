@@ -1,11 +1,12 @@
-"""`self.track(expression)`, made repeatable: the expression is lifted out of `run()` to be asked again."""
+"""`self.track(expression)` as a function of its own, which can be asked again without running the task."""
 
 from __future__ import annotations
 
 import ast
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
+from oryxnb.fingerprint.scopes import name_bound_by
 from oryxnb.fingerprint.shapes import cell_value
 from oryxnb.fingerprint.syntax import canonical
 from oryxnb.fingerprint.values import digest_text, digest_value
@@ -18,16 +19,21 @@ class Probe:
         self.lines = range(call.lineno, (call.end_lineno or call.lineno) + 1)
         self.text = ", ".join(map(ast.unparse, call.args))
         self.obstacle = obstacle  # a local name that can't be worked out without running the task
-        self._task_name = task_name
-        answer = ast.Assign([ast.Name("__tracked", ast.Store())], ast.Tuple(call.args, ast.Load()))
-        self._program = ast.fix_missing_locations(ast.Module([*steps, answer], []))
-        self.key = digest_text(canonical(self._program))
+        answer = ast.Tuple(call.args, ast.Load())
+        self.key = digest_text(
+            canonical(ast.Module([*steps, ast.Assign([ast.Name("__tracked", ast.Store())], answer)], []))
+        )
+        self._task_name, self._body = task_name, [*steps, ast.Return(answer)]
 
-    def ask(self, function: FunctionType, task: Any) -> str:
-        closed = zip(function.__code__.co_freevars, map(cell_value, function.__closure__ or ()), strict=True)
-        scope = {**function.__globals__, **dict(closed), self._task_name: task}
-        exec(compile(self._program, function.__code__.co_filename, "exec"), scope)
-        return answer_digest(scope["__tracked"])
+    def ask(self, home: FunctionType, task: Any) -> str:
+        """`home` is the function that the call is written in."""
+        closed = zip(home.__code__.co_freevars, map(cell_value, home.__closure__ or ()), strict=True)
+        arguments = {**dict(closed), self._task_name: task}
+        tree: Any = ast.parse(f"def track({', '.join(arguments)}): pass")
+        tree.body[0].body = self._body
+        module = compile(ast.fix_missing_locations(tree), home.__code__.co_filename, "exec")
+        code = next(each for each in module.co_consts if isinstance(each, CodeType))
+        return answer_digest(FunctionType(code, home.__globals__)(**arguments))
 
 
 def answer_digest(tracked: tuple[Any, ...]) -> str:
@@ -44,14 +50,7 @@ def find_probes(function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[Probe]
 
 
 def _bound(node: ast.AST) -> list[str]:
-    names = []
-    for each in ast.walk(node):
-        match each:
-            case ast.Name(name, ast.Store()) | ast.arg(name) | ast.FunctionDef(name):
-                names.append(name)
-            case ast.alias(name, asname):
-                names.append(asname or name.partition(".")[0])
-    return names
+    return list(filter(None, map(name_bound_by, ast.walk(node))))
 
 
 def _slice(function: ast.stmt, call: ast.Call, task_name: str) -> tuple[list[ast.stmt], str | None]:

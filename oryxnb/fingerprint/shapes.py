@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import copyreg
 import gc
+import importlib
 import io
 import os
+import sys
 import types
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
-from oryxnb.fingerprint import seeds
-from oryxnb.fingerprint.places import find_named, is_user_class
+from oryxnb.fingerprint.origins import find_named, is_user_class
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _PLAIN_HOLDERS = ("builtins", "types", "collections", "functools", "argparse", "dataclasses", "copyreg")
@@ -25,14 +27,18 @@ class Shape(NamedTuple):
     unordered: bool = False
     large: bool = False  # a frame or an array
     library: bool = False  # the insides of an installed package's object
-    untracked: bool = False
+    opaque: bool = False  # it holds state that can't be digested
+    inert: bool = False  # it holds no data, as a lock does not
     stateful: bool = False  # using it advances it
+    generator: bool = False  # of random numbers
     cache: bool = False
     uses_tasks: bool = False
     files: tuple[str, ...] = ()
+    databases: tuple[str, ...] = ()
 
 
 Rule = Callable[[Any], Shape]
+NOISE: dict[str, set[str]] = {}  # by library, the attributes that are no part of its objects' values
 
 
 def shape_of(item: Any) -> Shape:
@@ -50,9 +56,11 @@ def client(item: Any, files: tuple[str, ...] = ()) -> Shape:
         for name in ("base_url", "params")
         if isinstance(getattr(type(item), name, 0), property)
     ]
-    return Shape(
-        _name(type(item)), [_settings(item), address, functions_in(item)], untracked=True, files=files
-    )
+    with suppress(Exception):  # an open HDF5 or netCDF file. A closed one may refuse to say
+        for name in {"filename", "filepath"}.intersection(dir(type(item))):
+            path = getattr(item, name)
+            files += (os.fspath(path() if callable(path) else path),)
+    return Shape(_name(type(item)), [_settings(item), address, functions_in(item)], opaque=True, files=files)
 
 
 def functions_in(item: Any) -> list[Any]:
@@ -76,7 +84,7 @@ def _rule_for(kind: type) -> Rule:
         return _declared
     for base in kind.__mro__:
         if rule := RULES.get(_name(base)):
-            if base is kind or rule in (_class, _module, _file):
+            if base is kind or rule in (_class, _module, _file, _mock):
                 return rule
             if base not in (dict, list, tuple):  # pickling's protocol already covers their subclasses
                 return lambda item: _subclass(item, rule(item))
@@ -105,9 +113,8 @@ def _reduced(item: Any) -> Shape:
     if not own and kind.__name__.endswith("FunctionWrapper"):  # wrapt's proxies
         return Shape("wrapt", [item.__wrapped__, item._self_wrapper], frozen=True)
     if not own and "__wrapped__" in attributes:
-        return Shape(
-            _name(kind), [attributes["__wrapped__"], _settings(item)], cache=hasattr(item, "cache_clear")
-        )
+        is_cache = hasattr(item, "cache_clear") or hasattr(item, "clear_cache")
+        return Shape(_name(kind), [attributes["__wrapped__"], _settings(item)], cache=is_cache)
     reducer: Any = copyreg.dispatch_table.get(kind)
     try:
         recipe: Any = reducer(item) if reducer else item.__reduce_ex__(4)
@@ -121,10 +128,11 @@ def _reduced(item: Any) -> Shape:
     if own:
         parts += [kind, attributes]  # __getstate__ may leave out what the methods use
     elif type(parts[2] if len(recipe) > 2 else None) is dict:  # what a library caches when it is merely used
+        noise = NOISE.get(kind.__module__.partition(".")[0], ())
         parts[2] = {
             k: v
             for k, v in parts[2].items()
-            if not (type(k) is str and isinstance(getattr(kind, k, 0), cached_property))
+            if not (type(k) is str and (k in noise or isinstance(getattr(kind, k, 0), cached_property)))
         }
     library = not own and kind.__module__ not in _PLAIN_HOLDERS
     return Shape("object", parts, library=library, stateful=hasattr(kind, "__next__"))
@@ -158,8 +166,28 @@ def _builtin(function: Any) -> Shape:
 
 
 def generator_shape(generator: Any, state: Any) -> Shape:
-    shared = seeds.home_of(generator)  # which counts by its seed
-    return Shape(shared, frozen=True) if shared else Shape("random", [state], stateful=True)
+    shared = module_sharing(generator)  # which counts by the seed that a cell gave it
+    return Shape(shared, frozen=True) if shared else Shape("random", [state], generator=True)
+
+
+def shared_generator(module: str) -> Any:
+    return importlib.import_module(module).shuffle.__self__
+
+
+def module_sharing(item: Any) -> str | None:
+    """The module whose one generator for all callers this is, if it is."""
+    if type(item).__name__ in ("Random", "RandomState"):
+        loaded = [name for name in ("random", "numpy.random") if name in sys.modules]
+        return next((name for name in loaded if shared_generator(name) is item), None)
+    return None
+
+
+def _mock(mock: Any) -> Shape:
+    return Shape("mock", opaque=True)
+
+
+def _lock(lock: Any) -> Shape:
+    return Shape("lock", frozen=True, inert=True)
 
 
 def _class(cls: type) -> Shape:
@@ -176,7 +204,8 @@ def _file(file: Any) -> Shape:
     name = getattr(file, "name", None)
     if isinstance(name, str) and os.path.isfile(name) and "r" in str(getattr(file, "mode", "r")):
         return Shape("file", [name], files=(name,), stateful=True)
-    return Shape("stream", untracked=True)
+    is_log = not file.closed and not file.readable()
+    return Shape("stream", inert=is_log, opaque=not is_log)
 
 
 def _generator(generator: Any) -> Shape:
@@ -208,7 +237,7 @@ def _attributes(*names: str) -> Rule:
     return lambda item: Shape(type(item).__name__, [getattr(item, name) for name in names], frozen=True)
 
 
-# libraries.py adds its own.
+# libraries.py and models.py add their own.
 RULES: dict[str, Rule] = {
     "builtins.list": lambda items: Shape("list", items[:]),
     "builtins.tuple": lambda items: Shape("tuple", items, frozen=True),
@@ -248,4 +277,9 @@ RULES: dict[str, Rule] = {
     "weakref.WeakKeyDictionary": _constant,  # libraries keep dispatch caches in these
     "os._Environ": _constant,  # each variable is tracked as it is read
     "logging.Logger": _constant,
+    "_thread.lock": _lock,
+    "_thread.RLock": _lock,
+    "unittest.NonCallableMock": _mock,
+    "unittest._patch": _mock,
+    "annotationlib.ForwardRef": lambda reference: Shape(reference.__forward_arg__, frozen=True),
 }

@@ -1,66 +1,100 @@
-"""The places where code keeps values (globals, closures, class attributes), and how runs change them.
-
-A run may advance a generator or fill a memo. That must not make finished results stale, so each
-slot remembers which earlier digests its present one stands for, until the user changes it.
-"""
+"""The places where code keeps values: globals, closures, class attributes and libraries' settings."""
 
 from __future__ import annotations
 
-import gc
+import copy
 import os
-from collections.abc import Callable
-from types import MappingProxyType
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import partial
+from types import CellType
+from typing import Any, NamedTuple
 
 from oryxnb.fingerprint.values import Digested
 
 Key = tuple[int, str]
-_lineage: dict[Key, tuple[Any, str, set[str]]] = {}
+
+
+class _Unbound:
+    """What a name holds before anything is assigned to it."""
+
+    __oryx_frozen__ = True
+
+    def __oryx_fingerprint__(self) -> None:
+        return None
+
+
+UNBOUND = _Unbound()
+
+
+class Place(NamedTuple):
+    key: Key
+    get: Callable[[], Any]
+    put: Callable[[Any], object]
+
+
+def in_dict(names: dict[str, Any], name: str) -> Place:
+    def put(value: Any) -> object:
+        return names.pop(name, None) if value is UNBOUND else names.update({name: value})
+
+    return Place((id(names), name), partial(names.get, name, UNBOUND), put)
+
+
+def in_class(cls: type, name: str) -> Place:
+    def put(value: Any) -> None:
+        delattr(cls, name) if value is UNBOUND else setattr(cls, name, value)
+
+    return Place((id(cls), name), partial(vars(cls).get, name, UNBOUND), put)
+
+
+def in_closure(cell: CellType, name: str) -> Place:
+    def get() -> Any:
+        try:
+            return cell.cell_contents
+        except ValueError:  # not assigned yet
+            return None
+
+    return Place((id(cell), name), get, partial(setattr, cell, "cell_contents"))
+
+
+def fixed(holder: Any, name: str, value: Any) -> Place:
+    """For a value that no code can bind again, such as a default."""
+    return Place((id(holder), name), lambda: value, lambda _: holder)  # which keeps the holder's id in use
 
 
 class Slot:
-    def __init__(self, slots: Slots, holder: Any, name: str, label: str, get: Callable[[], Any]) -> None:
-        self.key, self.label, self._holder, self._get, self._slots = (
-            slots.key(holder, name),
-            label,
-            holder,
-            get,
-            slots,
-        )
-        self.held = get()
+    """A place, and what it held when it was last looked at."""
+
+    def __init__(self, place: Place, label: str, slots: Slots) -> None:
+        self.place, self.key, self.label, self._project = place, place.key, label, slots.project
+        self.held = place.get()
         self.value = slots.digested(self.held)
-        if self.key in _lineage and _lineage[self.key][1] != self.value.digest:
-            del _lineage[self.key]
+        self._in_any_order = ""
 
-    @property
-    def stands_for(self) -> set[str]:
-        """The digests that this slot held before runs, and runs alone, changed it."""
-        _, digest, earlier = _lineage.get(self.key, (None, "", set()))
-        return earlier if digest == self.value.digest else set()
+    def digest_in_any_order(self) -> str:
+        """For words that are only counted or looked up.
 
-    def is_rebound(self) -> bool:
-        return self._get() is not self.held
+        From list(set(...)), their order differs in each process.
+        """
+        if not self._in_any_order:
+            is_words = type(self.held) is list and set(map(type, self.held)) == {str}
+            self._in_any_order = (
+                Digested(sorted(self.held), self._project).digest if is_words else self.value.digest
+            )
+        return self._in_any_order
 
-    def differs(self) -> bool:
-        return Digested(self._get(), self._slots.project).digest != self.value.digest
+    def as_it_is(self) -> Slot:
+        """A copy that stays as it is when the value changes."""
+        kept = copy.copy(self)
+        kept._in_any_order = self._in_any_order or self.value.digest
+        return kept
 
     def refresh(self) -> bool:
         """Look again, and say whether the value has changed."""
-        held, before = self._get(), self.value
+        held, before = self.place.get(), self.value
         if held is self.held and not before.mutable:
             return False
-        self.held, self.value = held, Digested(held, self._slots.project)
-        return self.value.digest != before.digest or _versions(self.value) != _versions(before)
-
-    def changed_by_run(self, *earlier: str) -> None:
-        _, digest, known = _lineage.get(self.key, (None, "", set()))
-        known = known if digest == earlier[0] else set()
-        known.update(earlier)
-        _lineage[self.key] = (self._holder, self.value.digest, known)
-
-
-def _versions(value: Digested) -> list[Any]:
-    return [id(item) for item in value.code]
+        self.held, self.value, self._in_any_order = held, Digested(held, self._project, by_seed=True), ""
+        return self.value.digest != before.digest or self.value.code != before.code
 
 
 class Slots:
@@ -71,17 +105,17 @@ class Slots:
         self.project = folder if os.path.dirname(folder) != folder else None
         self.by_key: dict[Key, Slot] = {}
         self._reuse_large = reuse_large
+        self._earlier: Mapping[Key, Slot] = {}
 
-    @staticmethod
-    def key(holder: Any, name: str) -> Key:
-        # Each vars(cls) is a new view, so a class is known by the dict behind it.
-        return id(gc.get_referents(holder)[0] if type(holder) is MappingProxyType else holder), name
-
-    def get(self, holder: Any, name: str, label: str, get: Callable[[], Any]) -> Slot:
-        key = self.key(holder, name)
-        if key not in self.by_key:
-            self.by_key[key] = Slot(self, holder, name, label, get)
-        return self.by_key[key]
+    def get(self, place: Place, label: str) -> Slot:
+        slot = self._earlier.get(place.key) or self.by_key.get(place.key)
+        return slot or self.by_key.setdefault(place.key, Slot(place, label, self))
 
     def digested(self, value: Any) -> Digested:
-        return Digested(value, self.project, self._reuse_large)
+        return Digested(value, self.project, self._reuse_large, by_seed=True)
+
+    def with_earlier(self, earlier: Mapping[Key, Slot]) -> Slots:
+        """The same slots, with some of them as they were before tasks changed them."""
+        other = copy.copy(self)
+        other._earlier = earlier
+        return other

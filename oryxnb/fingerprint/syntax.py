@@ -15,9 +15,13 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
-from oryxnb.fingerprint.modules import loaded_source
+from oryxnb.kernel import kernel
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+
+class LoadedSources(dict[str, str]):
+    """By path, the text that each local module had when it was imported."""
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:
@@ -114,7 +118,7 @@ def _outline(text: str) -> tuple[list[str], list[int], list[str]]:
 
 
 def _texts(filename: str) -> Iterator[str]:
-    if text := loaded_source(filename):
+    if text := kernel[LoadedSources].get(filename):
         yield text
     if filename.startswith("<timed"):  # %%time keeps no source, but the notebook's history has it
         for cell in reversed(vars(sys.modules["__main__"]).get("_ih", ())):

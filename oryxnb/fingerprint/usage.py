@@ -1,21 +1,26 @@
-"""What one function's text says: its digest, and the names that it reads, writes and mentions."""
+"""What one function's text says: its digest, and the names that it reads, changes and mentions."""
 
 from __future__ import annotations
 
 import ast
-import dis
 import re
+import weakref
 from types import CodeType
 
 from oryxnb.fingerprint.probes import Probe, find_probes
+from oryxnb.fingerprint.scopes import global_names
 from oryxnb.fingerprint.syntax import Definition, canonical, find_definition, nested_code
 from oryxnb.fingerprint.values import digest_text, digest_value
 
-_GLOBAL_LOADS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
-_ADDERS = {"append", "appendleft", "extend", "add", "update", "insert", "clear", "discard", "setdefault"}
+_ADDERS = {"append", "appendleft", "extend"}
+_CHANGERS = _ADDERS | {"add", "clear", "discard", "fill", "insert", "pop", "popitem", "remove", "reverse"}
+_CHANGERS |= {"setdefault", "sort", "update"}
 _REFLECTION = {"vars", "dir", "__dict__", "getmembers", "attrgetter", "methodcaller", "__getattribute__"}
 _EVALUATORS = {"eval", "exec", "globals"}
 _WHOLE_NAMESPACE = {"get_ipython", "f_globals", "__globals__"}
+_BLIND_TO_ORDER = {"len", "set", "frozenset", "sorted"}
+_REPORTERS = {"print", "display", "debug", "info", "warning", "warn", "error"}
+_TEXT_MAKERS = {"repr", "format", "to_string", "to_html", "to_latex", "array2string", "array_str", "style"}
 
 _usages: dict[int, Usage] = {}
 
@@ -23,6 +28,7 @@ _usages: dict[int, Usage] = {}
 def usage_of(code: CodeType) -> Usage:
     if id(code) not in _usages:
         _usages[id(code)] = Usage(code)
+        weakref.finalize(code, _usages.pop, id(code), None).atexit = False
     return _usages[id(code)]
 
 
@@ -31,121 +37,154 @@ def mentions_of(code: CodeType) -> set[str]:
     return {name for each in nested_code(code) for name in each.co_names}
 
 
+def changed_by(node: ast.AST) -> list[ast.expr]:
+    """The expressions whose values a node plainly changes in place."""
+    match node:
+        case ast.Subscript(value, _, ast.Store() | ast.Del()) | ast.Attribute(
+            value, _, ast.Store() | ast.Del()
+        ):
+            return [value]
+        case ast.AugAssign(ast.Name() as value):
+            return [value]
+        case ast.Call(function, _, keywords):
+            found = [word.value for word in keywords if word.arg == "out"]
+            if isinstance(function, ast.Attribute):
+                is_changer = function.attr in _CHANGERS or any(word.arg == "inplace" for word in keywords)
+                found += [function.value] * is_changer
+            return found
+    return []
+
+
+def root_name(node: ast.expr) -> str:
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return getattr(node, "id", "")
+
+
 class Usage:
     def __init__(self, code: CodeType) -> None:
-        self.code = code
-        self.globals: set[str] = set()
-        self.written: set[str] = set()  # names assigned to or added to
-        self.written_attributes: set[str] = set()
-        self.rebound: set[str] = set()
-        self.imports: list[tuple[str, int]] = []
         self.mentions = mentions_of(code)
-        self._read_bytecode()
-        found = find_definition(code)
-        self.source = found[1] if found else ""
-        self.probes: list[Probe] = []
+        self.locals = {*code.co_varnames, *code.co_cellvars}
         self.reflects = bool(self.mentions & _REFLECTION)  # reaches attributes by computed names
         self.any_global = bool(self.mentions & _WHOLE_NAMESPACE)  # reaches globals by computed names
+        self.changed: set[str] = set()  # names and attributes
+        self.appended: set[str] = set()  # the same, where it only adds to them
+        self.looked_into: set[str] = set()  # names whose values it reads, as against only storing into them
+        self.unordered: set[str] = set()  # names whose order it never looks at
+        self.members: set[tuple[str, str, bool]] = set()  # `name.attribute`, and whether it is assigned
+        self.read: set[str] = set()
+        self.attributes: set[str] = set()
+        self.strings: list[str] = []
+        self.computed_with: set[str] = set()  # what it names other than to print or to raise
+        self.makes_text = False
+        self.imports: list[str] = []
+        self.probes: list[Probe] = []
+        found = find_definition(code)
+        self.source = found[1] if found else ""
         if found:
             self.digest = digest_text(canonical(found[0]))
+            self.globals = global_names(found[0], code.co_freevars)
             self._read_tree(found[0])
+            mangled = {name for name in self.mentions if "__" in name.strip("_")}
+            self.globals, self.read = self.globals | mangled, self.read | mangled
         else:
             # Without source, bytecode is the safe stand-in: it may differ needlessly, never agree wrongly.
             self.digest = digest_value(code)
-            self.read, self.attributes = self.globals | set(code.co_freevars), set(self.mentions)
+            self.globals, self.attributes = set(self.mentions), set(self.mentions)
+            self.read = self.looked_into = self.mentions | set(code.co_freevars)
             constants = [constant for each in nested_code(code) for constant in each.co_consts]
             self.strings = [constant for constant in constants if isinstance(constant, str)]
-            self.reflects |= "getattr" in self.globals
-            self.any_global |= bool(self.globals & _EVALUATORS)
+            self.imports = sorted(self.mentions & (self.locals | {m for m in self.mentions if "." in m}))
+            self.reflects |= "getattr" in self.mentions
+            self.any_global |= bool(self.mentions & _EVALUATORS)
+            self.computed_with, self.makes_text = set(self.mentions), True
         for text in self.strings:
             if "{" in text:  # as in "{task.rate}".format(task=self)
                 self.attributes.update(re.findall(r"\{\w*\.(\w+)", text))
 
-    def _read_bytecode(self) -> None:
-        for code in nested_code(self.code):
-            constants: list[object] = []
-            for instruction in dis.get_instructions(code):
-                name, value = instruction.opname, instruction.argval
-                if name in _GLOBAL_LOADS:
-                    self.globals.add(value)
-                elif name in ("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_DEREF"):
-                    self.rebound.add(value)
-                    self.written.add(value)
-                elif name == "STORE_ATTR":
-                    self.written_attributes.add(value)
-                elif name in ("LOAD_CONST", "LOAD_SMALL_INT"):
-                    constants.append(value)
-                elif name == "IMPORT_NAME":
-                    level, members = constants[-2:]
-                    assert isinstance(level, int)
-                    submodules = [f"{value}.{m}".lstrip(".") for m in members or ()]  # type: ignore[attr-defined]
-                    self.imports += [(module, level) for module in [value, *submodules]]
-
     def _read_tree(self, definition: Definition) -> None:
+        self._skipped: set[int] = set()
+        self._literal: set[int] = set()
+        self._blind: set[int] = set()
+        self._ordered: set[str] = set()
+        self._stored_into: set[int] = set()
         body = definition.body if isinstance(definition.body, list) else [definition.body]
-        nodes = [node for statement in body for node in ast.walk(statement)]
-        writing: set[int] = set()
-        for node in nodes:
-            writing.update(self._writing_positions(node))
-        self.read, self.attributes, self.strings = set(), set(), []
-        literal_calls: set[int] = set()
-        for node in nodes:
-            match node:
-                case _ if id(node) in writing:
-                    pass
-                case ast.Name(id=name):
-                    self.read.add(name)
-                    if id(node) not in literal_calls and name in self.globals:
-                        self.reflects |= name in ("getattr", "hasattr")
-                        self.any_global |= name in _EVALUATORS
-                case ast.Attribute(attr=name) | ast.alias(name=name):
-                    self.attributes.add(name)
-                    self.reflects |= name == "*"
-                case ast.keyword("inplace" | "out" as name):
-                    self.mentions.add(name)
-                case ast.MatchClass(kwd_attrs=names):
-                    self.attributes.update(names)
-                case ast.Expr(value=ast.Constant() as docstring):
-                    writing.add(id(docstring))
-                case ast.Constant(value=str(text)):
-                    self.strings.append(text)
-                case ast.Call(ast.Name("getattr" | "hasattr") as call, [_, ast.Constant(str(name)), *_]):
-                    literal_calls.add(id(call))
-                    self.attributes.add(name)
-                case (
-                    ast.Call(ast.Name("eval" | "exec") as call, [ast.Constant(), *_])
-                    | ast.Subscript(ast.Call(ast.Name("globals") as call), ast.Constant())
-                    | ast.Call(
-                        ast.Attribute(ast.Call(ast.Name("globals") as call), "get"), [ast.Constant(), *_]
-                    )
-                ):
-                    literal_calls.add(id(call))
-        self.read |= {name for name in self.globals if "__" in name}  # private names are mangled
+        pending: list[tuple[ast.AST, bool]] = [(each, False) for each in body]
+        for node, is_report in pending:
+            is_report = is_report or _is_report(node)
+            pending += [(child, is_report) for child in ast.iter_child_nodes(node)]
+            for value in changed_by(node):
+                self.changed |= {root_name(value), getattr(value, "attr", "")}
+            if id(node) not in self._skipped:
+                self._visit(node)
+            if not is_report:
+                self._note_computing(node)
+        self.unordered -= self._ordered
         if "track" in self.attributes and not isinstance(definition, ast.Lambda):
             self.probes = find_probes(definition)
 
-    def _writing_positions(self, node: ast.AST) -> list[int]:
-        """The nodes of a statement through which a value only flows into a log, a counter or a store."""
+    def _note_computing(self, node: ast.AST) -> None:
         match node:
-            case ast.Expr(ast.Call(ast.Attribute(target, method))) if method in _ADDERS:
-                targets = [target]
+            case ast.Name(name) | ast.Attribute(attr=name):
+                self.computed_with.add(name)
+                self.makes_text |= name in _TEXT_MAKERS
+            case ast.Call(ast.Name("str")) | ast.FormattedValue(format_spec=None):
+                self.makes_text = True
+
+    def _visit(self, node: ast.AST) -> None:
+        match node:
+            case ast.Name(name, context):
+                (self.read if isinstance(context, ast.Load) else self.changed).add(name)
+                if isinstance(context, ast.Load) and id(node) not in self._stored_into:
+                    self.looked_into.add(name)
+                (self.unordered if id(node) in self._blind else self._ordered).add(name)
+                if id(node) not in self._literal and name in self.globals:
+                    self.reflects |= name in ("getattr", "hasattr", "setattr")
+                    self.any_global |= name in _EVALUATORS
+            case ast.Attribute(value, name, context):
+                self.attributes.add(name)
+                if isinstance(value, ast.Name):
+                    self.members.add((value.id, name, not isinstance(context, ast.Load)))
+            case ast.Constant(str(text)):
+                self.strings.append(text)
+            case ast.Expr(ast.Constant() as docstring):
+                self._skipped.add(id(docstring))
+            case ast.Expr(
+                ast.Call(ast.Attribute(ast.Name(name) | ast.Attribute(attr=name), method) as adder)
+            ):
+                if method in _ADDERS:
+                    self.appended.add(name)
+                    self._skipped.add(id(adder.value))
             case ast.AugAssign(target):
-                targets = [target]
-            case ast.Assign(targets) | ast.Delete(targets):
-                pass
-            case _:
-                return []
-        positions = []
-        for target in targets:
-            holder = None
-            while isinstance(target, ast.Subscript | ast.Attribute):
-                if isinstance(target, ast.Attribute) and holder is None:
-                    holder = target
-                    self.written_attributes.add(target.attr)
-                    positions.append(id(target))
-                target = target.value
-            if isinstance(target, ast.Name):
-                self.written.add(target.id)
-                if holder is None and len(targets) == 1:  # calls[k] = calls.get(k, 0) + 1 feeds only itself
-                    positions += [id(each) for each in ast.walk(node) if getattr(each, "id", "") == target.id]
-        return positions
+                self.read.add(root_name(target))
+                self.looked_into.add(root_name(target))
+            case ast.Subscript(value, _, ast.Store()):
+                self._stored_into.add(id(value))
+            case ast.Import(aliases):
+                self.imports += [each.name for each in aliases]
+            case ast.ImportFrom(module, aliases, level):
+                home = "." * level + (module or "")
+                self.imports += [home, *(f"{home}{'.' * bool(module)}{each.name}" for each in aliases)]
+                self.attributes.update(each.name for each in aliases)
+            case ast.MatchClass(kwd_attrs=names):
+                self.attributes.update(names)
+            case ast.Call(ast.Name(function), [argument], []) if function in _BLIND_TO_ORDER:
+                self._blind.add(id(argument))
+            case ast.Compare(_, [ast.In() | ast.NotIn()], [argument]):
+                self._blind.add(id(argument))
+            case ast.Call(ast.Name("getattr" | "hasattr") as call, [_, ast.Constant(str(name)), *_]):
+                self._literal.add(id(call))
+                self.attributes.add(name)
+            case (
+                ast.Call(ast.Name("eval" | "exec") as call, [ast.Constant(), *_])
+                | ast.Subscript(ast.Call(ast.Name("globals") as call), ast.Constant())
+                | ast.Call(ast.Attribute(ast.Call(ast.Name("globals") as call), "get"), [ast.Constant(), *_])
+            ):
+                self._literal.add(id(call))
+
+
+def _is_report(node: ast.AST) -> bool:
+    match node:
+        case ast.Expr(ast.Call(ast.Name(name) | ast.Attribute(attr=name), _, keywords)):
+            return name in _REPORTERS and not any(word.arg == "file" for word in keywords)
+    return isinstance(node, ast.Raise)

@@ -7,20 +7,21 @@ The user's functions and classes are only listed here; `code.py` follows them.
 from __future__ import annotations
 
 import marshal
+import sys
 import time
 import weakref
 from collections.abc import Iterator
 from itertools import chain
-from types import FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
-from oryxnb.fingerprint import libraries, shapes
-from oryxnb.fingerprint.places import is_user_class, is_user_function, is_user_module, within
+from oryxnb.fingerprint import libraries, models, shapes
+from oryxnb.fingerprint.origins import is_user_class, is_user_function, is_user_module, within
 from oryxnb.fingerprint.shapes import ATOMS, Shape
 
-shapes.RULES |= libraries.RULES
+shapes.RULES |= libraries.RULES | models.RULES
 
 _LONG, _DEEPEST_PLAIN = 200, 3
 _SPELLED = {"date", "Decimal", "NAType", "NaTType"}
@@ -61,16 +62,23 @@ class Digested:
     """A value's digest, and what was met on the way through it.
 
     Paths under `project` count as relative, so the folder can move. With `reuse_large`, a frame or
-    array that was digested before is assumed unchanged.
+    array that was digested before is assumed unchanged. With `by_seed`, a NumPy generator counts by its
+    seed, since a task's own stream is made from that.
     """
 
-    def __init__(self, value: Any, project: str | None = None, reuse_large: bool = False) -> None:
+    def __init__(
+        self, value: Any, project: str | None = None, reuse_large: bool = False, by_seed: bool = False
+    ) -> None:
         self.code: list[Any] = []
-        self.untracked: list[str] = []
+        self.modules: set[str] = set()  # of Python and of libraries, by their top name
+        self.opaque: list[Any] = []  # the objects that can't be digested
         self.files: list[str] = []
+        self.databases: list[str] = []
         self.caches: list[Any] = []
+        self.generators: list[Any] = []
         self.mutable = self.stateful = self.names_project = self.uses_tasks = False
-        self._project, self._reuse_large = project, reuse_large
+        self._project, self._reuse_large, self._by_seed = project, reuse_large, by_seed
+        self._homes: set[str] = set()
         self._seen: dict[int, tuple[Any, bytes]] = {}
         self.digest = xxh3_128_hexdigest(self._walk(value))
         self._seen.clear()
@@ -85,8 +93,8 @@ class Digested:
                 if isinstance(found, bytes):
                     parts.append(found)
                     continue
-                if found.untracked:
-                    item, found = self._widen_untracked(item, found, stack)
+                if found.opaque or found.inert:
+                    item, found = self._widen(item, found, stack)
                 pending, parts = iter(found.parts), []
                 stack.append((item, found, pending, parts, time.perf_counter()))
                 break
@@ -114,6 +122,8 @@ class Digested:
             self.code.append(item)
             name = item.__name__ if isinstance(item, ModuleType) else item.__qualname__
             return self._remember(item, b"&" + _spell((len(self.code), name)))
+        if kind not in (list, tuple, dict):
+            self._note_module(item, kind)
         if self._reuse_large and (large := _large.get(id(item))) and large[0]() is item:
             return large[1]
         self._remember(item, b"^" + _spell(depth))  # what a cycle back to this item sees
@@ -122,9 +132,24 @@ class Digested:
         self.stateful |= shape.stateful
         self.uses_tasks |= shape.uses_tasks
         self.files += shape.files
+        self.databases += shape.databases
         if shape.cache:
             self.caches.append(item)
+        if shape.generator:
+            self.generators.append(item)
+            if self._by_seed and (seed := getattr(getattr(item, "bit_generator", None), "seed_seq", None)):
+                return shape._replace(parts=[type(item.bit_generator), seed.entropy, seed.spawn_key])
         return shape
+
+    def _note_module(self, item: Any, kind: type) -> None:
+        is_named = kind in (FunctionType, BuiltinFunctionType) or issubclass(kind, type)
+        module = str(
+            item.__name__ if issubclass(kind, ModuleType) else (item if is_named else kind).__module__
+        )
+        if module not in self._homes:
+            self._homes.add(module)
+            if module in sys.modules and not is_user_module(module):
+                self.modules.add(module.partition(".")[0])
 
     def _leave(self, item: Any, shape: Shape, parts: list[bytes], started: float) -> bytes:
         if shape.unordered:
@@ -141,7 +166,7 @@ class Digested:
         self._seen[id(item)] = (item, spelled)  # holding the item keeps its id from being reused
         return spelled
 
-    def _widen_untracked(self, item: Any, shape: Shape, stack: list[Any]) -> tuple[Any, Shape]:
+    def _widen(self, item: Any, shape: Shape, stack: list[Any]) -> tuple[Any, Shape]:
         """A library object that holds a socket or a lock is a client: its insides are noise."""
         outermost = None
         for depth in range(len(stack) - 1, -1, -1):
@@ -153,7 +178,9 @@ class Digested:
             item = stack[outermost][0]
             del stack[outermost:]
             shape = shapes.client(item)
-        self.untracked.append(type(item).__name__)
+            self.files += shape.files
+        if shape.opaque:
+            self.opaque.append(item)
         return item, shape
 
 

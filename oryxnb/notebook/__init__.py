@@ -7,13 +7,13 @@ from typing import Any
 
 
 def load_ipython_extension(shell: Any) -> None:
-    from oryxnb.engine import Workflow
     from oryxnb.notebook.commands import dispatch
     from oryxnb.notebook.completion import matcher_for
     from oryxnb.notebook.session import session_of
-    from oryxnb.notebook.targets import Subject
+    from oryxnb.notebook.subject import Subject
     from oryxnb.notebook.task_commands import show_workbench
     from oryxnb.views.layout import warm_up
+    from oryxnb.workflow import Workflow
 
     import_module("oryxnb.notebook.dataset_commands")  # which adds them to the table
 
@@ -35,8 +35,8 @@ def load_ipython_extension(shell: Any) -> None:
 
 
 def unload_ipython_extension(shell: Any) -> None:
-    from oryxnb.engine import Workflow
     from oryxnb.notebook.session import end_session
+    from oryxnb.workflow import Workflow
 
     end_session(shell)
     shell.display_formatter.ipython_display_formatter.pop(Workflow, None)

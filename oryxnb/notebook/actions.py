@@ -6,15 +6,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from oryxnb.engine.plan import active_runs
+from oryxnb.engine import events
 from oryxnb.errors import ParameterError
 from oryxnb.views.graph import families
 from oryxnb.views.pages import macros
 
 if TYPE_CHECKING:
     from oryxnb.engine.graph import Node
-    from oryxnb.engine.scheduler import Run
     from oryxnb.notebook.workbench import Workbench
+    from oryxnb.workflow.runs import Run
 
 _MOST_LISTED = 8
 
@@ -28,7 +28,7 @@ class Actions:
         self._was_reset: set[str] = set()  # since the selection was made
 
     def runs(self) -> list[Run]:
-        return [run for run in active_runs[:] if not run.nested and self._board.shares_tasks_with(run)]
+        return [run for run in events.runs()[:] if not run.nested and self._board.shares_tasks_with(run)]
 
     def _goals(self) -> list[Node]:
         """The selection. If that has just been reset, or needs nothing itself, its whole branch."""

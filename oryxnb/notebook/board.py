@@ -6,16 +6,17 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from oryxnb.engine import cells, events
+from oryxnb.engine import events
+from oryxnb.tracking import cells
 from oryxnb.views.graph import State, fold, states_of
 from oryxnb.views.words import URGENCY
 
 if TYPE_CHECKING:
     from oryxnb.engine.graph import Node
-    from oryxnb.engine.scheduler import Run
-    from oryxnb.notebook.targets import Subject
+    from oryxnb.notebook.subject import Subject
     from oryxnb.store import Record
     from oryxnb.views.graph import Graph
+    from oryxnb.workflow.runs import Run
 
 _OPENS_WHOLE = 24  # a larger fold opens a part at a time
 _OPENS_AT_A_TIME = 8
@@ -69,7 +70,7 @@ class Board:
         return self.plan.named.get(node.name, [])  # type: ignore[no-any-return]
 
     def shares_tasks_with(self, run: Run) -> bool:
-        in_one_store = self.plan is not None and run.plan.judge.location == self.plan.judge.location
+        in_one_store = self.plan is not None and run.plan.location == self.plan.location
         return in_one_store and any(node.id in self.nodes for node in run.todo)
 
     def hear(self, heard: Sequence[events.Event]) -> None:
@@ -88,7 +89,7 @@ class Board:
             else:
                 self.expire(thoroughly=True)
         # A cell may have edited a task since the run began, and then only a plan can say what is complete.
-        if any(run.background and cells.active_since(run.plan.made) for run in ours):
+        if any(run.background and cells.position() != run.began_at for run in ours):
             self.expire(thoroughly=False)
 
     def _note(self, theirs: Node, status: str, record: Record | None) -> None:

@@ -47,7 +47,7 @@ class Call:
 
     def workflow(self) -> Any:
         """The workflow that the TARGET words name."""
-        from oryxnb.notebook.targets import resolve
+        from oryxnb.notebook.subject import resolve
 
         return resolve(self.args.target, self.namespace).workflow()
 

@@ -10,7 +10,7 @@ from IPython.core.completer import CompletionContext, SimpleCompletion, context_
 
 from oryxnb.errors import OryxError
 from oryxnb.notebook.commands import COMMANDS, TARGET, split
-from oryxnb.notebook.targets import classes_of, resolve, targets_in
+from oryxnb.notebook.subject import classes_of, resolve, targets_in
 from oryxnb.tasks.parameters import BoolParameter, ChoiceParameter, EnumParameter
 
 _LINE = re.compile(r"\s*(?:[\w\s,]+=\s*)?(%%?)oryx\s+(.*?)(\S*)")

@@ -20,7 +20,7 @@ from oryxnb.tasks.parameters import (
 )
 
 if TYPE_CHECKING:
-    from oryxnb.engine import Workflow
+    from oryxnb.workflow import Workflow
 
 _TYPED = (str, int, float, bool, list, tuple, dict, datetime.date, type(None))
 _LONGEST_TEXT = 200

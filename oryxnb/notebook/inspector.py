@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
-from oryxnb.engine import versions
-from oryxnb.engine.explain import Why
 from oryxnb.fingerprint.secrets import scrub
 from oryxnb.notebook import strays
 from oryxnb.notebook.source import coloured, definition
 from oryxnb.views.outputs import Output, closing_figures
 from oryxnb.views.pages import macros
+from oryxnb.workflow import versions
+from oryxnb.workflow.explain import Why
 
 if TYPE_CHECKING:
     from oryxnb.engine.graph import Node
@@ -101,7 +101,7 @@ class Inspector:
         status, record, output = self.board.status(node), self.board.record(node), self.output()
         if output is None:
             error = node.reason if node.spec.external else record and status == "failed" and record.error
-            return self._macros.no_data(status, error, is_group=node.task._format is None)
+            return self._macros.no_data(status, error, is_group=node.spec.format is None)
         drawn = output.html
         if drawn is None:
             self.displays = self._once(("display", self.output_name), lambda: self._own_display(output.value))
@@ -130,8 +130,8 @@ class Inspector:
 
     def _code(self, node: Node) -> Any:
         task, helpers, values, flow = node.task, {}, {}, None
-        if task._format and not node.spec.external:
-            fingerprint = self.board.plan.judge.keys.fingerprint(node.spec)
+        if node.spec.runs:
+            fingerprint = self.board.plan.cache.keys.fingerprint(node)
             own = (f"{node.name}.", f"{node.name}(")
             helpers = {
                 label: text for label, text in fingerprint.sources.items() if not label.startswith(own)

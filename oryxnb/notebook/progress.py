@@ -16,7 +16,7 @@ from oryxnb.views import words
 if TYPE_CHECKING:
     from oryxnb.engine.events import TaskChanged
     from oryxnb.engine.graph import Node
-    from oryxnb.engine.scheduler import Run
+    from oryxnb.workflow.runs import Run
 
 
 class Progress:

@@ -13,16 +13,18 @@ import time
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
-from oryxnb.engine import cells, events, waits
+from oryxnb.engine import events
+from oryxnb.fingerprint import settings
 from oryxnb.notebook import preload, strays
-from oryxnb.notebook.harmless import is_harmless
 from oryxnb.notebook.progress import CellBar, Progress
+from oryxnb.tracking import cells
+from oryxnb.workflow import waits
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 
-    from oryxnb.engine.scheduler import Run
     from oryxnb.notebook.workbench import Workbench
+    from oryxnb.workflow.runs import Run
 
 _FRAME_SECONDS = 0.1
 _REST_FOR_EACH_SECOND = 40  # of drawing: a run keeps 97% of the interpreter
@@ -56,12 +58,12 @@ class Session:
         self._hooked: Any = None  # the kernel's publisher, once a bar has been made
         self._queue: deque[Any] = deque()
         self._wake, self._hurry = threading.Event(), threading.Event()
-        self._harmless = False  # the running cell
+        self._touches_values = True  # the running cell may change one in place
+        self._settings: Any = None  # the libraries', as the notebook's own thread has them
         self._depth = 0  # `%run` and `%%capture` run cells inside cells
         self._ended = False
         self.chores = list(preload.FOR_THE_GRAPH) if self.has_browser else []
         self._later_chores = preload.FOR_TABLES if self.has_browser else ()
-        cells.started(shell.user_ns.get("_ih", [""])[-1])  # the cell that is loading the extension
         self._in_cell = True
         self._unsubscribe = events.subscribe(self._hear)
         if self.has_browser:
@@ -78,7 +80,6 @@ class Session:
             self._hooked.unregister_hook(self._note_clearing)
         self.shell.events.unregister("pre_run_cell", self._before_cell)
         self.shell.events.unregister("post_run_cell", self._after_cell)
-        cells.finished()
         for bench in self.benches[:]:
             bench.close()
         self._ended = True
@@ -92,9 +93,10 @@ class Session:
             source, self.cell_id = info.raw_cell or "", getattr(info, "cell_id", None)
             for bench in [each for each in self.benches if self.cell_id and each.cell_id == self.cell_id]:
                 bench.close()  # running a cell again clears its output
-            self._harmless = bool(self.benches) and is_harmless(source, self.shell.user_ns)
+            self._touches_values = not self.benches or cells.may_change_in_place(
+                self.shell.transform_cell(source)
+            )
             self._in_cell = True
-            cells.started(source)
 
     def _after_cell(self, result: Any) -> None:
         with self.lock:
@@ -102,14 +104,14 @@ class Session:
             if self._depth:
                 return
             self._in_cell, self._cell_bar = False, None
-            cells.finished()
+            self._settings = settings.read_for_this_thread()
             self.catch_up()
             if "pandas" in sys.modules:
                 self.chores, self._later_chores = [*self.chores, *self._later_chores], ()
             if self.chores:
                 self._wake.set()
             for bench in self._awake():
-                bench.board.expire(thoroughly=not self._harmless)
+                bench.board.expire(thoroughly=self._touches_values)
                 if bench.views and bench.board.seconds_to_refresh() > _CELL_WAITS_SECONDS:
                     self._wake.set()
                 else:
@@ -134,7 +136,7 @@ class Session:
 
     def holds_up_a_cell(self, run: Run) -> bool:
         """If so, the kernel hears no click until the run ends, and only an interrupt gets through."""
-        return self._in_cell and (not run.background or not cells.busy)
+        return self._in_cell and (not run.background or bool(run.waiters))
 
     def _awake(self) -> list[Workbench]:
         return [bench for bench in self.benches if not bench.asleep]
@@ -191,6 +193,8 @@ class Session:
                 self._wake.set()
 
     def _draw(self) -> None:
+        if self._settings:
+            settings.write_for_this_thread(self._settings)
         self.catch_up()
         for run, bar in list(self._bars.items()):
             with bar.lock:  # or it might be drawn again just after the run has cleared it

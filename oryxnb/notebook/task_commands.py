@@ -8,12 +8,12 @@ from typing import Any
 
 from IPython.display import display
 
-from oryxnb.engine import Workflow, debug_values, waits
 from oryxnb.errors import ParameterError
 from oryxnb.notebook.commands import TARGET, Call, UsageError, argument, command
 from oryxnb.notebook.session import session_of
-from oryxnb.notebook.targets import Subject, aimed, resolve
+from oryxnb.notebook.subject import Subject, aimed, resolve
 from oryxnb.views import words
+from oryxnb.workflow import Workflow, debug_values, waits
 
 _WORKERS = argument("--workers", type=int, metavar="N", help="run up to N tasks at once, in processes")
 _reset_by_magic: list[Workflow] = []  # `undo` must find these, though no name in the notebook holds them

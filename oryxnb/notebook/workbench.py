@@ -18,7 +18,7 @@ from oryxnb.notebook.actions import Actions
 from oryxnb.notebook.board import Board
 from oryxnb.notebook.controls import Controls
 from oryxnb.notebook.inspector import Inspector
-from oryxnb.notebook.targets import NoTasksError
+from oryxnb.notebook.subject import NoTasksError
 from oryxnb.notebook.widget import Frame, GraphWidget
 from oryxnb.views import words
 from oryxnb.views.display import picture_bundle
@@ -27,7 +27,7 @@ from oryxnb.views.picture import draw
 
 if TYPE_CHECKING:
     from oryxnb.notebook.session import Session
-    from oryxnb.notebook.targets import Subject
+    from oryxnb.notebook.subject import Subject
 
 _MOST_FOUND = 30
 _CAPTION = "Run this cell for the live graph."

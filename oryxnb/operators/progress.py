@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from oryxnb.engine.waits import QUIET_SECONDS
+from oryxnb.workflow.waits import QUIET_SECONDS
 
 if TYPE_CHECKING:
     from oryxnb.operators.runner import Run

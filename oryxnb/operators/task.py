@@ -8,8 +8,6 @@ from collections import OrderedDict
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from oryxnb.fingerprint.files import STATES
-from oryxnb.fingerprint.recorder import unseen
 from oryxnb.operators.base import EndOperator
 from oryxnb.operators.errors import FlowError, OperatorError, brief
 from oryxnb.operators.file_writers import ParquetWriter
@@ -22,13 +20,13 @@ from oryxnb.operators.state import outdated_in
 from oryxnb.store.location import locate
 from oryxnb.store.target import META
 from oryxnb.tasks import TaskPqPandas
+from oryxnb.tasks.handles import attempt_of
+from oryxnb.tracking.recorder import unseen
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from oryxnb.tasks.loading import Outputs
-
-STATES["remote"] = remote_version
 
 # For showing only. Times are not stored with the result, or no two runs would give the same one.
 _latest_runs: OrderedDict[str, Run] = OrderedDict()
@@ -145,7 +143,7 @@ class FlowTask(TaskPqPandas):
         # What is tracked is written in the run's record, which is no place for a password.
         if isinstance(source, str) and is_url(source) and source == without_secrets(source):
             with unseen():
-                self._attempt.reads[f"remote:{source}"] = remote_version(source)
+                attempt_of(self).reads[f"remote:{source}"] = remote_version(source)
 
 
 def _refuse_outdated(flow: Flow) -> None:

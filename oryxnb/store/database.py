@@ -15,15 +15,16 @@ from functools import partial
 from typing import Any, TypeVar
 
 from oryxnb.errors import StoreError
-from oryxnb.fingerprint import files
+from oryxnb.fingerprint.files import Stamps
 from oryxnb.fingerprint.secrets import scrub
+from oryxnb.kernel import kernel
 from oryxnb.store.location import make_folder
+from oryxnb.store.migration import from_format_1
 from oryxnb.store.records import Holding, Record, Use
 from oryxnb.store.salvage import readable_rows
 
-FORMAT = 1
+FORMAT = 2
 _SCHEMA = f"""
-BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS records (
     id INTEGER PRIMARY KEY, task TEXT NOT NULL, code TEXT NOT NULL, wiring TEXT NOT NULL,
     epoch INTEGER NOT NULL, inputs TEXT NOT NULL, created_ns INTEGER NOT NULL, seconds REAL NOT NULL,
@@ -34,14 +35,13 @@ CREATE TABLE IF NOT EXISTS resets (id INTEGER PRIMARY KEY AUTOINCREMENT);
 CREATE TABLE IF NOT EXISTS reset_tasks (task TEXT, reset INTEGER, PRIMARY KEY (task, reset)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS stamps (path TEXT PRIMARY KEY, signature TEXT NOT NULL, digest TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS uses (user TEXT, roots TEXT, records TEXT NOT NULL, PRIMARY KEY (user, roots));
-PRAGMA user_version = {FORMAT};
-COMMIT;
+CREATE TABLE IF NOT EXISTS signatures (family TEXT, names TEXT, PRIMARY KEY (family, names)) WITHOUT ROWID;
+PRAGMA user_version = {FORMAT}
 """
 _COLUMNS = ", ".join(Record._fields)
 _INSERT = f"INSERT INTO records ({_COLUMNS}) VALUES ({', '.join('?' * len(Record._fields))})"
 _SAME_RUN = "task = ? AND created_ns = ?"
 _as_record = partial(tuple.__new__, Record)  # Record._make, without its checks
-_stamps_loaded: set[str] = set()
 T = TypeVar("T")
 
 
@@ -50,12 +50,13 @@ class Database:
         self.path = os.path.join(folder, "records.sqlite")
         self._connection: sqlite3.Connection | None = None
         self._lock = threading.RLock()
-        if self.path not in _stamps_loaded and os.path.exists(self.path):
+        self._stamps_known = stamps = kernel[Stamps]
+        if self.path not in stamps.loaded and os.path.exists(self.path):
             rows = self._read("SELECT * FROM stamps")
             paths = json.loads(f"[{','.join([row[0] for row in rows])}]")
             for path, row in zip(paths, rows, strict=True):
-                files.stamps.setdefault(path, row[1:])
-            _stamps_loaded.add(self.path)
+                stamps.setdefault(path, row[1:])
+            stamps.loaded.add(self.path)
 
     def _open(self) -> sqlite3.Connection:
         if not os.path.exists(self.path):
@@ -71,8 +72,20 @@ class Database:
             )
         # Not WAL, which is unsafe on the network drives that home folders are often on.
         connection.execute("PRAGMA journal_mode = TRUNCATE")
-        if version < FORMAT:  # an empty file has nothing to lose, so it need not wait for the disk
-            connection.executescript(f"PRAGMA synchronous = OFF; {_SCHEMA}")
+        # An empty file has nothing to lose, so it need not wait for the disk.
+        connection.execute(f"PRAGMA synchronous = {'NORMAL' if version else 'OFF'}")
+        if version < FORMAT:
+            try:
+                _bring_up_to_date(connection)
+            except sqlite3.OperationalError:
+                if not version:
+                    raise
+                # A read-only store is read through a copy, which refuses writes as it does.
+                connection.backup(
+                    connection := sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+                )
+                _bring_up_to_date(connection)
+                connection.execute("PRAGMA query_only = ON")
         connection.execute("PRAGMA synchronous = NORMAL")
         return connection
 
@@ -99,13 +112,17 @@ class Database:
                 self._salvage(aside)
 
     def _salvage(self, damaged: str) -> None:
-        rows, lost = readable_rows(damaged, ["records", "texts", "resets", "reset_tasks", "uses"])
+        rows, lost = readable_rows(
+            damaged, ["records", "texts", "resets", "reset_tasks", "uses", "signatures"]
+        )
         with self._use(lambda connection: connection, mend=False) as connection:
             connection.execute("BEGIN IMMEDIATE")
             for table, found in rows.items():
                 if found:
                     marks = ", ".join("?" * len(found[0]))
                     connection.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({marks})", found)
+            if "signatures" in lost and not any("libraries:" in (row[-1] or "") for row in rows["records"]):
+                from_format_1(connection)  # which had no such table
             if "uses" in lost:  # any result may be some other notebook's, which gc must spare
                 connection.execute(
                     "INSERT INTO uses SELECT '', '', json_group_array(created_ns) FROM records"
@@ -115,7 +132,11 @@ class Database:
                 connection.execute(
                     "INSERT OR IGNORE INTO reset_tasks SELECT task, ? FROM records", [int(time.time())]
                 )
-        outcome = "Some tasks will run again" if lost - {"texts", "uses"} else "Every result was saved"
+        outcome = (
+            "Some tasks will run again"
+            if lost - {"texts", "uses", "signatures"}
+            else "Every result was saved"
+        )
         warnings.warn(f"The run records were damaged, and are kept as {damaged}. {outcome}.", stacklevel=2)
 
     def _read(self, query: str, *arguments: Any, make: Callable[[Any], Any] = tuple) -> list[Any]:
@@ -156,8 +177,26 @@ class Database:
             json.loads(text) for (text,) in self._read("SELECT text FROM texts WHERE digest = ?", digest)
         )
 
-    def add(self, records: Sequence[Record], texts: dict[str, str], use: Use | None = None) -> None:
+    def signatures(self) -> dict[str, list[set[str]]]:
+        """By family, each set of parameters that it has had."""
+        found: dict[str, list[set[str]]] = {}
+        for family, names in self._read("SELECT * FROM signatures"):
+            found.setdefault(family, []).append(set(names.split()))
+        return found
+
+    def tasks_with_read(self, read: str, state: str) -> list[str]:
+        query = "SELECT DISTINCT task FROM records WHERE instr(annotations, ?)"
+        return [task for (task,) in self._read(query, json.dumps({read: state})[1:-1])]
+
+    def add(
+        self,
+        records: Sequence[Record],
+        texts: dict[str, str],
+        use: Use | None = None,
+        signatures: Iterable[tuple[str, str]] = (),
+    ) -> None:
         self._write(
+            ("INSERT OR IGNORE INTO signatures VALUES (?, ?)", list(signatures)),
             (_INSERT, records),
             ("INSERT OR IGNORE INTO texts VALUES (?, ?)", [(key, json.dumps(texts[key])) for key in texts]),
             ("INSERT OR REPLACE INTO uses VALUES (?, ?, ?)", [use] if use else []),
@@ -165,15 +204,15 @@ class Database:
         )
 
     def _stamps(self) -> tuple[str, list[tuple[str, str, str]]]:
-        paths = list(files.unsaved_stamps)
-        files.unsaved_stamps.difference_update(paths)
-        rows = [(json.dumps(path), *files.stamps[path]) for path in paths]
+        paths = list(self._stamps_known.unsaved)
+        self._stamps_known.unsaved.difference_update(paths)
+        rows = [(json.dumps(path), *self._stamps_known[path]) for path in paths]
         return "INSERT OR REPLACE INTO stamps VALUES (?, ?, ?)", rows
 
     def touch(self, records: Iterable[Record]) -> None:
         """Mark older records as used again, and keep what was learnt of files. A read-only store can't."""
         rows = [(record.task, record.created_ns, record.code) for record in records]
-        if self._connection and (rows or files.unsaved_stamps):
+        if self._connection and (rows or self._stamps_known.unsaved):
             renumber = "UPDATE OR IGNORE records SET id = (SELECT max(id) + 1 FROM records)"
             with suppress(StoreError):
                 self._write((f"{renumber} WHERE {_SAME_RUN} AND code = ?", rows), self._stamps())
@@ -194,11 +233,11 @@ class Database:
         with suppress(StoreError):  # it needs free space of its own
             self._use(lambda connection: connection.execute("VACUUM"))
 
-    def resets(self, tasks: list[str]) -> dict[str, int]:
+    def resets(self, tasks: Iterable[str]) -> dict[str, int]:
         if not self._read("SELECT 1 FROM reset_tasks LIMIT 1"):
             return {}
         query = "SELECT value, (SELECT max(reset) FROM reset_tasks WHERE task = value) FROM json_each(?)"
-        return {task: reset for task, reset in self._read(query, json.dumps(tasks)) if reset}
+        return {task: reset for task, reset in self._read(query, json.dumps(list(tasks))) if reset}
 
     def reset(self, tasks: Iterable[str]) -> None:
         statement = "INSERT OR IGNORE INTO reset_tasks SELECT ?, max(id) FROM resets"
@@ -216,6 +255,16 @@ class Database:
         if use.records != "[]" and not self._read(query, *use):
             with suppress(StoreError):
                 self.add([], {}, use)
+
+
+def _bring_up_to_date(connection: sqlite3.Connection) -> None:
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        (version,) = connection.execute("PRAGMA user_version").fetchone()  # another kernel may have done it
+        for statement in _SCHEMA.split(";"):
+            connection.execute(statement)
+        if version == 1:
+            from_format_1(connection)
 
 
 def store_error(place: str, error: BaseException) -> StoreError:

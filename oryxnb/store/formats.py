@@ -16,10 +16,12 @@ from typing import Any, BinaryIO, NamedTuple
 from xxhash import xxh3_128_hexdigest
 
 from oryxnb.errors import import_extra
+from oryxnb.fingerprint.distributions import third_party
 from oryxnb.fingerprint.files import file_digest, read_of_source, state_of
 from oryxnb.fingerprint.shapes import ATOMS
 from oryxnb.fingerprint.values import Digested, digest_value
-from oryxnb.store import memory, parquet, pickling
+from oryxnb.store import parquet, pickling
+from oryxnb.store.memory import memory
 
 
 class Staged(NamedTuple):
@@ -30,6 +32,7 @@ class Staged(NamedTuple):
     digest: str  # of the content, whatever the bytes
     rows: int | None = None
     names: tuple[pickling.Name, ...] = ()  # the user's classes and functions that loading it needs
+    modules: tuple[str, ...] = ()  # and the libraries
 
     def decoded(self) -> Any:
         return decode(self.format, Path(self.data) if isinstance(self.data, str) else bytes(self.data), {})
@@ -128,7 +131,7 @@ FORMATS = {
     "json": Format("json", _write_json, lambda data, **options: json.loads(str(data, "utf-8"), **options)),
     "markdown": Format("md", _write_text, lambda data: str(data, "utf-8")),
     "pickle": Format("pkl", pickling.dump, pickling.load),
-    "object": Format("", pickling.dump, lambda token: memory.objects[bytes(token)]),
+    "object": Format("", pickling.dump, lambda token: memory().objects[bytes(token)]),
 }
 
 
@@ -157,11 +160,12 @@ def stage(
     rows = shape[0] if isinstance(shape, tuple) and shape and isinstance(shape[0], int) else None
     if format in ("json", "markdown", "csv", "csv.gz"):
         FORMATS[format].dump(value, buffer := io.BytesIO(), **options)
-        return Staged(format, buffer.getvalue(), xxh3_128_hexdigest(buffer.getvalue()), rows)
+        modules = ("pandas",) * FORMATS[format].for_frames
+        return Staged(format, buffer.getvalue(), xxh3_128_hexdigest(buffer.getvalue()), rows, (), modules)
     # These formats' bytes vary with hash seeds, chunking or the clock, so the value is digested.
     content = Digested([value, options] if options else value)
     names = list(map(pickling.name_of, content.code))
-    whole = all(names) and not content.untracked and not content.files
+    whole = all(names) and not content.opaque and not content.files
     dump = partial(
         FORMATS[format].dump, value, **options, **({"plain": not names} if format == "pickle" else {})
     )
@@ -176,15 +180,15 @@ def stage(
         dump(buffer := io.BytesIO())
         data = buffer.getvalue()
     digest = content.digest if whole else digest_value(data)
-    for path in content.files:  # a lazy frame is as new as the files behind it
+    for path in content.files:  # an Arrow dataset is as new as the files behind it
         digest = digest_value(digest + state_of(":".join(read_of_source(path))))
-    return Staged(format, data, digest, rows, tuple(filter(None, names)))
+    return Staged(format, data, digest, rows, tuple(filter(None, names)), tuple(third_party(content.modules)))
 
 
 def stage_object(value: Any) -> Staged:
     token = os.urandom(16)
-    memory.objects[token] = value
-    return Staged("object", token, token.hex())
+    memory().objects[token] = value
+    return Staged("object", token, token.hex(), modules=tuple(third_party(Digested(value).modules)))
 
 
 def stage_file(path: str, format: str) -> Staged:
@@ -194,4 +198,6 @@ def stage_file(path: str, format: str) -> Staged:
         import pyarrow.parquet as pq
 
         rows = pq.read_metadata(path).num_rows
-    return Staged(format, path, file_digest(path, is_ours=True), rows)
+    return Staged(
+        format, path, file_digest(path, is_ours=True), rows, (), ("pandas",) * FORMATS[format].for_frames
+    )

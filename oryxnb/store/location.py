@@ -11,7 +11,7 @@ from typing import NamedTuple
 from oryxnb import settings
 from oryxnb.errors import StoreError, import_extra
 from oryxnb.fingerprint.files import OUTPUTS_FOLDER, RECORDS_FOLDER
-from oryxnb.fingerprint.places import is_installed
+from oryxnb.fingerprint.origins import is_installed
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.kernel import kernel
 

@@ -4,24 +4,30 @@ from __future__ import annotations
 
 from typing import Any
 
+from oryxnb.kernel import kernel
+
 EARLIER_VERSIONS_BYTES = 256 << 20
 
-objects: dict[bytes, Any] = {}  # values that can't be pickled, and so can't be copied either
-_newest: dict[tuple[str, str], tuple[int, bytes]] = {}
-_earlier: dict[tuple[str, str, int], bytes] = {}
-_earlier_bytes = 0
+
+class Memory:
+    def __init__(self) -> None:
+        self.objects: dict[bytes, Any] = {}  # values that can't be pickled, and so can't be copied either
+        self._newest: dict[tuple[str, str], tuple[int, bytes]] = {}
+        self._earlier: dict[tuple[str, str, int], bytes] = {}
+        self._earlier_bytes = 0
+
+    def keep(self, store: str, task: str, created: int, blob: bytes) -> None:
+        if replaced := self._newest.get((store, task)):
+            self._earlier[store, task, replaced[0]] = replaced[1]
+            self._earlier_bytes += len(replaced[1])
+            while self._earlier_bytes > EARLIER_VERSIONS_BYTES:
+                self._earlier_bytes -= len(self._earlier.pop(next(iter(self._earlier))))
+        self._newest[store, task] = (created, blob)
+
+    def find(self, store: str, task: str, created: int) -> bytes | None:
+        newest = self._newest.get((store, task))
+        return newest[1] if newest and newest[0] == created else self._earlier.get((store, task, created))
 
 
-def keep(store: str, task: str, created: int, blob: bytes) -> None:
-    global _earlier_bytes
-    if replaced := _newest.get((store, task)):
-        _earlier[store, task, replaced[0]] = replaced[1]
-        _earlier_bytes += len(replaced[1])
-        while _earlier_bytes > EARLIER_VERSIONS_BYTES:
-            _earlier_bytes -= len(_earlier.pop(next(iter(_earlier))))
-    _newest[store, task] = (created, blob)
-
-
-def find(store: str, task: str, created: int) -> bytes | None:
-    newest = _newest.get((store, task))
-    return newest[1] if newest and newest[0] == created else _earlier.get((store, task, created))
+def memory() -> Memory:
+    return kernel[Memory]

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import FunctionType, MappingProxyType
 from typing import Any, BinaryIO
 
-from oryxnb.fingerprint.places import find_named, is_user_class, is_user_function
+from oryxnb.fingerprint.origins import find_named, is_user_class, is_user_function
 
 Name = tuple[str, str]
 # In a worker, the notebook's definitions that came with the task.

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from oryxnb.errors import NotCompleteError, StoreError
-from oryxnb.fingerprint.recorder import recorders, unseen
 from oryxnb.store.formats import FORMATS, decode
 from oryxnb.store.records import Output, Record
-from oryxnb.store.shelf import Shelf, file_stem
+from oryxnb.store.storage import Storage, file_stem
+from oryxnb.tracking.recorder import recorders, unseen
+from oryxnb.tracking.texts import texts_in
 
 META, META_JSON, WORKBOOK = "@meta", "@meta json", "@sheets"
 
@@ -19,7 +20,7 @@ class Target:
 
     def __init__(
         self,
-        shelf: Shelf,
+        storage: Storage,
         task: str,
         name: str,
         format: str,
@@ -27,7 +28,7 @@ class Target:
         why_not: str = "",
         on_spill: Callable[[Record], None] | None = None,
     ) -> None:
-        self.shelf, self.task, self.name, self.record = shelf, task, name, record
+        self.storage, self.task, self.name, self.record = storage, task, name, record
         self._declared, self._why_not, self._on_spill = format, why_not, on_spill
 
     def __repr__(self) -> str:
@@ -56,25 +57,25 @@ class Target:
             )
         if self._declared == "sheets":
             options = {"sheet_name": self.name, **options}
-        return load(self.shelf, self.record, WORKBOOK if self._declared == "sheets" else self.name, options)
+        return load(self.storage, self.record, WORKBOOK if self._declared == "sheets" else self.name, options)
 
     @property
     def path(self) -> Any:
         """The output's file. Before there is one, where an external task's file can be put."""
         output = self._output()
         if self.record is None or output is None:
-            return self.shelf.path(expected_file(self.task, self.name, self._declared))
+            return self.storage.path(expected_file(self.task, self.name, self._declared))
         if not output.file:
             if self.record.blob is None:
                 raise StoreError(
                     f"{self.task} keeps its output in memory, so it has no path. Use TaskPickle."
                 )
             with unseen():
-                self.record = self.shelf.spill(self.record)
+                self.record = self.storage.spill(self.record)
                 if self._on_spill:
                     self._on_spill(self.record)
             return self.path
-        path = self.shelf.path(output.file)
+        path = self.storage.path(output.file)
         for recorder in recorders():
             recorder.wrote(str(path))  # an input already counts by its content
         return path
@@ -85,19 +86,23 @@ def expected_file(task: str, name: str, format: str) -> str:
     return f"{file_stem(task, WORKBOOK if format == 'sheets' else name)}.{extension}"
 
 
-def load(shelf: Shelf, record: Record, name: str, options: dict[str, Any]) -> Any:
+def load(storage: Storage, record: Record, name: str, options: dict[str, Any]) -> Any:
     with unseen():
         try:
-            output, data = shelf.read(record, name)
+            output, data = storage.read(record, name)
         except KeyError:
             call = {META: "saveMeta()", META_JSON: "saveMetaJson()"}.get(name, f"save() for {name!r}")
             raise NotCompleteError(
                 f"{record.task} did not call {call}, so there is nothing to load."
             ) from None
         try:
-            return decode(output.format, data, options)
+            value = decode(output.format, data, options)
         except Exception as error:  # unpickling runs any code
             error.add_note(
                 f"This came while loading the output of {record.task}. If that is at fault, fix or reset it."
             )
             raise
+    for recorder in recorders():
+        if recorder.native:  # an input may name the files that its reader opens
+            recorder.note_texts(texts_in(value), is_data=True)
+    return value

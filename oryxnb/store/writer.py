@@ -9,7 +9,7 @@ from oryxnb.kernel import kernel
 from oryxnb.store.claims import Claims
 from oryxnb.store.database import Database
 from oryxnb.store.records import Record, Use
-from oryxnb.store.shelf import INLINE_BYTES, Shelf
+from oryxnb.store.storage import INLINE_BYTES, Storage
 
 _WORTH_A_COMMIT = 0.005  # seconds of a task's work
 _LONGEST_BATCH = 0.1
@@ -39,11 +39,12 @@ def has_refused(store: str) -> bool:
 class RecordWriter:
     """What the store refuses stays in memory, where it can be loaded, and the next run tries again."""
 
-    def __init__(self, database: Database, shelf: Shelf, claims: Claims, commits: int) -> None:
-        self._database, self._shelf, self._claims, self._commits = database, shelf, claims, commits
-        self._waiting = kernel[_Uncommitted][shelf.location.records]
+    def __init__(self, database: Database, storage: Storage, claims: Claims, commits: int) -> None:
+        self._database, self._storage, self._claims, self._commits = database, storage, claims, commits
+        self._waiting = kernel[_Uncommitted][storage.location.records]
         self._batch, self._waiting.refused = self._waiting.refused, []
         self.texts, self._waiting.texts = self._waiting.texts, {}
+        self.signatures: set[tuple[str, str]] = set()
         self._committed = time.perf_counter()
 
     def others_have_committed(self) -> bool:
@@ -56,17 +57,17 @@ class RecordWriter:
             self.commit()
 
     def commit(self, use: Use | None = None) -> None:
-        batch, texts, self._batch, self.texts = self._batch, self.texts, [], {}
-        if not batch and not use:
+        if not self._batch and not use:
             return
+        batch, texts, self._batch, self.texts = self._batch, self.texts, [], {}
         try:
             stored = [
-                self._shelf.spill(each) if each.blob and len(each.blob) > INLINE_BYTES else each
+                self._storage.spill(each) if each.blob and len(each.blob) > INLINE_BYTES else each
                 for each in batch
             ]
             # Counted before and after, so that neither a kill nor a plan made meanwhile misses it.
             self._announce()
-            self._database.add(stored, texts, use)
+            self._database.add(stored, texts, use, self.signatures)
             self._announce()
         except StoreError as error:
             self._waiting.refused += batch

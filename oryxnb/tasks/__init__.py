@@ -1,7 +1,8 @@
 """What users subclass or decorate: task types, parameters and wiring."""
 
 from oryxnb.tasks.base import Task
-from oryxnb.tasks.functions import TaskFunction, cell_task, task
+from oryxnb.tasks.cell_tasks import cell_task
+from oryxnb.tasks.functions import TaskFunction, task
 from oryxnb.tasks.kinds import (
     TaskAggregator,
     TaskCache,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 from oryxnb.errors import GraphError, ParameterError, suggest
@@ -12,8 +11,8 @@ from oryxnb.fingerprint.secrets import parameter_text
 from oryxnb.fingerprint.slots import Slots
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.tasks import identity
-from oryxnb.tasks.definitions import newest, note_definition
 from oryxnb.tasks.parameters import NO_DEFAULT, Parameter
+from oryxnb.tasks.registry import newest, note_definition
 from oryxnb.tasks.spec import SETTINGS, EachItsOwn, Link, Spec, forget_specs, spec_of
 
 
@@ -52,7 +51,6 @@ class Task:
     _in_memory: ClassVar[bool] = False
     _keeps_defaults: ClassVar[bool] = False
     _links: ClassVar[tuple[Link, ...]] = ()
-    _make_workflow: ClassVar[Callable[[Task], Any]]  # the engine sets this
     _attempt: Any = None  # set on the copy that is running
     _home: Any = None  # the workflow that handed this instance out
     _objects = False  # whether a parameter can change in place, or holds code
@@ -63,7 +61,7 @@ class Task:
         if cls.__module__.startswith("oryxnb.tasks"):
             return
         for name, member in list(vars(cls).items()):
-            if isinstance(member, Parameter) and name not in SETTINGS and _is_ours(cls, name):
+            if isinstance(member, Parameter) and name not in SETTINGS - {"track"} and _is_ours(cls, name):
                 raise ParameterError(
                     f"{cls.__name__} can't have a parameter called {name!r}: tasks use that name. Rename it."
                 )
@@ -75,8 +73,8 @@ class Task:
             )
         if callable(vars(cls).get("run")):
             cls.run = _Run(vars(cls)["run"])  # type: ignore[method-assign,assignment]
-        if note_definition(cls):
-            forget_specs()
+        note_definition(cls)
+        forget_specs()
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         spec = spec_of(type(self))
@@ -152,7 +150,7 @@ class Task:
         return cls.requires is not Task.requires or cls._format is None
 
     @classmethod
-    def _all_links(cls) -> list[Link]:
+    def __oryx_links__(cls) -> list[Link]:
         return [link for base in cls.__mro__ for link in vars(base).get("_links", ())]
 
     @classmethod
@@ -225,10 +223,6 @@ class Task:
             and not (value is None and type(own.parameters[name]) is EachItsOwn)
         }
 
-    def _store_path(self) -> Any:
-        """The store that this instance was told to use, if any."""
-        return self._spec.path if "path" in self._spec.parameters else vars(self).get("path", self._spec.path)
-
     def requires_grid(self, cls: type[Task], **grid: Any) -> dict[Any, Task]:
         """One `cls` for each value, or for each combination of several parameters' values."""
         values = {name: each(self) if callable(each) else each for name, each in grid.items()}
@@ -237,7 +231,9 @@ class Task:
         return {label: cls(**shared, **params) for label, params in expand_grid(values).items()}
 
     def _workflow(self) -> Any:
-        return Task._make_workflow(self)
+        from oryxnb.workflow.workflow import workflow_of
+
+        return workflow_of(self)
 
     def complete(self, cascade: bool = True) -> bool:
         return bool(self._workflow().complete())

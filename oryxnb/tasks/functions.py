@@ -1,22 +1,19 @@
-"""Tasks written as a function, or as a cell."""
+"""Tasks written as a function."""
 
 from __future__ import annotations
 
-import ast
 import datetime
 import enum
 import inspect
-import linecache
-from collections import ChainMap
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal, get_args, get_origin
 
 from oryxnb.errors import GraphError, suggest
-from oryxnb.fingerprint.values import digest_text
 from oryxnb.tasks import parameters
-from oryxnb.tasks.base import Task, as_task
-from oryxnb.tasks.definitions import displaced, note_definition, user_frame
+from oryxnb.tasks.base import as_task
 from oryxnb.tasks.kinds import TaskData
+from oryxnb.tasks.registry import is_task, task_named, user_frame
 from oryxnb.tasks.spec import SETTINGS, Link, forget_specs
 from oryxnb.tasks.wiring import instance_for
 
@@ -29,40 +26,34 @@ _BY_TYPE: dict[Any, type[parameters.Parameter]] = {
 }
 
 
-def _is_task(item: Any) -> bool:
-    return (
-        issubclass(item, Task)
-        if isinstance(item, type)
-        else isinstance(item, Task) or hasattr(type(item), "__oryx_task__")
-    )
-
-
-class _Wiring:
+class Wiring:
     """Which of a function's arguments are tasks. Decided late, so that cells can run in any order."""
 
-    def __init__(self, function: Callable[..., Any], scope: Mapping[str, Any]) -> None:
-        self.name, self.scope = function.__name__, scope
-        self.arguments = inspect.signature(function).parameters
-        self._known: dict[str, Any] = {}
+    def __init__(
+        self, function: Callable[..., Any], namespace: dict[str, Any], local: Mapping[str, Any]
+    ) -> None:
+        self.name, self.namespace = function.__name__, namespace
+        self.arguments = _signature(function).parameters
         self.fanouts: dict[str, Link] = {}
-        # `%oryx debug` gives inputs' names to their outputs, and the mended function is defined after that.
-        for name, argument in self.arguments.items():
-            if (
-                argument.default is argument.empty
-                and name != self.name
-                and (earlier := displaced(name, scope))
-            ):
-                self._known[name] = earlier
+        self._local = {name: local[name] for name in self.arguments if is_task(local.get(name))}
         self._inputs_now()
 
+    def _input_for(self, argument: inspect.Parameter) -> Any:
+        if argument.name in self.fanouts:
+            return next(iter(self.fanouts[argument.name].targets.values()))
+        if argument.default is not argument.empty and argument.default is not None:
+            return argument.default if is_task(argument.default) else None
+        if argument.name == self.name:
+            return None
+        return (
+            self._local[argument.name]
+            if argument.name in self._local
+            else task_named(argument.name, self.namespace)
+        )
+
     def _inputs_now(self) -> dict[str, Any]:
-        for name, argument in self.arguments.items():
-            # A name that stops being a task, as in `raw = flow.outputLoad(raw)`, stays an input.
-            for candidate in (None if name == self.name else self.scope.get(name), argument.default):
-                if _is_task(candidate):
-                    self._known[name] = candidate
-        known = self._known | {name: next(iter(link.targets.values())) for name, link in self.fanouts.items()}
-        self.inputs = {name: known[name] for name in self.arguments if name in known}
+        found = {name: self._input_for(argument) for name, argument in self.arguments.items()}
+        self.inputs = {name: task for name, task in found.items() if task is not None}
         return self.inputs
 
     def links(self) -> list[Link]:
@@ -99,15 +90,15 @@ class TaskFunction(TaskData):
 
     _keeps_defaults = True
     function: ClassVar[Any]
-    _wiring: ClassVar[_Wiring]
+    _wiring: ClassVar[Wiring]
 
     @classmethod
-    def _all_links(cls) -> list[Link]:
+    def __oryx_links__(cls) -> list[Link]:
         return cls._wiring.links() if hasattr(cls, "_wiring") else []
 
     @classmethod
     def _has_inputs(cls) -> bool:
-        return cls.requires is not TaskFunction.requires or any(link.targets for link in cls._all_links())
+        return cls.requires is not TaskFunction.requires or any(link.targets for link in cls.__oryx_links__())
 
     @classmethod
     def _own_parameters(cls) -> dict[str, parameters.Parameter]:
@@ -174,10 +165,15 @@ class TaskFunction(TaskData):
 _TASK_NAMES = frozenset(dir(TaskFunction)) - {"path"} | {"function", "param_kwargs"}
 
 
-def _make(function: Any, scope: Mapping[str, Any], options: dict[str, Any]) -> type[TaskFunction]:
-    if not callable(function) or isinstance(function, type):
-        raise GraphError("@oryxnb.task goes on a function. Give a class a base from oryxnb.tasks instead.")
-    wiring = _Wiring(function, scope)
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    if sys.version_info < (3, 14):
+        return inspect.signature(function)
+    import annotationlib  # an annotation may name what is not defined yet
+
+    return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
+
+
+def function_task(function: Any, wiring: Wiring, options: dict[str, Any]) -> type[TaskFunction]:
     for argument in wiring.arguments.values():
         if argument.kind not in (argument.POSITIONAL_OR_KEYWORD, argument.KEYWORD_ONLY):
             raise GraphError(
@@ -185,7 +181,7 @@ def _make(function: Any, scope: Mapping[str, Any], options: dict[str, Any]) -> t
             )
         default = argument.default
         items = default.values() if isinstance(default, dict) else default
-        if isinstance(default, dict | list | tuple) and any(map(_is_task, items)):
+        if isinstance(default, dict | list | tuple) and any(map(is_task, items)):
             raise GraphError(
                 f"{function.__name__}() can't take several tasks in {argument.name}=. Give each an argument, "
                 "or gather them with a line above @oryxnb.task: @oryxnb.requires_each(task, name=[values])"
@@ -206,68 +202,13 @@ def _make(function: Any, scope: Mapping[str, Any], options: dict[str, Any]) -> t
 def task(function: Any = None, /, **options: Any) -> Any:
     """Make a function a task. An argument named after a task is its output; any other is a parameter."""
     frame = user_frame()
-    scope = (
-        frame.f_globals
-        if frame.f_locals is frame.f_globals
-        else ChainMap(dict(frame.f_locals), frame.f_globals)
-    )
-    if function is None:
-        return lambda function: _make(function, scope, options)
-    return _make(function, scope, options)
+    namespace, local = frame.f_globals, {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
 
+    def decorate(function: Any) -> type[TaskFunction]:
+        if not callable(function) or isinstance(function, type):
+            raise GraphError(
+                "@oryxnb.task goes on a function. Give a class a base from oryxnb.tasks instead."
+            )
+        return function_task(function, Wiring(function, namespace, local), options)
 
-def cell_task(name: str, source: str, namespace: dict[str, Any]) -> type[TaskFunction]:
-    """Make a cell the task `name`: tasks that it names are its inputs, its last expression its output."""
-    import keyword
-    import symtable
-
-    if not name.isidentifier() or keyword.iskeyword(name):
-        raise GraphError(f"{name!r} can't name a task. Use a Python name, as in: %%oryx task clean_sales")
-    body = ast.parse(source).body
-    if not body or not isinstance(last := body[-1], ast.Expr):
-        raise GraphError(f"The last line of the cell must be an expression: it is the output of {name}.")
-    body[-1] = ast.Return(last.value)
-    function = ast.parse(f"def {name}(): pass").body[0]
-    assert isinstance(function, ast.FunctionDef)
-    function.body = body
-    table = symtable.symtable(ast.unparse(function), name, "exec").get_children()[-1]
-    tables, outer = [table], set()
-    for each in tables:
-        tables += each.get_children()
-        outer |= {symbol.get_name() for symbol in each.get_symbols() if symbol.is_global()}
-    # In `sales = sales.dropna()` the first `sales` is the notebook's, and the second is the task's own.
-    borrowed = {each for each in _read_first(body) if each in namespace and table.lookup(each).is_local()}
-    inputs = sorted(each for each in outer | borrowed if each != name and _is_task(namespace.get(each)))
-    function.args.args = [ast.arg(each) for each in inputs]
-    function.body = [
-        *ast.parse("\n".join(f"{n} = globals()[{n!r}]" for n in sorted(borrowed - {*inputs}))).body,
-        *body,
-    ]
-    text = ast.unparse(function) + "\n"
-    filename = f"<task {name} {digest_text(text)[:8]}>"
-    linecache.cache[filename] = (len(text), None, text.splitlines(True), filename)
-    made: dict[str, Any] = {}
-    exec(compile(text, filename, "exec", dont_inherit=True), namespace, made)
-    cls = _make(made[name], namespace, {})
-    note_definition(cls, namespace)
-    namespace[name] = cls
-    return cls
-
-
-def _read_first(body: list[ast.stmt]) -> set[str]:
-    """The names that a cell reads before it assigns them."""
-    read, assigned = set(), set()
-    pending: list[ast.AST] = list(reversed(body))
-    while pending:
-        match node := pending.pop():
-            case ast.Name(name, ast.Load()) | ast.AugAssign(ast.Name(name)) if name not in assigned:
-                read.add(name)
-            case ast.Name(name) | ast.FunctionDef(name) | ast.ClassDef(name):
-                assigned.add(name)
-            case ast.alias(name, asname):
-                assigned.add(asname or name.partition(".")[0])
-        if not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Lambda):
-            children = list(ast.iter_child_nodes(node))
-            value_first = isinstance(node, ast.Assign | ast.AnnAssign | ast.NamedExpr)
-            pending += children if value_first else reversed(children)
-    return read & assigned
+    return decorate if function is None else decorate(function)

@@ -129,7 +129,7 @@ class TaskData(Task):
         self._running("track").track(things, sys._getframe(1))
 
     def clone_parents_dict(self, **kwargs: Any) -> dict[Any, Any]:
-        targets = [item for link in self._all_links() for item in link.targets.items() if not link.grid]
+        targets = [item for link in self.__oryx_links__() for item in link.targets.items() if not link.grid]
         return {
             label: self.clone(target, **kwargs) if kwargs else instance_for(self, target)
             for label, target in targets

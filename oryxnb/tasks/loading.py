@@ -7,25 +7,25 @@ from typing import Any
 
 from oryxnb.errors import OryxError, suggest
 from oryxnb.store.records import Record
-from oryxnb.store.shelf import Shelf
+from oryxnb.store.storage import Storage
 from oryxnb.store.target import Target
 
 
 class Outputs:
     """One task's outputs. It holds no class, so it can be sent to a worker."""
 
-    __slots__ = ("format", "members", "names", "on_spill", "params", "record", "shelf", "task", "why_not")
+    __slots__ = ("format", "members", "names", "on_spill", "params", "record", "storage", "task", "why_not")
 
     def __init__(
         self,
-        shelf: Shelf,
+        storage: Storage,
         task: str,
         params: dict[str, Any],
         names: tuple[str, ...],
         format: str,
         record: Record | None,
     ) -> None:
-        self.shelf, self.task, self.params = shelf, task, params
+        self.storage, self.task, self.params = storage, task, params
         self.names, self.format, self.record = names, format, record
         self.members: Inputs | None = None  # an aggregator's
         self.why_not = ""
@@ -33,7 +33,7 @@ class Outputs:
 
     def target(self, name: str, format: str | None = None) -> Target:
         return Target(
-            self.shelf, self.task, name, format or self.format, self.record, self.why_not, self.on_spill
+            self.storage, self.task, name, format or self.format, self.record, self.why_not, self.on_spill
         )
 
     def targets(self) -> Any:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from oryxnb.errors import GraphError
 from oryxnb.fingerprint.secrets import is_secret_name
 from oryxnb.fingerprint.values import digest_value
-from oryxnb.tasks.definitions import newest
 from oryxnb.tasks.parameters import EnumParameter, Parameter
+from oryxnb.tasks.registry import newest
+from oryxnb.tasks.tracks import read_tracks
 from oryxnb.units import to_seconds
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 SETTINGS = frozenset(
     ["code_version", "external", "ignore_files", "ignore_globals", "max_age", "path", "retries", "timeout"]
-)
+) | {"track"}
 
 # A parameter's name, itself, the types it keeps as they are, its text in an id, and whether it is secret.
 Field = tuple[str, Parameter, frozenset[type], str, bool]
@@ -46,7 +47,9 @@ def _disagree(cls: type[Task], first: Parameter, second: Parameter) -> bool:
 
 class Spec:
     def __init__(self, cls: type[Task], links: list[Link]) -> None:
-        self.cls = cls
+        self.cls, self.name, self.format, self.in_memory = cls, cls.task_family, cls._format, cls._in_memory
+        self.arguments = set(getattr(cls, "_argument_names", ()))  # of a function
+        self.stacks = bool(getattr(cls, "_stacked", ()))
         fanned = {name for link in links for name in link.grid or ()}
         self.parameters: dict[str, Parameter] = {}
         self.private: set[str] = set()  # a function's own parameters that are not its inputs' namesakes
@@ -62,6 +65,7 @@ class Spec:
             self.parameters[name] = parameter
         self.secret = {name for name in self.parameters if is_secret_name(name)}
         self.insignificant = [name for name, each in self.parameters.items() if not each.significant]
+        self.significant = [name for name, each in self.parameters.items() if each.significant]
         self.fields: list[Field] = []
         comma = ""
         for name, each in self.parameters.items():
@@ -83,6 +87,10 @@ class Spec:
         )
         self.max_age, self.timeout = (self._seconds(name, setting[name]) for name in ("max_age", "timeout"))
         self.retries = int(setting["retries"] or 0)
+        is_the_method = getattr(setting["track"], "__module__", "") == "oryxnb.tasks.kinds"  # self.track(...)
+        self.tracks, self.tracked_paths = read_tracks(
+            None if is_the_method else setting["track"], self.name, self.parameters
+        )
 
     def _seconds(self, name: str, span: Any) -> float | None:
         try:
@@ -116,7 +124,7 @@ def spec_of(cls: type[Task]) -> Spec:
         path: dict[Any, None] = {cls: None}
         while path:
             current = next(reversed(path))
-            links = current._all_links()
+            links = current.__oryx_links__()
             missing = next((each for each in _upstream_classes(links) if each not in _specs), None)
             if missing and missing in path:
                 names = [each.__name__ for each in path]

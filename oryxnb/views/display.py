@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
-from oryxnb.engine import waits
 from oryxnb.views import words
 from oryxnb.views.graph import Graph, State, fold, states_of
 from oryxnb.views.pages import macros
 from oryxnb.views.picture import draw
+from oryxnb.workflow import waits
 
 if TYPE_CHECKING:
-    from oryxnb.engine import Workflow
+    from oryxnb.workflow import Workflow
 
 _MOST_LINES = 60
 

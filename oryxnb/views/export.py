@@ -18,8 +18,8 @@ from oryxnb.views.pages import macros
 from oryxnb.views.picture import draw
 
 if TYPE_CHECKING:
-    from oryxnb.engine import Workflow
     from oryxnb.engine.plan import Plan
+    from oryxnb.workflow import Workflow
 
 _DRAWINGS = {".svg": draw, ".dot": sources.dot, ".mmd": sources.mermaid}
 _MOST_SECTIONS = 100
@@ -47,7 +47,7 @@ def exported(plan: Plan, graph: Graph, suffix: str) -> str:
 def _report(plan: Plan, graph: Graph) -> str:
     """Only current outputs are shown, and the final tasks come first."""
     ran = [
-        node for node in reversed(plan.nodes) if node.status in ("complete", "failed") and node.task._format
+        node for node in reversed(plan.nodes) if node.status in ("complete", "failed") and node.spec.format
     ]
     sections = (
         (node, {name: Output(target) for name, target in plan.targets(node).items() if target.exists()})

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from oryxnb.engine.explain import Explanation
-from oryxnb.engine.results import RunResult
-from oryxnb.engine.upkeep import Cleanup
-from oryxnb.engine.versions import Diff
 from oryxnb.views.pages import macros
+from oryxnb.workflow.cleanup import Cleanup
+from oryxnb.workflow.explain import Explanation
+from oryxnb.workflow.results import RunResult
+from oryxnb.workflow.versions import Diff
 
 _MACROS = {RunResult: "run", Explanation: "explanation", Diff: "diff", Cleanup: "cleanup"}
 

@@ -7,7 +7,7 @@ import sys
 import time
 
 from oryxnb.engine import events
-from oryxnb.engine.scheduler import Run
+from oryxnb.workflow.runs import Run
 
 _CLEAR = "\r\x1b[K"
 

@@ -406,7 +406,7 @@ class TestWhatARunDoesToGlobals:
             ("import numpy as np\nA = np.zeros(3 * 10**6)", "np.add(A, 1, out=A)"),
         ],
     )
-    def test_finished_results_stay_complete(self, nb, cell, line):
+    def test_finished_results_stay_complete_and_last_unless_they_changed_it(self, nb, cell, line):
         cells = f"""{cell}
 @task
 def Leaf(n):
@@ -419,9 +419,13 @@ class T(tasks.TaskPickle):
         nb(cells)
         assert len(nb.ran()) == 7
         assert nb.ran() == []
+        value = nb.value()
         nb.restart()
         nb(cells)
-        assert nb.ran() == []
+        ran = nb.ran()
+        assert (ran == []) is ("log" in cell or "rng" in cell)
+        assert "T()" not in ran
+        assert nb.value() == value
 
     def test_the_user_may_clear_a_log(self, nb):
         nb("""
@@ -434,7 +438,7 @@ class T(tasks.TaskPickle):
         nb("log.append('mine'); T.calls.append('mine')")
         assert nb.ran() == []
 
-    def test_a_result_is_filed_under_the_state_that_it_saw(self, nb):
+    def test_a_generator_gives_a_task_the_same_numbers_each_time(self, nb):
         cells = "import random\nrng = random.Random(0)", "@task\ndef T(): return rng.random() + {}"
         nb(cells[0])
         nb(cells[1].format(0))
@@ -442,7 +446,7 @@ class T(tasks.TaskPickle):
         nb(cells[1].format(1))
         assert nb.value() == first + 1
         nb("Workflow(T).reset()")
-        assert nb.value() != first + 1
+        assert nb.value() == first + 1
         nb(cells[0])
         assert nb.value() == first + 1
         nb("rng = random.Random(1)")
@@ -608,7 +612,8 @@ class T(tasks.TaskPickle):
         nb("import numpy as np\nfrom scipy.stats import norm\nfrom sklearn.model_selection import KFold")
         nb(f"np.random.seed(1)\n@task\ndef T(): return {draw}")
         first = nb.value(options=options)
-        assert first == nb(f"np.random.seed(1); {draw}")
+        assert nb(draw) == nb(f"np.random.seed(1); {draw}")  # the cells' own numbers are as they were
+        assert first == nb.value("T, path='elsewhere'")
         nb("np.random.seed(2)")
         assert nb.value() != first
         nb("np.random.seed(1)")

@@ -234,7 +234,7 @@ def test_what_tasks_write_themselves_does_not_make_them_stale(nb, body):
 def test_a_file_that_changes_while_it_is_used_is_not_taken_as_read(nb, project):
     (project / "x").write_text("old")
     nb("""
-        from oryxnb.fingerprint.recorder import unseen
+        from oryxnb.tracking.recorder import unseen
         @task
         def T():
             text = open("x").read()

@@ -112,7 +112,7 @@ flow.run(workers=2)""")
     ("cell", "body", "why"),
     [
         ("import threading; lock = threading.Lock()", "lock.locked()", "lock"),
-        ("import random; rng = random.Random(0)", "rng.random()", "rng"),
+        ("import itertools; ids = itertools.count()", "next(ids)", "ids"),
         (
             "class Ids:\n    n = 0\n    def next(self): self.n += 1; return self.n\nids = Ids()",
             "ids.next()",
@@ -241,19 +241,11 @@ class TestBackground:
         started.wait()
     """
 
-    @staticmethod
-    def cell(nb, source):
-        oryxnb.engine.cells.started(source)
-        try:
-            return nb(source)
-        finally:
-            oryxnb.engine.cells.finished()
-
     @pytest.mark.parametrize("call", ["flow.outputLoad()", "oryxnb.runLoad(T)"])
     def test_a_cell_waits_and_nothing_is_computed_twice(self, nb, call, capsys):
         nb(self.CELLS)
-        self.cell(nb, "unrelated = RATE")
-        assert self.cell(nb, f"threading.Timer(0.2, go.set).start(); {call}, ran") == (2, [1])
+        nb("unrelated = RATE")
+        assert nb(f"threading.Timer(0.2, go.set).start(); {call}, ran") == (2, [1])
         nb("run.wait()")
         assert (capsys.readouterr().out, nb("flow.plan().nodes[0].result.log")) == ("", "from A\n")
 
@@ -267,7 +259,7 @@ class TestBackground:
     )
     def test_an_edit_during_a_run_files_nothing_under_the_old_values(self, nb, edit, undo):
         nb(self.CELLS)
-        self.cell(nb, edit)
+        nb(edit)
         nb("go.set(); run.wait()")
         assert "changed while the task ran" in nb.reason("A")
         nb(undo)

@@ -4,9 +4,9 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
+from oryxnb.notebook.harmless import is_harmless
 
 import oryxnb
-from oryxnb.notebook.harmless import is_harmless
 from oryxnb.views.layout import render_svg
 
 

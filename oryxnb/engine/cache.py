@@ -1,0 +1,161 @@
+"""Finding the stored result that still stands for a task. Plans and runs both ask here."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+from oryxnb.engine.evidence import Evidence, Purpose
+from oryxnb.engine.graph import Node
+from oryxnb.engine.keys import Keys
+from oryxnb.fingerprint import files
+from oryxnb.fingerprint.code import Fingerprint
+from oryxnb.fingerprint.values import digest_text
+from oryxnb.store import Record
+from oryxnb.store.claims import commits_so_far
+from oryxnb.store.database import Database
+from oryxnb.store.location import Location, locate
+from oryxnb.store.records import Output, write_listing
+from oryxnb.store.storage import Storage
+from oryxnb.store.target import WORKBOOK, expected_file
+from oryxnb.store.writer import uncommitted
+from oryxnb.tasks import TaskData, handles
+from oryxnb.tasks.spec import Spec
+
+# For these, a result that this very run has made is as good as it will get.
+_ALWAYS_IN_DOUBT = ("value:", "client:", "track:", "tracked:")
+
+
+class Cache:
+    def __init__(
+        self,
+        location: Location,
+        nodes: list[Node],
+        specs: list[Spec],
+        flows: Any,
+        purpose: Purpose,
+        reuse_large: bool,
+        state_of_load: Callable[[str], str | None],
+    ) -> None:
+        self.location = location
+        self.commits = commits_so_far(location.records)
+        self.database, self.storage = Database(location.records), Storage(location)
+        self.keys = Keys(self.database, nodes, specs, flows, reuse_large)
+        self.evidence = Evidence(self.keys, self.database, purpose, state_of_load)
+        self.revived: list[Record] = []  # older results that are in use again
+        self.made_now: set[int] = set()
+
+    def latest(self, keys: list[str]) -> dict[str, Record]:
+        recent = uncommitted(self.location.records)
+        return self.database.latest(keys) | recent if recent else self.database.latest(keys)
+
+    def lookup(self, node: Node, inputs: list[Record], latest: Record | None) -> Record | None:
+        """The result for a node whose inputs are settled, if there is one."""
+        spec, keys = node.spec, self.keys
+        if not spec.runs:
+            return (
+                self._external(node) if spec.external else _bare_record(node, keys.wiring(node, inputs), ())
+            )
+        if latest is None:
+            return None
+        fingerprint, wiring = keys.fingerprint(node), keys.wiring(node, inputs)
+        if latest.wiring == wiring and latest.digest and self.stands(latest, node, fingerprint):
+            return latest
+        for record in self.earlier(node, fingerprint, wiring):
+            if record.digest and record != latest and self.stands(record, node, fingerprint):
+                self.revived.append(record)
+                if record.annotations or latest.annotations:
+                    self.evidence.writers.note(node, record)
+                return record
+        return None
+
+    def earlier(self, node: Node, fingerprint: Fingerprint, wiring: str | None = None) -> list[Record]:
+        """The node's records that may have been made by the present code."""
+        code = None if fingerprint.optional else fingerprint.digest
+        if code and not self.keys.manifest(code)["parts"]:  # no task has ever run with it
+            return []
+        return self.database.history(node.key, code, wiring)
+
+    def last_success(self, node: Node) -> Record | None:
+        if node.last and node.last.digest:
+            return node.last
+        return next((record for record in self.database.history(node.key) if record.digest), None)
+
+    def stands(self, record: Record, node: Node, fingerprint: Fingerprint) -> bool:
+        """Whether nothing about the task itself has changed since this record, whatever its inputs did."""
+        if record.code != fingerprint.digest and self.keys.differences(record.code, fingerprint):
+            return False
+        if self.keys.standing.changes and self.left_another_change(record, node):
+            return False
+        if record.annotations:
+            is_new = record.created_ns in self.made_now
+            for read, state in record.reads.items():
+                if not (is_new and read.startswith(_ALWAYS_IN_DOUBT)) and not self.evidence.holds(
+                    node, read, state
+                ):
+                    return False
+        if node.spec.max_age is not None and self.is_expired(record, node):
+            return False
+        return record.blob is not None or not self.storage.lost(record)
+
+    def left_another_change(self, record: Record, node: Node) -> bool:
+        """Whether another version of the task has changed a global, which must be put back."""
+        change = self.keys.standing.by_task.get(node.id)
+        return change is not None and change.token not in record.reads.values()
+
+    def is_expired(self, record: Record, node: Node) -> bool:
+        is_old = node.spec.max_age is not None and time.time() - record.created > node.spec.max_age
+        return is_old and record.created_ns not in self.made_now
+
+    def external_files(self, node: Node) -> dict[str, str]:
+        """Where each output of an external task is looked for."""
+        task, format = node.task, node.spec.format or ""
+        if getattr(type(task), "output", TaskData.output) is not TaskData.output:
+            given = task.output()  # type: ignore[attr-defined]
+            places = given if isinstance(given, dict) else {"data": given}
+            return {name: os.path.abspath(getattr(place, "path", place)) for name, place in places.items()}
+        storage = Storage(self._home_of(node))
+        names = [WORKBOOK] if format == "sheets" else node.spec.outputs
+        return {name: str(storage.path(expected_file(node.key, name, format))) for name in names}
+
+    def _home_of(self, node: Node) -> Location:
+        path = handles.store_path(node.task)
+        return locate(path) if path else self.location
+
+    def _external(self, node: Node) -> Record | None:
+        """Files that someone put in place, or else a namesake's last result, whatever its code."""
+        places = self.external_files(node)
+        if all(map(os.path.isfile, places.values())):
+            outputs = tuple(
+                Output(name, node.spec.format or "", os.path.getsize(path), path, files.file_digest(path))
+                for name, path in places.items()
+            )
+            return _bare_record(node, digest_text(repr([output.digest for output in outputs])), outputs)
+        home = self._home_of(node)
+        for record in Database(home.records).history(node.key):
+            outputs = tuple(
+                out._replace(file=out.file and str(Storage(home).path(out.file))) for out in record.outputs
+            )
+            record = record._replace(listing=write_listing(outputs)) if home != self.location else record
+            if record.digest and not self.storage.lost(record):
+                return record
+        return None
+
+
+def _bare_record(node: Node, digest: str, outputs: tuple[Output, ...]) -> Record:
+    return Record(
+        node.key,
+        "",
+        "",
+        node.epoch,
+        "",
+        time.time_ns(),
+        0.0,
+        digest,
+        None,
+        write_listing(outputs),
+        None,
+        None,
+    )

@@ -1,0 +1,170 @@
+"""Whether what a task read, and what it left, is still as its record says.
+
+A read is `kind:subject`, with the state that it had. What can't be checked again has the kernel's id in its
+state, so the result is *kernel-only*: no other process takes it.
+"""
+
+from __future__ import annotations
+
+import enum
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from oryxnb.engine.graph import Node
+from oryxnb.engine.keys import Keys
+from oryxnb.engine.written import Writers
+from oryxnb.fingerprint import files
+from oryxnb.fingerprint.distributions import installed, read_versions
+from oryxnb.fingerprint.probes import answer_digest
+from oryxnb.fingerprint.values import digest_text
+from oryxnb.kernel import kernel
+from oryxnb.store.database import Database
+from oryxnb.tasks.handles import stream_name
+from oryxnb.tracking import opaque
+from oryxnb.tracking.streams import Seeds, seed_state
+
+
+class Purpose(enum.Enum):
+    LOOK = enum.auto()
+    RUN = enum.auto()
+    LOAD = enum.auto()  # a value is still right though its export was overwritten, or its server is down
+
+
+def accepted_upgrade(library: str, before: str, now: str) -> str:
+    """The name under which a store notes that results are to be kept across an upgrade."""
+    return digest_text(f"accepted {library} {before} {now}")
+
+
+class Evidence:
+    def __init__(
+        self, keys: Keys, database: Database, purpose: Purpose, state_of_load: Callable[[str], str | None]
+    ) -> None:
+        self._keys, self._database, self.purpose, self._state_of_load = keys, database, purpose, state_of_load
+        self.writers = Writers()
+        self.errors: dict[tuple[Node, str], Exception] = {}  # from the functions given to `track`
+        self._checked: dict[tuple[str, str], bool] = {}
+        self._answers: dict[Any, str | Exception] = {}
+        self._upgrades: dict[str, list[tuple[str, str, str]]] = {}
+
+    def forget(self) -> None:
+        """A task has run, and may have changed anything."""
+        self._checked.clear()
+        self._answers.clear()
+
+    def holds(self, node: Node, read: str, state: str) -> bool:
+        kind, _, subject = read.partition(":")
+        match kind:
+            case "libraries":
+                return not self.upgrades(state)
+            case "file":
+                writer = self.writers.last_before(node, subject)
+                if writer and (self.purpose is Purpose.LOAD or self.writers.is_written_later(node, subject)):
+                    return writer[1] == state
+            case "wrote" | "output" | "scratch" | "edited":
+                return self._is_as_left(node, kind, subject, state)
+            case "track" | "tracked":
+                return self._answers_as_before(node, read, state)
+            case "seed":
+                return state == seed_state(kernel[Seeds], subject, lambda: stream_name(node.task))
+            case "unchecked":
+                return state == kernel.id or self.is_vouched_for(node, kind)
+            case "value" | "client":
+                return self.is_vouched_for(node, kind) or self._is_untouched(node, subject, state)
+            case "changed":
+                change = self._keys.standing.by_task.get(node.id)
+                is_reached = change and not self._keys.fingerprint(node).watched.keys().isdisjoint(
+                    change.places
+                )
+                return bool(
+                    change and is_reached and change.token == state and self._keys.standing.is_intact(change)
+                )
+            case "disturbed" | "format":
+                return False
+        return self.holds_for_any_task(read, state)
+
+    def holds_for_any_task(self, read: str, state: str) -> bool:
+        if (read, state) not in self._checked:
+            self._checked[read, state] = self._check(read, state)
+        return self._checked[read, state]
+
+    def _check(self, read: str, state: str) -> bool:
+        kind, _, subject = read.partition(":")
+        match kind:
+            case "task":
+                return self._state_of_load(subject) == state
+            case "unchecked":
+                return state == kernel.id
+            case "dataset":
+                from oryxnb.datasets.freshness import state_of_read
+
+                return state_of_read(subject) == state
+            case "remote":
+                from oryxnb.operators.files import remote_version
+
+                return remote_version(subject) == state
+        return files.still_holds(read, state)
+
+    def is_vouched_for(self, node: Node, kind: str) -> bool:
+        """Whether the user has said what something unchecked depends on. An age says nothing of a global."""
+        spec = node.spec
+        is_tracked = bool(spec.tracks or spec.tracked_paths or self._keys.of_classes[spec].probes)
+        return is_tracked or (spec.max_age is not None and kind != "value")
+
+    def upgrades(self, versions: str) -> list[tuple[str, str, str]]:
+        """Each library that has another version now: its name, that of then, and that of now."""
+        if versions not in self._upgrades:
+            found = [
+                (name, then, installed().version(name)) for name, then in read_versions(versions).items()
+            ]
+            self._upgrades[versions] = [
+                each
+                for each in found
+                if each[1] != each[2] and not self._database.text(accepted_upgrade(*each))
+            ]
+        return self._upgrades[versions]
+
+    def _is_as_left(self, node: Node, kind: str, path: str, state: str) -> bool:
+        if self.writers.is_written_later(node, path) or (self.purpose is Purpose.LOAD and kind != "output"):
+            return True
+        if self.holds_for_any_task(read := f"{kind}:{path}", state):
+            return True
+        # Tasks of other workflows may share a scratch file, or write other tables of one database.
+        others = (
+            self._database.tasks_with_read(read, files.state_of(read))
+            if kind in ("scratch", "edited")
+            else []
+        )
+        return any(kind == "scratch" or task.partition("(")[0] != node.name for task in others)
+
+    def _is_untouched(self, node: Node, label: str, state: str) -> bool:
+        now = opaque.state_of(label, self._keys.fingerprint(node).opaque.get(label))
+        return opaque.agree(state, now, is_strict=self.purpose is Purpose.RUN)
+
+    def ask(self, node: Node, read: str) -> str:
+        """What a function given to `track=`, or an expression given to `self.track`, answers now."""
+        kind, _, subject = read.partition(":")
+        if kind == "tracked":
+            probe = self._keys.fingerprint(node).probes.get(subject)
+            return probe[0].ask(probe[1], node.task) if probe else ""
+        track = node.spec.tracks[int(subject)]
+        arguments = track.arguments(node.task)
+        question = (id(track.function), answer_digest((arguments,)))
+        if question not in self._answers:
+            try:
+                self._answers[question] = answer_digest((track.function(**arguments),))
+            except Exception as error:  # the user's own code
+                self._answers[question] = error
+        if isinstance(answer := self._answers[question], Exception):
+            raise answer
+        return answer
+
+    def _answers_as_before(self, node: Node, read: str, state: str) -> bool:
+        try:
+            return self.ask(node, read) == state
+        except Exception as error:  # the user's own code
+            if self.purpose is Purpose.LOAD and (node, read) not in self.errors:
+                message = f"{node.id} may be out of date: what it tracks raised {type(error).__name__}."
+                warnings.warn(message, stacklevel=2)
+            self.errors[node, read] = error
+            return self.purpose is Purpose.LOAD

@@ -1,0 +1,132 @@
+"""Before an attempt, what it needs. After it, its record."""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import Any
+
+from oryxnb.engine.attempt import Assignment, Outcome
+from oryxnb.engine.failures import with_cell_names
+from oryxnb.engine.graph import Node
+from oryxnb.engine.instructions import Instructions, instructions_for
+from oryxnb.engine.jobs import Job
+from oryxnb.engine.plan import Plan
+from oryxnb.fingerprint import secrets
+from oryxnb.fingerprint.code import Fingerprint
+from oryxnb.kernel import kernel
+from oryxnb.store import Record
+from oryxnb.store.memory import memory
+from oryxnb.store.records import write_notes
+from oryxnb.store.writer import RecordWriter
+from oryxnb.tasks import handles
+from oryxnb.tasks.base import deep_digest
+from oryxnb.tasks.spec import Spec
+from oryxnb.tracking import caches, opaque
+from oryxnb.tracking.changes import Logs
+
+_THE_SAME_EVERYWHERE = (
+    "file:",
+    "database:",
+    "variable:",
+    "exists:",
+    "listing:",
+    "pattern:",
+    "wrote:",
+    "output:",
+)
+
+
+class Preparer:
+    def __init__(self, plan: Plan, writer: RecordWriter, echo: bool) -> None:
+        self._plan, self._cache, self._writer, self._echo = plan, plan.cache, writer, echo
+        self._instructions: dict[Fingerprint, Instructions] = {}
+        self._cache_digests: dict[Fingerprint, list[str]] = {}
+        self._begun: set[Spec] = set()
+        self._log_lengths: dict[Node, list[int]] = {}
+
+    def take_back_logs(self, node: Node) -> bool:
+        """Take out what tasks added to a list while it was only a log, now that one of them reads it."""
+        if node.spec in self._begun:
+            return False
+        self._begun.add(node.spec)
+        keys = self._cache.keys
+        return bool(
+            [
+                key
+                for key in keys.read_lists & keys.fingerprint(node).watched.keys()
+                if kernel[Logs].take_back(key)
+            ]
+        )
+
+    def prepare(self, job: Job, results: list[Record | None]) -> tuple[Assignment, Instructions]:
+        node, fingerprint, evidence = job.node, job.fingerprint, self._cache.evidence
+        instructions = self._instructions.get(fingerprint) or self._first_of(node.spec, fingerprint)
+        for each, digest in zip(instructions.caches, self._cache_digests[fingerprint], strict=True):
+            caches.empty_if_outdated(each, digest, evidence.holds_for_any_task)
+        for number in range(len(node.spec.tracks)):
+            job.reads[f"track:{number}"] = evidence.ask(node, f"track:{number}")
+        for label, slot in fingerprint.opaque.items():
+            job.reads[f"value:{label}"] = opaque.state_of(label, slot)
+        if fingerprint.logs:
+            self._log_lengths[node] = list(map(len, fingerprint.logs.values()))
+        inputs = self._plan.inputs(node, lambda each: results[each.index])
+        stream = handles.stream_name(node.task) if instructions.seeds or instructions.generators else ""
+        return Assignment(node.key, inputs, stream), instructions
+
+    def _first_of(self, spec: Spec, fingerprint: Fingerprint) -> Instructions:
+        keys = self._cache.keys
+        found = self._instructions[fingerprint] = instructions_for(spec, fingerprint, self._cache, self._echo)
+        self._cache_digests[fingerprint] = [deep_digest(each, keys.slots) for each in found.caches]
+        self._writer.texts |= keys.texts(fingerprint)
+        self._writer.signatures.add((spec.name, " ".join(spec.significant)))
+        return found
+
+    def worker_lacks(self, job: Job, outcome: Outcome) -> str | None:
+        """Why a worker's result may not be the one that the notebook would compute."""
+        evidence = self._cache.evidence
+        reads = outcome.notes.get("reads", {})
+        for name, theirs, ours in evidence.upgrades(reads.get("libraries:", "")):
+            return f"a worker has {name} {theirs}, and the notebook has {ours}"
+        shared = [read for read in reads.items() if read[0].startswith(_THE_SAME_EVERYWHERE)]
+        if not all(evidence.holds_for_any_task(*read) for read in shared):
+            return "it reads a file or a variable that workers lack, or that another task was changing"
+        return None
+
+    def record_of(self, job: Job, outcome: Outcome, here: bool) -> Record:
+        node, notes, blob, created = job.node, outcome.notes, outcome.blob, time.time_ns()
+        if job.reads:  # a value in a task that talks to a server is taken for its client
+            reads = notes.setdefault("reads", {})
+            kind = "client:" if any(read.startswith("unchecked:") for read in reads) else "value:"
+            reads |= {read.replace("value:", kind, 1): state for read, state in job.reads.items()}
+        if self._cache.keys.standing.changes:
+            changed = {key for change in self._cache.keys.standing.changes for key in change.places}
+            notes["given"] = [label for label, slot in job.fingerprint.slots.items() if slot.key in changed]
+        if notes:
+            self._hide_secrets(job, notes)
+        for (key, log), length in zip(
+            job.fingerprint.logs.items(), self._log_lengths.pop(node, ()), strict=False
+        ):
+            kernel[Logs].note(key, log, length)
+        if node.spec.in_memory and outcome.digest and blob is not None:
+            memory().keep(self._plan.location.records, node.key, created, blob)
+            blob = None
+        self._cache.made_now.add(created)
+        record = Record(
+            node.key, job.fingerprint.digest, job.wiring, node.epoch, job.marks, created, outcome.seconds,
+            outcome.digest, outcome.rows, outcome.listing, blob, write_notes(notes) if notes else None,
+        )  # fmt: skip
+        if not here and self._echo:
+            sys.stdout.write(record.log)
+        if outcome.error and not outcome.error.__traceback__:  # it stayed in the worker
+            outcome.error.add_note(record.error)
+        return record
+
+    def _hide_secrets(self, job: Job, notes: dict[str, Any]) -> None:
+        if "error" in notes:
+            notes["error"] = with_cell_names(secrets.traceback_to_store(notes["error"]))
+        for name in notes.keys() & {"log", "error", "summary"}:
+            texts = [item for names in job.fingerprint.namespaces.values() for item in list(names.items())]
+            values = [(label, slot.held) for label, slot in job.fingerprint.slots.items()]
+            values += [(key, text) for key, text in texts if type(text) is str and key[0] != "_"]
+            notes[name] = secrets.scrub(notes[name], [*values, *job.node.task.param_kwargs.items()])

@@ -1,0 +1,91 @@
+"""Files that tasks write and other tasks read.
+
+Restart & Run All shows a task each file as the last task before it left it. Where a later task overwrites
+that file, the one on disk is not it, and that is no reason to run anything again.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+
+from oryxnb.engine.graph import Node
+from oryxnb.fingerprint import files
+from oryxnb.store import Record
+from oryxnb.store.location import make_folder
+
+WRITES = ("wrote:", "output:", "scratch:", "edited:")
+_RANDOM_NAME = r"[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
+
+def files_written(record: Record | None) -> Iterator[tuple[str, str, str]]:
+    """The kind of each write, the path and the state that it left."""
+    if record and record.annotations and record.digest:
+        for read, state in record.reads.items():
+            if read.startswith(WRITES):
+                kind, _, path = read.partition(":")
+                yield kind, path, state
+
+
+class Writers:
+    """Which tasks of a plan write each file, going by their results."""
+
+    def __init__(self) -> None:
+        self._by_path: dict[str, dict[Node, str]] = {}
+        self._paths: dict[Node, list[str]] = {}
+        self._last: dict[str, int] = {}
+
+    def note(self, node: Node, record: Record | None) -> None:
+        written = {path: state for _, path, state in files_written(record)}
+        for path in self._paths.pop(node, ()):
+            if path not in written:
+                del self._by_path[path][node]
+                self._last[path] = max((each.index for each in self._by_path[path]), default=-1)
+        for path, state in written.items():
+            self._by_path.setdefault(path, {})[node] = state
+            self._last[path] = max(self._last.get(path, -1), node.index)
+        if written:
+            self._paths[node] = list(written)
+
+    def is_written_later(self, node: Node, path: str) -> bool:
+        return self._last.get(path, -1) > node.index
+
+    def last_before(self, node: Node, path: str) -> tuple[Node, str] | None:
+        earlier = [item for item in self._by_path.get(path, {}).items() if item[0].index < node.index]
+        return max(earlier, key=lambda item: item[0].index, default=None)
+
+    def overwritten(self, node: Node, record: Record, as_read: bool) -> Node | None:
+        """The task that must write again a file which this one read: as it read it, or as the file is now."""
+        for read, state in record.reads.items() if self._by_path else ():
+            path = read.partition(":")[2]
+            writer = self.last_before(node, path) if read.startswith("file:") else None
+            if writer and writer[1] != (state if as_read else files.state_of(read)):
+                return writer[0]
+        return None
+
+
+def names_files_at_random(record: Record) -> bool:
+    return any(kind == "output" and re.search(_RANDOM_NAME, path) for kind, path, _ in files_written(record))
+
+
+def move_aside_earlier_parts(earlier: Record, record: Record, store: str) -> str | None:
+    """A partitioned Parquet folder gets new names at each run, and the old parts would be read with the
+    new.
+    """
+    still_used = {read.partition(":")[2] for read in record.reads}
+    parts = [
+        path
+        for kind, path, state in files_written(earlier)
+        if kind == "output" and re.search(_RANDOM_NAME, os.path.basename(path)) and path not in still_used
+        if path.endswith(".parquet") and files.still_holds(f"file:{path}", state)
+    ]
+    aside = os.path.join(store, "replaced", str(record.created_ns))
+    for path in parts:
+        target = os.path.join(aside, *[part for part in re.split(r"[/\\:]", path) if part.strip(".")])
+        make_folder(os.path.dirname(target))
+        shutil.move(path, target)
+    return (
+        f"The {len(parts):,} part files of {record.task}'s last run were moved to {aside}." if parts else None
+    )

@@ -1,0 +1,206 @@
+"""From the words of a magic to a workflow, and to tasks in it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from oryxnb.engine import graph
+from oryxnb.errors import ParameterError, suggest
+from oryxnb.notebook.commands import UsageError
+from oryxnb.tasks import Task
+from oryxnb.tasks.base import unknown_parameter
+from oryxnb.tasks.registry import newest, tasks_in
+from oryxnb.tasks.spec import forget_specs
+from oryxnb.views.words import listing
+from oryxnb.workflow import Workflow, notebook_tasks
+from oryxnb.workflow.naming import instantiate, is_task_class, listed
+
+
+class NoTasksError(UsageError):
+    """The notebook has nothing to show yet."""
+
+
+def is_target(item: Any) -> bool:
+    return is_task_class(item) or isinstance(item, Task | Workflow) or hasattr(type(item), "__oryx_task__")
+
+
+def targets_in(namespace: dict[str, Any]) -> dict[str, Any]:
+    """By name. A task keeps its name after `raw = %oryx load raw` has given that to its output."""
+    flows = {
+        name: item for name, item in list(namespace.items()) if name[:1] != "_" and isinstance(item, Workflow)
+    }
+    return tasks_in(namespace) | flows
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a magic or a widget is about: a workflow, a task, a task of a workflow, or the whole notebook."""
+
+    namespace: dict[str, Any]
+    flow: Workflow | None = None
+    task: Any = None
+    params: dict[str, Any] = field(default_factory=dict)
+
+    def workflow(self, several: bool = False) -> Workflow:
+        """A task that lacks a parameter means its instance in the graph, or with `several`, all of those."""
+        if self.task is None:
+            if self.flow is None:
+                return whole_notebook(self.namespace, self.params)
+            return self.flow.with_params(**self.params) if self.params else self.flow
+        home = self.flow or self._in_the_notebooks_store()
+        try:
+            flow = aimed(home, self.task).with_params(**self.params)
+            flow.get_task()
+            return flow
+        except ParameterError:
+            found = self._instances(self._surroundings())
+            if len(found) == 1 or (found and several):
+                return aimed(_first_flow(home), found)
+            if found:
+                raise _too_many(found) from None
+            raise
+
+    def family(self) -> tuple[Workflow, list[Task] | None]:
+        """The surrounding workflow, and every instance of the task that has the parameters given."""
+        if self.task is None:
+            return self.workflow(), None
+        own, around = _roots(self.workflow(several=True)), self._surroundings()
+        tasks = list(dict.fromkeys([*self._instances(around), *own]))
+        return aimed(_first_flow(around), [*_roots(around), *own]), tasks
+
+    def without_lost_params(self) -> Subject:
+        """An edit may have taken away a parameter that was given."""
+        known = {name for cls in classes_of(self) for name, _ in cls.get_params()} if self.params else ()
+        return replace(self, params={name: value for name, value in self.params.items() if name in known})
+
+    def _surroundings(self) -> Workflow:
+        try:
+            return self.flow or whole_notebook(self.namespace, {})
+        except (NoTasksError, ParameterError):  # no task has all of its parameters
+            return Workflow([])
+
+    def _instances(self, around: Workflow) -> list[Task]:
+        if not is_task_class(self.task):
+            return []
+        return [
+            node.task
+            for node in graph.build(_roots(around))[0]
+            if node.name == self.task.task_family
+            and all(node.task.param_kwargs.get(name) == value for name, value in self.params.items())
+        ]
+
+    def _in_the_notebooks_store(self) -> Workflow:
+        flows = _workflows(self.namespace)
+        return Workflow(path=flows[0].path, env=flows[0].env) if flows else Workflow()
+
+
+def _too_many(tasks: list[Task]) -> ParameterError:
+    names = [
+        name for name in tasks[0].param_kwargs if len({repr(each.param_kwargs[name]) for each in tasks}) > 1
+    ]
+    wanted = " ".join(f"{name}=..." for name in names)
+    return ParameterError(f"That fits {len(tasks):,} tasks: {listing(tasks)}. To choose one, add {wanted}")
+
+
+def resolve(words: Sequence[str], namespace: dict[str, Any]) -> Subject:
+    """The words are `[workflow] [task] [name=value ...]`."""
+    forget_specs()
+    named = [_look_up(word, namespace) for word in words if "=" not in word]
+    flow = named.pop(0) if named and isinstance(named[0], Workflow) else None
+    if named[1:] or (named and isinstance(named[0], Workflow)):
+        raise UsageError("Name one task, one workflow, or a workflow and then one of its tasks.")
+    subject = Subject(namespace, flow, next(iter(named), None))
+    texts = dict(word.split("=", 1) for word in words if "=" in word)
+    return replace(subject, params={name: _parse(subject, name, text) for name, text in texts.items()})
+
+
+def _look_up(name: str, namespace: dict[str, Any]) -> Any:
+    first, *attributes = name.split(".")
+    targets = targets_in(namespace)
+    found = targets.get(first, namespace.get(first))
+    for attribute in attributes:
+        found = getattr(found, attribute, None)
+    if is_target(found):
+        return found
+    if found is not None:
+        hint = " Decorate it with @oryxnb.task." if hasattr(found, "__code__") else ""
+        raise UsageError(f"{name} is a {type(found).__name__}, not a task or a workflow.{hint}")
+    hint = suggest(name, targets) or " Run the cell that defines it first."
+    raise UsageError(f"There is no task or workflow called {name!r}.{hint}")
+
+
+def classes_of(subject: Subject) -> list[Any]:
+    """The tasks whose parameters can be set."""
+    targets = (
+        [subject.task] if subject.task is not None else listed(subject.flow and subject.flow.default_task)
+    )
+    targets = targets or notebook_tasks(subject.namespace)
+    return [newest(target) for target in targets if is_task_class(target)]
+
+
+def _parse(subject: Subject, name: str, text: str) -> Any:
+    if not (classes := classes_of(subject)):
+        raise UsageError(f"{name}={text} can't be set: only a task class, or its workflow, takes parameters.")
+    for cls in classes:
+        if parameter := dict(cls.get_params()).get(name):
+            try:
+                return parameter.parse(text)
+            except (TypeError, ValueError) as error:
+                raise ParameterError(f"{cls.task_family} can't take {name}={text}: {error}") from None
+    raise unknown_parameter(classes[-1], name)
+
+
+def whole_notebook(namespace: dict[str, Any], params: dict[str, Any]) -> Workflow:
+    """The newest workflow, joined by those in its store and by the tasks that none of them reaches."""
+    forget_specs()
+    newest_flow, *others = _workflows(namespace) or [Workflow([])]
+    newest_flow = newest_flow.with_params(**params) if params else newest_flow
+    targets = listed(newest_flow.default_task)
+    targets += [task for flow in others if flow.location == newest_flow.location for task in _roots(flow)]
+    reached = {node.name for node in graph.build(_roots(aimed(newest_flow, targets)))[0]}
+    lacking = None
+    for cls in reversed(notebook_tasks(namespace)):  # a task is mostly defined after those that it needs
+        if cls.task_family not in reached:
+            try:
+                roots = [instantiate(cls, values) for values in newest_flow.params_by_flow().values()]
+            except ParameterError as error:
+                lacking = lacking or error
+                continue
+            targets.append(cls)
+            reached.update(node.name for node in graph.build(roots)[0])
+    if not targets:
+        raise lacking or NoTasksError(
+            "This notebook has no tasks yet. Define one with @oryxnb.task or %%oryx task."
+        )
+    return aimed(newest_flow, targets)
+
+
+def _workflows(namespace: dict[str, Any]) -> list[Workflow]:
+    """Those in the default store first, then the newest, without any that can't name their tasks."""
+    flows = [item for item in targets_in(namespace).values() if isinstance(item, Workflow)]
+    return sorted(filter(_roots, reversed(flows)), key=lambda flow: bool(flow.path or flow.env))
+
+
+def _roots(flow: Workflow) -> list[Task]:
+    try:
+        return [
+            instantiate(task, params)
+            for params in flow.params_by_flow().values()
+            for task in listed(flow.default_task)
+        ]
+    except ParameterError:
+        return []
+
+
+def _first_flow(flow: Workflow) -> Workflow:
+    """Instances carry their own parameters, so one flow of a `WorkflowMulti` does for all."""
+    return flow.get_flow(next(iter(flow.params), None))
+
+
+def aimed(flow: Workflow, tasks: Any) -> Workflow:
+    flow = copy.copy(flow)
+    flow.default_task = tasks[0] if isinstance(tasks, list) and len(tasks) == 1 else tasks
+    return flow

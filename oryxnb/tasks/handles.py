@@ -1,0 +1,133 @@
+"""What the engine does with a task. A task's own names are the user's, so these are not its methods."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Collection
+from operator import attrgetter
+from typing import Any
+
+from oryxnb.fingerprint.values import digest_value
+from oryxnb.tasks import identity
+from oryxnb.tasks.base import Task, deep_digest, gather
+from oryxnb.tasks.kinds import TaskAggregator
+from oryxnb.tasks.parameters import Parameter
+from oryxnb.tasks.spec import Spec, spec_of
+
+id_of: Callable[[Task], str] = attrgetter("_id")
+spec_when_made: Callable[[Task], Spec] = attrgetter("_spec")
+_BOOKKEEPING = frozenset({"_id", "_spec", "_given", "param_kwargs", "_objects", "_home", "path", "flows"})
+
+
+def renewed(task: Task, cls: type[Task]) -> Task:
+    """The same call, made of the newest class and of its parameters' present values."""
+    known = {*spec_of(cls).parameters, "path", "flows"}
+    fresh = cls(**{name: value for name, value in task._given.items() if name in known})
+    if cls is type(task):
+        vars(fresh).update({name: value for name, value in vars(task).items() if name not in vars(fresh)})
+    return fresh
+
+
+def requirements(task: Task, found: list[Task]) -> tuple[Any, Any]:
+    """Add what a task requires to `found`. Gives their shape, and the fan-outs among them."""
+    wiring = task._members() if isinstance(task, TaskAggregator) else type(task).requires(task)
+    return gather(wiring, found, task), getattr(wiring, "groups", None)
+
+
+def may_hold_objects(task: Task) -> bool:
+    return task._objects or len(task.__dict__) > len(task.param_kwargs) + 4
+
+
+def attributes(task: Task) -> dict[str, Any]:
+    """What was set on an instance besides its parameters."""
+    own = vars(task).items()
+    return {name: value for name, value in own if name not in _BOOKKEEPING and name not in task.param_kwargs}
+
+
+def at_their_defaults(task: Task) -> set[str]:
+    return {
+        name
+        for name, parameter in task._spec.parameters.items()
+        if parameter.has_task_value() and _are_equal(parameter.task_value(), task.param_kwargs[name])
+    }
+
+
+def _are_equal(one: Any, other: Any) -> bool:
+    return one is other or digest_value(one) == digest_value(other)
+
+
+def id_without(task: Task, names: Collection[str]) -> str:
+    spelled = [
+        f"{name}={identity.spell_named(name, task.param_kwargs[name], deep_digest)}"
+        for name, parameter in task._spec.parameters.items()
+        if parameter.significant and name not in names
+    ]
+    return f"{task.task_family}({', '.join(spelled)})"
+
+
+def stream_name(task: Task) -> str:
+    """What its random numbers are made from.
+
+    A parameter that is added with a default leaves them as they were.
+    """
+    return id_without(task, at_their_defaults(task))
+
+
+def running_copy(task: Task, attempt: Any, flows: Any) -> Task:
+    """What `run()` is called on, so that what it sets, or changes in a parameter, stays out of the plan."""
+    running = object.__new__(type(task))
+    vars(running).update(vars(task), _attempt=attempt)
+    if flows is not None:
+        running.flows = flows
+    if task._objects:
+        running.param_kwargs = {name: _copied(value) for name, value in task.param_kwargs.items()}
+        running._take(running.param_kwargs)
+    return running
+
+
+def _copied(value: Any) -> Any:
+    try:
+        return copy.deepcopy(value)
+    except (TypeError, RuntimeError):  # a connection, say
+        return value
+
+
+def run_by_itself(task: Task) -> None:
+    task._workflow().run()
+
+
+def stop_running(task: Task) -> None:
+    task._attempt = None
+
+
+def attempt_of(task: Task) -> Any:
+    return task._attempt
+
+
+def state_to_send(task: Task) -> dict[str, Any]:
+    return {name: value for name, value in vars(task).items() if name not in ("_spec", "_given", "_home")}
+
+
+def is_wiring(name: str, member: Any) -> bool:
+    """Whether a member of a task's class is of no use to a worker."""
+    return name in ("_links", "_wiring", "requires") or isinstance(member, Parameter)
+
+
+def own_parameters(cls: type[Task]) -> dict[str, Parameter]:
+    return cls._own_parameters()
+
+
+def store_path(task: Task) -> Any:
+    """The store that this instance was told to use, if any."""
+    return task._spec.path if "path" in task._spec.parameters else vars(task).get("path", task._spec.path)
+
+
+def at_home(task: Task, home: Any) -> Task:
+    """A copy that knows which workflow handed it out."""
+    task = copy.copy(task)
+    task._home = home
+    return task
+
+
+def home(task: Any) -> Any:
+    return getattr(task, "_home", None)

@@ -1,0 +1,325 @@
+"""How reads and writes reach the recorder.
+
+Python's audit events name what `open`, `glob`, `listdir` and `sqlite3` touch. Nothing names a file that
+is only tested for, or a path that is built for a compiled library, so during a run the functions that do
+those are wrapped. Outside a task each hook does nothing.
+"""
+
+from __future__ import annotations
+
+import functools
+import glob
+import os
+import pathlib
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import source_from_cache
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from oryxnb.fingerprint import apart
+from oryxnb.fingerprint.origins import is_in_python, is_installed, within
+from oryxnb.tracking import duck
+from oryxnb.tracking.imports import when_imported
+from oryxnb.tracking.others import listening, tell_all
+from oryxnb.tracking.recorder import Recorder, active, callers, package_of, recorders, unseen
+
+_MACHINERY = {"importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport", "linecache"}
+_MACHINERY |= {"inspect", "traceback", "warnings", "tempfile", "zoneinfo", "mimetypes", "sysconfig"}
+_MACHINERY |= {"platform", "threadpoolctl", "loky", "ctypes"}
+_SETTINGS_READERS = {"os", "posixpath", "ntpath", "collections", "string", "pydantic_settings", "decouple"}
+_OWN_SOCKETS = {"multiprocessing", "loky", "joblib", "logging", "ipykernel", "debugpy"}
+_SYSTEM = ("/proc", "/sys", "/dev")
+_CONFIGURATION = ("/etc", *(os.path.expanduser(f"~/{name}") for name in (".aws", ".config", ".netrc")))
+
+
+class _Call(NamedTuple):
+    """The frames between a hook and the user's own line."""
+
+    packages: list[str]
+    functions: list[str]
+    user_names: tuple[str, ...]
+
+    @property
+    def direct(self) -> bool:
+        return sys.stdlib_module_names.issuperset(self.packages)
+
+
+def _call() -> _Call:
+    packages: list[str] = []
+    functions: list[str] = []
+    for frame in callers():
+        code = frame.f_code
+        if not is_installed(code.co_filename):
+            return _Call(packages, functions, code.co_names)
+        if frame.f_globals.get("__name__") == "oryxnb.engine.attempt":
+            break
+        packages.append(package_of(frame))
+        functions.append(code.co_name)
+    return _Call(packages, functions, ())
+
+
+def _text(path: Any) -> str | None:
+    return os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else None
+
+
+def _is_relevant(path: str, call: _Call) -> bool:
+    if not _MACHINERY.isdisjoint(call.packages) or "\0" in path:
+        return False
+    return not any(within(path, folder) for folder in _SYSTEM + (() if call.direct else _CONFIGURATION))
+
+
+def _opened(recorder: Recorder, path: Any, mode: Any, flags: int) -> None:
+    if not (name := _text(path)):
+        return
+    if flags & (os.O_TRUNC | os.O_EXCL):
+        recorder.made(name)
+        return
+    if flags & os.O_APPEND or is_in_python(name):  # a log, which is neither input nor output
+        recorder.wrote(name, replaces=False)
+        if is_in_python(name):
+            return
+    elif flags & (os.O_WRONLY | os.O_RDWR):
+        recorder.made(name, "edited")
+    call = _call()
+    if "get_data" in call.functions and not is_installed(
+        name
+    ):  # a local module, or its data, loaded by the task
+        recorder.look(
+            "file", source_from_cache(name) if "__pycache__" in name and name.endswith(".pyc") else name
+        )
+    elif not flags & os.O_WRONLY and _is_relevant(name, call) and "rmtree" not in call.functions:
+        recorder.look("file", name)
+
+
+def _listed(recorder: Recorder, path: Any) -> None:
+    call, name = _call(), _text("." if path is None else path)
+    matching = "glob" in call.packages or {"_select_from", "_iterate_directories"} & set(call.functions)
+    if name and not matching and not is_in_python(name) and _is_relevant(name, call):
+        recorder.look("listing", name)
+
+
+def _matched(recorder: Recorder, pattern: Any, folder: Any = None) -> None:
+    name = os.path.join(glob.escape(_text(folder) or ""), os.fsdecode(pattern))
+    if not is_in_python(name) and _is_relevant(name, _call()):
+        recorder.look("pattern", name)
+
+
+def _connected(recorder: Recorder, database: Any) -> None:
+    name = _text(database) or ":memory:"
+    if name.startswith("file:"):
+        from urllib.request import url2pathname
+
+        name = url2pathname(name.removeprefix("file:").partition("?")[0])
+    if ":memory:" not in name:
+        recorder.database(name)
+
+
+def _spawned(recorder: Recorder, program: Any, arguments: Any = (), folder: Any = None, *_: Any) -> None:
+    call = _call()
+    words = [program, *(arguments if isinstance(arguments, list | tuple) else [arguments]), folder]
+    if _MACHINERY.isdisjoint(call.packages) and "multiprocessing" not in call.packages:
+        recorder.note_texts(filter(None, map(_text, words)))
+        # A library's own helpers, such as Matplotlib's search for fonts, are the library's business.
+        if call.direct or call.packages[-1:] in (["IPython"], ["ipykernel"], ["sh"], ["plumbum"]):
+            recorder.has_children = True
+            recorder.unchecked.add("it starts another program")
+
+
+def _talked(recorder: Recorder, *_: Any) -> None:
+    if _OWN_SOCKETS.isdisjoint(_call().packages):
+        recorder.unchecked.add("it talks to a server")
+
+
+def _changed(recorder: Recorder, *paths: Any) -> None:
+    for name in filter(None, map(_text, paths)):
+        recorder.wrote(name)
+
+
+def _renamed(recorder: Recorder, old: Any, new: Any, *_: Any) -> None:
+    _changed(recorder, old)
+    recorder.made(os.fsdecode(new))
+
+
+def _made_folder(recorder: Recorder, path: Any, *_: Any) -> None:
+    if not os.path.exists(path):
+        _changed(recorder, path)
+
+
+def _tested(recorder: Recorder, path: Any) -> None:
+    call, name = _call(), _text(path)
+    if not name or is_in_python(name) or not _is_relevant(name, call) or "glob" in call.packages:
+        return
+    if "getmtime" in call.functions and not call.direct:  # a library checking its cache of the file
+        recorder.look("file", name)
+    elif not within(os.getcwd(), os.path.abspath(name)) and "makedirs" not in call.functions:
+        recorder.look("exists", name)
+
+
+def _built(recorder: Recorder, path: Any) -> None:
+    if recorder.native and isinstance(path, str) and "\0" not in path and not is_in_python(path):
+        recorder.native.note_path(os.path.abspath(path))
+
+
+_EVENTS: dict[str, Callable[..., None]] = {
+    "open": _opened,
+    "os.listdir": _listed,
+    "os.scandir": _listed,
+    "glob.glob/2": lambda recorder, pattern, _, folder, __: _matched(recorder, pattern, folder),
+    "pathlib.Path.glob": lambda recorder, folder, pattern: _matched(recorder, pattern, folder),
+    "pathlib.Path.rglob": lambda recorder, folder, pattern: _matched(recorder, f"**/{pattern}", folder),
+    "sqlite3.connect": _connected,
+    "subprocess.Popen": _spawned,
+    "os.system": _spawned,
+    "os.spawn": lambda recorder, _, *rest: _spawned(recorder, *rest[:2]),
+    "socket.connect": _talked,
+    "socket.sendto": _talked,
+    "http.client.send": _talked,
+    "os.remove": lambda recorder, path, _: _changed(recorder, path),
+    "os.rename": _renamed,
+    "os.mkdir": _made_folder,
+    "os.putenv": lambda recorder, name, _: recorder.wrote(f"${os.fsdecode(name)}"),
+}
+
+
+def _report(handler: Callable[..., None], *arguments: Any) -> None:
+    for recorder in recorders():
+        with unseen():
+            handler(recorder, *arguments)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in _EVENTS and active:
+        if listening and event in ("open", "os.listdir", "os.scandir"):
+            with unseen():
+                tell_all([os.path.abspath(_text(arguments[0]) or ".")])
+        _report(_EVENTS[event], *arguments)
+
+
+def _after_test(original: Any) -> Any:
+    @functools.wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if active and args and kwargs.get("dir_fd") is None and kwargs.get("follow_symlinks", True):
+            _report(_tested, args[0])
+        return original(*args, **kwargs)
+
+    for supported in (
+        os.supports_fd,
+        os.supports_dir_fd,
+        os.supports_follow_symlinks,
+        os.supports_effective_ids,
+    ):
+        if original in supported:
+            supported.add(wrapper)
+    return wrapper
+
+
+def _after_building(original: Any) -> Any:
+    @functools.wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        path = original(*args, **kwargs)
+        if listening:
+            _report(_built, path)
+        return path
+
+    return wrapper
+
+
+@functools.cache
+def _wrappers() -> list[tuple[Any, str, Any]]:
+    # These are compiled on Windows, and go round os.stat.
+    tests = [
+        (os.path, name)
+        for name in ("exists", "isfile", "isdir")
+        if not hasattr(getattr(os.path, name), "__code__")
+    ]
+    found: list[tuple[Any, str, Any]] = [
+        (owner, name, _after_test(getattr(owner, name)))
+        for owner, name in [(os, "stat"), (os, "access"), *tests]
+    ]
+    builders = [(os, "fspath"), (os.path, "join"), (os.path, "expanduser"), (pathlib.PurePath, "__str__")]
+    found += [(owner, name, _after_building(getattr(owner, name))) for owner, name in builders]
+    for owner, name, wrapper in found:
+        if isinstance(owner, ModuleType):  # so that it pickles by name
+            wrapper.__module__, wrapper.__qualname__ = owner.__name__, name
+    return found
+
+
+class _WatchedEnviron(type(os.environ)):  # type: ignore[misc]
+    def __getitem__(self, name: str) -> Any:
+        if active:
+            _report(_variable_read, name)
+        return super().__getitem__(name)
+
+    def __iter__(self) -> Any:
+        if active:
+            _report(_variable_read, "")
+        return super().__iter__()
+
+
+def _variable_read(recorder: Recorder, name: str) -> None:
+    call = _call()
+    # Libraries read variables of their own all the time; HOME is read to expand "~".
+    if _SETTINGS_READERS.issuperset(call.packages) and "expanduser" not in call.functions:
+        recorder.variable(name)
+
+
+class _Patches:
+    """In place while any run is."""
+
+    def __init__(self) -> None:
+        self._lock, self._runs = threading.RLock(), 0
+        self._replaced: list[tuple[Any, str, Any, Any]] = []
+        self._environ = type(os.environ)
+
+    def begin(self) -> None:
+        with self._lock:
+            self._runs += 1
+            if self._runs == 1:
+                _listen()
+                self._apply(_wrappers())
+                os.environ.__class__ = _WatchedEnviron
+                when_imported("duckdb", self._watch_duckdb)
+
+    def _watch_duckdb(self, duckdb: ModuleType) -> None:
+        if self._runs:
+            self._apply(duck.wrappers(duckdb, _report))
+
+    def _apply(self, wrappers: list[tuple[Any, str, Any]]) -> None:
+        for owner, name, wrapper in wrappers:
+            if (
+                getattr(owner, name) is wrapper.__wrapped__ or owner is not os
+            ):  # a test may have its own there
+                wrapper.__oryx_original__ = wrapper.__wrapped__
+                self._replaced.append((owner, name, vars(owner)[name], wrapper))
+                setattr(owner, name, wrapper)
+
+    def end(self) -> None:
+        with self._lock:
+            self._runs -= 1
+            if not self._runs:
+                os.environ.__class__ = self._environ
+                while self._replaced:
+                    owner, name, original, wrapper = self._replaced.pop()
+                    if vars(owner)[name] is wrapper:
+                        setattr(owner, name, original)
+
+
+_patches = _Patches()
+
+
+@functools.cache
+def _listen() -> None:
+    sys.addaudithook(_audit)  # which can't be taken out again
+    apart.listeners.append(tell_all)
+
+
+@contextmanager
+def watching() -> Iterator[None]:
+    _patches.begin()
+    try:
+        yield
+    finally:
+        _patches.end()

@@ -1,0 +1,102 @@
+"""Seeing modules as they are imported: the source of local ones, and the files that they read."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import decode_source
+from types import FrameType, ModuleType
+from typing import Any
+
+from oryxnb.fingerprint.distributions import installed
+from oryxnb.fingerprint.files import signature
+from oryxnb.fingerprint.origins import is_in_python, is_installed
+from oryxnb.fingerprint.syntax import LoadedSources
+from oryxnb.kernel import kernel
+
+_after_import: dict[str, dict[str, Callable[[ModuleType], object]]] = {}
+
+
+class ImportReads(dict[str, dict[str, str]]):
+    """By a local module's path, the signature of each file that it read as it was imported."""
+
+
+def read_source(path: str) -> str:
+    with open(path, "rb") as file:
+        return decode_source(file.read())
+
+
+def when_imported(name: str, action: Callable[[ModuleType], object], purpose: str = "") -> None:
+    """An action takes the place of one that still waits with the same purpose."""
+    if name in sys.modules:
+        action(sys.modules[name])
+    else:
+        _after_import.setdefault(name, {})[purpose] = action
+
+
+class ImportWatcher:
+    """A finder that leaves finding to Python, and notes what is being imported."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None = None, target: Any = None) -> ModuleSpec | None:
+        if path is None:
+            installed().imported[name] = time.time()
+        is_awaited = name in _after_import
+        if not is_awaited and (name in sys.stdlib_module_names or (path and is_in_python(next(iter(path))))):
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if spec is None or spec.loader is None or not spec.origin:
+            return None
+        if is_awaited:
+            execute = spec.loader.exec_module
+
+            def exec_module(module: ModuleType) -> None:
+                execute(module)
+                for action in _after_import.pop(name, {}).values():
+                    action(module)
+
+            spec.loader.exec_module = exec_module  # type: ignore[method-assign]
+            return spec
+        if spec.origin.endswith(".py") and not is_installed(spec.origin):
+            sources = kernel[LoadedSources]
+            kernel[ImportReads].pop(spec.origin, None)
+            _watch_opens()
+            with suppress(OSError, SyntaxError, ValueError):  # the import itself will report it
+                text = read_source(spec.origin)
+                earlier, sources[spec.origin] = sources.get(spec.origin, text), text
+                if earlier != text and spec.cached:
+                    os.remove(spec.cached)  # its one-second clock misses a quick edit of equal length
+        return None
+
+
+@functools.cache
+def _watch_opens() -> None:
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and isinstance(arguments[0], str) and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
+            _note_read(arguments[0], sys._getframe().f_back)
+
+    sys.addaudithook(audit)
+
+
+def _note_read(path: str, frame: FrameType | None) -> None:
+    while frame and frame.f_code.co_name != "<module>":
+        if frame.f_code.co_filename.startswith("<frozen importlib") or "oryxnb." in str(
+            frame.f_globals.get("__name__")
+        ):
+            return
+        frame = frame.f_back
+    is_data = (
+        not is_in_python(path) and not path.startswith(("/proc", "/sys", "/dev")) and not path.endswith(".py")
+    )
+    if is_data and frame and frame.f_code.co_filename in kernel[LoadedSources]:
+        path = os.path.abspath(path)
+        kernel[ImportReads].setdefault(frame.f_code.co_filename, {})[path] = signature(path)
+
+
+def watch() -> None:
+    sys.meta_path.insert(0, ImportWatcher)

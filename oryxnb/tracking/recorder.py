@@ -1,0 +1,271 @@
+"""What one running task reads from the outside world, and the files that it writes."""
+
+from __future__ import annotations
+
+import glob
+import os
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatch
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from oryxnb.fingerprint import apart
+from oryxnb.fingerprint.files import MISSING, digest_all, is_noise, read_of_source, signature, state_of
+from oryxnb.fingerprint.origins import within
+from oryxnb.tracking.texts import names_in, server_named_in
+
+if TYPE_CHECKING:
+    from oryxnb.tracking.native import NativeFiles
+    from oryxnb.tracking.streams import Streams
+
+CHANGED_MEANWHILE = "changed while the task ran"
+_FOREIGN_THREADS = ("oryxnb", "ipykernel", "IPython", "distributed", "tornado")
+_DATABASES = (".db", ".duckdb", ".ddb", ".sqlite", ".sqlite3")
+_CONFIGURATION = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".txt", ".env", ".sql", ".sh")
+_MOST_SEARCHED = 8  # of those files, for the paths in them
+
+# Thread -> the recorder of the task that it runs; None while oryxnb does its own work there.
+active: dict[int, Recorder | None] = {}
+
+
+class Recorder:
+    """`reads` has what was found out, as `kind:subject` and its state."""
+
+    echo = True
+    native: NativeFiles | None = None
+    streams: Streams | None = None
+    has_children = False  # its own code started a program
+    ignored: tuple[str, ...] = ()
+    reads_times = False  # its code asks for files' sizes or times
+    writes_files = False  # its code names a function that does
+    _searched = 0
+
+    def __init__(self) -> None:
+        self.reads: dict[str, str] = {}
+        self.unchecked: set[str] = set()  # in words, what it did that can't be checked again
+        self.printed: list[str] = []
+        self._looks: dict[
+            tuple[str, str], tuple[str, bool]
+        ] = {}  # the signature then; whether it was absolute
+        self._own: dict[str, bool] = {}  # what it has written or removed; whether whole
+        self._made: dict[str, str] = {}  # the files that it left, with the kind of read that each gets
+
+    @property
+    def has_files(self) -> bool:
+        return bool(self._looks or self._made or self.native)
+
+    def note_texts(self, texts: Iterable[str], is_data: bool = False) -> None:
+        """Texts that the task holds, which it may give to a library as paths or URLs."""
+        if self.native and (texts := list(texts)):
+            with unseen():
+                self.native.note_names(names_in(texts))
+            if scheme := server_named_in(texts, is_data):
+                self.unchecked.add(f"it is given a {scheme}:// address")
+
+    def look(self, kind: str, path: str) -> None:
+        """Note a look at a path. Its state is taken at the end, if its signature still agrees."""
+        absolute = os.path.abspath(path)
+        if self.native:
+            self.native.note_path(absolute)
+        if kind == "file" and self._made.get(absolute) == "wrote":
+            self._made[absolute] = "scratch"
+        if (kind, absolute) not in self._looks and not self._own.get(absolute):
+            self._looks[kind, absolute] = (_first_signature(kind, absolute), os.path.isabs(path))
+            if (
+                self.native
+                and kind == "file"
+                and path.endswith(_CONFIGURATION)
+                and self._searched < _MOST_SEARCHED
+            ):
+                self._searched += 1
+                names = names_in([apart.beginning(absolute).decode(errors="replace")])
+                self.native.note_names(name for name in names if os.sep in name)
+
+    def source(self, path: str) -> None:
+        """Note a file, a folder of files or a pattern that is read in some way that can't be seen."""
+        with unseen():
+            self.look(*read_of_source(path))
+
+    def database(self, path: str) -> None:
+        with unseen():
+            self.look("database", path)
+
+    def variable(self, name: str) -> None:
+        if name not in self.ignored and f"${name}" not in self._own:
+            self.reads.setdefault(f"variable:{name}", state_of(f"variable:{name}"))
+            self.note_texts([os.environ.get(name, "")] * bool(name))
+
+    def wrote(self, path: str, replaces: bool = True) -> None:
+        """What a task makes itself is no input; what it looked at first counts as it left it."""
+        absolute = path if path[:1] == "$" else os.path.abspath(path)
+        self._own[absolute] = replaces or self._own.get(absolute, False)
+
+    def made(self, path: str, kind: str = "wrote") -> None:
+        """Note a file that the task writes, which is then one of its outputs."""
+        absolute = os.path.abspath(path)
+        if self.native:
+            self.native.note_path(absolute)
+        self.wrote(path, replaces=kind != "edited")
+        self._made.setdefault(absolute, kind)
+
+    def _take_native(self) -> None:
+        from oryxnb.tracking import native
+
+        assert self.native
+        opened = {path for kind, path in self._looks if kind in ("file", "database")}
+        for finding, path in self.native.findings({*opened, *self._own}, self.has_children):
+            if finding == native.UNSEEN:
+                self.unchecked.add(path)
+            elif finding in (native.READ, native.PATTERN, native.LISTED):
+                kind = {native.READ: "file", native.PATTERN: "pattern", native.LISTED: "listing"}[finding]
+                kind = "database" if kind == "file" and path.endswith(_DATABASES) else kind
+                self._looks.setdefault(
+                    (kind, path), (_first_signature(kind, path), not within(path, os.getcwd()))
+                )
+            elif finding == native.READ_FIRST and not self.writes_files and not self.has_children:
+                self._looks["file", path] = (MISSING, not within(path, os.getcwd()))  # someone else wrote it
+            else:
+                kind = (
+                    "edited"
+                    if path.endswith(_DATABASES)
+                    else "scratch"
+                    if finding == native.READ_BACK
+                    else "wrote"
+                )
+                self._own[path], self._made[path] = True, kind
+
+    def finish(self, project: str, output_texts: list[str]) -> None:
+        """Add the files to `reads`, with paths inside the project made relative."""
+        named = {os.path.abspath(text) for text in output_texts if "\0" not in text}
+        if self.native:
+            self.native.note_names(text for text in output_texts if "\0" not in text)
+            self._take_native()
+        for (kind, path), (first, _) in self._looks.items():
+            if kind == "database" and _first_signature(kind, path) != first and not self._own.get(path):
+                self._made.setdefault(path, "edited")
+        digest_all([path for kind, path in self._looks if kind == "file"] + list(self._made))
+        for path, kind in self._made.items():
+            is_named = any(within(path, each) for each in named if not within(project, each))
+            if (
+                os.path.isfile(path)
+                and not is_noise(path)
+                and (is_named or not _is_a_librarys(path, project))
+            ):
+                self._add(
+                    "output" if is_named and kind != "edited" else kind,
+                    path,
+                    not within(path, project),
+                    project,
+                )
+        for (kind, path), (first, was_absolute) in self._looks.items():
+            now, own = signature(path), path in self._own
+            if kind in ("file", "database") and path in self._made:
+                continue
+            if now == MISSING and any(within(path, folder) for folder in self._own):
+                continue  # scratch
+            if (
+                kind in ("listing", "pattern", "exists")
+                and self._made
+                and not own
+                and self._lists_own(kind, path)
+            ):
+                continue
+            if self.reads_times and kind in ("exists", "pattern", "listing") and not own:
+                path = os.path.join(glob.escape(path), "*") if kind == "listing" else path
+                kind = "pattern times" if kind != "exists" else "exists" if os.path.isdir(path) else "times"
+            self._add(kind, path, was_absolute, project, raced=kind == "file" and now != first and not own)
+
+    def _lists_own(self, kind: str, path: str) -> bool:
+        """Whether this is a look at what the task then wrote, as a writer takes of its folder."""
+        return path in self._made if kind == "exists" else kind == "listing" and self._own.get(path, False)
+
+    def _add(self, kind: str, path: str, was_absolute: bool, project: str, raced: bool = False) -> None:
+        inside = within(path, project)
+        shown = (
+            path[len(project) + 1 :] or "."
+            if inside
+            else path
+            if was_absolute
+            else os.path.relpath(path, project)
+        )
+        spellings = (shown.replace(os.sep, "/"), path, os.path.basename(path))
+        if not any(fnmatch(name, pattern) for pattern in self.ignored for name in spellings):
+            state = self.reads[f"{kind}:{shown}"] = (
+                CHANGED_MEANWHILE if raced else state_of(f"{kind}:{shown}")
+            )
+            if was_absolute and inside and kind == "file":
+                self.reads[f"original {kind}:{path}"] = state
+
+    def surely_wrote(self) -> list[str]:
+        """Without those that may be another task's, which was writing beside it."""
+        return [path for path in self._made if not self.native or self.native.is_named(path)]
+
+
+def _first_signature(kind: str, path: str) -> str:
+    """A database's changes may still be in its log. An empty log is what any reader leaves."""
+    logs = [signature(path + end) for end in ("-wal", ".wal")] if kind == "database" else []
+    return signature(path) + "".join(log for log in logs if log != MISSING and not log.startswith("0 "))
+
+
+def _is_a_librarys(path: str, project: str) -> bool:
+    """Whether a written file is a temporary one, or in a hidden folder, where libraries keep their caches."""
+    import tempfile
+
+    if within(path, project):
+        return f"{os.sep}." in os.path.dirname(path[len(project) :])
+    return (
+        f"{os.sep}." in os.path.dirname(path)
+        or "site-packages" in path
+        or os.path.basename(os.path.relpath(path, tempfile.gettempdir()).split(os.sep)[0]).startswith(
+            ("tmp", "joblib", "oryx-", "pymp-")
+        )
+    )
+
+
+def recorders() -> list[Recorder]:
+    """The recorders that this thread works for. A pool's thread may serve any running task."""
+    thread = threading.get_ident()
+    if thread in active:
+        return [recorder] if (recorder := active[thread]) else []
+    if not active or threading.current_thread() is threading.main_thread():
+        return []
+    if any(package_of(frame) in _FOREIGN_THREADS for frame in callers()):
+        return []
+    return list(filter(None, list(active.values())))
+
+
+def callers() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        if not _is_hook(frame):
+            yield frame
+        frame = frame.f_back
+
+
+def _is_hook(frame: FrameType) -> bool:
+    name = str(frame.f_globals.get("__name__"))
+    ours = name.startswith("oryxnb.tracking") and name != "oryxnb.tracking.inotify"
+    return ours or frame.f_code.co_name == "_modified_open"  # what `open` is in an IPython cell
+
+
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+class unseen:
+    """Keep oryxnb's own reads out of the running task's record."""
+
+    __slots__ = ("_before", "_thread")
+
+    def __enter__(self) -> None:
+        self._thread = threading.get_ident()
+        self._before: Any = active.get(self._thread, self)
+        active[self._thread] = None
+
+    def __exit__(self, *_: object) -> None:
+        if self._before is self:
+            del active[self._thread]
+        else:
+            active[self._thread] = self._before

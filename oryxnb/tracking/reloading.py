@@ -1,0 +1,178 @@
+"""Reloading the local modules that were edited since they were imported, or whose files have changed.
+
+Restart & Run All would import the edited file, so a plan must too.
+"""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import os
+import re
+import sys
+import time
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from importlib.util import resolve_name
+from types import ModuleType
+from typing import Any
+
+from oryxnb.errors import OryxError
+from oryxnb.fingerprint.files import signature
+from oryxnb.fingerprint.origins import is_installed
+from oryxnb.fingerprint.syntax import LoadedSources
+from oryxnb.kernel import kernel
+from oryxnb.tracking.imports import ImportReads, read_source
+
+_FROM = re.compile(r"from +([\w.]+) +import")
+_started = time.time()
+
+
+def reload_edited(namespaces: Iterable[dict[str, Any]], names_used: set[str]) -> bool:
+    """Reload the edited modules that these namespaces use, and then the modules that import those."""
+    homes = list({id(namespace): namespace for namespace in namespaces}.values())
+    imports = _import_graph([name for home in homes for name in [home.get("__name__"), *_imports(home)]])
+    outdated = [name for name in imports if _is_edited(sys.modules[name])]
+    for name in outdated:
+        outdated += [user for user, used in imports.items() if name in used and user not in outdated]
+    reloaded = False
+    while outdated:
+        first = next((name for name in outdated if imports[name].isdisjoint(outdated)), outdated[0])
+        outdated.remove(first)
+        try:
+            _reload(sys.modules[first])
+            reloaded = True
+        except Exception:  # the module's own code ran
+            named = [name for home in homes for name in _named_modules(home, names_used)]
+            if first in _import_graph(named) and "IPython.extensions.autoreload" not in sys.modules:
+                raise
+    return reloaded
+
+
+def _import_graph(names: list[Any]) -> dict[str, set[str]]:
+    imports: dict[str, set[str]] = {}
+    for name in names:
+        if name not in imports and _is_local(name):
+            imports[name] = _imports(vars(sys.modules[name]))
+            names += imports[name]
+    return imports
+
+
+def _named_modules(namespace: dict[str, Any], names: set[str]) -> Iterator[Any]:
+    """The modules behind some of a namespace's names."""
+    yield namespace.get("__name__")
+    yield from (namespace[name].__name__ for name in names if type(namespace.get(name)) is ModuleType)
+    for node in _statements(namespace):
+        if isinstance(node, ast.ImportFrom) and any(
+            (a.asname or a.name) in {*names, "*"} for a in node.names
+        ):
+            yield _imported_name(node, namespace)
+
+
+def _is_local(name: str) -> bool:
+    module = sys.modules.get(name)
+    path = getattr(module, "__dict__", {}).get("__file__") or ""
+    return path.endswith(".py") and not is_installed(path) and module is not sys.modules["__main__"]
+
+
+def _imports(namespace: dict[str, Any]) -> set[str]:
+    names = {value.__name__ for value in list(namespace.values()) if type(value) is ModuleType}
+    names |= {_absolute(name, namespace) for text in _texts(namespace) for name in _FROM.findall(text)}
+    return set(filter(_is_local, names)) - {namespace.get("__name__")}
+
+
+def _is_edited(module: ModuleType) -> bool:
+    path = module.__file__ or ""
+    if not os.path.isfile(path):
+        return False
+    if any(signature(file) != then for file, then in kernel[ImportReads].get(path, {}).items()):
+        return True
+    text = read_source(path)
+    if path not in kernel[LoadedSources]:  # imported before oryxnb was
+        if os.path.getmtime(path) > _started:
+            return True
+        kernel[LoadedSources][path] = text
+    try:
+        return text != kernel[LoadedSources][path] and ast.dump(ast.parse(text)) != ast.dump(
+            ast.parse(kernel[LoadedSources][path])
+        )
+    except SyntaxError:
+        return True
+
+
+def _reload(module: ModuleType) -> None:
+    path = module.__file__ or ""
+    text = read_source(path)
+    tree = ast.parse(text, path)
+    users = list(_user_namespaces(module))
+    keeps_state = any(isinstance(node, ast.Global) for node in ast.walk(tree))
+    if keeps_state or any(_assigns_into(module, namespace, nodes) for namespace, nodes in users):
+        raise OryxError(
+            f"{os.path.basename(path)} or a file that it reads has changed since it was imported, and "
+            "reloading it here would lose "
+            f"values set since. Restart the kernel, or call importlib.reload({module.__name__})."
+        )
+    before = dict(vars(module))
+    kernel[ImportReads].pop(path, None)
+    exec(compile(tree, path, "exec", dont_inherit=True), vars(module))
+    kernel[LoadedSources][path] = text
+    linecache.checkcache(path)
+    for namespace, nodes in users:
+        for node in nodes:
+            if isinstance(node, ast.ImportFrom) and _imported_name(node, namespace) == module.__name__:
+                for alias in node.names:
+                    for name in before if alias.name == "*" else [alias.name]:
+                        bound = alias.asname or name
+                        if (
+                            name[:2] != "__"
+                            and name in before
+                            and namespace.get(bound, nodes) is before[name]
+                        ):
+                            namespace[bound] = getattr(module, name)
+
+
+def _absolute(name: str, namespace: dict[str, Any]) -> str:
+    with suppress(ImportError):
+        return resolve_name(name, namespace.get("__package__"))
+    return name
+
+
+def _imported_name(node: ast.ImportFrom, namespace: dict[str, Any]) -> str:
+    return _absolute("." * node.level + (node.module or ""), namespace)
+
+
+def _texts(namespace: dict[str, Any]) -> list[str]:
+    """The source of a notebook's cells, or of a module."""
+    path = namespace.get("__file__") or ""
+    return namespace.get("_ih") or [kernel[LoadedSources].get(path) or "".join(linecache.getlines(path))]
+
+
+def _statements(namespace: dict[str, Any]) -> list[ast.AST]:
+    """A namespace's imports and assignments."""
+    nodes: list[ast.AST] = []
+    for text in _texts(namespace):
+        with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+            nodes += ast.walk(ast.parse(text))
+    return [
+        each
+        for each in nodes
+        if isinstance(each, ast.ImportFrom) or isinstance(getattr(each, "ctx", None), ast.Store)
+    ]
+
+
+def _user_namespaces(but: ModuleType) -> Iterator[tuple[dict[str, Any], list[ast.AST]]]:
+    for module in [sys.modules[name] for name in ["__main__", *filter(_is_local, list(sys.modules))]]:
+        if module is not but:
+            yield vars(module), _statements(vars(module))
+
+
+def _assigns_into(module: ModuleType, namespace: dict[str, Any], nodes: list[ast.AST]) -> bool:
+    held = {id(module), *(id(value) for value in vars(module).values() if isinstance(value, dict | list))}
+    for node in nodes:
+        root = node
+        while isinstance(root, ast.Attribute | ast.Subscript):
+            root = root.value
+        if root is not node and isinstance(root, ast.Name) and id(namespace.get(root.id)) in held:
+            return True
+    return False

@@ -1,0 +1,185 @@
+"""A random stream for each task.
+
+While a task runs, each generator that a cell seeded is set from that seed and the task's identity, and
+afterwards it is put back. So a task's numbers don't depend on what else ran, and no two tasks share any.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from oryxnb.fingerprint.values import Digested, digest_text, digest_value
+from oryxnb.kernel import kernel
+from oryxnb.tracking import cells
+from oryxnb.tracking.imports import when_imported
+from oryxnb.tracking.recorder import recorders
+
+
+class _Shared(NamedTuple):
+    """A module's one generator for all callers."""
+
+    seeder: str
+    get: Callable[[Any], Any]
+    put: Callable[[Any, Any], Any]
+    seed: Callable[[Any, int], Any]
+    comparable: Callable[[Any], Any] = lambda state: state
+
+
+def _numpy_position(state: dict[str, Any]) -> Any:
+    return state["has_gauss"], [bytes(v) if hasattr(v, "shape") else v for v in state["state"].values()]
+
+
+_SHARED = {
+    "random": _Shared(
+        "seed",
+        lambda m: m.getstate(),
+        lambda m, state: m.setstate(state),
+        lambda m, n: m.shuffle.__self__.seed(n),
+    ),
+    "numpy.random": _Shared(
+        "seed",
+        lambda m: m.get_state(legacy=False),
+        lambda m, state: m.set_state(state),
+        lambda m, n: m.shuffle.__self__.seed(_words(n)),
+        _numpy_position,
+    ),
+    "torch": _Shared(
+        "manual_seed",
+        lambda m: m.get_rng_state(),
+        lambda m, state: m.set_rng_state(state),
+        lambda m, n: m.random.manual_seed(n >> 65),
+        lambda state: bytes(state.tolist()),
+    ),
+}
+
+
+def _words(number: int) -> list[int]:
+    return [number >> shift & 0xFFFFFFFF for shift in (0, 32, 64, 96)]
+
+
+class Seeds(dict[str, str]):
+    """By module, a digest of the last seed that a cell gave it."""
+
+
+def seed_state(seeds: dict[str, str], module: str, task: Callable[[], str]) -> str:
+    return digest_text(seeds[module] + task()) if module in seeds else "none"
+
+
+class Streams:
+    """The generators of one running task."""
+
+    def __init__(
+        self, seeds: dict[str, str], generators: list[Any], task: Callable[[], str], is_alone: bool
+    ) -> None:
+        """Among other threads a task is not `is_alone`, and can have no stream: `finish` says if it needed
+        one.
+        """
+        self._seeds, self._task, self._is_alone = seeds, task, is_alone
+        self._cells_seeds = dict(kernel[Seeds])
+        self._found: dict[str, Any] = {}
+        self._starts: dict[str, Any] = {}
+        self._drawn: dict[str, bool] = {}  # before the task gave a seed of its own
+        self._own = [(each, _give_stream(each, task())) for each in generators]
+        for name in _SHARED:
+            if name in sys.modules:
+                self._begin(name, sys.modules[name])
+            elif name in seeds:  # in a worker
+                when_imported(name, functools.partial(self._begin, name), "stream")
+
+    def _begin(self, name: str, module: ModuleType) -> None:
+        shared = _SHARED[name]
+        self._found[name] = state = shared.get(module)
+        if name in self._seeds and self._is_alone:
+            shared.seed(module, int(seed_state(self._seeds, name, self._task), 16))
+            state = shared.get(module)
+        self._starts[name] = shared.comparable(state)
+
+    def _has_moved(self, name: str) -> bool:
+        shared = _SHARED[name]
+        return (
+            name not in self._starts or shared.comparable(shared.get(sys.modules[name])) != self._starts[name]
+        )
+
+    def note_seeding(self, name: str) -> None:
+        self._drawn.setdefault(name, name in self._starts and self._has_moved(name))
+
+    def finish(self) -> dict[str, str]:
+        """Put the generators back. Gives a read for each shared one that the task drew from."""
+        for generator, state in self._own:
+            _inner(generator).__setstate__(state)
+        reads = {}
+        for name in _SHARED.keys() & sys.modules.keys():
+            if self._drawn[name] if name in self._drawn else self._has_moved(name):
+                reads[f"seed:{name}"] = seed_state(self._seeds, name, self._task)
+            was_set = name in self._seeds or name in self._drawn
+            is_as_found = kernel[Seeds].get(name) == self._cells_seeds.get(
+                name
+            )  # a cell may have run meanwhile
+            if was_set and is_as_found and name in self._found:
+                _SHARED[name].put(sys.modules[name], self._found[name])
+        return reads
+
+    def needed_a_stream(self, reads: dict[str, str]) -> bool:
+        return not self._is_alone and (bool(self._drawn) or any(state != "none" for state in reads.values()))
+
+
+def _inner(generator: Any) -> Any:
+    return getattr(generator, "bit_generator", generator)
+
+
+def _give_stream(generator: Any, task: str) -> Any:
+    """Gives the state to put back."""
+    inner = _inner(generator)
+    state = inner.__getstate__()
+    number = int(digest_text(Digested(generator, by_seed=True).digest + task), 16)
+    if inner is not generator:
+        inner.__setstate__(type(inner)(number).__getstate__())
+    else:
+        generator.seed(_words(number) if hasattr(generator, "get_state") else number)
+    return state
+
+
+def watch_seeds() -> None:
+    for name in _SHARED:
+        # A seed that was given before oryxnb was imported is known only by the state that it left.
+        if name in sys.modules and _may_have_been_seeded():
+            kernel[Seeds][name] = digest_value(_SHARED[name].comparable(_SHARED[name].get(sys.modules[name])))
+        when_imported(name, _watch_seeder, "seeds")
+
+
+def _may_have_been_seeded() -> bool:
+    return any(re.search(r"seed\w*\(", text) for text in cells.lines_run())
+
+
+def _watch_seeder(module: ModuleType) -> None:
+    name, attribute = module.__name__, _SHARED[module.__name__].seeder
+    original = getattr(module, attribute)
+
+    @functools.wraps(original)
+    def seed(*args: Any, **kwargs: Any) -> Any:
+        for recorder in (running := recorders()):
+            if recorder.streams:
+                recorder.streams.note_seeding(name)
+        given = [*args, *kwargs.values()]
+        if not running and given and given[0] is not None:
+            kernel[Seeds][name] = digest_value(
+                [int(each) if hasattr(each, "is_integer") and each == int(each) else each for each in given]
+            )
+        elif not running:
+            kernel[Seeds].pop(name, None)
+        return original(*args, **kwargs)
+
+    seed.__oryx_original__ = original  # type: ignore[attr-defined]
+    seed.__module__, seed.__qualname__ = name, attribute  # so that it pickles by name
+    setattr(module, attribute, seed)
+    when_imported("numba.extending", functools.partial(_teach_numba, seed, original), name)
+
+
+def _teach_numba(wrapper: Any, original: Any, extending: ModuleType) -> None:
+    """Numba knows `seed` by its identity, and must take the wrapper for it."""
+    extending.overload(wrapper)(lambda seed: lambda seed: original(seed))

@@ -1,0 +1,1 @@
+"""Where tasks run besides the scheduler's own thread: threads, worker processes, or any executor."""

@@ -1,0 +1,246 @@
+"""Sending a task to another process, with just the code and values that its `run()` reaches."""
+
+from __future__ import annotations
+
+import functools
+import io
+import linecache
+import marshal
+import os
+import pickle
+import re
+import sys
+import threading
+from contextlib import suppress
+from types import CodeType, ModuleType
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from oryxnb.engine.attempt import Assignment, Attempt, Outcome
+from oryxnb.engine.instructions import Instructions
+from oryxnb.fingerprint import settings, shapes
+from oryxnb.fingerprint.code import Fingerprint
+from oryxnb.fingerprint.files import Stamps
+from oryxnb.fingerprint.origins import is_user_module
+from oryxnb.fingerprint.values import Digested
+from oryxnb.kernel import kernel
+from oryxnb.store import pickling
+from oryxnb.store.formats import Staged
+from oryxnb.store.records import read_listing
+from oryxnb.store.storage import Storage
+from oryxnb.tasks import Task, handles
+from oryxnb.tasks.loading import Outputs
+from oryxnb.tracking import hooks, printing
+from oryxnb.tracking.imports import when_imported
+
+_LARGE_BUFFER = 256 << 10
+_pickling = threading.Lock()  # cloudpickle's list of modules to send whole is global
+
+
+class Bundle(NamedTuple):
+    """A class and all that it reaches. A worker opens it once for all the instances that it runs."""
+
+    name: str
+    data: bytes
+    buffers: list[str]  # large arrays, as files in the store
+    storage: Storage
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, fingerprint: Fingerprint, bundle: str, **keywords: Any) -> None:
+        super().__init__(file, 5, **keywords)
+        self._fingerprint, self._bundle = fingerprint, bundle
+        self.named: dict[pickling.Name, Any] = {}
+        self.registered: list[ModuleType] = []
+
+    def reducer_override(self, item: Any) -> Any:
+        if module := shapes.module_sharing(item):  # a copy would give every worker the same numbers
+            return shapes.shared_generator, (module,)
+        if isinstance(item, CodeType):  # cloudpickle would drop the file name, which tracebacks need
+            return marshal.loads, (marshal.dumps(item),)
+        if isinstance(item, ModuleType) and is_user_module(item.__name__):
+            reached = {name for holder, name in self._fingerprint.watched if holder == id(vars(item))} & vars(
+                item
+            ).keys()
+            return ModuleType, (item.__name__,), {name: vars(item)[name] for name in reached}
+        if isinstance(item, functools._lru_cache_wrapper) and is_user_module(item.__module__):
+            return _cached, (item.__wrapped__, item.cache_parameters())
+        if name := pickling.name_of(item):
+            self.named[name] = item
+        if isinstance(item, type) or callable(item):
+            self._send_by_value(getattr(item, "__module__", None))
+        recipe = super().reducer_override(item)
+        if not isinstance(item, type) or recipe is NotImplemented or len(recipe) < 3:
+            return recipe
+        # Under cloudpickle's own id, a worker in this very process would overwrite the notebook's class.
+        arguments = tuple(
+            f"{a}{self._bundle}" if isinstance(a, str) and re.fullmatch("[0-9a-f]{32}", a) else a
+            for a in recipe[1]
+        )
+        members, slots = recipe[2]
+        if issubclass(item, Task):
+            unreached = self._fingerprint.unreached | {"track"}
+            members = {
+                key: value
+                for key, value in members.items()
+                if key not in unreached and not handles.is_wiring(key, value)
+            }
+        return recipe[0], arguments, (members, slots), *recipe[3:]
+
+    def _send_by_value(self, module: Any) -> None:
+        """A worker may lack a local module, or hold an older one."""
+        is_local = module != "__main__" and module in sys.modules and is_user_module(module)
+        if is_local and module not in cloudpickle.list_registry_pickle_by_value():
+            cloudpickle.register_pickle_by_value(sys.modules[module])
+            self.registered.append(sys.modules[module])
+
+
+def _cached(function: Any, settings: dict[str, Any]) -> Any:
+    return functools.lru_cache(**settings)(function)
+
+
+def _dumps(value: Any, fingerprint: Fingerprint, bundle: str, **keywords: Any) -> bytes:
+    file = io.BytesIO()
+    pickler = _Pickler(file, fingerprint, bundle, **keywords)
+    with _pickling:
+        try:
+            pickler.dump(value)
+            pickler.dump(dict(pickler.named))
+        finally:
+            for module in pickler.registered:
+                cloudpickle.unregister_pickle_by_value(module)
+    return file.getvalue()
+
+
+def _loads(data: bytes, buffers: Any = ()) -> tuple[Any, dict[pickling.Name, Any]]:
+    unpickler = pickle.Unpickler(io.BytesIO(data), buffers=buffers)
+    return unpickler.load(), unpickler.load()
+
+
+def pack_class(
+    cls: type, fingerprint: Fingerprint, instructions: Instructions, limits: dict[str, str] | None
+) -> Bundle:
+    name, storage = os.urandom(8).hex(), instructions.storage
+    large: dict[str, Staged] = {}
+
+    def keeps_inline(buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes < _LARGE_BUFFER:
+            return True
+        large[str(len(large))] = Staged("pickle", buffer.raw(), "")
+        return False
+
+    watched = [
+        slot.held
+        for slot in fingerprint.watched.values()
+        if slot.value.mutable and all(slot.key) and slot.key[1][:2] != "__"
+    ]
+    sources = {path: linecache.getlines(path) for path in fingerprint.filenames}  # for tracebacks
+    surroundings = (os.getcwd(), {**os.environ, **limits}, sys.path) if limits else None
+    content = (cls, instructions._replace(echo=False), watched, sources, surroundings, settings.read_all())
+    data = _dumps(content, fingerprint, name, buffer_callback=keeps_inline)
+    stored = read_listing(storage.put(f"in transit({name})", large, -1)[0]) if large else ()
+    return Bundle(name, data, [output.file for output in stored], storage)
+
+
+def pack_instance(task: Task, assignment: Assignment, fingerprint: Fingerprint, bundle: Bundle) -> bytes:
+    needed: list[Any] = []
+    sources = list(assignment.inputs.sources)
+    for source in sources:
+        _detach(source, needed)
+        sources += source.members.sources if source.members else ()
+    return _dumps((handles.state_to_send(task), assignment, needed), fingerprint, bundle.name)
+
+
+def _detach(source: Outputs, needed: list[Any]) -> None:
+    source.on_spill = None
+    if record := source.record:
+        if any(output.format == "object" for output in record.outputs):
+            raise pickle.PicklingError(f"the output of {source.task} can't be pickled")
+        needed += [pickling.lookup(*name) for name in record.notes.get("names", ())]
+        source.record = record._replace(blob=source.storage.blob(record), annotations=None).noting(
+            modules=record.notes.get("modules")
+        )
+
+
+_opened = threading.local()
+_MOST_OPEN = 8
+
+
+def _digest(watched: list[Any]) -> str:
+    return Digested(watched, by_seed=True).digest if watched else ""
+
+
+def _take_settings(values: dict[str, Any]) -> None:
+    """A library that is not loaded gets its settings if it ever is."""
+    for label, each in settings.SETTINGS.items():
+        when_imported(each.module, lambda _, each=each, label=label: each.write(values[label]), label)  # type: ignore[misc]
+
+
+def _has_other_settings(values: dict[str, Any]) -> bool:
+    loaded = [label for label, each in settings.SETTINGS.items() if each.module in sys.modules]
+    return any(settings.SETTINGS[label].read().keys() - values[label].keys() for label in loaded)
+
+
+def _open(bundle: Bundle) -> tuple[Any, ...]:
+    cache = vars(_opened).setdefault("bundles", {})
+    if bundle.name not in cache:
+        buffers = [bytearray(bundle.storage.read_file(file)) for file in bundle.buffers]
+        (cls, instructions, watched, sources, surroundings, values), named = _loads(bundle.data, buffers)
+        linecache.cache.update({path: (0, None, lines, path) for path, lines in sources.items() if lines})
+        if surroundings:
+            os.chdir(surroundings[0])
+            os.environ.clear()
+            os.environ.update(surroundings[1])
+            sys.path[:] = surroundings[2]
+        if len(cache) >= _MOST_OPEN:
+            del cache[next(iter(cache))]
+        cache[bundle.name] = (cls, instructions, watched, _digest(watched), named, values)
+    return cache[bundle.name]  # type: ignore[no-any-return]
+
+
+def run_bundle(bundle: Bundle, instance: bytes) -> Outcome | None:
+    """In the worker. None asks the notebook to run the task itself."""
+    try:
+        cls, instructions, watched, before, named, values = _open(bundle)
+        (state, assignment, _), more = _loads(instance)
+        _take_settings(values)
+    except Exception:  # unpickling runs any code; most often a package is missing here
+        return None
+    task = object.__new__(cls)
+    vars(task).update(state)
+    token = pickling.shipped.set({**more, **named})
+    try:
+        with hooks.watching(), printing.capturing():
+            is_alone = threading.current_thread() is threading.main_thread() or _has_one_thread()
+            attempt = Attempt(task, assignment, instructions._replace(is_alone=is_alone))
+            outcome = attempt.run()
+    finally:
+        pickling.shipped.reset(token)
+    lacks_a_table = type(outcome.error).__name__ == "CatalogException"  # DuckDB's
+    if isinstance(outcome.error, NameError | ImportError | AttributeError) or lacks_a_table:
+        return None  # the notebook may have what is missing here
+    outputs = read_listing(outcome.listing)
+    has_changed = _digest(watched) != before or _has_other_settings(values) or attempt.needed_a_stream
+    if has_changed or any(output.format == "object" for output in outputs):
+        del _opened.bundles[bundle.name]  # it changed a global, which later tasks would have to see
+        return None
+    paths = [str(bundle.storage.path(output.file)) for output in outputs if output.file]
+    outcome.notes["stamps"] = {path: kernel[Stamps][path] for path in paths if path in kernel[Stamps]}
+    return outcome._replace(error=outcome.error and _sendable(outcome.error, outcome.notes["summary"]))
+
+
+def _has_one_thread() -> bool:
+    """Whether this is a Dask worker that runs one task at a time."""
+    workers = getattr(sys.modules.get("distributed"), "get_worker", None)
+    with suppress(ValueError):
+        return bool(workers and workers().state.nthreads == 1)
+    return False
+
+
+def _sendable(error: BaseException, summary: str) -> BaseException:
+    try:
+        copy: BaseException = pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError(summary)
+    return copy

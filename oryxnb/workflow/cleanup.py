@@ -1,0 +1,119 @@
+"""Freeing disk."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from oryxnb.engine.plan import Plan, collector_paused
+from oryxnb.errors import OryxError
+from oryxnb.store.database import Database
+from oryxnb.store.location import user_name
+from oryxnb.store.records import Holding, read_listing
+from oryxnb.store.storage import Storage
+from oryxnb.units import spell_bytes, to_bytes, to_seconds
+from oryxnb.workflow import waits
+from oryxnb.workflow.results import Drawn
+
+_ABANDONED_AFTER = 86400  # seconds, for a half-written file
+
+
+class Cleanup(Drawn):
+    """What `gc` removed, or with `dry_run` would remove: `removed` has a task, a time and a size for each."""
+
+    def __init__(self, removed: list[tuple[str, float, int]], kept_bytes: int, dry_run: bool) -> None:
+        self.removed, self.kept_bytes, self.dry_run = removed, kept_bytes, dry_run
+        self.bytes = sum(size for _, _, size in removed)
+
+    def __str__(self) -> str:
+        if not self.removed:
+            return f"Nothing to remove. The store holds {spell_bytes(self.kept_bytes)}."
+        counts, sizes = Counter[str](), Counter[str]()
+        for task, _, size in self.removed:
+            counts[task.partition("(")[0]] += 1
+            sizes[task.partition("(")[0]] += size
+        verb = "Would remove" if self.dry_run else "Removed"
+        what = f"{len(self.removed):,} old result{'s' * (len(self.removed) > 1)}"
+        head = f"{verb} {what}, {spell_bytes(self.bytes)}, leaving {spell_bytes(self.kept_bytes)}."
+        return "\n".join(
+            [
+                head,
+                *(f"  {name}: {counts[name]:,}, {spell_bytes(size)}" for name, size in sizes.most_common(20)),
+            ]
+        )
+
+
+def _protected(plan: Plan, holdings: list[Holding]) -> set[int]:
+    """The rows that are, or may be, someone's current result, or that Undo reset would bring back."""
+    keys = plan.cache.keys
+    specs = {spec.cls.task_family: spec for spec in plan.specs if spec.runs}
+    nodes = {node.key: node for node in plan.nodes}
+    mine, theirs = set[int](), set[int]()
+    me = user_name(plan.location)
+    for user, made in plan.cache.database.uses():
+        (mine if user == me else theirs).update(made)
+    theirs.update(node.result.created_ns for node in plan.nodes if node.result)
+    newest = set({each.task: each.row for each in holdings if each.succeeded}.values())
+    kept = set()
+    for row, task, code, created, _, _, _ in holdings:
+        is_recent = row in newest or created in mine
+        if node := nodes.get(task):
+            last = node.last and (node.last.created_ns, node.last.code)
+            keep = node.result is None and (is_recent or (created, code) == last)
+        else:
+            spec = specs.get(task.partition("(")[0])
+            keep = is_recent and not (spec and keys.differences(code, keys.of_classes[spec]))
+        if keep or created in theirs:
+            kept.add(row)
+    return kept
+
+
+@collector_paused()
+def collect_garbage(plan: Plan, older_than: Any, max_size: Any, dry_run: bool) -> Cleanup:
+    try:
+        cutoff = None if older_than is None else time.time() - to_seconds(older_than)
+        limit = None if max_size is None else to_bytes(max_size)
+    except ValueError as error:
+        raise OryxError(str(error)) from None
+    waits.say("Looking for old results")
+    database, storage = plan.cache.database, plan.cache.storage
+    holdings = database.inventory()
+    kept = _protected(plan, holdings)
+    listings = Counter([each.listing for each in holdings])
+    files_in = {listing: [out for out in read_listing(listing) if out.file] for listing in listings}
+    users = Counter(out.file for listing in listings for out in files_in[listing] * listings[listing])
+    total = sum({out.file: out.size for outputs in files_in.values() for out in outputs}.values())
+    total += sum([each.inline_bytes for each in holdings])
+    doomed, files, removed = [], [], []
+    for row, task, _, created_ns, _, listing, size in holdings:
+        too_old = limit is None if cutoff is None else created_ns / 1e9 < cutoff
+        if row not in kept and (too_old or (limit is not None and total > limit)):
+            for output in files_in[listing]:
+                users[output.file] -= 1
+                if not users[output.file]:
+                    files.append(output.file)
+                    size += output.size
+            total -= size
+            doomed.append(row)
+            removed.append((task, created_ns / 1e9, size))
+    if not dry_run:
+        _remove(database, storage, doomed, files)
+    return Cleanup(removed, total, dry_run)
+
+
+def _remove(database: Database, storage: Storage, rows: list[int], files: list[str]) -> None:
+    if rows:
+        waits.say(f"Removing {len(rows):,} old results")
+        database.remove(rows)  # records first: a file without a record harms nothing
+    for file in waits.counted(files, "Removing files"):
+        storage.remove(file)
+    for path in Path(storage.location.records).glob("tmp/oryx-*"):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > _ABANDONED_AFTER:
+                path.unlink()
+    if rows:
+        waits.say("Compacting the records")
+        database.compact()

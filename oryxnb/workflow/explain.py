@@ -1,0 +1,99 @@
+"""`why`: what changed, by name, with the code's diff and what could not be tracked."""
+
+from __future__ import annotations
+
+from oryxnb.engine.graph import Node
+from oryxnb.engine.plan import Plan
+from oryxnb.engine.reasons import causes
+from oryxnb.fingerprint import secrets
+from oryxnb.workflow.results import Drawn
+
+_MOST_SHOWN = 10
+
+
+class Why:
+    """One task's part of an explanation."""
+
+    def __init__(self, plan: Plan, node: Node) -> None:
+        cache = plan.cache
+        self.task, self.status = node.id, node.status
+        self.reasons = [node.reason] if node.reason else []
+        self.diff, self.error = "", node.last.error if node.last and node.status == "failed" else ""
+        self.is_kernel_only = node.is_kernel_only
+        reads = node.last.reads if node.last else {}
+        self.files = [
+            read.partition(":")[2] for read in reads if read.startswith(("file:", "database:", "contents:"))
+        ]
+        values = cache.keys.fingerprint(node).opaque if node.spec.runs else {}
+        self.untracked = [
+            f"{label} ({type(slot.value.opaque[0]).__name__})" for label, slot in values.items()
+        ]
+        self.untracked += [read.partition(":")[2] for read in reads if read.startswith("unchecked:")]
+        if node.status == "stale" and (before := cache.last_success(node)):
+            self.reasons = list(map(str, causes(cache, node, before)))
+            self.diff = code_diff(plan, before.code, node)
+        elif node.status == "waiting":
+            self.reasons += _root_causes(node)
+
+    def __str__(self) -> str:
+        lines = [f"{self.task} is {self.status}{':' if self.reasons else '.'}"]
+        lines += [f"  {reason}" for reason in self.reasons[:_MOST_SHOWN]]
+        lines += [f"  ... and {len(self.reasons) - _MOST_SHOWN} more"] * (len(self.reasons) > _MOST_SHOWN)
+        lines += [f"  Not tracked: {', '.join(self.untracked)}"] * bool(
+            self.untracked and not self.is_kernel_only
+        )
+        return "\n".join(lines)
+
+
+def _root_causes(node: Node) -> list[str]:
+    pending, seen, found = [node], {node}, []
+    for each in pending:
+        if each.status != "waiting":
+            found.append(f"{each.id} is {each.status}: {each.reason}")
+            if len(found) == 3:
+                break
+            continue
+        blockers = [upstream for upstream in each.inputs if upstream.result is None and upstream not in seen]
+        seen.update(blockers)
+        pending += blockers
+    return found
+
+
+def code_diff(plan: Plan, code: str, node: Node) -> str:
+    import difflib
+
+    cache = plan.cache
+    fingerprint, stored = cache.keys.fingerprint(node), cache.keys.manifest(code)["parts"]
+    lines: list[str] = []
+    for label in cache.keys.differences(code, fingerprint):
+        if label in fingerprint.sources and label in stored:
+            texts = (
+                cache.database.text(stored[label]),
+                secrets.source_to_store(fingerprint.sources[label]),
+            )
+            before, after = (secrets.source_restored(each).splitlines() for each in texts)
+            lines += difflib.unified_diff(
+                before, after, f"{label}, when it ran", f"{label}, now", lineterm=""
+            )
+    return "\n".join(lines)
+
+
+class Explanation(Drawn):
+    """`tasks` has a `Why` for each task asked about, up to a limit, those that are not complete first."""
+
+    def __init__(self, plan: Plan, nodes: list[Node]) -> None:
+        self.count = len(nodes)
+        self.tasks = [
+            Why(plan, node)
+            for node in sorted(nodes, key=lambda node: node.status == "complete")[:_MOST_SHOWN]
+        ]
+        self.reasons = list(dict.fromkeys(reason for each in self.tasks for reason in each.reasons))
+        self.untracked = list(dict.fromkeys(item for each in self.tasks for item in each.untracked))
+        self.diff = "\n".join(dict.fromkeys(each.diff for each in self.tasks if each.diff))
+
+    def __str__(self) -> str:
+        more = [f"... and {self.count - len(self.tasks):,} more tasks"] * (self.count > len(self.tasks))
+        return "\n".join([*map(str, self.tasks), *more, *(["", self.diff] if self.diff else [])])
+
+    def __contains__(self, text: str) -> bool:
+        return text in str(self)

@@ -1,0 +1,109 @@
+"""Turning what a user names (a class, an instance, a family's name) into tasks and nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from oryxnb.engine.graph import Node
+from oryxnb.engine.plan import Plan
+from oryxnb.errors import GraphError, ParameterError, suggest
+from oryxnb.tasks import Task, TaskFunction
+from oryxnb.tasks.base import as_task, unknown_parameter
+from oryxnb.tasks.handles import id_of, own_parameters, renewed
+from oryxnb.tasks.registry import newest, tasks_in
+from oryxnb.tasks.spec import spec_of
+
+if TYPE_CHECKING:
+    from oryxnb.workflow.workflow import Workflow
+
+
+def is_task_class(item: Any) -> bool:
+    return isinstance(item, type) and issubclass(item, Task)
+
+
+def listed(tasks: Any) -> list[Any]:
+    return list(tasks) if isinstance(tasks, list | tuple | set) else [] if tasks is None else [tasks]
+
+
+def instantiate(target: Any, params: dict[str, Any]) -> Task:
+    if is_task_class(target):
+        cls = newest(target)
+        return cls(**{name: params[name] for name in spec_of(cls).parameters if name in params})  # type: ignore[no-any-return]
+    if (task := as_task(target)) is None:
+        hint = " Decorate it with @oryxnb.task." if callable(target) and not isinstance(target, type) else ""
+        if not callable(target) and not isinstance(target, str):
+            hint = " If a task's name now holds its output, as after %oryx debug, run the task's cell again."
+        raise GraphError(f"{getattr(target, '__name__', f'A {type(target).__name__}')} is not a task.{hint}")
+    return task if newest(type(task)) is type(task) else renewed(task, newest(type(task)))
+
+
+def check_names(targets: list[Any], params: Iterable[str]) -> None:
+    """Refuse a parameter that no task has. One that only a neighbour has is for when that is asked for."""
+    classes = [
+        newest(target if is_task_class(target) else type(instantiate(target, {}))) for target in targets
+    ]
+    unknown = [name for name in params if not any(name in spec_of(cls).parameters for cls in classes)]
+    if unknown and classes:
+        modules = {cls.__module__ for cls in classes} | {"__main__"}
+        neighbours = [Task]
+        for cls in neighbours:
+            neighbours += cls.__subclasses__()
+        for name in unknown:
+            if not any(
+                cls.__module__ in modules and newest(cls) is cls and name in own_parameters(cls)
+                for cls in neighbours
+            ):
+                raise unknown_parameter(classes[0], name)
+
+
+def family_of(target: Any) -> str:
+    return (
+        target
+        if isinstance(target, str)
+        else str((target if is_task_class(target) else instantiate(target, {})).task_family)
+    )
+
+
+def matching(plan: Plan, target: Any) -> list[Node]:
+    """An instance's node, or all the nodes of a family."""
+    is_family = isinstance(target, str) or is_task_class(target)
+    return plan.named.get(family_of(target) if is_family else id_of(instantiate(target, {})), [])[:]
+
+
+def not_in_graph(plan: Plan, target: Any) -> GraphError:
+    name = family_of(target) if isinstance(target, str | type) else repr(target)
+    known = dict.fromkeys(
+        node.name if isinstance(target, str | type) else node.id for node in plan.nodes[:2000]
+    )
+    return GraphError(f"{name} is not in this workflow's graph.{suggest(name, known)}")
+
+
+def only_one(nodes: list[Node]) -> Node:
+    if len(nodes) > 1:
+        raise ParameterError(
+            f"The graph has {len(nodes):,} {nodes[0].name} tasks. Name one, such as {nodes[0].id}."
+        )
+    return nodes[0]
+
+
+def notebook_tasks(namespace: dict[str, Any]) -> list[type[Task]]:
+    """The task classes that a namespace holds, without the bases that are only there to be subclassed."""
+    classes = filter(is_task_class, tasks_in(namespace).values())
+    own = dict.fromkeys(newest(cls) for cls in classes if not cls.__module__.startswith("oryxnb."))
+    return [cls for cls in own if cls.run is not Task.run or not spec_of(cls).runs]
+
+
+def debug_values(flow: Workflow, task: Any = None) -> dict[str, Any]:
+    """The names that let a task's body be run line by line. Its inputs are computed first if need be."""
+    chosen = flow.one_task(task)
+    plan = flow.plan(chosen)
+    flow.run([node.task for node in plan.roots[0].inputs])
+    if isinstance(chosen, TaskFunction):
+        return chosen.arguments()
+    stand_in: Any = object.__new__(type(chosen))
+    vars(stand_in).update(vars(chosen))
+    # Saving by hand stores nothing: lines run one at a time are not the task's code.
+    stand_in.save = lambda data, **_: data
+    stand_in.saveMeta = stand_in.metaSave = stand_in.saveMetaJson = stand_in.track = lambda *_: None
+    return {**chosen.param_kwargs, "self": stand_in, "inputs": stand_in.inputLoad()}

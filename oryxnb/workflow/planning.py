@@ -1,0 +1,32 @@
+"""Making a plan of the code as it is on disk."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oryxnb.engine import events
+from oryxnb.engine.evidence import Purpose
+from oryxnb.engine.plan import Plan
+from oryxnb.store.location import Location
+from oryxnb.tasks import Task
+from oryxnb.tasks.registry import home_of
+from oryxnb.tasks.spec import forget_specs
+from oryxnb.tracking.recorder import unseen
+from oryxnb.tracking.reloading import reload_edited
+
+
+def current_plan(
+    roots: list[Task], location: Location, flows: Any, purpose: Purpose, reuse_large: bool
+) -> Plan:
+    """Restart & Run All would import an edited module afresh, so the plan is made again if one was."""
+    plan = Plan(roots, location, flows, purpose, reuse_large)
+    found = plan.cache.keys.of_classes.values()
+    homes = [home_of(spec.cls) for spec in plan.specs] + [
+        home for each in found for home in each.namespaces.values()
+    ]
+    names = {name for each in found for name in each.mentions | each.wiring_mentions}
+    with unseen():
+        if events.runs() or not reload_edited(homes, names):
+            return plan
+    forget_specs()
+    return Plan(roots, location, flows, purpose, reuse_large)

@@ -1,0 +1,97 @@
+"""A run: its scheduler, in the calling thread or in one of its own, and its result."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from oryxnb.engine import events
+from oryxnb.engine.jobs import Pool
+from oryxnb.engine.plan import Plan
+from oryxnb.engine.scheduler import Scheduler
+from oryxnb.fingerprint import settings
+from oryxnb.tracking import cells
+from oryxnb.tracking.recorder import recorders, unseen
+from oryxnb.workflow.results import RunResult
+
+
+class Run:
+    def __init__(self, plan: Plan, pool: Pool | None = None, background: bool = False) -> None:
+        self.plan, self.background = plan, background
+        self.nested = bool(recorders())
+        self.scheduler = scheduler = Scheduler(plan, pool, self, background)
+        self.todo, self.unsettled, self.running = scheduler.todo, scheduler.unsettled, scheduler.running
+        self.result = RunResult(plan, plan.nodes)
+        self.error: BaseException | None = None  # what stopped a background run, other than its tasks
+        self.thread = threading.current_thread()
+        self.done = False
+        self.waiters, self.began_at = 0, cells.position()
+
+    def start(self) -> Run:
+        notebooks = settings.read_for_this_thread()
+
+        def execute() -> None:
+            try:
+                settings.write_for_this_thread(notebooks)
+                self.execute()
+            except Exception as error:
+                self.error = error
+
+        self.thread = threading.Thread(target=execute, name="oryx-run", daemon=True)
+        events.runs().append(self)
+        self.thread.start()
+        return self
+
+    def wait(self, timeout: float | None = None) -> RunResult:
+        with _waiting_for([self]):
+            self.thread.join(timeout)
+        if self.error:
+            raise self.error
+        return self.result
+
+    def cancel(self) -> None:
+        """Stop as soon as can be. What has finished is kept."""
+        self.scheduler.cancel()
+
+    def execute(self) -> RunResult:
+        began, runs = time.perf_counter(), events.runs()
+        if not self.background:
+            runs.append(self)
+        try:
+            with unseen():
+                events.emit(events.RunStarted(self))
+            self.scheduler.work()
+        except BaseException as error:
+            self.error = error if isinstance(error, Exception) else None
+            raise
+        finally:
+            self.result.finish(self.scheduler, time.perf_counter() - began)
+            runs.remove(self)
+            self.done = True
+            events.emit(events.RunFinished(self))
+        return self.result
+
+
+@contextmanager
+def _waiting_for(runs: list[Run]) -> Iterator[None]:
+    for run in runs:
+        run.waiters += 1
+    try:
+        yield
+    finally:
+        for run in runs:
+            run.waiters -= 1
+
+
+def wait_for_others(plan: Plan) -> bool:
+    """Wait until no run in another thread has work left in this plan. Says whether there was any."""
+    runs = [run for run in events.runs_in(plan.location) if run.thread is not threading.current_thread()]
+    wanted = {node.id for node in plan.nodes if node.result is None} if runs and not recorders() else ()
+    if not any(not run.unsettled.isdisjoint(wanted) for run in runs):
+        return False
+    with _waiting_for(runs):
+        while any(not run.done and not run.unsettled.isdisjoint(wanted) for run in runs):
+            time.sleep(0.01)
+    return True

@@ -1,0 +1,183 @@
+"""A task's history, and what changed in its output between two versions."""
+
+from __future__ import annotations
+
+import datetime
+from typing import Any
+
+from oryxnb.engine.graph import Node
+from oryxnb.engine.plan import Plan
+from oryxnb.errors import OryxError
+from oryxnb.fingerprint.distributions import read_versions
+from oryxnb.fingerprint.values import digest_value
+from oryxnb.store import Record
+from oryxnb.store.formats import is_frame
+from oryxnb.tasks.loading import Outputs
+from oryxnb.workflow.results import Drawn
+
+
+def versions(plan: Plan, node: Node) -> list[Record]:
+    """A node's results, oldest first. An accepted result is the same version under newer code."""
+    records = reversed(plan.cache.database.history(node.key))
+    return sorted(
+        {each.created_ns: each for each in records if each.digest}.values(), key=lambda each: each.created_ns
+    )
+
+
+def _numbered(records: list[Record], node: Node, number: int) -> Record:
+    if not 1 <= number <= len(records):
+        has = f"versions 1 to {len(records)}" if records else "no version yet"
+        raise OryxError(f"{node.id} has {has}, and no version {number}. See flow.history().")
+    return records[number - 1]
+
+
+def outputs_of(plan: Plan, node: Node, version: int) -> Outputs:
+    record = _numbered(versions(plan, node), node, version)
+    return plan.outputs(node, lambda _: record)
+
+
+def _is_current(record: Record, node: Node) -> bool:
+    return node.result is not None and node.result.created_ns == record.created_ns
+
+
+def _change(plan: Plan, before: Record | None, after: Record) -> str:
+    if before is None:
+        return "first run"
+    old, new = (plan.cache.keys.manifest(record.code)["parts"] for record in (before, after))
+    changes = [label for label in new if old.get(label, new[label]) != new[label]]
+    changes += [
+        read.partition(":")[2]
+        for read, state in after.reads.items()
+        if before.reads.get(read, state) != state and read.startswith("file:")
+    ]
+    then, now = (read_versions(record.reads.get("libraries:", "")) for record in (before, after))
+    changes += [f"{name} {now[name]}" for name in now if then.get(name, now[name]) != now[name]]
+    changes += ["inputs"] * (before.inputs != after.inputs) + ["reset"] * (before.epoch < after.epoch)
+    return ", ".join(changes) or ("code" if old != new else "ran again")
+
+
+def history(plan: Plan, nodes: list[Node]) -> Any:
+    import pandas as pd
+
+    rows = []
+    for node in nodes:
+        records = versions(plan, node)
+        for number, (before, record) in enumerate(zip([None, *records], records, strict=False), 1):
+            made = datetime.datetime.fromtimestamp(int(record.created))
+            change = _change(plan, before, record)
+            rows.append(
+                (
+                    node.id,
+                    number,
+                    made,
+                    record.seconds,
+                    record.rows,
+                    record.size,
+                    change,
+                    _is_current(record, node),
+                )
+            )
+    columns = ["task", "version", "created", "seconds", "rows", "bytes", "changed", "current"]
+    return pd.DataFrame(rows, columns=columns).astype({"rows": "Int64"})
+
+
+class Change:
+    """How one output differs between two versions."""
+
+    def __init__(self, name: str, old: Any, new: Any) -> None:
+        self.name, self.same = name, digest_value(old) == digest_value(new)
+        self.rows: tuple[int, int] | None = None
+        self.added: list[str] = []
+        self.removed: list[str] = []
+        self.statistics: list[tuple[str, str, Any, Any]] = []  # column, statistic, before, after
+        self.text = ""
+        if is_frame(old) and is_frame(new):
+            self._compare_frames(old, new)
+        elif not self.same:
+            import difflib
+            import pprint
+
+            lines = [
+                (v if isinstance(v, str) else pprint.pformat(v, sort_dicts=False)).splitlines()[:2000]
+                for v in (old, new)
+            ]
+            self.text = "\n".join(list(difflib.unified_diff(lines[0], lines[1], lineterm=""))[2:200])
+
+    def _compare_frames(self, old: Any, new: Any) -> None:
+        self.rows = (len(old), len(new))
+        before, after = ({str(label): column for label, column in frame.items()} for frame in (old, new))
+        self.added = [label for label in after if label not in before]
+        self.removed = [label for label in before if label not in after]
+        for label in after:
+            if label in before and not before[label].equals(after[label]):
+                then, now = _statistics(before[label]), _statistics(after[label])
+                changed = [
+                    (label, name, then.get(name), value)
+                    for name, value in now.items()
+                    if repr(then.get(name)) != repr(value)
+                ]
+                self.statistics += changed or [(label, "values", "", "changed")]
+
+    def __str__(self) -> str:
+        if self.same:
+            return "the same output"
+        lines = (
+            [f"rows: {self.rows[0]:,} -> {self.rows[1]:,}"]
+            if self.rows
+            else [self.text or "the value changed"]
+        )
+        lines += [
+            f"columns {word}: {', '.join(names)}"
+            for word, names in (("added", self.added), ("removed", self.removed))
+            if names
+        ]
+        return "\n".join(
+            lines
+            + [
+                f"{column} {name}: {_brief(old)} -> {_brief(new)}"
+                for column, name, old, new in self.statistics
+            ]
+        )
+
+
+def _brief(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _statistics(column: Any) -> dict[str, Any]:
+    import numpy as np
+
+    found: dict[str, Any] = {"type": str(column.dtype), "missing": int(column.isna().sum())}
+    if column.dtype.kind in "iuf" and found["missing"] < len(column):
+        values = (column.dropna() if found["missing"] else column).to_numpy(float)
+        with np.errstate(all="ignore"):  # infinities
+            spread = values.std(ddof=1) if len(values) > 1 else np.nan
+            figures = {"mean": values.mean(), "std": spread, "min": values.min(), "max": values.max()}
+        return found | {name: float(figure) for name, figure in figures.items()}
+    return found | {"distinct": (column.astype(str) if column.dtype == object else column).nunique()}
+
+
+class Diff(Drawn):
+    """`changes` has a `Change` for each output, from version `old` to version `new`."""
+
+    def __init__(self, plan: Plan, node: Node, old: int | None, new: int | None) -> None:
+        records = versions(plan, node)
+        if len(records) < 2:
+            raise OryxError(
+                f"{node.id} has {'one version' if records else 'no version'}, so there is nothing to "
+                "compare yet."
+            )
+        current = next(
+            (number for number, each in enumerate(records, 1) if _is_current(each, node)), len(records)
+        )
+        self.task, self.new = node.id, current if new is None else new
+        self.old = old if old is not None else self.new - 1 or len(records)
+        before, after = (plan.targets(node, _numbered(records, node, number)) for number in (self.old, self.new))
+        self.changes = [
+            Change(name, *(side[name].load() if side[name].exists() else None for side in (before, after)))
+            for name in after
+        ]
+
+    def __str__(self) -> str:
+        parts = [f"{each.name}: {each}" if len(self.changes) > 1 else str(each) for each in self.changes]
+        return "\n".join([f"{self.task}, from version {self.old} to {self.new}", *parts])
