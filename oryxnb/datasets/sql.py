@@ -20,8 +20,8 @@ from oryxnb.datasets.outputs import parquet_file_of
 from oryxnb.datasets.pandas_types import as_text, is_from_pandas, teach_arrow
 from oryxnb.datasets.schema import is_text
 from oryxnb.datasets.sql_columns import ColumnNames
-from oryxnb.fingerprint.recorder import unseen
 from oryxnb.store import Target
+from oryxnb.tracking.recorder import unseen
 
 if TYPE_CHECKING:
     import pandas as pd

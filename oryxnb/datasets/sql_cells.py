@@ -17,7 +17,7 @@ from oryxnb.store import Target
 from oryxnb.tables.slugs import slugify
 from oryxnb.tasks import TaskPqPandas
 from oryxnb.tasks.base import Task
-from oryxnb.tasks.registry import note_definition
+from oryxnb.tasks.registry import note_definition, task_named
 from oryxnb.tasks.spec import Link, forget_specs
 from oryxnb.tasks.wiring import instance_for
 from oryxnb.tracking.recorder import unseen
@@ -132,8 +132,8 @@ class _Scope:
     def _kinds(self) -> dict[str, str]:
         """Of all that a query could name."""
         kinds = {dataset.name: "dataset" for dataset in library.list_datasets() if dataset.state != "failed"}
-        for name, value in list(self.namespace.items()):
-            if name[0] != "_" and _is_table(value):
+        for name in list(self.namespace):
+            if name[0] != "_" and _is_table(value := self._meaning(name)):
                 kinds[name] = (
                     "dataset" if isinstance(value, Dataset) else "task" if _is_source(value) else "frame"
                 )
@@ -142,7 +142,13 @@ class _Scope:
     def _look_up(self, name: str) -> Any:
         """SQL ignores case, so `FROM delays` finds the task Delays."""
         names = [name, *(each for each in list(self.namespace) if each.lower() == name.lower())]
-        return next(filter(_is_table, map(self.namespace.get, names)), None)
+        return next(filter(_is_table, map(self._meaning, names)), None)
+
+    def _meaning(self, name: str) -> Any:
+        """A task stays one after `raw = %oryx load raw` has given its name to its output."""
+        task = task_named(name, self.namespace)
+        is_a_definition = isinstance(task, type)  # a dataset's handle is only a variable
+        return task if is_a_definition else self.namespace.get(name)
 
 
 class _Current:

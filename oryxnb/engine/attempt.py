@@ -319,6 +319,12 @@ class Attempt(Recorder):
                 project = os.getcwd()
                 self.reads_times, self.writes_files = given.reads_times, given.writes_files
                 self.finish(project, self._saved_texts)
+                if (
+                    any(read.startswith("remote:") for read in reads)
+                    and self._modules <= {"pandas"}
+                    and not given.may_connect
+                ):
+                    self.unchecked = set()  # all that it fetched is a file whose version can be asked for
                 reads |= {f"unchecked:{what}": given.kernel_id for what in sorted(self.unchecked)}
                 if blob and os.fsencode(project) + os.sep.encode() in blob:
                     reads["project:"] = state_of("project:")

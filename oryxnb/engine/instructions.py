@@ -35,6 +35,7 @@ class Instructions(NamedTuple):
     goes_round_python: bool
     uses_the_shell: bool
     may_draw: bool
+    may_connect: bool  # through Python's own modules
     reads_times: bool
     writes_files: bool
     names_project: bool
@@ -75,6 +76,8 @@ def instructions_for(spec: Spec, fingerprint: Fingerprint, cache: Cache, echo: b
         goes_round_python=starts_programs or not _GO_ROUND_PYTHON.isdisjoint(fingerprint.modules),
         uses_the_shell=uses_the_shell,
         may_draw=bool(fingerprint.modules & {"random", "_random", "statistics"}),
+        may_connect=starts_programs
+        or not (servers.PYTHON_CLIENTS | {"subprocess"}).isdisjoint(fingerprint.modules),
         reads_times=bool(mentions & _TIMES),
         writes_files=any(re.search(_WRITER, name) for name in mentions),
         names_project=any(value.names_project for value in values)

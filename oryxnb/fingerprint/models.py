@@ -52,7 +52,9 @@ RULES: dict[str, Rule] = {
     "xarray.Dataset": lambda data: Shape("dataset", [dict(data.variables), list(data.coords), data.attrs]),
     "xarray.DataArray": lambda data: Shape("array", [data.name, data.variable, dict(data.coords.variables)]),
     "pyproj.CRS": lambda crs: Shape("crs", [crs.srs], frozen=True),
-    "geopandas.GeometryArray": lambda shapes: Shape("geometry", [shapes.to_wkb(), shapes.crs]),
+    "geopandas.GeometryArray": lambda shapes: Shape(
+        "geometry", [[each and each.wkb for each in shapes], shapes.crs]
+    ),
     "numba.Dispatcher": lambda jit: Shape("compiled", [jit.py_func, jit.targetoptions], cache=True),
     "torch.Tensor": lambda t: Shape(
         f"tensor {t.dtype}", [t.detach().cpu().resolve_conj().numpy()], large=False

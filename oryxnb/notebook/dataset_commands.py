@@ -155,7 +155,7 @@ def summary(call: Call) -> Any:
 
 def _table_named(call: Call) -> Any:
     from oryxnb.datasets import Dataset, UnknownDatasetError
-    from oryxnb.notebook.targets import is_target
+    from oryxnb.notebook.subject import is_target
     from oryxnb.tables.files import is_url
 
     first = call.args.target[0]
@@ -199,7 +199,7 @@ def _table_named(call: Call) -> Any:
 def sql(call: Call) -> Any:
     """Query datasets, tasks' outputs and frames by name, with DuckDB. $name is a variable."""
     from oryxnb.datasets.sql_cells import SqlTask, run_sql, sql_task
-    from oryxnb.notebook.targets import Subject
+    from oryxnb.notebook.subject import Subject
 
     def workflow_of(task: Any) -> Any:
         return Subject(call.namespace, task=task).workflow()
@@ -219,6 +219,6 @@ def sql(call: Call) -> Any:
 
 
 def _kind_of(value: Any) -> str:
-    from oryxnb.notebook.targets import is_target
+    from oryxnb.notebook.subject import is_target
 
     return "task" if isinstance(value, type) and is_target(value) else type(value).__name__

@@ -13,7 +13,7 @@ from operator import is_
 from types import MethodType, SimpleNamespace
 from typing import Any
 
-from oryxnb.fingerprint.places import is_user_class
+from oryxnb.fingerprint.origins import is_user_class
 from oryxnb.operators.records import IMMUTABLE
 from oryxnb.operators.state import ABSENT, Stateful, attributes_of
 

@@ -10,9 +10,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from oryxnb.fingerprint.recorder import unseen
 from oryxnb.operators.files import identity_of, is_url, locate, refuse_open_database, without_secrets
 from oryxnb.operators.outputs import Outputs
+from oryxnb.tracking.recorder import unseen
 
 _PREFIX = ".oryx-flow-"
 

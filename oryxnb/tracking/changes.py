@@ -67,7 +67,9 @@ class CannotPutBackError(OryxError):
 class Standing:
     """How the journal stands to one plan. `order` has each task's position in that plan, by its id."""
 
-    def __init__(self, slots: Slots, order: Mapping[str, int], families: Collection[str], read: Collection[Key]) -> None:
+    def __init__(
+        self, slots: Slots, order: Mapping[str, int], families: Collection[str], read: Collection[Key]
+    ) -> None:
         self._read = read  # the places that its tasks look into
         self._slots, self._order, self._families = slots, order, families
         self.changes = list(kernel[Journal])

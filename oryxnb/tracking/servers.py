@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 _CLIENTS = {"grpc", "connectorx", "confluent_kafka", "pycurl", "psycopg", "psycopg2", "pyodbc", "MySQLdb"}
 _CLIENTS |= {"adbc_driver_postgresql", "adbc_driver_snowflake", "adbc_driver_flightsql", "asyncpg", "mysql"}
-_PYTHON_CLIENTS = {"socket", "urllib", "http", "requests", "httpx", "urllib3", "boto3", "s3fs", "fsspec"}
+PYTHON_CLIENTS = {"socket", "urllib", "http", "requests", "httpx", "urllib3", "boto3", "s3fs", "fsspec"}
 POOLS = {"joblib", "multiprocessing", "concurrent", "loky", "dask", "distributed", "ray"}
 
 
@@ -19,4 +19,4 @@ def client_among(modules: set[str], texts: Iterable[str]) -> str | None:
     if "sqlalchemy" in modules and not any(text.startswith(("sqlite", "duckdb")) for text in texts):
         return "sqlalchemy"
     # In another process, not even Python's own connections are heard.
-    return min(modules & _PYTHON_CLIENTS, default=None) if modules & POOLS else None
+    return min(modules & PYTHON_CLIENTS, default=None) if modules & POOLS else None

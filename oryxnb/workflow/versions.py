@@ -172,7 +172,9 @@ class Diff(Drawn):
         )
         self.task, self.new = node.id, current if new is None else new
         self.old = old if old is not None else self.new - 1 or len(records)
-        before, after = (plan.targets(node, _numbered(records, node, number)) for number in (self.old, self.new))
+        before, after = (
+            plan.targets(node, _numbered(records, node, number)) for number in (self.old, self.new)
+        )
         self.changes = [
             Change(name, *(side[name].load() if side[name].exists() else None for side in (before, after)))
             for name in after
