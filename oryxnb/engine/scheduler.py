@@ -348,6 +348,10 @@ class Scheduler:
                 self.warnings.append(
                     f"{other.id} and {node.id} write the same file, so tasks ran one at a time."
                 )
+                self._effects.check()
+                self._writer.commit()
+                for each in (other, node):  # neither record can say what its task left in the file
+                    cache.database.retract(self._latest[each])
                 self._force([other, node])
                 break
         if written.names_files_at_random(record) and node.last and (earlier := cache.last_success(node)):

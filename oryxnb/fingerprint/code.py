@@ -168,15 +168,10 @@ class Reach:
             found.parts["a docstring"] = digest_value([item.__doc__ for item in self._documented])
         names = {name for usage, _ in self._usages for name in usage.computed_with}
         members = {each[:2] for usage, _ in self._usages for each in usage.members if each[1] in names}
-        if dates.asked_for(names - {"now", "today"} | self._imported(names), members, self._all_texts()):
+        if dates.asked_for(names, members, self._all_texts()):
             found.parts["today's date"] = found.shown["today's date"] = dates.today(found.mentions)
         if "argv" in found.mentions:
             found.parts["sys.argv"] = digest_value(sys.argv[1:])
-
-    def _imported(self, names: set[str]) -> set[str]:
-        """Of these names, the attributes and functions, as against variables that are merely called `now`."""
-        functions = {slot.key[1] for slot in self.found.watched.values() if callable(slot.held)}
-        return names & (self._attributes | functions)
 
     def _library_state(self) -> None:
         makes_text = any(usage.makes_text for usage, _ in self._usages)

@@ -18,8 +18,7 @@ def is_in_text(texts: Iterable[str]) -> bool:
 
 def asked_for(names: set[str], members: set[tuple[str, str]], texts: Iterable[str]) -> bool:
     from_the_clock = ("time", "time") in members and not names.isdisjoint(_FROM_SECONDS)
-    calls = {name for _, name in members} | names
-    return from_the_clock or ("time", "strftime") in members or bool(calls & _CALLS) or is_in_text(texts)
+    return from_the_clock or ("time", "strftime") in members or bool(names & _CALLS) or is_in_text(texts)
 
 
 def today(names: set[str]) -> str:

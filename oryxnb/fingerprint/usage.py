@@ -75,7 +75,7 @@ class Usage:
         self.read: set[str] = set()
         self.attributes: set[str] = set()
         self.strings: list[str] = []
-        self.computed_with: set[str] = set()  # what it names other than to print or to raise
+        self.computed_with: set[str] = set()  # attributes and calls, other than to print or to raise
         self.makes_text = False
         self.imports: list[str] = []
         self.probes: list[Probe] = []
@@ -125,10 +125,10 @@ class Usage:
 
     def _note_computing(self, node: ast.AST) -> None:
         match node:
-            case ast.Name(name) | ast.Attribute(attr=name):
+            case ast.Attribute(attr=name) | ast.Call(ast.Name(name)):
                 self.computed_with.add(name)
-                self.makes_text |= name in _TEXT_MAKERS
-            case ast.Call(ast.Name("str")) | ast.FormattedValue(format_spec=None):
+                self.makes_text |= name in _TEXT_MAKERS or (name == "str" and isinstance(node, ast.Call))
+            case ast.FormattedValue(format_spec=None):
                 self.makes_text = True
 
     def _visit(self, node: ast.AST) -> None:

@@ -229,6 +229,9 @@ class Database:
             ("DELETE FROM stamps WHERE path = ?", gone),
         )
 
+    def retract(self, record: Record) -> None:
+        self._write((f"DELETE FROM records WHERE {_SAME_RUN}", [(record.task, record.created_ns)]))
+
     def compact(self) -> None:
         with suppress(StoreError):  # it needs free space of its own
             self._use(lambda connection: connection.execute("VACUUM"))

@@ -84,12 +84,10 @@ def _opened(recorder: Recorder, path: Any, mode: Any, flags: int) -> None:
     elif flags & (os.O_WRONLY | os.O_RDWR):
         recorder.made(name, "edited")
     call = _call()
-    if "get_data" in call.functions and not is_installed(
-        name
-    ):  # a local module, or its data, loaded by the task
-        recorder.look(
-            "file", source_from_cache(name) if "__pycache__" in name and name.endswith(".pyc") else name
-        )
+    if "get_data" in call.functions:  # a module, or its data, loaded by the task
+        source = source_from_cache(name) if "__pycache__" in name and name.endswith(".pyc") else name
+        if not is_installed(os.path.abspath(source)):
+            recorder.look("file", source)
     elif not flags & os.O_WRONLY and _is_relevant(name, call) and "rmtree" not in call.functions:
         recorder.look("file", name)
 
