@@ -13,7 +13,7 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-from oryxnb.fingerprint.places import find_named, is_user_class
+from oryxnb.fingerprint.origins import find_named, is_user_class
 from oryxnb.tasks.base import deep_digest
 
 _comparing = ContextVar("comparing", default=False)  # an operator's code may name its own flow

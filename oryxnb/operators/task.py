@@ -122,7 +122,7 @@ class FlowTask(TaskPqPandas):
 
     def _spelled(self) -> str:
         """Python for this task, in the store that it is running in."""
-        location = self._outputs().shelf.location
+        location = self._outputs().storage.location
         if location == locate():
             return str(self)
         root = os.path.dirname(location.outputs)

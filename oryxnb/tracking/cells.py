@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import linecache
+import re
 import sys
 import threading
 import warnings
@@ -118,7 +119,10 @@ def may_change_in_place(source: str) -> bool:
         type(value) in ATOMS or (type(value) is ModuleType and not is_user_module(value.__name__))
         for value in values
     )
-    return not is_plain or not names.isdisjoint({"eval", "exec", "globals", "locals", "vars"})
+    # A function that the cell itself defines or imports could do anything.
+    defined = re.findall(r"\b(?:def|class) (\w+)|\bfrom [\w.]+ import ([^\n;]+)", source)
+    bound = re.findall(r"\w+", str(defined))
+    return not is_plain or not names.isdisjoint({"eval", "exec", "globals", "locals", "vars", *bound})
 
 
 def last_use(name: str) -> tuple[Position | None, bool]:

@@ -154,7 +154,7 @@ def test_the_scheduler_takes_new_nodes_while_it_runs(nb):
         @task
         def A(n): return n
         def hear(event):
-            if isinstance(event, events.TaskChanged) and (event.node.id, event.status) == ("A(n=0)", "complete"):
+            if isinstance(event, events.TaskChanged) and event.record and event.node.id == "A(n=0)":
                 late = graph.Node(A(2), event.node.spec, "A(n=2)")
                 late.index = 2
                 event.run.scheduler.add([late])

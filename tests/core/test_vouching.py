@@ -251,7 +251,8 @@ class TestLibraries:
                 return units.scale()[0]
             if __name__ == "__main__":
                 sys.path.insert(0, __import__("os").path.abspath("ours"))
-                pool = concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), use_theirs)
+                spawn = multiprocessing.get_context("spawn")
+                pool = concurrent.futures.ProcessPoolExecutor(1, spawn, use_theirs)
                 print(*Workflow(T).run(executor=pool).warnings, oryxnb.runLoad(T))
         """
         assert script(source).endswith("a worker has units 2.0, and the notebook has 1.0. 1.0")
@@ -300,8 +301,8 @@ class TestSettings:
 def test_every_usual_spelling_of_today():
     spellings = [
         "date.today()", "datetime.now().date()", "pd.Timestamp.now().date()", "pd.Timestamp('today').date()",
-        "pd.to_datetime('now').date()", "np.datetime64('today')", "time.strftime('%F')", "
-        ""time.localtime()[2]",
+        "pd.to_datetime('now').date()", "np.datetime64('today')", "time.strftime('%F')",
+        "time.localtime()[2]",
         "date.fromtimestamp(time.time())", "pd.Timestamp(day).date()", "pd.Timestamp(WHEN).date()",
     ]  # fmt: skip
     source = "import time, numpy as np, pandas as pd\nfrom datetime import *\nimport time\nWHEN = 'today'\n"

@@ -2,11 +2,10 @@
 
 from xml.etree import ElementTree
 
-import pandas as pd
 import pytest
-from oryxnb.notebook.harmless import is_harmless
 
 import oryxnb
+from oryxnb.tracking.cells import may_change_in_place
 from oryxnb.views.layout import render_svg
 
 
@@ -83,7 +82,7 @@ def test_the_report_holds_only_current_outputs():
     ("cell", "harmless"),
     [
         ("x = 1 + count", True),
-        ("print(len(big)); big.head()", True),
+        ("big.head()", False),
         ("import numpy as np\nfor n in np.arange(count): print(n)", True),
         ("@oryxnb.task\ndef f(): big.drop(0, inplace=True)", True),
         ("big.iloc[0, 0] = 1", False),
@@ -98,6 +97,9 @@ def test_the_report_holds_only_current_outputs():
         ("%run other.py", False),
     ],
 )
-def test_which_cells_may_have_changed_a_large_value(cell, harmless):
-    namespace = {"big": pd.DataFrame(), "count": 3, "change": lambda: None, "oryxnb": oryxnb}
-    assert is_harmless(cell, namespace) == harmless
+def test_which_cells_may_have_changed_a_large_value(nb, cell, harmless):
+    nb("import pandas as pd\nbig, count, change, get_ipython = pd.DataFrame(), 3, lambda: None, id")
+    assert (
+        may_change_in_place(cell.replace("%run other.py", "get_ipython().run_line_magic('run', 'x')"))
+        != harmless
+    )
