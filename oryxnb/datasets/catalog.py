@@ -44,7 +44,7 @@ _KILLED = "The import was cut short: its process ended first. Import it again."
 
 
 @dataclass(frozen=True)
-class Record:
+class Entry:
     id: str
     name: str
     state: str = "pending"  # then ready, failed or dropped; a ready one is replaced by the next of its name
@@ -93,16 +93,16 @@ class Catalog:
     def table(self, key: str) -> StoredTable:
         return StoredTable(self.folder / "tables" / key)
 
-    def table_of(self, record: Record, warning: str = "") -> StoredTable:
+    def table_of(self, record: Entry, warning: str = "") -> StoredTable:
         return StoredTable(self.table(record.key).folder, tuple(record.notes), warning)
 
-    def get(self, id: str) -> Record | None:
+    def get(self, id: str) -> Entry | None:
         return next(iter(self._select("id = ?", id)), None)
 
-    def named(self, name: str) -> list[Record]:
+    def named(self, name: str) -> list[Entry]:
         return self.current("name = ?", name)
 
-    def current(self, condition: str = "true", *values: str) -> list[Record]:
+    def current(self, condition: str = "true", *values: str) -> list[Entry]:
         """Oldest first: what is ready or pending, and a failure that is the last word on its name."""
         last = "number = (SELECT max(number) FROM imports AS other WHERE other.name = imports.name)"
         return self._select(
@@ -125,13 +125,13 @@ class Catalog:
         except (DatasetError, OSError):
             workspace.lock.release()  # the next `reap` clears it away
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Entry) -> None:
         with self._writing() as database:
             database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             database.execute("INSERT INTO imports (id, name) VALUES (?, ?)", (record.id, record.name))
             _update(database, record)
 
-    def publish(self, record: Record, written: StoredTable | None) -> bool:
+    def publish(self, record: Entry, written: StoredTable | None) -> bool:
         """Make an import ready, with a stored table or the one it wrote. True if that was done."""
         with self._writing() as database:
             if not (pending := _select(database, "id = ? AND state = 'pending'", record.id)):
@@ -153,7 +153,7 @@ class Catalog:
                 [*rivals, replace(record, number=pending[0].number)], key=lambda r: r.number
             )
             for loser in losers:  # the import that was started last wins, even if it finished first
-                _update(database, Record(loser.id, loser.name, "replaced"))
+                _update(database, Entry(loser.id, loser.name, "replaced"))
             _update(database, replace(winner, state="ready"))
         if losers:
             self._sweep()
@@ -207,7 +207,7 @@ class Catalog:
         folder = self.folder / "work" / id
         return Workspace(id, folder, FileLock(folder / "lock", thread_local=False))
 
-    def _select(self, condition: str, *values: str) -> list[Record]:
+    def _select(self, condition: str, *values: str) -> list[Entry]:
         if not (self.folder / "catalog.sqlite").exists():
             return []
         with self._connected() as database:
@@ -241,11 +241,11 @@ class Catalog:
             ) from error
 
 
-def _select(database: sqlite3.Connection, condition: str, *values: str) -> list[Record]:
+def _select(database: sqlite3.Connection, condition: str, *values: str) -> list[Entry]:
     rows = database.execute(f"SELECT number, details FROM imports WHERE {condition} ORDER BY number", values)
-    return [Record(**{**json.loads(details), "number": number}) for number, details in rows]
+    return [Entry(**{**json.loads(details), "number": number}) for number, details in rows]
 
 
-def _update(database: sqlite3.Connection, record: Record) -> None:
+def _update(database: sqlite3.Connection, record: Entry) -> None:
     values = record.state, record.key, json.dumps(vars(record)), record.id
     database.execute("UPDATE imports SET state = ?, key = ?, details = ? WHERE id = ?", values)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from oryxnb.datasets.catalog import Catalog, Record
+from oryxnb.datasets.catalog import Catalog, Entry
 from oryxnb.datasets.errors import DatasetError, StaleDatasetWarning, UnknownDatasetError
 from oryxnb.datasets.freshness import current_digest, refreshed, settled, tracked, version_of
 from oryxnb.datasets.importing import CANCELLED, running
@@ -187,7 +187,7 @@ class Dataset:
                     "Try again, or else delete the dataset and import it again."
                 ) from error
 
-    def _record(self) -> Record | None:
+    def _record(self) -> Entry | None:
         with unseen():
             own = self._catalog.get(self.id)
             if own and own.state == "pending" and own.id not in running:
@@ -199,7 +199,7 @@ class Dataset:
                 (record for record in self._catalog.named(self.name) if record.state != "failed"), None
             )
 
-    def _ready(self, timeout: float | None = None) -> Record:
+    def _ready(self, timeout: float | None = None) -> Entry:
         with unseen():
             record = settled(self._catalog, self.name, timeout)
             if job := running.get(self.id):
@@ -234,7 +234,7 @@ class Dataset:
         return dataset_html(info, table.summary() if table and "rows" in info else None)
 
 
-def _as_imported(record: Record) -> str:
+def _as_imported(record: Entry) -> str:
     when = record.started[:16].replace("T", " at ")
     return f"These are the rows of {record.name!r} as imported on {when} UTC."
 
@@ -253,7 +253,7 @@ def infos_of(datasets: list[Dataset]) -> list[dict[str, Any]]:
     return [describe(each._catalog, ready[each.id]) if each.id in ready else each.info() for each in datasets]
 
 
-def describe(catalog: Catalog, record: Record) -> dict[str, Any]:
+def describe(catalog: Catalog, record: Entry) -> dict[str, Any]:
     source = Source.of_record(record)
     info: dict[str, Any] = {"id": record.id, "name": record.name, "state": record.state}
     info.update(source=source.describe(catalog.root), started=record.started)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from oryxnb.datasets.catalog import Catalog, Record
+from oryxnb.datasets.catalog import Catalog, Entry
 from oryxnb.datasets.digests import digest_of
 from oryxnb.datasets.errors import DatasetError, UnknownDatasetError
 from oryxnb.datasets.importing import Import, key_of, running
@@ -21,7 +21,7 @@ EVERY_NAME = ""
 _POLL_SECONDS = 0.05
 
 
-def settled(catalog: Catalog, name: str, timeout: float | None = None) -> Record | None:
+def settled(catalog: Catalog, name: str, timeout: float | None = None) -> Entry | None:
     """The ready record of a name, once no later import of that name is running."""
     deadline = None if timeout is None else time.monotonic() + timeout
     while True:
@@ -40,7 +40,7 @@ def settled(catalog: Catalog, name: str, timeout: float | None = None) -> Record
             catalog.reap()
 
 
-def current_key(catalog: Catalog, record: Record) -> str:
+def current_key(catalog: Catalog, record: Entry) -> str:
     """The key that importing the source now would give, found without importing it."""
     source = Source.of_record(record)
     if source.is_gone(catalog.root):
@@ -48,7 +48,7 @@ def current_key(catalog: Catalog, record: Record) -> str:
     return key_of(current_digest(catalog, record), source, record.options)
 
 
-def current_digest(catalog: Catalog, record: Record) -> str:
+def current_digest(catalog: Catalog, record: Entry) -> str:
     source, root = Source.of_record(record), catalog.root
     if source.is_gone(root):
         return record.digest
@@ -70,7 +70,7 @@ def current_digest(catalog: Catalog, record: Record) -> str:
     return digest
 
 
-def _digest_of_folder(catalog: Catalog, record: Record, source: Source) -> str:
+def _digest_of_folder(catalog: Catalog, record: Entry, source: Source) -> str:
     parts, digests = load_parts(catalog.table(record.key).folder), {}
     for member in source.members(catalog.root)[0]:
         part = parts.get(member.name)
@@ -81,7 +81,7 @@ def _digest_of_folder(catalog: Catalog, record: Record, source: Source) -> str:
     return digest_of_files(digests)
 
 
-def refreshed(catalog: Catalog, record: Record) -> Record:
+def refreshed(catalog: Catalog, record: Entry) -> Entry:
     """The record itself, or that of a new import if its source has changed."""
     source = Source.of_record(record)
     is_current = current_key(catalog, record) == record.key and catalog.table(record.key).is_whole()
@@ -137,3 +137,13 @@ def state_of_read(subject: str) -> str:
     """What the engine compares with a read that `tracked` recorded."""
     root, _, name = subject.rpartition("/")
     return version_of(Catalog(Path(os.path.abspath(root))), name)
+
+
+def state_under_first_reader(subject: str) -> str | None:
+    """The state that a format 1 record has for this read, if the source is still as it was."""
+    root, _, name = subject.rpartition("/")
+    catalog = Catalog(Path(os.path.abspath(root)))
+    with suppress(DatasetError):
+        if record := settled(catalog, name):
+            return key_of(current_digest(catalog, record), Source.of_record(record), record.options, reader=1)
+    return None

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from oryxnb.datasets.catalog import Catalog, Record
+from oryxnb.datasets.catalog import Catalog, Entry
 from oryxnb.datasets.digests import digest_file, digest_of
 from oryxnb.datasets.errors import ChangedMeanwhileError, DatasetError
 from oryxnb.datasets.labels import printable, some_of
@@ -37,10 +37,10 @@ _LOOK_SECONDS = 0.2  # between looks at whether the import is still wanted
 running: dict[str, Import] = {}  # this process's imports, by id
 
 
-def key_of(digest: str, source: Source, options: dict[str, Any]) -> str:
+def key_of(digest: str, source: Source, options: dict[str, Any], reader: int = READER_VERSION) -> str:
     """What a stored table depends on. Of the file's name, only its format does."""
     suffixes = [] if source.kind == "folder" else PurePosixPath(source.name.lower()).suffixes[-2:]
-    return digest_of([READER_VERSION, digest, suffixes, options])
+    return digest_of([reader, digest, suffixes, options])
 
 
 class Import:
@@ -76,9 +76,9 @@ class Import:
         *,
         forced: bool = False,
         unasked: bool = False,
-    ) -> Record:
+    ) -> Entry:
         started = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
-        record = Record(
+        record = Entry(
             self.id,
             name,
             started=started,
@@ -96,7 +96,7 @@ class Import:
         ).start()
         return record
 
-    def _run(self, record: Record, source: Source, frame: tuple[pa.Table, list[str]] | None) -> None:
+    def _run(self, record: Entry, source: Source, frame: tuple[pa.Table, list[str]] | None) -> None:
         try:
             if frame:
                 self._import_frame(record, *frame)
@@ -117,13 +117,13 @@ class Import:
             del running[self.id]
             self.finished.set()
 
-    def _import_file(self, record: Record, source: Source) -> None:
+    def _import_file(self, record: Entry, source: Source) -> None:
         root = self.catalog.root
         stamp = source.stamp(root)
         path = source.fetch(root, self.spool)
         changed = ChangedMeanwhileError(source.name)
 
-        def identify() -> Record:
+        def identify() -> Entry:
             digest = digest_file(path)
             if source.kind == "file" and stamp and stamp != source.stamp(root):
                 raise changed
@@ -155,7 +155,7 @@ class Import:
         scratch = self.workspace.folder
         return self._write(partial(open_table, path, options, name=name, scratch=scratch, progress=report))
 
-    def _import_folder(self, record: Record, source: Source) -> None:
+    def _import_folder(self, record: Entry, source: Source) -> None:
         load_libraries()
         from oryxnb.datasets.filing import flush
         from oryxnb.datasets.joining import Joiner
@@ -182,7 +182,7 @@ class Import:
         key, stamp = key_of(digest, source, options), stamp_of_files(members)
         self._publish(replace(record, digest=digest, stamp=stamp, key=key, notes=notes), written)
 
-    def _import_frame(self, record: Record, frame: pa.Table, notes: list[str]) -> None:
+    def _import_frame(self, record: Entry, frame: pa.Table, notes: list[str]) -> None:
         from oryxnb.tables import Table
 
         table = Table(frame.schema, frame.num_rows, notes, lambda: iter(frame.to_batches(1 << 17)))
@@ -192,7 +192,7 @@ class Import:
             replace(record, digest=digest, key=key_of(digest, Source.of_record(record), {})), written
         )
 
-    def _publish(self, record: Record, written: StoredTable | None) -> None:
+    def _publish(self, record: Entry, written: StoredTable | None) -> None:
         self._is_published |= self.catalog.publish(record, written)
 
     def _write(self, open_with: Callable[..., AbstractContextManager[Table]]) -> StoredTable:

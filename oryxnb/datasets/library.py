@@ -8,7 +8,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from oryxnb.datasets.catalog import Catalog, Record
+from oryxnb.datasets.catalog import Catalog, Entry
 from oryxnb.datasets.dataset import Dataset, infos_of, one_line
 from oryxnb.datasets.digests import digest_arrow, digest_file
 from oryxnb.datasets.errors import DatasetError, NameTakenError, UnknownDatasetError
@@ -199,9 +199,9 @@ def _names_for(catalog: Catalog, source: Source, options: ReadOptions) -> tuple[
     return name, free
 
 
-def _is_from_elsewhere(record: Record, source: Source) -> bool:
+def _is_from_elsewhere(record: Entry, source: Source) -> bool:
     return record.state != "failed" and not source.is_same_place(Source.of_record(record))
 
 
-def _handle(catalog: Catalog, record: Record) -> Dataset:
+def _handle(catalog: Catalog, record: Entry) -> Dataset:
     return Dataset(catalog, record.id, record.name)

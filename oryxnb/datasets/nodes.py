@@ -18,6 +18,7 @@ class DatasetTask(TaskPqPandas):
 
     dataset = Parameter()  # keeps the node apart from a task that has the dataset's name
     handle: ClassVar[Dataset]
+    ignore_files = "*"  # the dataset itself says when its source has changed
 
     def run(self) -> None:
         with self.save_file() as path, self.handle.reading() as table:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from oryxnb.datasets import folders, urls
-from oryxnb.datasets.catalog import Record
+from oryxnb.datasets.catalog import Entry
 from oryxnb.datasets.digests import digest_file, digest_of
 from oryxnb.datasets.errors import DatasetError
 from oryxnb.datasets.held_files import safe_to_open
@@ -38,7 +38,7 @@ class Source:
     pattern: str = ""  # within a folder
 
     @classmethod
-    def of_record(cls, record: Record) -> Source:
+    def of_record(cls, record: Entry) -> Source:
         own, last_good = (_secrets.get((key, record.source["location"])) for key in (record.id, record.name))
         return cls(**record.source, access=own or last_good)
 

@@ -13,7 +13,7 @@ from oryxnb.engine.keys import Keys
 from oryxnb.fingerprint import files
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.values import digest_text
-from oryxnb.store import Record
+from oryxnb.store import RunRecord
 from oryxnb.store.claims import commits_so_far
 from oryxnb.store.database import Database
 from oryxnb.store.location import Location, locate
@@ -44,14 +44,14 @@ class Cache:
         self.database, self.storage = Database(location.records), Storage(location)
         self.keys = Keys(self.database, nodes, specs, flows, reuse_large)
         self.evidence = Evidence(self.keys, self.database, purpose, state_of_load)
-        self.revived: list[Record] = []  # older results that are in use again
+        self.revived: list[RunRecord] = []  # older results that are in use again
         self.made_now: set[int] = set()
 
-    def latest(self, keys: list[str]) -> dict[str, Record]:
+    def latest(self, keys: list[str]) -> dict[str, RunRecord]:
         recent = uncommitted(self.location.records)
         return self.database.latest(keys) | recent if recent else self.database.latest(keys)
 
-    def lookup(self, node: Node, inputs: list[Record], latest: Record | None) -> Record | None:
+    def lookup(self, node: Node, inputs: list[RunRecord], latest: RunRecord | None) -> RunRecord | None:
         """The result for a node whose inputs are settled, if there is one."""
         spec, keys = node.spec, self.keys
         if not spec.runs:
@@ -71,19 +71,19 @@ class Cache:
                 return record
         return None
 
-    def earlier(self, node: Node, fingerprint: Fingerprint, wiring: str | None = None) -> list[Record]:
+    def earlier(self, node: Node, fingerprint: Fingerprint, wiring: str | None = None) -> list[RunRecord]:
         """The node's records that may have been made by the present code."""
         code = None if fingerprint.optional else fingerprint.digest
         if code and not self.keys.manifest(code)["parts"]:  # no task has ever run with it
             return []
         return self.database.history(node.key, code, wiring)
 
-    def last_success(self, node: Node) -> Record | None:
+    def last_success(self, node: Node) -> RunRecord | None:
         if node.last and node.last.digest:
             return node.last
         return next((record for record in self.database.history(node.key) if record.digest), None)
 
-    def stands(self, record: Record, node: Node, fingerprint: Fingerprint) -> bool:
+    def stands(self, record: RunRecord, node: Node, fingerprint: Fingerprint) -> bool:
         """Whether nothing about the task itself has changed since this record, whatever its inputs did."""
         if record.code != fingerprint.digest and self.keys.differences(record.code, fingerprint):
             return False
@@ -100,12 +100,12 @@ class Cache:
             return False
         return record.blob is not None or not self.storage.lost(record)
 
-    def left_another_change(self, record: Record, node: Node) -> bool:
+    def left_another_change(self, record: RunRecord, node: Node) -> bool:
         """Whether another version of the task has changed a global, which must be put back."""
         change = self.keys.standing.by_task.get(node.id)
         return change is not None and change.token not in record.reads.values()
 
-    def is_expired(self, record: Record, node: Node) -> bool:
+    def is_expired(self, record: RunRecord, node: Node) -> bool:
         is_old = node.spec.max_age is not None and time.time() - record.created > node.spec.max_age
         return is_old and record.created_ns not in self.made_now
 
@@ -124,7 +124,7 @@ class Cache:
         path = handles.store_path(node.task)
         return locate(path) if path else self.location
 
-    def _external(self, node: Node) -> Record | None:
+    def _external(self, node: Node) -> RunRecord | None:
         """Files that someone put in place, or else a namesake's last result, whatever its code."""
         places = self.external_files(node)
         if all(map(os.path.isfile, places.values())):
@@ -144,8 +144,8 @@ class Cache:
         return None
 
 
-def _bare_record(node: Node, digest: str, outputs: tuple[Output, ...]) -> Record:
-    return Record(
+def _bare_record(node: Node, digest: str, outputs: tuple[Output, ...]) -> RunRecord:
+    return RunRecord(
         node.key,
         "",
         "",

@@ -17,7 +17,7 @@ from oryxnb.engine.keys import Keys
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.slots import Key, Slot
 from oryxnb.kernel import kernel
-from oryxnb.store import Record
+from oryxnb.store import RunRecord
 from oryxnb.tasks.spec import Spec
 from oryxnb.tracking import cells, changes
 from oryxnb.tracking.changes import Change, Changed, Journal
@@ -35,14 +35,14 @@ class Effects:
         self,
         keys: Keys,
         roots: set[str],
-        file: Callable[[Job, Record], None],
+        file: Callable[[Job, RunRecord], None],
         on_change: Callable[[list[Node]], None],
         cells_go_on: bool,
     ) -> None:
         self._keys, self._roots, self._file, self._on_change = keys, roots, file, on_change
         self._cells_go_on = cells_go_on  # the run is in the background
         self._running: dict[Node, Job] = {}
-        self._unchecked: list[tuple[Job, Record]] = []
+        self._unchecked: list[tuple[Job, RunRecord]] = []
         self._exposed: dict[Key, Slot] = {}  # what those may have changed
         self._known: set[Spec] = set()  # classes that have been checked on their own
         self._next_check = 0.0
@@ -105,7 +105,7 @@ class Effects:
         """For one that went to a worker after all."""
         self._running.pop(job.node, None)
 
-    def end(self, job: Job, record: Record) -> None:
+    def end(self, job: Job, record: RunRecord) -> None:
         if self._running.pop(job.node, None) is None:
             self._file(job, record)
             return
@@ -136,8 +136,8 @@ class Effects:
         return bool(changed)
 
     def _account_for(
-        self, changed: list[Slot], ended: list[tuple[Job, Record]]
-    ) -> tuple[list[tuple[Job, Record]], list[Node]]:
+        self, changed: list[Slot], ended: list[tuple[Job, RunRecord]]
+    ) -> tuple[list[tuple[Job, RunRecord]], list[Node]]:
         jobs = [*(job for job, _ in ended), *self._running.values()]
         by_cells, back_and_forth = (
             self._changed_by_cells(changed, jobs) if self._cells_go_on else (set(), set())

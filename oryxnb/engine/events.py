@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from oryxnb.engine.graph import Node
 from oryxnb.kernel import kernel
-from oryxnb.store import Record
+from oryxnb.store import RunRecord
 from oryxnb.store.location import Location
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class TaskChanged(NamedTuple):
     run: Run
     node: Node
     status: str
-    record: Record | None
+    record: RunRecord | None
 
 
 class RunFinished(NamedTuple):

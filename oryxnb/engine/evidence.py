@@ -105,6 +105,15 @@ class Evidence:
                 return remote_version(subject) == state
         return files.still_holds(read, state)
 
+    def dataset_state_now(self, subject: str, state: str) -> str:
+        """For a read of format 1.
+
+        A dataset's state has changed with its reader, though its source has not.
+        """
+        from oryxnb.datasets.freshness import state_of_read, state_under_first_reader
+
+        return state_of_read(subject) if state_under_first_reader(subject) == state else state
+
     def is_vouched_for(self, node: Node, kind: str) -> bool:
         """Whether the user has said what something unchecked depends on. An age says nothing of a global."""
         spec = node.spec

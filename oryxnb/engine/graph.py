@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from oryxnb.errors import GraphError
-from oryxnb.store import Record
+from oryxnb.store import RunRecord
 from oryxnb.tasks import Task, identity
 from oryxnb.tasks.base import MOST_TASKS
 from oryxnb.tasks.handles import id_of, renewed, requirements, spec_when_made
@@ -38,8 +38,8 @@ class Node:
         self.groups: Any = None
         self.epoch = 0
         self.status, self.reason = "pending", ""
-        self.result: Record | None = None
-        self.last: Record | None = None
+        self.result: RunRecord | None = None
+        self.last: RunRecord | None = None
 
     def __repr__(self) -> str:
         return f"<{self.id}: {self.status}>"

@@ -14,7 +14,7 @@ from oryxnb.fingerprint.distributions import third_party
 from oryxnb.fingerprint.slots import Key, Slots
 from oryxnb.fingerprint.values import digest_text, digest_value
 from oryxnb.kernel import kernel
-from oryxnb.store import Record, pickling
+from oryxnb.store import RunRecord, pickling
 from oryxnb.store.database import Database
 from oryxnb.tasks import handles
 from oryxnb.tasks.base import deep_digest, reach
@@ -97,7 +97,7 @@ class Keys:
                 words.update([word[0]] * any(word[1] in names for names in found.namespaces.values()))
         return tuple(sorted(words))
 
-    def wiring(self, node: Node, inputs: list[Record]) -> str:
+    def wiring(self, node: Node, inputs: list[RunRecord]) -> str:
         own = ""
         if handles.may_hold_objects(node.task) or self.has_old_keys or node.spec in self._with_generators:
             own = self._own_values(node)
@@ -106,11 +106,11 @@ class Keys:
         contents = "\n".join(self._contents(inputs))
         return digest_text(f"{node.shape}{node.groups}{contents}\n{node.epoch}{own}")
 
-    def marks(self, inputs: list[Record]) -> str:
+    def marks(self, inputs: list[RunRecord]) -> str:
         """Eight characters for each input, enough to name the one that has changed."""
         return "".join([digest_text(content)[:8] for content in self._contents(inputs)])
 
-    def _contents(self, inputs: list[Record]) -> list[str]:
+    def _contents(self, inputs: list[RunRecord]) -> list[str]:
         return [
             f"{each.task}{each.digest}{self._code_in(each) if each.annotations else ''}" for each in inputs
         ]
@@ -128,7 +128,7 @@ class Keys:
             values |= {name: node.task.param_kwargs[name] for name in sorted(seen)}
         return deep_digest(values, self.slots) if values else ""
 
-    def _code_in(self, record: Record) -> str:
+    def _code_in(self, record: RunRecord) -> str:
         """A stored object behaves as its class now says, so that class is part of the input."""
         names = record.notes.get("names")
         if names and (key := repr(names)) not in self._classes_in_outputs:
@@ -167,7 +167,7 @@ class Keys:
         return self._differences[code, fingerprint]
 
 
-def take_old_keys(database: Database, nodes: list[Node]) -> dict[str, Record]:
+def take_old_keys(database: Database, nodes: list[Node]) -> dict[str, RunRecord]:
     """Give tasks with no record the keys that they had before a parameter was added with a default."""
     signatures = database.signatures()
     earlier: dict[Spec, list[set[str]]] = {}  # the sets of parameters that each class has gained

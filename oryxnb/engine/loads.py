@@ -17,7 +17,7 @@ from oryxnb.engine.graph import Node
 from oryxnb.fingerprint.origins import find_named
 from oryxnb.fingerprint.secrets import holds_secret, is_secret
 from oryxnb.kernel import kernel
-from oryxnb.store import Record
+from oryxnb.store import RunRecord
 from oryxnb.store.location import Location
 from oryxnb.tasks import Task, handles
 from oryxnb.tasks.registry import is_task
@@ -43,11 +43,11 @@ class _Loaded(dict[str, tuple[Task, Any]]):
     """By subject, the task and its attached flows."""
 
 
-def state(node: Node, result: Record | None) -> str:
+def state(node: Node, result: RunRecord | None) -> str:
     return f"{result.digest} {node.epoch}" if result else "incomplete"
 
 
-def note_load(node: Node, result: Record | None, location: Location, flows: Any) -> None:
+def note_load(node: Node, result: RunRecord | None, location: Location, flows: Any) -> None:
     for recorder in recorders():
         cls, usual = type(node.task), handles.at_their_defaults(node.task)
         places = [place if "://" in place else os.path.relpath(place) for place in location]

@@ -18,7 +18,7 @@ from oryxnb.engine.keys import take_old_keys
 from oryxnb.engine.reasons import diagnose, kernel_only
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.distributions import installed
-from oryxnb.store import Record, Target
+from oryxnb.store import RunRecord, Target
 from oryxnb.store.location import Location
 from oryxnb.tasks import Task
 from oryxnb.tasks.handles import id_of
@@ -99,7 +99,7 @@ class Plan:
             if each.epoch > node.epoch:
                 node.epoch, reset_by[node] = each.epoch, reset_by[each]
 
-    def note_load(self, node: Node, made: Record | None = None) -> None:
+    def note_load(self, node: Node, made: RunRecord | None = None) -> None:
         """If a task is running, this node's output is one more thing that it read."""
         loads.note_load(node, made or node.result, self.location, self.cache.keys.flows)
 
@@ -138,7 +138,7 @@ class Plan:
         return _reachable(nodes, lambda node: self.dependents[node.index])
 
     def outputs(
-        self, node: Node, result_of: Callable[[Node], Record | None] = lambda node: node.result
+        self, node: Node, result_of: Callable[[Node], RunRecord | None] = lambda node: node.result
     ) -> Outputs:
         format = node.spec.format
         found = Outputs(
@@ -152,13 +152,13 @@ class Plan:
         return found
 
     def inputs(
-        self, node: Node, result_of: Callable[[Node], Record | None] = lambda node: node.result
+        self, node: Node, result_of: Callable[[Node], RunRecord | None] = lambda node: node.result
     ) -> Inputs:
         return Inputs(
             node.id, node.shape, [self.outputs(each, result_of) for each in node.inputs], node.groups
         )
 
-    def targets(self, node: Node, record: Record | None = None) -> dict[str, Target]:
+    def targets(self, node: Node, record: RunRecord | None = None) -> dict[str, Target]:
         """A node's outputs by name: the current ones, or those of an earlier record."""
         outputs = self.outputs(node, lambda each: record or each.result)
         return {name: outputs.target(name) for name in outputs.names} if outputs.members is None else {}

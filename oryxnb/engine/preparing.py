@@ -15,7 +15,7 @@ from oryxnb.engine.plan import Plan
 from oryxnb.fingerprint import secrets
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.kernel import kernel
-from oryxnb.store import Record
+from oryxnb.store import RunRecord
 from oryxnb.store.memory import memory
 from oryxnb.store.records import write_notes
 from oryxnb.store.writer import RecordWriter
@@ -59,7 +59,7 @@ class Preparer:
             ]
         )
 
-    def prepare(self, job: Job, results: list[Record | None]) -> tuple[Assignment, Instructions]:
+    def prepare(self, job: Job, results: list[RunRecord | None]) -> tuple[Assignment, Instructions]:
         node, fingerprint, evidence = job.node, job.fingerprint, self._cache.evidence
         instructions = self._instructions.get(fingerprint) or self._first_of(node.spec, fingerprint)
         for each, digest in zip(instructions.caches, self._cache_digests[fingerprint], strict=True):
@@ -93,7 +93,7 @@ class Preparer:
             return "it reads a file or a variable that workers lack, or that another task was changing"
         return None
 
-    def record_of(self, job: Job, outcome: Outcome, here: bool) -> Record:
+    def record_of(self, job: Job, outcome: Outcome, here: bool) -> RunRecord:
         node, notes, blob, created = job.node, outcome.notes, outcome.blob, time.time_ns()
         if job.reads:  # a value in a task that talks to a server is taken for its client
             reads = notes.setdefault("reads", {})
@@ -112,7 +112,7 @@ class Preparer:
             memory().keep(self._plan.location.records, node.key, created, blob)
             blob = None
         self._cache.made_now.add(created)
-        record = Record(
+        record = RunRecord(
             node.key, job.fingerprint.digest, job.wiring, node.epoch, job.marks, created, outcome.seconds,
             outcome.digest, outcome.rows, outcome.listing, blob, write_notes(notes) if notes else None,
         )  # fmt: skip

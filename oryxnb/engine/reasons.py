@@ -13,7 +13,7 @@ from oryxnb.engine.graph import Node
 from oryxnb.fingerprint.files import MISSING, state_of
 from oryxnb.fingerprint.secrets import scrub
 from oryxnb.kernel import kernel
-from oryxnb.store import Record
+from oryxnb.store import RunRecord
 from oryxnb.store.migration import OLD_FORMAT
 from oryxnb.tracking.recorder import CHANGED_MEANWHILE
 from oryxnb.units import duration
@@ -102,7 +102,7 @@ def diagnose(cache: Cache, node: Node, reset_by: Node | None) -> tuple[str, str]
     return "pending" if is_forgotten else "stale", "; ".join(map(str, found[:_MOST_CAUSES])) + more
 
 
-def _may_stand(cache: Cache, node: Node, latest: Record) -> bool:
+def _may_stand(cache: Cache, node: Node, latest: RunRecord) -> bool:
     """Whether a result would serve if the tasks upstream came out, and changed globals, as they did then."""
     fingerprint = cache.keys.fingerprint(node)
     if given := latest.notes.get("given"):
@@ -115,11 +115,11 @@ def _may_stand(cache: Cache, node: Node, latest: Record) -> bool:
     )
 
 
-def _results(node: Node) -> list[Record]:
+def _results(node: Node) -> list[RunRecord]:
     return [each.result for each in node.inputs if each.result]
 
 
-def causes(cache: Cache, node: Node, record: Record) -> list[Cause]:
+def causes(cache: Cache, node: Node, record: RunRecord) -> list[Cause]:
     """Everything that has changed since a record was made."""
     if OLD_FORMAT in record.reads:
         return [Cause(Kind.OLD_FORMAT)]
@@ -141,7 +141,7 @@ def causes(cache: Cache, node: Node, record: Record) -> list[Cause]:
     return list(dict.fromkeys(found)) or [Cause(Kind.LEFT_A_CHANGE)]
 
 
-def _code_causes(cache: Cache, node: Node, record: Record) -> Iterator[Cause]:
+def _code_causes(cache: Cache, node: Node, record: RunRecord) -> Iterator[Cause]:
     fingerprint, stored = cache.keys.fingerprint(node), cache.keys.manifest(record.code)
     labels = cache.keys.differences(record.code, fingerprint)
     changed = [label for label in labels if label in stored["parts"] and label in fingerprint.parts]
@@ -205,7 +205,7 @@ _PLAIN |= {"listing": Kind.LISTING, "remote": Kind.CHANGED, "project": Kind.MOVE
 _PLAIN |= {"value": Kind.TOUCHED, "client": Kind.TOUCHED}
 
 
-def _input_causes(node: Node, record: Record, marks: str) -> list[Cause]:
+def _input_causes(node: Node, record: RunRecord, marks: str) -> list[Cause]:
     before = {record.inputs[start : start + 8] for start in range(0, len(record.inputs), 8)}
     new = [each for at, each in enumerate(node.inputs) if marks[at * 8 : at * 8 + 8] not in before]
     if new:
@@ -230,7 +230,7 @@ def _limit(kind: str, subject: str) -> str:
     )
 
 
-def kernel_only(cache: Cache, node: Node, record: Record) -> str:
+def kernel_only(cache: Cache, node: Node, record: RunRecord) -> str:
     """For a result that no other kernel will take: since when, why, and what would make it last."""
     if not record.annotations or kernel.id not in record.annotations or not node.spec.runs:
         return ""

@@ -29,7 +29,7 @@ from oryxnb.engine.preparing import Preparer
 from oryxnb.engine.queue import Queue
 from oryxnb.errors import GraphError, NotCompleteError
 from oryxnb.fingerprint.values import digest_text
-from oryxnb.store import Record
+from oryxnb.store import RunRecord
 from oryxnb.store.claims import claims_in
 from oryxnb.store.location import user_name
 from oryxnb.store.records import Use
@@ -64,7 +64,7 @@ class Scheduler:
         self._guard = threading.Lock()
         self._queue = Queue[Node]()
         self._queue.add(self.todo)
-        self._latest: dict[Node, Record] = {}  # where newer than the plan's
+        self._latest: dict[Node, RunRecord] = {}  # where newer than the plan's
         self._last_settled = len(plan.nodes) - 1 if len(self.todo) < len(plan.nodes) else -1
         self._deferred: list[Node] = []  # claimed by another thread or kernel, or waiting their turn
         self._claimed: set[int] = set()
@@ -193,7 +193,7 @@ class Scheduler:
             marks = cache.keys.marks(inputs) if inputs else ""
             self._launch(Job(node, fingerprint, wiring, marks, claim, time.perf_counter(), {}))
 
-    def _must_wait(self, node: Node, latest: Record | None) -> bool:
+    def _must_wait(self, node: Node, latest: RunRecord | None) -> bool:
         """Make the globals and files what this task is to find.
 
         Says whether the order has changed for that.
@@ -333,7 +333,7 @@ class Scheduler:
         if node in self._overtaken and not outcome.error:
             self._look_again(node.index)
 
-    def _follow_files(self, job: Job, record: Record, outcome: Outcome) -> None:
+    def _follow_files(self, job: Job, record: RunRecord, outcome: Outcome) -> None:
         node, cache = job.node, self._cache
         cache.evidence.writers.note(node, record)
         if self._rewrite_for(node, record, as_read=True) and node in self.failures:
@@ -359,7 +359,7 @@ class Scheduler:
                 None, [written.move_aside_earlier_parts(earlier, record, cache.location.records)]
             )
 
-    def _file(self, job: Job, record: Record) -> None:
+    def _file(self, job: Job, record: RunRecord) -> None:
         self._latest[job.node] = record
         if self.results[job.node.index]:
             self.results[job.node.index] = record
@@ -370,7 +370,7 @@ class Scheduler:
         self._claims.release(claim)
         self._claimed.discard(claim)
 
-    def _settle(self, node: Node, record: Record) -> None:
+    def _settle(self, node: Node, record: RunRecord) -> None:
         self.results[node.index] = record
         self._queue.settle(node)
         self._last_settled = max(self._last_settled, node.index)
@@ -382,7 +382,7 @@ class Scheduler:
         self.failures[node] = TaskFailure(node.task, error, *describe(error))
         self._tell(node, "failed", None)
 
-    def _tell(self, node: Node, status: str, record: Record | None) -> None:
+    def _tell(self, node: Node, status: str, record: RunRecord | None) -> None:
         self.unsettled.discard(node.id)
         if events.listeners:
             events.emit(events.TaskChanged(self._owner, node, status, record))

@@ -13,14 +13,14 @@ from collections.abc import Iterator
 
 from oryxnb.engine.graph import Node
 from oryxnb.fingerprint import files
-from oryxnb.store import Record
+from oryxnb.store import RunRecord
 from oryxnb.store.location import make_folder
 
 WRITES = ("wrote:", "output:", "scratch:", "edited:")
 _RANDOM_NAME = r"[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
-def files_written(record: Record | None) -> Iterator[tuple[str, str, str]]:
+def files_written(record: RunRecord | None) -> Iterator[tuple[str, str, str]]:
     """The kind of each write, the path and the state that it left."""
     if record and record.annotations and record.digest:
         for read, state in record.reads.items():
@@ -37,7 +37,7 @@ class Writers:
         self._paths: dict[Node, list[str]] = {}
         self._last: dict[str, int] = {}
 
-    def note(self, node: Node, record: Record | None) -> None:
+    def note(self, node: Node, record: RunRecord | None) -> None:
         written = {path: state for _, path, state in files_written(record)}
         for path in self._paths.pop(node, ()):
             if path not in written:
@@ -56,7 +56,7 @@ class Writers:
         earlier = [item for item in self._by_path.get(path, {}).items() if item[0].index < node.index]
         return max(earlier, key=lambda item: item[0].index, default=None)
 
-    def overwritten(self, node: Node, record: Record, as_read: bool) -> Node | None:
+    def overwritten(self, node: Node, record: RunRecord, as_read: bool) -> Node | None:
         """The task that must write again a file which this one read: as it read it, or as the file is now."""
         for read, state in record.reads.items() if self._by_path else ():
             path = read.partition(":")[2]
@@ -66,11 +66,11 @@ class Writers:
         return None
 
 
-def names_files_at_random(record: Record) -> bool:
+def names_files_at_random(record: RunRecord) -> bool:
     return any(kind == "output" and re.search(_RANDOM_NAME, path) for kind, path, _ in files_written(record))
 
 
-def move_aside_earlier_parts(earlier: Record, record: Record, store: str) -> str | None:
+def move_aside_earlier_parts(earlier: RunRecord, record: RunRecord, store: str) -> str | None:
     """A partitioned Parquet folder gets new names at each run, and the old parts would be read with the
     new.
     """

@@ -150,6 +150,8 @@ class Digested:
             self._homes.add(module)
             if module in sys.modules and not is_user_module(module):
                 self.modules.add(module.partition(".")[0])
+            if module == "oryxnb" or module.startswith(("oryxnb.operators", "oryxnb.datasets")):
+                self.modules.add("pandas")  # through which flows and datasets read
 
     def _leave(self, item: Any, shape: Shape, parts: list[bytes], started: float) -> bytes:
         if shape.unordered:

@@ -14,7 +14,7 @@ from oryxnb.views.words import URGENCY
 if TYPE_CHECKING:
     from oryxnb.engine.graph import Node
     from oryxnb.notebook.subject import Subject
-    from oryxnb.store import Record
+    from oryxnb.store import RunRecord
     from oryxnb.views.graph import Graph
     from oryxnb.workflow.runs import Run
 
@@ -37,7 +37,7 @@ class Board:
         self.nodes: dict[str, Node] = {}
         self.states: list[State] = []
         self.selected: list[Node] = []
-        self._records: dict[Node, Record | None] = {}  # newer than the plan's
+        self._records: dict[Node, RunRecord | None] = {}  # newer than the plan's
 
     def expire(self, thoroughly: bool) -> None:
         """`thoroughly` if a large value may have changed in place."""
@@ -92,7 +92,7 @@ class Board:
         if any(run.background and cells.position() != run.began_at for run in ours):
             self.expire(thoroughly=False)
 
-    def _note(self, theirs: Node, status: str, record: Record | None) -> None:
+    def _note(self, theirs: Node, status: str, record: RunRecord | None) -> None:
         if node := self.nodes.get(theirs.id):
             self._records[node] = record = record or self.record(node)
             self.states[node.index] = State(status, record.seconds, record.rows) if record else State(status)
@@ -100,7 +100,7 @@ class Board:
     def status(self, node: Node) -> str:
         return self.states[node.index].status
 
-    def record(self, node: Node) -> Record | None:
+    def record(self, node: Node) -> RunRecord | None:
         return self._records.get(node, node.last)
 
     def select_box(self, key: str | None, open_fold: bool) -> None:

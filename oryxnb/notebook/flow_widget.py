@@ -15,7 +15,7 @@ from IPython.display import DisplayHandle, display
 
 from oryxnb.operators import Flow, FlowError
 from oryxnb.operators.progress import TICK_SECONDS
-from oryxnb.operators.runner import Run
+from oryxnb.operators.runner import FlowRun
 from oryxnb.views.operators import flow_html
 
 _STATIC = files("oryxnb.notebook") / "static"
@@ -64,7 +64,7 @@ class LiveFlow:
             self.flow = newest
         self._draw()
 
-    def _follow(self, run: Run | None) -> None:
+    def _follow(self, run: FlowRun | None) -> None:
         with self._lock:
             if run and not self._following:
                 self._following = True

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from oryxnb.errors import suggest
 from oryxnb.operators.base import BaseOperator, Linkable, check_on_error
 from oryxnb.operators.errors import FlowError, brief
-from oryxnb.operators.graph import Branches, Edge, Graph, Joined, Part, Piece, build
+from oryxnb.operators.graph import Branches, Edge, FlowGraph, Joined, Part, Piece, build
 from oryxnb.operators.progress import showing_progress
 from oryxnb.operators.records import Context
-from oryxnb.operators.runner import Run, failed_records, failure_frame
+from oryxnb.operators.runner import FlowRun, failed_records, failure_frame
 from oryxnb.operators.sources import Source
 from oryxnb.operators.step import add_up
 
@@ -24,15 +24,17 @@ class Flow(Linkable):
     """Operators linked into a graph. Build one with `>>`, or with `add_operator` and `link_operators`."""
 
     def __init__(self) -> None:
-        self._shape: Graph | Part = Graph()  # what `>>` gives becomes a graph only when it is looked at
-        self.last_run: Run | None = None
-        self.on_run: list[Callable[[Run], None]] = []  # each is told when a run starts
-        self._own_run: Run | None = None
+        self._shape: FlowGraph | Part = (
+            FlowGraph()
+        )  # what `>>` gives becomes a graph only when it is looked at
+        self.last_run: FlowRun | None = None
+        self.on_run: list[Callable[[FlowRun], None]] = []  # each is told when a run starts
+        self._own_run: FlowRun | None = None
         self._compared = False
 
     @property
-    def _graph(self) -> Graph:
-        if not isinstance(self._shape, Graph):
+    def _graph(self) -> FlowGraph:
+        if not isinstance(self._shape, FlowGraph):
             self._shape = build(self._shape)
         return self._shape
 
@@ -111,15 +113,15 @@ class Flow(Linkable):
         assert self._own_run is not None
         self._own_run.finish(error)
 
-    def _start(self, **options: Any) -> Run:
+    def _start(self, **options: Any) -> FlowRun:
         if self._own_run is not None and self._own_run.state == "running":
             raise FlowError("This flow is running already. Wait for it, or run copy.deepcopy(flow).")
-        self._own_run = run = Run(self, **options)
+        self._own_run = run = FlowRun(self, **options)
         self.announce(run)
         run.start()
         return run
 
-    def announce(self, run: Run) -> None:
+    def announce(self, run: FlowRun) -> None:
         """Make `run`, which is this flow's or a copy's, the one that its sensors and views show."""
         self.last_run = run
         for listener in list(self.on_run):
@@ -133,8 +135,8 @@ class Flow(Linkable):
         chunk_size: int | None = None,
         on_error: str = "raise",
         allow_all_set_aside: bool = False,
-        progress: bool | Callable[[Run], None] | None = None,
-    ) -> Run:
+        progress: bool | Callable[[FlowRun], None] | None = None,
+    ) -> FlowRun:
         """Send every record of `source` through the flow: an iterable, a frame, a reader or a file's path.
 
         chunk_size: send frames of this many rows in place of single records.
@@ -207,7 +209,7 @@ class Flow(Linkable):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._shape = Graph()
+        self._shape = FlowGraph()
         self.nodes.update(state.pop("nodes"))
         self.edges.extend(state.pop("edges"))
         vars(self).update(state)
@@ -242,7 +244,7 @@ def link(before: Any, after: Any, compared: bool) -> Flow:
 def _part(thing: Any) -> Part:
     if isinstance(thing, BaseOperator):
         return Piece.of_operator(thing)
-    if isinstance(thing, Flow) and not isinstance(thing._shape, Graph):
+    if isinstance(thing, Flow) and not isinstance(thing._shape, FlowGraph):
         return thing._shape
     if isinstance(thing, Flow) and thing.nodes:
         return Piece.of_graph(thing._graph)

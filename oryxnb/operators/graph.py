@@ -10,7 +10,7 @@ from oryxnb.operators.base import BaseOperator, EndOperator
 Edge = tuple[str, str]
 
 
-class Graph:
+class FlowGraph:
     def __init__(self) -> None:
         self.nodes: dict[str, BaseOperator] = {}
         self._edges: list[Edge] = []
@@ -70,7 +70,7 @@ class Piece(NamedTuple):
         )
 
     @classmethod
-    def of_graph(cls, graph: Graph) -> Piece:
+    def of_graph(cls, graph: FlowGraph) -> Piece:
         open_ends = (name for name in graph.exits() if not isinstance(graph.nodes[name], EndOperator))
         return cls(tuple(graph.nodes.items()), tuple(graph.edges), tuple(graph.entries()), tuple(open_ends))
 
@@ -95,9 +95,9 @@ class Joined(NamedTuple):
 Part = Piece | Branches | Joined
 
 
-def build(whole: Part) -> Graph:
+def build(whole: Part) -> FlowGraph:
     """The graph that a part stands for. It does not recurse, since a chain is as deep as it is long."""
-    graph = Graph()
+    graph = FlowGraph()
     # A part that has been placed leaves its starts and its open ends on top of these.
     entries: list[str] = []
     ends: list[str] = []

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from oryxnb.workflow.waits import QUIET_SECONDS
 
 if TYPE_CHECKING:
-    from oryxnb.operators.runner import Run
+    from oryxnb.operators.runner import FlowRun
 
 TICK_SECONDS = 0.2
 
@@ -25,7 +25,7 @@ class _Line:
         self.always = always
         self.width = 0
 
-    def __call__(self, run: Run) -> None:
+    def __call__(self, run: FlowRun) -> None:
         over = run.state != "running"
         if self.always or self.width or not over:
             # Left to itself the line goes at the end, where the run's own result says the same.
@@ -40,7 +40,7 @@ def _in_notebook() -> bool:
 
 
 @contextmanager
-def showing_progress(run: Run, progress: bool | Callable[[Run], None] | None) -> Iterator[None]:
+def showing_progress(run: FlowRun, progress: bool | Callable[[FlowRun], None] | None) -> Iterator[None]:
     if progress is False or (progress is None and not (_in_notebook() or sys.stderr.isatty())):
         yield
         return

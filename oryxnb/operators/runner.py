@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from oryxnb.operators.sources import Source
 
 
-class Run:
+class FlowRun:
     """A flow's run, while it goes and afterwards."""
 
     def __init__(
@@ -243,7 +243,7 @@ class Run:
         )
 
 
-def failure_frame(run: Run | None) -> pd.DataFrame:
+def failure_frame(run: FlowRun | None) -> pd.DataFrame:
     import pandas as pd
 
     rows = (

@@ -15,7 +15,7 @@ from oryxnb.operators.files import is_url, remote_version, without_secrets
 from oryxnb.operators.flow import Flow
 from oryxnb.operators.readers import FileReader, read_parquet
 from oryxnb.operators.rules import check_rules
-from oryxnb.operators.runner import Run, failed_records, failure_frame
+from oryxnb.operators.runner import FlowRun, failed_records, failure_frame
 from oryxnb.operators.state import outdated_in
 from oryxnb.store.location import locate
 from oryxnb.store.target import META
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from oryxnb.tasks.loading import Outputs
 
 # For showing only. Times are not stored with the result, or no two runs would give the same one.
-_latest_runs: OrderedDict[str, Run] = OrderedDict()
+_latest_runs: OrderedDict[str, FlowRun] = OrderedDict()
 _RUNS_KEPT = 16
 _RUN_OPTIONS = ("context", "chunk_size", "on_error", "allow_all_set_aside")
 
@@ -129,7 +129,7 @@ class FlowTask(TaskPqPandas):
         path = without_secrets(root) if location.is_remote else os.path.relpath(root)
         return f"oryxnb.Workflow({self}, path={path!r}).get_task()"
 
-    def _announce(self, own: Flow, run: Run) -> None:
+    def _announce(self, own: Flow, run: FlowRun) -> None:
         _latest_runs[self._id] = run
         _latest_runs.move_to_end(self._id)
         if len(_latest_runs) > _RUNS_KEPT:

@@ -20,7 +20,7 @@ from oryxnb.fingerprint.secrets import scrub
 from oryxnb.kernel import kernel
 from oryxnb.store.location import make_folder
 from oryxnb.store.migration import from_format_1
-from oryxnb.store.records import Holding, Record, Use
+from oryxnb.store.records import Holding, RunRecord, Use
 from oryxnb.store.salvage import readable_rows
 
 FORMAT = 2
@@ -38,10 +38,10 @@ CREATE TABLE IF NOT EXISTS uses (user TEXT, roots TEXT, records TEXT NOT NULL, P
 CREATE TABLE IF NOT EXISTS signatures (family TEXT, names TEXT, PRIMARY KEY (family, names)) WITHOUT ROWID;
 PRAGMA user_version = {FORMAT}
 """
-_COLUMNS = ", ".join(Record._fields)
-_INSERT = f"INSERT INTO records ({_COLUMNS}) VALUES ({', '.join('?' * len(Record._fields))})"
+_COLUMNS = ", ".join(RunRecord._fields)
+_INSERT = f"INSERT INTO records ({_COLUMNS}) VALUES ({', '.join('?' * len(RunRecord._fields))})"
 _SAME_RUN = "task = ? AND created_ns = ?"
-_as_record = partial(tuple.__new__, Record)  # Record._make, without its checks
+_as_record = partial(tuple.__new__, RunRecord)  # RunRecord._make, without its checks
 T = TypeVar("T")
 
 
@@ -153,16 +153,16 @@ class Database:
 
         self._use(work)
 
-    def _records(self, clause: str, *arguments: Any) -> list[Record]:
+    def _records(self, clause: str, *arguments: Any) -> list[RunRecord]:
         return self._read(f"SELECT {_COLUMNS} FROM {clause}", *arguments, make=_as_record)
 
-    def latest(self, tasks: list[str]) -> dict[str, Record]:
+    def latest(self, tasks: list[str]) -> dict[str, RunRecord]:
         """Each task's most recently made or used record."""
         newest = "json_each(?) AS wanted CROSS JOIN records ON records.id = "
         newest += "(SELECT max(id) FROM records WHERE task = wanted.value)"
         return {record[0]: record for record in self._records(newest, json.dumps(tasks))}
 
-    def history(self, task: str, code: str | None = None, wiring: str | None = None) -> list[Record]:
+    def history(self, task: str, code: str | None = None, wiring: str | None = None) -> list[RunRecord]:
         """A task's records, the most recently used first."""
         match = "task = ? AND code = coalesce(?, code) AND wiring = coalesce(?, wiring)"
         return self._records(f"records WHERE {match} ORDER BY id DESC", task, code, wiring)
@@ -190,7 +190,7 @@ class Database:
 
     def add(
         self,
-        records: Sequence[Record],
+        records: Sequence[RunRecord],
         texts: dict[str, str],
         use: Use | None = None,
         signatures: Iterable[tuple[str, str]] = (),
@@ -209,7 +209,7 @@ class Database:
         rows = [(json.dumps(path), *self._stamps_known[path]) for path in paths]
         return "INSERT OR REPLACE INTO stamps VALUES (?, ?, ?)", rows
 
-    def touch(self, records: Iterable[Record]) -> None:
+    def touch(self, records: Iterable[RunRecord]) -> None:
         """Mark older records as used again, and keep what was learnt of files. A read-only store can't."""
         rows = [(record.task, record.created_ns, record.code) for record in records]
         if self._connection and (rows or self._stamps_known.unsaved):
@@ -217,7 +217,7 @@ class Database:
             with suppress(StoreError):
                 self._write((f"{renumber} WHERE {_SAME_RUN} AND code = ?", rows), self._stamps())
 
-    def move_out(self, record: Record) -> None:
+    def move_out(self, record: RunRecord) -> None:
         statement = f"UPDATE records SET listing = ?, blob = NULL WHERE {_SAME_RUN}"
         self._write((statement, [(record.listing, record.task, record.created_ns)]), self._stamps())
 
@@ -229,7 +229,7 @@ class Database:
             ("DELETE FROM stamps WHERE path = ?", gone),
         )
 
-    def retract(self, record: Record) -> None:
+    def retract(self, record: RunRecord) -> None:
         self._write((f"DELETE FROM records WHERE {_SAME_RUN}", [(record.task, record.created_ns)]))
 
     def compact(self) -> None:

@@ -18,7 +18,7 @@ class Output(NamedTuple):
     version: str = ""  # a remote file system's own mark for the file
 
 
-class Record(NamedTuple):
+class RunRecord(NamedTuple):
     """`task`, `code` and `wiring` together are the result's key."""
 
     task: str  # name and significant parameters
@@ -62,7 +62,7 @@ class Record(NamedTuple):
     def error(self) -> str:
         return source_restored(self.notes.get("error", ""))
 
-    def noting(self, **notes: Any) -> Record:
+    def noting(self, **notes: Any) -> RunRecord:
         return self._replace(annotations=write_notes({**self.notes, **notes}))
 
 

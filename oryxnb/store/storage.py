@@ -19,7 +19,7 @@ from oryxnb.store.database import store_error
 from oryxnb.store.formats import FORMATS, Staged
 from oryxnb.store.location import Location, make_folder
 from oryxnb.store.memory import memory
-from oryxnb.store.records import Output, Record, write_listing
+from oryxnb.store.records import Output, RunRecord, write_listing
 
 INLINE_BYTES = 32 << 10
 _OUR_NAME = re.compile(r".*-([0-9a-f]{16})\.[a-z.]+")
@@ -177,12 +177,12 @@ class Storage:
             return xxh3_128(self.read_file(file)).hexdigest().startswith(named[1])
         return bool(named and files.file_digest(self._local(file), is_ours=True).startswith(named[1]))
 
-    def blob(self, record: Record) -> bytes | None:
+    def blob(self, record: RunRecord) -> bytes | None:
         if record.blob is not None:
             return record.blob
         return memory().find(self.location.records, record.task, record.created_ns)
 
-    def lost(self, record: Record) -> str | None:
+    def lost(self, record: RunRecord) -> str | None:
         """Why a record's outputs can't be loaded, if they can't."""
         if record.blob is not None:
             return None
@@ -193,7 +193,7 @@ class Storage:
                 return "its output file was deleted or changed"
         return None
 
-    def read(self, record: Record, name: str) -> tuple[Output, Any]:
+    def read(self, record: RunRecord, name: str) -> tuple[Output, Any]:
         start = 0
         for output in record.outputs:
             if output.name == name:
@@ -213,7 +213,7 @@ class Storage:
                 return remote.cat_file(self.path(file))
         return self.path(file).read_bytes()
 
-    def spill(self, record: Record) -> Record:
+    def spill(self, record: RunRecord) -> RunRecord:
         """Move a record's small outputs into files, because their path was asked for."""
         staged = {out.name: Staged(out.format, self.read(record, out.name)[1], "") for out in record.outputs}
         return record._replace(listing=self.put(record.task, staged, -1)[0], blob=None)

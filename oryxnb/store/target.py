@@ -7,7 +7,7 @@ from typing import Any
 
 from oryxnb.errors import NotCompleteError, StoreError
 from oryxnb.store.formats import FORMATS, decode
-from oryxnb.store.records import Output, Record
+from oryxnb.store.records import Output, RunRecord
 from oryxnb.store.storage import Storage, file_stem
 from oryxnb.tracking.recorder import recorders, unseen
 from oryxnb.tracking.texts import texts_in
@@ -24,9 +24,9 @@ class Target:
         task: str,
         name: str,
         format: str,
-        record: Record | None,
+        record: RunRecord | None,
         why_not: str = "",
-        on_spill: Callable[[Record], None] | None = None,
+        on_spill: Callable[[RunRecord], None] | None = None,
     ) -> None:
         self.storage, self.task, self.name, self.record = storage, task, name, record
         self._declared, self._why_not, self._on_spill = format, why_not, on_spill
@@ -86,7 +86,7 @@ def expected_file(task: str, name: str, format: str) -> str:
     return f"{file_stem(task, WORKBOOK if format == 'sheets' else name)}.{extension}"
 
 
-def load(storage: Storage, record: Record, name: str, options: dict[str, Any]) -> Any:
+def load(storage: Storage, record: RunRecord, name: str, options: dict[str, Any]) -> Any:
     with unseen():
         try:
             output, data = storage.read(record, name)

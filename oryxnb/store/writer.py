@@ -8,7 +8,7 @@ from oryxnb.errors import StoreError
 from oryxnb.kernel import kernel
 from oryxnb.store.claims import Claims
 from oryxnb.store.database import Database
-from oryxnb.store.records import Record, Use
+from oryxnb.store.records import RunRecord, Use
 from oryxnb.store.storage import INLINE_BYTES, Storage
 
 _WORTH_A_COMMIT = 0.005  # seconds of a task's work
@@ -17,8 +17,8 @@ _LONGEST_BATCH = 0.1
 
 class _Waiting:
     def __init__(self) -> None:
-        self.records: dict[str, Record] = {}  # each task's newest
-        self.refused: list[Record] = []  # by a full disk, say
+        self.records: dict[str, RunRecord] = {}  # each task's newest
+        self.refused: list[RunRecord] = []  # by a full disk, say
         self.texts: dict[str, str] = {}
 
 
@@ -27,7 +27,7 @@ class _Uncommitted(dict[str, _Waiting]):
         return self.setdefault(store, _Waiting())
 
 
-def uncommitted(store: str) -> dict[str, Record]:
+def uncommitted(store: str) -> dict[str, RunRecord]:
     """By task, the results that this process has made and the store does not have yet."""
     return dict(kernel[_Uncommitted][store].records)
 
@@ -50,7 +50,7 @@ class RecordWriter:
     def others_have_committed(self) -> bool:
         return self._claims.commits() != self._commits
 
-    def add(self, record: Record) -> None:
+    def add(self, record: RunRecord) -> None:
         self._batch.append(record)
         self._waiting.records[record.task] = record
         if record.seconds > _WORTH_A_COMMIT or time.perf_counter() - self._committed > _LONGEST_BATCH:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from oryxnb.errors import OryxError, suggest
-from oryxnb.store.records import Record
+from oryxnb.store.records import RunRecord
 from oryxnb.store.storage import Storage
 from oryxnb.store.target import Target
 
@@ -23,13 +23,13 @@ class Outputs:
         params: dict[str, Any],
         names: tuple[str, ...],
         format: str,
-        record: Record | None,
+        record: RunRecord | None,
     ) -> None:
         self.storage, self.task, self.params = storage, task, params
         self.names, self.format, self.record = names, format, record
         self.members: Inputs | None = None  # an aggregator's
         self.why_not = ""
-        self.on_spill: Callable[[Record], None] | None = None
+        self.on_spill: Callable[[RunRecord], None] | None = None
 
     def target(self, name: str, format: str | None = None) -> Target:
         return Target(

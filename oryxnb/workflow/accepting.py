@@ -10,7 +10,7 @@ from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
 from oryxnb.fingerprint.distributions import installed, read_versions, third_party
 from oryxnb.kernel import kernel
-from oryxnb.store import Record
+from oryxnb.store import RunRecord
 from oryxnb.store.migration import OLD_FORMAT
 from oryxnb.tasks.handles import stream_name
 from oryxnb.tracking.streams import Seeds, seed_state
@@ -23,7 +23,7 @@ def accept(plan: Plan, nodes: list[Node], whole_upgrade: bool) -> list[Node]:
     With `whole_upgrade`, the store's other results are kept across the same upgrade too.
     """
     cache, results = plan.cache, {node: node.result for node in plan.nodes}
-    accepted: dict[Node, Record] = {}
+    accepted: dict[Node, RunRecord] = {}
     texts: dict[str, str] = {}
     chosen = set(nodes)
     for node in plan.nodes:
@@ -52,7 +52,7 @@ def accept(plan: Plan, nodes: list[Node], whole_upgrade: bool) -> list[Node]:
     return list(accepted)
 
 
-def _had_these_inputs(cache: Cache, record: Record, node: Node, inputs: list[Record]) -> bool:
+def _had_these_inputs(cache: Cache, record: RunRecord, node: Node, inputs: list[RunRecord]) -> bool:
     """Format 1 made its wiring otherwise. Its results go with inputs that are no newer than they are."""
     if OLD_FORMAT not in record.reads or len(record.inputs) != 8 * len(inputs):
         return False
@@ -63,7 +63,7 @@ def _had_these_inputs(cache: Cache, record: Record, node: Node, inputs: list[Rec
     )
 
 
-def _under_the_present(cache: Cache, record: Record, node: Node, inputs: list[Any]) -> Record:
+def _under_the_present(cache: Cache, record: RunRecord, node: Node, inputs: list[Any]) -> RunRecord:
     fingerprint = cache.keys.fingerprint(node)
     reads = {read: state for read, state in record.reads.items() if not read.startswith("disturbed:")}
     if versions := read_versions(reads.get("libraries:", "")):
@@ -78,6 +78,8 @@ def _under_the_present(cache: Cache, record: Record, node: Node, inputs: list[An
         for read, state in list(reads.items()):
             if read.startswith("seed:"):
                 reads[read] = seed_state(kernel[Seeds], read[5:], lambda: stream_name(node.task))
+            elif read.startswith("dataset:"):
+                reads[read] = cache.evidence.dataset_state_now(read.partition(":")[2], state)
             elif read.startswith("wrote:") and not cache.evidence.holds(node, read, state):
                 del reads[read]  # format 1 did not check these
         record = (

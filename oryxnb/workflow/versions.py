@@ -10,13 +10,13 @@ from oryxnb.engine.plan import Plan
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.distributions import read_versions
 from oryxnb.fingerprint.values import digest_value
-from oryxnb.store import Record
+from oryxnb.store import RunRecord
 from oryxnb.store.formats import is_frame
 from oryxnb.tasks.loading import Outputs
 from oryxnb.workflow.results import Drawn
 
 
-def versions(plan: Plan, node: Node) -> list[Record]:
+def versions(plan: Plan, node: Node) -> list[RunRecord]:
     """A node's results, oldest first. An accepted result is the same version under newer code."""
     records = reversed(plan.cache.database.history(node.key))
     return sorted(
@@ -24,7 +24,7 @@ def versions(plan: Plan, node: Node) -> list[Record]:
     )
 
 
-def _numbered(records: list[Record], node: Node, number: int) -> Record:
+def _numbered(records: list[RunRecord], node: Node, number: int) -> RunRecord:
     if not 1 <= number <= len(records):
         has = f"versions 1 to {len(records)}" if records else "no version yet"
         raise OryxError(f"{node.id} has {has}, and no version {number}. See flow.history().")
@@ -36,11 +36,11 @@ def outputs_of(plan: Plan, node: Node, version: int) -> Outputs:
     return plan.outputs(node, lambda _: record)
 
 
-def _is_current(record: Record, node: Node) -> bool:
+def _is_current(record: RunRecord, node: Node) -> bool:
     return node.result is not None and node.result.created_ns == record.created_ns
 
 
-def _change(plan: Plan, before: Record | None, after: Record) -> str:
+def _change(plan: Plan, before: RunRecord | None, after: RunRecord) -> str:
     if before is None:
         return "first run"
     old, new = (plan.cache.keys.manifest(record.code)["parts"] for record in (before, after))

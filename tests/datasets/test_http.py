@@ -17,7 +17,7 @@ import requests
 from lab import PATIENCE, private_environment
 
 import oryxnb
-from oryxnb.datasets.catalog import Catalog, Record
+from oryxnb.datasets.catalog import Catalog, Entry
 from oryxnb.notebook.dataset_warmup import WarmUp
 
 SALES = "Region,Amount,Day\nnorth,1.5,2024-01-05\nsouth,inf,2024-02-06\n,,2024-03-07\n"
@@ -117,7 +117,7 @@ def pending(api, name):
     """An import that another process has begun, and does not finish."""
     catalog = Catalog(api.root / "data")
     workspace = catalog.open_workspace()
-    catalog.add(Record(workspace.id, name, source={"kind": "upload", "location": "next.csv"}))
+    catalog.add(Entry(workspace.id, name, source={"kind": "upload", "location": "next.csv"}))
     yield workspace.id
     catalog.close_workspace(workspace)
 
