@@ -17,7 +17,7 @@ from oryxnb.operators.readers import FileReader, read_parquet
 from oryxnb.operators.rules import check_rules
 from oryxnb.operators.runner import FlowRun, failed_records, failure_frame
 from oryxnb.operators.state import outdated_in
-from oryxnb.store.location import locate
+from oryxnb.store.location import Location, locate
 from oryxnb.store.target import META
 from oryxnb.tasks import TaskPqPandas
 from oryxnb.tasks.handles import attempt_of
@@ -117,17 +117,16 @@ class FlowTask(TaskPqPandas):
             print(f"{self}: {note}")
         if run.failed:
             self.saveMeta(run.failures)
-            hint = f"{self._spelled()}.failures"
+            hint = self.failures_hint(self._outputs().storage.location)
             print(f"Set aside {run.failed:,} of {run.records:,} records. To see them: {hint}")
 
-    def _spelled(self) -> str:
-        """Python for this task, in the store that it is running in."""
-        location = self._outputs().storage.location
+    def failures_hint(self, location: Location) -> str:
+        """The Python that gives this task's failures in a store."""
         if location == locate():
-            return str(self)
+            return f"{self}.failures"
         root = os.path.dirname(location.outputs)
         path = without_secrets(root) if location.is_remote else os.path.relpath(root)
-        return f"oryxnb.Workflow({self}, path={path!r}).get_task()"
+        return f"oryxnb.Workflow({self}, path={path!r}).get_task().failures"
 
     def _announce(self, own: Flow, run: FlowRun) -> None:
         _latest_runs[self._id] = run

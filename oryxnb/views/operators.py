@@ -7,10 +7,11 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.operators.base import EndOperator
-from oryxnb.operators.errors import FlowError, brief
+from oryxnb.operators.errors import FlowError
 from oryxnb.operators.records import as_record
 from oryxnb.operators.rules import check_rules
 from oryxnb.operators.step import SAMPLES, add_up
+from oryxnb.views.records import field_text, reason_text
 from oryxnb.views.words import duration, encodable, one_line
 
 if TYPE_CHECKING:
@@ -60,16 +61,16 @@ def _sample_table(title: str, samples: list[Any]) -> tuple[str, list[Any], list[
     names = list(dict.fromkeys(name for record in records for name in record))
     more = f" (the first {_FIELDS_SHOWN} of {len(names)} fields)" * (len(names) > _FIELDS_SHOWN)
     names = names[:_FIELDS_SHOWN]
-    return title + more, names, [[_cell(record.get(name, "")) for name in names] for record in records]
+    return title + more, names, [[_cell(record, name) for name in names] for record in records]
 
 
-def _cell(value: Any) -> str:
-    return one_line(brief(value) if isinstance(value, (dict, list, tuple, set, bytes)) else str(value), 160)
+def _cell(record: dict[Any, Any], name: Any) -> str:
+    return one_line(field_text(record[name], str(name)), 160) if name in record else ""
 
 
 def _tables(step: Step) -> list[tuple[str, list[Any], list[list[str]]]]:
     failed = [
-        {"why it failed": f"{each.error}: {each.reason}", **as_record(each.record)}
+        {"why it failed": f"{each.error}: {reason_text(each.reason, each.record)}", **as_record(each.record)}
         for each in step.failures[:SAMPLES]
     ]
     groups = {"In": list(step.samples_in), "Out": list(step.samples_out), "Failed": failed}

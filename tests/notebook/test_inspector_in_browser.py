@@ -82,14 +82,19 @@ class Notes(oryxnb.tasks.TaskMarkdown):
 
 def test_records_that_were_set_aside_are_shown_above_the_output(lab):
     task = """
+BAD = {"n": "<b>two</b>", "login": {"password": "hunter" * 2}, "note": "word " * 100 + "the end"}
 class Checked(oryxnb.FlowTask):
-    source, on_error = [{"n": 1}, {"n": "<b>two</b>"}], "set_aside"
+    source, on_error = [{"n": 1}, BAD], "set_aside"
     flow = oryxnb.ValidatorOperator([{"name": "n", "type": "numeric"}]) >> oryxnb.EndOperator()
 """
-    notebook = lab.open([SETUP + task, "%oryx"])
+    notebook = lab.open([SETUP + task + "flow = oryxnb.Workflow(Checked, env='prod')", "flow"])
     notebook.run_all()
     bench = Bench(notebook.output(1))
     bench.run(complete=1)
     bench.select("Checked")
     bench.inspector.get_by_text("1 record set aside").click()
     expect(bench.inspector.get_by_text("'n' is '<b>two</b>', but must be a number")).to_be_visible()
+    expect(bench.inspector.locator(".ob-record")).to_contain_text("the end")
+    assert "hunterhunter" not in bench.root.inner_html()
+    hint = bench.inspector.locator(".ob-set-aside code").inner_text()
+    expect(notebook.add(f"print(len({hint}))")).to_have_text("1")

@@ -7,6 +7,7 @@ import pytest
 import oryxnb
 from oryxnb.tracking.cells import may_change_in_place
 from oryxnb.views.layout import render_svg
+from oryxnb.views.operators import flow_html
 
 
 class Step(oryxnb.tasks.TaskJson):
@@ -103,3 +104,24 @@ def test_which_cells_may_have_changed_a_large_value(nb, cell, harmless):
         may_change_in_place(cell.replace("%run other.py", "get_ipython().run_line_magic('run', 'x')"))
         != harmless
     )
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"password": "hunter2-x"},
+        {"logins": [{"api_key": "hunter2-x"}]},
+        {"url": "word " * 28 + "pg://me:hunter2-x-and-much-more@host/db"},
+        '{"id": 1, "token": "hunter2-x',
+    ],
+)
+def test_a_flows_samples_and_failures_show_no_secret(record):
+    @oryxnb.operator
+    def refuse(data):
+        raise ValueError(f"bad {data.get('password') if isinstance(data, dict) else ''}")
+
+    flow = oryxnb.NoOpOperator() >> refuse >> oryxnb.EndOperator()
+    flow.run([record], on_error="set_aside")
+    html = flow_html(flow, selectable=True)
+    assert "ValueError: bad" in html
+    assert "hunter2" not in html
