@@ -112,16 +112,17 @@ class Inspector:
 
     def _set_aside(self, node: Node) -> Markup:
         """A `FlowTask` is complete though it set records aside, so say what its output lacks."""
-        if not hasattr(node.task, "failures_in"):
+        task: Any = node.task
+        if not hasattr(task, "failures_in"):
             return Markup()
         from oryxnb.views.records import field_text, reason_text
 
-        failures = node.task.failures_in(self.board.plan.outputs(node, lambda _: self.board.record(node)))
+        failures = task.failures_in(self.board.plan.outputs(node, lambda _: self.board.record(node)))
         rows = [
             (each.operator, reason_text(each.reason, each.record), field_text(each.record))
             for each in failures.head(10).itertuples()
         ]
-        hint = node.task.failures_hint(self.board.plan.location)
+        hint = task.failures_hint(self.board.plan.location)
         return Markup(self._macros.set_aside(hint, len(failures), rows))
 
     def _own_display(self, value: Any) -> list[dict[str, Any]]:

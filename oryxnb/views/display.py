@@ -34,14 +34,17 @@ def picture_bundle(
 ) -> dict[str, str]:
     """`mark` is a CSS class, by which a live widget hides the picture that stands in for it."""
     counts = Counter([state.status for state in states])
-    lines = []
+    lines, limits = [], []
     for box in graph.boxes[:_MOST_LINES]:
         status, figures = box.caption(states)
         name = " ".join([box.title, *box.params])
         lines.append(f"{words.MARKS[status]} {name}: {figures if box.folded else status}")
+        if limit := box.kernel_only(states):
+            lines[-1] += " (kernel-only)"
+            limits.append(f"{name}: {limit}")
     # An <img>, since a notebook that is not trusted drops an inline <svg>.
     source = data_url(draw(graph, states).encode(), "image/svg+xml")
-    html = macros("results").still(source, f"Task graph. {'; '.join(lines)}", counts, mark, caption)
+    html = macros("results").still(source, f"Task graph. {'; '.join(lines)}", counts, limits, mark, caption)
     return {"text/html": str(html), "text/plain": "\n".join([*lines, words.tally(counts)])}
 
 

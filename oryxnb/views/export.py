@@ -57,7 +57,7 @@ def _report(plan: Plan, graph: Graph) -> str:
     title = words.listing(list(dict.fromkeys(root.name for root in plan.roots)))
     states = states_of(plan)
     rows = [
-        (node.name, node.params, node.status, node.reason, *states[node.index][1:]) for node in plan.nodes
+        (node.name, node.params, node.status, node.reason, *states[node.index][1:3]) for node in plan.nodes
     ]
     picture, table = Markup(draw(graph, states)), status_table(rows, _MOST_ROWS)
     left_out = max(0, len(ran) - _MOST_SECTIONS)

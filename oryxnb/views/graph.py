@@ -30,12 +30,15 @@ class State(NamedTuple):
     status: str
     seconds: float | None = None
     rows: int | None = None
+    kernel_only: str = ""  # if its result is: since when, why, and what would make it last
 
 
 def states_of(plan: Plan) -> list[State]:
     """By node index."""
     return [
-        State(node.status, last.seconds, last.rows) if (last := node.last) else State(node.status)
+        State(node.status, last.seconds, last.rows, node.reason * node.is_kernel_only)
+        if (last := node.last)
+        else State(node.status)
         for node in plan.nodes
     ]
 
@@ -62,8 +65,13 @@ class Box:
         if self.folded:
             counts = self.counts(states)
             return min(counts, key=words.URGENCY.__getitem__), words.tally(counts)
-        status, seconds, rows = states[self.members[0].index]
-        return status, words.figures(seconds, rows) or status
+        state = states[self.members[0].index]
+        return state.status, words.figures(state.seconds, state.rows) or state.status
+
+    def kernel_only(self, states: Sequence[State]) -> str:
+        """What to say if any of its results will not outlive the kernel."""
+        found = [text for node in self.members if (text := states[node.index].kernel_only)]
+        return f"{len(found):,} of them, such as: {found[0]}" if found and self.folded else "".join(found)
 
 
 @dataclass(frozen=True)

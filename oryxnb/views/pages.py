@@ -28,7 +28,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(words=words, style=Markup(shared_style()))
+    environment.globals.update(
+        words=words, style=Markup(shared_style()), kernel_only_icon=Markup(picture.kernel_only_icon())
+    )
     environment.filters.update(
         icon=lambda status: Markup(picture.icon(status)),
         grouped="{:,}".format,

@@ -35,6 +35,9 @@ _MARKS = {
     "waiting": f'<circle r="7" {_LINE}/><path d="M0-3.6V0l2.6 1.7" {_LINE}/>',
     "pending": f'<circle r="7" {_LINE} stroke-dasharray="2.2 3.3"/>',
 }
+_HOURGLASS = (
+    '<path d="M-3.5-5h7L-3.5 5h7z" fill="none" stroke="#8790a0" stroke-width="1.3" stroke-linejoin="round"/>'
+)
 _CARD = 'class="ob-card" rx="8" fill="#fff" stroke="currentColor"'
 
 
@@ -42,6 +45,10 @@ def icon(status: str) -> str:
     """A status's mark, to stand in a line of HTML."""
     size = 'viewBox="-9 -9 18 18" width="14" height="14"'
     return f'<svg class="ob-icon" {size} color="{words.COLOURS[status]}">{_MARKS[status]}</svg>'
+
+
+def kernel_only_icon() -> str:
+    return f'<svg class="ob-icon" viewBox="-7 -7 14 14" width="14" height="14">{_HOURGLASS}</svg>'
 
 
 def draw(graph: Graph, states: Sequence[State]) -> str:
@@ -75,7 +82,10 @@ def _box(box: Box, at: Rectangle, states: Sequence[State]) -> str:
     first, room = box.members[0], at.width - TEXT_LEFT - TEXT_RIGHT
     label = f"{box.title}: {caption}" if box.folded else f"{words.one_line(first.id, 300)}: {status}"
     size = f'width="{at.width}" height="{at.height}"'
-    stack = bar = ""
+    stack = bar = mark = ""
+    if limit := box.kernel_only(states):
+        label += f"\n{words.one_line(limit)}"
+        mark = f'<g class="ob-kernel-only" transform="translate({at.width - 10} 11)">{_HOURGLASS}</g>'
     if box.folded:
         stack = "".join(f'<rect {_CARD} x="{n}" y="{n}" {size} stroke-opacity=".45"/>' for n in (6, 3))
         bar = _bar(box.counts(states), at.height - 14, room)
@@ -89,7 +99,8 @@ def _box(box: Box, at: Rectangle, states: Sequence[State]) -> str:
         f'<rect class="ob-tint" rx="8" {size} fill="currentColor" opacity=".07"/>'
         f'<g transform="translate(19 {16 if box.params or box.folded else 23})">{_MARKS[status]}</g>'
         f'<text class="ob-title" x="{TEXT_LEFT}" y="20" font-size="{TITLE_SIZE}" font-weight="600" '
-        f'fill="#1c2330">{escape(box.title)}</text><g class="ob-lines" fill="#566072">{text}</g>{bar}</g>'
+        f'fill="#1c2330">{escape(box.title)}</text>'
+        f'<g class="ob-lines" fill="#566072">{text}</g>{bar}{mark}</g>'
     )
 
 

@@ -1,4 +1,4 @@
-"""`why`: what changed, by name, with the code's diff and what could not be tracked."""
+"""`why`: what changed, by name, with the code's diff and what can't be checked."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ class Why:
             f"{label} ({type(slot.value.opaque[0]).__name__})" for label, slot in values.items()
         ]
         self.untracked += [read.partition(":")[2] for read in reads if read.startswith("unchecked:")]
+        self.limit = _limit(node, self.untracked)
         if node.status == "stale" and (before := cache.last_success(node)):
             self.reasons = list(map(str, causes(cache, node, before)))
             self.diff = code_diff(plan, before.code, node)
@@ -39,10 +40,22 @@ class Why:
         lines = [f"{self.task} is {self.status}{':' if self.reasons else '.'}"]
         lines += [f"  {reason}" for reason in self.reasons[:_MOST_SHOWN]]
         lines += [f"  ... and {len(self.reasons) - _MOST_SHOWN} more"] * (len(self.reasons) > _MOST_SHOWN)
-        lines += [f"  Not tracked: {', '.join(self.untracked)}"] * bool(
-            self.untracked and not self.is_kernel_only
-        )
+        lines += [f"  {self.limit}"] * bool(self.limit and not self.is_kernel_only)
         return "\n".join(lines)
+
+
+def _limit(node: Node, untracked: list[str]) -> str:
+    """What follows from the things that a task reads and that can't be checked again."""
+    if node.is_kernel_only:
+        return f"It is {node.reason}."
+    if not untracked:
+        return ""
+    outcome = (
+        "Its track= or max_age decides when it runs again."
+        if node.status == "complete"
+        else "Unless track= or max_age covers that, its result lasts only until the kernel restarts."
+    )
+    return f"Can't be checked: {', '.join(untracked)}. {outcome}"
 
 
 def _root_causes(node: Node) -> list[str]:

@@ -98,3 +98,28 @@ class Checked(oryxnb.FlowTask):
     assert "hunterhunter" not in bench.root.inner_html()
     hint = bench.inspector.locator(".ob-set-aside code").inner_text()
     expect(notebook.add(f"print(len({hint}))")).to_have_text("1")
+
+
+def test_a_kernel_only_result_says_so_everywhere(lab):
+    tasks = """
+seen = {}
+@oryxnb.task
+def fit(): seen["n"] = len(seen); return 1
+@oryxnb.task
+def plain(fit): return 2
+"""
+    notebook = lab.open([SETUP + tasks, "%oryx"])
+    notebook.run_all()
+    bench = Bench(notebook.output(1))
+    bench.run(complete=2)
+    expect(bench.node("fit").locator(".ob-kernel-only")).to_be_visible()
+    expect(bench.node("plain").locator(".ob-kernel-only")).to_have_count(0)
+    sentence = re.compile(r"kernel-only since \d\d:\d\d: it changes seen.*return the value")
+    expect(bench.node("fit").locator("title")).to_contain_text(sentence)
+    bench.select("fit")
+    bench.button("kernel-only").click()
+    expect(bench.inspector.locator(".ob-limit")).to_contain_text(sentence)
+    expect(notebook.add("%oryx why fit")).to_contain_text(sentence)
+    expect(notebook.add("%oryx dag").get_by_text("kernel-only")).to_have_attribute("title", sentence)
+    notebook.add("%oryx dag --save report.html")
+    assert sentence.search((notebook.folder / "report.html").read_text(encoding="utf-8"))
