@@ -17,7 +17,7 @@ from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.kernel import kernel
 from oryxnb.store import RunRecord
 from oryxnb.store.memory import memory
-from oryxnb.store.records import write_notes
+from oryxnb.store.records import person, write_notes
 from oryxnb.store.writer import RecordWriter
 from oryxnb.tasks import handles
 from oryxnb.tasks.base import deep_digest
@@ -42,6 +42,7 @@ class Preparer:
         self._plan, self._cache, self._writer, self._echo = plan, plan.cache, writer, echo
         self._instructions: dict[Fingerprint, Instructions] = {}
         self._cache_digests: dict[Fingerprint, list[str]] = {}
+        self._by = person()
         self._begun: set[Spec] = set()
         self._log_lengths: dict[Node, list[int]] = {}
 
@@ -115,6 +116,7 @@ class Preparer:
         record = RunRecord(
             node.key, job.fingerprint.digest, job.wiring, node.epoch, job.marks, created, outcome.seconds,
             outcome.digest, outcome.rows, outcome.listing, blob, write_notes(notes) if notes else None,
+            self._by,
         )  # fmt: skip
         if not here and self._echo:
             sys.stdout.write(record.log)

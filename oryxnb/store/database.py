@@ -19,7 +19,7 @@ from oryxnb.fingerprint.files import Stamps
 from oryxnb.fingerprint.secrets import scrub
 from oryxnb.kernel import kernel
 from oryxnb.store.location import make_folder
-from oryxnb.store.migration import from_format_1
+from oryxnb.store.migration import BY_COLUMN, from_format_1
 from oryxnb.store.records import Holding, RunRecord, Use
 from oryxnb.store.salvage import readable_rows
 
@@ -28,7 +28,7 @@ _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS records (
     id INTEGER PRIMARY KEY, task TEXT NOT NULL, code TEXT NOT NULL, wiring TEXT NOT NULL,
     epoch INTEGER NOT NULL, inputs TEXT NOT NULL, created_ns INTEGER NOT NULL, seconds REAL NOT NULL,
-    digest TEXT, rows INTEGER, listing TEXT NOT NULL, blob BLOB, annotations TEXT);
+    digest TEXT, rows INTEGER, listing TEXT NOT NULL, blob BLOB, annotations TEXT, {BY_COLUMN});
 CREATE INDEX IF NOT EXISTS records_by_task ON records (task);
 CREATE TABLE IF NOT EXISTS texts (digest TEXT PRIMARY KEY, text TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS resets (id INTEGER PRIMARY KEY AUTOINCREMENT);
@@ -115,13 +115,14 @@ class Database:
         rows, lost = readable_rows(
             damaged, ["records", "texts", "resets", "reset_tasks", "uses", "signatures"]
         )
+        rows["records"] = [(*row, "")[:14] for row in rows["records"]]  # format 1 had no `by`
         with self._use(lambda connection: connection, mend=False) as connection:
             connection.execute("BEGIN IMMEDIATE")
             for table, found in rows.items():
                 if found:
                     marks = ", ".join("?" * len(found[0]))
                     connection.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({marks})", found)
-            if "signatures" in lost and not any("libraries:" in (row[-1] or "") for row in rows["records"]):
+            if "signatures" in lost and not any("libraries:" in (row[-2] or "") for row in rows["records"]):
                 from_format_1(connection)  # which had no such table
             if "uses" in lost:  # any result may be some other notebook's, which gc must spare
                 connection.execute(
@@ -267,6 +268,7 @@ def _bring_up_to_date(connection: sqlite3.Connection) -> None:
         for statement in _SCHEMA.split(";"):
             connection.execute(statement)
         if version == 1:
+            connection.execute(f"ALTER TABLE records ADD {BY_COLUMN}")
             from_format_1(connection)
 
 

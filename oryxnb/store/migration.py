@@ -12,6 +12,7 @@ from oryxnb.fingerprint import secrets
 from oryxnb.fingerprint.values import digest_value
 
 OLD_FORMAT = "format:"  # a read that never holds: format 1 did not note all that a task read
+BY_COLUMN = "by TEXT NOT NULL DEFAULT ''"
 _TEXT = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 
 

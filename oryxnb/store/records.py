@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import getpass
 import json
+import os
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -33,6 +35,7 @@ class RunRecord(NamedTuple):
     listing: str  # the outputs, as JSON
     blob: bytes | None  # small outputs, end to end
     annotations: str | None  # JSON; None for most small tasks
+    by: str = ""  # who ran it
 
     @property
     def created(self) -> float:
@@ -82,6 +85,14 @@ class Use(NamedTuple):
     user: str  # a notebook or a script
     roots: str  # a digest of the workflow's tasks
     records: str  # when each result that it used was made, as JSON
+
+
+def person() -> str:
+    """Who is running tasks here: $ORYXNB_USER, or else the login name."""
+    try:
+        return os.environ.get("ORYXNB_USER") or getpass.getuser()
+    except (OSError, KeyError, ImportError):  # a container's user may have no name
+        return ""
 
 
 def write_notes(notes: dict[str, Any]) -> str | None:

@@ -70,6 +70,7 @@ def history(plan: Plan, nodes: list[Node]) -> Any:
                     node.id,
                     number,
                     made,
+                    record.by,
                     record.seconds,
                     record.rows,
                     record.size,
@@ -77,7 +78,7 @@ def history(plan: Plan, nodes: list[Node]) -> Any:
                     _is_current(record, node),
                 )
             )
-    columns = ["task", "version", "created", "seconds", "rows", "bytes", "changed", "current"]
+    columns = ["task", "version", "created", "by", "seconds", "rows", "bytes", "changed", "current"]
     return pd.DataFrame(rows, columns=columns).astype({"rows": "Int64"})
 
 

@@ -287,6 +287,13 @@ class TestSteering:
         assert (change.rows, change.added) == ((20_000, 1), ["m"])
         assert ("n", "mean", 5, 3) in change.statistics
 
+    def test_history_says_who_ran_each_version(self, nb, monkeypatch):
+        monkeypatch.delenv("ORYXNB_USER", raising=False)
+        monkeypatch.setenv("LOGNAME", "ana")
+        nb(self.CELLS)
+        monkeypatch.setenv("ORYXNB_USER", "nightly")
+        assert nb("RATE = 5; flow.run(); flow.history(A).by.tolist()") == ["ana", "nightly"]
+
     def test_gc_removes_only_old_results_that_it_wrote(self, nb, project):
         nb(self.CELLS)
         paths = [nb(f"RATE = {rate}; flow.run(); flow.outputPath(A)") for rate in (2, 3, 4, 5)]
