@@ -6,7 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from oryxnb import settings, tasks, tracking, utils
-from oryxnb.engine.failures import TaskFailedError, TaskFailure
+from oryxnb.attempts.failures import TaskFailedError, TaskFailure
 from oryxnb.errors import GraphError, NotCompleteError, OryxError, ParameterError, StoreError
 from oryxnb.store.location import enable_cloud_storage, enable_gcs, set_dir
 from oryxnb.tasks import Task, task

@@ -45,7 +45,7 @@ class Effects:
         self._unchecked: list[tuple[Job, RunRecord]] = []
         self._exposed: dict[Key, Slot] = {}  # what those may have changed
         self._known: set[Spec] = set()  # classes that have been checked on their own
-        self._next_check = 0.0
+        self._next_check, self._changes = 0.0, kernel[Journal]
         self._since = self._looked = cells.position() if cells_go_on else None
         self._forget_values()
 
@@ -54,9 +54,12 @@ class Effects:
 
     def catch_up(self, node: Node) -> bool:
         """Before a look-up. Says whether globals were found changed, so that the order may have too."""
-        has_changed = bool(self._unchecked) and node.spec not in self._known and self.check()
+        if not (self._unchecked or self._cells_go_on or self._changes or self._keys.standing.changes):
+            return False
+        is_new = node.spec not in self._known and self._keys.fingerprint(node).may_change
+        has_changed = is_new and self.check()
         cells_ran = self._cells_go_on and cells.position() != self._looked
-        if cells_ran or (self._keys.standing.changes != kernel[Journal] and not self._running):
+        if cells_ran or (self._keys.standing.changes != self._changes and not self._running):
             has_changed |= self.check()
             self._looked = cells.position()
             if [slot for slot in list(self._keys.slots.by_key.values()) if slot.refresh()] or not cells_ran:
@@ -86,6 +89,8 @@ class Effects:
     def begin(self, job: Job) -> None:
         """Before a task runs in this process."""
         fingerprint = job.fingerprint
+        if not fingerprint.may_change and not self._cells_go_on:
+            return
         if self._cells_go_on and not self._running and not self._unchecked:
             self._since = cells.position()
         self._running[job.node] = job
@@ -106,7 +111,7 @@ class Effects:
         self._running.pop(job.node, None)
 
     def end(self, job: Job, record: RunRecord) -> None:
-        if self._running.pop(job.node, None) is None:
+        if not self._running or self._running.pop(job.node, None) is None:
             self._file(job, record)
             return
         self._unchecked.append((job, record))
@@ -202,5 +207,5 @@ class Effects:
         is_narrow = self._snapshot.is_whole and bool(steps) and all(step.is_narrow for step in steps)
         change = Change({job.node.id: job.node.name for job in makers}, self._roots, places, steps, is_narrow)
         change.is_read = any(not job.fingerprint.looks_into.isdisjoint(own) for job in makers)
-        kernel[Journal].append(change)
+        self._changes.append(change)
         return change

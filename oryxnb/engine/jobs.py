@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple, Protocol
 
-from oryxnb.engine.attempt import Assignment, Outcome
+from oryxnb.attempts.attempt import Assignment, Outcome
+from oryxnb.attempts.instructions import Instructions
 from oryxnb.engine.graph import Node
-from oryxnb.engine.instructions import Instructions
 from oryxnb.fingerprint.code import Fingerprint
 
 

@@ -6,10 +6,10 @@ import sys
 import time
 from typing import Any
 
-from oryxnb.engine.attempt import Assignment, Outcome
-from oryxnb.engine.failures import with_cell_names
+from oryxnb.attempts.attempt import Assignment, Outcome
+from oryxnb.attempts.failures import with_cell_names
+from oryxnb.attempts.instructions import Instructions, instructions_for
 from oryxnb.engine.graph import Node
-from oryxnb.engine.instructions import Instructions, instructions_for
 from oryxnb.engine.jobs import Job
 from oryxnb.engine.plan import Plan
 from oryxnb.fingerprint import secrets
@@ -43,14 +43,10 @@ class Preparer:
         self._instructions: dict[Fingerprint, Instructions] = {}
         self._cache_digests: dict[Fingerprint, list[str]] = {}
         self._by = person()
-        self._begun: set[Spec] = set()
         self._log_lengths: dict[Node, list[int]] = {}
 
     def take_back_logs(self, node: Node) -> bool:
         """Take out what tasks added to a list while it was only a log, now that one of them reads it."""
-        if node.spec in self._begun:
-            return False
-        self._begun.add(node.spec)
         keys = self._cache.keys
         return bool(
             [
@@ -61,8 +57,17 @@ class Preparer:
         )
 
     def prepare(self, job: Job, results: list[RunRecord | None]) -> tuple[Assignment, Instructions]:
-        node, fingerprint, evidence = job.node, job.fingerprint, self._cache.evidence
+        node, fingerprint = job.node, job.fingerprint
         instructions = self._instructions.get(fingerprint) or self._first_of(node.spec, fingerprint)
+        if instructions.caches or node.spec.tracks or fingerprint.opaque or fingerprint.logs:
+            self._look_first(job, instructions)
+        inputs = self._plan.inputs(node, lambda each: results[each.index])
+        stream = handles.stream_name(node.task) if instructions.seeds or instructions.generators else ""
+        return Assignment(node.key, inputs, stream), instructions
+
+    def _look_first(self, job: Job, instructions: Instructions) -> None:
+        """At what must be seen before the task has run."""
+        node, fingerprint, evidence = job.node, job.fingerprint, self._cache.evidence
         for each, digest in zip(instructions.caches, self._cache_digests[fingerprint], strict=True):
             caches.empty_if_outdated(each, digest, evidence.holds_for_any_task)
         for number in range(len(node.spec.tracks)):
@@ -71,13 +76,12 @@ class Preparer:
             job.reads[f"value:{label}"] = opaque.state_of(label, slot)
         if fingerprint.logs:
             self._log_lengths[node] = list(map(len, fingerprint.logs.values()))
-        inputs = self._plan.inputs(node, lambda each: results[each.index])
-        stream = handles.stream_name(node.task) if instructions.seeds or instructions.generators else ""
-        return Assignment(node.key, inputs, stream), instructions
 
     def _first_of(self, spec: Spec, fingerprint: Fingerprint) -> Instructions:
         keys = self._cache.keys
-        found = self._instructions[fingerprint] = instructions_for(spec, fingerprint, self._cache, self._echo)
+        found = self._instructions[fingerprint] = instructions_for(
+            spec, fingerprint, self._cache.storage, keys.flows, self._echo
+        )
         self._cache_digests[fingerprint] = [deep_digest(each, keys.slots) for each in found.caches]
         self._writer.texts |= keys.texts(fingerprint)
         self._writer.signatures.add((spec.name, " ".join(spec.significant)))
@@ -105,14 +109,15 @@ class Preparer:
             notes["given"] = [label for label, slot in job.fingerprint.slots.items() if slot.key in changed]
         if notes:
             self._hide_secrets(job, notes)
-        for (key, log), length in zip(
-            job.fingerprint.logs.items(), self._log_lengths.pop(node, ()), strict=False
-        ):
-            kernel[Logs].note(key, log, length)
+        if node in self._log_lengths:
+            lengths = self._log_lengths.pop(node)
+            for (key, log), length in zip(job.fingerprint.logs.items(), lengths, strict=True):
+                kernel[Logs].note(key, log, length)
         if node.spec.in_memory and outcome.digest and blob is not None:
             memory().keep(self._plan.location.records, node.key, created, blob)
             blob = None
-        self._cache.made_now.add(created)
+        if notes or node.spec.max_age is not None:
+            self._cache.made_now.add(created)
         record = RunRecord(
             node.key, job.fingerprint.digest, job.wiring, node.epoch, job.marks, created, outcome.seconds,
             outcome.digest, outcome.rows, outcome.listing, blob, write_notes(notes) if notes else None,

@@ -16,13 +16,12 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
+from oryxnb.attempts.attempt import Attempt, Outcome
+from oryxnb.attempts.failures import TaskFailure, describe
+from oryxnb.attempts.interrupts import Cancelled, interrupt
 from oryxnb.engine import events, written
-from oryxnb.engine.attempt import Attempt, Outcome
 from oryxnb.engine.effects import Effects
-from oryxnb.engine.failures import TaskFailure, describe
 from oryxnb.engine.graph import Node
-from oryxnb.engine.instructions import uses_tasks
-from oryxnb.engine.interrupts import Cancelled, interrupt
 from oryxnb.engine.jobs import Job, Pool
 from oryxnb.engine.plan import Plan
 from oryxnb.engine.preparing import Preparer
@@ -61,7 +60,7 @@ class Scheduler:
         self.warnings: list[str] = []
         self.cancelled = self._in_body = self._one_at_a_time = False
         self._thread: int | None = None
-        self._guard = threading.Lock()
+        self._guard, self._runs = threading.Lock(), events.runs()
         self._queue = Queue[Node]()
         self._queue.add(self.todo)
         self._latest: dict[Node, RunRecord] = {}  # where newer than the plan's
@@ -180,7 +179,7 @@ class Scheduler:
             return self._deferred.append(node)
         self._claimed.add(claim)
         latest = self._latest.get(node, node.last)
-        if len(events.runs()) > 1 or self._writer.others_have_committed():
+        if len(self._runs) > 1 or self._writer.others_have_committed():
             latest = cache.latest([node.key]).get(node.key, latest)
         found = cache.lookup(node, inputs, latest) if latest and node not in self._forced else None
         if found or self._must_wait(node, latest):
@@ -203,7 +202,7 @@ class Scheduler:
             changes := keys.standing.in_the_way(node.id, keys.fingerprint(node).watched)
         ):
             return self._effects.check() or self._put_back(changes, node)
-        if self._preparer.take_back_logs(node):
+        if keys.read_lists and self._preparer.take_back_logs(node):
             return self._effects.check() or self._put_back([], node)
         if self._pool and self._effects.check_for(keys.fingerprint(node)):
             return True
@@ -276,7 +275,7 @@ class Scheduler:
             events.emit(events.TaskChanged(self._owner, node, "running", None))
         if pool and pool.isolates and pool.submit(job, assignment, instructions):
             return
-        if uses_tasks(job.fingerprint):  # it will plan for itself, from the records
+        if instructions.uses_tasks:  # it will plan for itself, from the records
             self._effects.check()
             self._writer.commit()
         self._effects.begin(job)

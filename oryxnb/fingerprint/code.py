@@ -52,6 +52,7 @@ class Fingerprint:
         self.uses_tasks = self.imports_local = self.computes_names = self.reflects = False
         self.opaque: dict[str, Slot] = {}  # the values that can't be digested
         self.has_generators = False
+        self.may_change = False  # any global
 
     def seal(self) -> Fingerprint:
         self.digest = digest_text(repr(sorted(self.parts.items())))
@@ -117,6 +118,10 @@ class Reach:
                 self._hold(place, label)
         self._finish()
         self._library_state()
+        binds = self.found.reflects or any(
+            usage.changed - usage.locals or usage.any_global for usage, _ in self._usages
+        )
+        self.found.may_change = binds or any(slot.value.mutable for slot in self.found.watched.values())
         self.found.unreached = {each.key[1] for each, _ in self._deferred if each.key[1] in wiring}
         self.found.unreached -= self._attributes
         return self.found.seal()

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from oryxnb.engine.failures import with_cell_names
+from oryxnb.attempts.failures import with_cell_names
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.secrets import HIDDEN, is_secret, scrub, without_passwords
 

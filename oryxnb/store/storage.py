@@ -94,9 +94,13 @@ class Storage:
         self, task: str, staged: dict[str, Staged], inline_bytes: float = INLINE_BYTES
     ) -> tuple[str, bytes | None]:
         """Store a run's outputs, whole. Gives the listing for its record, and the bytes if they are few."""
-        held = [output.data for output in staged.values() if not isinstance(output.data, str)]
-        if len(held) == len(staged) and sum(map(len, held)) <= inline_bytes:
-            listing = [(name, output.format, len(output.data)) for name, output in staged.items()]
+        listing, held, size = [], [], 0
+        for name, output in staged.items():
+            if isinstance(output.data, str) or (size := size + len(output.data)) > inline_bytes:
+                break
+            listing.append((name, output.format, len(output.data)))
+            held.append(output.data)
+        else:
             return write_listing(tuple(listing)), b"".join(held)
         try:
             return write_listing(tuple(self._write(task, *item) for item in staged.items())), None

@@ -9,6 +9,7 @@ from oryxnb.errors import NotCompleteError, StoreError
 from oryxnb.store.formats import FORMATS, decode
 from oryxnb.store.records import Output, RunRecord
 from oryxnb.store.storage import Storage, file_stem
+from oryxnb.tracking.others import listening
 from oryxnb.tracking.recorder import recorders, unseen
 from oryxnb.tracking.texts import texts_in
 
@@ -102,7 +103,7 @@ def load(storage: Storage, record: RunRecord, name: str, options: dict[str, Any]
                 f"This came while loading the output of {record.task}. If that is at fault, fix or reset it."
             )
             raise
-    for recorder in recorders():
+    for recorder in recorders() if listening else ():
         if recorder.native:  # an input may name the files that its reader opens
             recorder.note_texts(texts_in(value), is_data=True)
     return value

@@ -54,7 +54,7 @@ def _call() -> _Call:
         code = frame.f_code
         if not is_installed(code.co_filename):
             return _Call(packages, functions, code.co_names)
-        if frame.f_globals.get("__name__") == "oryxnb.engine.attempt":
+        if frame.f_globals.get("__name__") == "oryxnb.attempts.attempt":
             break
         packages.append(package_of(frame))
         functions.append(code.co_name)

@@ -9,10 +9,10 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExec
 from pathlib import Path
 from typing import Any
 
-from oryxnb.engine.attempt import Assignment, Attempt, Outcome, failure, timeout_error
-from oryxnb.engine.failures import TaskTimeoutError
-from oryxnb.engine.instructions import Instructions, uses_tasks
-from oryxnb.engine.interrupts import Cancelled, interrupt
+from oryxnb.attempts.attempt import Assignment, Attempt, Outcome, failure, timeout_error
+from oryxnb.attempts.failures import TaskTimeoutError
+from oryxnb.attempts.instructions import Instructions
+from oryxnb.attempts.interrupts import Cancelled, interrupt
 from oryxnb.engine.jobs import Finished, Job
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint import settings
@@ -210,7 +210,7 @@ class ThreadPool(Pool):
 
 def _obstacle(fingerprint: Fingerprint, instructions: Instructions, isolates: bool) -> str | None:
     """Why a task would not compute, away from the scheduler, what it does in a serial run."""
-    if uses_tasks(fingerprint):
+    if instructions.uses_tasks:
         return "it uses other tasks inside run()"
     may_draw = instructions.generators or (instructions.seeds and "random" in fingerprint.mentions)
     if may_draw and not isolates:

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from oryxnb.engine.attempt import Assignment, Attempt, Outcome
-from oryxnb.engine.instructions import Instructions
+from oryxnb.attempts.attempt import Assignment, Attempt, Outcome
+from oryxnb.attempts.instructions import Instructions
 from oryxnb.fingerprint import settings, shapes
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.files import Stamps

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from oryxnb.engine.failures import TaskFailedError, TaskFailure
+from oryxnb.attempts.failures import TaskFailedError, TaskFailure
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
 from oryxnb.engine.scheduler import Scheduler

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Self
 
+from oryxnb.attempts.attempt import Attempt
+from oryxnb.attempts.saving import name_outputs, staged
 from oryxnb.engine import events
-from oryxnb.engine.attempt import Attempt
 from oryxnb.engine.evidence import Purpose
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
-from oryxnb.engine.saving import name_outputs, staged
 from oryxnb.errors import GraphError, OryxError, ParameterError, suggest
 from oryxnb.store.location import Location, PathLike, locate
 from oryxnb.store.target import META, META_JSON

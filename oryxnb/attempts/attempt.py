@@ -13,16 +13,17 @@ from pathlib import Path
 from types import CoroutineType, FrameType, GeneratorType
 from typing import Any, NamedTuple
 
-from oryxnb.engine.failures import TaskTimeoutError, describe
-from oryxnb.engine.instructions import Instructions
-from oryxnb.engine.interrupts import interrupt
-from oryxnb.engine.saving import OwnOutputs, name_outputs, staged
+from oryxnb.attempts.failures import TaskTimeoutError, describe
+from oryxnb.attempts.instructions import Instructions
+from oryxnb.attempts.interrupts import interrupt
+from oryxnb.attempts.saving import OwnOutputs, name_outputs, staged
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint import settings
 from oryxnb.fingerprint.distributions import installed, third_party
 from oryxnb.fingerprint.files import state_of
 from oryxnb.fingerprint.origins import is_user_class
 from oryxnb.fingerprint.probes import answer_digest
+from oryxnb.fingerprint.shapes import ATOMS
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.store import formats
 from oryxnb.store.formats import FORMATS, Staged
@@ -84,12 +85,12 @@ class Attempt(Recorder):
                 yield from source.record.notes.get("modules", ())
             elif source.record and not source.record.code:  # external
                 yield from ["pandas"] * (source.format not in ("json", "markdown", ""))
-        kinds = [type(value) for value in self.task.param_kwargs.values()]
-        yield from third_party(kind.__module__.partition(".")[0] for kind in kinds if not is_user_class(kind))
+        for kind in set(map(type, self.task.param_kwargs.values())) - ATOMS:
+            yield from () if is_user_class(kind) else third_party([kind.__module__.partition(".")[0]])
 
     def run(self) -> Outcome:
         given, started = self.instructions, time.perf_counter()
-        misses = [(cache, caches.misses(cache)) for cache in given.caches]
+        misses = given.caches and [(cache, caches.misses(cache)) for cache in given.caches]
         try:
             try:
                 if self._modules or given.goes_round_python or given.may_draw or given.generators:

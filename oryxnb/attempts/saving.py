@@ -15,7 +15,7 @@ from oryxnb.tasks.loading import Outputs
 from oryxnb.tracking.recorder import unseen
 
 if TYPE_CHECKING:
-    from oryxnb.engine.attempt import Attempt
+    from oryxnb.attempts.attempt import Attempt
 
 
 class OwnOutputs(Outputs):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from typing import Any, NamedTuple
 
-from oryxnb.engine.cache import Cache
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.distributions import third_party
 from oryxnb.kernel import kernel
@@ -34,6 +33,7 @@ class Instructions(NamedTuple):
     modules: frozenset[str]  # the libraries that its code reaches
     goes_round_python: bool
     uses_the_shell: bool
+    uses_tasks: bool  # other ones, and so needs the notebook's classes and records
     may_draw: bool
     may_connect: bool  # through Python's own modules
     reads_times: bool
@@ -55,12 +55,9 @@ class Instructions(NamedTuple):
     shared_file: str | None = None  # in which workers tell one another what they open
 
 
-def uses_tasks(fingerprint: Fingerprint) -> bool:
-    """Whether the task may reach other tasks, and so needs the notebook's classes and records."""
-    return fingerprint.uses_tasks or not _PLANNERS.isdisjoint(fingerprint.mentions)
-
-
-def instructions_for(spec: Spec, fingerprint: Fingerprint, cache: Cache, echo: bool) -> Instructions:
+def instructions_for(
+    spec: Spec, fingerprint: Fingerprint, storage: Storage, flows: Any, echo: bool
+) -> Instructions:
     slots, mentions = fingerprint.watched.values(), fingerprint.mentions
     values = [slot.value for slot in slots]
     texts = fingerprint.strings + [text for slot in slots if slot.key[0] for text in texts_in(slot.held)]
@@ -75,6 +72,7 @@ def instructions_for(spec: Spec, fingerprint: Fingerprint, cache: Cache, echo: b
         modules=frozenset(third_party(fingerprint.modules)),
         goes_round_python=starts_programs or not _GO_ROUND_PYTHON.isdisjoint(fingerprint.modules),
         uses_the_shell=uses_the_shell,
+        uses_tasks=fingerprint.uses_tasks or not _PLANNERS.isdisjoint(mentions),
         may_draw=bool(fingerprint.modules & {"random", "_random", "statistics"}),
         may_connect=starts_programs
         or not (servers.PYTHON_CLIENTS | {"subprocess"}).isdisjoint(fingerprint.modules),
@@ -97,8 +95,8 @@ def instructions_for(spec: Spec, fingerprint: Fingerprint, cache: Cache, echo: b
         generators=_distinct(each for value in values for each in value.generators),
         seeds=dict(kernel[Seeds]),
         kernel_id=kernel.id,
-        flows=cache.keys.flows if "flows" in mentions else None,
-        storage=cache.storage,
+        flows=flows if "flows" in mentions else None,
+        storage=storage,
         echo=echo,
     )
 
