@@ -7,6 +7,9 @@ import os
 import re
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from types import TracebackType
 from typing import NamedTuple
 
@@ -52,6 +55,35 @@ def without_our_frames(error: BaseException) -> BaseException:
     return error.with_traceback(entry)
 
 
+@contextmanager
+def stopping_briefly() -> Iterator[None]:
+    """Have IPython show, of an interrupt, only where the user's own code was."""
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        vars(stop)["_render_traceback_"] = partial(_where_it_stopped, stop)
+        raise
+
+
+def _where_it_stopped(stop: KeyboardInterrupt) -> list[str]:
+    frames = [
+        frame
+        for frame in traceback.extract_tb(stop.__traceback__)
+        if not frame.filename.startswith(_OURS) and not is_installed(frame.filename)
+    ]
+    text = scrub(with_cell_names(_with_cells_lines("".join(traceback.format_list(frames)))))
+    return [*text.splitlines(), "\x1b[31mKeyboardInterrupt\x1b[0m: stopped."]
+
+
+def _with_cells_lines(text: str) -> str:
+    """A cell task is compiled with one more line above its body than its cell has."""
+    return re.sub(
+        r'File "<task (\w+) \w+>", line (\d+)',
+        lambda found: f"Cell %%oryx task {found[1]}, line {int(found[2]) - 1}",
+        text,
+    )
+
+
 def _fold_library_frames(report: traceback.TracebackException, is_ours: bool) -> None:
     """Of each run of frames in installed packages, keep the last. Our own errors need none of them."""
     kept = []
@@ -68,7 +100,7 @@ def describe(error: BaseException) -> tuple[str, str]:
     if isinstance(error, OryxError):
         report.__cause__, report.__suppress_context__ = None, True
     _fold_library_frames(report, is_ours=isinstance(error, OryxError))
-    text = "".join(report.format())
+    text = _with_cells_lines("".join(report.format()))
     summary = str(error) if isinstance(error, OryxError) else "".join(traceback.format_exception_only(error))
     frames = [
         frame

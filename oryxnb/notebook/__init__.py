@@ -7,6 +7,9 @@ from typing import Any
 
 
 def load_ipython_extension(shell: Any) -> None:
+    from IPython.core.magic import needs_local_scope, no_var_expand
+
+    from oryxnb.attempts.failures import stopping_briefly
     from oryxnb.notebook.commands import dispatch
     from oryxnb.notebook.completion import matcher_for
     from oryxnb.notebook.session import session_of
@@ -17,9 +20,10 @@ def load_ipython_extension(shell: Any) -> None:
 
     import_module("oryxnb.notebook.dataset_commands")  # which adds them to the table
 
-    def oryx(line: str, cell: str | None = None) -> Any:
+    def oryx(line: str, cell: str | None = None, local_ns: Any = None) -> Any:
         """See, run and reset cached tasks. `%oryx help` lists the commands."""
-        return dispatch(shell, line, cell)
+        with stopping_briefly():
+            return dispatch(shell, line, cell, local_ns)
 
     def show(flow: Workflow) -> None:
         if flow.default_task is None:
@@ -27,7 +31,7 @@ def load_ipython_extension(shell: Any) -> None:
         show_workbench(shell, Subject(shell.user_ns, flow))
 
     unload_ipython_extension(shell)
-    shell.register_magic_function(oryx, "line_cell")
+    shell.register_magic_function(needs_local_scope(no_var_expand(oryx)), "line_cell")
     shell.Completer.custom_matchers.append(matcher_for(shell.user_ns))
     if session_of(shell).has_browser:
         shell.display_formatter.ipython_display_formatter.for_type(Workflow, show)

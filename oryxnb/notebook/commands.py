@@ -19,18 +19,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from oryxnb.errors import OryxError, suggest
+from oryxnb.errors import suggest
+from oryxnb.notebook.line import UsageError as UsageError
+from oryxnb.notebook.line import split
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
-
-# Not shlex: it would eat the backslashes of a Windows path, and the quotes inside `origins=["EWR", "JFK"]`.
-_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\[.*?\](?=\s|$)|\{.*?\}(?=\s|$)|\S)+""")
-_QUOTED = re.compile(r"""([\w-]+=)?(["'])(.*)\2""")
-
-
-class UsageError(OryxError):
-    """A magic was given something that it does not understand."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +93,16 @@ class Command:
             parser.add_argument(*each.flags, **each.options)
         return parser
 
+    @property
+    def flags(self) -> list[str]:
+        return [*(flag for each in self.arguments for flag in each.flags if flag.startswith("-")), "--help"]
+
+    def parse(self, words: list[str]) -> argparse.Namespace:
+        for flag in [word.partition("=")[0] for word in words if re.match("--[a-zA-Z]", word)]:
+            if flag not in self.flags:
+                raise UsageError(f"{self.spelling} has no option {flag}.{suggest(flag, self.flags)}")
+        return self.parser().parse_intermixed_args(words)
+
     def help(self) -> str:
         usage, _, options = self.parser().format_help().partition("\n\n")
         examples = "".join(f"\n  {line}" for example in self.examples for line in example.splitlines())
@@ -121,25 +125,16 @@ def command(
     return add
 
 
-def split(line: str) -> list[str]:
-    """A line's words, without their quotes, up to a comment."""
-    words = []
-    for word in _WORD.findall(line):
-        if word.startswith("#"):
-            break
-        quoted = _QUOTED.fullmatch(word)
-        words.append((quoted[1] or "") + quoted[3] if quoted else word)
-    return words
-
-
 def find(name: str) -> Command:
     if name not in COMMANDS:
         raise UsageError(f"%oryx has no command {name!r}.{suggest(name, COMMANDS)} See: %oryx help")
     return COMMANDS[name]
 
 
-def dispatch(shell: InteractiveShell, line: str, cell: str | None) -> Any:
-    name, *words = split(line) or ["show" if cell is None else "task"]
+def dispatch(
+    shell: InteractiveShell, line: str, cell: str | None, local: dict[str, Any] | None = None
+) -> Any:
+    name, *words = split(line, {**shell.user_ns, **(local or {})}) or ["show" if cell is None else "task"]
     if name in ("-h", "--help"):
         name, words = "help", []
     chosen = find(name)
@@ -148,7 +143,7 @@ def dispatch(shell: InteractiveShell, line: str, cell: str | None) -> Any:
     if chosen.cell != (cell is not None):
         place = "as the first line of a cell" if chosen.cell else "with one %"
         raise UsageError(f"Write it {place}: {chosen.spelling}")
-    return chosen.action(Call(shell, chosen.parser().parse_intermixed_args(words), cell or ""))
+    return chosen.action(Call(shell, chosen.parse(words), cell or ""))
 
 
 @command("help", argument("command", nargs="?"), examples=["%oryx help", "%oryx help reset"])

@@ -9,11 +9,12 @@ from typing import Any
 from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
 
 from oryxnb.errors import OryxError
-from oryxnb.notebook.commands import COMMANDS, TARGET, split
-from oryxnb.notebook.subject import classes_of, resolve, targets_in
+from oryxnb.notebook.commands import COMMANDS, TARGET
+from oryxnb.notebook.line import quoted, split
+from oryxnb.notebook.subject import classes_of, names_to_offer, resolve
 from oryxnb.tasks.parameters import BoolParameter, ChoiceParameter, EnumParameter
 
-_LINE = re.compile(r"\s*(?:[\w\s,]+=\s*)?(%%?)oryx\s+(.*?)(\S*)")
+_LINE = re.compile(r"\s*(?:[\w\s,]+=\s*)?(%%?)oryx\s+(.*?)(\S*=\"[^\"]*|\S*)")
 
 
 def matcher_for(namespace: dict[str, Any]) -> Any:
@@ -28,6 +29,7 @@ def matcher_for(namespace: dict[str, Any]) -> Any:
             word
             for word in _candidates(line[1] == "%%", split(line[2]), typed, namespace)
             if word.startswith(typed)
+            or (word.replace('="', "=", 1).startswith(typed) and word.startswith(typed[:skip]))
         ]
         return {
             "completions": [SimpleCompletion(word[skip:], type="keyword") for word in found],
@@ -43,12 +45,11 @@ def _candidates(in_cell: bool, before: list[str], typed: str, namespace: dict[st
     elif not (command := COMMANDS.get(before[0])):
         return
     elif typed.startswith("-"):
-        yield from (flag for each in command.arguments for flag in each.flags if flag.startswith("-"))
-        yield "--help"
+        yield from command.flags
     elif before[-1] == "--only":
-        yield from targets_in(namespace)
+        yield from names_to_offer(namespace)
     elif TARGET in command.arguments or command.name == "summary":
-        known = targets_in(namespace)
+        known = names_to_offer(namespace)
         names = [word for word in before[1:] if word in known]
         try:
             subject = resolve(names, namespace)
@@ -60,7 +61,7 @@ def _candidates(in_cell: bool, before: list[str], typed: str, namespace: dict[st
             given = {word.partition("=")[0] for word in before}
             for name, parameter in (pair for cls in classes_of(subject) for pair in cls.get_params()):
                 if typed.startswith(f"{name}="):
-                    yield from (f"{name}={value}" for value in _values(parameter))
+                    yield from (f"{name}={quoted(value)}" for value in _values(parameter))
                 elif name not in given:
                     yield f"{name}="
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets
@@ -66,26 +67,46 @@ class Controls:
         plain = type(value) if type(parameter) is Parameter else None
         if value is not None:
             value = parameter.normalize(value)
+        is_a_number = value is not None and not parameter.may_be_none  # a number's box can't be left empty
         if options := _options(parameter):
-            control = ipywidgets.Dropdown(options=options, value=value)
+            none = [("None", None)] * (parameter.may_be_none and ("None", None) not in options)
+            control = ipywidgets.Dropdown(options=none + options, value=value)
         elif isinstance(parameter, BoolParameter) or plain is bool:
             control = ipywidgets.Checkbox(bool(value), indent=False)
         elif isinstance(parameter, DateParameter) or plain is datetime.date:
             control = ipywidgets.DatePicker(value=value)
-        elif isinstance(parameter, IntParameter) and value is not None:
+        elif isinstance(parameter, IntParameter) and is_a_number:
             control = ipywidgets.IntText(value)
-        elif (isinstance(parameter, FloatParameter) and value is not None) or plain is float:
+        elif (isinstance(parameter, FloatParameter) or plain is float) and is_a_number:
             control = ipywidgets.FloatText(value)
-        elif plain is int:  # with no declared type, 100 may become 99.5, and must come back as 100
+        elif (
+            plain is int and is_a_number
+        ):  # with no declared type, 100 may become 99.5, and must come back as 100
             control, read = ipywidgets.FloatText(value), lambda typed: int(typed) if typed % 1 == 0 else typed
         elif isinstance(value, _TYPED) and len(str(value)) <= _LONGEST_TEXT:
             control = ipywidgets.Text("" if value is None else str(value), continuous_update=False)
-            read = str if plain is str else parameter.parse
+            control.placeholder = "None" * parameter.may_be_none
+            read = partial(_typed, parameter, plain)
         else:
             return None  # a frame or a model can't be typed
         control.description, control.tooltip = name, parameter.description
-        control.observe(lambda change: self._on_change(name, lambda: read(change.new)), "value")
+
+        def changed(change: Any) -> None:
+            is_cleared = change.new is None and parameter.may_be_none
+            self._on_change(name, lambda: None if is_cleared else read(change.new))
+
+        control.observe(changed, "value")
         return control
+
+
+def _typed(parameter: Parameter, was: type | None, text: str) -> Any:
+    """Where a parameter declares no type, the value that the workflow gave it says what to expect."""
+    if was is str and (text or not parameter.may_be_none):
+        return text
+    value = parameter.parse(text)
+    if was in (list, tuple, dict) and isinstance(value, str):
+        raise ValueError(f"it takes a {was.__name__}.")
+    return value
 
 
 def _options(parameter: Parameter) -> list[tuple[str, Any]]:

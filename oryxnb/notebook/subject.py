@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -25,6 +26,24 @@ class NoTasksError(UsageError):
 
 def is_target(item: Any) -> bool:
     return is_task_class(item) or isinstance(item, Task | Workflow) or hasattr(type(item), "__oryx_task__")
+
+
+def is_operator_flow(item: Any) -> bool:
+    operators = sys.modules.get("oryxnb.operators.flow")  # importing it just to ask would be slow
+    return operators is not None and isinstance(item, operators.Flow)
+
+
+def names_to_offer(namespace: dict[str, Any]) -> list[str]:
+    """What a user may mean by a target: no base class, and operator flows too."""
+    runnable = set(notebook_tasks(namespace))
+    names = [
+        name
+        for name, item in targets_in(namespace).items()
+        if not is_task_class(item) or newest(item) in runnable
+    ]
+    return names + [
+        name for name, item in list(namespace.items()) if name[:1] != "_" and is_operator_flow(item)
+    ]
 
 
 def targets_in(namespace: dict[str, Any]) -> dict[str, Any]:
@@ -92,6 +111,10 @@ class Subject:
             and all(node.task.param_kwargs.get(name) == value for name, value in self.params.items())
         ]
 
+    def store(self) -> Workflow:
+        """A workflow with no tasks, in the store that is meant."""
+        return aimed(_first_flow(self.flow or self._in_the_notebooks_store()), [])
+
     def _in_the_notebooks_store(self) -> Workflow:
         flows = _workflows(self.namespace)
         return Workflow(path=flows[0].path, env=flows[0].env) if flows else Workflow()
@@ -117,18 +140,26 @@ def resolve(words: Sequence[str], namespace: dict[str, Any]) -> Subject:
     return replace(subject, params={name: _parse(subject, name, text) for name, text in texts.items()})
 
 
-def _look_up(name: str, namespace: dict[str, Any]) -> Any:
+def value_named(name: str, namespace: dict[str, Any]) -> Any:
     first, *attributes = name.split(".")
-    targets = targets_in(namespace)
-    found = targets.get(first, namespace.get(first))
+    found = targets_in(namespace).get(first, namespace.get(first))
     for attribute in attributes:
         found = getattr(found, attribute, None)
-    if is_target(found):
+    return found
+
+
+def _look_up(name: str, namespace: dict[str, Any]) -> Any:
+    if is_target(found := value_named(name, namespace)):
         return found
+    if is_operator_flow(found):
+        raise UsageError(
+            f"{name} is an operator flow, which has no stored results. It takes run, show, dag and status. "
+            "For the other commands, put it in a FlowTask."
+        )
     if found is not None:
         hint = " Decorate it with @oryxnb.task." if hasattr(found, "__code__") else ""
         raise UsageError(f"{name} is a {type(found).__name__}, not a task or a workflow.{hint}")
-    hint = suggest(name, targets) or " Run the cell that defines it first."
+    hint = suggest(name, names_to_offer(namespace)) or " Run the cell that defines it first."
     raise UsageError(f"There is no task or workflow called {name!r}.{hint}")
 
 

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from typing import Any
 
 from IPython.display import display
 
 from oryxnb.errors import ParameterError
 from oryxnb.notebook.commands import TARGET, Call, UsageError, argument, command
+from oryxnb.notebook.flow_commands import operator_flow, run_flow
 from oryxnb.notebook.session import session_of
 from oryxnb.notebook.subject import Subject, aimed, resolve
+from oryxnb.tasks import Task
 from oryxnb.views import words
 from oryxnb.workflow import Workflow, debug_values, waits
+from oryxnb.workflow.naming import is_task_class
 
 _WORKERS = argument("--workers", type=int, metavar="N", help="run up to N tasks at once, in processes")
 _reset_by_magic: list[Workflow] = []  # `undo` must find these, though no name in the notebook holds them
@@ -21,11 +22,6 @@ _reset_by_magic: list[Workflow] = []  # `undo` must find these, though no name i
 
 def _subject(call: Call) -> Subject:
     return resolve(call.args.target, call.namespace)
-
-
-def _operator_flow(call: Call) -> Any:
-    named, operators = call.namespace.get(" ".join(call.args.target)), sys.modules.get("oryxnb.operators")
-    return named if operators and isinstance(named, operators.Flow) else None
 
 
 def _one_target(call: Call, verb: str) -> Workflow:
@@ -47,8 +43,8 @@ def _to_debug(call: Call) -> Workflow:
 
 
 def _workers(call: Call) -> int:
-    if call.args.workers is not None and call.args.workers < 1:
-        raise UsageError(f"--workers must be 1 or more. This machine has {os.cpu_count()} processors.")
+    if call.args.workers is not None and call.args.workers < 1 and call.args.workers != -1:
+        raise UsageError("--workers must be 1 or more, or -1 for every core.")
     return call.args.workers or 1
 
 
@@ -72,7 +68,7 @@ def _draw(flow: Workflow) -> None:
 @command("show", TARGET, _WORKERS, examples=["%oryx", "%oryx show Delays", "%oryx show flow floor=30"])
 def show(call: Call) -> None:
     """The live graph: click a task to look into it, run it or reset it."""
-    if (named := _operator_flow(call)) is not None:
+    if (named := operator_flow(call)) is not None:
         from oryxnb.notebook.flow_widget import show_flow
 
         show_flow(named)
@@ -88,8 +84,10 @@ def show(call: Call) -> None:
 )
 def dag(call: Call) -> None:
     """The graph as a picture, with no widget."""
-    if (named := _operator_flow(call)) is not None and not call.args.save:
-        display(named)
+    if (named := operator_flow(call)) is not None:
+        from oryxnb.views.export import export_flow
+
+        print(f"Wrote {export_flow(named, call.args.save)}") if call.args.save else display(named)
     elif call.args.save:
         print(f"Wrote {_subject(call).workflow(several=True).export(call.args.save)}")
     else:
@@ -101,6 +99,8 @@ def status(call: Call) -> Any:
     """A table of the tasks, with each one's status and the reason for it."""
     from oryxnb.notebook.status_frame import StatusFrame
 
+    if (named := operator_flow(call)) is not None:
+        return StatusFrame(named.read_sensors())
     return StatusFrame(_subject(call).workflow(several=True).status())
 
 
@@ -110,10 +110,20 @@ def status(call: Call) -> Any:
     _WORKERS,
     argument("--force", action="store_true", help="run the target itself even if it is complete"),
     argument("--background", action="store_true", help="go on to other cells while it runs"),
-    examples=["%oryx run", "%oryx run Load origin=JFK", "%oryx run Delays --workers 4"],
+    examples=[
+        "%oryx run",
+        "%oryx run Load origin=JFK",
+        "%oryx run Delays --workers 4",
+        "%oryx run tidy sales.csv on_error=set_aside",
+    ],
 )
 def run(call: Call) -> Any:
-    """Run what is not complete, with live progress."""
+    """Run what is not complete, with live progress.
+
+    After an operator flow, name the variable, task or file to send through it.
+    """
+    if (named := operator_flow(call, takes_more=True)) is not None:
+        return run_flow(call, named)
     flow, workers = call.workflow(), _workers(call)
     if not call.args.background:
         return flow.run(workers=workers, forced_all=call.args.force)
@@ -180,11 +190,23 @@ def why(call: Call) -> Any:
     return flow.why(tasks)
 
 
+def _stored(subject: Subject) -> tuple[Workflow, Any]:
+    """As `family`, but a name alone is the class, which may have run with parameters outside the graph."""
+    if subject.params or not is_task_class(subject.task):
+        return subject.family()
+    try:
+        return subject.family()[0], subject.task
+    except ParameterError:
+        return subject.store(), subject.task
+
+
 @command("history", TARGET, examples=["%oryx history Delays"])
 def history(call: Call) -> Any:
-    """A table of a task's stored versions."""
-    flow, tasks = _subject(call).family()
-    return flow.history(tasks if call.args.target else [node.task for node in flow.plan().nodes])
+    """A table of a task's stored versions. A task's name alone means every parameter that it has run with."""
+    flow, tasks = _stored(subject := _subject(call))
+    if tasks is None and not call.args.target:
+        tasks = [node.task for node in flow.plan().nodes]
+    return flow.history(tasks, all_params=not (subject.params or isinstance(subject.task, Task)))
 
 
 @command(
@@ -216,8 +238,9 @@ def accept(call: Call) -> None:
     examples=["%oryx gc --dry-run", "%oryx gc --older-than 30d"],
 )
 def gc(call: Call) -> Any:
-    """Free disk by deleting results that are not current."""
-    return call.workflow().gc(call.args.older_than, call.args.max_size, call.args.dry_run)
+    """Free disk by deleting results that are not current: a task's, or else the whole store's."""
+    flow, tasks = _stored(_subject(call))
+    return flow.gc(call.args.older_than, call.args.max_size, call.args.dry_run, task=tasks)
 
 
 @command("debug", TARGET, examples=["%oryx debug Features origin=JFK"])
@@ -241,5 +264,7 @@ def task(call: Call) -> None:
     """Make this cell a task: tasks that it names are its inputs, and its last expression is its output."""
     from oryxnb.tasks import cell_task
 
-    made = cell_task(call.args.name, call.shell.transform_cell(call.cell), call.namespace)
+    # IPython drops blank lines at the top, and a traceback must count them.
+    blank = "\n" * call.cell[: len(call.cell) - len(call.cell.lstrip())].count("\n")
+    made = cell_task(call.args.name, blank + call.shell.transform_cell(call.cell), call.namespace)
     print(f"{made.task_family} is a task. For its output: %oryx load {made.task_family}")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from oryxnb.attempts.failures import stopping_briefly
 from oryxnb.errors import suggest
 from oryxnb.operators.base import BaseOperator, Linkable, check_on_error
 from oryxnb.operators.errors import FlowError, brief
@@ -152,7 +153,7 @@ class Flow(Linkable):
             allow_all_set_aside=allow_all_set_aside,
             source=Source(source, chunk_size),
         )
-        with showing_progress(run, progress):
+        with stopping_briefly(), showing_progress(run, progress):
             try:
                 run.feed(context)
             except BaseException as error:

@@ -168,6 +168,10 @@ class Database:
         match = "task = ? AND code = coalesce(?, code) AND wiring = coalesce(?, wiring)"
         return self._records(f"records WHERE {match} ORDER BY id DESC", task, code, wiring)
 
+    def tasks_of(self, family: str) -> list[str]:
+        query = "SELECT DISTINCT task FROM records WHERE task >= ? AND task < ? ORDER BY task"
+        return [task for (task,) in self._read(query, f"{family}(", f"{family})")]
+
     def inventory(self) -> list[Holding]:
         """What every record holds, the least recently used first."""
         columns = "id, task, code, created_ns, digest NOTNULL, listing, coalesce(length(blob), 0)"

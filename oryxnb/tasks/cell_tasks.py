@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import keyword
 import linecache
+from collections.abc import Iterable
 from typing import Any
 
 from oryxnb.errors import GraphError
@@ -20,13 +21,30 @@ def cell_task(name: str, source: str, namespace: dict[str, Any]) -> type[TaskFun
     if not name.isidentifier() or keyword.iskeyword(name):
         raise GraphError(f"{name!r} can't name a task. Use a Python name, as in: %%oryx task clean_sales")
     body = ast.parse(source).body
-    if not body or not isinstance(last := body[-1], ast.Expr):
+    if not body or not isinstance(body[-1], ast.Expr):
         raise GraphError(f"The last line of the cell must be an expression: it is the output of {name}.")
-    wiring = _CellWiring(name, [*body[:-1], ast.Return(last.value)], namespace)
+    wiring = _CellWiring(name, _as_a_body(source, body), namespace)
     wiring.cls = function_task(wiring.function, wiring, {})
     note_definition(wiring.cls, namespace)
     namespace[name] = wiring.cls
     return wiring.cls
+
+
+def _as_a_body(source: str, statements: list[ast.stmt]) -> str:
+    """The cell as it was typed, line for line, but indented, and returning its last expression."""
+    lines, last = source.encode().split(b"\n"), statements[-1]
+    line = lines[last.lineno - 1]
+    lines[last.lineno - 1] = line[: last.col_offset] + b"return " + line[last.col_offset :]
+    in_strings = {
+        at
+        for statement in statements
+        for node in ast.walk(statement)
+        if isinstance(node, ast.Constant | ast.JoinedStr)
+        for at in range(node.lineno, node.end_lineno or 0)
+    }
+    return "\n".join(
+        "    " * (at not in in_strings) + line.decode() for at, line in enumerate(lines)
+    ).rstrip()
 
 
 class _CellWiring(Wiring):
@@ -34,17 +52,19 @@ class _CellWiring(Wiring):
 
     cls: type[TaskFunction]
 
-    def __init__(self, name: str, body: list[ast.stmt], namespace: dict[str, Any]) -> None:
+    def __init__(self, name: str, body: str, namespace: dict[str, Any]) -> None:
         self.name, self._body, self.namespace = name, body, namespace
         # In `sales = sales.dropna()` the first `sales` is the notebook's, and the second is the task's own.
-        self._borrowed = _read_first(body)
-        self._outer = global_names(self._tree([], []), ()) | self._borrowed
+        tree: Any = ast.parse(self._text([], [])).body[0]
+        self._borrowed = _read_first(tree.body)
+        self._outer = global_names(tree, ()) | self._borrowed
         self._write()
 
-    def _tree(self, inputs: list[str], borrowed: list[str]) -> ast.stmt:
-        tree: Any = ast.parse(f"def {self.name}({', '.join(inputs)}): pass").body[0]
-        tree.body = [*ast.parse("\n".join(f"{n} = globals()[{n!r}]" for n in borrowed)).body, *self._body]
-        return tree  # type: ignore[no-any-return]
+    def _text(self, inputs: list[str], borrowed: list[str]) -> str:
+        """Two lines always come before the body, which is how a traceback finds the cell's line."""
+        head = f"def {self.name}({', '.join(inputs)}):"
+        taken = "; ".join(f"{name} = globals()[{name!r}]" for name in borrowed)
+        return f"{head}\n    {taken}\n{self._body}\n" if taken else f"\n{head}\n{self._body}\n"
 
     def _names(self) -> tuple[list[str], list[str]]:
         inputs = {each for each in self._outer - {self.name} if task_named(each, self.namespace) is not None}
@@ -52,7 +72,7 @@ class _CellWiring(Wiring):
 
     def _write(self) -> None:
         self._written_for = self._names()
-        text = ast.unparse(self._tree(*self._written_for)) + "\n"
+        text = self._text(*self._written_for)
         filename = f"<task {self.name} {digest_text(text)[:8]}>"
         linecache.cache[filename] = (len(text), None, text.splitlines(True), filename)
         made: dict[str, Any] = {}
@@ -60,6 +80,13 @@ class _CellWiring(Wiring):
         self.function = made[self.name]
         self.function.__oryx_task_body__ = True
         super().__init__(self.function, self.namespace, {})
+
+    def _names_to_send(self) -> Iterable[str]:
+        return [*self._written_for[0], *self._written_for[1]]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.function.__globals__.update({name: self.namespace[name] for name in self._written_for[1]})
 
     def links(self) -> list[Link]:
         if self._names() != self._written_for:

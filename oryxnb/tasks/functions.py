@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import datetime
+import dis
 import enum
+import functools
 import inspect
+import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from types import FrameType
 from typing import Any, ClassVar, Literal, get_args, get_origin
 
 from oryxnb.errors import GraphError, suggest
 from oryxnb.tasks import parameters
-from oryxnb.tasks.base import as_task
+from oryxnb.tasks.base import as_task, deep_digest
 from oryxnb.tasks.kinds import TaskData
 from oryxnb.tasks.registry import is_task, task_named, user_frame
 from oryxnb.tasks.spec import SETTINGS, Link, forget_specs
@@ -37,6 +41,16 @@ class Wiring:
         self.fanouts: dict[str, Link] = {}
         self._local = {name: local[name] for name in self.arguments if is_task(local.get(name))}
         self._inputs_now()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For joblib and the like, which pickle a notebook's task whole: not the rest of the notebook."""
+        named = {name: task_named(name, self.namespace) for name in self.arguments}
+        names = [name for name in self._names_to_send() if name in self.namespace]
+        namespace = {name: named.get(name) or self.namespace[name] for name in names}
+        return {**vars(self), "namespace": namespace, "arguments": dict(self.arguments)}
+
+    def _names_to_send(self) -> Iterable[str]:
+        return self._inputs_now()
 
     def _input_for(self, argument: inspect.Parameter) -> Any:
         if argument.name in self.fanouts:
@@ -82,7 +96,18 @@ class Wiring:
             if type(default) in (bool, datetime.date)
             else None
         )
-        return _BY_TYPE.get(kind, parameters.Parameter)(default)
+        parameter = _BY_TYPE.get(kind, parameters.Parameter)(default)
+        parameter.declared = _declared(argument.annotation)
+        return parameter
+
+
+def _declared(annotation: Any) -> frozenset[str]:
+    """The outermost types that an annotation allows, by name: it may be text that was never evaluated."""
+    if annotation is inspect.Parameter.empty:
+        return frozenset()
+    text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
+    text = re.sub(r"^(?:typing\.)?Optional\[(.*)\]$", r"\1 | None", text)
+    return frozenset(re.findall(r"\w+", re.sub(r"\[.*\]", "", text).lower()))
 
 
 class TaskFunction(TaskData):
@@ -199,6 +224,25 @@ def function_task(function: Any, wiring: Wiring, options: dict[str, Any]) -> typ
     return type(function.__name__, (TaskFunction,), {**members, **options})
 
 
+def _with_a_name(function: Any, caller: FrameType) -> Any:
+    """Two partials of one function are two tasks, so each is called after the variable that it is put in."""
+    parts: Any = (function.func, *function.args) if isinstance(function, functools.partial) else (function,)
+    named: Any = functools.partial(*parts, **getattr(function, "keywords", {}))
+    step = next(
+        each
+        for each in dis.get_instructions(caller.f_code)
+        if each.offset > caller.f_lasti and each.opname != "EXTENDED_ARG"
+    )
+    if step.opname in ("STORE_NAME", "STORE_GLOBAL", "STORE_FAST", "STORE_DEREF"):
+        name = step.argval
+    else:
+        inner = getattr(parts[0], "__name__", type(parts[0]).__name__).strip("<>")
+        name = f"{inner}_{deep_digest([parts[1:], named.keywords])[:6]}"
+    named.__name__ = named.__qualname__ = name
+    named.__module__, named.__doc__ = caller.f_globals.get("__name__"), parts[0].__doc__
+    return named
+
+
 def task(function: Any = None, /, **options: Any) -> Any:
     """Make a function a task. An argument named after a task is its output; any other is a parameter."""
     frame = user_frame()
@@ -209,6 +253,8 @@ def task(function: Any = None, /, **options: Any) -> Any:
             raise GraphError(
                 "@oryxnb.task goes on a function. Give a class a base from oryxnb.tasks instead."
             )
+        if isinstance(function, functools.partial) or not hasattr(function, "__name__"):
+            function = _with_a_name(function, user_frame())
         return function_task(function, Wiring(function, namespace, local), options)
 
     return decorate if function is None else decorate(function)

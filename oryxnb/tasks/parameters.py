@@ -19,6 +19,8 @@ NO_DEFAULT: Any = object()
 class Parameter:
     """Any value. One that is not `significant` reaches `run()` but is no part of the result's key."""
 
+    declared: frozenset[str] = frozenset()  # the names of the types in a function's annotation
+
     def __init__(
         self,
         default: Any = NO_DEFAULT,
@@ -49,12 +51,26 @@ class Parameter:
 
     def parse(self, text: str) -> Any:
         """The value that a user means by typing `text`."""
-        if type(self) is Parameter and not isinstance(self.default, str):
-            try:
-                return ast.literal_eval(text)
-            except (ValueError, SyntaxError):
-                return text
-        return self.normalize(text)
+        if self.may_be_none and text.strip() in ("", "None"):
+            return None
+        if type(self) is not Parameter:
+            return self.normalize(text)
+        if isinstance(self.default, str) or self.declared - {"none"} == {"str"}:
+            return text
+        try:
+            value = ast.literal_eval(text.strip())
+        except (ValueError, SyntaxError):
+            if text.lstrip().startswith(("[", "{", "(")):
+                raise ValueError("its brackets don't hold Python values. Put any text in quotes.") from None
+            value = text
+        kinds = self.declared - {"none"} or {type(self.default).__name__}
+        if kinds <= {"list", "tuple", "dict", "set"} and isinstance(value, str | int | float):
+            raise ValueError(f"it takes a {' or a '.join(sorted(kinds))}.")
+        return value
+
+    @property
+    def may_be_none(self) -> bool:
+        return self.default is None or "none" in self.declared
 
     def serialize(self, value: Any) -> str:
         return value.name if isinstance(value, enum.Enum) else str(value)

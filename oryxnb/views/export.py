@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ from oryxnb.views.picture import draw
 
 if TYPE_CHECKING:
     from oryxnb.engine.plan import Plan
+    from oryxnb.operators import Flow
     from oryxnb.workflow import Workflow
 
 _DRAWINGS = {".svg": draw, ".dot": sources.dot, ".mmd": sources.mermaid}
@@ -27,13 +29,23 @@ _MOST_ROWS = 500
 
 
 def export(flow: Workflow, path: str | os.PathLike[str]) -> Path:
+    return _write(path, lambda suffix: exported(plan := flow.plan(), fold(plan), suffix))
+
+
+def export_flow(flow: Flow, path: str | os.PathLike[str]) -> Path:
+    """The same for an operator flow."""
+    from oryxnb.views.operators import flow_file
+
+    return _write(path, lambda suffix: flow_file(flow, suffix))
+
+
+def _write(path: str | os.PathLike[str], text_for: Callable[[str], str]) -> Path:
     file = Path(path).expanduser()
     if file.suffix.lower() not in (*_DRAWINGS, ".html"):
         raise OryxError(
             f"A graph can't be exported as {file.name!r}. End the name in .svg, .dot, .mmd or .html."
         )
-    plan = flow.plan()
-    text = exported(plan, fold(plan), file.suffix.lower())
+    text = text_for(file.suffix.lower())
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(text, encoding="utf-8")
     return file

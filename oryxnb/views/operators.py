@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 STEPS_SHOWN = 100
 _FIELDS_SHOWN = 40
 _LONGEST_LABEL = 26
+_COUNTS = "{records_in:,} in, {records_out:,} out, {error_count:,} failed"
 
 
 @dataclass
@@ -98,9 +99,7 @@ def flow_html(flow: Flow, selectable: bool = False) -> str:
         notable = [view for view in every[STEPS_SHOWN:] if view.slowest or view.sensors["error_count"]]
         steps = every[:STEPS_SHOWN] + notable[:STEPS_SHOWN]
     elif every:
-        places = {name: at for at, name in enumerate(flow.nodes)}
-        links = tuple((places[a], places[b]) for a, b in flow.edges if a in places and b in places)
-        layout = lay_out(tuple(view.width for view in steps), links)
+        layout = lay_out(tuple(view.width for view in steps), _links(flow))
     for view in steps:
         view.tables = _tables(view.step) if selectable and view.step else []
     state, headline = _headline(flow)
@@ -115,6 +114,26 @@ def flow_html(flow: Flow, selectable: bool = False) -> str:
         selectable=selectable,
     )
     return encodable(html)
+
+
+def _links(flow: Flow) -> tuple[tuple[int, int], ...]:
+    places = {name: at for at, name in enumerate(flow.nodes)}
+    return tuple((places[a], places[b]) for a, b in flow.edges if a in places and b in places)
+
+
+def flow_file(flow: Flow, suffix: str) -> str:
+    """The text of an .html, .svg, .dot or .mmd file."""
+    from oryxnb.views import layout, sources
+
+    if suffix == ".html":
+        return f'<!doctype html><meta charset="utf-8"><title>Flow</title>{flow_html(flow)}'
+    labels = []
+    for view in _step_views(flow):
+        status = "failed" if view.sensors["error_count"] else "complete" if view.step else "pending"
+        lines = [view.name, view.detail, _COUNTS.format_map(view.sensors) if view.step else ""]
+        labels.append((status, [one_line(line, 60) for line in lines if line]))
+    text = (sources.mermaid_of if suffix == ".mmd" else sources.dot_of)(labels, _links(flow))
+    return layout.render_svg(text) if suffix == ".svg" else text
 
 
 @cache
@@ -142,7 +161,7 @@ def flow_text(flow: Flow) -> str:
     width = max(map(len, links), default=0)
     lines = [f"Flow. {_headline(flow)[1]}"]
     for view, link in zip(views, links, strict=False):
-        counts = "{records_in:,} in, {records_out:,} out, {error_count:,} failed".format_map(view.sensors)
+        counts = _COUNTS.format_map(view.sensors)
         time = duration(view.sensors["execution_seconds"]) + " (slowest)" * view.slowest
         lines.append(f"  {link:<{width}}  {counts}, {time}" if flow.last_run else f"  {link}")
     if len(views) > len(links):

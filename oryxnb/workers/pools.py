@@ -20,7 +20,7 @@ from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.files import Stamps
 from oryxnb.kernel import kernel
 from oryxnb.workers import shipping
-from oryxnb.workers.processes import Worker, give_back, take_worker, thread_limits
+from oryxnb.workers.processes import Worker, cores, give_back, take_worker, thread_limits
 
 MOST_WORKERS = 1024
 _GRACE = 10.0  # past a timeout, for a worker to start, or to report it itself
@@ -229,7 +229,7 @@ def _obstacle(fingerprint: Fingerprint, instructions: Instructions, isolates: bo
 
 
 def make_pool(workers: int | None, executor: Any, threads: bool) -> Pool:
-    size = os.cpu_count() or 1 if workers == -1 else workers
+    size = cores() if workers == -1 else workers
     if size is not None and not (isinstance(size, int) and 1 <= size <= MOST_WORKERS):
         raise OryxError(
             f"workers must be a whole number from 1 to {MOST_WORKERS}, or -1 for every core. "

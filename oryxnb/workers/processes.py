@@ -36,9 +36,16 @@ def _start_worker(lifeline: Any) -> None:
     threading.Thread(target=wait_for_the_end, daemon=True).start()
 
 
+def cores() -> int:
+    """Those that this process may use, which in a container are fewer than the machine has."""
+    from loky import cpu_count
+
+    return int(cpu_count())
+
+
 def thread_limits(workers: int) -> dict[str, str]:
     """Each worker's share of the cores. Native thread pools that each take them all run many times slower."""
-    share = str(max(1, (os.cpu_count() or 1) // workers))
+    share = str(max(1, cores() // workers))
     return {name: os.environ.get(name, share) for name in _THREAD_VARIABLES}
 
 

@@ -72,7 +72,9 @@ def _protected(plan: Plan, holdings: list[Holding]) -> set[int]:
 
 
 @collector_paused()
-def collect_garbage(plan: Plan, older_than: Any, max_size: Any, dry_run: bool) -> Cleanup:
+def collect_garbage(
+    plan: Plan, older_than: Any, max_size: Any, dry_run: bool, only: set[str] | None = None
+) -> Cleanup:
     try:
         cutoff = None if older_than is None else time.time() - to_seconds(older_than)
         limit = None if max_size is None else to_bytes(max_size)
@@ -82,6 +84,7 @@ def collect_garbage(plan: Plan, older_than: Any, max_size: Any, dry_run: bool) -
     database, storage = plan.cache.database, plan.cache.storage
     holdings = database.inventory()
     kept = _protected(plan, holdings)
+    kept.update(each.row for each in holdings if only is not None and each.task not in only)
     listings = Counter([each.listing for each in holdings])
     files_in = {listing: [out for out in read_listing(listing) if out.file] for listing in listings}
     users = Counter(out.file for listing in listings for out in files_in[listing] * listings[listing])

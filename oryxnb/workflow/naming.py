@@ -71,6 +71,13 @@ def matching(plan: Plan, target: Any) -> list[Node]:
     return plan.named.get(family_of(target) if is_family else id_of(instantiate(target, {})), [])[:]
 
 
+def stored_names(plan: Plan, target: Any) -> list[str]:
+    """What a store calls an instance, or every instance of a family that it has a record of."""
+    if isinstance(target, str) or is_task_class(target):
+        return plan.cache.database.tasks_of(family_of(target))
+    return [node.key for node in matching(plan, target)] or [id_of(instantiate(target, {}))]
+
+
 def not_in_graph(plan: Plan, target: Any) -> GraphError:
     name = family_of(target) if isinstance(target, str | type) else repr(target)
     known = dict.fromkeys(

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from oryxnb.attempts.failures import stopping_briefly
 from oryxnb.engine import events
 from oryxnb.engine.jobs import Pool
 from oryxnb.engine.plan import Plan
@@ -44,6 +45,7 @@ class Run:
         self.thread.start()
         return self
 
+    @stopping_briefly()
     def wait(self, timeout: float | None = None) -> RunResult:
         with _waiting_for([self]):
             self.thread.join(timeout)
@@ -55,6 +57,7 @@ class Run:
         """Stop as soon as can be. What has finished is kept."""
         self.scheduler.cancel()
 
+    @stopping_briefly()
     def execute(self) -> RunResult:
         began, runs = time.perf_counter(), events.runs()
         if not self.background:

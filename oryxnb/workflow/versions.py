@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+from collections.abc import Iterable
 from typing import Any
 
 from oryxnb.engine.graph import Node
@@ -16,9 +17,9 @@ from oryxnb.tasks.loading import Outputs
 from oryxnb.workflow.results import Drawn
 
 
-def versions(plan: Plan, node: Node) -> list[RunRecord]:
-    """A node's results, oldest first. An accepted result is the same version under newer code."""
-    records = reversed(plan.cache.database.history(node.key))
+def versions(plan: Plan, key: str) -> list[RunRecord]:
+    """A task's results, oldest first. An accepted result is the same version under newer code."""
+    records = reversed(plan.cache.database.history(key))
     return sorted(
         {each.created_ns: each for each in records if each.digest}.values(), key=lambda each: each.created_ns
     )
@@ -32,7 +33,7 @@ def _numbered(records: list[RunRecord], node: Node, number: int) -> RunRecord:
 
 
 def outputs_of(plan: Plan, node: Node, version: int) -> Outputs:
-    record = _numbered(versions(plan, node), node, version)
+    record = _numbered(versions(plan, node.key), node, version)
     return plan.outputs(node, lambda _: record)
 
 
@@ -56,18 +57,21 @@ def _change(plan: Plan, before: RunRecord | None, after: RunRecord) -> str:
     return ", ".join(changes) or ("code" if old != new else "ran again")
 
 
-def history(plan: Plan, nodes: list[Node]) -> Any:
+def history(plan: Plan, nodes: list[Node], families: Iterable[str] = ()) -> Any:
+    """Of these nodes, and then of the other stored tasks of these families."""
     import pandas as pd
 
     rows = []
-    for node in nodes:
-        records = versions(plan, node)
+    stored = [key for family in families for key in plan.cache.database.tasks_of(family)]
+    by_key = {node.key: node for node in nodes}
+    for key in dict.fromkeys([*by_key, *stored]):
+        node, records = by_key.get(key), versions(plan, key)
         for number, (before, record) in enumerate(zip([None, *records], records, strict=False), 1):
             made = datetime.datetime.fromtimestamp(int(record.created))
             change = _change(plan, before, record)
             rows.append(
                 (
-                    node.id,
+                    node.id if node else key,
                     number,
                     made,
                     record.by,
@@ -75,7 +79,7 @@ def history(plan: Plan, nodes: list[Node]) -> Any:
                     record.rows,
                     record.size,
                     change,
-                    _is_current(record, node),
+                    bool(node and _is_current(record, node)),
                 )
             )
     columns = ["task", "version", "created", "by", "seconds", "rows", "bytes", "changed", "current"]
@@ -162,7 +166,7 @@ class Diff(Drawn):
     """`changes` has a `Change` for each output, from version `old` to version `new`."""
 
     def __init__(self, plan: Plan, node: Node, old: int | None, new: int | None) -> None:
-        records = versions(plan, node)
+        records = versions(plan, node.key)
         if len(records) < 2:
             raise OryxError(
                 f"{node.id} has {'one version' if records else 'no version'}, so there is nothing to "

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
+from oryxnb.attempts.failures import stopping_briefly
 from oryxnb.tracking.recorder import recorders
 
 QUIET_SECONDS = 0.1
@@ -60,7 +61,8 @@ def showing(text: str) -> Iterator[None]:
     drawer.start()
     _sign.state = state
     try:
-        yield
+        with stopping_briefly():
+            yield
     finally:
         _sign.state = None
         done.set()

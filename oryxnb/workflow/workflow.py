@@ -35,6 +35,7 @@ from oryxnb.workflow.naming import (
     matching,
     not_in_graph,
     only_one,
+    stored_names,
 )
 from oryxnb.workflow.planning import current_plan
 from oryxnb.workflow.results import MultiRunResult, RunResult
@@ -337,9 +338,13 @@ class Workflow:
         return Explanation(*self._named(task, flow))
 
     @waits.showing("Reading the history")
-    def history(self, task: Any = None, *, flow: Any = None) -> Any:
-        """A frame with a row for each stored version of a task."""
-        return versions.history(*self._named(task, flow))
+    def history(self, task: Any = None, *, flow: Any = None, all_params: bool = False) -> Any:
+        """A frame with a row for each stored version of a task. `all_params` goes beyond this graph's."""
+        if not all_params:
+            return versions.history(*self._named(task, flow))
+        plan = self.plan(flow=flow)
+        families = list(dict.fromkeys(map(family_of, self._defaults() if task is None else listed(task))))
+        return versions.history(plan, [node for name in families for node in matching(plan, name)], families)
 
     @waits.showing("Comparing the versions")
     def diff(
@@ -531,11 +536,13 @@ class Workflow:
         return Affected(node.task for node in accepted)
 
     @waits.showing(CHECKING)
-    def gc(self, older_than: Any = None, max_size: Any = None, dry_run: bool = False) -> cleanup.Cleanup:
-        """Delete results that are not current: all, those past an age, or down to a size."""
-        removed = cleanup.collect_garbage(
-            self._settled(None, None, Purpose.LOOK)[0], older_than, max_size, dry_run
-        )
+    def gc(
+        self, older_than: Any = None, max_size: Any = None, dry_run: bool = False, *, task: Any = None
+    ) -> cleanup.Cleanup:
+        """Delete results that are not current: all, one task's, those past an age, or down to a size."""
+        plan = self._settled(None, None, Purpose.LOOK)[0]
+        only = None if task is None else {name for each in listed(task) for name in stored_names(plan, each)}
+        removed = cleanup.collect_garbage(plan, older_than, max_size, dry_run, only)
         events.emit(events.StoreChanged())
         return removed
 

@@ -157,7 +157,10 @@ def test_mistakes_get_a_short_answer(project_kernel):
         "%oryx reset Load origin=JKF": "Did you mean 'JFK'?",
         "%oryx run Total floor=high": "it takes a whole number",
         "%oryx run Total Load": "Name one task",
-        "%oryx run Total --fast": "unrecognized arguments: --fast",
+        "%oryx run Total --fast": "has no option --fast",
+        "%oryx run Total --wokers 2": "Did you mean '--workers'?",
+        "%oryx run Load origin=$rann": "no variable 'rann'. Did you mean 'ran'?",
+        "%oryx run Load origin={ran[0]}": "IndexError",
         "%oryx run Total --workers 0": "must be 1 or more",
         "%oryx reset Total --only Lode": "Did you mean 'Load'?",
         "%oryx load": "Say which task",
@@ -198,3 +201,124 @@ def test_cancel_lets_an_import_finish(kernel):
     )
     kernel.run("run = oryxnb.Workflow(slow).start()\ninside.wait()\nrun.cancel()")
     assert kernel.value("[run.wait().cancelled, sys.modules['heavy'].WHOLE]") == [True, True]
+
+
+SHOPS = """
+from typing import Literal, Optional
+@oryxnb.task
+def given(shop: Literal["New York", "Nice"] = "Nice", code: str | None = None, old: Optional[str] = "x",
+          sizes=[1], extra=None):
+    return [shop, code, old, sizes, extra]
+"""
+TIDY = """
+tidy = oryxnb.FilterOperator(condition=lambda row: 6 / row["n"] > 2) >> oryxnb.EndOperator()
+rows = [{"n": n} for n in range(4)]
+"""
+
+
+def test_values_are_put_in_and_read_by_their_declared_type(kernel):
+    kernel.run(SETUP + SHOPS + "city, words = 'New York', 'given code=None'")
+    lines = {
+        "given shop=$city code=1.10 old=2.50": ["New York", "1.10", "2.50", [1], None],
+        '$words old= sizes=[{1 + 1}, 3] extra={"a": 1}': ["Nice", None, None, [2, 3], {"a": 1}],
+        "given code=$$city extra=word": ["Nice", "$city", "x", [1], "word"],
+    }
+    for line, expected in lines.items():
+        kernel.run(f"value = %oryx load {line}")
+        assert kernel.value("value") == expected
+    kernel.run("def inside(code):\n    value = %oryx load given code=$code\n    return value[1]")
+    assert kernel.value("inside('local')") == "local"
+    for word in ("sizes=[1,,2]", "sizes=1", "extra=[a, b]"):
+        assert f"can't take {word}" in kernel.run(f"%oryx run given {word}", fails=True).error
+
+
+def test_tab_quotes_choices_and_offers_flows_but_no_bases(kernel):
+    kernel.run(SETUP + SHOPS + TIDY + "from oryxnb.tasks import TaskJson\nclass Base(TaskJson): pass")
+    assert sorted(kernel.complete("%oryx run ")) == ["given", "tidy"]
+    assert kernel.complete("%oryx run given shop=Ne") == ['"New York"']
+    assert kernel.complete('%oryx run given shop="New Y') == ['York"']
+
+
+def test_an_operator_flow_is_run_drawn_and_saved(kernel):
+    kernel.run(SETUP + TIDY + "pd.DataFrame(rows[1:]).to_csv('rows.csv', index=False)")
+    kernel.run("@oryxnb.task\ndef two(): return pd.DataFrame({'n': [1, 2]})")
+    assert "1 set aside" in kernel.run("%oryx run tidy rows on_error=set_aside").shown()
+    assert "Complete: 2 records" in kernel.run("%oryx run tidy two").shown()
+    assert "Complete: 3 records" in kernel.run("%oryx run tidy rows.csv").shown()
+    assert "data-operator" in kernel.run("%oryx dag tidy").shown("text/html")
+    assert "records_in" in kernel.run("%oryx status tidy").shown()
+    for name in ("flow.svg", "flow.mmd", "flow.html"):
+        kernel.run(f"%oryx dag tidy --save {name}")
+        assert "FilterOperator" in (kernel.folder / name).read_text(encoding="utf-8")
+    answers = {
+        "run tidy": "what to send",
+        "run tdy": "'tidy'?",
+        "run tidy rws": "'rows'?",
+        "gc tidy": "FlowTask",
+    }
+    for line, answer in answers.items():
+        assert answer in kernel.run(f"%oryx {line}", fails=True).error
+
+
+def test_a_traceback_has_the_users_own_lines(kernel):
+    kernel.run(SETUP + "@oryxnb.task\ndef stopped(): raise KeyboardInterrupt")
+    for line in ("%oryx run stopped", "oryxnb.Workflow(stopped).run()"):
+        error = kernel.run(line, fails=True).error
+        assert "line 7, in stopped" in error
+        assert error.count(", line ") == 2
+    for first in ("size = 1", "ran = ran + [1]"):  # the second takes a name from the notebook
+        kernel.run(f"%%oryx task cell\n\n{first}\n# note\ntext = '''a\nb'''\n\n[text,\n 1 / len(ran[1:])]")
+        assert "task cell, line 9" in kernel.run("%oryx run cell", fails=True).error
+    kernel.run("ran += [1]\nvalue = %oryx load cell")
+    assert kernel.value("value") == ["a\nb", 1]
+
+
+def test_history_and_gc_keep_to_the_task_whatever_its_parameters(kernel):
+    tasks = "@oryxnb.task\ndef one(n): return n + 1\n@oryxnb.task\ndef two(n=0): return n + 1\n"
+    for source in (tasks, tasks.replace("+ 1", "+ 2")):
+        kernel.run(SETUP + source + "%oryx run one n=5\n%oryx run two n=5")
+    for name in ("one", "two"):
+        kernel.run(f"versions = %oryx history {name}")
+        assert kernel.value("versions.task.tolist()") == [f"{name}(n=5)"] * 2
+    kernel.run("removed = %oryx gc two\nversions = %oryx history one")
+    assert kernel.value("[each[0] for each in removed.removed]") == ["two(n=5)"]
+    assert kernel.value("len(versions)") == 2
+
+
+def test_partials_are_tasks_named_after_their_variables(nb):
+    source = """
+    from functools import partial
+    def scale(base, by=1): return base * by
+    small = task(partial(scale, 1))
+    large = task(partial(scale, 10, by=2))
+    @task
+    def T(small, large): return [small, large]
+    """
+    nb(source)
+    assert nb.value() == [1, 20]
+    nb(source.replace("scale, 10", "scale, 30"))
+    assert nb.ran() == ["large(by=2)", "T(by=None)"]
+    nb("def scale(base, by=1): return -base\nsmall = task(partial(scale, 1))")
+    assert nb.value() == [-1, 60]
+    assert nb("Workflow([task(partial(scale, n)) for n in (3, 4)]).run().load()") == [-3, -4]
+
+
+def test_a_notebooks_tasks_run_inside_joblib(kernel):
+    kernel.run(SETUP + "import joblib\nrate = 1\n@oryxnb.task\ndef base(n=0): return n")
+    kernel.run("%%oryx task scaled\nrate = rate * 10\nbase * rate")
+    kernel.run("def one(n): return oryxnb.Workflow(scaled, {'n': n}).run().load()")
+    both = "joblib.Parallel(2)(joblib.delayed(one)(n) for n in (1, 2))"
+    assert kernel.value(both) == [10, 20]
+    kernel.run("rate = 2")
+    assert kernel.value(both) == [20, 40]
+    kernel.run("@oryxnb.task\ndef base(n=0): return -n")
+    assert kernel.value(both) == [-20, -40]
+
+
+def test_every_core_means_those_that_this_process_may_use(monkeypatch):
+    from oryxnb.workers.pools import make_pool
+
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    monkeypatch.setattr("os.cpu_count", lambda: 64)
+    pool = make_pool(-1, None, threads=True)
+    assert pool._size == 1

@@ -1,0 +1,56 @@
+"""What `%oryx run`, `dag` and `status` do with an operator flow."""
+
+from __future__ import annotations
+
+import ast
+import os
+from contextlib import suppress
+from typing import Any
+
+from oryxnb.errors import suggest
+from oryxnb.notebook.commands import Call, UsageError
+from oryxnb.notebook.subject import is_operator_flow, is_target, resolve, value_named
+
+_OPTIONS = ("chunk_size", "on_error", "allow_all_set_aside", "context")
+
+
+def operator_flow(call: Call, takes_more: bool = False) -> Any:
+    """The flow that the first word names, or None."""
+    name, *rest = call.args.target or [""]
+    if not is_operator_flow(flow := value_named(name, call.namespace)):
+        return None
+    if rest and not takes_more:
+        raise UsageError(f"{name} is an operator flow, and takes nothing after it. Remove: {' '.join(rest)}")
+    return flow
+
+
+def run_flow(call: Call, flow: Any) -> Any:
+    name, *words = call.args.target
+    if call.args.workers or call.args.background:
+        raise UsageError(f"An operator flow runs in the cell. For that option, put {name} in a FlowTask.")
+    options = dict(_option(word) for word in words if word.partition("=")[0].isidentifier() and "=" in word)
+    sources = [word for word in words if "=" not in word or word.partition("=")[0] not in options]
+    if len(sources) != 1:
+        raise UsageError(
+            f"Say what to send through {name}: one variable, task or file, as in: %oryx run {name} sales.csv"
+        )
+    return flow.run(_source(sources[0], call.namespace), **options)
+
+
+def _option(word: str) -> tuple[str, Any]:
+    name, _, text = word.partition("=")
+    if name not in _OPTIONS:
+        raise UsageError(f"A flow's run has no option {name!r}.{suggest(name, _OPTIONS)}")
+    with suppress(ValueError, SyntaxError):
+        return name, ast.literal_eval(text.capitalize() if text in ("true", "false") else text)
+    return name, text
+
+
+def _source(word: str, namespace: dict[str, Any]) -> Any:
+    value = None if os.path.isfile(word) else value_named(word, namespace)
+    if is_target(value):
+        return resolve([word], namespace).workflow().run().load()
+    if value is None and word.isidentifier() and not os.path.exists(word):
+        known = [name for name in namespace if name[:1] != "_"]
+        raise UsageError(f"There is no variable, task or file called {word!r}.{suggest(word, known)}")
+    return word if value is None else value

@@ -1,0 +1,61 @@
+"""A magic's line as words, with the notebook's values put in."""
+
+from __future__ import annotations
+
+import re
+import string
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any
+
+from oryxnb.errors import OryxError, suggest
+
+# Not shlex: it would eat the backslashes of a Windows path, and the quotes inside `origins=["EWR", "JFK"]`.
+_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\[.*?\](?=\s|$)|\{.*?\}(?=\s|$)|\{[^{}]*\}|\S)+""")
+_QUOTED = re.compile(r"""([\w.-]+=)?(["'])(.*)\2""")
+
+
+class UsageError(OryxError):
+    """A magic was given something that it does not understand."""
+
+
+def split(line: str, values: dict[str, Any] | None = None) -> list[str]:
+    """A line's words, without their quotes, up to a comment. `values` are for `$name` and `{expression}`."""
+    words = takewhile(lambda word: not word.startswith("#"), _WORD.findall(line))
+    return [each for word in words for each in _read(word, values)]
+
+
+def _read(word: str, values: dict[str, Any] | None) -> Iterator[str]:
+    filled = word if values is None else _filled(word, values)
+    if filled != word and not re.match(r"""[\w.-]+=|["']""", word):
+        yield from split(filled)  # `$words` may stand for several
+    else:
+        quoted = _QUOTED.fullmatch(filled)
+        yield (quoted[1] or "") + quoted[3] if quoted else filled
+
+
+def _filled(word: str, values: dict[str, Any]) -> str:
+    """As IPython would, except that it keeps the text as it was typed when a name is missing."""
+    from IPython.utils.text import DollarFormatter
+
+    try:
+        list(string.Formatter().parse(word))
+    except ValueError:  # a brace on its own
+        return word
+    try:
+        return str(DollarFormatter().vformat(word, [], values))
+    except SyntaxError:  # the braces are a dict's
+        return word
+    except NameError as error:
+        near = suggest(str(error.name), values)
+        problem = f"there is no variable {error.name!r}.{near if near.endswith('?') else ''}"
+    except Exception as error:  # the user's own expression
+        problem = f"{type(error).__name__}: {error}."
+    raise UsageError(f"In {word}, {problem} For the signs themselves, write $$, {{{{ and }}}}.")
+
+
+def quoted(value: object) -> str:
+    """A value as one word that `split` reads back."""
+    text = re.sub(r"[{}]|\$(?=[\w.])", r"\g<0>\g<0>", str(value))
+    mark = "'" if '"' in text else '"'
+    return f"{mark}{text}{mark}" if re.search(r"""[\s"']""", text) else text
