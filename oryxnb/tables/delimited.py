@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from oryxnb.tables.body import FOOTER
-from oryxnb.tables.dialect import Dialect, Record
+from oryxnb.tables.dialect import Dialect, TextRow
 from oryxnb.tables.errors import AmbiguityError, TableError, quote
 from oryxnb.tables.grid import Grid, piece_of, positions, rows_of
 from oryxnb.tables.header import Header, find_header, head_of, two_tables
@@ -48,13 +48,13 @@ def read_delimited(path: Path, report: Report, usual: str) -> Grid:
         report.note('Read \\" as a quotation mark. If that is wrong, pass escape=False.', "escape")
     if dialect.quote == "'" and not given.quote:
         report.note("Took the single quotes off the values. To keep them, pass quote=False.", "quote")
-    head = head_of(dialect.records(data), lambda record: record.cells, report.used)
-    header = find_header([record.cells for record in head], report)
+    head = head_of(dialect.rows(data), lambda row: row.cells, report.used)
+    header = find_header([row.cells for row in head], report)
     header = _with_row_names(header, head[header.skip :], report)
     start += head[header.skip - 1].end if header.skip else 0
     asks = {name for name in ("quote", "escape") if getattr(given, name) is None}
     # Every row may end in a separator that the header lacks.
-    widths = Counter(len(record.cells) for record in head[header.skip :])
+    widths = Counter(len(row.cells) for row in head[header.skip :])
     columns = max([len(header.labels), *(width for width, _ in widths.most_common(1))])
     reader = _Reader(path, dialect, report, asks, start, header.skip + 1, len(header.labels), columns)
     return Grid(header.labels, reader.pieces, header, dialect.sep)
@@ -77,9 +77,9 @@ def _lines_at(path: Path, start: int, size: int) -> tuple[bytes, bool]:
         return file.read(max(0, min(size, left))), size >= left
 
 
-def _with_row_names(header: Header, below: list[Record], report: Report) -> Header:
+def _with_row_names(header: Header, below: list[TextRow], report: Report) -> Header:
     """R leaves out the label of its row names, so each row is a cell longer than the header."""
-    rows, width = [record for record in below if any(record.cells[1:])][:20], len(header.labels)
+    rows, width = [row for row in below if any(row.cells[1:])][:20], len(header.labels)
     is_short = rows and all(len(row.cells) > width for row in rows)
     if not is_short or not any(cell.strip() for row in rows for cell in row.cells[width:]):
         return header
@@ -150,27 +150,27 @@ class _Reader:
         """The whole rows in `data` as Arrow reads them rightly, and how many of its bytes they were."""
         parts, at = list[bytes](), 0
         while (end := self.dialect.end_of_plain(data, at)) < len(data):
-            record = next(self.dialect.records(data, end))
-            if end and record.is_open and not is_last:  # it may close in the next block
+            row = next(self.dialect.rows(data, end))
+            if end and row.is_open and not is_last:  # it may close in the next block
                 break
             try:
-                self._check_quotes(record, data[end : record.end], start + end, is_last)
+                self._check_quotes(row, data[end : row.end], start + end, is_last)
             except TableError:
                 if not end:
                     raise
                 break  # the table may end above it
-            parts += [data[at:end], self.dialect.plain(record.cells)]
-            at = record.end
+            parts += [data[at:end], self.dialect.plain(row.cells)]
+            at = row.end
         return b"".join([*parts, data[at:end]]), end
 
-    def _check_quotes(self, record: Record, written: bytes, start: int, is_last: bool) -> None:
-        if record.is_open and not is_last:
+    def _check_quotes(self, row: TextRow, written: bytes, start: int, is_last: bool) -> None:
+        if row.is_open and not is_last:
             raise TableError(
                 f"A quotation mark in line {self._line(start)} is not closed within {LONGEST_ROW >> 20} MB. "
                 "Mend that line, or pass quote=False if such marks are part of the values.",
                 choices=_NO_QUOTES,
             )
-        if record.has_stray:
+        if row.has_stray:
             text = quote(written.decode().strip())
             if "escape" in self.asks and not self.dialect.escape and b'\\"' in written:
                 raise AmbiguityError(
@@ -178,7 +178,7 @@ class _Reader:
                     "mark, pass escape='\\\\', and otherwise escape=False.",
                     choices={"Backslash escapes": {"escape": "\\"}, "No escapes": {"escape": False}},
                 )
-            if len(record.cells) > 1 and any(cell.strip() for cell in record.cells[self.width :]):
+            if len(row.cells) > 1 and any(cell.strip() for cell in row.cells[self.width :]):
                 raise TableError(
                     f"Line {self._line(start)} has a quotation mark out of place, so its cells can't be told "
                     f"apart: {text}. Mend that line, or pass the file's quote= or escape=.",
@@ -254,7 +254,7 @@ class _Reader:
         return block.select(range(self.width))
 
     def _mend(self, number: int, text: str) -> list[str]:
-        cells = next(replace(self.dialect, escape=False).records(text.encode())).cells
+        cells = next(replace(self.dialect, escape=False).rows(text.encode())).cells
         if FOOTER.match(cells[0]) and (len(cells) > self.width or text.startswith("#")):
             return [self.dialect.sep.join(cells)]  # prose, whose commas are its own
         if 1 < len(cells) < self.width and self._is_first("short"):

@@ -20,7 +20,7 @@ _UNUSED = "\x01"  # stands for the quote where there is none
 
 
 @dataclass(frozen=True)
-class Record:
+class TextRow:
     """One row, which may be several lines."""
 
     cells: list[str]
@@ -41,16 +41,16 @@ class Dialect:
     def mark(self) -> str:
         return str(self.quote or _UNUSED)
 
-    def records(self, data: bytes, at: int = 0) -> Iterator[Record]:
+    def rows(self, data: bytes, at: int = 0) -> Iterator[TextRow]:
         while at < len(data):
             line = _LINE.match(data, at)
             assert line
             if self._has_marks(line[1]):
-                record = self._record(data, at)
+                row = self._row(data, at)
             else:
-                record = Record(line[1].decode().split(self.sep), at, line.end())
-            yield record
-            at = record.end
+                row = TextRow(line[1].decode().split(self.sep), at, line.end())
+            yield row
+            at = row.end
 
     def end_of_plain(self, data: bytes, at: int) -> int:
         """Where the rows that Arrow reads rightly come to an end."""
@@ -120,7 +120,7 @@ class Dialect:
         sep, mark, escape = map(_literal, (self.sep, self.mark, self.escape))
         return re.compile(rf"{escape}([{mark}{escape}{sep}\r\n])|{mark}({mark})")
 
-    def _record(self, data: bytes, start: int) -> Record:
+    def _row(self, data: bytes, start: int) -> TextRow:
         cells, quoted, has_stray, is_open = list[str](), set[int](), False, False
         for found in self._cell.finditer(data, start):
             inside, stray, unclosed, bare, more = found.groups()
@@ -135,7 +135,7 @@ class Dialect:
             has_stray, is_open = has_stray or stray is not None, is_open or unclosed is not None
             if more is None:
                 break
-        return Record(cells, start, found.end(), frozenset(quoted), has_stray, is_open)
+        return TextRow(cells, start, found.end(), frozenset(quoted), has_stray, is_open)
 
 
 def _literal(mark: str | bool) -> str:

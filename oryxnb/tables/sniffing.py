@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import replace
 from itertools import islice
 
-from oryxnb.tables.dialect import Dialect, Record
+from oryxnb.tables.dialect import Dialect, TextRow
 from oryxnb.tables.errors import AmbiguityError
 from oryxnb.tables.header import REMARK
 from oryxnb.tables.options import ReadOptions
@@ -54,7 +54,7 @@ def find_dialect(data: bytes, report: Report, usual: str) -> Dialect:
     return _with_quoting(data, next((mark for mark in marks if not cut.get(mark)), "\x1f"), options)[0]
 
 
-def _with_quoting(data: bytes, sep: str, options: ReadOptions) -> tuple[Dialect, list[Record]]:
+def _with_quoting(data: bytes, sep: str, options: ReadOptions) -> tuple[Dialect, list[TextRow]]:
     """Double quotes, doubled inside a value, unless another way leaves none of them unexplained."""
     dialect = Dialect(sep, '"' if options.quote is None else options.quote, options.escape or False)
     rows = _first_rows(data, dialect)
@@ -66,7 +66,7 @@ def _with_quoting(data: bytes, sep: str, options: ReadOptions) -> tuple[Dialect,
     if options.escape is None and (lines := _lines_with(data, b"\\" + dialect.mark.encode())):
         escaped = replace(dialect, escape="\\")
         before, after = (
-            {at for at, line in enumerate(lines) if next(each.records(line)).has_stray}
+            {at for at, line in enumerate(lines) if next(each.rows(line)).has_stray}
             for each in (dialect, escaped)
         )
         if after < before:
@@ -82,9 +82,9 @@ def _lines_with(data: bytes, text: bytes) -> list[bytes]:
     return lines
 
 
-def _first_rows(data: bytes, dialect: Dialect) -> list[Record]:
-    rows: list[Record] = []
-    for row in islice(dialect.records(data), 10 * _ROWS):
+def _first_rows(data: bytes, dialect: Dialect) -> list[TextRow]:
+    rows: list[TextRow] = []
+    for row in islice(dialect.rows(data), 10 * _ROWS):
         if not (REMARK.match(row.cells[0]) and row.cells[0][1:2] in " #`") and any(map(str.strip, row.cells)):
             rows.append(row)
         if len(rows) >= (_ROWS if row.end < _BYTES else 10):
@@ -92,22 +92,22 @@ def _first_rows(data: bytes, dialect: Dialect) -> list[Record]:
     return rows
 
 
-def _strays(rows: list[Record]) -> int:
+def _strays(rows: list[TextRow]) -> int:
     return sum(row.has_stray and not row.is_open for row in rows)
 
 
-def _usual_width(rows: list[Record]) -> int:
+def _usual_width(rows: list[TextRow]) -> int:
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
     return max(widths, key=lambda width: (widths[width], width), default=1)
 
 
-def _fit(rows: list[Record], sep: str) -> tuple[bool, int, int]:
+def _fit(rows: list[TextRow], sep: str) -> tuple[bool, int, int]:
     """Greater for a better fit. A wrong separator leaves the right one inside the cells."""
     others = re.compile(
         "|".join(re.escape(mark) + "(?! )" * (mark == ",") for mark in _SEPARATORS if mark != sep)
     )
 
-    def is_clean(row: Record) -> bool:
+    def is_clean(row: TextRow) -> bool:
         bare = (cell for at, cell in enumerate(row.cells) if at not in row.quoted)
         return not row.has_stray and not any(others.search(cell) and not is_value(cell) for cell in bare)
 
@@ -117,7 +117,7 @@ def _fit(rows: list[Record], sep: str) -> tuple[bool, int, int]:
     return is_clean(header), sum((len(row.cells) == width) + is_clean(row) for row in cut), values
 
 
-def _is_table(rows: list[Record], sep: str) -> bool:
+def _is_table(rows: list[TextRow], sep: str) -> bool:
     """A lone first cell may be a title, or the label of one column with this mark in its values."""
     width = _usual_width(rows)
     if len(rows[0].cells) > 1 and rows[0].cells[1][:1] != " ":
@@ -134,7 +134,7 @@ def _is_table(rows: list[Record], sep: str) -> bool:
     return ("text" in header or width > 2) and stands_out and len(even) * 2 >= len(table)
 
 
-def _is_spaced(rows: list[Record]) -> bool:
+def _is_spaced(rows: list[TextRow]) -> bool:
     """Words have spaces between them too, so only quotes or columns of numbers make spaces a separator."""
     if len(rows) < 3 or len({len(row.cells) for row in rows[1:]}) > 1 or len(rows[0].cells) < 2:
         return False
