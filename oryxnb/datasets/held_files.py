@@ -1,20 +1,19 @@
 """Reading a file that the user's process has open.
 
-Closing any descriptor of a file drops all of the process's POSIX locks on it, SQLite's and DuckDB's among
-them. So such a file is copied by another process, and the copy is read. So is any file that may be a
-database, which the user could open while an import runs.
+Closing it here would drop the user's locks on it, so `fingerprint.apart` copies it and the copy is read. So is
+any file that may be a database, which the user could open while an import runs.
 """
 
 from __future__ import annotations
 
 import os
 import re
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 from oryxnb.datasets.errors import DatasetError
 from oryxnb.datasets.folders import TABLE_SUFFIXES
+from oryxnb.fingerprint import apart
 
 _NO_DATABASE = re.compile(rf"(?i)\.({TABLE_SUFFIXES}|txt|gz|bz2|xz|zst|zip)$")
 
@@ -23,9 +22,10 @@ def safe_to_open(path: Path, spare: Path) -> Path:
     """The file itself, or a copy of it at `spare`."""
     if os.name != "posix" or (_NO_DATABASE.search(path.name) and not _is_open(path)):
         return path
-    copying = subprocess.run(["cp", "-f", path.absolute(), spare.absolute()], capture_output=True, text=True)
-    if copying.returncode:
-        raise DatasetError(f"Can't read {path.name}. {copying.stderr.strip()}")
+    try:
+        apart.copy(str(path.absolute()), str(spare.absolute()))
+    except OSError as error:
+        raise DatasetError(f"Can't copy {path.name} to read it. {error.strerror}.") from error
     return spare
 
 

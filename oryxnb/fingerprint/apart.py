@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import errno
 import os
 import sys
 import threading
@@ -24,8 +25,9 @@ class _Reader:
         self._process: Any = None
         self._lock = threading.Lock()
 
-    def ask(self, verb: str, paths: list[str]) -> list[str]:
-        request = " ".join([verb + os.fsencode(path).hex() for path in paths])
+    def ask(self, verb: str, paths: list[str], target: str = "") -> list[str]:
+        ending = target and "\0" + target
+        request = " ".join([verb + os.fsencode(path + ending).hex() for path in paths])
         with self._lock:
             for listener in listeners:
                 listener(paths)
@@ -77,3 +79,9 @@ def digests(paths: list[str]) -> list[str]:
 
 def beginning(path: str) -> bytes:
     return bytes.fromhex(_reader.ask("b", [path])[0])
+
+
+def copy(source: str, target: str) -> None:
+    """Both paths are absolute."""
+    if code := int(_reader.ask("c", [source], target)[0] or errno.EIO):
+        raise OSError(code, os.strerror(code), source)

@@ -1,4 +1,4 @@
-"""Reads files for their digests. Run as a program, it does so for the process that started it.
+"""Digests, samples and copies files. Run as a program, it does so for the process that started it.
 
 Closing any descriptor of a file drops every POSIX lock that a process holds on that file, SQLite's and
 DuckDB's among them. So the user's files are opened only here, in a process that holds no lock.
@@ -19,8 +19,20 @@ def digest_of(path: str | bytes) -> str:
     return hasher.hexdigest()
 
 
+def _copy(source: bytes, target: bytes) -> str:
+    import shutil
+
+    try:
+        shutil.copyfile(source, target)
+    except OSError as error:
+        return str(error.errno or "")
+    return "0"
+
+
 def _answer(request: bytes) -> str:
     verb, path = request[:1], bytes.fromhex(request[1:].decode())
+    if verb == b"c":
+        return _copy(*path.split(b"\0"))
     try:
         if verb == b"d":
             return digest_of(path)

@@ -303,7 +303,8 @@ def is_locked(path):
     return b"BlockingIOError" in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr
 
 
-def test_the_users_locks_outlast_our_reading(sales):
+def test_the_users_locks_outlast_our_reading(sales, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # no other program is needed
     fcntl = pytest.importorskip("fcntl")
     with duckdb.connect("shop.duckdb"), open("sales.csv", "a") as file:
         fcntl.lockf(file, fcntl.LOCK_EX)
