@@ -59,6 +59,13 @@ def stored_name(connection: Any, name: str) -> str:
     return name.encode()[:_POSTGRESQL_NAME_BYTES].decode(errors="ignore")
 
 
+def column_key(connection: Any, name: str) -> str:
+    """Two names with one key can't both be columns of a table."""
+    if connection.dialect.name == "sqlite":
+        return name.encode().lower().decode()  # it folds only ASCII
+    return name.lower() if is_mysql(connection) else name
+
+
 def column_type(kind: str | None) -> Any:
     """The type of a new column, or None. MySQL's defaults drop fractions, of numbers and of seconds."""
     types: dict[str | None, tuple[Any, Any]] = {

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import uuid
+from collections import Counter
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -38,11 +40,15 @@ class TableSink(ColumnSink):
             outputs.claim((self.database, writer.schema, writer.table), writer.table)
         self.kinds = ColumnKinds(self._suits)
         self.refused: dict[int, Exception] = {}
+        self.spellings: dict[str, str] = {}
         self.spool = Spool(outputs)
         with self.engine.connect() as connection:  # a wrong address shows now, and not after the run
             if dialects.stored_name(connection, writer.table) != writer.table:
                 raise ValueError("the database would cut this name short. Give the table a shorter one")
             self.found = self._existing(connection)
+        if self.found is not None and writer.if_exists == "append":
+            for column in self.found.columns:
+                self._usual_spelling(column.name)
 
     def _suits(self, name: str, kind: str) -> bool:
         if self.found is None or name not in self.found.columns:
@@ -51,6 +57,12 @@ class TableSink(ColumnSink):
 
     def expect(self, coming: list[Any]) -> None:
         self.kinds.expect(coming)
+        names = Counter(str(name) for data in coming for name in data)
+        for name, _ in names.most_common():
+            self._usual_spelling(name)
+
+    def _usual_spelling(self, name: str) -> str:
+        return self.spellings.setdefault(dialects.column_key(self.engine, name), name)
 
     def write_columns(self, rows: int, columns: list[Column]) -> None:
         with self.kinds.all_or_nothing():
@@ -64,6 +76,11 @@ class TableSink(ColumnSink):
 
     def _values(self, column: Column) -> list[Any]:
         name = str(column.name)
+        if (usual := self._usual_spelling(name)) != name:
+            raise Misfit(
+                f"the field {name!r} differs from the column {usual!r} only in case. "
+                "Rename it in an earlier operator"
+            )
         values = self.kinds.check(name, column)
         kind = self.kinds.kind(name)
         if dialects.column_type(kind) is None:
@@ -73,6 +90,9 @@ class TableSink(ColumnSink):
                 return list(json_value(values))
             except TypeError as error:
                 raise Misfit(f"the field {name!r} can't be stored: {error}") from error
+        is_number = kind in ("float", "decimal")
+        if is_number and dialects.is_mysql(self.engine) and (math.inf in values or -math.inf in values):
+            raise Misfit(f"the field {name!r} holds an infinite number, which this database can't store")
         if kind == "float":
             return [value if value == value else None for value in values]
         return values if column.types <= IMMUTABLE else [_for_a_driver(name, value) for value in values]

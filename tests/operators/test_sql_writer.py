@@ -275,3 +275,13 @@ def test_an_interrupt_publishes_all_or_nothing(database, moment):
     else:
         assert (found, Path("a.csv").exists()) == ({"t": [{"a": 2}], "new": [{"a": 2}]}, True)
         assert flow.last_run.state == "complete" and "is published" in caught.value.__notes__[0]
+
+
+def test_a_field_in_another_case_or_an_infinity_costs_only_its_record(database):
+    records = [{"Id": 0, "n": 0.5}, {"id": 1, "n": 1.5}, {"id": 2, "n": float("inf")}, {"id": 3, "n": 3.5}]
+    flow = SqlWriter(database, "t") >> EndOperator()
+    flow.run(records, on_error="set_aside")
+    refused = {"postgresql": [], "sqlite": [0]}.get(database.name, [0, 2])
+    assert list(flow.failures.get("record", [])) == [records[at] for at in refused]
+    kept = [record["n"] for at, record in enumerate(records) if at not in refused]
+    assert [row["n"] for row in rows(database)] == kept
