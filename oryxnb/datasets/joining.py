@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -22,7 +23,7 @@ from oryxnb.datasets.parts import Part, load_parts
 from oryxnb.datasets.readings import plain_report
 from oryxnb.datasets.sources import Member
 from oryxnb.datasets.stored import StoredTable
-from oryxnb.tables import ReadOptions, Table, TableError, open_table
+from oryxnb.tables import AmbiguityError, ReadOptions, Table, TableError, open_table
 from oryxnb.tables.errors import quote
 
 
@@ -50,11 +51,7 @@ class Joiner(ExitStack):
         self._schema_of = cache(lambda layout: pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(layout))))
 
     def table(self, members: list[Member]) -> Table:
-        parts, self._share = [], 1 / len(members)
-        for at, member in enumerate(members):
-            self._done = at * self._share
-            self.progress(self._done)
-            parts.append(self._part_for(member))
+        parts = self._parts_for(members)
         joint = self._joint_schema(parts)
         as_text = cache(lambda layout: joint.as_text(self._schema_of(layout)))
         for at, (member, part) in enumerate(zip(members, parts, strict=True)):
@@ -70,29 +67,50 @@ class Joiner(ExitStack):
         report = joint_report(parts, self.options, joint)
         return Table(joint.schema, sum(part.rows for part in parts), report.notes, batches, report=report)
 
-    def _part_for(self, member: Member) -> Part:
+    def _parts_for(self, members: list[Member]) -> list[Part]:
+        """A file with only the first days of a month can't tell their order, so it follows the others."""
+        parts: dict[str, Part] = {}
+        unsure, self._share = [], 1 / len(members)
+        for at, member in enumerate(members):
+            self._done = at * self._share
+            self.progress(self._done)
+            try:
+                parts[member.name] = self._part_for(member, {})
+            except AmbiguityError as error:
+                if error.options != ("dayfirst",):
+                    raise
+                unsure.append(member)
+        orders = {part.reading["used"].get("dayfirst") for part in parts.values()} - {None}
+        for member in unsure:
+            parts[member.name] = self._part_for(member, {"dayfirst": min(orders)} if len(orders) == 1 else {})
+        return [parts[member.name] for member in members]
+
+    def _part_for(self, member: Member, borrowed: dict[str, Any]) -> Part:
         known = self._known.get(member.name)
+        if known and known.borrowed != borrowed:
+            known = None
         if known and member.stamp and member.stamp == known.stamp:
             return known
         path = member.source.fetch(self.root, self.scratch / "file")
         digest = digest_file(path)
         if known and known.digest == digest:
             return replace(known, stamp=member.stamp)
-        return self._read(member, path, digest, self.options)
+        return replace(self._read(member, path, digest, replace(self.options, **borrowed)), borrowed=borrowed)
 
     def _with_text(self, member: Member, part: Part, labels: list[str]) -> Part:
         """Read it again, since the number 1.5 no longer says that it was written 1,50."""
         given = self.options.text or ()
         totals = part.reading["used"].get("totals")  # text does not add up
-        options = replace(self.options, totals=totals, text=given is True or [*given, *labels])
+        usual = replace(self.options, **part.borrowed)
+        options = replace(usual, totals=totals, text=given is True or [*given, *labels])
         path = member.source.fetch(self.root, self.scratch / "file")
-        again = self._read(member, path, part.digest, options if labels else self.options)
+        again = self._read(member, path, part.digest, options if labels else usual)
         if again.rows != part.rows:
             raise DatasetError(
                 f"{member.name} has other rows once {some_of(list(map(quote, labels)))} is text, as it is in "
                 "other files. If a word in those files means no value, pass it as missing=."
             )
-        return replace(part, as_text=labels)
+        return replace(part, as_text=labels, notes=again.notes)
 
     def _read(self, member: Member, path: Path, digest: str, options: ReadOptions) -> Part:
         self.last_opened = member
@@ -116,7 +134,8 @@ class Joiner(ExitStack):
             each if has else each.with_type(pa.null()) for each, has in zip(plain, filled, strict=True)
         )
         layout, reading = own.serialize().to_pybytes().hex(), plain_report(table.report)
-        return Part(member.name, member.stamp, digest, table.rows, layout, list(table.notes), reading)
+        notes = list(table.notes)
+        return Part(member.name, member.stamp, digest, table.rows, layout, notes, reading, units=table.units)
 
     def _open(self, stack: ExitStack, name: str, path: Path, options: ReadOptions) -> Table:
         def opening(options: ReadOptions) -> AbstractContextManager[Table]:
@@ -136,9 +155,12 @@ class Joiner(ExitStack):
 
     def _joint_schema(self, parts: list[Part]) -> JointSchema:
         by_layout = defaultdict(list)
+        units: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for part in parts:
             by_layout[part.layout].append(printable(part.name))
-        joint = JointSchema({self._schema_of(layout): names for layout, names in by_layout.items()})
+            for label, unit in part.units.items():
+                units[label][unit].append(printable(part.name))
+        joint = JointSchema({self._schema_of(layout): names for layout, names in by_layout.items()}, units)
         for label in () if isinstance(self.options.text, bool) else self.options.text:
             if label not in joint.schema.names:
                 raise TableError(f"text= names {label!r}, which is a column of none of the files.", "text")

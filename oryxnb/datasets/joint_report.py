@@ -34,6 +34,12 @@ def joint_report(parts: list[Part], options: ReadOptions, joint: JointSchema) ->
             notes.append(f"The files differ: {'; '.join(found)}.")
     agreed = {option: next(iter(values)) for option, values in used.items() if len(values) == 1}
     report = Report(replace(options, **agreed), notes, sheets=parts[0].reading["sheets"])
+    if names := [printable(part.name) for part in parts if part.borrowed]:
+        way = _WAYS["dayfirst"][agreed["dayfirst"]]
+        report.note(
+            f"Read {way} in {some_of(names)}, as in the other files. If that is wrong, pass dayfirst=.",
+            "dayfirst",
+        )
     about = {doubt["note"]: doubt["options"] for part in parts for doubt in part.reading["doubts"]}
     for note, names in _names_by(parts, lambda part: part.notes).items():
         report.note(note if len(names) == len(parts) else f"{some_of(names)}: {note}", *about.get(note, ()))

@@ -24,10 +24,11 @@ def keys_of(labels: Iterable[str]) -> list[Key]:
 
 
 class JointSchema:
-    """Columns are matched by their exact labels. One whose files agree on no type is text."""
+    """Columns are matched by their exact labels. One whose files agree on no type or unit is text."""
 
-    def __init__(self, files: dict[pa.Schema, list[str]]) -> None:
-        """`files` has the names of the files with each schema."""
+    def __init__(self, files: dict[pa.Schema, list[str]], units: dict[str, dict[str, list[str]]]) -> None:
+        """`files` has the names of the files with each schema, and `units` those with each unit, by label."""
+        self._units = {label: found for label, found in units.items() if len(found) > 1}
         self._files = {schema: set(names) for schema, names in files.items()}
         self._holders: dict[Key, dict[pa.DataType, list[pa.Schema]]] = defaultdict(lambda: defaultdict(list))
         for schema in files:
@@ -36,7 +37,7 @@ class JointSchema:
         self._check_they_are_alike()
         common = {key: _common_type(list(kinds)) for key, kinds in self._holders.items()}
         self._mixed = [key for key, kind in common.items() if kind is None]
-        self._text = {label for label, _ in self._mixed}  # text= goes by label
+        self._text = {label for label, _ in self._mixed} | self._units.keys()  # text= goes by label
         self.types = {key: pa.string() if key[0] in self._text else kind for key, kind in common.items()}
         self.file_label = "file"
         while any(label.lower() == self.file_label for label, _ in self.types):
@@ -67,6 +68,9 @@ class JointSchema:
             kinds = {kind: schemas for kind, schemas in self._holders[key].items() if kind != pa.null()}
             found = (f"{_type_name(kind)} in {some_of(self._names(each))}" for kind, each in kinds.items())
             yield f"Kept {_spell(key)} as text: it is {'; '.join(found)}."
+        for label, units in self._units.items():
+            found = (f"{unit or 'none'} in {some_of(names)}" for unit, names in units.items())
+            yield f"Kept {quote(label)} as text: its unit is {'; '.join(found)}."
 
     def _names(self, schemas: Iterable[pa.Schema]) -> list[str]:
         return sorted(name for schema in schemas for name in self._files[schema])

@@ -21,6 +21,8 @@ class Part:
     reading: dict[str, Any]
     as_text: list[str] = field(default_factory=list)  # labels whose type differs in other files
     start: int = 0
+    units: dict[str, str] = field(default_factory=dict)  # by label, for columns of numbers
+    borrowed: dict[str, Any] = field(default_factory=dict)  # options that only the other files could tell
 
 
 def digest_of_files(digests: dict[str, str]) -> str:

@@ -38,6 +38,7 @@ class Table:
     compact_batches: Callable[[], Iterator[pa.RecordBatch]]
     is_drafted: bool = False  # did the draft get all of it, in this very schema?
     report: Report = field(default_factory=lambda: Report(ReadOptions()))
+    units: dict[str, str] = field(default_factory=dict)  # what came off each column of numbers, or ""
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Each call starts from the first row."""
@@ -70,6 +71,11 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
         report.notes,
         lambda: survey.batches(decisions),
         is_drafted=bool(survey.draft and decisions) and survey.drafted == decisions,
+        units={
+            each.label: "".join(survey.evidence[each.position].units)
+            for each in decisions
+            if pa.types.is_integer(each.type) or pa.types.is_floating(each.type)
+        },
     )
 
 

@@ -218,3 +218,25 @@ def test_a_folder_in_a_bucket(s3_bucket, parsed, ending):  # noqa: F811
     put("b c.csv", "n\n2\n")
     assert (sales.name, rows_of(sales)) == ("sales", {"n": [1, 2], "file": ["a.csv", "b c.csv"]})
     assert parsed == ["a.csv", "b c.csv"]
+
+
+def test_numbers_in_different_units_are_not_mixed():
+    write(a="k,mass,paid\nx,5 kg,$1\n", b="k,mass,paid\ny,500 g,$2\n")
+    sales = oryxnb.import_dataset("sales")
+    assert (rows_of(sales)["mass"], rows_of(sales)["paid"]) == (["5 kg", "500 g"], [1, 2])
+    assert "Kept 'mass' as text: its unit is kg in a.csv; g in b.csv." in sales.notes
+    assert "Took the unit kg" not in " ".join(sales.notes)
+    os.remove("sales/b.csv")
+    assert rows_of(sales)["mass"] == [5]
+
+
+def test_a_file_that_cannot_tell_its_date_order_follows_the_others():
+    write(feb="day,n\n01/02/2024,1\n", jan="day,n\n13/01/2024,2\n")
+    sales = oryxnb.import_dataset("sales")
+    assert rows_of(sales)["day"] == [dt.date(2024, 2, 1), dt.date(2024, 1, 13)]
+    assert "Read the day first in feb.csv, as in the other files" in " ".join(sales.notes)
+    write(jan="day,n\n01/13/2024,22\n")
+    assert rows_of(sales)["day"] == [dt.date(2024, 1, 2), dt.date(2024, 1, 13)]
+    write(mar="day,n\n14/03/2024,3\n")
+    with pytest.raises(DatasetError, match=r"feb\.csv.*dayfirst=True"):
+        oryxnb.import_dataset("sales").wait()
