@@ -1,7 +1,7 @@
 """Reading a file that the user's process has open.
 
-Closing it here would drop the user's locks on it, so `fingerprint.apart` copies it and the copy is read. So is
-any file that may be a database, which the user could open while an import runs.
+Closing it here would drop the user's locks on it, so `fingerprint.apart` copies it and the copy is read.
+So is any file that may be a database, which the user could open while an import runs.
 """
 
 from __future__ import annotations

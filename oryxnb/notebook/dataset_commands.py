@@ -20,6 +20,8 @@ _READING = {
     "sheet": argument("--sheet", help="the workbook's sheet, by name"),
     "header_row": argument("--header-row", metavar="N", help="counted from 1; false if there is no header"),
     "last_row": argument("--last-row", metavar="N", help="the row in which the table ends"),
+    "first_column": argument("--first-column", metavar="N", help="the table's first column, counted from 1"),
+    "last_column": argument("--last-column", metavar="N", help="the column in which the table ends"),
     "row_names": argument("--row-names", metavar="true|false", help="does the header lack its first label?"),
     "totals": argument("--totals", metavar="true|false", help="skip every row that may be a total, or none"),
     "decimal": argument("--decimal", metavar=".|,", help="the decimal mark"),

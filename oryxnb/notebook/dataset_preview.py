@@ -43,6 +43,8 @@ _CONTROLS: dict[str, tuple[str, dict[Any, str]]] = {
     "quote": ("Quote", {'"': "double", "'": "single", False: "none"}),
     "escape": ("Escape", {"\\": "backslash", False: "doubled"}),
     "last_row": ("Last row", {}),
+    "first_column": ("First column", {}),
+    "last_column": ("Last column", {}),
     "row_names": ("Missing label", {True: "the first", False: "the last"}),
     "latest_year": ("Latest year", {}),
     "epoch": (
@@ -50,7 +52,7 @@ _CONTROLS: dict[str, tuple[str, dict[Any, str]]] = {
         {False: "no", "1899-12-30": "as in Excel", "1960-01-01": "as in SAS or Stata"},
     ),
 }
-_NUMBERS = "last_row", "latest_year"
+_NUMBERS = "last_row", "first_column", "last_column", "latest_year"
 # A format's usual controls. The others come when they are in doubt or in use.
 _FOR_TEXT = ["header_row", "sep", "encoding", "decimal", "dayfirst", "totals", "quote"]
 _BY_FORMAT = {

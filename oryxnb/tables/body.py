@@ -37,7 +37,7 @@ class Body:
         self._reset()
 
     def _reset(self) -> None:
-        self._seen = self._kept = self._empty = self._repeats = 0
+        self._seen = self._kept = self._empty = self._repeats = self._lone = 0
         self._skipped: list[Places] = [np.zeros(0, np.int64)]  # counted from 0 below the header
         self._comment = ""
         self._last_full = -1  # the last row so far with more than a title in it
@@ -46,7 +46,7 @@ class Body:
         self._reset()
         held = self.first = piece_of([], len(self.grid.labels))
         for piece, done in self.grid.pieces():
-            piece = self._without_gaps(piece)
+            piece = self._without_gaps(self._within_columns(piece))
             if self.first.num_rows < FIRST_ROWS:
                 self.first = pa.concat_tables([self.first, piece]).slice(0, FIRST_ROWS)
             held = pa.concat_tables([held, piece]) if held.num_rows else piece
@@ -70,6 +70,13 @@ class Body:
         skipped = np.concatenate(self._skipped)
         before = np.searchsorted(skipped - np.arange(len(skipped)), places, side="right")
         return list((before + np.array(places, np.int64) + self.header.skip + 1).tolist())
+
+    def _within_columns(self, piece: pa.Table) -> pa.Table:
+        """The other columns are emptied, so that each keeps its position."""
+        for at, name in enumerate(piece.column_names):
+            if not self.report.used.has_column(at):
+                piece = piece.set_column(at, name, pa.repeat("", piece.num_rows))
+        return piece
 
     def _without_gaps(self, piece: pa.Table) -> pa.Table:
         labels = self.grid.labels
@@ -96,6 +103,7 @@ class Body:
         skipped = np.sort(np.concatenate([empty, comments, repeats]))
         self._skipped.append(skipped + self._seen)
         self._seen, self._kept = self._seen + piece.num_rows, self._kept + piece.num_rows - len(skipped)
+        self._lone += len(lone) - len(empty) - len(comments)
         self._empty, self._repeats = self._empty + len(empty), self._repeats + len(repeats)
         return without(piece, skipped)
 
@@ -145,6 +153,7 @@ class Body:
         if not rows:
             return 0
         above, *numbers = self.numbers(list(range(self._kept - len(rows) - 1, self._kept)))
+        end = above
         has_words = any(shape.words(row) and (count(row) == 1 or len(rows) > 1) for row in rows)
         for at, (row, number) in enumerate(zip(rows, numbers, strict=True)):
             if number > above + 1 or FOOTER.match(_text(row)) or has_words:
@@ -155,6 +164,13 @@ class Body:
                 )
                 return len(rows) - at
             above = number
+        are_all_lone_rows = self._lone == len(rows) and all(count(row) == 1 for row in rows)
+        if shape.typed and shape.cells > 2 and are_all_lone_rows:
+            self.report.note(
+                f"Kept {listed(list(map(_text, rows)))} at the end, with no other cells. "
+                f"If that is no data, pass last_row={end}.",
+                choices={f"End in row {end}": {"last_row": end}},
+            )
         return 0
 
 

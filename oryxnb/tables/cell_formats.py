@@ -8,10 +8,12 @@ import posixpath
 import re
 import zipfile
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
 from oryxnb.errors import import_extra
+from oryxnb.tables import xlsb
 from oryxnb.tables.dates import EPOCH
 
 Place = tuple[int, int]  # a row and a column, from 0
@@ -34,7 +36,7 @@ class Formats:
     uncalculated: list[Place] = field(default_factory=list)
     zeros_only: bool = False  # is every formula's value 0, as programs that can't calculate write them?
     epoch: str = EPOCH
-    # Calamine gives these for every format but OpenDocument.
+    # Calamine gives these for every format but OpenDocument and .xlsb.
     merged: list[tuple[Place, Place]] = field(default_factory=list)
     values: dict[Place, str | dt.timedelta] = field(default_factory=dict)  # errors and long durations
 
@@ -46,29 +48,48 @@ def formats_of(path: Path, sheet: str) -> Formats:
     with zipfile.ZipFile(path) as archive:
         if "content.xml" in archive.namelist():
             return _of_ods(archive, sheet)
-        return _of_xlsx(archive, sheet) if "xl/workbook.xml" in archive.namelist() else Formats()
+        return (_of_xlsb if "xl/workbook.bin" in archive.namelist() else _of_xlsx)(archive, sheet)
 
 
 def _is_percent(code: str) -> bool:
     return "%" in _LITERAL.sub("", code)
 
 
+def _percent_ids(codes: dict[str, str]) -> set[str]:
+    """`codes` are the workbook's own number formats, by their ids."""
+    return _BUILT_IN_PERCENTS - codes.keys() | {id for id, code in codes.items() if _is_percent(code)}
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    """Empty if there is none."""
+    return next((archive.read(each) for each in archive.namelist() if each.lower() == name.lower()), b"")
+
+
+def _find(archive: zipfile.ZipFile, member: str, path: str) -> list[dict[str, str]]:
+    return list(map(_attributes, ElementTree.fromstring(_member(archive, member) or b"<a/>").findall(path)))
+
+
+def _linked(archive: zipfile.ZipFile, book: str, id: str) -> bytes:
+    links = {link["Id"]: link["Target"] for link in _find(archive, f"xl/_rels/{book}.rels", "*")}
+    return _member(archive, posixpath.normpath(posixpath.join("/xl", links[id]))[1:])
+
+
+def _of_xlsb(archive: zipfile.ZipFile, sheet: str) -> Formats:
+    links, counts_from_1904 = xlsb.workbook(_member(archive, "xl/workbook.bin"))
+    codes, styles = xlsb.styles(_member(archive, "xl/styles.bin"))
+    percent = _percent_ids(codes)
+    wanted = {at for at, id in enumerate(styles) if id in percent}
+    percents, merged = xlsb.sheet(_linked(archive, "workbook.bin", links[sheet]), wanted)
+    return Formats(percents, epoch=_EPOCHS[counts_from_1904], merged=merged)
+
+
 def _of_xlsx(archive: zipfile.ZipFile, sheet: str) -> Formats:
-    members = {name.lower(): name for name in archive.namelist()}
-
-    def find(member: str, path: str) -> list[dict[str, str]]:
-        found = (
-            ElementTree.fromstring(archive.read(members[member])).findall(path) if member in members else []
-        )
-        return list(map(_attributes, found))
-
-    links = {link["Id"]: link["Target"] for link in find("xl/_rels/workbook.xml.rels", "*")}
-    target = next(
-        links[each["id"]] for each in find("xl/workbook.xml", "{*}sheets/*") if each["name"] == sheet
+    find = partial(_find, archive)
+    links = {each["name"]: each["id"] for each in find("xl/workbook.xml", "{*}sheets/*")}
+    cells = _linked(archive, "workbook.xml", links[sheet])
+    percent = _percent_ids(
+        {each["numFmtId"]: each["formatCode"] for each in find("xl/styles.xml", "{*}numFmts/*")}
     )
-    cells = archive.read(members[posixpath.normpath(posixpath.join("/xl", target))[1:].lower()])
-    codes = {each["numFmtId"]: each["formatCode"] for each in find("xl/styles.xml", "{*}numFmts/*")}
-    percent = _BUILT_IN_PERCENTS - codes.keys() | {id for id, code in codes.items() if _is_percent(code)}
     styles = [
         b"%d" % at
         for at, style in enumerate(find("xl/styles.xml", "{*}cellXfs/*"))

@@ -95,6 +95,8 @@ class _Judge:
 
     def decide(self, at: int) -> Decision | None:
         column, label = self.columns[at], self.grid.labels[at]
+        if not self.options.has_column(at):
+            return None
         if not label and column.types is None and not column.marks and len(self.columns) > 1:
             self._note("Skipped {}, with no label and no values.", at)
             return None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import groupby
@@ -13,8 +12,9 @@ from oryxnb.tables.errors import AmbiguityError, TableError, listed
 from oryxnb.tables.numbers import UNIT_PATTERN
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.report import Report
-from oryxnb.tables.shape import YEAR, Row, Shape, cell_at, count
-from oryxnb.tables.spellings import is_value
+from oryxnb.tables.shape import REMARK, YEAR, Row, Shape, cell_at, count
+from oryxnb.tables.sides import refuse_side_by_side
+from oryxnb.tables.spellings import family_of, is_value
 
 Item = TypeVar("Item")
 
@@ -22,7 +22,6 @@ HEAD_ROWS = 150  # how many rows to look at, not counting empty ones and comment
 _HEAD_CELLS = 6_000  # or fewer, if they are long
 _UNIT = re.compile(rf"\[.{{1,15}}\]|\(\D{{1,15}}\)|({UNIT_PATTERN})(/\w{{1,3}})?|-")
 _NEAR_VALUE = re.compile(r"\W*\d")  # such as <5
-REMARK = re.compile(r"#(\s|#|$)|```|sep=.?$")
 
 
 @dataclass(frozen=True)
@@ -48,8 +47,11 @@ def head_of(rows: Iterable[Item], cells_of: Callable[[Item], Row], options: Read
 
 
 def find_header(head: list[Row], report: Report) -> Header:
-    rows, given = [list(map(str.strip, row)) for row in head], report.used.header_rows
+    options, given = report.used, report.used.header_rows
+    rows = [[cell.strip() if options.has_column(at) else "" for at, cell in enumerate(row)] for row in head]
     if not any(map(any, rows)):
+        if any(map(any, head)) and (options.first_column or options.last_column):
+            raise TableError("Those columns are empty. Check first_column= and last_column=.", "first_column")
         raise TableError("It is empty.")
     for number in given:
         if number > len(rows) or not any(rows[number - 1]):
@@ -60,11 +62,14 @@ def find_header(head: list[Row], report: Report) -> Header:
     table = _first_table(rows, filled)
     shape = Shape.of([rows[at] for at in table])
     if report.used.header_row is False:
+        refuse_side_by_side(rows, report)
         return Header([""] * max(map(len, rows)), 0, shape)
     if given:
         first, places = given[0] - 1, [number - 1 for number in given]
     else:
         first, places = _locate(rows, [at for at in filled if at <= table[-1]], shape)
+    refuse_side_by_side(rows[first:], report)
+    if not given:
         _explain(rows, first, places, shape, report)
     if above := [" ".join(filter(None, row)) for row in rows[:first] if any(row) and row[0][:4] != "sep="]:
         where = f"the header in row {first + 1}" if places else f"row {first + 1}"
@@ -204,10 +209,12 @@ def _is_units(row: Row, shape: Shape) -> bool:
 def _explain(rows: list[Row], first: int, places: list[int], shape: Shape, report: Report) -> None:
     """Say what speaks against the header that was found."""
     numbers = [at + 1 for at in places]
-    skipped = [at for at in range(first) if count(rows[at]) > 2 and not REMARK.match(rows[at][0])]
-    is_table = any(alike > 2 for alike in Counter(count(rows[at]) for at in skipped).values())
-    if is_table and (skipped[-1] + 1 < first or any(map(is_value, rows[first - 1]))):
-        raise two_tables((skipped[0] + 1,), skipped[-1] + 1, first + 1)
+    above = [at for at in range(first) if count(rows[at]) > 1 and not REMARK.match(rows[at][0])]
+    for _, run in groupby(above, lambda at: count(rows[at])):
+        block = list(run)
+        is_set_off = block[-1] + 1 < first or any(map(is_value, rows[first - 1]))
+        if is_set_off and _is_table([rows[at] for at in block]):
+            raise two_tables((block[0] + 1,), block[-1] + 1, first + 1)
     report.use(header_row=numbers[0] if len(places) == 1 else numbers or (None if first else False))
     if not places:
         report.note(
@@ -232,6 +239,18 @@ def _explain(rows: list[Row], first: int, places: list[int], shape: Shape, repor
                 f"Row {first + 1} lacks some labels. If row {other} is the header, pass header_row={other}.",
                 choices={f"Row {other} is the header": {"header_row": other}},
             )
+
+
+def _is_table(rows: list[Row]) -> bool:
+    """Of rows that fill as many cells each. Names with their values, as in `Rate,100`, are no table."""
+    labels, *below = rows
+    if count(labels) > 2 and len(below) > 1:
+        return True
+    families = ({family_of(cell_at(row, at)) for row in below} for at, label in enumerate(labels) if label)
+    has_values = any(len(found) == 1 and found != {"text"} for found in families)
+    if count(labels) == 2 and (len(below) < 2 or re.search(r"[\d:=]", "".join(labels))):
+        return False
+    return has_values and not any(is_value(label) or label.endswith(":") for label in labels if label)
 
 
 def _like_data(rows: list[Row], shape: Shape) -> list[str]:

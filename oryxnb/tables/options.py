@@ -26,6 +26,8 @@ class ReadOptions:
     # Rows are counted from 1, as in a spreadsheet.
     header_row: int | bool | Sequence[int] | None = None  # several are joined; False if there is none
     last_row: int | None = None  # where the table ends
+    first_column: int | None = None  # counted from 1 too
+    last_column: int | None = None
     row_names: bool | None = None  # does a header that is too short lack its first label?
     totals: bool | None = None  # True skips every row that may be a total, and False none
     decimal: str | None = None  # "." or ","
@@ -46,6 +48,7 @@ class ReadOptions:
         if isinstance(self.header_row, list):
             object.__setattr__(self, "header_row", tuple(self.header_row))
         sep, row, year = self.sep, self.header_row, self.latest_year
+        first, last = self.first_column, self.last_column
         rows = row if isinstance(row, tuple) and row else (row,)
         checks = {
             "format": (self.format in (None, *FORMATS), f"one of {', '.join(FORMATS)}"),
@@ -75,6 +78,11 @@ class ReadOptions:
                     and all(not _is_row(at) or at <= self.last_row for at in self.header_rows)
                 ),
                 "a row number counted from 1, and not above the header",
+            ),
+            "first_column": (first is None or _is_row(first), "a column number counted from 1"),
+            "last_column": (
+                last is None or (_is_row(last) and not (first and _is_row(first) and last < first)),
+                "a column number counted from 1, and not before first_column",
             ),
             "row_names": (isinstance(self.row_names, bool | None), "True or False"),
             "latest_year": (
@@ -110,6 +118,8 @@ class ReadOptions:
         for name in options.keys() & {
             "header_row",
             "last_row",
+            "first_column",
+            "last_column",
             "row_names",
             "latest_year",
             "epoch",
@@ -132,6 +142,10 @@ class ReadOptions:
         return (
             tuple(row) if isinstance(row, Sequence) else (int(row),) if isinstance(row, int) and row else ()
         )
+
+    def has_column(self, position: int) -> bool:
+        """`position` counts from 0."""
+        return (self.first_column or 1) <= position + 1 <= (self.last_column or position + 1)
 
     @property
     def codec(self) -> str:

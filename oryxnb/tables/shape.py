@@ -12,6 +12,7 @@ from oryxnb.tables.spellings import MISSING_MARKS, family_of
 Row = list[str]
 
 _ROWS, _COLUMNS = 12, 30  # enough to tell
+REMARK = re.compile(r"#(\s|#|$)|```|sep=.?$")
 YEAR = re.compile(r"(1[89]|2[01])\d\d")
 
 

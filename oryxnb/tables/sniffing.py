@@ -9,9 +9,9 @@ from itertools import islice
 
 from oryxnb.tables.dialect import Dialect, TextRow
 from oryxnb.tables.errors import AmbiguityError
-from oryxnb.tables.header import REMARK
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.report import Report
+from oryxnb.tables.shape import REMARK
 from oryxnb.tables.spellings import family_of, is_value
 
 _SEPARATORS = {",": "Commas", ";": "Semicolons", "\t": "Tabs", "|": "Bars"}

@@ -14,6 +14,7 @@ Flags = NDArray[np.bool_]
 # Evidence is counted in digits that agree, since each is about ten times less likely to be chance.
 FAINT, WEAK, STRONG = 2, 3, 6
 _ROUNDED, _ROUNDED_IF_NAMED = 1e-4, 2e-3  # how far rounding may have moved a sum
+EDGE = 3  # a last total may have so many rows under it
 _REACH = 300  # rows or totals back, for the start of a sum
 _PATIENCE = 50  # rows named as totals that are none, before the name is taken for an ordinary value
 
@@ -33,6 +34,17 @@ def find_sums(rows: Rows, least: float) -> dict[int, float]:
     return _Search(rows, least).run()
 
 
+def rows_in_first(rows: Rows) -> int:
+    """How many of the rows under the first add up to it, if only some do and it can't be chance; else 0."""
+    claimed = rows.numbers[0]
+    agree = _agree(claimed, np.nancumsum(rows.numbers[1:_REACH], axis=0), 1e-9)
+    for at in np.flatnonzero(_is_most(agree, claimed))[:1].tolist():
+        digits = sum(_digits(number, number) for number in set(claimed[agree[at]]))
+        if 0 < at < len(rows.named) - 2 and digits + rows.hints[0] > STRONG + FAINT:
+            return int(at + 1)
+    return 0
+
+
 class _Search:
     def __init__(self, rows: Rows, least: float) -> None:
         self.rows, self.least = rows, least
@@ -50,6 +62,7 @@ class _Search:
             self.above[at + 1 : stop + 1] = self.above[at] + np.nancumsum(window, axis=0)
             suspects = self.rows.named[at:stop].copy()
             suspects[0] |= at - 1 in self.found
+            suspects[max(0, self.size - 1 - EDGE - at) :] = True
             for start in {0, self.starts[-1]} if self.least < np.inf else ():
                 sums = self.above[at:stop] - self.above[start]
                 suspects |= _is_most(_agree(window, sums, _ROUNDED), window)
@@ -94,8 +107,13 @@ class _Search:
                     return STRONG
             elif is_most and digits.sum() >= FAINT:
                 return STRONG
-        is_under_last_total = row - 1 in self.found and row > self.size - 4
-        return STRONG if (is_named or is_under_last_total) and self._is_mean(row) else 0
+        is_at_end = row >= self.size - 1 - EDGE
+        if not (is_named or is_at_end) or (mean := self._as_mean(row)) is None:
+            return 0
+        if is_named or (row - 1 in self.found and row > self.size - 4):
+            return STRONG
+        mean += self.rows.hints[row]
+        return mean if mean >= max(WEAK, self.least) else 0
 
     def _without_name(self, row: int, terms: Numbers, columns: Flags, digits: NDArray[np.int64]) -> float:
         """`terms` and `digits` are of the `columns` in which the row adds up."""
@@ -112,18 +130,25 @@ class _Search:
         against = FAINT * (abs(claimed[~columns]) > 0).sum() * (row < self.size - 1)
         return float(sum(distinct.values()) + len(distinct) - 1 + length - against + self.rows.hints[row])
 
-    def _is_mean(self, row: int) -> bool:
+    def _as_mean(self, row: int) -> float | None:
+        """The evidence that the row is the mean of those above it, or None if it is not."""
         claimed = self.rows.numbers[row]
         last_digit = np.array(
             [10.0 ** -len(f"{value:.6f}".rstrip("0").partition(".")[2]) for value in claimed]
         )
         for start in {0, *self.starts[-2:]} if row < 10 * _REACH or row > self.size - 4 else self.starts[-2:]:
-            counts = (~np.isnan(self._terms(start, row))).sum(axis=0)
+            terms = self._terms(start, row)
+            counts = (~np.isnan(terms)).sum(axis=0)
             means = (self.above[row] - self.above[start]) / np.maximum(1, counts)
             agree = (counts > 1) & (abs(means - claimed) <= np.minimum(last_digit / 1.99, abs(claimed) / 50))
-            if _is_most(agree & (claimed != 0), claimed):
-                return True
-        return False
+            if _is_most(agree := agree & (claimed != 0), claimed):
+                # A column's usual spread says how many other values a row of data could have had.
+                terms, step = terms[:, agree], last_digit[agree]
+                spread = np.nanmedian(abs(terms - claimed[agree]), axis=0)
+                digits = np.log10(np.maximum(1, 2 * spread / step))
+                is_finer = ~(abs(terms / (10 * step) - (terms / (10 * step)).round()) > 1e-6).any(axis=0)
+                return float(digits.sum() + FAINT * (is_finer & (step < 1)).any())
+        return None
 
     def _terms(self, start: int, stop: int) -> Numbers:
         return self.rows.numbers[start:stop][self.is_data[start:stop]]

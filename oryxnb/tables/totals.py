@@ -14,7 +14,7 @@ from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
 from oryxnb.tables.errors import quote
 from oryxnb.tables.numbers import loose_numbers
 from oryxnb.tables.report import Report
-from oryxnb.tables.sums import STRONG, WEAK, Flags, Rows, find_sums
+from oryxnb.tables.sums import EDGE, STRONG, WEAK, Flags, Rows, find_sums, rows_in_first
 
 MOST_ROWS = 1 << 20  # as many as a sheet has. Beyond them, only the last rows can be totals.
 _COLUMNS = 8  # of numbers, and of labels, that are looked at
@@ -22,13 +22,13 @@ _TOTAL = (
     r"(sub[- ]?|grand ?)?tot(als?|ale|aal|alt|aux)|(zwischen|gesamt)?summe|summa|(ins)?gesamt|razem"
     r"|итого|всего|[合总總小][计計]|총계"
 )
-_MEAN = r"average|avg|mean|mittelwert|moyenne|promedio"
+_MEAN = r"average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|gemiddelde"
 _AROUND = r"[[:punct:]\s\d]*"
 # Q1 Total, but not Dim Sum
-_NAME = rf"(?i)^{_AROUND}(((\S+\s+){{1,5}})?({_TOTAL})|sum|(\S+ )?({_MEAN})){_AROUND}$"
+_NAME = rf"(?i)^{_AROUND}(((\S+\s+){{1,5}})?({_TOTAL})|sum\b|(\S+ )?({_MEAN})){_AROUND}$"
 _PERHAPS_A_NAME = rf"(?i)^{_AROUND}({_TOTAL}|sum)[\s:(]"  # Total sales, or Total Recall
+_PERHAPS_A_MEAN = rf"(?i)\b({_MEAN})\b"  # Average score, or Mean Streets
 _REMARKS = 8  # rows under the last total; more are the rest of the data
-_EDGE = 3  # a last total may have so many rows under it
 
 
 @dataclass
@@ -59,6 +59,11 @@ class Totals:
         else:
             return []
         if not (totals := self._choose(rows, _search(rows))):
+            if count := rows_in_first(rows):
+                self.report.note(
+                    f"Kept {self._named([0])}, which is the sum of the next {count:,} rows. The table may "
+                    "hold more such subtotals, so leave them out before you add up a column."
+                )
             return []
         self.report.note(
             f"Skipped the totals row{'s' * (len(totals) > 1)}: {self._named(totals)}. "
@@ -107,6 +112,8 @@ class Totals:
         if not 0 < len(below) <= _REMARKS or self.report.used.last_row or rows.named[below].any():
             return []
         is_footer = bool(np.isnan(rows.numbers[below]).all())
+        if not is_footer and len(below) > total:  # the total stands above its rows
+            return []
         (last,) = self.body.numbers([self._places[-1 if is_footer else total]])
         did, other = ("Skipped", "data") if is_footer else ("Kept", "no data")
         self.report.note(
@@ -130,8 +137,9 @@ class Totals:
             last.take(np.arange(len(last.named))[::-1]),
         ):
             sizes = np.nan_to_num(abs(rows.numbers))
-            usual = sizes[_EDGE + 1 :].max(axis=0, initial=0)
-            if rows.named.any() or ((sizes[: _EDGE + 1] > 5 * usual) & (usual > 0)).any():
+            usual = sizes[EDGE + 1 :].max(axis=0, initial=0)
+            has_hints = rows.hints[: EDGE + 1].max(initial=0) > rows.hints[EDGE + 1 :].max(initial=0)
+            if rows.named.any() or has_hints or ((sizes[: EDGE + 1] > 5 * usual) & (usual > 0)).any():
                 return True
         return bool(first.named.any() or find_sums(first, STRONG))
 
@@ -171,9 +179,9 @@ class Totals:
             [chunk for at in self.described_by for chunk in piece.column(at).chunks], pa.string()
         )
         # All columns at once, since an expression takes longer to compile than to match.
-        named, perhaps, has_digit, present = (
+        named, perhaps, mean, has_digit, present = (
             _match(cells, pattern).reshape(len(self.described_by), -1)
-            for pattern in (_NAME, _PERHAPS_A_NAME, r"\d", r"\S")
+            for pattern in (_NAME, _PERHAPS_A_NAME, _PERHAPS_A_MEAN, r"\d", r"\S")
         )
         named = named & ~named.all(axis=1, keepdims=True) if piece.num_rows > 1 else named  # just a value
         families = np.array([[self.body.shape.typed.get(at, "text")] for at in self.described_by])
@@ -184,7 +192,7 @@ class Totals:
         return Rows(
             numbers,
             named.any(axis=0) | (perhaps.any(axis=0) & ~dated),
-            np.where(dated, -100, 2 * bare).astype(np.int8),
+            np.where(dated, -100, 2 * bare + 3 * mean.any(axis=0)).astype(np.int8),
         )
 
 
@@ -217,7 +225,7 @@ def _one_way(rows: Rows) -> tuple[list[int], list[int]]:
         if not named.keys() <= sums.keys():  # without these rows, a named total would not add up
             continue
         last = max(sums)
-        ends_table = last >= size - 1 - _EDGE * (sums[last] >= STRONG)
+        ends_table = last >= size - 1 - EDGE * (sums[last] >= STRONG)
         # Subtotals that stop halfway were chance, or some were missed.
         goes_on = size - last <= 2 * np.diff([0, *sums]).max()
         strong = sum(evidence >= STRONG for evidence in nameless.values())

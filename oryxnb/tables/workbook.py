@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import io
+import struct
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 
-from oryxnb.errors import import_extra, suggest
+from oryxnb.errors import import_extra
 from oryxnb.tables.cell_formats import Formats, Place, formats_of
 from oryxnb.tables.dates import SERIAL_DATES
 from oryxnb.tables.durations import spell_duration
@@ -22,6 +23,7 @@ from oryxnb.tables.errors import TableError, column_name, some_of
 from oryxnb.tables.grid import Grid, piece_of
 from oryxnb.tables.header import Header, find_header, head_of
 from oryxnb.tables.report import Report
+from oryxnb.tables.sheets import choose_sheet
 
 _PIECE_ROWS = 50_000
 
@@ -73,7 +75,7 @@ def _read_sheet(path: Path, report: Report) -> tuple[Cells, Formats]:
             if (sheet.visible, sheet.typ)
             == (calamine.SheetVisibleEnum.Visible, calamine.SheetTypeEnum.WorkSheet)
         ]
-        name = _choose_sheet(book, report)
+        name = choose_sheet(book, report)
         try:
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
             merged = sheet.merged_cell_ranges
@@ -85,7 +87,7 @@ def _read_sheet(path: Path, report: Report) -> tuple[Cells, Formats]:
         ) from error
     try:
         formats = formats_of(path, name)
-    except (LookupError, ValueError, ParseError):
+    except (LookupError, ValueError, ParseError, struct.error):
         formats = Formats()
         report.note("The cells' formats can't be read, so a percentage is a fraction: 12.5% is 0.125.")
     formats.merged += merged
@@ -105,29 +107,6 @@ def _open(calamine: Any, path: Path) -> Any:
         for name in dict.fromkeys(source.namelist()):
             target.writestr(name, source.read(name))
     return calamine.CalamineWorkbook.from_filelike(io.BytesIO(packed.getbuffer()))
-
-
-def _choose_sheet(book: Any, report: Report) -> str:
-    names, sheet = book.sheet_names, report.used.sheet
-    if sheet is not None:
-        name = names[sheet] if isinstance(sheet, int) and 0 <= sheet < len(names) else str(sheet)
-        if name not in names:
-            raise TableError(f"There is no sheet {sheet!r}.{suggest(name, names)}", "sheet")
-    elif len(report.sheets) < 2:
-        name = [*report.sheets, *names][0]
-    else:
-        heights = {}
-        for name in report.sheets:  # pass over a cover sheet
-            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=1000)
-            if sum(len(row) - row.count("") > 1 for row in rows) > 1:
-                break
-            heights[name] = len(rows)
-        else:
-            name = max(heights, key=heights.__getitem__)
-        others = ", ".join(repr(other) for other in report.sheets if other != name)
-        report.note(f"Read the sheet {name!r}. For {others}, pass sheet=.", "sheet")
-    report.use(sheet=name)
-    return str(name)
 
 
 def _fill_merged(rows: Cells, merged: list[tuple[Place, Place]], header: Header, report: Report) -> None:
@@ -196,7 +175,7 @@ def _note_formulas(formats: Formats, report: Report) -> None:
 
 
 def _note(sentence: str, columns: set[int], header: Header, report: Report, *options: str) -> None:
-    if columns:
+    if columns := set(filter(report.used.has_column, columns)):
         report.note(
             sentence.format(some_of([column_name(header.labels, at) for at in sorted(columns)])), *options
         )

@@ -65,6 +65,7 @@ def test_another_sheet(shown):
         ("k,n\na,1\nb,2\nTotal,3\n", "3 rows"),
         ("k,day\na,14/03/55\n", "1955-03-14"),
         ("k,Date\na,45000\n", "integer"),
+        ("k,n,,j,m\na,1,,x,5\nb,7,,y,3\n", "2 columns"),
         ("a,b\nx,1,2\ny,3,4\n", "3 columns"),
         ('k,n\n"a \\"b\\" c",1\n', "\\"),
     ],
@@ -72,7 +73,8 @@ def test_another_sheet(shown):
 def test_an_option_that_a_note_or_an_error_names(shown, text, result):
     Path("t.csv").write_text(text)
     before = imported(shown, "%oryx import t.csv")
-    option = re.search(r"(?:[Pp]ass|such as) (\w+=(?:\[.*?\]|'.'|\w+))", before.text)[1]
+    one = r"\w+=(?:\[.*?\]|'.'|\w+)"
+    option = re.search(rf"(?:[Pp]ass|such as) ({one}(?: and {one})?)", before.text)[1].replace(" and ", " ")
     for after in shown(f"%oryx summary t.csv {option}"), imported(shown, f"%oryx import t.csv {option}"):
         assert result in after.text
 

@@ -168,3 +168,56 @@ def test_nothing_below_the_last_row_is_looked_at():
     with pytest.raises(TableError, match="Line 4"):
         read(text)
     assert read(text, last_row=3)[0] == {"a": [1, 3], "b": [2, 4]}
+
+
+@pytest.mark.parametrize(
+    "above",
+    [["name,age,n", "Ann,41,7"], ["name,town,age", "Ann,Oslo,41"], ["name,age", "Ann,41", "Bo,35"]],
+)
+def test_a_small_table_above_a_wider_one_is_asked_about(above):
+    text = lines(*above, "", "item,a,b,c,d", "pen,1,5,3,8", "ink,7,2,4,8", "pad,3,9,9,1")
+    with pytest.raises(AmbiguityError, match="more than one table") as caught:
+        read(text)
+    first, second = (read(text, **choice)[0] for choice in caught.value.choices.values())
+    assert (first["age"][0], second["item"]) == (41, ["pen", "ink", "pad"])
+
+
+@pytest.mark.parametrize(
+    ("right", "table"),
+    [
+        (
+            ["item,cost", "pen,3", "ink,4", "pad,9", "gum,1"],
+            {"item": ["pen", "ink", "pad", "gum"], "cost": [3, 4, 9, 1]},
+        ),
+        (["name,age", "7,1", "9,5", "2,2", "4,6"], {"name": [7, 9, 2, 4], "age": [1, 5, 2, 6]}),
+        (["from,rate", "10,0.5", ",", ",", ","], {"from": [10], "rate": [0.5]}),
+        ([",", ",", "item,cost", "pen,3", "ink,4"], {"item": ["pen", "ink"], "cost": [3, 4]}),
+    ],
+)
+def test_tables_side_by_side_are_asked_about_and_each_can_be_read(right, table):
+    left = "name,age", "Ann,41", "Bo,35", "Cy,52", "Di,28"
+    text = lines(*map(",,".join, zip(left, right, strict=True)))
+    with pytest.raises(AmbiguityError, match="side by side") as caught:
+        read(text)
+    first, second, both = (read(text, **choice)[0] for choice in caught.value.choices.values())
+    assert first == {"name": ["Ann", "Bo", "Cy", "Di"], "age": [41, 35, 52, 28]}
+    assert second == table
+    assert list(both)[-1].endswith(list(table)[-1])
+
+
+def test_an_empty_column_between_groups_of_numbers_is_only_pointed_out():
+    values, notes = read(lines("shop,a,b,,c,d", "Oslo,1,5,,7,2", "Rome,9,4,,3,3"))
+    assert values["d"] == [2, 3]
+    assert "last_column=3" in notes
+
+
+def test_a_stamp_in_the_corner_is_no_second_table():
+    text = lines("Staff,,,,,Page:,1", ",,,,,By:,Di", "name,age,n,town,,,", *(f"{row},,," for row in ROWS))
+    assert read(text)[0]["age"] == [41, 35, 52]
+
+
+def test_a_lone_cell_at_the_end_is_pointed_out():
+    text = lines("name,age,n,town", *ROWS, "Thanks for reading,,,")
+    assert "last_row=4" in read(text)[1]
+    assert read(text, last_row=4)[0]["name"] == ["Ann", "Bo", "Cy"]
+    assert read(lines("name,age,n,town", ROWS[0], "Di,,,", *ROWS[1:], "Ed,,,"))[1] == ""

@@ -116,3 +116,36 @@ def test_subtotals_all_through_a_long_table(monkeypatch):
     groups = [[n * 7 % 97 + 1 for n in range(at, at + 9)] for at in range(300)]
     rows = [row for group in groups for row in (*(f"item,{n}" for n in group), f"Subtotal,{sum(group)}")]
     assert read(lines("name,n", *rows))[0]["n"] == [n for group in groups for n in group]
+
+
+@pytest.mark.parametrize("last", [",21.3333333,5", "Keskiarvo,21.333,5", "Average score,21.3,5"])
+def test_a_row_of_averages_is_skipped_whatever_its_name(last):
+    text = lines("name,a,b", "Ann,10,3", "Bo,21,8", "Cy,33,4", last)
+    assert read(text)[0] == {"name": ["Ann", "Bo", "Cy"], "a": [10, 21, 33], "b": [3, 8, 4]}
+    assert len(read(text, totals=False)[0]["a"]) == 4
+
+
+def test_a_row_of_averages_under_a_long_table():
+    amounts = [n % 97 + 1 for n in range(3000)]
+    text = lines("name,n", *(f"r{at},{n}" for at, n in enumerate(amounts)), f",{np.mean(amounts):.4f}")
+    assert read(text)[0]["n"] == amounts
+
+
+def test_an_ordinary_row_that_equals_the_mean_is_kept():
+    values, notes = read(lines("name,a,year", "Ann,10,2024", "Bo,30,2024", "Cy,20,2024"))
+    assert (values["a"], notes) == ([10, 30, 20], "")
+
+
+def test_the_rows_under_a_total_at_the_top_are_not_called_a_footer():
+    assert "last_row" not in read(lines(HEADER, *LAYOUTS["at the top"]))[1]
+
+
+def test_a_first_row_that_sums_only_some_rows_is_pointed_out():
+    rows = "Land,91357,84668", "East,40112,33457", "West,51245,51211", "Oslo,30001,7", "Rome,10111,33450"
+    values, notes = read(lines("area,a,b", *rows))
+    assert len(values["a"]) == 5
+    assert "'Land' in row 2, which is the sum of the next 2 rows" in notes
+
+
+def test_a_code_that_begins_with_sum_is_no_total():
+    assert read(lines("station,n", "MLM006,31", "SUM0062,17", "CA004,5"))[1] == ""

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import io
+import struct
 import zipfile
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 from reading import TABLE, read
 
 import oryxnb
-from oryxnb.tables import TableError
+from oryxnb.tables import AmbiguityError, TableError
 
 # One made-up sheet, with formulas and merged cells, as LibreOffice Calc saves it in each format.
 SAVED = Path(__file__).parent / "workbooks"
@@ -114,3 +115,75 @@ def test_a_zip_whose_two_lists_differ():
     for member in zipfile.ZipFile(io.BytesIO(content)).infolist():
         content[member.header_offset + 10] ^= 1  # the member's time
     assert read(bytes(content), "t.xlsx")[0] == {"town": ["Oslo"], "n": [1]}
+
+
+def sheets(**rows_by_name):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in rows_by_name.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+LEGEND = [["column", "meaning"], ["shop", "where it was sold"], ["n", "how many"], ["net", "without tax"]]
+SALES = [["shop", "n", "net"], *([f"shop {n}", n * n, n + 0.5] for n in range(1, 7))]
+
+
+def test_a_legend_before_the_data_is_asked_about():
+    book = sheets(Legend=LEGEND, Sales=SALES)
+    with pytest.raises(AmbiguityError, match="Pass sheet='Sales' or sheet='Legend'") as caught:
+        read(book, "t.xlsx")
+    assert read(book, "t.xlsx", **caught.value.choices["Sheet Sales"])[0]["n"] == [1, 4, 9, 16, 25, 36]
+
+
+def test_a_later_legend_or_a_longer_month_is_not_asked_about():
+    assert read(sheets(Sales=SALES, Legend=LEGEND * 3), "t.xlsx")[0]["n"][-1] == 36
+    assert read(sheets(Jan=SALES[:2], Feb=SALES), "t.xlsx")[0]["n"] == [1]
+
+
+def binary_workbook(*rows):
+    """The least that makes an .xlsb file. Its second column shows as 0%, and its third as 0.0%."""
+
+    def entry(kind, data=b""):
+        return bytes([kind] if kind < 128 else [kind % 128 + 128, kind // 128]) + bytes([len(data)]) + data
+
+    def text(words):
+        return struct.pack("<I", len(words)) + words.encode("utf-16-le")
+
+    def style(format):
+        return entry(47, struct.pack("<2xH12x", format))
+
+    cells = entry(129) + entry(148, struct.pack("<4I", 0, len(rows) - 1, 0, len(rows[0]) - 1)) + entry(145)
+    for number, row in enumerate(rows):
+        cells += entry(0, struct.pack("<I13x", number))
+        for at, cell in enumerate(row):
+            kind, value = (6, text(cell)) if isinstance(cell, str) else (5, struct.pack("<d", cell))
+            cells += entry(kind, struct.pack("<II", at, at) + value)
+    formats = entry(615, struct.pack("<I", 1)) + entry(44, struct.pack("<H", 164) + text("0.0%"))
+    named = entry(626, struct.pack("<I", 1)) + style(0)
+    sheet = entry(156, struct.pack("<II", 0, 1) + text("rId1") + text("Shares"))
+    link = '<Relationship Id="rId1" Type="worksheet" Target="worksheets/sheet1.bin"/>'
+    members = {
+        "[Content_Types].xml": "<Types/>",
+        "xl/workbook.bin": entry(131) + entry(143) + sheet + entry(144) + entry(132),
+        "xl/_rels/workbook.bin.rels": f"<Relationships>{link}</Relationships>",
+        "xl/styles.bin": formats
+        + named
+        + entry(617, struct.pack("<I", 3))
+        + style(0)
+        + style(9)
+        + style(164),
+        "xl/worksheets/sheet1.bin": cells + entry(146) + entry(130),
+    }
+    with zipfile.ZipFile(saved := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return saved.getvalue()
+
+
+def test_percentages_in_a_binary_workbook():
+    book = binary_workbook(["plain", "whole", "fine"], [0.5, 0.07, 0.125], [0.25, 1, 0.305])
+    assert read(book, "t.xlsb")[0] == {"plain": [0.5, 0.25], "whole": [7, 100], "fine": [12.5, 30.5]}

@@ -1,0 +1,63 @@
+"""Which sheet of a workbook to read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from oryxnb.errors import suggest
+from oryxnb.tables.errors import AmbiguityError, TableError
+from oryxnb.tables.report import Report
+
+_ROWS = 1_000  # that are looked at. A table so long is no legend.
+_WORD = 0.2  # what a cell of text weighs beside a number or a date: notes and legends are words
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    name: str
+    table_rows: int  # those with several cells
+    labels: list[Any]  # the first of its fullest rows
+    weight: float
+
+
+def choose_sheet(book: Any, report: Report) -> str:
+    names, sheet = book.sheet_names, report.used.sheet
+    if sheet is not None:
+        name = names[sheet] if isinstance(sheet, int) and 0 <= sheet < len(names) else str(sheet)
+        if name not in names:
+            raise TableError(f"There is no sheet {sheet!r}.{suggest(name, names)}", "sheet")
+    elif len(report.sheets) < 2:
+        name = [*report.sheets, *names][0]
+    else:
+        name = _first_table(book, report.sheets)
+        others = ", ".join(repr(other) for other in report.sheets if other != name)
+        report.note(f"Read the sheet {name!r}. For {others}, pass sheet=.", "sheet")
+    report.use(sheet=name)
+    return str(name)
+
+
+def _first_table(book: Any, names: list[str]) -> str:
+    """The first sheet with a table, unless one of another layout holds far more."""
+    sheets: list[_Sheet] = []
+    for name in names:
+        sheets.append(_measure(book, name))
+        if sheets[-1].table_rows > _ROWS // 2:
+            break
+    first = next((sheet for sheet in sheets if sheet.table_rows > 1), None)
+    others = [sheet for sheet in sheets if not first or sheet.labels != first.labels]
+    largest = max(others or sheets, key=lambda sheet: sheet.weight)
+    if first and others and largest.weight > 2 * first.weight:
+        raise AmbiguityError(
+            f"The first sheet with a table is {first.name!r}, but {largest.name!r} holds far more data. "
+            f"Pass sheet={largest.name!r} or sheet={first.name!r}.",
+            choices={f"Sheet {sheet.name}": {"sheet": sheet.name} for sheet in (largest, first)},
+        )
+    return (first or largest).name
+
+
+def _measure(book: Any, name: str) -> _Sheet:
+    cells = book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=_ROWS)
+    rows = [[cell for cell in row if cell != ""] for row in cells]
+    weight = sum(_WORD if isinstance(cell, str) else 1 for row in rows for cell in row)
+    return _Sheet(name, sum(len(row) > 1 for row in rows), max(rows, key=len, default=[]), weight)
