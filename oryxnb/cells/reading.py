@@ -1,0 +1,181 @@
+"""What a cell's text says. It is given as Python: a magic is the call that IPython turns it into."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from typing import Any
+
+from oryxnb.fingerprint.scopes import global_names, name_bound_by, own_nodes
+from oryxnb.fingerprint.usage import changed_by, root_name
+
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_SHELL = {"system": "!", "getoutput": "!"}
+# Calls that look names up from inside a string, as df.query("x > @LIMIT") does.
+_MARKED_NAMES = r"(?i)(?:@|\bfrom\s+|\bjoin\s+)([a-z_]\w*)"
+_QUERIES = {"query", "eval", "sql", "execute", "sqldf"}
+
+
+@lru_cache(2048)
+def reading_of(code: str) -> Reading:
+    """Code that does not parse reads and binds nothing."""
+    try:
+        return Reading(ast.parse(code).body)
+    except (SyntaxError, ValueError, RecursionError):
+        return Reading([])
+
+
+def magic_in(node: ast.AST) -> tuple[str, list[str]] | None:
+    """The name of the magic that this call stands for, `!` for the shell, and its texts."""
+    match node:
+        case ast.Call(ast.Attribute(ast.Call(ast.Name("get_ipython")), method), arguments):
+            texts = [str(each.value) for each in arguments if isinstance(each, ast.Constant)]
+            if method in ("run_line_magic", "run_cell_magic") and texts:
+                return texts[0], texts[1:]
+            return _SHELL.get(method, method), texts
+    return None
+
+
+def _parsed(text: str) -> list[ast.stmt] | None:
+    try:
+        return ast.parse(text.strip("\n")).body
+    except (SyntaxError, ValueError):
+        return None
+
+
+class _Untimed(ast.NodeTransformer):
+    """`%time` runs its code as the cell would."""
+
+    def visit_Expr(self, node: ast.Expr) -> Any:
+        name, texts = magic_in(node.value) or ("", [])
+        return (name == "time" and _parsed("\n".join(texts))) or node
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        name, texts = magic_in(node) or ("", [])
+        match name == "time" and _parsed("\n".join(texts)):
+            case [ast.Expr(value)]:
+                return value
+        return node
+
+
+class Reading:
+    """The names in some statements of a cell."""
+
+    def __init__(self, statements: list[ast.stmt]) -> None:
+        self.written = statements
+        is_timed = any((magic_in(n) or [""])[0] == "time" for each in statements for n in ast.walk(each))
+        self.body = _Untimed().visit(ast.parse(self.text)).body if is_timed else statements
+        self.nodes, scopes = own_nodes(
+            [*self.body]
+        )  # those that run with the cell, as no function's body does
+        self.binds = set(filter(None, map(name_bound_by, self.nodes)))
+        for scope in scopes:
+            if isinstance(scope, ast.expr):
+                self.nodes += ast.walk(scope)
+        self.binds |= {each.target.id for each in self.nodes if isinstance(each, ast.NamedExpr)}
+        self.magics = [magic for node in self.nodes if (magic := magic_in(node))]
+        self.reads: set[str] = set()  # before the cell itself has bound them
+        self.later: dict[str, set[str]] = {}  # by function or class, the globals that it reads when called
+        self.surely_binds = self._follow(self.body, set())
+        self.changes = {root_name(value) for node in self.nodes for value in changed_by(node)} - {""}
+        self._read_texts()
+
+    @cached_property
+    def text(self) -> str:
+        """Without comments or layout."""
+        return "\n".join(map(ast.unparse, self.written))
+
+    @cached_property
+    def mentions(self) -> set[str]:
+        """Every name and attribute."""
+        return {getattr(node, "id", "") or getattr(node, "attr", "") for node in self.nodes} - {""}
+
+    @cached_property
+    def strings(self) -> list[str]:
+        return [n.value for n in self.nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+
+    @cached_property
+    def imports(self) -> list[str]:
+        """The modules that it may import. In `from a import b`, `a.b` may be one."""
+        found = []
+        for node in self.nodes:
+            if isinstance(node, ast.Import):
+                found += [each.name for each in node.names]
+            elif isinstance(node, ast.ImportFrom) and node.module:
+                found += [node.module, *(f"{node.module}.{each.name}" for each in node.names)]
+        return found
+
+    @cached_property
+    def bare_calls(self) -> list[ast.Call]:
+        """Those whose value is not kept, and so are made for what they do."""
+        values = [node.value for node in self.nodes if isinstance(node, ast.Expr)]
+        return [value for value in values if isinstance(value, ast.Call) and not magic_in(value)]
+
+    def _read_texts(self) -> None:
+        for name, texts in self.magics:
+            text = "\n".join(texts)
+            if name == "!":
+                self.reads.update(re.findall(r"[${]([^\W\d]\w*)", text))
+            elif name == "capture" and (inner := _parsed(texts[-1])):
+                captured = Reading(inner)
+                self.reads |= captured.reads
+                self.binds |= captured.binds
+                self.changes |= captured.changes
+            elif name in ("time", "timeit", "prun", "capture"):
+                self.reads.update(re.findall(r"(?<![.\w])[^\W\d]\w*", text))
+        if not _QUERIES.isdisjoint(self.mentions):
+            self.reads.update(set(re.findall(_MARKED_NAMES, " ".join(self.strings))) - self.surely_binds)
+
+    def _follow(self, statements: Iterable[ast.stmt], bound: set[str]) -> set[str]:
+        """Note what the statements read. Gives the names that are bound after them, whichever way they go."""
+        bound = set(bound)
+        for statement in statements:
+            match statement:
+                case ast.If(test, body, otherwise):
+                    self._evaluate([test], bound)
+                    bound = self._follow(body, bound) & self._follow(otherwise, bound)
+                case ast.For(target, first, body, otherwise) | ast.AsyncFor(target, first, body, otherwise):
+                    self._evaluate([first], bound)
+                    self._follow(body, bound | self._evaluate([target], bound))
+                    self._follow(otherwise, bound)
+                case ast.While(test, body, otherwise):
+                    self._evaluate([test], bound)
+                    self._follow(body, bound)
+                    self._follow(otherwise, bound)
+                case ast.With(items, body) | ast.AsyncWith(items, body):
+                    for item in items:
+                        bound |= self._evaluate([item], bound)
+                    after = self._follow(body, bound)
+                    bound = bound if "suppress" in ast.unparse(items[0]) else after
+                case ast.Try(body, handlers, otherwise, last) | ast.TryStar(body, handlers, otherwise, last):
+                    ways = [self._follow([*body, *otherwise], bound)]
+                    for handler in handlers:
+                        self._evaluate([handler.type] if handler.type else [], bound)
+                        own = {handler.name or ""}
+                        ways.append(self._follow(handler.body, bound | own) - own)
+                    bound = set.intersection(*ways) | self._follow(last, bound)
+                case ast.Match() | ast.AnnAssign(value=None):
+                    self._evaluate([statement], bound)
+                case _:
+                    bound |= self._evaluate([statement], bound)
+        return bound
+
+    def _evaluate(self, start: list[ast.AST], bound: set[str]) -> set[str]:
+        """The same for a part with no branches."""
+        nodes, scopes = own_nodes(start)
+        names = [n.id for n in nodes if isinstance(n, ast.Name) and not isinstance(n.ctx, ast.Store)]
+        names += [root_name(node.target) for node in nodes if isinstance(node, ast.AugAssign)]
+        for scope in scopes:
+            if isinstance(scope, _DEFINITIONS):
+                self.later[scope.name] = self.later.get(scope.name, set()) | global_names(scope, ())
+            if isinstance(scope, ast.ClassDef):
+                names += Reading(scope.body).reads
+            elif isinstance(scope, ast.expr):
+                names += global_names(scope, ())
+        for name in names:
+            names += self.later.get(name, set()).difference(names)
+        self.reads.update(set(names) - bound - {""})
+        maybe = {id(node.target) for node in nodes if isinstance(node, ast.NamedExpr)}
+        return set(filter(None, (name_bound_by(node) for node in nodes if id(node) not in maybe)))
