@@ -32,8 +32,8 @@ from oryxnb.store.target import WORKBOOK
 from oryxnb.tasks import Task, handles
 from oryxnb.tasks.base import gather
 from oryxnb.tasks.loading import Inputs, Outputs, fill
-from oryxnb.tracking import caches, duck, opaque, printing
-from oryxnb.tracking.recorder import Recorder, active, unseen
+from oryxnb.tracking import caches, duck, figures, opaque, printing
+from oryxnb.tracking.recorder import STARTS_A_PROGRAM, Recorder, active, unseen
 from oryxnb.tracking.streams import Streams
 from oryxnb.tracking.texts import texts_in
 
@@ -116,6 +116,7 @@ class Attempt(Recorder):
         from oryxnb.tracking.native import NativeFiles
 
         given = self.instructions
+        self._figures = figures.open_now()
         self.streams = Streams(given.seeds, given.generators, lambda: self._stream, given.is_alone)
         if self._modules or given.goes_round_python:
             with unseen():
@@ -125,13 +126,14 @@ class Attempt(Recorder):
             self.unchecked.add("it talks to a server")
         if given.uses_the_shell:
             self.has_children = True
-            self.unchecked.add("it starts another program")
+            self.unchecked.add(STARTS_A_PROGRAM)
 
     def _stop_watching(self) -> None:
         assert self.streams
         with unseen():
             if self.native:
                 self.native.stop()
+            figures.note_opened(self._figures)
             drawn = self.streams.finish()
             self.reads |= drawn
             self.needed_a_stream = self.streams.needed_a_stream(drawn)
@@ -319,6 +321,7 @@ class Attempt(Recorder):
             with unseen():
                 project = os.getcwd()
                 self.reads_times, self.writes_files = given.reads_times, given.writes_files
+                self.takes_absence = given.takes_absence
                 self.finish(project, self._saved_texts)
                 if (
                     any(read.startswith("remote:") for read in reads)
@@ -326,7 +329,7 @@ class Attempt(Recorder):
                     and not given.may_connect
                 ):
                     self.unchecked = set()  # all that it fetched is a file whose version can be asked for
-                reads |= {f"unchecked:{what}": given.kernel_id for what in sorted(self.unchecked)}
+                reads |= {f"unchecked:{what}": "" for what in sorted(self.unchecked)}
                 if blob and os.fsencode(project) + os.sep.encode() in blob:
                     reads["project:"] = state_of("project:")
                 for cache, count in misses:

@@ -17,6 +17,7 @@ from oryxnb.tracking.texts import texts_in
 _PLANNERS = {"Workflow", "WorkflowMulti", "runLoad", "runIt", "runIterConcat", "requires", "deps", "clone"}
 _PLANNERS |= {"clone_parent", "clone_parents"}
 _TIMES = {"st_mtime", "st_mtime_ns", "st_size", "st_ctime", "getmtime", "getsize", "getctime"}
+_TAKE_ABSENCE = {"FileNotFoundError", "OSError", "IOError", "IOException", "Exception", "imread"}
 _WRITER = (
     r"write|sink|dump|export|save.|copy|Writer|^File$|^Dataset$|^to_(?!numpy|list|dict|frame|datetime|pandas)"
 )
@@ -38,6 +39,7 @@ class Instructions(NamedTuple):
     may_connect: bool  # through Python's own modules
     reads_times: bool
     writes_files: bool
+    takes_absence: bool
     names_project: bool
     texts: list[str]  # that may name files
     files: tuple[str, ...]  # behind the values that it reaches, and those given to `track=`
@@ -47,7 +49,6 @@ class Instructions(NamedTuple):
     caches: list[Any]
     generators: list[Any]
     seeds: dict[str, str]
-    kernel_id: str
     flows: Any
     storage: Storage
     echo: bool
@@ -78,6 +79,7 @@ def instructions_for(
         or not (servers.PYTHON_CLIENTS | {"subprocess"}).isdisjoint(fingerprint.modules),
         reads_times=bool(mentions & _TIMES),
         writes_files=any(re.search(_WRITER, name) for name in mentions),
+        takes_absence=bool(mentions & _TAKE_ABSENCE),
         names_project=any(value.names_project for value in values)
         or bool(mentions & {"cwd", "getcwd", "abspath", "resolve", "absolute"}),
         texts=texts,
@@ -94,7 +96,6 @@ def instructions_for(
         caches=_distinct(each for value in values for each in value.caches),
         generators=_distinct(each for value in values for each in value.generators),
         seeds=dict(kernel[Seeds]),
-        kernel_id=kernel.id,
         flows=flows if "flows" in mentions else None,
         storage=storage,
         echo=echo,

@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
+from oryxnb.engine import outside
 from oryxnb.engine.evidence import Evidence, Purpose
 from oryxnb.engine.graph import Node
 from oryxnb.engine.keys import Keys
@@ -39,7 +41,7 @@ class Cache:
         reuse_large: bool,
         state_of_load: Callable[[str], str | None],
     ) -> None:
-        self.location = location
+        self.location, self._nodes = location, nodes
         self.commits = commits_so_far(location.records)
         self.database, self.storage = Database(location.records), Storage(location)
         self.keys = Keys(self.database, nodes, specs, flows, reuse_large)
@@ -96,9 +98,21 @@ class Cache:
                     node, read, state
                 ):
                     return False
+            if self.overtaken_by(node, record):
+                return False
         if node.spec.max_age is not None and self.is_expired(record, node):
             return False
         return record.blob is not None or not self.storage.lost(record)
+
+    def overtaken_by(self, node: Node, record: RunRecord) -> str | None:
+        unchecked = [read.partition(":")[0] for read in record.reads if read.startswith(outside.UNCHECKED)]
+        if all(self.evidence.is_vouched_for(node, kind) for kind in unchecked):
+            return None
+        return outside.overtaken_by(node, record, self._planned)
+
+    @cached_property
+    def _planned(self) -> set[str]:
+        return {node.key for node in self._nodes}
 
     def left_another_change(self, record: RunRecord, node: Node) -> bool:
         """Whether another version of the task has changed a global, which must be put back."""

@@ -22,6 +22,7 @@ from oryxnb.kernel import kernel
 from oryxnb.store.database import Database
 from oryxnb.tasks.handles import stream_name
 from oryxnb.tracking import opaque
+from oryxnb.tracking.recorder import unchecked_state
 from oryxnb.tracking.streams import Seeds, seed_state
 
 
@@ -57,7 +58,11 @@ class Evidence:
         match kind:
             case "libraries":
                 return not self.upgrades(state)
-            case "file":
+            case "after":
+                return state == self.writers.built_on(node, subject)
+            case "code":
+                return state == self._keys.digest_of_named([subject.split(":")])
+            case "file" | "database":
                 writer = self.writers.last_before(node, subject)
                 if writer and (self.purpose is Purpose.LOAD or self.writers.is_written_later(node, subject)):
                     return writer[1] == state
@@ -68,7 +73,7 @@ class Evidence:
             case "seed":
                 return state == seed_state(kernel[Seeds], subject, lambda: stream_name(node.task))
             case "unchecked":
-                return state == kernel.id or self.is_vouched_for(node, kind)
+                return state == unchecked_state(subject) or self.is_vouched_for(node, kind)
             case "value" | "client":
                 return self.is_vouched_for(node, kind) or self._is_untouched(node, subject, state)
             case "changed":
@@ -94,7 +99,7 @@ class Evidence:
             case "task":
                 return self._state_of_load(subject) == state
             case "unchecked":
-                return state == kernel.id
+                return state == unchecked_state(subject)
             case "dataset":
                 from oryxnb.datasets.freshness import state_of_read
 
@@ -137,6 +142,7 @@ class Evidence:
         if self.writers.is_written_later(node, path) or (self.purpose is Purpose.LOAD and kind != "output"):
             return True
         if self.holds_for_any_task(read := f"{kind}:{path}", state):
+            self.writers.on_disk[path] = node
             return True
         # Tasks of other workflows may share a scratch file, or write other tables of one database.
         others = (

@@ -160,3 +160,11 @@ def build(roots: list[Task]) -> tuple[list[Node], list[Node], list[Spec]]:
             counts[node.key] += 1
             node.id += f" #{counts[node.key]}" * (counts[node.key] > 1)
     return builder.nodes, tops, specs
+
+
+def ancestors(node: Node) -> list[Node]:
+    found, seen = list(dict.fromkeys(node.inputs)), set(node.inputs)
+    for each in found:
+        found += (new := [above for above in dict.fromkeys(each.inputs) if above not in seen])
+        seen.update(new)
+    return found

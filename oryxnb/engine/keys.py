@@ -131,10 +131,14 @@ class Keys:
     def _code_in(self, record: RunRecord) -> str:
         """A stored object behaves as its class now says, so that class is part of the input."""
         names = record.notes.get("names")
-        if names and (key := repr(names)) not in self._classes_in_outputs:
+        return self.digest_of_named(names) if names else ""
+
+    def digest_of_named(self, names: list[list[str]]) -> str:
+        """Of the user's classes and functions, each given by its module and name."""
+        if (key := repr(names)) not in self._classes_in_outputs:
             found = filter(None, (pickling.lookup(module, name, required=False) for module, name in names))
             self._classes_in_outputs[key] = deep_digest(list(found), self.slots)
-        return self._classes_in_outputs[key] if names else ""
+        return self._classes_in_outputs[key]
 
     def manifest(self, code: str) -> dict[str, Any]:
         if code not in self._manifests:

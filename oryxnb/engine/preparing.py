@@ -11,6 +11,7 @@ from oryxnb.attempts.failures import with_cell_names
 from oryxnb.attempts.instructions import Instructions, instructions_for
 from oryxnb.engine.graph import Node
 from oryxnb.engine.jobs import Job
+from oryxnb.engine.outside import UNCHECKED, Contacts
 from oryxnb.engine.plan import Plan
 from oryxnb.fingerprint import secrets
 from oryxnb.fingerprint.code import Fingerprint
@@ -22,8 +23,9 @@ from oryxnb.store.writer import RecordWriter
 from oryxnb.tasks import handles
 from oryxnb.tasks.base import deep_digest
 from oryxnb.tasks.spec import Spec
-from oryxnb.tracking import caches, opaque
+from oryxnb.tracking import caches, figures, opaque
 from oryxnb.tracking.changes import Logs
+from oryxnb.tracking.recorder import recorders, unchecked_state
 
 _THE_SAME_EVERYWHERE = (
     "file:",
@@ -43,6 +45,8 @@ class Preparer:
         self._instructions: dict[Fingerprint, Instructions] = {}
         self._cache_digests: dict[Fingerprint, list[str]] = {}
         self._by = person()
+        if not recorders():
+            figures.close_left_open()
         self._log_lengths: dict[Node, list[int]] = {}
 
     def take_back_logs(self, node: Node) -> bool:
@@ -104,6 +108,8 @@ class Preparer:
             reads = notes.setdefault("reads", {})
             kind = "client:" if any(read.startswith("unchecked:") for read in reads) else "value:"
             reads |= {read.replace("value:", kind, 1): state for read, state in job.reads.items()}
+        if "reads" in notes:
+            self._complete(job, notes["reads"], created)
         if self._cache.keys.standing.changes:
             changed = {key for change in self._cache.keys.standing.changes for key in change.places}
             notes["given"] = [label for label, slot in job.fingerprint.slots.items() if slot.key in changed]
@@ -128,6 +134,18 @@ class Preparer:
         if outcome.error and not outcome.error.__traceback__:  # it stayed in the worker
             outcome.error.add_note(record.error)
         return record
+
+    def _complete(self, job: Job, reads: dict[str, str], created: int) -> None:
+        """Fill in what only this process, which has the whole plan, can say."""
+        for read in reads:
+            kind, _, subject = read.partition(":")
+            if kind == "unchecked":
+                reads[read] = unchecked_state(subject)
+            elif kind == "code":
+                reads[read] = self._cache.keys.digest_of_named([subject.split(":")])
+        self._cache.evidence.writers.resolve_edits(job.node, reads)
+        if any(read.startswith(UNCHECKED) for read in reads):
+            kernel[Contacts].note(job.node, job.fingerprint, created)
 
     def _hide_secrets(self, job: Job, notes: dict[str, Any]) -> None:
         if "error" in notes:

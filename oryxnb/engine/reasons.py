@@ -46,6 +46,8 @@ class Kind(enum.Enum):
     TOUCHED = "a cell has bound {} again, or may have changed it"
     UNDONE = "what it did to {} is no longer in place"
     LEFT_A_CHANGE = "another version of it has changed a global since"
+    OVERTAKEN = "{} has run since, and may have changed what it reads"
+    REWRITTEN = "{}, which it changes, was written again"
     OLD_FORMAT = (
         "an earlier oryxnb made its result, and noted less of what it read. To keep it: accept_code()"
     )
@@ -131,6 +133,8 @@ def causes(cache: Cache, node: Node, record: RunRecord) -> list[Cause]:
     ]
     if not any(read.startswith("disturbed:") for read in record.reads):
         found[:0] = _code_causes(cache, node, record)
+    if not found and (other := cache.overtaken_by(node, record)):
+        found.append(_cause(Kind.OVERTAKEN, other))
     inputs = _results(node)
     if len(inputs) == len(node.inputs) and cache.keys.wiring(node, inputs) != record.wiring:
         found += _input_causes(node, record, cache.keys.marks(inputs))
@@ -188,6 +192,10 @@ def _read_causes(cache: Cache, node: Node, read: str, state: str) -> list[Cause]
             return [_cause(Kind.VARIABLE, subject) if subject else _cause(Kind.CHANGED, "the environment")]
         case "seed":
             return [_cause(Kind.CHANGED, "the random seed")]
+        case "after":
+            return [_cause(Kind.REWRITTEN, subject)]
+        case "code":
+            return [_cause(Kind.EDITED, subject.rpartition(":")[2])]
         case "global":
             return [_cause(Kind.CHANGED, subject.rpartition(":")[2])]
         case "dataset":

@@ -109,7 +109,8 @@ class Scheduler:
                     self._work()
             else:
                 cache.database.note_use(self._use())
-            cache.database.touch(cache.revived)
+            replaced = {node.key for node in self.ran} if cache.revived else ()
+            cache.database.touch([record for record in cache.revived if record.task not in replaced])
 
     def _work(self) -> None:
         try:
@@ -223,13 +224,18 @@ class Scheduler:
         return True
 
     def _rewrite_for(self, node: Node, record: Any, as_read: bool) -> bool:
-        """If a later task has overwritten a file that this one reads, have its own writer run again."""
-        writer = self._cache.evidence.writers.overwritten(node, record, as_read)
-        if writer is None or (writer, node) in self._forced_for or writer in self.failures:
-            return False
-        self._forced_for.add((writer, node))
-        self._force([writer])
-        return True
+        """If a file that this task reads or changes is not as its writers left it, have them run again."""
+        writers = self._cache.evidence.writers
+        found = [writers.overwritten(node, record, as_read), *writers.to_redo(node, record, as_read)]
+        again = [
+            each
+            for each in found
+            if each and (each, node) not in self._forced_for and each not in self.failures
+        ]
+        if again:
+            self._forced_for.update((each, node) for each in again)
+            self._force(again)
+        return bool(again)
 
     def _force(self, nodes: list[Node]) -> None:
         self._forced.update(nodes)
@@ -338,7 +344,8 @@ class Scheduler:
         if self._rewrite_for(node, record, as_read=True) and node in self.failures:
             del self.failures[node]
             self._queue.again(node)
-        if any(written.files_written(record)):
+        if paths := [path for _, path, _ in written.files_written(record)]:
+            cache.evidence.writers.on_disk.update(dict.fromkeys(paths, node))
             self._look_again(node.index + 1)
         for path in outcome.wrote if self._pool and not self._one_at_a_time else ():
             other, ended = self._writing.get(path, (node, 0.0))

@@ -148,7 +148,9 @@ STATES: dict[str, Callable[[str], str]] = {
     "wrote": _file,
     "output": _file,  # written, and named by the task's output
     "scratch": _file,  # written, and read back
-    "edited": _database,
+    "edited": _database,  # changed in place
+    "touched": _kind,  # appended to or removed. These two last only until the engine has seen them
+    "vacated": _kind,  # read, and then removed
     "global": lambda subject: digest_value(find_named(*subject.split(":"))),
     "database": _database,
     "exists": _kind,

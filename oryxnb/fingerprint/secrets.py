@@ -31,6 +31,10 @@ _LITERAL = (
     r"""|(?<=[fF])(["'])(?:\\.|\{[^{}\n]*\}|(?!\2)[^\n])*\2|(["'])(?:\\.|(?!\3)[^\n])*\3?"""
 )
 _NAME_BEFORE = r"""(\w+)["']?\]?(?:\s*:\s*[\w| ]+?)?\s*[=:,]\s*[bfr]?$"""
+# As a printed dict, JSON or a dataclass spells it.
+_NAMED_TEXT = (
+    r"""(?<![\w-])(?P<name>[\w-]{1,60})["']?(?:: ?|=)b?(?P<quote>["'])(?P<text>[^\n]{0,500}?)(?P=quote)"""
+)
 _SHORTEST = 6
 _MOST_ITEMS = 200
 
@@ -175,7 +179,14 @@ def scrub(text: str, named: Iterable[tuple[str, Any]] = ()) -> str:
                 pending += [(name, item, depth + 1) for item in value]
             elif isinstance(inner, dict) and len(inner) < _MOST_ITEMS and not hasattr(value, "__spec__"):
                 pending += [(f"{name}.{key}", item, depth + 1) for key, item in list(inner.items())]
-    return without_passwords(text)
+    return without_passwords(re.sub(_NAMED_TEXT, _hidden_if_secret, text))
+
+
+def _hidden_if_secret(item: re.Match[str]) -> str:
+    is_secret_text = (
+        is_secret_name(item["name"]) and len(item["text"]) >= _SHORTEST and item["text"][0] != "<"
+    )
+    return item[0].replace(item["text"], HIDDEN) if is_secret_text else item[0]
 
 
 def _secrets_in(name: str, value: str) -> list[str]:

@@ -5,8 +5,11 @@ Each is read as its differences from the defaults, so a library that is not impo
 
 from __future__ import annotations
 
+import json
 import os
 import sys
+import time
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -76,6 +79,30 @@ def _set_decimal(decimal: Any, values: Values) -> None:
         setattr(decimal.getcontext(), name, value)
 
 
+def _polars(polars: Any) -> Values:
+    return {"saved": json.loads(polars.Config.save(if_set=True))}
+
+
+def _set_polars(polars: Any, values: Values) -> None:
+    polars.Config.restore_defaults()
+    polars.Config.load(json.dumps(values["saved"]))
+
+
+def _zone() -> Any:
+    return time.tzname, time.timezone
+
+
+def _warnings_as_errors() -> list[str]:
+    """Of the filters that name a kind and nothing else, the first for each kind decides."""
+    actions = {
+        str(kind): action for action, text, kind, module, _ in warnings.filters[::-1] if not (text or module)
+    }
+    return sorted(kind for kind, action in actions.items() if action == "error")
+
+
+_POLARS_NUMBERS = {"set_fmt_float": "mixed", "set_float_precision": None, "set_thousands_separator": ""}
+_POLARS_NUMBERS |= {"set_decimal_separator": ".", "set_trim_decimal_zeros": False}  # type: ignore[dict-item]
+_POLARS = {"saved": {"environment": {}, "direct": _POLARS_NUMBERS}}
 _SKLEARN = {"transform_output": "default", "assume_finite": False, "enable_metadata_routing": False}
 _SKLEARN |= {"array_api_dispatch": False, "skip_parameter_validation": False}
 _NUMPY = {"precision": 8, "threshold": 1000, "edgeitems": 3, "linewidth": 75, "suppress": False}
@@ -87,7 +114,9 @@ PANDAS, PANDAS_DISPLAY, NUMPY_DISPLAY = (
 )
 MATPLOTLIB, SKLEARN, DECIMAL = "Matplotlib's rcParams", "a setting of sklearn", "the decimal context"
 TORCH = "PyTorch's default dtype"
+POLARS, ZONE, WARNINGS = "a setting of polars", "the time zone", "which warnings are errors"
 SETTINGS = {
+    POLARS: Settings("polars", _polars, lambda _: _POLARS, _set_polars),
     PANDAS: _pandas(is_for_display=False),
     PANDAS_DISPLAY: _pandas(is_for_display=True),
     NUMPY_DISPLAY: Settings(
@@ -116,6 +145,8 @@ SETTINGS = {
     ),
 }
 _DRAWING = {"plot", "hist", "boxplot", "savefig", "plotting"}
+_LOCAL_TIME = {"fromtimestamp", "localtime", "astimezone", "mktime", "ctime", "timestamp"}
+_FILTERS = {"simplefilter", "filterwarnings"}
 _SETTERS = {"set_option", "options", "set_printoptions"}
 
 
@@ -130,10 +161,15 @@ def places_for(modules: set[str], mentions: set[str], makes_text: bool) -> dict[
         SKLEARN: "sklearn" in modules or bool(mentions & {"transform", "fit_transform"}),
         DECIMAL: "decimal" in modules,
         TORCH: "torch" in modules,
+        POLARS: "polars" in modules and (shows or "Config" in mentions),
     }
     places = {
         label: Place((0, label), each.read, each.write) for label, each in SETTINGS.items() if counts[label]
     }
+    if mentions & _LOCAL_TIME:
+        places[ZONE] = Place((0, ZONE), _zone, lambda _: None)
+    if any(name.endswith("Warning") for name in mentions) and mentions.isdisjoint(_FILTERS):
+        places[WARNINGS] = Place((0, WARNINGS), _warnings_as_errors, lambda _: None)
     if "chdir" in mentions:
         places["the working folder"] = Place((0, "cwd"), os.getcwd, os.chdir)
     return places

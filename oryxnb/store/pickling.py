@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import io
 import pickle
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import FunctionType, MappingProxyType
 from typing import Any, BinaryIO
 
 from oryxnb.fingerprint.origins import find_named, is_user_class, is_user_function
 
+_CALL = compile("call()", __file__, "eval")
 Name = tuple[str, str]
 # In a worker, the notebook's definitions that came with the task.
 shipped: ContextVar[Mapping[Name, Any]] = ContextVar("shipped", default=MappingProxyType({}))
@@ -76,6 +78,11 @@ def dumps(value: Any, **options: Any) -> bytes:
 
 def load(source: bytes | memoryview | Path) -> Any:
     if isinstance(source, bytes) and not shipped.get():
-        return pickle.loads(source)
+        return _from_the_notebook(partial(pickle.loads, source))
     with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
-        return _Unpickler(file).load()
+        return _from_the_notebook(_Unpickler(file).load)
+
+
+def _from_the_notebook(call: Callable[[], Any]) -> Any:
+    """A statsmodels formula looks for its helpers in the scope that unpickles it."""
+    return eval(_CALL, vars(sys.modules["__main__"]), {"call": call})

@@ -24,7 +24,15 @@ from oryxnb.fingerprint.origins import is_in_python, is_installed, within
 from oryxnb.tracking import duck
 from oryxnb.tracking.imports import when_imported
 from oryxnb.tracking.others import listening, tell_all
-from oryxnb.tracking.recorder import Recorder, active, callers, package_of, recorders, unseen
+from oryxnb.tracking.recorder import (
+    STARTS_A_PROGRAM,
+    Recorder,
+    active,
+    callers,
+    package_of,
+    recorders,
+    unseen,
+)
 
 _MACHINERY = {"importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport", "linecache"}
 _MACHINERY |= {"inspect", "traceback", "warnings", "tempfile", "zoneinfo", "mimetypes", "sysconfig"}
@@ -77,10 +85,11 @@ def _opened(recorder: Recorder, path: Any, mode: Any, flags: int) -> None:
     if flags & (os.O_TRUNC | os.O_EXCL):
         recorder.made(name)
         return
-    if flags & os.O_APPEND or is_in_python(name):  # a log, which is neither input nor output
+    if is_in_python(name):
         recorder.wrote(name, replaces=False)
-        if is_in_python(name):
-            return
+        return
+    if flags & os.O_APPEND:
+        recorder.touched(name, replaces=False)
     elif flags & (os.O_WRONLY | os.O_RDWR):
         recorder.made(name, "edited")
     call = _call()
@@ -123,7 +132,7 @@ def _spawned(recorder: Recorder, program: Any, arguments: Any = (), folder: Any 
         # A library's own helpers, such as Matplotlib's search for fonts, are the library's business.
         if call.direct or call.packages[-1:] in (["IPython"], ["ipykernel"], ["sh"], ["plumbum"]):
             recorder.has_children = True
-            recorder.unchecked.add("it starts another program")
+            recorder.unchecked.add(STARTS_A_PROGRAM)
 
 
 def _talked(recorder: Recorder, *_: Any) -> None:
@@ -131,19 +140,26 @@ def _talked(recorder: Recorder, *_: Any) -> None:
         recorder.unchecked.add("it talks to a server")
 
 
-def _changed(recorder: Recorder, *paths: Any) -> None:
-    for name in filter(None, map(_text, paths)):
-        recorder.wrote(name)
+def _removed(recorder: Recorder, path: Any, folder: Any = None) -> None:
+    if (name := _text(path)) and folder in (None, -1):  # or else the name is relative to an open folder
+        recorder.touched(name, replaces=True)
 
 
 def _renamed(recorder: Recorder, old: Any, new: Any, *_: Any) -> None:
-    _changed(recorder, old)
+    _removed(recorder, old)
     recorder.made(os.fsdecode(new))
 
 
 def _made_folder(recorder: Recorder, path: Any, *_: Any) -> None:
-    if not os.path.exists(path):
-        _changed(recorder, path)
+    if (name := _text(path)) and not is_in_python(name):
+        recorder.made_folder(name)
+
+
+def _unpickled(recorder: Recorder, module: str, name: str) -> None:
+    """What is loaded from a file behaves as the user's classes and functions now say."""
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if module == "__main__" or (file and not is_installed(file)):
+        recorder.reads[f"code:{module}:{name}"] = ""
 
 
 def _tested(recorder: Recorder, path: Any) -> None:
@@ -175,7 +191,9 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "socket.connect": _talked,
     "socket.sendto": _talked,
     "http.client.send": _talked,
-    "os.remove": lambda recorder, path, _: _changed(recorder, path),
+    "os.remove": _removed,
+    "shutil.rmtree": _removed,
+    "pickle.find_class": _unpickled,
     "os.rename": _renamed,
     "os.mkdir": _made_folder,
     "os.putenv": lambda recorder, name, _: recorder.wrote(f"${os.fsdecode(name)}"),

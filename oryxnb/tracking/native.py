@@ -7,10 +7,14 @@ unless it is known to be someone else's, and a write counts only if the task nam
 
 from __future__ import annotations
 
+import functools
 import glob
+import itertools
 import os
+import re
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatch
@@ -28,9 +32,10 @@ from oryxnb.tracking.inotify import (
 )
 from oryxnb.tracking.others import Others, listening, tell_all
 
-READ, WROTE, READ_BACK, READ_FIRST, PATTERN, LISTED, UNSEEN = (
-    "read", "wrote", "read back", "read first", "pattern", "listed", "unseen",
+READ, WROTE, READ_BACK, READ_FIRST, PATTERN, LISTED, ABSENT, UNSEEN = (
+    "read", "wrote", "read back", "read first", "pattern", "listed", "absent", "unseen",
 )  # fmt: skip
+_FILE_NAME, _MOST_ABSENT = r"\w\.[a-z][a-z0-9]{1,7}$", 200
 _SYSTEM = ("/proc", "/sys", "/dev", "/usr", "/etc", "/lib", "/bin")
 
 
@@ -98,12 +103,16 @@ class NativeFiles:
     def is_named(self, path: str) -> bool:
         return path in self._paths
 
-    def findings(self, known: set[str], has_children: bool) -> Iterator[tuple[str, str]]:
-        """What the task did, and to which path. `known` has the paths that Python has reported already."""
+    def findings(self, known: set[str], has_children: bool, takes_absence: bool) -> Iterator[tuple[str, str]]:
+        """What the task did, and to which path. `known` has the paths that Python has reported already.
+
+        Code that `takes_absence` may go on when a file is missing.
+        """
         if not self._events.is_whole:
             yield UNSEEN, "it opened files faster than the system could report them"
         pieces = tuple(name for name in map(os.path.basename, self._names) if len(name) > 2)
         patterns = [path for path in self._paths if glob.has_magic(path)]
+        stems = {stem for stem, ending in map(os.path.splitext, self._paths) if ending}
         read: list[str] = []
         listed: list[str] = []
         for opened, masks in self._events.by_path.items():
@@ -117,11 +126,14 @@ class NativeFiles:
             is_alike = (
                 name.startswith(pieces) or name.endswith(pieces) or any(fnmatch(path, p) for p in patterns)
             )
+            is_alike |= os.path.splitext(path)[0] in stems  # a sidecar, such as a shapefile's .dbf
             is_related = is_exact or is_alike or (is_inside and self._is_under_a_name(path))
-            if not is_inside and not (is_exact or (is_alike and self._is_beside_a_name(path))):
+            is_beside = self._is_beside_a_name(path, is_alike)
+            if not is_inside and not (is_exact or is_beside):
                 continue
             if masks[0] & IS_FOLDER:
-                listed += [path] * (not others and path not in self._watcher.walked and os.path.isdir(path))
+                is_ours = (is_exact or not others) and path not in self._watcher.walked
+                listed += [path] * (is_ours and os.path.isdir(path))
             elif not {MODIFY, MOVED_TO, CREATE}.isdisjoint(masks):
                 if masks != [MODIFY] and (is_exact or (not others and (is_related or has_children))):
                     yield _kind_of_write(masks), path
@@ -140,6 +152,7 @@ class NativeFiles:
                     (PATTERN, os.path.join(glob.escape(folder), f"*{end}")) for end in endings - {".py"}
                 )
         yield from self._unwatched(known)
+        yield from (each for each in self._not_found(read, takes_absence) if each[1] not in known)
 
     def _is_under_a_name(self, path: str) -> bool:
         folder = os.path.dirname(path)
@@ -149,9 +162,34 @@ class NativeFiles:
             folder = os.path.dirname(folder)
         return False
 
-    def _is_beside_a_name(self, path: str) -> bool:
-        folder = os.path.dirname(path)
-        return folder in self._paths or any(os.path.dirname(each) == folder for each in self._paths)
+    @functools.cached_property
+    def _endings_by_folder(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for path in self._paths:
+            found.setdefault(os.path.dirname(path), set()).add(os.path.splitext(path)[1])
+        return found
+
+    def _is_beside_a_name(self, path: str, is_alike: bool) -> bool:
+        """Of a manifest's many files only some are named, so one with their ending counts too."""
+        folder, ending = os.path.dirname(path), os.path.splitext(path)[1]
+        endings = self._endings_by_folder.get(folder, ())
+        if is_alike:
+            return folder in self._paths or bool(endings)
+        return bool(ending) and ending in endings and folder not in self._too_wide
+
+    def _not_found(self, read: list[str], takes_absence: bool) -> Iterator[tuple[str, str]]:
+        """The system reports no failed attempt to open a file, so any that the task may have made counts."""
+        files = {path for path in self._paths if re.search(_FILE_NAME, path) and not is_noise(path)}
+        absent = [path for path in sorted(files) if not glob.has_magic(path) and not os.path.exists(path)]
+        yield from ((ABSENT, path) for path in absent[:_MOST_ABSENT])
+        stems = Counter(os.path.splitext(path)[0] for path in read)
+        for stem in sorted(stem for stem, count in stems.items() if count > 1 and stem + ".shp" in files):
+            yield PATTERN, glob.escape(stem) + ".*"
+        if takes_absence:
+            endings = [name for name in self._names if name[0] in "._-" and re.search(_FILE_NAME, f"x{name}")]
+            folders = [path for path in self._paths if os.path.isdir(path) and path not in self._too_wide]
+            for folder, ending in itertools.product(sorted(folders) or [self._project], sorted(endings)):
+                yield PATTERN, os.path.join(glob.escape(folder), f"*{glob.escape(ending)}")
 
     def _has_changed(self, path: str) -> bool:
         with suppress(OSError):

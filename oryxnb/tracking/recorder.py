@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any
 from oryxnb.fingerprint import apart
 from oryxnb.fingerprint.files import MISSING, digest_all, is_noise, read_of_source, signature, state_of
 from oryxnb.fingerprint.origins import within
+from oryxnb.fingerprint.values import digest_value
+from oryxnb.kernel import kernel
 from oryxnb.tracking.texts import names_in, server_named_in
 
 if TYPE_CHECKING:
@@ -21,9 +23,24 @@ if TYPE_CHECKING:
     from oryxnb.tracking.streams import Streams
 
 CHANGED_MEANWHILE = "changed while the task ran"
+STARTS_A_PROGRAM = "it starts another program"
 _FOREIGN_THREADS = ("oryxnb", "ipykernel", "IPython", "distributed", "tornado")
 _DATABASES = (".db", ".duckdb", ".ddb", ".sqlite", ".sqlite3")
-_CONFIGURATION = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".txt", ".env", ".sql", ".sh")
+_CONTAINERS = (*_DATABASES, ".h5", ".hdf5", ".nc", ".gpkg")  # which may be changed in place
+_CONFIGURATION = (
+    ".json",
+    ".yaml",
+    ".yml",
+    ".toml",
+    ".ini",
+    ".cfg",
+    ".txt",
+    ".env",
+    ".sql",
+    ".sh",
+    ".csv",
+    ".tsv",
+)
 _MOST_SEARCHED = 8  # of those files, for the paths in them
 
 # Thread -> the recorder of the task that it runs; None while oryxnb does its own work there.
@@ -40,6 +57,7 @@ class Recorder:
     ignored: tuple[str, ...] = ()
     reads_times = False  # its code asks for files' sizes or times
     writes_files = False  # its code names a function that does
+    takes_absence = False  # its code may go on when a file is missing
     _searched = 0
 
     def __init__(self) -> None:
@@ -51,10 +69,12 @@ class Recorder:
         ] = {}  # the signature then; whether it was absolute
         self._own: dict[str, bool] = {}  # what it has written or removed; whether whole
         self._made: dict[str, str] = {}  # the files that it left, with the kind of read that each gets
+        self._touched: dict[str, None] = {}  # what it has appended to, moved or removed
+        self._folders: list[str] = []  # that it has asked for
 
     @property
     def has_files(self) -> bool:
-        return bool(self._looks or self._made or self.native)
+        return bool(self._looks or self._made or self.native or self._touched or self._folders)
 
     def note_texts(self, texts: Iterable[str], is_data: bool = False) -> None:
         """Texts that the task holds, which it may give to a library as paths or URLs."""
@@ -102,6 +122,20 @@ class Recorder:
         absolute = path if path[:1] == "$" else os.path.abspath(path)
         self._own[absolute] = replaces or self._own.get(absolute, False)
 
+    def touched(self, path: str, replaces: bool) -> None:
+        """Note an append or a removal. The engine decides whether it changes another task's output."""
+        absolute = os.path.abspath(path)
+        if not self._own.get(absolute):
+            self._touched[absolute] = None
+        elif not replaces:  # it removed the file, and now fills it again
+            self.made(path)
+        self.wrote(path, replaces)
+
+    def made_folder(self, path: str) -> None:
+        self._folders.append(os.path.abspath(path))
+        if not os.path.exists(path):
+            self.wrote(path)
+
     def made(self, path: str, kind: str = "wrote") -> None:
         """Note a file that the task writes, which is then one of its outputs."""
         absolute = os.path.abspath(path)
@@ -114,12 +148,15 @@ class Recorder:
         from oryxnb.tracking import native
 
         assert self.native
+        looks = {native.READ: "file", native.PATTERN: "pattern", native.LISTED: "listing"}
+        looks[native.ABSENT] = "exists"
         opened = {path for kind, path in self._looks if kind in ("file", "database")}
-        for finding, path in self.native.findings({*opened, *self._own}, self.has_children):
+        for finding, path in self.native.findings(
+            {*opened, *self._own}, self.has_children, self.takes_absence
+        ):
             if finding == native.UNSEEN:
                 self.unchecked.add(path)
-            elif finding in (native.READ, native.PATTERN, native.LISTED):
-                kind = {native.READ: "file", native.PATTERN: "pattern", native.LISTED: "listing"}[finding]
+            elif kind := looks.get(finding):
                 kind = "database" if kind == "file" and path.endswith(_DATABASES) else kind
                 self._looks.setdefault(
                     (kind, path), (_first_signature(kind, path), not within(path, os.getcwd()))
@@ -129,7 +166,7 @@ class Recorder:
             else:
                 kind = (
                     "edited"
-                    if path.endswith(_DATABASES)
+                    if path.endswith(_CONTAINERS) or finding == native.READ_FIRST
                     else "scratch"
                     if finding == native.READ_BACK
                     else "wrote"
@@ -145,6 +182,9 @@ class Recorder:
         for (kind, path), (first, _) in self._looks.items():
             if kind == "database" and _first_signature(kind, path) != first and not self._own.get(path):
                 self._made.setdefault(path, "edited")
+            elif kind == "file" and first != MISSING and path in self._made:
+                self._made[path] = "edited"
+        self._note_leftovers(project, named)
         digest_all([path for kind, path in self._looks if kind == "file"] + list(self._made))
         for path, kind in self._made.items():
             is_named = any(within(path, each) for each in named if not within(project, each))
@@ -177,6 +217,27 @@ class Recorder:
                 kind = "pattern times" if kind != "exists" else "exists" if os.path.isdir(path) else "times"
             self._add(kind, path, was_absolute, project, raced=kind == "file" and now != first and not own)
 
+    def _note_leftovers(self, project: str, named: set[str]) -> None:
+        """Appends, removals, and folders that hold no file of the task's."""
+        for path in self._touched:
+            if path in self._made or is_noise(path) or _is_a_librarys(path, project):
+                continue
+            if path in named and os.path.isfile(path):
+                self._made[path] = "edited"
+                continue
+            self._add("touched", path, not within(path, project), project)
+            if self._looks.get(("file", path), (MISSING,))[0] != MISSING and not os.path.exists(path):
+                self._add("vacated", path, not within(path, project), project)
+        filled = {os.path.dirname(path) for path in self._made}
+        for path in dict.fromkeys(self._folders):
+            is_empty_handed = not any(within(each, path) for each in filled)
+            if (
+                is_empty_handed
+                and os.path.isdir(path)
+                and not _is_a_librarys(os.path.join(path, "x"), project)
+            ):
+                self._add("exists", path, not within(path, project), project)
+
     def _lists_own(self, kind: str, path: str) -> bool:
         """Whether this is a look at what the task then wrote, as a writer takes of its folder."""
         return path in self._made if kind == "exists" else kind == "listing" and self._own.get(path, False)
@@ -201,6 +262,11 @@ class Recorder:
     def surely_wrote(self) -> list[str]:
         """Without those that may be another task's, which was writing beside it."""
         return [path for path in self._made if not self.native or self.native.is_named(path)]
+
+
+def unchecked_state(what: str) -> str:
+    """Another program may read any environment variable."""
+    return kernel.id + (digest_value(sorted(os.environ.items())) if what == STARTS_A_PROGRAM else "")
 
 
 def _first_signature(kind: str, path: str) -> str:
