@@ -1,5 +1,6 @@
 """What a user gets from an install, away from the checkout."""
 
+import ast
 import subprocess
 import sys
 import zipfile
@@ -43,3 +44,21 @@ def test_a_missing_extra_names_its_install_command():
         except oryxnb.OryxError as error: print(error)
     """
     assert script(source).endswith('pip install ".[cloud]"')
+
+
+def test_no_package_uses_anothers_private_names():
+    owners, uses = {}, []
+    for path in ROOT.glob("oryxnb/**/*.py"):
+        package = path.relative_to(ROOT).parts[1]
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            name = getattr(node, "attr", None) or getattr(node, "name", None) or getattr(node, "id", None)
+            if name and name[0] == "_" and name[-1] != "_":
+                if (
+                    isinstance(node, ast.Attribute | ast.alias)
+                    and type(getattr(node, "ctx", 0)) is not ast.Store
+                ):
+                    uses.append((package, name))
+                else:
+                    owners.setdefault(name, set()).add(package)
+    foreign = {(package, name) for package, name in uses if package not in owners.get(name, [package])}
+    assert foreign == set()

@@ -49,7 +49,7 @@ def _column(column: Any) -> list[Any]:
         return [repr(dtype), values.sp_values, values.sp_index.indices, len(values)]
     if isinstance(dtype, pd.IntervalDtype):
         return [repr(dtype), values.left, values.right]
-    return [repr(dtype), values.to_numpy() if isinstance(dtype, pd.StringDtype) else values]
+    return [repr(dtype), values.to_numpy()] if isinstance(dtype, pd.StringDtype) else [dtype, values]
 
 
 def _frame(frame: Any) -> Shape:

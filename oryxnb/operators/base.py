@@ -124,3 +124,8 @@ class EndOperator(BaseOperator):
 
     def _describe(self) -> str:
         return "" if self.keep else "not kept"
+
+
+def detail_of(operator: BaseOperator) -> str:
+    """A few words for pictures. It is no public method, since an operator's own names are the user's."""
+    return operator._describe()

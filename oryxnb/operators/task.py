@@ -20,7 +20,7 @@ from oryxnb.operators.state import outdated_in
 from oryxnb.store.location import Location, locate
 from oryxnb.store.target import META
 from oryxnb.tasks import TaskPqPandas
-from oryxnb.tasks.handles import attempt_of
+from oryxnb.tasks.handles import attempt_of, id_of, inputs_of
 from oryxnb.tracking.recorder import unseen
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class FlowTask(TaskPqPandas):
     def source(self) -> Any:
         from oryxnb.operators.parquet_sink import is_a_flows_output
 
-        required = self._inputs().sources  # not `deps()`: a worker is not sent the wiring
+        required = inputs_of(self).sources  # not `deps()`: a worker is not sent the wiring
         if len(required) != 1:
             raise FlowError(
                 f"{self.task_family} requires {len(required)} tasks, so it must say what to read. Add "
@@ -79,7 +79,7 @@ class FlowTask(TaskPqPandas):
     def get_flow(self) -> Flow:
         """The task's flow, with the sensors of this task's latest run if that was in this process."""
         flow = copy.deepcopy(self._own_flow())
-        flow.last_run = _latest_runs.get(self._id)
+        flow.last_run = _latest_runs.get(id_of(self))
         return flow
 
     @property
@@ -129,8 +129,8 @@ class FlowTask(TaskPqPandas):
         return f"oryxnb.Workflow({self}, path={path!r}).get_task().failures"
 
     def _announce(self, own: Flow, run: FlowRun) -> None:
-        _latest_runs[self._id] = run
-        _latest_runs.move_to_end(self._id)
+        _latest_runs[id_of(self)] = run
+        _latest_runs.move_to_end(id_of(self))
         if len(_latest_runs) > _RUNS_KEPT:
             _latest_runs.popitem(last=False)
         own.announce(run)

@@ -100,6 +100,10 @@ def stop_running(task: Task) -> None:
     task._attempt = None
 
 
+def inputs_of(task: Any) -> Any:
+    return task._inputs()
+
+
 def attempt_of(task: Task) -> Any:
     return task._attempt
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from oryxnb.operators.base import EndOperator
+from oryxnb.operators.base import EndOperator, detail_of
 from oryxnb.operators.errors import FlowError
 from oryxnb.operators.records import as_record
 from oryxnb.operators.rules import check_rules
@@ -48,7 +48,7 @@ def _step_views(flow: Flow) -> list[StepView]:
     for name, operator in flow.nodes.items():
         step = steps.get(name)
         sensors = add_up([step] if step else [])
-        views.append(StepView(name, operator._describe(), isinstance(operator, EndOperator), sensors, step))
+        views.append(StepView(name, detail_of(operator), isinstance(operator, EndOperator), sensors, step))
     working = [view for view in views if not view.is_end]
     if total := sum(view.sensors["execution_seconds"] for view in working):
         for view in working:

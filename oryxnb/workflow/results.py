@@ -34,14 +34,14 @@ class RunResult(Drawn):
     def __init__(self, plan: Plan, nodes: list[Node]) -> None:
         self._plan, self._nodes = plan, nodes
         self._ran: list[Node] = []
-        self._finished: list[Any] = []
+        self._records: list[Any] = []
         self.failed: list[TaskFailure] = []
         self.warnings: list[str] = []
         self.cancelled = False
         self.seconds = 0.0
 
     def finish(self, scheduler: Scheduler, seconds: float) -> None:
-        self._finished, self._ran, self.failed = (
+        self._records, self._ran, self.failed = (
             scheduler.results,
             [*scheduler.ran],
             [*scheduler.failures.values()],
@@ -56,14 +56,14 @@ class RunResult(Drawn):
     def complete(self) -> list[Task]:
         """The tasks whose stored results were used."""
         ran = set(self._ran)
-        return [node.task for node in self._nodes if self._finished[node.index] and node not in ran]
+        return [node.task for node in self._nodes if self._records[node.index] and node not in ran]
 
     @property
     def not_run(self) -> list[Task]:
         """The tasks that a failure or Cancel held back."""
         failed = {failure.task for failure in self.failed}
         return [
-            node.task for node in self._nodes if not self._finished[node.index] and node.task not in failed
+            node.task for node in self._nodes if not self._records[node.index] and node.task not in failed
         ]
 
     @property
@@ -73,7 +73,7 @@ class RunResult(Drawn):
 
     @property
     def success(self) -> bool:
-        return all(self._finished[node.index] for node in self._nodes)
+        return all(self._records[node.index] for node in self._nodes)
 
     scheduling_succeeded = success
 
@@ -94,9 +94,9 @@ class RunResult(Drawn):
     def load(self) -> Any:
         """What this run's task came to, or a list for several."""
         for root in self._plan.roots:
-            self._plan.note_load(root, self._finished[root.index])
+            self._plan.note_load(root, self._records[root.index])
         values = [
-            self._plan.outputs(root, lambda node: self._finished[node.index]).load()
+            self._plan.outputs(root, lambda node: self._records[node.index]).load()
             for root in self._plan.roots
         ]
         return values[0] if len(values) == 1 else values
@@ -138,5 +138,5 @@ class MultiRunResult(RunResult, dict[Any, RunResult]):
         tasks = {node.task for node in nodes} if self.failed else ()
         part._ran = sorted((node for node in nodes if node in self._order), key=self._order.__getitem__)
         part.failed = [failure for failure in self.failed if failure.task in tasks]
-        part._finished, part.cancelled, part.seconds = self._finished, self.cancelled, self.seconds
+        part._records, part.cancelled, part.seconds = self._records, self.cancelled, self.seconds
         return part

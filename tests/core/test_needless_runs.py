@@ -163,3 +163,30 @@ def test_the_scheduler_takes_new_nodes_while_it_runs(nb):
         stop()
     """)
     assert nb("str(ran), Workflow(A(2)).outputLoad()") == ("[A(n=0), A(n=1), A(n=2)]", 2)
+
+
+def test_a_column_whose_dtype_prints_its_address(nb):
+    """As a GeoDataFrame's does."""
+    cells = """
+    import pandas as pd
+    from pandas.api.extensions import ExtensionArray, ExtensionDtype
+    class Kind(ExtensionDtype):
+        name, type = "kind", int
+        construct_array_type = classmethod(lambda cls: Column)
+    class Column(ExtensionArray):
+        dtype = property(lambda self: Kind())
+        def __init__(self, values): self.values = values
+        def __len__(self): return len(self.values)
+        def __getitem__(self, at): return Column(self.values[at]) if type(at) is slice else self.values[at]
+        def copy(self): return Column(self.values[:])
+    table = pd.DataFrame({"a": Column([1, 2])})
+    @task
+    def T(): return len(table)
+    """
+    nb(cells)
+    nb.ran()
+    kept = nb("table")  # so that the next dtype has another address
+    nb.restart()
+    nb(cells)
+    assert nb.ran() == []
+    assert len(kept) == 2
