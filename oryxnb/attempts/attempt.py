@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import CoroutineType, FrameType, GeneratorType
@@ -61,6 +61,12 @@ class Attempt(Recorder):
     """One run of one task: what `self.save`, `self.input` and `self.track` work on."""
 
     needed_a_stream = False
+    # A `run()` that yields tasks is paused while the scheduler runs them, if `may_pause` agrees.
+    may_pause: Callable[[], bool] = bool
+    wanted: list[Task] | None = None  # what it is paused for
+    pauses = 0
+    _steps: Any = None
+    _earlier: Any = None  # the seconds so far, and the caches' counts at the start
 
     def __init__(self, task: Task, assignment: Assignment, instructions: Instructions) -> None:
         super().__init__()
@@ -91,6 +97,8 @@ class Attempt(Recorder):
     def run(self) -> Outcome:
         given, started = self.instructions, time.perf_counter()
         misses = given.caches and [(cache, caches.misses(cache)) for cache in given.caches]
+        if self._earlier:
+            started, misses = started - self._earlier[0], self._earlier[1]
         try:
             try:
                 if self._modules or given.goes_round_python or given.may_draw or given.generators:
@@ -100,17 +108,29 @@ class Attempt(Recorder):
                 if self.streams:
                     self._stop_watching()
             seconds = time.perf_counter() - started
+            if self.wanted is not None:
+                self._earlier = (seconds, misses)
+                return Outcome(seconds, None, None, "", None, {})
             digest, rows, listing, blob = self._store()
             notes = self._notes(misses, blob)
             return Outcome(
                 seconds, digest, rows, listing, blob, notes, None, self.surely_wrote() if notes else ()
             )
         except (Exception, SystemExit) as error:
+            self.wanted = None
             return failure(error, time.perf_counter() - started, self._notes(misses, None))
         finally:
-            handles.stop_running(self.task)  # frees inputs and outputs now, not at the next collection
-            for path in self._temporaries:
-                Path(path).unlink(missing_ok=True)
+            if self.wanted is None:
+                handles.stop_running(self.task)  # frees inputs and outputs now, not at the next collection
+                for path in self._temporaries:
+                    Path(path).unlink(missing_ok=True)
+
+    def answer(self, given: list[Outputs] | Exception) -> None:
+        """For a paused task: the outputs that it goes on with at the next `run`, or why it can't go on."""
+        self._given, self.wanted = given, None
+        if isinstance(given, list):
+            self.inputs.sources += given
+            self._modules = self._modules.union(self._modules_given())
 
     def _watch_libraries(self) -> None:
         from oryxnb.tracking.native import NativeFiles
@@ -118,7 +138,7 @@ class Attempt(Recorder):
         given = self.instructions
         self._figures = figures.open_now()
         self.streams = Streams(given.seeds, given.generators, lambda: self._stream, given.is_alone)
-        if self._modules or given.goes_round_python:
+        if (self._modules or given.goes_round_python) and not self.native:
             with unseen():
                 self.native = NativeFiles(self.task.task_family, given.shared_file)
             self.note_texts([*given.texts, *texts_in(self.task.param_kwargs)])
@@ -131,7 +151,7 @@ class Attempt(Recorder):
     def _stop_watching(self) -> None:
         assert self.streams
         with unseen():
-            if self.native:
+            if self.native and self.wanted is None:
                 self.native.stop()
             figures.note_opened(self._figures)
             drawn = self.streams.finish()
@@ -149,7 +169,7 @@ class Attempt(Recorder):
                 self.source(path)
             for path in self.instructions.databases:
                 self.database(path)
-            returned = type(self.task).run(self.task)
+            returned = self._steps or type(self.task).run(self.task)
             if type(returned) is GeneratorType:
                 self._serve(returned)
                 returned = None
@@ -190,11 +210,22 @@ class Attempt(Recorder):
             handles.run_by_itself(task)
             return task.output()
 
+        reply = None
+        if self._steps and isinstance(self._given, Exception):
+            steps.close()
+            raise self._given
+        if self._steps:
+            reply = fill(self._shape, self._given, Outputs.targets)  # type: ignore[arg-type]
         with suppress(StopIteration):
-            wanted = next(steps)
             while True:
                 tasks: list[Task] = []
-                wanted = steps.send(fill(gather(wanted, tasks, self.task), tasks, finished))
+                self._shape: Any = gather(steps.send(reply), tasks, self.task)
+                with unseen():
+                    # What it has done to globals or generators can't be set aside, so then they run here.
+                    if (not self.streams or self.streams.is_unused()) and self.may_pause():
+                        self._steps, self.wanted, self.pauses = steps, tasks, self.pauses + 1
+                        return
+                reply = fill(self._shape, tasks, finished)
 
     def _call_within(self, timeout: float) -> None:
         raised: list[BaseException] = []
@@ -213,7 +244,7 @@ class Attempt(Recorder):
         )
         thread.start()
         try:
-            deadline = time.monotonic() + timeout
+            deadline = time.monotonic() + timeout - (self._earlier[0] if self._earlier else 0)
             while thread.is_alive() and time.monotonic() < deadline:
                 thread.join(min(timeout, 0.05))  # in short waits, so that Cancel gets through
         finally:

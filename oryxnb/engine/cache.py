@@ -49,6 +49,11 @@ class Cache:
         self.revived: list[RunRecord] = []  # older results that are in use again
         self.made_now: set[int] = set()
 
+    def reorder(self) -> None:
+        """The plan has gained or lost nodes."""
+        vars(self).pop("_planned", None)
+        self.evidence.writers.reorder()
+
     def latest(self, keys: list[str]) -> dict[str, RunRecord]:
         recent = uncommitted(self.location.records)
         return self.database.latest(keys) | recent if recent else self.database.latest(keys)

@@ -26,6 +26,12 @@ class TaskChanged(NamedTuple):
     record: RunRecord | None
 
 
+class GraphGrew(NamedTuple):
+    """A fan-out has got its children, or a task has yielded others."""
+
+    run: Run
+
+
 class RunFinished(NamedTuple):
     run: Run
 
@@ -34,7 +40,7 @@ class StoreChanged:
     """A reset, an undo, an accept or a gc."""
 
 
-Event = RunStarted | TaskChanged | RunFinished | StoreChanged
+Event = RunStarted | TaskChanged | GraphGrew | RunFinished | StoreChanged
 listeners: list[Callable[[Event], None]] = []
 
 

@@ -29,6 +29,7 @@ from oryxnb.tracking.streams import Seeds, seed_state
 class Purpose(enum.Enum):
     LOOK = enum.auto()
     RUN = enum.auto()
+    UPKEEP = enum.auto()  # for reset, history and the like: a fan-out has the items that it last had
     LOAD = enum.auto()  # a value is still right though its export was overwritten, or its server is down
 
 

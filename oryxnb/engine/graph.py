@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -10,32 +9,46 @@ from oryxnb.errors import GraphError
 from oryxnb.store import RunRecord
 from oryxnb.tasks import Task, identity
 from oryxnb.tasks.base import MOST_TASKS
+from oryxnb.tasks.fanouts import Question, answered_by
 from oryxnb.tasks.handles import id_of, renewed, requirements, spec_when_made
+from oryxnb.tasks.loading import fill
 from oryxnb.tasks.registry import newest
 from oryxnb.tasks.spec import Spec, cycle_error, spec_of
+from oryxnb.tasks.waiting import Each, stand_in_for
 
 DEEPEST = 150_000
 MOST_PARAMETER_BYTES = 100 << 20  # along one chain
-_NO_INPUTS: list[Node] = []
+_NO_INPUTS: list[Any] = []
+_UNPLACED, _ON_PATH = -1, -2
+
+
+class Fan:
+    """A node's fan-outs over the outputs of `sources`. Those not open yet are `boxes` among its inputs."""
+
+    def __init__(self, sources: list[Node], boxes: list[Node]) -> None:
+        self.sources, self.boxes = sources, boxes
+        self.seen: dict[Node, str | None] = {}  # the sources' digests, when it was last wired
 
 
 class Node:
     """One task in one plan."""
 
     __slots__ = (
-        "epoch", "groups", "id", "index", "inputs", "key", "last", "left_out", "reason", "result", "shape",
-        "spec", "status", "task",
+        "epoch", "fan", "groups", "id", "index", "inputs", "key", "last", "left_out", "reason", "result",
+        "shape", "spec", "status", "task", "yields",
     )  # fmt: skip
 
     def __init__(self, task: Task, spec: Spec, id: str) -> None:
         self.task, self.spec = task, spec
         self.id = self.key = id  # its name in the plan, and in the store
         self.left_out: Collection[str] = ()  # the parameters that it has gained since it got its key
-        self.index = -1
-        self.inputs = _NO_INPUTS
+        self.index = _UNPLACED
+        self.inputs: list[Node] = _NO_INPUTS
         # What requires() gave, with a position in `inputs` for each task. None until it is asked.
         self.shape: Any = None if spec.has_inputs else _NO_INPUTS
         self.groups: Any = None
+        self.fan: Fan | None = None
+        self.yields: list[list[Node]] = _NO_INPUTS  # its last inputs, by the `yield` that gave them
         self.epoch = 0
         self.status, self.reason = "pending", ""
         self.result: RunRecord | None = None
@@ -69,11 +82,22 @@ class Node:
         return shown
 
 
-class _Builder:
-    def __init__(self) -> None:
+class Graph:
+    def __init__(self, roots: list[Task]) -> None:
         self.nodes: list[Node] = []
         self.families: dict[type, tuple[Spec, dict[str, Node]]] = {}
+        self.owners: dict[Node, list[Node]] = {}  # by a box, the nodes whose fan-out it stands for
+        self._boxes: dict[tuple[Any, ...], Node] = {}
+        self._asked: list[tuple[Question, list[Node]]] = []
+        self._outputs: dict[Node, Any] = {}
+        self._namesakes: dict[str, dict[Node, None]] = {}
         self._count = 0
+        self.roots = self.nodes_of(roots)
+        self.place_from(0)
+
+    @property
+    def specs(self) -> list[Spec]:
+        return list({spec: None for spec, _ in self.families.values()})
 
     def _family(self, cls: type) -> tuple[Spec, dict[str, Node]]:
         """The spec that a class stands for now, and the nodes that have it, by id."""
@@ -97,34 +121,99 @@ class _Builder:
             raise _endless(tasks[-1], f"more than {MOST_TASKS:,} tasks")
         return nodes
 
-    def expand(self, node: Node) -> Iterator[Node]:
-        if node.spec.has_inputs:
-            upstream: list[Task] = []
-            node.shape, node.groups = requirements(node.task, upstream)
-            node.inputs = self.nodes_of(upstream)
+    def _answer(self, question: Question) -> dict[str, Any] | None:
+        sources = self.nodes_of(list(question.sources.values()))
+        self._asked.append((question, sources))
+        if not all(each in self._outputs for each in sources):
+            return None
+        return {name: self._outputs[each] for name, each in zip(question.sources, sources, strict=True)}
+
+    def wire(self, node: Node, outputs: dict[Node, Any]) -> None:
+        """Ask `requires()` again, now that these outputs are known. The inputs that it had stay in front."""
+        assert node.fan
+        kept = [each for each in node.inputs if each not in node.fan.boxes] if outputs else []
+        with answered_by(self._answer):
+            self._require(node, outputs, kept)
+
+    def _require(self, node: Node, outputs: dict[Node, Any], kept: list[Node]) -> None:
+        upstream: list[Task] = []
+        self._outputs, self._asked = outputs, []
+        node.shape, node.groups = requirements(node.task, upstream)
+        node.inputs, node.yields = self.nodes_of(upstream), _NO_INPUTS
+        if not self._asked:
+            return
+        sources = list({each: None for _, nodes in self._asked for each in nodes})
+        unknown = [question for question, nodes in self._asked if not outputs.keys() >= {*nodes}]
+        boxes = [self._box(node, question, sources) for question in unknown]
+        required, node.fan = node.inputs, Fan(sources, boxes)
+        node.inputs = [
+            *dict.fromkeys([*kept, *required, *sources, *(box for box in boxes if box is not node)])
+        ]
+        positions = {each: position for position, each in enumerate(node.inputs)}
+        if node in required or node in sources:
+            raise cycle_error([node.id, node.id])
+        node.shape = fill(node.shape, required, positions.__getitem__)
+
+    def _box(self, owner: Node, question: Question, sources: list[Node]) -> Node:
+        self._family(question.cls)  # its code is part of the plan, though it has no node yet
+        if isinstance(owner.task, Each):
+            return owner
+        task = stand_in_for(question)
+        if (box := self._boxes.get(key := (id_of(task), *sources))) is None:
+            box = self._boxes[key] = Node(task, spec_of(type(task)), id_of(task))
+            box.shape, box.inputs, box.fan = [], sources, Fan(sources, [box])
+        owners = self.owners.setdefault(box, [])
+        owners += [owner] * (owner not in owners)
+        return box
+
+    def place_from(self, first: int) -> None:
+        """Put the nodes in order, from a position on. It is the order that a walk from the start gives."""
+        for node in self.nodes[first:]:
+            node.index = _UNPLACED
+        del self.nodes[first:]
+        with answered_by(self._answer):
+            for root in self.roots:
+                if root.index < 0:
+                    self._place(root)
+        if self._boxes or len({spec.name for spec in self.specs}) < len(self.specs):
+            for node in self.nodes[first:]:  # namesakes from a factory or a loop
+                if node not in (same := self._namesakes.setdefault(id_of(node.task), {})):
+                    same[node] = None
+                    node.id += f" #{len(same)}" * (len(same) > 1)
+
+    def _enter(self, node: Node) -> Iterator[Node]:
+        if node.shape is None:
+            self._require(node, {}, _NO_INPUTS)
+        node.index = _ON_PATH
         return iter(node.inputs)
 
-    def add(self, root: Node) -> None:
-        if root.index >= 0:
-            return
-        nodes, path = self.nodes, [(root, self.expand(root), 0)]
+    def _place(self, root: Node) -> None:
+        path = [(root, self._enter(root), 0)]
+        try:
+            self._walk(path)
+        finally:
+            for node, _, _ in path:
+                node.index = _UNPLACED
+
+    def _walk(self, path: list[tuple[Node, Iterator[Node], int]]) -> None:
+        nodes = self.nodes
         while path:
             node, upstream, weight = path[-1]
             for each in upstream:
                 if each.index >= 0:
                     continue
-                if each.shape is _NO_INPUTS:
+                if each.shape is _NO_INPUTS and not each.yields:
                     each.index = len(nodes)
                     nodes.append(each)
                     continue
-                if each.shape is not None:
+                if each.index == _ON_PATH:
                     chain = [entry[0] for entry in path]
                     raise cycle_error([member.id for member in [*chain[chain.index(each) :], each]])
                 if "<" in each.id:  # a parameter too long to spell out
                     weight += _weight(each.task)
                 if len(path) >= DEEPEST or weight > MOST_PARAMETER_BYTES:
                     raise _endless(each.task, f"a chain of more than {len(path):,} tasks")
-                path.append((each, self.expand(each), weight))
+                path.append((each, self._enter(each), weight))
                 break
             else:
                 node.index = len(nodes)
@@ -148,18 +237,9 @@ def _endless(task: Task, size: str) -> GraphError:
 
 
 def build(roots: list[Task]) -> tuple[list[Node], list[Node], list[Spec]]:
-    """All the nodes, the roots' own, and their classes' specs."""
-    builder = _Builder()
-    tops = builder.nodes_of(roots)
-    for top in tops:
-        builder.add(top)
-    specs = list({spec: None for spec, _ in builder.families.values()})
-    if len({spec.name for spec in specs}) < len(specs):  # namesakes from a factory or a loop
-        counts = Counter[str]()
-        for node in builder.nodes:
-            counts[node.key] += 1
-            node.id += f" #{counts[node.key]}" * (counts[node.key] > 1)
-    return builder.nodes, tops, specs
+    """All the nodes, the roots' own, and their classes' specs, with no fan-out over an output opened."""
+    graph = Graph(roots)
+    return graph.nodes, graph.roots, graph.specs
 
 
 def ancestors(node: Node) -> list[Node]:

@@ -33,10 +33,15 @@ class Keys:
     ) -> None:
         self.slots, self.flows = Slots(reuse_large), flows
         self.has_old_keys = False
-        self._database, self._nodes, self._specs = database, nodes, [spec for spec in specs if spec.runs]
+        self._database, self._nodes = database, nodes
         self._manifests: dict[str, dict[str, Any]] = {}
         self._classes_in_outputs: dict[str, str] = {}
         self.read_lists: set[Key] = set()
+        self.take_on(specs)
+
+    def take_on(self, specs: list[Spec]) -> None:
+        """The plan's classes, at first and whenever it has gained one or its order has changed."""
+        self._specs = [spec for spec in specs if spec.runs]
         self.start_again()
         logs = {key for each in self.of_classes.values() for key in each.logs}
         if read := logs.intersection(self.slots.by_key):  # a list that some task reads is no log

@@ -49,12 +49,17 @@ def state(node: Node, result: RunRecord | None) -> str:
 
 def note_load(node: Node, result: RunRecord | None, location: Location, flows: Any) -> None:
     for recorder in recorders():
-        cls, usual = type(node.task), handles.at_their_defaults(node.task)
-        places = [place if "://" in place else os.path.relpath(place) for place in location]
-        values = {name: _spelled(name, value) for name, value in node.values.items() if name not in usual}
-        subject = json.dumps([node.id, cls.__module__, cls.__qualname__, *places, values])
-        kernel[_Loaded][subject] = (node.task, flows)
-        recorder.reads[f"task:{subject}"] = state(node, result)
+        recorder.reads[f"task:{subject_of(node, location, flows)}"] = state(node, result)
+
+
+def subject_of(node: Node, location: Location, flows: Any) -> str:
+    """A task as text for a record, from which `task_of` makes it again."""
+    cls, usual = type(node.task), handles.at_their_defaults(node.task)
+    places = [place if "://" in place else os.path.relpath(place) for place in location]
+    values = {name: _spelled(name, value) for name, value in node.values.items() if name not in usual}
+    subject = json.dumps([node.id, cls.__module__, cls.__qualname__, *places, values])
+    kernel[_Loaded][subject] = (node.task, flows)
+    return subject
 
 
 def _spelled(name: str, value: Any) -> tuple[str, str]:

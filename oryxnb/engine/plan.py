@@ -8,25 +8,30 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from oryxnb.engine import events, graph, loads
+from oryxnb.attempts.failures import describe
+from oryxnb.engine import events, growth, loads
 from oryxnb.engine.cache import Cache
 from oryxnb.engine.evidence import Purpose
-from oryxnb.engine.graph import Node
+from oryxnb.engine.graph import Graph, Node
+from oryxnb.engine.growth import ResultOf
 from oryxnb.engine.keys import take_old_keys
 from oryxnb.engine.reasons import diagnose, kernel_only
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.distributions import installed
+from oryxnb.kernel import kernel
 from oryxnb.store import RunRecord, Target
 from oryxnb.store.location import Location
 from oryxnb.tasks import Task
 from oryxnb.tasks.handles import id_of
 from oryxnb.tasks.loading import Inputs, Outputs
 from oryxnb.tasks.spec import forget_specs
+from oryxnb.tracking.changes import Journal
 from oryxnb.tracking.recorder import unseen
 
 _asking = threading.local()
+_MOST_PASSES = 10
 
 
 @contextmanager
@@ -41,8 +46,19 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+class Move(NamedTuple):
+    """The nodes from position `first` on were put in order again. They were `before`."""
+
+    first: int
+    before: list[Node]
+
+    def added(self, nodes: list[Node]) -> list[Node]:
+        known = set(self.before)
+        return [node for node in nodes[self.first :] if node not in known]
+
+
 class Plan:
-    """Making one changes nothing.
+    """Making one changes nothing, and runs no task. Only its own run may add to it.
 
     Call `forget_specs` before making the roots, so that classes are read as they are now.
     """
@@ -58,46 +74,121 @@ class Plan:
         self.made, self.location = time.perf_counter(), location
         with unseen(), collector_paused():
             installed().refresh()
-            self.nodes, self.roots, self.specs = graph.build(roots)
+            self._graph = graph = Graph(roots)
+            self.nodes, self.roots, self.specs = graph.nodes, graph.roots, graph.specs
             self.cache = Cache(location, self.nodes, self.specs, flows, purpose, reuse_large, _state_of_load)
-            self._find_latest()
-            self._assess()
+            self.resets: dict[str, int] = {}
+            self.errors: dict[Node, Exception] = {}  # why a node's inputs could not be found
+            self._reset_by: dict[Node, Node] = {}
+            self._take_on(self.nodes)
+            # What a task finds in globals and files depends on the tasks around it, so on those just added.
+            keys, writers = self.cache.keys, self.cache.evidence.writers
+            for _ in range(_MOST_PASSES):
+                if not self._assess_all() or not (keys.standing.changes or writers):
+                    break
 
-    def _find_latest(self) -> None:
+    def _take_on(self, nodes: list[Node]) -> None:
         cache = self.cache
-        latest = cache.latest([node.key for node in self.nodes])
-        if len(latest) < len(self.nodes):
-            older = take_old_keys(cache.database, [node for node in self.nodes if node.key not in latest])
-            latest, cache.keys.has_old_keys = older | latest if older else latest, bool(older)
-        for node in self.nodes:
+        latest = cache.latest([node.key for node in nodes])
+        if len(latest) < len(nodes):
+            older = take_old_keys(cache.database, [node for node in nodes if node.key not in latest])
+            latest = older | latest if older else latest
+            cache.keys.has_old_keys |= bool(older)
+        for node in nodes:
             last = node.last = latest.get(node.key)
             if last and last.annotations:
                 cache.evidence.writers.note(node, last)
+        self.resets |= cache.database.resets(node.key for node in nodes)
+        self._running = {task for run in events.runs_in(self.location) for task in list(run.running)}
 
-    def _assess(self) -> None:
-        cache = self.cache
-        self.resets = cache.database.resets(node.key for node in self.nodes)
-        running = {task for run in events.runs_in(self.location) for task in list(run.running)}
-        reset_by: dict[Node, Node] = {}
-        for node in self.nodes:
+    def _assess_all(self) -> bool:
+        """Says whether the graph has changed on the way."""
+        nodes, position, has_grown = self.nodes, 0, False
+        while position < len(nodes):
+            node = nodes[position]
             if self.resets:
-                self._inherit_reset(node, reset_by)
-            inputs: list[Any] = node.inputs and [each.result for each in node.inputs]
-            found = node.result = cache.lookup(node, inputs, node.last) if all(inputs) else None
-            if found:
-                node.status, node.last = "complete", found
-                if found.annotations:
-                    node.reason = kernel_only(cache, node, found)
-            elif node.id in running:
-                node.status = "running"
+                self._inherit_reset(node)
+            if (node.fan or node.spec.yields) and (move := self.grow(node, lambda each: each.result)):
+                position, has_grown = move.first, True
             else:
-                node.status, node.reason = diagnose(cache, node, reset_by.get(node))
+                self.assess(node)
+                position += 1
+        return has_grown
 
-    def _inherit_reset(self, node: Node, reset_by: dict[Node, Node]) -> None:
+    def assess(self, node: Node) -> None:
+        cache = self.cache
+        inputs: list[Any] = node.inputs and [each.result for each in node.inputs]
+        is_known = all(inputs) and not (node.fan and node.fan.boxes)
+        found = node.result = cache.lookup(node, inputs, node.last) if is_known else None
+        if found:
+            node.status, node.last = "complete", found
+            node.reason = kernel_only(cache, node, found) if found.annotations else ""
+        elif node in self.errors:
+            node.status, node.reason = "failed", describe(self.errors[node])[1]
+        elif node.id in self._running:
+            node.status = "running"
+        else:
+            node.status, node.reason = diagnose(cache, node, self._reset_by.get(node))
+
+    def _inherit_reset(self, node: Node) -> None:
+        reset_by = self._reset_by
         node.epoch, reset_by[node] = self.resets.get(node.key, 0), node
         for each in node.inputs:
             if each.epoch > node.epoch:
                 node.epoch, reset_by[node] = each.epoch, reset_by[each]
+
+    def grow(self, node: Node, result_of: ResultOf) -> Move | None:
+        """Add the inputs that results so far tell of: to this node, or to those whose box it is."""
+        graph = self._graph
+        owners = [each for each in graph.owners.get(node, [node]) if each.index >= 0]
+
+        def load(source: Node, record: RunRecord) -> Any:
+            return self.outputs(source, lambda each: record if each is source else result_of(each)).load()
+
+        def change() -> None:
+            for owner in owners:
+                if owner.fan:
+                    growth.open_fan_outs(graph, self.cache, owner, result_of, load)
+            if node.spec.yields and not (node.fan and node.fan.boxes):
+                growth.recall_yield(graph, self.cache, node, result_of)
+
+        is_held_back = node.fan and any(box in self.errors for box in node.fan.boxes if box is not node)
+        return None if is_held_back else self._rewire(node, owners, change)
+
+    def take_yield(self, node: Node, number: int, tasks: list[Task] | None) -> Move | None:
+        """What a running task has yielded takes the place of what it was expected to."""
+        return self._rewire(node, [node], lambda: growth.set_yield(self._graph, node, number, tasks))
+
+    def _rewire(self, node: Node, owners: list[Node], change: Callable[[], None]) -> Move | None:
+        """If the change fails, the graph is left as it was, and `errors` has the cause."""
+        graph, before = self._graph, self.nodes[:]
+        wired = {each: (each.inputs, each.shape, each.groups, each.fan, each.yields) for each in owners}
+        first = node.index
+        self.errors.pop(node, None)
+        try:
+            change()
+            if all(each.inputs == wired[each][0] and each.yields == wired[each][4] for each in owners):
+                return None
+            for lost in {gone for each in owners for gone in {*wired[each][0]}.difference(each.inputs)}:
+                first = min(first, lost.index if lost in graph.owners else 0)
+            graph.place_from(first)
+        except Exception as error:  # from the user's requires(), or from loading the items
+            self.errors[node] = error
+            for each in owners:
+                each.inputs, each.shape, each.groups, each.fan, each.yields = wired[each]
+            graph.place_from(first)
+            return None
+        move = Move(first, before[first:])
+        for name in ("by_id", "dependents", "named"):
+            vars(self).pop(name, None)
+        self.cache.reorder()
+        if len(graph.specs) > len(self.specs) or kernel[Journal]:
+            self.specs = graph.specs
+            self.cache.keys.take_on(self.specs)
+        self._take_on(move.added(self.nodes))
+        for each in self.nodes[first:] if self.resets else ():
+            self._inherit_reset(each)
+        return move
 
     def note_load(self, node: Node, made: RunRecord | None = None) -> None:
         """If a task is running, this node's output is one more thing that it read."""
@@ -127,7 +218,7 @@ class Plan:
 
     def with_members(self, nodes: Iterable[Node]) -> list[Node]:
         """These nodes, and those that any aggregator among them stands for."""
-        return _reachable(nodes, lambda node: node.inputs if node.spec.format is None else [])
+        return _reachable(nodes, _members)
 
     def upstream(self, nodes: Iterable[Node]) -> list[Node]:
         """These nodes and all that they need, in the plan's order."""
@@ -137,9 +228,7 @@ class Plan:
         """These nodes and all that need them, in the plan's order."""
         return _reachable(nodes, lambda node: self.dependents[node.index])
 
-    def outputs(
-        self, node: Node, result_of: Callable[[Node], RunRecord | None] = lambda node: node.result
-    ) -> Outputs:
+    def outputs(self, node: Node, result_of: ResultOf = lambda node: node.result) -> Outputs:
         format = node.spec.format
         found = Outputs(
             self.cache.storage, node.id, node.values, node.spec.outputs, format or "", result_of(node)
@@ -151,9 +240,7 @@ class Plan:
             found.members = self.inputs(node, result_of)
         return found
 
-    def inputs(
-        self, node: Node, result_of: Callable[[Node], RunRecord | None] = lambda node: node.result
-    ) -> Inputs:
+    def inputs(self, node: Node, result_of: ResultOf = lambda node: node.result) -> Inputs:
         return Inputs(
             node.id, node.shape, [self.outputs(each, result_of) for each in node.inputs], node.groups
         )
@@ -179,6 +266,11 @@ def _state_of_load(subject: str) -> str | None:
         return None
     finally:
         asking.discard(subject)
+
+
+def _members(node: Node) -> list[Node]:
+    sources = node.fan.sources if node.fan else ()
+    return [each for each in node.inputs if each not in sources] if node.spec.format is None else []
 
 
 def _reachable(start: Iterable[Node], step: Callable[[Node], list[Node]]) -> list[Node]:

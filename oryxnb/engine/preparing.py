@@ -9,7 +9,9 @@ from typing import Any
 from oryxnb.attempts.attempt import Assignment, Outcome
 from oryxnb.attempts.failures import with_cell_names
 from oryxnb.attempts.instructions import Instructions, instructions_for
+from oryxnb.engine import loads
 from oryxnb.engine.graph import Node
+from oryxnb.engine.growth import YIELDS
 from oryxnb.engine.jobs import Job
 from oryxnb.engine.outside import UNCHECKED, Contacts
 from oryxnb.engine.plan import Plan
@@ -113,6 +115,9 @@ class Preparer:
         if self._cache.keys.standing.changes:
             changed = {key for change in self._cache.keys.standing.changes for key in change.places}
             notes["given"] = [label for label, slot in job.fingerprint.slots.items() if slot.key in changed]
+        if node.yields:
+            place = (self._plan.location, self._cache.keys.flows)
+            notes[YIELDS] = [[loads.subject_of(each, *place) for each in step] for step in node.yields]
         if notes:
             self._hide_secrets(job, notes)
         if node in self._log_lengths:

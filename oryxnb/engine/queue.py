@@ -50,6 +50,16 @@ class Queue(Generic[N]):
                 return node
         return None
 
+    def reorder(self, dropped: Iterable[N]) -> None:
+        """The nodes' positions have changed, and these are no longer wanted."""
+        gone = {node.id for node in dropped if self.open.pop(node.id, None)}
+        waiting = [self.open[task] for _, task in self._next if task not in gone]
+        for task in gone:
+            waiting += [node for node in self._blocked.pop(task, ()) if node.id not in gone]
+        for nodes in self._blocked.values() if gone else ():
+            nodes[:] = [node for node in nodes if node.id not in gone]
+        self._next = sorted((node.index, node.id) for node in waiting)
+
     def settle(self, node: N) -> None:
         del self.open[node.id]
         for each in self._blocked.pop(node.id, ()):

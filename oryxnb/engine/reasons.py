@@ -83,6 +83,8 @@ def diagnose(cache: Cache, node: Node, reset_by: Node | None) -> tuple[str, str]
     blocker = next((each for each in node.inputs if each.result is None), None) if node.inputs else None
     if node.spec.format is None:
         assert blocker
+        if node.fan and node in node.fan.boxes:
+            return "waiting", f"its items come from {blocker.id}, which must run first"
         return "pending" if blocker.status == "pending" else "waiting", f"{blocker.id} must run first"
     if (latest := node.last) is None:
         return "pending", "never run"
@@ -137,7 +139,11 @@ def causes(cache: Cache, node: Node, record: RunRecord) -> list[Cause]:
         found.append(_cause(Kind.OVERTAKEN, other))
     inputs = _results(node)
     if len(inputs) == len(node.inputs) and cache.keys.wiring(node, inputs) != record.wiring:
-        found += _input_causes(node, record, cache.keys.marks(inputs))
+        marks = cache.keys.marks(inputs)
+        # A task that has changed has none of the inputs that it yielded, until it yields them again.
+        then = record._replace(inputs=record.inputs[: len(marks)]) if node.spec.yields else record
+        if not (found and node.spec.yields and then.inputs == marks):
+            found += _input_causes(node, then, marks)
     if cache.is_expired(record, node):
         found.append(_cause(Kind.EXPIRED, duration(time.time() - record.created)))
     if cache.storage.lost(record):

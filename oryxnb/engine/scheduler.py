@@ -5,7 +5,8 @@ out the same or another kernel may have made it. Otherwise it is claimed and run
 what is downstream of it.
 
 A run comes to what running every task in the plan's order would. So when a task changes a global or writes a
-file, every task after it is looked up again.
+file, every task after it is looked up again. A fan-out's children, and the tasks that one yields, join the
+plan in the places that the next plan will give them.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import json
 import threading
 import time
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import Any
 
 from oryxnb.attempts.attempt import Attempt, Outcome
@@ -23,7 +25,7 @@ from oryxnb.engine import events, written
 from oryxnb.engine.effects import Effects
 from oryxnb.engine.graph import Node
 from oryxnb.engine.jobs import Job, Pool
-from oryxnb.engine.plan import Plan
+from oryxnb.engine.plan import Move, Plan
 from oryxnb.engine.preparing import Preparer
 from oryxnb.engine.queue import Queue
 from oryxnb.errors import GraphError, NotCompleteError
@@ -67,6 +69,7 @@ class Scheduler:
         self._last_settled = len(plan.nodes) - 1 if len(self.todo) < len(plan.nodes) else -1
         self._deferred: list[Node] = []  # claimed by another thread or kernel, or waiting their turn
         self._claimed: set[int] = set()
+        self._paused: dict[Node, tuple[Job, Attempt]] = {}  # at a `yield`
         self._tries: dict[Node, int] = {}
         self._overtaken: set[Node] = set()  # running, while a task before them had an effect
         self._forced: set[Node] = set()
@@ -76,9 +79,8 @@ class Scheduler:
         ] = {}  # which task last wrote each file, and when it ended
 
     def add(self, nodes: Iterable[Node]) -> None:
-        """Take on nodes, or look again at settled ones, at any time. New ones come after the plan's own."""
+        """Take on nodes, or look again at settled ones, at any time."""
         for node in nodes:
-            self.results += [None] * (node.index + 1 - len(self.results))
             if node.id in self.running:
                 self._overtaken.add(node)
             elif node.id not in self._queue.open:
@@ -125,6 +127,8 @@ class Scheduler:
             try:
                 for job, outcome in self._pool.stop() if self._pool else ():
                     self._finish(job, outcome)
+                for node in list(self._paused):
+                    self._give_up(node)
                 self._effects.check(even_if_none_ended=True)
                 self._writer.commit(self._use())
             finally:
@@ -151,6 +155,9 @@ class Scheduler:
                 self._finish(job, outcome)
             if not finished and not self._effects.check():
                 if not is_busy and not self._deferred:
+                    for node in sorted(self._paused, key=lambda node: node.index):
+                        self._tries[node] = node.spec.retries
+                        self._finish(*self._give_up(node), here=True)
                     return
                 self._writer.commit()
                 time.sleep(0 if is_busy else _POLL)
@@ -159,6 +166,8 @@ class Scheduler:
 
     def _start(self, node: Node) -> None:
         cache, pool = self._cache, self._pool
+        if (node.fan or node.spec.yields) and self._grow(node):
+            return None
         inputs: Any = node.inputs and [self.results[each.index] for each in node.inputs]
         if not node.spec.runs:
             if found := cache.lookup(node, inputs, None):
@@ -192,6 +201,83 @@ class Scheduler:
         else:
             marks = cache.keys.marks(inputs) if inputs else ""
             self._launch(Job(node, fingerprint, wiring, marks, claim, time.perf_counter(), {}))
+
+    def _result_of(self, node: Node) -> RunRecord | None:
+        return self.results[node.index]
+
+    def _grow(self, node: Node) -> bool:
+        """For a node that may have more inputs than the plan knew. Says whether that was its turn."""
+        if self._effects.check() or self._effects.catch_up(node):
+            self._queue.again(node)
+        elif node in self._paused:
+            self._resume(node)
+        elif move := self.plan.grow(node, self._result_of):
+            self._queue.again(node)
+            self._follow(move)
+        elif node in self.plan.errors:
+            self._fail(node, self.plan.errors[node])
+        else:
+            return False
+        return True
+
+    def _follow(self, move: Move | None) -> None:
+        """Take on what the plan has gained, and let go of what it has lost."""
+        if move is None:
+            return
+        first, nodes = move.first, self.plan.nodes
+        results = dict(zip(move.before, self.results[first:], strict=True))
+        self.results[first:] = map(results.get, nodes[first:])
+        dropped, added = [node for node in move.before if node.index < 0], move.added(nodes)
+        self._queue.reorder(dropped)
+        for node in dropped:
+            if node.id in self.unsettled:
+                self.unsettled.remove(node.id)
+                self.todo.remove(node)
+        for node in added:
+            self.plan.assess(node)
+            if node.result is None:
+                self.todo.append(node)
+                self.unsettled.add(node.id)
+        self.add(added)
+        if self._last_settled >= first:
+            self._last_settled = len(nodes) - 1
+        stayed = [node.index for node in move.before if node.index >= 0]
+        if stayed != sorted(stayed):  # one that they need has moved up, past others
+            self._look_again(first)
+        events.emit(events.GraphGrew(self._owner))
+
+    def _pause(self, job: Job, attempt: Attempt) -> None:
+        node = job.node
+        move = self.plan.take_yield(node, attempt.pauses - 1, attempt.wanted)
+        if node in self.plan.errors:
+            attempt.answer(self.plan.errors[node])
+            return self._attempt(job, attempt)
+        self._effects.drop(job)
+        self._paused[node] = (job, attempt)
+        self._queue.again(node)
+        self._cache.evidence.forget()  # it may have written what they read
+        self._follow(move)
+        if attempt.has_written and (wanted := node.yields[attempt.pauses - 1]):
+            self._look_again(min(each.index for each in wanted))
+
+    def _resume(self, node: Node) -> None:
+        job, attempt = self._paused[node]
+        if self._must_wait(node, None):
+            return None if node in self.failures else self._queue.again(node)
+        if self._cache.keys.fingerprint(node).digest != job.fingerprint.digest:
+            self._give_up(node)  # a global that it reads has changed meanwhile, so it starts again
+            return self._finish(job, None)
+        del self._paused[node]
+        attempt.answer([self.plan.outputs(each, self._result_of) for each in node.yields[attempt.pauses - 1]])
+        self._writer.commit()
+        self._effects.begin(job)
+        self._attempt(job, attempt)
+
+    def _give_up(self, node: Node) -> tuple[Job, Outcome]:
+        job, attempt = self._paused.pop(node)
+        lacking = next((each for each in node.inputs if not self._result_of(each)), node)
+        attempt.answer(NotCompleteError(f"it yielded {lacking.id}, which did not finish."))
+        return job, attempt.run()
 
     def _must_wait(self, node: Node, latest: RunRecord | None) -> bool:
         """Make the globals and files what this task is to find.
@@ -279,6 +365,7 @@ class Scheduler:
             self.unsettled.add(node.id)
         if events.listeners:
             events.emit(events.TaskChanged(self._owner, node, "running", None))
+        pool = None if node.spec.yields else pool
         if pool and pool.isolates and pool.submit(job, assignment, instructions):
             return
         if instructions.uses_tasks:  # it will plan for itself, from the records
@@ -287,7 +374,18 @@ class Scheduler:
         self._effects.begin(job)
         if not (pool and not pool.isolates and pool.submit(job, assignment, instructions)):
             attempt = Attempt(node.task, assignment, instructions)
-            self._finish(job, self._interruptibly(attempt) if self._background else attempt.run(), here=True)
+            if node.spec.yields:
+                slots = job.fingerprint.watched.values()
+                attempt.may_pause = lambda: not any(slot.as_it_is().refresh() for slot in slots)
+            self._attempt(job, attempt)
+
+    def _attempt(self, job: Job, attempt: Attempt) -> None:
+        outcome = self._interruptibly(attempt) if self._background else attempt.run()
+        if attempt.wanted is not None:
+            return self._pause(job, attempt)
+        if job.node.yields:
+            self._follow(self.plan.take_yield(job.node, attempt.pauses, None))
+        self._finish(job, outcome, here=True)
 
     def _interruptibly(self, attempt: Attempt) -> Outcome:
         """Cancel raises in this thread only while it is in a task, never in the middle of a commit."""
@@ -321,6 +419,10 @@ class Scheduler:
             self._effects.drop(job)
             self._release(job.claim)
             return self._queue.again(node)
+        if node.spec.yields:
+            inputs = list(takewhile(bool, map(self._result_of, node.inputs)))
+            keys: Any = self._cache.keys
+            job = job._replace(wiring=keys.wiring(node, inputs), marks=keys.marks(inputs))
         record = self._latest[node] = self._preparer.record_of(job, outcome, here)
         self.running.discard(node.id)
         if record.digest:

@@ -95,6 +95,16 @@ class Writers:
                 found += [] if is_fresh else self.upstream(node, path)
         return found
 
+    def reorder(self) -> None:
+        """The nodes' positions have changed, and some may have left the plan."""
+        for node in [node for node in self._paths if node.index < 0]:
+            self.note(node, None)
+        for path, writers in self._by_path.items():
+            self._last[path] = max((each.index for each in writers), default=-1)
+
+    def __bool__(self) -> bool:
+        return bool(self._paths)
+
     def is_written_later(self, node: Node, path: str) -> bool:
         return self._last.get(path, -1) > node.index
 

@@ -10,9 +10,9 @@ from oryxnb.fingerprint.code import Reach
 from oryxnb.fingerprint.secrets import parameter_text
 from oryxnb.fingerprint.slots import Slots
 from oryxnb.fingerprint.values import digest_text
-from oryxnb.tasks import identity
+from oryxnb.tasks import fanouts, identity
 from oryxnb.tasks.parameters import NO_DEFAULT, Parameter
-from oryxnb.tasks.registry import newest, note_definition
+from oryxnb.tasks.registry import is_task, newest, note_definition
 from oryxnb.tasks.spec import SETTINGS, EachItsOwn, Link, Spec, forget_specs, spec_of
 
 
@@ -224,10 +224,21 @@ class Task:
         }
 
     def requires_grid(self, cls: type[Task], **grid: Any) -> dict[Any, Task]:
-        """One `cls` for each value, or for each combination of several parameters' values."""
-        values = {name: each(self) if callable(each) else each for name, each in grid.items()}
+        """One `cls` for each value, or combination of values. A task stands for the items of its output."""
+        values = {
+            name: each(self) if callable(each) and not is_task(each) else each for name, each in grid.items()
+        }
         cls = newest(cls)
         shared = {name: value for name, value in self._shared_with(cls).items() if name not in grid}
+        sources = {
+            name: self.clone(each) if isinstance(each, type) else each
+            for name, each in values.items()
+            if isinstance(each, Task) or (isinstance(each, type) and issubclass(each, Task))
+        }
+        if sources:
+            for name in sources.keys() - spec_of(cls).parameters.keys():
+                raise unknown_parameter(cls, name)
+            values = fanouts.values_for(fanouts.Question(cls, shared, values, sources))
         return {label: cls(**shared, **params) for label, params in expand_grid(values).items()}
 
     def _workflow(self) -> Any:

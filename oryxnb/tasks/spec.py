@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import threading
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,7 +10,7 @@ from oryxnb.errors import GraphError
 from oryxnb.fingerprint.secrets import is_secret_name
 from oryxnb.fingerprint.values import digest_value
 from oryxnb.tasks.parameters import EnumParameter, Parameter
-from oryxnb.tasks.registry import newest
+from oryxnb.tasks.registry import is_task, newest
 from oryxnb.tasks.tracks import read_tracks
 from oryxnb.units import to_seconds
 
@@ -79,6 +80,7 @@ class Spec:
         setting = {name: None if isinstance(value, Parameter) else value for name, value in setting.items()}
         self.code_version, self.external = setting["code_version"], setting["external"]
         self.runs = cls._format is not None and not self.external  # not an aggregator
+        self.yields = self.runs and inspect.isgeneratorfunction(cls.run)
         self.has_inputs = cls._has_inputs() and not self.external
         self.path = setting["path"] if self.external else None  # on any other task it is the user's own
         self.ignore_files, self.ignore_globals = (
@@ -104,7 +106,8 @@ def _names(names: Any) -> tuple[str, ...]:
 
 
 def _upstream_classes(links: list[Link]) -> list[type]:
-    return [newest(target) for link in links for target in link.targets.values() if isinstance(target, type)]
+    named = [each for link in links for each in [*link.targets.values(), *(link.grid or {}).values()]]
+    return [newest(each) for each in named if isinstance(each, type) and is_task(each)]
 
 
 _specs: dict[type, Spec] = {}

@@ -66,7 +66,10 @@ def inherits(*tasks: Any) -> Callable[[T], T]:
 
 
 def requires_each(task: Any, /, **grid: Any) -> Callable[[T], T]:
-    """Depend on one `task` for each value given, and take on its other parameters."""
+    """Depend on one `task` for each value given, and take on its other parameters.
+
+    In place of the values, a task gives the items of its output.
+    """
     if not grid:
         raise GraphError(
             "@requires_each needs values to fan out over. Try: @oryxnb.requires_each(Load, year=[2023, 2024])"

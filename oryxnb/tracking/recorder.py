@@ -76,6 +76,11 @@ class Recorder:
     def has_files(self) -> bool:
         return bool(self._looks or self._made or self.native or self._touched or self._folders)
 
+    @property
+    def has_written(self) -> bool:
+        """Whether it may have, as far as is known before it ends."""
+        return bool(self._made or self.native)
+
     def note_texts(self, texts: Iterable[str], is_data: bool = False) -> None:
         """Texts that the task holds, which it may give to a library as paths or URLs."""
         if self.native and (texts := list(texts)):

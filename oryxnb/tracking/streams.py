@@ -105,6 +105,11 @@ class Streams:
             name not in self._starts or shared.comparable(shared.get(sys.modules[name])) != self._starts[name]
         )
 
+    def is_unused(self) -> bool:
+        return not (
+            self._own or self._drawn or any(map(self._has_moved, _SHARED.keys() & sys.modules.keys()))
+        )
+
     def note_seeding(self, name: str) -> None:
         self._drawn.setdefault(name, name in self._starts and self._has_moved(name))
 

@@ -24,7 +24,7 @@ from oryxnb.tasks.registry import newest
 from oryxnb.tasks.spec import forget_specs, spec_of
 from oryxnb.tasks.stacking import concat_iter
 from oryxnb.tracking.recorder import recorders
-from oryxnb.workflow import accepting, cleanup, reading, versions, waits
+from oryxnb.workflow import accepting, cleanup, nesting, reading, versions, waits
 from oryxnb.workflow.explain import Explanation
 from oryxnb.workflow.naming import (
     check_names,
@@ -65,6 +65,7 @@ class Workflow:
         self.path, self.env = path, env
         self.attached: dict[str, Any] | None = None
         self._location: Location | None = None
+        self._made_in = nesting.running_task()
         self.set_default(task)
 
     def __oryx_fingerprint__(self) -> Any:
@@ -152,6 +153,8 @@ class Workflow:
                 try:
                     if not isinstance(target, str):
                         found[name].append(instantiate(target, params))
+                        if self._made_in and is_task_class(target):
+                            nesting.check_passed_on(self._made_in, found[name][-1], params)
                         continue
                 except ParameterError:
                     if tasks is None or self.default_task is None or target in self._defaults():
@@ -178,6 +181,7 @@ class Workflow:
             purpose,
             reuse_large,
         )
+        nesting.check_reached(plan, {name for params in self.params_by_flow().values() for name in params})
         nodes = iter(plan.roots)
         return plan, {name: [next(nodes) for _ in tasks] for name, tasks in roots.items()}
 
@@ -220,16 +224,21 @@ class Workflow:
         """The whole graph, and in it an instance, or every instance of a family. With no task, the roots."""
         has_graph = root is not None or self.default_task is not None or task is None
         try:
-            plan = self.plan(root, flow=flow) if has_graph else self.plan(task, flow=flow)
+            plan = self._as_last_seen(root, flow) if has_graph else self._as_last_seen(task, flow)
         except ParameterError:
             if task is None:
                 raise
-            plan = self.plan(task, flow=flow)  # the default task lacks a parameter that this one may not need
+            # The default task lacks a parameter that this one may not need.
+            plan = self._as_last_seen(task, flow)
         if task is None:
             return plan, list(dict.fromkeys(plan.roots))
         if outside := [target for target in listed(task) if not matching(plan, target)]:
-            plan = self.plan([*(node.task for node in plan.roots), *outside], flow=flow)
+            plan = self._as_last_seen([*(node.task for node in plan.roots), *outside], flow)
         return plan, list(dict.fromkeys(node for target in listed(task) for node in matching(plan, target)))
+
+    def _as_last_seen(self, task: Any, flow: Any) -> Plan:
+        """A plan in which a fan-out whose items must be made again has those that it last had."""
+        return self._plan(self._roots(task, flow), Purpose.UPKEEP)[0]
 
     def _handed_out(self, task: Task, location: Location | None = None) -> Task:
         return handles.at_home(task, (location or self.location, self.attached))
@@ -510,7 +519,7 @@ class Workflow:
 
     def undo_reset(self, task: Any = None, *, flow: Any = None) -> list[Task]:
         """Take back the last reset that touches this graph. Gives the tasks affected."""
-        plan = self.plan(task, flow=flow)
+        plan = self._as_last_seen(task, flow)
         if not plan.resets:
             return Affected()
         last = max(plan.resets.values())
@@ -540,7 +549,7 @@ class Workflow:
         self, older_than: Any = None, max_size: Any = None, dry_run: bool = False, *, task: Any = None
     ) -> cleanup.Cleanup:
         """Delete results that are not current: all, one task's, those past an age, or down to a size."""
-        plan = self._settled(None, None, Purpose.LOOK)[0]
+        plan = self._settled(None, None, Purpose.UPKEEP)[0]
         only = None if task is None else {name for each in listed(task) for name in stored_names(plan, each)}
         removed = cleanup.collect_garbage(plan, older_than, max_size, dry_run, only)
         events.emit(events.StoreChanged())

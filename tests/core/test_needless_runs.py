@@ -85,7 +85,7 @@ def test_tasks_yielded_with_dates_survive_a_restart():
             def run(self): self.save([each.load() for each in (yield [Day(datetime.date(2024, 1, 2))])])
         print(oryxnb.run(T()).ran)
     """
-    assert [script(source), script(source)] == ["[T()]", "[]"]
+    assert [script(source), script(source)] == ["[Day(day=2024-01-02), T()]", "[]"]
 
 
 def test_a_helper_named_in_a_formula_that_is_a_parameter(nb):
@@ -146,23 +146,6 @@ class TestEdges:
         nb(cell)
         with pytest.raises(oryxnb.ParameterError, match="needs the parameter 'raw'"):
             nb.ran()
-
-
-def test_the_scheduler_takes_new_nodes_while_it_runs(nb):
-    nb("""
-        from oryxnb.engine import events, graph
-        @task
-        def A(n): return n
-        def hear(event):
-            if isinstance(event, events.TaskChanged) and event.record and event.node.id == "A(n=0)":
-                late = graph.Node(A(2), event.node.spec, "A(n=2)")
-                late.index = 2
-                event.run.scheduler.add([late])
-        stop = events.subscribe(hear)
-        ran = Workflow([A(0), A(1)]).run().ran
-        stop()
-    """)
-    assert nb("str(ran), Workflow(A(2)).outputLoad()") == ("[A(n=0), A(n=1), A(n=2)]", 2)
 
 
 def test_a_column_whose_dtype_prints_its_address(nb):

@@ -1,0 +1,291 @@
+"""Tasks that are known only once others have run: a fan-out over an output, and those that are yielded."""
+
+import os
+
+import pytest
+from cells import script
+
+from oryxnb import NotCompleteError, ParameterError, TaskFailedError
+
+PIPELINE = """
+from pathlib import Path
+ran = []
+
+@task
+def segments(source="segments.txt"):
+    ran.append("segments")
+    return Path(source).read_text().split()
+
+@task
+def rate(): return 10
+
+@task
+def fit(rate, segment, power=1):
+    ran.append(segment)
+    return (len(segment) * rate) ** power
+
+@oryxnb.requires_each(fit, segment=segments)
+@task
+def T(fit): return dict(zip(fit.get("segment", []), fit.get("value", [])))
+"""
+BOX = "fit(power=1, segment=each of segments(source='segments.txt'))"
+
+
+def fits(*names):
+    return [f"fit(segment={name!r}, power=1)" for name in names]
+
+
+def families(ids):
+    return [each.partition("(")[0] for each in ids]
+
+
+@pytest.fixture
+def segments(nb, project):
+    file = project / "segments.txt"
+    file.write_text("a bb")
+    nb(PIPELINE)
+    return file
+
+
+def test_until_the_items_are_known_it_is_one_waiting_box(nb, segments):
+    assert list(nb.statuses().items())[1] == (BOX, "waiting")
+    assert "its items come from segments(" in nb("Workflow(T).status()").reason[1]
+    nb("Workflow(T).preview(); Workflow(T).why(); Workflow(T).export('graph.dot')")
+    assert nb("ran") == []
+    nb.ran("segments")
+    assert list(nb.statuses())[1:-1] == ["rate()", *fits("a", "bb")]
+    assert nb("ran") == ["segments"]
+
+
+def test_a_new_item_runs_that_item_only(nb, segments):
+    result = nb("Workflow(T).run()")
+    assert (result.success, families(map(repr, result.ran))) == (
+        True,
+        ["segments", "rate", "fit", "fit", "T"],
+    )
+    assert list(map(repr, result.ran)) == list(nb.statuses())
+    assert result.load() == {"a": 10, "bb": 20}
+    segments.write_text("ccc a bb")
+    assert nb.statuses()[BOX] == "waiting"
+    assert nb.ran()[1:-1] == fits("ccc")
+    segments.write_text("bb")
+    assert families(nb.ran()) == ["segments", "T"]
+    assert nb.value() == {"bb": 20}
+    assert script(PIPELINE + "print(Workflow(T).run().ran)") == "[]"
+    segments.write_text("")
+    assert nb.value() == {}
+
+
+def test_parameters_reach_the_source_and_the_children(nb, segments, project):
+    (project / "other.txt").write_text("ccc")
+    assert nb.value("T, {'source': 'other.txt', 'power': 2}") == {"ccc": 900}
+
+
+def test_children_are_reset_one_by_one_even_while_the_box_waits(nb, segments):
+    nb.ran()
+    nb("Workflow(T).reset(fit(segment='a'))")
+    assert nb.ran()[:-1] == fits("a")
+    segments.write_text("a bb ccc")
+    nb("Workflow(T).reset(fit); Workflow(T).gc()")
+    assert nb.ran()[1:-1] == fits("a", "bb", "ccc")
+    segments.write_text("ccc bb")
+    nb("Workflow(T).gc()")
+    assert families(nb.ran()) == ["segments", "T"]
+
+
+def test_the_box_itself_can_be_run_and_reset(nb, segments):
+    nb("box = Workflow(T).plan().nodes[1].task")
+    assert families(nb.ran("box")) == ["segments", "rate", "fit", "fit"]
+    nb("Workflow(T).reset(box)")
+    assert families(nb.ran()) == ["fit", "fit", "T"]
+
+
+def test_two_readers_share_the_box_and_the_children(nb, segments):
+    nb("@oryxnb.requires_each(fit, segment=segments)\n@task\ndef U(fit): return len(fit)")
+    assert families(nb.statuses("[T, U]")) == ["segments", "fit", "T", "U"]
+    assert families(nb.ran("[T, U]")) == ["segments", "rate", "fit", "fit", "T", "U"]
+
+
+@pytest.mark.parametrize("options", ["", "workers=2, threads=True"])
+def test_fan_outs_nest_and_mix_with_lists(nb, options):
+    nb("""
+        import numpy as np
+        @task
+        def countries(): return {"US", "UK"}
+        @task
+        def states(country): return np.arange(2 + (country == "US"))
+        @task
+        def leaf(country, state, year): return state + year
+        class Country(tasks.TaskJson):
+            country = oryxnb.Parameter()
+            def requires(self): return self.requires_grid(leaf, state=states, year=[0, 10])
+            def run(self): self.save(sum(self.inputLoad().values()))
+        @oryxnb.requires_each(Country, country=countries)
+        class T(tasks.TaskJson):
+            def run(self): self.save(self.inputLoad())
+    """)
+    assert nb.value(options=options) == {"UK": 22, "US": 36}
+    assert (nb.ran(), len(nb.statuses())) == ([], 16)
+    assert list(nb("T().requires()")) == ["UK", "US"]
+
+
+def test_children_run_in_workers(nb, segments):
+    nb("import os\n@task\ndef fit(segment): return os.getpid()")
+    result = nb("Workflow(T).run(workers=2)")
+    assert (len(result.ran), result.warnings) == (4, [])
+    assert os.getpid() not in result.load().values()
+
+
+def test_a_failed_child_holds_back_only_what_reads_it(nb, segments):
+    nb("@task\ndef fit(segment): return 1 / (len(segment) - 1)")
+    result = nb("Workflow(T).run(abort=False)")
+    assert [families(map(repr, each)) for each in (result.ran, result.not_run)] == [
+        ["segments", "fit"],
+        ["T"],
+    ]
+    assert nb.statuses()["fit(segment='a')"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ("@task\ndef segments(): return 'north'", "gave a str, which has no items to use as segment="),
+        ("@task\ndef fit(segment: int): return 1", "can't take segment='a'"),
+        (
+            "class fit(tasks.TaskJson):\n segment = oryxnb.Parameter()\n def requires(self): return T()",
+            "in a cycle",
+        ),
+    ],
+)
+def test_items_that_do_not_fit_fail_the_box(nb, segments, cell, message):
+    nb(cell)
+    with pytest.raises(TaskFailedError, match=message):
+        nb.ran()
+    assert list(nb.statuses().values()) == ["complete", "failed", "pending"]
+    assert message in nb("Workflow(T).status()").reason[1]
+
+
+@pytest.mark.parametrize("options", ["", "workers=2, threads=True"])
+def test_later_tasks_find_what_the_children_changed(nb, segments, options):
+    cell = """
+        models = {}
+        @task
+        def fit(segment):
+            models[segment] = len(segment)
+            Path("last.txt").write_text(segment)
+            return 0
+        @task
+        def after(): return dict(models)
+    """
+    nb(cell)
+    assert nb.value("[T, after]", options)[1] == {"a": 1, "bb": 2}
+    assert nb.ran("[T, after]") == []
+    segments.write_text("ccc a")
+    assert list(nb.value("[T, after]", options)[1]) == ["ccc", "a"]
+    assert segments.with_name("last.txt").read_text() == "a"
+
+
+class TestYields:
+    CELLS = """
+        begun = []
+        @task
+        def count(): return {count}
+        @task
+        def part(n): return {part}
+    """
+    PARENT = """
+        class T(tasks.TaskJson):
+            def run(self):
+                begun.append(1)
+                size = (yield count()).load()
+                parts = yield [part(n) for n in range(size)]
+                self.save([each.load() for each in parts])
+    """
+
+    def define(self, nb, count=2, part="n * 2"):
+        nb(self.CELLS.format(count=count, part=part))
+
+    @pytest.fixture(autouse=True)
+    def defined(self, nb):
+        self.define(nb)
+        nb(self.PARENT)
+
+    def test_they_are_nodes_of_the_same_run(self, nb):
+        assert list(nb.statuses()) == ["T()"]
+        assert nb.ran() == list(nb.statuses()) == ["count()", "part(n=0)", "part(n=1)", "T()"]
+        assert (nb("begun"), nb.value()) == ([1], [0, 2])
+        nb("Workflow(T).reset(part(1))")
+        assert nb.ran() == ["part(n=1)", "T()"]
+        self.define(nb, part="n + n")
+        assert nb.statuses()["T()"] == "waiting"
+        assert nb.ran() == ["part(n=0)", "part(n=1)"]
+
+    def test_what_is_no_longer_yielded_does_not_run(self, nb):
+        nb.ran()
+        self.define(nb, count=1, part="1 / (1 - n)")
+        assert nb.ran() == ["count()", "part(n=0)", "T()"]
+        self.define(nb, count="1 / 0")
+        nb("class T(tasks.TaskJson):\n    def run(self): self.save((yield part(5)).load())")
+        assert (nb.reason(), nb.ran()) == ("T.run() was edited", ["part(n=5)", "T()"])
+
+    def test_they_run_in_workers(self, nb):
+        self.define(nb, part="__import__('os').getpid()")
+        assert os.getpid() not in nb.value(options="workers=2")
+
+    def test_a_failure_stays_in_the_graph(self, nb):
+        self.define(nb, part="1 / n")
+        failed = nb("Workflow(T).run(abort=False)").failed
+        assert [each.reason for each in failed][1:] == ["it yielded part(n=0), which did not finish."]
+        assert list(nb.statuses().values()) == ["complete", "failed", "complete", "pending"]
+        with pytest.raises(NotCompleteError):
+            nb("Workflow(T).outputLoad()")
+        self.define(nb)
+        assert nb.value() == [0, 2]
+
+    def test_they_see_what_was_written_and_set_before_the_yield(self, nb):
+        cell = """
+            from pathlib import Path
+            options = {{}}
+            @task
+            def read(): return Path("chunk").read_text()
+            @task
+            def look(): return options["x"]
+            class T(tasks.TaskJson):
+                def run(self):
+                    Path("chunk").write_text("{0}")
+                    text = (yield read()).load()
+                    options["x"] = {0}
+                    self.save([text, (yield look()).load()])
+        """
+        for number in (1, 2):
+            nb(cell.format(number))
+            assert nb("Workflow(T).run().load()") == [str(number), number]
+
+    def test_its_own_random_numbers_go_on(self, nb):
+        nb("""
+            import random
+            class T(tasks.TaskJson):
+                def run(self):
+                    random.seed(1)
+                    yield count()
+                    self.save(random.random())
+        """)
+        assert nb.value() == nb("random.Random(1).random()")
+
+    def test_yielding_itself_is_a_cycle(self, nb):
+        nb("class T(tasks.TaskJson):\n    def run(self): yield T()")
+        with pytest.raises(TaskFailedError, match=r"cycle: T\(\) -> T\(\)"):
+            nb.ran()
+
+
+def test_a_workflow_inside_a_task_does_not_ignore_the_parameters_around_it(nb):
+    nb("@task\ndef A(floor=1): return floor\n@task\ndef T(): return oryxnb.runLoad(A)")
+    assert nb.value() == 1
+    with pytest.raises(ParameterError, match="floor would not reach A, which T uses"):
+        nb.ran("T, {'floor': 5}")
+    nb("@task\ndef T(floor=1): return oryxnb.runLoad(A)")
+    assert nb.value() == 1
+    with pytest.raises(TaskFailedError, match=r"T has floor=5, but .* would give A its default, 1"):
+        nb.ran("T, {'floor': 5}")
+    nb("@task\ndef T(floor=1): return oryxnb.runLoad(A, {'floor': floor})")
+    assert nb.value("T, {'floor': 5}") == 5
