@@ -6,56 +6,28 @@ The user's functions and classes are only listed here; `code.py` follows them.
 
 from __future__ import annotations
 
-import marshal
 import sys
 import time
 import weakref
 from collections.abc import Iterator
-from itertools import chain
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
 from oryxnb.fingerprint import libraries, models, shapes
+from oryxnb.fingerprint.bulk import LONG, digest_objects, spell, spell_plain
 from oryxnb.fingerprint.origins import is_user_class, is_user_function, is_user_module, within
 from oryxnb.fingerprint.shapes import ATOMS, Shape
 
 shapes.RULES |= libraries.RULES | models.RULES
 
-_LONG, _DEEPEST_PLAIN = 200, 3
-_SPELLED = {"date", "Decimal", "NAType", "NaTType"}
 _SLOW_SECONDS = 0.0005
 _large: dict[int, tuple[weakref.ref[Any], bytes]] = {}
 
 
 def digest_text(text: str) -> str:
     return xxh3_128_hexdigest(text.encode("utf-8", "surrogatepass"))
-
-
-def _spell(atoms: Any) -> bytes:
-    return marshal.dumps(atoms, 2)  # version 2 is the last without references or interning
-
-
-def _spell_plain(items: list[Any] | tuple[Any, ...]) -> bytes | None:
-    """A sequence of plain data in one go, or None if it must be walked. Long ones may hold records."""
-    kinds = set(map(type, items))
-    if kinds <= ATOMS:
-        return _spell(items)
-    level: Any = items
-    exact_in_repr = False
-    for _ in range(_DEEPEST_PLAIN if len(items) > _LONG else 0):
-        others = kinds - ATOMS - {list, tuple, dict}
-        if any(kind.__name__ not in _SPELLED or is_user_class(kind) for kind in others):
-            return None
-        exact_in_repr |= bool(others)
-        if kinds <= ATOMS | others:
-            return repr(items).encode(errors="backslashreplace") if exact_in_repr else _spell(items)
-        dicts = [each for each in level if type(each) is dict]
-        sequences = [each for each in level if type(each) in (list, tuple)]
-        level = list(chain.from_iterable(chain(dicts, map(dict.values, dicts), sequences)))
-        kinds = set(map(type, level))
-    return None
 
 
 class Digested:
@@ -78,6 +50,7 @@ class Digested:
         self.generators: list[Any] = []
         self.mutable = self.stateful = self.names_project = self.uses_tasks = False
         self._project, self._reuse_large, self._by_seed = project, reuse_large, by_seed
+        self._project_bytes = spell(project)[5:] if project else b""
         self._homes: set[str] = set()
         self._seen: dict[int, tuple[Any, bytes]] = {}
         self.digest = xxh3_128_hexdigest(self._walk(value))
@@ -110,23 +83,28 @@ class Digested:
         if kind in ATOMS:
             if kind is str and self._project and within(item, self._project):
                 self.names_project = True
-                return b"@" + _spell(item[len(self._project) :])
-            return _spell(item)
+                return b"@" + spell(item[len(self._project) :])
+            return spell(item)
         if seen := self._seen.get(id(item)):
             return seen[1]
-        spelled = _spell_plain(item) if kind is list or kind is tuple else None
-        if spelled and not (self._project and _spell(self._project)[5:] in spelled):
-            self.mutable |= kind is list or len(item) > _LONG
-            return self._remember(item, b"#" + xxh3_128_digest(spelled))
+        if kind is list or kind is tuple:
+            spelled = spell_plain(item)
+            if spelled and not (self._project_bytes and self._project_bytes in spelled):
+                self.mutable |= kind is list or len(item) > LONG
+                return self._remember(item, b"#" + xxh3_128_digest(spelled))
+            if len(item) > LONG and (found := digest_objects(item, self._project_bytes)):
+                self.mutable = True
+                self._remember(item, b"^" + spell(depth))
+                return Shape(f"{kind.__name__} of objects", found)
         if _is_user_code(item):
             self.code.append(item)
             name = item.__name__ if isinstance(item, ModuleType) else item.__qualname__
-            return self._remember(item, b"&" + _spell((len(self.code), name)))
+            return self._remember(item, b"&" + spell((len(self.code), name)))
         if kind not in (list, tuple, dict):
             self._note_module(item, kind)
         if self._reuse_large and (large := _large.get(id(item))) and large[0]() is item:
             return large[1]
-        self._remember(item, b"^" + _spell(depth))  # what a cycle back to this item sees
+        self._remember(item, b"^" + spell(depth))  # what a cycle back to this item sees
         shape = shapes.shape_of(item)
         self.mutable |= not shape.frozen
         self.stateful |= shape.stateful
@@ -156,7 +134,7 @@ class Digested:
     def _leave(self, item: Any, shape: Shape, parts: list[bytes], started: float) -> bytes:
         if shape.unordered:
             parts.sort()
-        spelled = b"#" + xxh3_128_digest(_spell(shape.tag) + b"".join(parts))
+        spelled = b"#" + xxh3_128_digest(spell(shape.tag) + b"".join(parts))
         if shape.large and not self.code and time.perf_counter() - started > _SLOW_SECONDS:
             key = id(item)
             _large[key] = (weakref.ref(item, lambda _: _large.pop(key, None)), spelled)
@@ -196,4 +174,4 @@ def _is_user_code(item: Any) -> bool:
 
 
 def digest_value(value: Any) -> str:
-    return xxh3_128_hexdigest(_spell(value)) if type(value) in ATOMS else Digested(value).digest
+    return xxh3_128_hexdigest(spell(value)) if type(value) in ATOMS else Digested(value).digest

@@ -37,12 +37,12 @@ class Snapshot:
     def add(self, value: Any, opaque: list[Any], whatever_it_costs: bool) -> None:
         self._saved.update({id(item): (item, None) for item in opaque})
         pending = [value]
-        for item in pending:
+        for count, item in enumerate(pending):
             kind = type(item)
             if kind in ATOMS or id(item) in self._saved or isinstance(item, type | ModuleType | FunctionType):
                 continue
             self._budget -= _BYTES_AN_OBJECT + _cost(item)
-            if self._budget < 0 and not whatever_it_costs:
+            if self._budget < (len(pending) - count) * _BYTES_AN_OBJECT and not whatever_it_costs:
                 self._budget += _BYTES_AN_OBJECT + _cost(item)
                 self.is_whole = False
                 return
@@ -50,7 +50,7 @@ class Snapshot:
             self._saved[id(item)] = (item, saved)
             self.is_whole &= saved is not None or bool(inner) or _is_a_constant(item)
             if inner and not ATOMS.issuperset(map(type, inner)):
-                pending += inner
+                pending += [each for each in inner if type(each) not in ATOMS]
 
     def steps_back(self) -> list[Step]:
         """What would put back all that has changed since."""
