@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from oryxnb.attempts.failures import TaskTimeoutError, describe
 from oryxnb.attempts.instructions import Instructions
 from oryxnb.attempts.interrupts import interrupt
-from oryxnb.attempts.saving import OwnOutputs, name_outputs, staged
+from oryxnb.attempts.saving import OwnOutputs, digest_of, name_outputs, staged
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint import settings
 from oryxnb.fingerprint.distributions import installed, third_party
@@ -319,7 +319,7 @@ class Attempt(Recorder):
             if os.path.isfile(path):
                 staged[name] = formats.stage_file(path, self._file_format)
         for name in (WORKBOOK,) if self.instructions.format == "sheets" else self.instructions.outputs:
-            if name not in staged:
+            if name not in staged and (self._returned or self.written or name not in ("data", WORKBOOK)):
                 what = "its output" if name in ("data", WORKBOOK) else repr(name)
                 hint = (
                     "Pass the value to self.save(...) instead of returning it"
@@ -327,15 +327,11 @@ class Attempt(Recorder):
                     else "End it with self.save(...)"
                 )
                 raise OryxError(f"{task.task_family}.run() finished without saving {what}. {hint}.")
-        first = staged.get(self.instructions.outputs[0]) or staged[WORKBOOK]
-        digest = first.digest + first.format
-        if len(staged) > 1 or "data" not in staged:
-            digest = digest_text(
-                repr([(name, each.format, each.digest) for name, each in sorted(staged.items())])
-            )
+        first = staged.get(self.instructions.outputs[0]) or staged.get(WORKBOOK)
         return (
-            digest,
-            first.rows,
+            # With no output, what it did is unknown, so it never counts as having come out the same.
+            digest_of(staged) if first else os.urandom(16).hex(),
+            first.rows if first else None,
             *self.instructions.storage.put_or_hold(
                 self.key, staged, float("inf") if self.instructions.in_memory else INLINE_BYTES
             ),

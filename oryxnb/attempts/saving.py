@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oryxnb.errors import OryxError, StoreError
+from oryxnb.fingerprint.values import digest_text
 from oryxnb.store import formats
 from oryxnb.store.database import store_error
 from oryxnb.store.formats import FORMATS, Staged
@@ -66,6 +67,12 @@ def name_outputs(
             f"It got {got}."
         )
     return {WORKBOOK: {name: data[name] for name in names}} if format == "sheets" else data
+
+
+def digest_of(parts: dict[str, Staged]) -> str:
+    if len(parts) == 1 and "data" in parts:
+        return parts["data"].digest + parts["data"].format
+    return digest_text(repr([(name, each.format, each.digest) for name, each in sorted(parts.items())]))
 
 
 def staged(

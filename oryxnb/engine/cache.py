@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from oryxnb.engine import outside
+from oryxnb.engine import external, outside
 from oryxnb.engine.evidence import Evidence, Purpose
 from oryxnb.engine.graph import Node
 from oryxnb.engine.keys import Keys
@@ -144,7 +144,9 @@ class Cache:
         return locate(path) if path else self.location
 
     def _external(self, node: Node) -> RunRecord | None:
-        """Files that someone put in place, or else a namesake's last result, whatever its code."""
+        """Files that someone put in place, or else a namesake's one result, whatever its code."""
+        if node.spec.given:
+            return node.spec.given._replace(task=node.key)  # type: ignore[no-any-return]
         places = self.external_files(node)
         if all(map(os.path.isfile, places.values())):
             outputs = tuple(
@@ -152,15 +154,12 @@ class Cache:
                 for name, path in places.items()
             )
             return _bare_record(node, digest_text(repr([output.digest for output in outputs])), outputs)
+        found = list(self.namesakes(node).values())
+        return found[0] if len(found) == 1 else None
+
+    def namesakes(self, node: Node) -> dict[int, RunRecord]:
         home = self._home_of(node)
-        for record in Database(home.records).history(node.key):
-            outputs = tuple(
-                out._replace(file=out.file and str(Storage(home).path(out.file))) for out in record.outputs
-            )
-            record = record._replace(listing=write_listing(outputs)) if home != self.location else record
-            if record.digest and not self.storage.lost(record):
-                return record
-        return None
+        return external.stored_results(node, Database(home.records), Storage(home), home != self.location)
 
 
 def _bare_record(node: Node, digest: str, outputs: tuple[Output, ...]) -> RunRecord:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from oryxnb.errors import GraphError
@@ -18,6 +18,7 @@ from oryxnb.tasks.waiting import Each, stand_in_for
 
 DEEPEST = 150_000
 MOST_PARAMETER_BYTES = 100 << 20  # along one chain
+MADE_UP = " with overrides"
 _NO_INPUTS: list[Any] = []
 _UNPLACED, _ON_PATH = -1, -2
 
@@ -83,7 +84,10 @@ class Node:
 
 
 class Graph:
-    def __init__(self, roots: list[Task]) -> None:
+    """`override` sees each new node, and may give it a result that stands in for its own."""
+
+    def __init__(self, roots: list[Task], override: Callable[[Node], None] | None = None) -> None:
+        self._override = override
         self.nodes: list[Node] = []
         self.families: dict[type, tuple[Spec, dict[str, Node]]] = {}
         self.owners: dict[Node, list[Node]] = {}  # by a box, the nodes whose fan-out it stands for
@@ -116,6 +120,8 @@ class Graph:
             if (node := known.get(id := id_of(task))) is None:
                 node = known[id] = Node(task, spec, id)
                 self._count += 1
+                if self._override:
+                    self._override(node)
             nodes.append(node)
         if self._count > MOST_TASKS:
             raise _endless(tasks[-1], f"more than {MOST_TASKS:,} tasks")
@@ -180,6 +186,16 @@ class Graph:
                 if node not in (same := self._namesakes.setdefault(id_of(node.task), {})):
                     same[node] = None
                     node.id += f" #{len(same)}" * (len(same) > 1)
+
+    def mark_made_up(self, first: int) -> list[Node]:
+        """What rests on an override is stored apart from the real results. Gives the nodes newly marked."""
+        marked = []
+        for node in self.nodes[first:] if self._override else ():
+            is_made_up = node.spec.given or any(each.key.endswith(MADE_UP) for each in node.inputs)
+            if is_made_up and not node.key.endswith(MADE_UP):
+                node.key += MADE_UP
+                marked.append(node)
+        return marked
 
     def _enter(self, node: Node) -> Iterator[Node]:
         if node.shape is None:

@@ -7,7 +7,7 @@ import json
 import re
 from typing import Any
 
-from oryxnb.engine.graph import Node
+from oryxnb.engine.graph import MADE_UP, Node
 from oryxnb.fingerprint import dates, secrets
 from oryxnb.fingerprint.code import Fingerprint, reads_names_in_text
 from oryxnb.fingerprint.distributions import third_party
@@ -189,7 +189,7 @@ def take_old_keys(database: Database, nodes: list[Node]) -> dict[str, RunRecord]
         (node, handles.id_without(node.task, added), added)
         for node in nodes
         for added in earlier[node.spec]
-        if added <= handles.at_their_defaults(node.task)
+        if added <= handles.at_their_defaults(node.task) and not node.key.endswith(MADE_UP)
     ]
     found = database.latest([key for _, key, _ in candidates]) if candidates else {}
     for node, key, added in reversed(candidates):

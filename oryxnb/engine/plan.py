@@ -14,7 +14,7 @@ from oryxnb.attempts.failures import describe
 from oryxnb.engine import events, growth, loads
 from oryxnb.engine.cache import Cache
 from oryxnb.engine.evidence import Purpose
-from oryxnb.engine.graph import Graph, Node
+from oryxnb.engine.graph import MADE_UP, Graph, Node
 from oryxnb.engine.growth import ResultOf
 from oryxnb.engine.keys import take_old_keys
 from oryxnb.engine.reasons import diagnose, kernel_only
@@ -70,11 +70,13 @@ class Plan:
         flows: Any = None,
         purpose: Purpose = Purpose.LOOK,
         reuse_large: bool = False,
+        override: Callable[[Node], None] | None = None,
     ) -> None:
         self.made, self.location = time.perf_counter(), location
         with unseen(), collector_paused():
             installed().refresh()
-            self._graph = graph = Graph(roots)
+            self._graph = graph = Graph(roots, override)
+            graph.mark_made_up(0)
             self.nodes, self.roots, self.specs = graph.nodes, graph.roots, graph.specs
             self.cache = Cache(location, self.nodes, self.specs, flows, purpose, reuse_large, _state_of_load)
             self.resets: dict[str, int] = {}
@@ -99,6 +101,9 @@ class Plan:
             if last and last.annotations:
                 cache.evidence.writers.note(node, last)
         self.resets |= cache.database.resets(node.key for node in nodes)
+        if made_up := [node.key.removesuffix(MADE_UP) for node in nodes if node.key[-1] != ")"]:
+            for key, reset in cache.database.resets(made_up).items():  # the world has changed for these too
+                self.resets[key + MADE_UP] = max(reset, self.resets.get(key + MADE_UP, 0))
         self._running = {task for run in events.runs_in(self.location) for task in list(run.running)}
 
     def _assess_all(self) -> bool:
@@ -185,7 +190,7 @@ class Plan:
         if len(graph.specs) > len(self.specs) or kernel[Journal]:
             self.specs = graph.specs
             self.cache.keys.take_on(self.specs)
-        self._take_on(move.added(self.nodes))
+        self._take_on([*dict.fromkeys(move.added(self.nodes) + graph.mark_made_up(first))])
         for each in self.nodes[first:] if self.resets else ():
             self._inherit_reset(each)
         return move

@@ -76,10 +76,7 @@ def _cause(kind: Kind, *details: str) -> Cause:
 def diagnose(cache: Cache, node: Node, reset_by: Node | None) -> tuple[str, str]:
     """The status of a node that has no result, and the reason."""
     if node.spec.external:
-        return (
-            "pending",
-            f"it is external, and has no file at {next(iter(cache.external_files(node).values()))}",
-        )
+        return "pending", _lacking(cache, node)
     blocker = next((each for each in node.inputs if each.result is None), None) if node.inputs else None
     if node.spec.format is None:
         assert blocker
@@ -104,6 +101,23 @@ def diagnose(cache: Cache, node: Node, reset_by: Node | None) -> tuple[str, str]
     more = f"; and {len(found) - _MOST_CAUSES} more" if len(found) > _MOST_CAUSES else ""
     is_forgotten = found == [Cause(Kind.FORGOTTEN)]
     return "pending" if is_forgotten else "stale", "; ".join(map(str, found[:_MOST_CAUSES])) + more
+
+
+def _lacking(cache: Cache, node: Node) -> str:
+    """Why an external task has no output."""
+    if found := cache.namesakes(node):
+        listed = ", ".join(
+            f"version {number} of {time.strftime('%d %b %H:%M', time.localtime(record.created))}"
+            for number, record in list(found.items())[:5]
+        )
+        return (
+            f"it is external, and {len(found):,} stored results fit: {listed}. Choose with "
+            f'external = {max(found)} or external = "newest", or take the task from oryxnb.import_notebook()'
+        )
+    if type(node.spec.external) is int:
+        return f"it is external, and the store has no version {node.spec.external} of it. Choose another"
+    place = next(iter(cache.external_files(node).values()))
+    return f"it is external, and has no file at {place}. Put its output there, or remove `external`"
 
 
 def _may_stand(cache: Cache, node: Node, latest: RunRecord) -> bool:

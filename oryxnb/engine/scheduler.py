@@ -172,9 +172,7 @@ class Scheduler:
         if not node.spec.runs:
             if found := cache.lookup(node, inputs, None):
                 return self._settle(node, found)
-            return self._fail(
-                node, NotCompleteError(f"{node.reason}. Put its output there, or remove `external`.")
-            )
+            return self._fail(node, NotCompleteError(f"{node.reason}."))
         if pool and any(
             self._one_at_a_time or job.node.name == node.name in pool.kept_here for job in pool.jobs
         ):
@@ -498,5 +496,5 @@ class Scheduler:
     def _use(self) -> Use:
         """Which results this notebook stands on, so that another's gc spares them."""
         made = [record.created_ns for record in self.results if record and record.code]
-        roots = digest_text(repr([root.id for root in self.plan.roots]))
+        roots = digest_text(repr([root.key for root in self.plan.roots]))
         return Use(user_name(self._cache.location), roots, json.dumps(made))

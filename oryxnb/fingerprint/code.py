@@ -251,7 +251,8 @@ class Reach:
             is_known = usage.source and (name in usage.changed or not hasattr(builtins, name))
             if name in namespace or is_known:  # a task that runs before this one may bind it
                 self._variable(usage, in_dict(namespace, name), name, label)
-        if not getattr(function, "__oryx_task_body__", False):  # a task's defaults are its parameters
+        # A task's defaults are its parameters, unless it is called as `task.function(...)`.
+        if not getattr(function, "__oryx_task_body__", False) or "function" in self._attributes:
             for name, value in contents.defaults(function).items():
                 self._variable(usage, fixed(function, name, value), f"the default {name} of {label}")
         for name, value in list(vars(function).items()):

@@ -35,6 +35,7 @@ CREATE TABLE IF NOT EXISTS resets (id INTEGER PRIMARY KEY AUTOINCREMENT);
 CREATE TABLE IF NOT EXISTS reset_tasks (task TEXT, reset INTEGER, PRIMARY KEY (task, reset)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS stamps (path TEXT PRIMARY KEY, signature TEXT NOT NULL, digest TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS uses (user TEXT, roots TEXT, records TEXT NOT NULL, PRIMARY KEY (user, roots));
+CREATE TABLE IF NOT EXISTS removed (task TEXT, made INTEGER, PRIMARY KEY (task, made)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS signatures (family TEXT, names TEXT, PRIMARY KEY (family, names)) WITHOUT ROWID;
 PRAGMA user_version = {FORMAT}
 """
@@ -113,7 +114,7 @@ class Database:
 
     def _salvage(self, damaged: str) -> None:
         rows, lost = readable_rows(
-            damaged, ["records", "texts", "resets", "reset_tasks", "uses", "signatures"]
+            damaged, ["records", "texts", "resets", "reset_tasks", "uses", "signatures", "removed"]
         )
         rows["records"] = [(*row, "")[:14] for row in rows["records"]]  # format 1 had no `by`
         with self._use(lambda connection: connection, mend=False) as connection:
@@ -135,7 +136,7 @@ class Database:
                 )
         outcome = (
             "Some tasks will run again"
-            if lost - {"texts", "uses", "signatures"}
+            if lost - {"texts", "uses", "signatures", "removed"}
             else "Every result was saved"
         )
         warnings.warn(f"The run records were damaged, and are kept as {damaged}. {outcome}.", stacklevel=2)
@@ -167,6 +168,14 @@ class Database:
         """A task's records, the most recently used first."""
         match = "task = ? AND code = coalesce(?, code) AND wiring = coalesce(?, wiring)"
         return self._records(f"records WHERE {match} ORDER BY id DESC", task, code, wiring)
+
+    def versions(self, task: str) -> dict[int, RunRecord]:
+        """A task's results by number, oldest first. Those that gc has removed keep their numbers."""
+        kept = {each.created_ns: each for each in reversed(self.history(task)) if each.digest}
+        removed = [made for (made,) in self._read("SELECT made FROM removed WHERE task = ?", task)]
+        return {
+            number: kept[made] for number, made in enumerate(sorted({*kept, *removed}), 1) if made in kept
+        }
 
     def tasks_of(self, family: str) -> list[str]:
         query = "SELECT DISTINCT task FROM records WHERE task >= ? AND task < ? ORDER BY task"
@@ -229,8 +238,10 @@ class Database:
     def remove(self, ids: list[int]) -> None:
         stamps = self._read("SELECT path FROM stamps")
         gone = [row for row in stamps if not os.path.exists(json.loads(row[0]))]
+        chosen, rows = "FROM records WHERE id IN (SELECT value FROM json_each(?))", [(json.dumps(ids),)]
         self._write(
-            ("DELETE FROM records WHERE id IN (SELECT value FROM json_each(?))", [(json.dumps(ids),)]),
+            (f"INSERT OR IGNORE INTO removed SELECT task, created_ns {chosen} AND digest NOTNULL", rows),
+            (f"DELETE {chosen}", rows),
             ("DELETE FROM stamps WHERE path = ?", gone),
         )
 

@@ -21,7 +21,7 @@ def from_format_1(connection: sqlite3.Connection) -> None:
     for (task,) in connection.execute(
         "SELECT task FROM records UNION SELECT task FROM reset_tasks"
     ).fetchall():
-        family, fields = _fields(task)
+        family, fields = fields_of(task)
         hidden = f"{family}({', '.join(f'{name}={_hidden(name, text)}' for name, text in fields)})"
         connection.execute("INSERT OR IGNORE INTO signatures VALUES (?, ?)", [family, " ".join(dict(fields))])
         if "<hidden" in hidden and hidden.count("<hidden") > task.count("<hidden"):
@@ -37,11 +37,11 @@ def from_format_1(connection: sqlite3.Connection) -> None:
             connection.execute("UPDATE texts SET text = ? WHERE digest = ?", [source, digest])
 
 
-def _fields(task: str) -> tuple[str, list[tuple[str, str]]]:
+def fields_of(task: str) -> tuple[str, list[tuple[str, str]]]:
     """The family in an id, and each parameter's name and text."""
     family, _, rest = task[:-1].partition("(")
     blanked = re.sub(_TEXT, lambda text: "_" * len(text[0]), rest)
-    starts = [found.start(1) for found in re.finditer(r"(?:^|, )(\w+)=", blanked)]
+    starts = [found.start(1) for found in re.finditer(r"(?:^|, )([\w.]+)=", blanked)]
     fields = [rest[start : end - 2] for start, end in zip(starts, [*starts[1:], len(rest) + 2], strict=False)]
     return family, [(name, text) for name, _, text in (field.partition("=") for field in fields)]
 

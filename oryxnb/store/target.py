@@ -92,7 +92,9 @@ def load(storage: Storage, record: RunRecord, name: str, options: dict[str, Any]
         try:
             output, data = storage.read(record, name)
         except KeyError:
-            call = {META: "saveMeta()", META_JSON: "saveMetaJson()"}.get(name, f"save() for {name!r}")
+            call = {META: "saveMeta()", META_JSON: "saveMetaJson()", "data": "self.save(...)"}.get(
+                name, f"save() for {name!r}"
+            )
             raise NotCompleteError(
                 f"{record.task} did not call {call}, so there is nothing to load."
             ) from None

@@ -10,7 +10,7 @@ from oryxnb.fingerprint.code import Reach
 from oryxnb.fingerprint.secrets import parameter_text
 from oryxnb.fingerprint.slots import Slots
 from oryxnb.fingerprint.values import digest_text
-from oryxnb.tasks import fanouts, identity
+from oryxnb.tasks import aiming, fanouts, identity
 from oryxnb.tasks.parameters import NO_DEFAULT, Parameter
 from oryxnb.tasks.registry import is_task, newest, note_definition
 from oryxnb.tasks.spec import SETTINGS, EachItsOwn, Link, Spec, forget_specs, spec_of
@@ -113,6 +113,9 @@ class Task:
         if given < len(kwargs):
             verbatim = False
             self._check_names(spec, kwargs)
+            for name, value in aiming.normalized(spec, kwargs).items():
+                values[name], self._objects = value, True
+                spelled += f"{', ' * bool(spelled)}{name}={identity.spell_named(name, value, deep_digest)}"
             vars(self).update({name: kwargs[name] for name in ("path", "flows") if name in kwargs})
         self._id = f"{self.task_family}({spelled})"
         self._spec, self._given, self.param_kwargs = spec, values if verbatim else kwargs, values
@@ -131,7 +134,8 @@ class Task:
 
     def _check_names(self, spec: Spec, kwargs: dict[str, Any]) -> None:
         for name in kwargs.keys() - spec.parameters.keys() - {"path", "flows"}:
-            raise unknown_parameter(type(self), name)
+            if "." not in name:
+                raise unknown_parameter(type(self), name)
 
     @classmethod
     def _own_parameters(cls) -> dict[str, Parameter]:
@@ -215,13 +219,15 @@ class Task:
 
     def _shared_with(self, cls: type[Task]) -> dict[str, Any]:
         wanted, own = spec_of(cls).parameters, self._spec
-        return {
+        shared = {
             name: value
             for name, value in self.param_kwargs.items()
             if name in wanted
             and name not in own.private
             and not (value is None and type(own.parameters[name]) is EachItsOwn)
         }
+        has_aimed = len(self.param_kwargs) > len(own.parameters)
+        return aiming.aim(spec_of(cls), shared, self.param_kwargs) if has_aimed else shared
 
     def requires_grid(self, cls: type[Task], **grid: Any) -> dict[Any, Task]:
         """One `cls` for each value, or combination of values. A task stands for the items of its output."""
@@ -325,6 +331,8 @@ def missing_parameter(cls: type[Task], name: str, parameter: Parameter) -> Param
 
 
 def unknown_parameter(cls: type[Task], name: str) -> ParameterError:
+    if "." in name:
+        return aiming.unknown_aim(spec_of(cls), name)
     hint = suggest(name, spec_of(cls).parameters) or " It takes none."
     return ParameterError(f"{cls.task_family} has no parameter {name!r}.{hint}")
 

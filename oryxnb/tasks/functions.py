@@ -17,7 +17,7 @@ from oryxnb.errors import GraphError, suggest
 from oryxnb.tasks import parameters
 from oryxnb.tasks.base import as_task, deep_digest
 from oryxnb.tasks.kinds import TaskData
-from oryxnb.tasks.registry import is_task, task_named, user_frame
+from oryxnb.tasks.registry import has_sibling, is_task, task_named, user_frame
 from oryxnb.tasks.spec import SETTINGS, Link, forget_specs
 from oryxnb.tasks.wiring import instance_for
 
@@ -40,14 +40,15 @@ class Wiring:
         self.arguments = _signature(function).parameters
         self.fanouts: dict[str, Link] = {}
         self._local = {name: local[name] for name in self.arguments if is_task(local.get(name))}
-        self._inputs_now()
+        self._at_first: dict[str, Any] = {}
+        self._at_first = self._inputs_now()
 
     def __getstate__(self) -> dict[str, Any]:
         """For joblib and the like, which pickle a notebook's task whole: not the rest of the notebook."""
         named = {name: task_named(name, self.namespace) for name in self.arguments}
         names = [name for name in self._names_to_send() if name in self.namespace]
         namespace = {name: named.get(name) or self.namespace[name] for name in names}
-        return {**vars(self), "namespace": namespace, "arguments": dict(self.arguments)}
+        return {**vars(self), "namespace": namespace, "arguments": dict(self.arguments), "_at_first": {}}
 
     def _names_to_send(self) -> Iterable[str]:
         return self._inputs_now()
@@ -59,6 +60,8 @@ class Wiring:
             return argument.default if is_task(argument.default) else None
         if argument.name == self.name:
             return None
+        if has_sibling(first := self._at_first.get(argument.name)):
+            return first
         return (
             self._local[argument.name]
             if argument.name in self._local

@@ -22,7 +22,7 @@ _BOOKKEEPING = frozenset({"_id", "_spec", "_given", "param_kwargs", "_objects", 
 def renewed(task: Task, cls: type[Task]) -> Task:
     """The same call, made of the newest class and of its parameters' present values."""
     known = {*spec_of(cls).parameters, "path", "flows"}
-    fresh = cls(**{name: value for name, value in task._given.items() if name in known})
+    fresh = cls(**{name: value for name, value in task._given.items() if name in known or "." in name})
     if cls is type(task):
         vars(fresh).update({name: value for name, value in vars(task).items() if name not in vars(fresh)})
     return fresh
@@ -59,8 +59,8 @@ def _are_equal(one: Any, other: Any) -> bool:
 def id_without(task: Task, names: Collection[str]) -> str:
     spelled = [
         f"{name}={identity.spell_named(name, task.param_kwargs[name], deep_digest)}"
-        for name, parameter in task._spec.parameters.items()
-        if parameter.significant and name not in names
+        for name in task.param_kwargs
+        if name not in task._spec.insignificant and name not in names
     ]
     return f"{task.task_family}({', '.join(spelled)})"
 

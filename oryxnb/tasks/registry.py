@@ -18,7 +18,7 @@ from oryxnb.fingerprint.origins import find_named, is_user_class
 class _Origin(NamedTuple):
     namespace: dict[str, Any]
     statement: tuple[Any, int]  # the code object and the instruction that made the class
-    has_versions: bool  # classes that one loop makes are siblings, and none replaces another
+    has_versions: bool  # namesakes in one module or one loop are siblings, and none replaces another
 
 
 class _Registry(dict[str, Any]):
@@ -56,13 +56,17 @@ def note_definition(cls: type, namespace: dict[str, Any] | None = None) -> None:
     registry = namespace.setdefault(_REGISTRY, _Registry())
     earlier = registry.get(cls.__name__)
     origin = _origins.get(earlier) if isinstance(earlier, type) else None
-    made_in_a_loop = bool(
-        origin and origin.statement[0] is statement[0] and origin.statement[1] == statement[1]
-    )
-    if origin and made_in_a_loop:
+    is_sibling = bool(origin and origin.statement[0] is statement[0])  # a cell is compiled anew for each run
+    made_in_a_loop = bool(origin and is_sibling and origin.statement[1] == statement[1])
+    if origin and is_sibling:
         _origins[earlier] = origin._replace(has_versions=False)
     _origins[cls] = _Origin(namespace, statement, not made_in_a_loop)
     registry[cls.__name__] = cls
+
+
+def has_sibling(cls: Any) -> bool:
+    """Whether its name has gone to another task that does not replace it."""
+    return isinstance(cls, type) and cls in _origins and not _origins[cls].has_versions
 
 
 def task_named(name: str, namespace: dict[str, Any]) -> Any:

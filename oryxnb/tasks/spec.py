@@ -53,14 +53,15 @@ class Spec:
         self.stacks = bool(getattr(cls, "_stacked", ()))
         fanned = {name for link in links for name in link.grid or ()}
         self.parameters: dict[str, Parameter] = {}
+        self.own = cls._own_parameters()
         self.private: set[str] = set()  # a function's own parameters that are not its inputs' namesakes
-        for upstream in _upstream_classes(links):
+        for upstream in upstream_classes(links):
             for name, parameter in _specs[upstream].parameters.items():
                 if name not in fanned and _disagree(
                     cls, self.parameters.setdefault(name, parameter), parameter
                 ):
                     self.parameters[name] = EachItsOwn(None, parameter.significant)
-        for name, parameter in cls._own_parameters().items():
+        for name, parameter in self.own.items():
             if _disagree(cls, self.parameters.get(name, parameter), parameter):
                 self.private.add(name)
             self.parameters[name] = parameter
@@ -79,6 +80,9 @@ class Spec:
         setting = {name: getattr(cls, name, None) for name in SETTINGS}
         setting = {name: None if isinstance(value, Parameter) else value for name, value in setting.items()}
         self.code_version, self.external = setting["code_version"], setting["external"]
+        self.given: Any = None  # the record that stands for its output, in a plan with overrides
+        if isinstance(self.external, str) and self.external != "newest":
+            raise GraphError(f"{self.name}.external must be True, a version's number or 'newest'.")
         self.runs = cls._format is not None and not self.external  # not an aggregator
         self.yields = self.runs and inspect.isgeneratorfunction(cls.run)
         self.has_inputs = cls._has_inputs() and not self.external
@@ -105,7 +109,7 @@ def _names(names: Any) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(map(str, names or ()))
 
 
-def _upstream_classes(links: list[Link]) -> list[type]:
+def upstream_classes(links: list[Link]) -> list[type]:
     named = [each for link in links for each in [*link.targets.values(), *(link.grid or {}).values()]]
     return [newest(each) for each in named if isinstance(each, type) and is_task(each)]
 
@@ -128,7 +132,7 @@ def spec_of(cls: type[Task]) -> Spec:
         while path:
             current = next(reversed(path))
             links = current.__oryx_links__()
-            missing = next((each for each in _upstream_classes(links) if each not in _specs), None)
+            missing = next((each for each in upstream_classes(links) if each not in _specs), None)
             if missing and missing in path:
                 names = [each.__name__ for each in path]
                 raise cycle_error([*names[list(path).index(missing) :], missing.__name__])

@@ -18,7 +18,13 @@ class WorkflowMulti(Workflow):
     _is_multi = True
 
     def __init__(
-        self, task: Any = None, params: Any = None, path: PathLike | None = None, env: str | None = None
+        self,
+        task: Any = None,
+        params: Any = None,
+        path: PathLike | None = None,
+        env: str | None = None,
+        *,
+        overrides: dict[Any, Any] | None = None,
     ) -> None:
         if isinstance(params, list | tuple):
             params = dict(enumerate(params))
@@ -34,7 +40,7 @@ class WorkflowMulti(Workflow):
                 }
             )
             params = grid if len(params) > 1 else dict(enumerate(grid.values()))
-        super().__init__(task, params, path, env)
+        super().__init__(task, params, path, env, overrides=overrides)
 
 
 def _flow_by_position(method: Callable[..., Any], position: int) -> Callable[..., Any]:

@@ -9,6 +9,7 @@ from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
 from oryxnb.errors import GraphError, ParameterError, suggest
 from oryxnb.tasks import Task, TaskFunction
+from oryxnb.tasks.aiming import aim, parameter_for
 from oryxnb.tasks.base import as_task, unknown_parameter
 from oryxnb.tasks.handles import id_of, own_parameters, renewed
 from oryxnb.tasks.registry import newest, tasks_in
@@ -29,7 +30,8 @@ def listed(tasks: Any) -> list[Any]:
 def instantiate(target: Any, params: dict[str, Any]) -> Task:
     if is_task_class(target):
         cls = newest(target)
-        return cls(**{name: params[name] for name in spec_of(cls).parameters if name in params})  # type: ignore[no-any-return]
+        plain = {name: params[name] for name in spec_of(cls).parameters if name in params}
+        return cls(**aim(spec_of(cls), plain, params))  # type: ignore[no-any-return]
     if (task := as_task(target)) is None:
         hint = " Decorate it with @oryxnb.task." if callable(target) and not isinstance(target, type) else ""
         if not callable(target) and not isinstance(target, str):
@@ -43,7 +45,7 @@ def check_names(targets: list[Any], params: Iterable[str]) -> None:
     classes = [
         newest(target if is_task_class(target) else type(instantiate(target, {}))) for target in targets
     ]
-    unknown = [name for name in params if not any(name in spec_of(cls).parameters for cls in classes)]
+    unknown = [name for name in params if not any(parameter_for(spec_of(cls), name) for cls in classes)]
     if unknown and classes:
         modules = {cls.__module__ for cls in classes} | {"__main__"}
         neighbours = [Task]

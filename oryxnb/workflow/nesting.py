@@ -22,7 +22,8 @@ def check_passed_on(parent: Task, inner: Task, given: Collection[str]) -> None:
     """Refuse to fall back on a default where the running task has another value of that name."""
     for name in inner.get_param_names():
         ours, theirs = parent.param_kwargs.get(name), inner.param_kwargs[name]
-        if name in parent.param_kwargs and name not in given and digest_value(ours) != digest_value(theirs):
+        is_given = name in given or f"{inner.task_family}.{name}" in given
+        if name in parent.param_kwargs and not is_given and digest_value(ours) != digest_value(theirs):
             raise ParameterError(
                 f"{parent.task_family} has {name}={identity.display(name, ours)}, but the workflow that it "
                 f"makes would give {inner.task_family} its default, {identity.display(name, theirs)}. "

@@ -13,13 +13,19 @@ from oryxnb.tasks.registry import home_of
 from oryxnb.tasks.spec import forget_specs
 from oryxnb.tracking.recorder import unseen
 from oryxnb.tracking.reloading import reload_edited
+from oryxnb.workflow.overrides import Overrides
 
 
 def current_plan(
-    roots: list[Task], location: Location, flows: Any, purpose: Purpose, reuse_large: bool
+    roots: list[Task],
+    location: Location,
+    flows: Any,
+    purpose: Purpose,
+    reuse_large: bool,
+    override: Overrides | None,
 ) -> Plan:
     """Restart & Run All would import an edited module afresh, so the plan is made again if one was."""
-    plan = Plan(roots, location, flows, purpose, reuse_large)
+    plan = Plan(roots, location, flows, purpose, reuse_large, override)
     found = plan.cache.keys.of_classes.values()
     homes = [home_of(spec.cls) for spec in plan.specs] + [
         home for each in found for home in each.namespaces.values()
@@ -29,4 +35,4 @@ def current_plan(
         if events.runs() or not reload_edited(homes, names):
             return plan
     forget_specs()
-    return Plan(roots, location, flows, purpose, reuse_large)
+    return Plan(roots, location, flows, purpose, reuse_large, override)

@@ -38,6 +38,7 @@ def all_upstream(plan: Plan, root: Node, load: Callable[[Outputs], Any]) -> dict
     return {
         node.name if counts[node.name] == 1 else node.id: load(plan.outputs(node))
         for node in waits.counted(nodes, "Loading")
+        if not (node.spec.runs and node.result and not node.result.outputs)  # it saves nothing
     }
 
 

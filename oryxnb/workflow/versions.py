@@ -6,34 +6,31 @@ import datetime
 from collections.abc import Iterable
 from typing import Any
 
-from oryxnb.engine.graph import Node
+from oryxnb.engine.graph import MADE_UP, Node
 from oryxnb.engine.plan import Plan
 from oryxnb.errors import OryxError
-from oryxnb.fingerprint.distributions import read_versions
 from oryxnb.fingerprint.values import digest_value
 from oryxnb.store import RunRecord
 from oryxnb.store.formats import is_frame
 from oryxnb.tasks.loading import Outputs
+from oryxnb.workflow.origins import Origins
 from oryxnb.workflow.results import Drawn
 
 
-def versions(plan: Plan, key: str) -> list[RunRecord]:
-    """A task's results, oldest first. An accepted result is the same version under newer code."""
-    records = reversed(plan.cache.database.history(key))
-    return sorted(
-        {each.created_ns: each for each in records if each.digest}.values(), key=lambda each: each.created_ns
-    )
-
-
-def _numbered(records: list[RunRecord], node: Node, number: int) -> RunRecord:
-    if not 1 <= number <= len(records):
-        has = f"versions 1 to {len(records)}" if records else "no version yet"
-        raise OryxError(f"{node.id} has {has}, and no version {number}. See flow.history().")
-    return records[number - 1]
+def _numbered(records: dict[int, RunRecord], node: Node, number: int) -> RunRecord:
+    if number not in records:
+        has = f"the versions {', '.join(map(str, list(records)[-12:]))}" if records else "no version yet"
+        lack = (
+            f"gc has removed version {number}"
+            if 1 <= number < max(records, default=0)
+            else f"no version {number}"
+        )
+        raise OryxError(f"{node.id} has {has}, and {lack}. See flow.history().")
+    return records[number]
 
 
 def outputs_of(plan: Plan, node: Node, version: int) -> Outputs:
-    record = _numbered(versions(plan, node.key), node, version)
+    record = _numbered(plan.cache.database.versions(node.key), node, version)
     return plan.outputs(node, lambda _: record)
 
 
@@ -41,34 +38,23 @@ def _is_current(record: RunRecord, node: Node) -> bool:
     return node.result is not None and node.result.created_ns == record.created_ns
 
 
-def _change(plan: Plan, before: RunRecord | None, after: RunRecord) -> str:
-    if before is None:
-        return "first run"
-    old, new = (plan.cache.keys.manifest(record.code)["parts"] for record in (before, after))
-    changes = [label for label in new if old.get(label, new[label]) != new[label]]
-    changes += [
-        read.partition(":")[2]
-        for read, state in after.reads.items()
-        if before.reads.get(read, state) != state and read.startswith("file:")
-    ]
-    then, now = (read_versions(record.reads.get("libraries:", "")) for record in (before, after))
-    changes += [f"{name} {now[name]}" for name in now if then.get(name, now[name]) != now[name]]
-    changes += ["inputs"] * (before.inputs != after.inputs) + ["reset"] * (before.epoch < after.epoch)
-    return ", ".join(changes) or ("code" if old != new else "ran again")
-
-
 def history(plan: Plan, nodes: list[Node], families: Iterable[str] = ()) -> Any:
     """Of these nodes, and then of the other stored tasks of these families."""
     import pandas as pd
 
-    rows = []
-    stored = [key for family in families for key in plan.cache.database.tasks_of(family)]
+    rows, origins = [], Origins(plan, nodes)
+    stored = [
+        key
+        for family in families
+        for key in plan.cache.database.tasks_of(family)
+        if not key.endswith(MADE_UP)
+    ]
     by_key = {node.key: node for node in nodes}
     for key in dict.fromkeys([*by_key, *stored]):
-        node, records = by_key.get(key), versions(plan, key)
-        for number, (before, record) in enumerate(zip([None, *records], records, strict=False), 1):
+        node, records = by_key.get(key), plan.cache.database.versions(key)
+        for before, (number, record) in zip([None, *records.values()], records.items(), strict=False):
             made = datetime.datetime.fromtimestamp(int(record.created))
-            change = _change(plan, before, record)
+            change = origins.name(before, record)
             rows.append(
                 (
                     node.id if node else key,
@@ -166,17 +152,16 @@ class Diff(Drawn):
     """`changes` has a `Change` for each output, from version `old` to version `new`."""
 
     def __init__(self, plan: Plan, node: Node, old: int | None, new: int | None) -> None:
-        records = versions(plan, node.key)
+        records = plan.cache.database.versions(node.key)
         if len(records) < 2:
             raise OryxError(
                 f"{node.id} has {'one version' if records else 'no version'}, so there is nothing to "
                 "compare yet."
             )
-        current = next(
-            (number for number, each in enumerate(records, 1) if _is_current(each, node)), len(records)
-        )
+        current = next((number for number, each in records.items() if _is_current(each, node)), max(records))
         self.task, self.new = node.id, current if new is None else new
-        self.old = old if old is not None else self.new - 1 or len(records)
+        earlier = max((number for number in records if number < self.new), default=max(records))
+        self.old = earlier if old is None else old
         before, after = (
             plan.targets(node, _numbered(records, node, number)) for number in (self.old, self.new)
         )

@@ -25,6 +25,7 @@ from oryxnb.tasks.spec import forget_specs, spec_of
 from oryxnb.tasks.stacking import concat_iter
 from oryxnb.tracking.recorder import recorders
 from oryxnb.workflow import accepting, cleanup, nesting, reading, versions, waits
+from oryxnb.workflow.experiments import experiments
 from oryxnb.workflow.explain import Explanation
 from oryxnb.workflow.naming import (
     check_names,
@@ -37,6 +38,7 @@ from oryxnb.workflow.naming import (
     only_one,
     stored_names,
 )
+from oryxnb.workflow.overrides import Overrides
 from oryxnb.workflow.planning import current_plan
 from oryxnb.workflow.results import MultiRunResult, RunResult
 from oryxnb.workflow.runs import Run, wait_for_others
@@ -52,9 +54,16 @@ class Workflow:
 
     __oryx_runs_tasks__ = True
     _is_multi = False
+    _checks_overrides = True
 
     def __init__(
-        self, task: Any = None, params: Any = None, path: PathLike | None = None, env: str | None = None
+        self,
+        task: Any = None,
+        params: Any = None,
+        path: PathLike | None = None,
+        env: str | None = None,
+        *,
+        overrides: dict[Any, Any] | None = None,
     ) -> None:
         if params is not None and not self._is_multi and not isinstance(params, dict):
             raise ParameterError(
@@ -62,14 +71,14 @@ class Workflow:
                 "For a list, use WorkflowMulti."
             )
         self.params: dict[Any, Any] = {} if params is None else params
-        self.path, self.env = path, env
+        self.path, self.env, self.overrides = path, env, dict(overrides or {})
         self.attached: dict[str, Any] | None = None
         self._location: Location | None = None
         self._made_in = nesting.running_task()
         self.set_default(task)
 
     def __oryx_fingerprint__(self) -> Any:
-        return self.default_task, self.params, self.path, self.env
+        return self.default_task, self.params, self.path, self.env, *self.overrides.items()
 
     def set_default(self, task: Any) -> None:
         """Choose the task, or the list of tasks, that methods act on when they are given none."""
@@ -174,13 +183,21 @@ class Workflow:
     def _plan(
         self, roots: dict[Any, list[Task]], purpose: Purpose = Purpose.LOOK, reuse_large: bool = False
     ) -> tuple[Plan, dict[Any, list[Node]]]:
+        overrides = Overrides(self.overrides, self.location) if self.overrides else None
         plan = current_plan(
             [task for tasks in roots.values() for task in tasks],
             self.location,
             self.attached,
             purpose,
             reuse_large,
+            overrides,
         )
+        if (
+            overrides
+            and self._checks_overrides
+            and {root.name for root in plan.roots} == set(map(family_of, listed(self.default_task)))
+        ):
+            overrides.check_used(plan)
         nesting.check_reached(plan, {name for params in self.params_by_flow().values() for name in params})
         nodes = iter(plan.roots)
         return plan, {name: [next(nodes) for _ in tasks] for name, tasks in roots.items()}
@@ -241,7 +258,7 @@ class Workflow:
         return self._plan(self._roots(task, flow), Purpose.UPKEEP)[0]
 
     def _handed_out(self, task: Task, location: Location | None = None) -> Task:
-        return handles.at_home(task, (location or self.location, self.attached))
+        return handles.at_home(task, (location or self.location, self.attached, self.overrides))
 
     def get_task(self, task: Any = None, *, flow: Any = None) -> Any:
         """The instance of a task that this workflow's parameters give."""
@@ -354,6 +371,11 @@ class Workflow:
         plan = self.plan(flow=flow)
         families = list(dict.fromkeys(map(family_of, self._defaults() if task is None else listed(task))))
         return versions.history(plan, [node for name in families for node in matching(plan, name)], families)
+
+    @waits.showing("Reading the history")
+    def experiments(self, task: Any = None, *, flow: Any = None) -> Any:
+        """A frame of a task's results under all parameters: what changed, and the output's numbers."""
+        return experiments(*self._named(task, flow))
 
     @waits.showing("Comparing the versions")
     def diff(
@@ -567,7 +589,7 @@ class Workflow:
         if len(params) > 1:
             raise GraphError(f"Name one of the flows: {', '.join(map(repr, params))}.")
         single = Workflow(self.default_task, next(iter(params.values())), self.path, self.env)
-        single.attached = self.attached
+        single.attached, single.overrides = self.attached, self.overrides
         return single
 
     def __repr__(self) -> str:
@@ -592,7 +614,9 @@ def workflow_of(tasks: Any) -> Workflow:
     """A workflow for bare tasks, in the store of the workflow that handed them out, if one did."""
     flow = Workflow(tasks)
     for task in listed(tasks)[:1]:
-        flow._location, flow.attached = handles.home(task) or (None, getattr(task, "flows", None))
+        home: Any = handles.home(task) or (None, getattr(task, "flows", None), {})
+        flow._location, flow.attached, flow.overrides = home
+        flow._checks_overrides = False  # they are for the whole graph, of which this is a part
     return flow
 
 

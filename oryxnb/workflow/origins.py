@@ -1,0 +1,143 @@
+"""What made one stored result differ from another: the edit, file or parameter at the root of it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from oryxnb.engine.graph import Node
+from oryxnb.engine.plan import Plan
+from oryxnb.engine.reasons import Cause, Kind
+from oryxnb.fingerprint.distributions import read_versions
+from oryxnb.fingerprint.secrets import HIDDEN
+from oryxnb.store import RunRecord
+from oryxnb.store.migration import fields_of
+
+_MOST_CAUSES = 3
+_READS = {"file": Kind.CHANGED, "database": Kind.CHANGED, "remote": Kind.CHANGED, "listing": Kind.LISTING}
+_READS |= {"pattern": Kind.PATTERN, "contents": Kind.PATTERN, "variable": Kind.VARIABLE}
+
+
+def parameters_in(key: str) -> dict[str, Any]:
+    """As far as the text of a stored key gives them back."""
+    found: dict[str, Any] = {}
+    for name, text in fields_of(key[: key.rindex(")") + 1])[1]:
+        found[name] = HIDDEN if text.startswith("<hidden") else text
+        with suppress(ValueError, SyntaxError):
+            found[name] = ast.literal_eval(text)
+    return found
+
+
+def _family(record: RunRecord) -> str:
+    return record.task.partition("(")[0]
+
+
+def _subject(cause: Cause) -> str:
+    details = cause.details or ("inputs",)
+    return f"{details[0]} {details[2]}" if cause.kind is Kind.UPGRADE else details[0]
+
+
+def _marks(record: RunRecord) -> list[str]:
+    return [record.inputs[start : start + 8] for start in range(0, len(record.inputs), 8)]
+
+
+class Origins:
+    """For the results of these nodes' families. Inputs are traced through the records that gc has left."""
+
+    def __init__(self, plan: Plan, nodes: list[Node]) -> None:
+        self._cache = plan.cache
+        above = plan.upstream(each for node in nodes for each in node.inputs)
+        self._unread = list(dict.fromkeys(node.name for node in above))
+        self._by_mark: dict[str, list[RunRecord]] = {}
+        self._inputs = {node.name: node.inputs for node in [*above, *nodes]}
+
+    def describe(self, before: RunRecord | None, after: RunRecord) -> str:
+        """In sentences, such as `features() was edited`."""
+        return self._tell(before, after, str, "; ")
+
+    def name(self, before: RunRecord | None, after: RunRecord) -> str:
+        """Only the things that changed, such as `features(), RATE`."""
+        return self._tell(before, after, _subject, ", ")
+
+    def _tell(
+        self, before: RunRecord | None, after: RunRecord, word: Callable[[Cause], str], comma: str
+    ) -> str:
+        if before is None:
+            return "first run"
+        causes: dict[Cause, None] = {}
+        pairs, seen = [(before, after)], set()
+        for old, new in pairs:
+            if (old.created_ns, new.created_ns) not in seen:
+                seen.add((old.created_ns, new.created_ns))
+                causes |= dict.fromkeys([*self._own_causes(old, new), *self._trace(old, new, pairs)])
+        told = [*map(word, causes), *["reset"] * (before.epoch < after.epoch)] or ["ran again"]
+        more = [f"and {len(told) - _MOST_CAUSES:,} more"] * (len(told) > _MOST_CAUSES)
+        return comma.join(told[:_MOST_CAUSES] + more)
+
+    def _own_causes(self, old: RunRecord, new: RunRecord) -> Iterator[Cause]:
+        if old.task != new.task:
+            then, now = parameters_in(old.task), parameters_in(new.task)
+            for name in [name for name in now if then.get(name, now[name]) != now[name]]:
+                yield Cause(Kind.CHANGED_FROM, (name, repr(then[name]), repr(now[name])))
+        then, now = (self._cache.keys.manifest(each.code) for each in (old, new))
+        labels = [
+            each for each in now["parts"] | then["parts"] if then["parts"].get(each) != now["parts"].get(each)
+        ]
+        # An edit that starts or stops using something is the cause; the thing itself is not.
+        for label in [each for each in labels if each in then["parts"] and each in now["parts"]] or labels:
+            if label in then["shown"] and label in now["shown"]:
+                yield Cause(Kind.CHANGED_FROM, (label, then["shown"][label], now["shown"][label]))
+            else:
+                yield Cause(Kind.EDITED if label.endswith("()") else Kind.CHANGED, (label,))
+        for read, state in new.reads.items():
+            kind, _, subject = read.partition(":")
+            if old.reads.get(read, state) == state:
+                continue
+            if kind in _READS:
+                yield Cause(_READS[kind], (subject,))
+            elif kind == "dataset":
+                yield Cause(Kind.DATASET, (subject.rpartition("/")[2],))
+            elif kind in ("seed", "track", "tracked"):
+                yield Cause(
+                    Kind.CHANGED, ("the random seed" if kind == "seed" else f"what {_family(new)} tracks",)
+                )
+        then, now = (read_versions(each.reads.get("libraries:", "")) for each in (old, new))
+        for name in [name for name in now if then.get(name, now[name]) != now[name]]:
+            yield Cause(Kind.UPGRADE, (name, then[name], now[name]))
+
+    def _trace(
+        self, old: RunRecord, new: RunRecord, pairs: list[tuple[RunRecord, RunRecord]]
+    ) -> Iterator[Cause]:
+        """Add the inputs that differ to `pairs`. Gives a cause for each that can't be traced further."""
+        if old.inputs == new.inputs:
+            return
+        then, now = _marks(old), _marks(new)
+        same = set(then).intersection(now)
+        gone = [record for mark in then if mark not in same and (record := self._input(mark, old))]
+        earlier = {_family(each): each for each in gone if len(then) == len(now)} | {
+            each.task: each for each in gone
+        }
+        named = self._inputs.get(_family(new), [])
+        for position, mark in enumerate(now):
+            record = None if mark in same else self._input(mark, new)
+            if record and (before := earlier.get(record.task) or earlier.get(_family(record))):
+                pairs.append((before, record))
+            elif record:
+                yield Cause(Kind.INPUT if len(then) == len(now) else Kind.NEW_INPUT, (record.task,))
+            elif mark not in same:
+                yield Cause(Kind.CHANGED, (named[position].name if len(named) == len(now) else "an input",))
+        if len(now) < len(then) or same.issuperset(now):
+            yield Cause(Kind.REWIRED)
+
+    def _input(self, mark: str, reader: RunRecord) -> RunRecord | None:
+        """The result that a record had as an input. The nearest families are read first."""
+        database = self._cache.database
+        while mark not in self._by_mark and self._unread:
+            for task in database.tasks_of(self._unread.pop()):
+                for record in database.versions(task).values():
+                    self._by_mark.setdefault(self._cache.keys.marks([record]), []).append(record)
+        return next(
+            (each for each in self._by_mark.get(mark, [])[::-1] if each.created_ns < reader.created_ns), None
+        )
