@@ -3,4 +3,4 @@
 from pathlib import Path
 
 dirpath = Path("data")
-uri: str | None = None  # outputs go here when it is set; their records stay under `dirpath`
+uri: str | None = None  # the store, when it is set; its local copy is under `dirpath`

@@ -270,7 +270,7 @@ class Attempt(Recorder):
             self.staged[name] = staged(
                 self.task, value, format, options, in_memory, None if in_memory else self._scratch
             )
-            if self.has_files:
+            if self.has_files or self.instructions.names_project:
                 self._saved_texts += texts_in(value)
 
     def file_for(self, name: str | None) -> Path:
@@ -357,7 +357,8 @@ class Attempt(Recorder):
                 ):
                     self.unchecked = set()  # all that it fetched is a file whose version can be asked for
                 reads |= {f"unchecked:{what}": "" for what in sorted(self.unchecked)}
-                if blob and os.fsencode(project) + os.sep.encode() in blob:
+                inside = project + os.sep
+                if os.fsencode(inside) in (blob or b"") or inside in "\n".join(self._saved_texts):
                     reads["project:"] = state_of("project:")
                 for cache, count in misses:
                     caches.share_reads(cache, count, reads)

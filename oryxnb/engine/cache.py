@@ -17,8 +17,8 @@ from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.store import RunRecord
 from oryxnb.store.claims import commits_so_far
-from oryxnb.store.database import Database
 from oryxnb.store.location import Location, locate
+from oryxnb.store.opening import open_records
 from oryxnb.store.records import Output, write_listing
 from oryxnb.store.storage import Storage
 from oryxnb.store.target import WORKBOOK, expected_file
@@ -43,7 +43,9 @@ class Cache:
     ) -> None:
         self.location, self._nodes = location, nodes
         self.commits = commits_so_far(location.records)
-        self.database, self.storage = Database(location.records), Storage(location)
+        self.database, self.storage = open_records(location), Storage(location)
+        if purpose is Purpose.RUN:
+            self.storage.check_files_of(spec.name for spec in specs)
         self.keys = Keys(self.database, nodes, specs, flows, reuse_large)
         self.evidence = Evidence(self.keys, self.database, purpose, state_of_load)
         self.revived: list[RunRecord] = []  # older results that are in use again
@@ -159,7 +161,9 @@ class Cache:
 
     def namesakes(self, node: Node) -> dict[int, RunRecord]:
         home = self._home_of(node)
-        return external.stored_results(node, Database(home.records), Storage(home), home != self.location)
+        is_elsewhere = home != self.location
+        database = open_records(home) if is_elsewhere else self.database
+        return external.stored_results(node, database, Storage(home), is_elsewhere)
 
 
 def _bare_record(node: Node, digest: str, outputs: tuple[Output, ...]) -> RunRecord:

@@ -28,6 +28,7 @@ from oryxnb.engine.jobs import Job, Pool
 from oryxnb.engine.plan import Move, Plan
 from oryxnb.engine.preparing import Preparer
 from oryxnb.engine.queue import Queue
+from oryxnb.engine.sharing import Sharing
 from oryxnb.errors import GraphError, NotCompleteError
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.store import RunRecord
@@ -54,6 +55,7 @@ class Scheduler:
             background,
         )
         self.results = [node.result for node in plan.nodes]
+        self._sharing = Sharing(plan, self.results) if plan.location.is_remote else None
         self.todo = [node for node in plan.nodes if node.result is None]
         self.unsettled = {node.id for node in self.todo}
         self.running: set[str] = set()
@@ -100,19 +102,22 @@ class Scheduler:
         self._thread, is_heard = threading.get_ident(), all(each.echo for each in recorders())
         with unseen():
             if self.todo or has_refused(cache.location.records) or cache.keys.standing.outdated():
-                cache.storage.check_bucket()
                 self._claims = claims_in(cache.location.records)
                 self._writer = RecordWriter(cache.database, cache.storage, self._claims, cache.commits)
                 self._preparer = Preparer(self.plan, self._writer, echo=is_heard and not self._background)
                 roots = {root.name for root in self.plan.roots}
                 cells_go_on = threading.current_thread() is not threading.main_thread()
                 self._effects = Effects(cache.keys, roots, self._file, self._after_change, cells_go_on)
+                if self._sharing:
+                    self._sharing.exchange()  # so that no gc takes what this run starts from
                 with hooks.watching(), printing.capturing():
                     self._work()
             else:
                 cache.database.note_use(self._use())
             replaced = {node.key for node in self.ran} if cache.revived else ()
             cache.database.touch([record for record in cache.revived if record.task not in replaced])
+            if self._sharing:
+                self.warnings += self._sharing.finish(has_computed=bool(self.ran))
 
     def _work(self) -> None:
         try:
@@ -471,6 +476,8 @@ class Scheduler:
             self.results[job.node.index] = record
         self._writer.add(record)
         self._release(job.claim)
+        if self._sharing:
+            self._sharing.exchange()
 
     def _release(self, claim: int) -> None:
         self._claims.release(claim)

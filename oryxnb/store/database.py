@@ -40,8 +40,11 @@ CREATE TABLE IF NOT EXISTS signatures (family TEXT, names TEXT, PRIMARY KEY (fam
 PRAGMA user_version = {FORMAT}
 """
 _COLUMNS = ", ".join(RunRecord._fields)
-_INSERT = f"INSERT INTO records ({_COLUMNS}) VALUES ({', '.join('?' * len(RunRecord._fields))})"
-_SAME_RUN = "task = ? AND created_ns = ?"
+INSERT = f"INSERT INTO records ({_COLUMNS}) VALUES ({', '.join('?' * len(RunRecord._fields))})"
+SAME_RUN = "task = ? AND created_ns = ?"
+RENUMBER = (
+    f"UPDATE OR IGNORE records SET id = (SELECT max(id) + 1 FROM records) WHERE {SAME_RUN} AND code = ?"
+)
 _as_record = partial(tuple.__new__, RunRecord)  # RunRecord._make, without its checks
 T = TypeVar("T")
 
@@ -125,21 +128,21 @@ class Database:
                     connection.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({marks})", found)
             if "signatures" in lost and not any("libraries:" in (row[-2] or "") for row in rows["records"]):
                 from_format_1(connection)  # which had no such table
-            if "uses" in lost:  # any result may be some other notebook's, which gc must spare
-                connection.execute(
-                    "INSERT INTO uses SELECT '', '', json_group_array(created_ns) FROM records"
-                )
-            if lost & {"resets", "reset_tasks"}:  # any result may have been reset
-                connection.execute("INSERT INTO resets VALUES (?)", [int(time.time())])
-                connection.execute(
-                    "INSERT OR IGNORE INTO reset_tasks SELECT task, ? FROM records", [int(time.time())]
-                )
+            self._assume_the_worst(connection, lost)
         outcome = (
             "Some tasks will run again"
             if lost - {"texts", "uses", "signatures", "removed"}
             else "Every result was saved"
         )
         warnings.warn(f"The run records were damaged, and are kept as {damaged}. {outcome}.", stacklevel=2)
+
+    def _assume_the_worst(self, connection: sqlite3.Connection, lost: set[str]) -> None:
+        if "uses" in lost:  # any result may be some other notebook's, which gc must spare
+            connection.execute("INSERT INTO uses SELECT '', '', json_group_array(created_ns) FROM records")
+        if lost & {"resets", "reset_tasks"}:  # any result may have been reset
+            reset = [int(time.time())]
+            connection.execute("INSERT INTO resets VALUES (?)", reset)
+            connection.execute("INSERT OR IGNORE INTO reset_tasks SELECT task, ? FROM records", reset)
 
     def _read(self, query: str, *arguments: Any, make: Callable[[Any], Any] = tuple) -> list[Any]:
         if self._connection is None and not os.path.exists(self.path):
@@ -211,7 +214,7 @@ class Database:
     ) -> None:
         self._write(
             ("INSERT OR IGNORE INTO signatures VALUES (?, ?)", list(signatures)),
-            (_INSERT, records),
+            (INSERT, records),
             ("INSERT OR IGNORE INTO texts VALUES (?, ?)", [(key, json.dumps(texts[key])) for key in texts]),
             ("INSERT OR REPLACE INTO uses VALUES (?, ?, ?)", [use] if use else []),
             self._stamps(),
@@ -227,13 +230,16 @@ class Database:
         """Mark older records as used again, and keep what was learnt of files. A read-only store can't."""
         rows = [(record.task, record.created_ns, record.code) for record in records]
         if self._connection and (rows or self._stamps_known.unsaved):
-            renumber = "UPDATE OR IGNORE records SET id = (SELECT max(id) + 1 FROM records)"
             with suppress(StoreError):
-                self._write((f"{renumber} WHERE {_SAME_RUN} AND code = ?", rows), self._stamps())
+                self._write((RENUMBER, rows), self._stamps())
 
     def move_out(self, record: RunRecord) -> None:
-        statement = f"UPDATE records SET listing = ?, blob = NULL WHERE {_SAME_RUN}"
-        self._write((statement, [(record.listing, record.task, record.created_ns)]), self._stamps())
+        self._relist([record])
+
+    def _relist(self, records: list[RunRecord]) -> None:
+        statement = f"UPDATE records SET listing = ?, blob = NULL WHERE {SAME_RUN}"
+        if rows := [(record.listing, record.task, record.created_ns) for record in records]:
+            self._write((statement, rows), self._stamps())
 
     def remove(self, ids: list[int]) -> None:
         stamps = self._read("SELECT path FROM stamps")
@@ -245,8 +251,11 @@ class Database:
             ("DELETE FROM stamps WHERE path = ?", gone),
         )
 
+    def sweep(self) -> None:
+        """Free what removed results have left behind, which in a folder is nothing."""
+
     def retract(self, record: RunRecord) -> None:
-        self._write((f"DELETE FROM records WHERE {_SAME_RUN}", [(record.task, record.created_ns)]))
+        self._write((f"DELETE FROM records WHERE {SAME_RUN}", [(record.task, record.created_ns)]))
 
     def compact(self) -> None:
         with suppress(StoreError):  # it needs free space of its own

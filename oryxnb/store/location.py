@@ -81,7 +81,7 @@ def set_dir(dir: PathLike | None = None) -> Path:
 
 
 def enable_cloud_storage(protocol: str, bucket: str, prefix: str | None = None) -> str:
-    """Keep outputs in a bucket, where workers on other machines can reach them."""
+    """Keep results in a bucket, where colleagues and workers on other machines can reach them."""
     url = f"{protocol}://{bucket}/{prefix or ''}".rstrip("/")
     set_dir(url)
     return url

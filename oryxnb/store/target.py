@@ -76,8 +76,11 @@ class Target:
                 if self._on_spill:
                     self._on_spill(self.record)
             return self.path
-        path = self.storage.path(output.file)
-        for recorder in recorders():
+        readers = recorders()
+        with unseen():
+            # Through a URL, a task would talk to a server, and its result would be kernel-only.
+            path = self.storage.on_disk(self.record, output) if readers else self.storage.path(output.file)
+        for recorder in readers:
             recorder.wrote(str(path))  # an input already counts by its content
         return path
 

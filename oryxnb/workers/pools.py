@@ -125,8 +125,8 @@ class Pool:
             self._abandon(future)
         self._jobs.clear()
         for bundle in filter(None, self._bundles.values()):
-            for file in bundle.buffers:
-                bundle.storage.remove(file)
+            for buffer in bundle.buffers:
+                bundle.storage.remove(buffer)
         if self._opened:
             Path(self._opened).unlink(missing_ok=True)
         return list(finished)

@@ -27,7 +27,7 @@ from oryxnb.fingerprint.values import Digested
 from oryxnb.kernel import kernel
 from oryxnb.store import pickling
 from oryxnb.store.formats import Staged
-from oryxnb.store.records import read_listing
+from oryxnb.store.records import Output, read_listing
 from oryxnb.store.storage import Storage
 from oryxnb.tasks import Task, handles
 from oryxnb.tasks.loading import Outputs
@@ -43,7 +43,7 @@ class Bundle(NamedTuple):
 
     name: str
     data: bytes
-    buffers: list[str]  # large arrays, as files in the store
+    buffers: tuple[Output, ...]  # large arrays, as files in the store
     storage: Storage
 
 
@@ -121,7 +121,7 @@ def _loads(data: bytes, buffers: Any = ()) -> tuple[Any, dict[pickling.Name, Any
 def pack_class(
     cls: type, fingerprint: Fingerprint, instructions: Instructions, limits: dict[str, str] | None
 ) -> Bundle:
-    name, storage = os.urandom(8).hex(), instructions.storage
+    name, storage = os.urandom(8).hex(), Storage(instructions.storage.location, is_away=limits is None)
     large: dict[str, Staged] = {}
 
     def keeps_inline(buffer: pickle.PickleBuffer) -> bool:
@@ -137,30 +137,31 @@ def pack_class(
     ]
     sources = {path: linecache.getlines(path) for path in fingerprint.filenames}  # for tracebacks
     surroundings = (os.getcwd(), {**os.environ, **limits}, sys.path) if limits else None
-    content = (cls, instructions._replace(echo=False), watched, sources, surroundings, settings.read_all())
+    instructions = instructions._replace(echo=False, storage=storage)
+    content = (cls, instructions, watched, sources, surroundings, settings.read_all())
     data = _dumps(content, fingerprint, name, buffer_callback=keeps_inline)
     stored = read_listing(storage.put(f"in transit({name})", large, -1)[0]) if large else ()
-    return Bundle(name, data, [output.file for output in stored], storage)
+    return Bundle(name, data, stored, storage)
 
 
 def pack_instance(task: Task, assignment: Assignment, fingerprint: Fingerprint, bundle: Bundle) -> bytes:
     needed: list[Any] = []
     sources = list(assignment.inputs.sources)
     for source in sources:
-        _detach(source, needed)
+        _detach(source, needed, bundle.storage)
         sources += source.members.sources if source.members else ()
     return _dumps((handles.state_to_send(task), assignment, needed), fingerprint, bundle.name)
 
 
-def _detach(source: Outputs, needed: list[Any]) -> None:
+def _detach(source: Outputs, needed: list[Any], storage: Storage) -> None:
     source.on_spill = None
     if record := source.record:
         if any(output.format == "object" for output in record.outputs):
             raise pickle.PicklingError(f"the output of {source.task} can't be pickled")
         needed += [pickling.lookup(*name) for name in record.notes.get("names", ())]
-        source.record = record._replace(blob=source.storage.blob(record), annotations=None).noting(
-            modules=record.notes.get("modules")
-        )
+        sent = source.storage.for_sending(record, storage.is_away)
+        source.record = sent._replace(annotations=None).noting(modules=record.notes.get("modules"))
+    source.storage = storage
 
 
 _opened = threading.local()
@@ -185,7 +186,7 @@ def _has_other_settings(values: dict[str, Any]) -> bool:
 def _open(bundle: Bundle) -> tuple[Any, ...]:
     cache = vars(_opened).setdefault("bundles", {})
     if bundle.name not in cache:
-        buffers = [bytearray(bundle.storage.read_file(file)) for file in bundle.buffers]
+        buffers = [bytearray(bundle.storage.read_file(each.file)) for each in bundle.buffers]
         (cls, instructions, watched, sources, surroundings, values), named = _loads(bundle.data, buffers)
         linecache.cache.update({path: (0, None, lines, path) for path, lines in sources.items() if lines})
         if surroundings:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 from oryxnb.engine.cache import Cache
 from oryxnb.engine.evidence import accepted_upgrade
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
+from oryxnb.engine.sharing import Sharing
 from oryxnb.fingerprint.distributions import installed, read_versions, third_party
 from oryxnb.kernel import kernel
 from oryxnb.store import RunRecord
+from oryxnb.store.bucket import RefusedError
 from oryxnb.store.migration import OLD_FORMAT
 from oryxnb.tasks.handles import stream_name
 from oryxnb.tracking.streams import Seeds, seed_state
@@ -49,6 +52,10 @@ def accept(plan: Plan, nodes: list[Node], whole_upgrade: bool) -> list[Node]:
                 break
     if accepted:
         cache.database.add(list(accepted.values()), texts)
+        if plan.location.is_remote:
+            sharing = Sharing(plan, [accepted.get(node) or results[node] for node in plan.nodes])
+            with suppress(RefusedError):  # a reader accepts for themselves
+                sharing.send(digest for digest, text in texts.items() if text == "accepted")
     return list(accepted)
 
 

@@ -10,9 +10,10 @@ from typing import Any
 
 from oryxnb.engine.plan import Plan, collector_paused
 from oryxnb.errors import OryxError
+from oryxnb.store.bucket import at_once
 from oryxnb.store.database import Database
 from oryxnb.store.location import user_name
-from oryxnb.store.records import Holding, read_listing
+from oryxnb.store.records import Holding, Output, read_listing
 from oryxnb.store.storage import Storage
 from oryxnb.units import spell_bytes, to_bytes, to_seconds
 from oryxnb.workflow import waits
@@ -97,7 +98,7 @@ def collect_garbage(
             for output in files_in[listing]:
                 users[output.file] -= 1
                 if not users[output.file]:
-                    files.append(output.file)
+                    files.append(output)
                     size += output.size
             total -= size
             doomed.append(row)
@@ -107,12 +108,17 @@ def collect_garbage(
     return Cleanup(removed, total, dry_run)
 
 
-def _remove(database: Database, storage: Storage, rows: list[int], files: list[str]) -> None:
+def _remove(database: Database, storage: Storage, rows: list[int], files: list[Output]) -> None:
     if rows:
         waits.say(f"Removing {len(rows):,} old results")
         database.remove(rows)  # records first: a file without a record harms nothing
-    for file in waits.counted(files, "Removing files"):
-        storage.remove(file)
+    if storage.location.is_remote:
+        waits.say(f"Removing {len(files):,} files")
+        at_once(storage.remove, files)
+    else:
+        for file in waits.counted(files, "Removing files"):
+            storage.remove(file)
+    database.sweep()
     for path in Path(storage.location.records).glob("tmp/oryx-*"):
         with suppress(OSError):
             if time.time() - path.stat().st_mtime > _ABANDONED_AFTER:

@@ -14,6 +14,7 @@ from oryxnb.engine import events
 from oryxnb.engine.evidence import Purpose
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
+from oryxnb.engine.sharing import Sharing
 from oryxnb.errors import GraphError, OryxError, ParameterError, suggest
 from oryxnb.store.location import Location, PathLike, locate
 from oryxnb.store.target import META, META_JSON
@@ -212,6 +213,8 @@ class Workflow:
 
     def _loadable(self, tasks: Any, flow: Any) -> tuple[Plan, dict[Any, list[Node]]]:
         plan, nodes = self._settled(tasks, flow, Purpose.LOAD)
+        if plan.location.is_remote:
+            Sharing(plan, [node.result for node in plan.nodes]).note_load()
         is_a_part = (tasks is not None or flow is not None) and self.default_task is not None
         if is_a_part and plan.cache.keys.standing.changes and not all(root.result for root in plan.roots):
             # Which changes to globals a task sees depends on its place in the whole graph.

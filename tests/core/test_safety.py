@@ -81,17 +81,6 @@ class TestBuckets:
         with pytest.raises(oryxnb.StoreError, match="credentials and the connection"):
             nb("flow.complete()")
 
-    def test_gc_leaves_a_colleagues_outputs_even_the_same_ones(self, nb, s3_bucket, project, monkeypatch):
-        cells = f"oryxnb.set_dir('s3://{s3_bucket}/project')\n{LARGE}"
-        for home, work in [("a", "flow.run()"), ("b", "flow.run(); K = 1; flow.run(); flow.gc()")]:
-            (project / home).mkdir()
-            monkeypatch.chdir(project / home)
-            nb(f"{cells}\n{work}")
-        assert len(nb(f"import s3fs; s3fs.S3FileSystem().find('{s3_bucket}')")) == 2
-        monkeypatch.chdir(project / "a")
-        nb(cells)
-        assert nb.ran() == []
-
 
 def test_gc_tells_namesakes_in_two_folders_apart(project):
     source = "oryxnb.set_dir('../data')\n@task\ndef T(): return {!r}\n"

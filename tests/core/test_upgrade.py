@@ -10,7 +10,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from cells import script
 from lab import Kernel, unavailable
+from s3 import s3_bucket as s3_bucket
 
 ROOT = Path(__file__).parents[2]
 RELEASE = "bba7ec0"
@@ -260,6 +262,34 @@ def test_an_old_store_can_be_run_again(kernel, before):
     assert kernel.value(RAN) == []
     for name, history in kernel.value("histories()").items():
         assert history.startswith(before["histories"][name])
+
+
+def test_an_old_bucket_store_opens_whole_and_can_be_shared(release, s3_bucket, project):
+    cells = f"""
+oryxnb.set_dir("s3://{s3_bucket}/team")
+@task
+def large(): return bytes([RATE]) * 100_000
+@task
+def small(large): return large[0]
+@task
+def withdrawn(): return 1
+RATE, flow = 2, Workflow(small)
+"""
+    past = "for RATE in (1, 2): flow.run()\nWorkflow(withdrawn).run(); Workflow(withdrawn).reset(withdrawn)"
+    assert str(release) in script(f"{cells}{past}\nprint(oryxnb.__file__)", PYTHONPATH=str(release))
+    uploaded = s3_bucket.objects()
+    assert len(uploaded) == 2
+
+    now = """
+print([(flow.outputLoad(version=n), flow.outputLoad(large, version=n)[0]) for n in (1, 2)])
+flow.accept_code(); flow.gc()
+print(flow.run().ran, Workflow(withdrawn).plan().roots[0].reason)
+"""
+    assert script(cells + now).splitlines() == ["[(1, 1), (2, 2)]", "[] it was reset"]
+    assert s3_bucket.objects("team/oryxnb") == uploaded  # a colleague's 0.1.0 may use the same files
+    (project / "colleague").mkdir()
+    theirs = "print(flow.run().ran, flow.outputLoad(large)[0], list(Workflow(withdrawn).plan().resets))"
+    assert script(cells + theirs, project / "colleague") == "[] 2 ['withdrawn()']"
 
 
 def examples(page):
