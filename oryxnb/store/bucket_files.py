@@ -47,12 +47,12 @@ class BucketFiles:
         self.own_folder = self.place = kernel[_WorkersFolder].path if is_away else location.records
         self.copies = Copies(self.own_folder)
         self._external = FolderFiles(location)  # for the absolute paths of external tasks' files
-        self._to_list: list[str] | None = None
-        self._listed: dict[str, dict[str, Any]] = {}
+        self._to_list: set[str] | None = None
+        self._listed: dict[str, dict[str, dict[str, Any]]] = {}  # by folder, then by name
 
     def check_in(self, folders: Iterable[str]) -> None:
-        """Have `is_whole` ask the bucket, which it otherwise leaves to the load. It lists these folders."""
-        self._to_list = sorted(set(folders))
+        """Have `is_whole` ask the bucket, which it otherwise leaves to the load. It lists these all at once."""
+        self._to_list = set(folders)
 
     def is_unsent(self, file: str) -> bool:
         return self.copies.is_unsent(file)
@@ -104,15 +104,14 @@ class BucketFiles:
             return self.copies.is_whole(output)
         if self._to_list is None:
             return self._url(output.file) not in kernel[_FoundLost]
-        if self._to_list:
-            for folder, found in zip(self._to_list, at_once(self.bucket.list, self._to_list), strict=True):
-                self._listed |= {f"{folder}/{name}": info for name, info in found.items()}
-            self._to_list = []
+        if folders := sorted({*self._to_list, output.file.partition("/")[0]} - self._listed.keys()):
+            self._listed.update(zip(folders, at_once(self.bucket.list, folders), strict=True))
         return self._noted(output, self._is_in_bucket(output))
 
     def _is_in_bucket(self, output: Output) -> bool:
+        folder, _, name = output.file.partition("/")
         try:
-            info = self._listed.get(output.file) or self.bucket.info(output.file)
+            info = self._listed.get(folder, {}).get(name) or self.bucket.info(output.file)
         except FileNotFoundError:
             return False
         if info["size"] != output.size:

@@ -126,6 +126,20 @@ class Size(tasks.TaskJson):
         assert team("ben").value("Size") == 5
         assert team("cy").ran("Size") == []
 
+    def test_a_fan_out_over_data_is_shared(self, team):
+        team.cells = """
+@task
+def sizes(): return [2000, 3000]
+@task
+def part(size): return bytes(size)
+@oryxnb.requires_each(part, size=sizes)
+class T(tasks.TaskJson):
+    def run(self): self.save(len(self.input()))"""
+        assert len(team("ana").ran()) >= 4
+        team.bucket.requests.clear()
+        assert team("ben").ran() == []
+        assert not [path for _, path in team.bucket.requests if path.endswith(".pkl")]
+
     def test_an_accepted_result_is_accepted_for_all(self, team):
         edit = "@task\ndef large(): return 100_000 * bytes([RATE])"
         team("ana", f"flow.run()\n{edit}\nflow.accept()")
