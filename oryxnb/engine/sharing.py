@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import TYPE_CHECKING, cast
 
-from oryxnb.engine.graph import Node
+from oryxnb.engine.graph import MADE_UP, Node
 from oryxnb.engine.plan import Plan
 from oryxnb.errors import StoreError
 from oryxnb.fingerprint import apart
@@ -92,11 +92,11 @@ class Sharing:
         """With the last result of each task that has none now, which an undo may bring back."""
         records = [record or node.last for node, record in self._pairs()]
         made = [record.created_ns for record in records if record and record.code]
-        roots = digest_text(repr([root.id for root in self._plan.roots]))
+        roots = digest_text(repr([root.key for root in self._plan.roots]))
         return Use(user_name(self._plan.location), roots, json.dumps(made))
 
     def _prepared(self, node: Node, record: RunRecord) -> RunRecord | None:
-        if node.spec.in_memory or self._is_kernel_only(node, record):
+        if node.spec.in_memory or node.key.endswith(MADE_UP) or self._is_kernel_only(node, record):
             return None
         own = f"original file:{os.getcwd()}{os.sep}"
         kept = {read: state for read, state in record.reads.items() if not read.startswith(own)}

@@ -20,7 +20,6 @@ from oryxnb.kernel import kernel
 from oryxnb.store.bucket import Bucket, at_once
 from oryxnb.store.copies import Copies
 from oryxnb.store.database import store_error
-from oryxnb.store.folder_files import FolderFiles
 from oryxnb.store.location import Location
 from oryxnb.store.records import Output
 
@@ -46,25 +45,20 @@ class BucketFiles:
         self.bucket = Bucket(location.outputs)
         self.own_folder = self.place = kernel[_WorkersFolder].path if is_away else location.records
         self.copies = Copies(self.own_folder)
-        self._external = FolderFiles(location)  # for the absolute paths of external tasks' files
         self._to_list: set[str] | None = None
         self._listed: dict[str, dict[str, dict[str, Any]]] = {}  # by folder, then by name
 
     def check_in(self, folders: Iterable[str]) -> None:
-        """Have `is_whole` ask the bucket, which it otherwise leaves to the load. It lists these all at once."""
+        """Have `is_whole` ask the bucket, rather than leave that to the load. These are listed together."""
         self._to_list = set(folders)
 
     def is_unsent(self, file: str) -> bool:
         return self.copies.is_unsent(file)
 
     def path(self, file: str) -> Path | str:
-        if os.path.isabs(file):
-            return Path(file)
         return self.copies.path(file) if self.is_unsent(file) else self._url(file)
 
     def on_disk(self, output: Output) -> Path | None:
-        if os.path.isabs(output.file):
-            return Path(output.file)
         if not self.copies.is_whole(output):
             if (data := self._download(output)) is None:
                 return None
@@ -98,8 +92,6 @@ class BucketFiles:
         return output
 
     def is_whole(self, output: Output) -> bool:
-        if os.path.isabs(output.file):
-            return self._external.is_whole(output)
         if self.is_unsent(output.file):
             return self.copies.is_whole(output)
         if self._to_list is None:
@@ -130,10 +122,8 @@ class BucketFiles:
         self._noted(output, is_whole=False)
         return None
 
-    def source(self, output: Output) -> Path | bytes | None:
+    def source(self, output: Output) -> bytes | None:
         """What to decode, unless the file is no longer as it was written."""
-        if os.path.isabs(output.file):
-            return self._external.source(output)
         if (data := self.copies.read(output)) is not None:
             return data
         if (data := self._download(output)) is not None:

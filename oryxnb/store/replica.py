@@ -18,7 +18,6 @@ CREATE TABLE IF NOT EXISTS held (
     kind TEXT, name TEXT, batch TEXT, PRIMARY KEY (kind, name, batch)) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS held_by_batch ON held (batch);
 CREATE TABLE IF NOT EXISTS undone (task TEXT, reset INTEGER, PRIMARY KEY (task, reset)) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS removed (task TEXT, made INTEGER, PRIMARY KEY (task, made)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS team_uses (
     user TEXT, roots TEXT, noted_ns INTEGER, records TEXT, batch TEXT, PRIMARY KEY (user, roots))
 """

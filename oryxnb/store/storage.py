@@ -17,7 +17,7 @@ from oryxnb.store.bucket_files import BucketFiles
 from oryxnb.store.database import store_error
 from oryxnb.store.folder_files import FolderFiles
 from oryxnb.store.formats import FORMATS, Staged
-from oryxnb.store.location import Location, make_folder
+from oryxnb.store.location import Location, locate, make_folder
 from oryxnb.store.memory import memory
 from oryxnb.store.records import Output, RunRecord, write_listing
 
@@ -53,11 +53,21 @@ class Storage:
             self._files.check_in(map(_slug, families))
 
     def path(self, file: str) -> Any:
-        return self._files.path(file)
+        return file if "://" in file else Path(file) if os.path.isabs(file) else self._files.path(file)
+
+    def _find(self, output: Output) -> tuple[FolderFiles | BucketFiles, Output]:
+        """An external task's output may be anywhere on disk, or in another store's bucket."""
+        if "://" in output.file:
+            root, _, file = output.file.rpartition(f"/{files.OUTPUTS_FOLDER}/")
+            return BucketFiles(locate(root), self.is_away), output._replace(file=file)
+        if isinstance(self._files, BucketFiles) and os.path.isabs(output.file):
+            return FolderFiles(self.location), output
+        return self._files, output
 
     def on_disk(self, record: RunRecord, output: Output) -> Path:
         """An output's path on this machine, to which a bucket's is downloaded."""
-        if (path := self._files.on_disk(output)) is None:
+        holder, output = self._find(output)
+        if (path := holder.on_disk(output)) is None:
             raise self._cannot_load(record)
         return path
 
@@ -145,7 +155,8 @@ class Storage:
         for output in record.outputs:
             if not output.file:
                 return None if self.blob(record) is not None else "its output was kept in memory only"
-            if not self._files.is_whole(output):
+            holder, output = self._find(output)
+            if not holder.is_whole(output):
                 return "its output file was deleted or changed"
         return None
 
@@ -153,7 +164,8 @@ class Storage:
         start = 0
         for output in record.outputs:
             if output.name == name:
-                if output.file and (source := self._files.source(output)) is not None:
+                holder, held = self._find(output)
+                if output.file and (source := holder.source(held)) is not None:
                     return output, source
                 if not output.file and (blob := self.blob(record)) is not None:
                     return output, blob[start : start + output.size]

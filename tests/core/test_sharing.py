@@ -173,6 +173,16 @@ class Given(tasks.TaskJson):
 def T(Given): return Given * 2"""
         assert team("ana").value() == [1, 1]
 
+    def test_an_external_task_can_come_from_the_teams_bucket(self, team):
+        team("ana").ran()
+        team.cells = f"""
+oryxnb.set_dir("own")
+class large(tasks.TaskPickle):
+    external, path = True, {team.url!r}
+@task
+def T(large): return len(large)"""
+        assert team("ben").value() == 100_000
+
     def test_copies_of_outputs_take_bounded_space(self, team, monkeypatch):
         monkeypatch.setattr(copies, "MOST_BYTES", 250_000)
         ana = team("ana", "for RATE in range(5): flow.run()")
@@ -259,6 +269,10 @@ def T(fetched): return len(fetched)
     def test_one_that_changes_a_global(self, team):
         team.cells = "SEEN = {}\n@task\ndef T():\n    SEEN['n'] = len(SEEN)\n    return b'private' * 10_000"
         team("ana").ran()
+        assert b"private" not in team.everything()
+
+    def test_what_rests_on_an_override(self, team):
+        team("ana", "Workflow(medium, overrides={large: b'private' * 10_000}).run()")
         assert b"private" not in team.everything()
 
     def test_but_not_one_that_is_vouched_for(self, team):
@@ -510,7 +524,7 @@ class TestGc:
         assert len(team("ana", "RATE = 3; flow.run()")("flow.gc()").removed) == 3
         assert self.outputs(team) == [2, 3]
         assert team("ben").ran() == []
-        assert team("cy")("len(flow.history())") == team("ben")("len(flow.history())") == 2
+        assert [team(name)("list(flow.history().version)") for name in ("ben", "cy")] == [[2, 3]] * 2
         team("ben", "RATE = 3; flow.run()")
         team("cy", "RATE = 3; flow.gc()")
         assert self.outputs(team) == [3]
