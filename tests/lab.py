@@ -234,6 +234,14 @@ class Notebook:
         self.page.evaluate(f"async () => {{ await {self._PANEL}.context.save() }}")
         return nbformat.read(self.path, as_version=4)
 
+    def reload(self):
+        self.page.reload()
+        self.wait_until_idle()
+        self.page.wait_for_selector("#jupyterlab-splash", state="detached")
+
+    def shut_down(self):
+        self.page.evaluate(f"async () => {{ await {self._PANEL}.sessionContext.shutdown() }}")
+
     def set_theme(self, name):
         """`Light` or `Dark`."""
         self.command("apputils:change-theme", theme=f"JupyterLab {name}")

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import ctypes
+import dis
 import sys
 import threading
+import time
+from collections.abc import Callable
 from types import FrameType
 
 _RETRY_SECONDS = 0.01
+_TO_FINISH_SECONDS = 0.2
+_STORING = ("Attempt.save", "Attempt.stage", "Attempt._store", "Attempt._notes")
 _lock = threading.Lock()
 _put_off: dict[int, FrameType] = {}  # a thread's outermost frame tells it from a later one with its number
 
@@ -27,6 +32,42 @@ def interrupt(thread: int | None, withdraw: bool = False) -> None:
             _put_off[thread] = stack[-1]
     if not withdraw:
         _deliver(thread)
+
+
+def unless_it_finishes(thread: int, stop: Callable[[], None]) -> None:
+    """Call `stop`, unless the thread's task is as good as done.
+
+    A blocking call has to be waited out in any case, and is often all of a task's work. So a task that is
+    in one, or is storing its output, gets a moment after that in which to end.
+    """
+    stack = _stack_of(thread)
+    top, at = (stack[0], stack[0].f_lasti) if stack else (None, 0)
+    # In a loop, being at the same place does not show that it is the same call.
+    may_be_blocked = top is not None and not _is_in_a_loop(top, at)
+
+    def is_held() -> bool:
+        now = _stack_of(thread)
+        is_blocked = may_be_blocked and now[:1] == [top] and now[0].f_lasti == at
+        return is_blocked or any(frame.f_code.co_qualname in _STORING for frame in now)
+
+    def wait() -> None:
+        time.sleep(_RETRY_SECONDS)
+        for _ in range(2):  # the call, then the storing
+            if is_held():
+                while is_held():
+                    time.sleep(_RETRY_SECONDS)
+                time.sleep(_TO_FINISH_SECONDS)
+        stop()
+
+    if is_held():
+        threading.Thread(target=wait, name="oryx-cancel", daemon=True).start()
+    else:
+        stop()
+
+
+def _is_in_a_loop(frame: FrameType, at: int) -> bool:
+    steps = dis.get_instructions(frame.f_code)
+    return any("JUMP_BACKWARD" in step.opname and step.argval <= at < step.offset for step in steps)
 
 
 def _deliver(thread: int) -> None:

@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from oryxnb.engine.answers import answer
 from oryxnb.engine.graph import Node
 from oryxnb.engine.keys import Keys
 from oryxnb.engine.written import Writers
@@ -45,13 +46,13 @@ class Evidence:
         self._keys, self._database, self.purpose, self._state_of_load = keys, database, purpose, state_of_load
         self.writers = Writers()
         self.errors: dict[tuple[Node, str], Exception] = {}  # from the functions given to `track`
-        self._checked: dict[tuple[str, str], bool] = {}
+        self.checked: dict[tuple[str, str], bool] = {}
         self._answers: dict[Any, str | Exception] = {}
         self._upgrades: dict[str, list[tuple[str, str, str]]] = {}
 
     def forget(self) -> None:
         """A task has run, and may have changed anything."""
-        self._checked.clear()
+        self.checked.clear()
         self._answers.clear()
 
     def holds(self, node: Node, read: str, state: str) -> bool:
@@ -71,6 +72,8 @@ class Evidence:
                 return self._is_as_left(node, kind, subject, state)
             case "track" | "tracked":
                 return self._answers_as_before(node, read, state)
+            case "remote":
+                return answer(node, read, lambda: self._remote_version(subject)) == state
             case "seed":
                 return state == seed_state(kernel[Seeds], subject, lambda: stream_name(node.task))
             case "unchecked":
@@ -90,9 +93,9 @@ class Evidence:
         return self.holds_for_any_task(read, state)
 
     def holds_for_any_task(self, read: str, state: str) -> bool:
-        if (read, state) not in self._checked:
-            self._checked[read, state] = self._check(read, state)
-        return self._checked[read, state]
+        if (read, state) not in self.checked:
+            self.checked[read, state] = self._check(read, state)
+        return self.checked[read, state]
 
     def _check(self, read: str, state: str) -> bool:
         kind, _, subject = read.partition(":")
@@ -106,10 +109,15 @@ class Evidence:
 
                 return state_of_read(subject) == state
             case "remote":
-                from oryxnb.operators.files import remote_version
-
-                return remote_version(subject) == state
+                return self._remote_version(subject) == state
         return files.still_holds(read, state)
+
+    def _remote_version(self, url: str) -> str:
+        from oryxnb.operators.files import remote_version
+
+        if url not in self._answers:
+            self._answers[url] = remote_version(url)
+        return str(self._answers[url])
 
     def dataset_state_now(self, subject: str, state: str) -> str:
         """For a read of format 1.
@@ -171,13 +179,13 @@ class Evidence:
                 self._answers[question] = answer_digest((track.function(**arguments),))
             except Exception as error:  # the user's own code
                 self._answers[question] = error
-        if isinstance(answer := self._answers[question], Exception):
-            raise answer
-        return answer
+        if isinstance(given := self._answers[question], Exception):
+            raise given
+        return given
 
     def _answers_as_before(self, node: Node, read: str, state: str) -> bool:
         try:
-            return self.ask(node, read) == state
+            return answer(node, read, lambda: self.ask(node, read)) == state
         except Exception as error:  # the user's own code
             if self.purpose is Purpose.LOAD and (node, read) not in self.errors:
                 message = f"{node.id} may be out of date: what it tracks raised {type(error).__name__}."

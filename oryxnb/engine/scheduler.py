@@ -20,7 +20,7 @@ from typing import Any
 
 from oryxnb.attempts.attempt import Attempt, Outcome
 from oryxnb.attempts.failures import TaskFailure, describe
-from oryxnb.attempts.interrupts import Cancelled, interrupt
+from oryxnb.attempts.interrupts import Cancelled, interrupt, unless_it_finishes
 from oryxnb.engine import events, written
 from oryxnb.engine.effects import Effects
 from oryxnb.engine.graph import Node
@@ -91,11 +91,19 @@ class Scheduler:
                 self._queue.add([node])
 
     def cancel(self) -> None:
-        """Stop as soon as can be. What has finished is kept."""
+        """Stop as soon as can be. What has finished is kept. A second call waits for nothing to finish."""
         with self._guard:
-            if self._in_body and not self.cancelled:
+            is_patient, self.cancelled = self._in_body and not self.cancelled, True
+        if is_patient and self._thread:
+            unless_it_finishes(self._thread, self._stop_body)
+        else:
+            self._stop_body()
+
+    def _stop_body(self) -> None:
+        with self._guard:
+            if self._in_body:
+                self._in_body = False  # once only: the task may be cleaning up
                 interrupt(self._thread)
-            self.cancelled = True
 
     def work(self) -> None:
         cache = self._cache

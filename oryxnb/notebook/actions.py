@@ -10,6 +10,7 @@ from oryxnb.engine import events
 from oryxnb.errors import ParameterError
 from oryxnb.views.graph import families
 from oryxnb.views.pages import macros
+from oryxnb.workflow.versions import rerun_since_reset
 
 if TYPE_CHECKING:
     from oryxnb.engine.graph import Node
@@ -23,40 +24,48 @@ class Actions:
     def __init__(self, bench: Workbench) -> None:
         self._bench, self._board, self._inspector = bench, bench.board, bench.inspector
         self.query = ""
-        self.cancelled: Run | None = None
+        self._started: Run | None = None
+        self._is_asking = False
         self._to_reset: list[Node] = []  # while the question is up
         self._was_reset: set[str] = set()  # since the selection was made
 
     def runs(self) -> list[Run]:
-        return [run for run in events.runs()[:] if not run.nested and self._board.shares_tasks_with(run)]
+        return [run for run in events.runs()[:] if self.concerns(run)]
 
-    def _goals(self) -> list[Node]:
-        """The selection. If that has just been reset, or needs nothing itself, its whole branch."""
+    def concerns(self, run: Run) -> bool:
+        """A run that was started here stays in view, whatever the parameters are changed to."""
+        return self.is_own(run) or (not run.nested and self._board.shares_tasks_with(run))
+
+    def is_own(self, run: Run) -> bool:
+        return run is self._started
+
+    def _goals(self, only: bool) -> list[Node]:
+        """The selection, or what has just been reset, and unless `only`, all that depends on it."""
         board = self._board
-        branch = [board.nodes[task] for task in self._was_reset if task in board.nodes]
-        if not branch and all(board.status(node) == "complete" for node in board.selected):
-            branch = board.selected
-        return board.plan.downstream(branch) if branch else board.selected
+        was_reset = [board.nodes[task] for task in self._was_reset if task in board.nodes]
+        return board.selected if only else board.plan.downstream([*board.selected, *was_reset])
 
-    def scope(self) -> list[Node]:
+    def todo(self, only: bool = False) -> list[Node]:
         """The tasks that Run would bring up to date."""
-        goals = self._goals()
-        return self._board.plan.upstream(goals) if goals else self._board.plan.nodes  # type: ignore[no-any-return]
+        goals = self._goals(only)
+        nodes = self._board.plan.upstream(goals) if goals else self._board.plan.nodes
+        return [node for node in nodes if self._board.status(node) != "complete"]
 
     def _flow_for(self, nodes: list[Node]) -> Any:
         flow = self._board.flow
         return flow.get_flow(next(iter(flow.params), None)) if nodes else flow
 
-    def run(self, workers: int) -> None:
+    def run(self, workers: int, only: bool = False) -> None:
         self.dismiss()
         self._bench.widget.workers = workers
         if self._board.flow and not self.runs():
-            goals = self._goals()
-            self._flow_for(goals).start([node.task for node in goals] or None, workers=workers)
+            goals = self._goals(only)
+            self._started = self._flow_for(goals).start(
+                [node.task for node in goals] or None, workers=workers
+            )
 
     def cancel(self) -> None:
         for run in self.runs():
-            self.cancelled = run
             run.cancel()
 
     def preview_reset(self, whole_family: bool = False) -> None:
@@ -77,6 +86,7 @@ class Actions:
             (f"{nodes[0].name} × {len(nodes):,}" if nodes[1:] else nodes[0].id, seconds(nodes))
             for nodes in groups
         ]
+        self._is_asking = True
         self._bench.notice = macros("inspector").reset_question(
             board.selected[0].name, len(family), whole_family, len(affected), seconds(affected),
             rows[:_MOST_LISTED], len(rows[_MOST_LISTED:]),
@@ -89,16 +99,24 @@ class Actions:
             self._flow_for(nodes).reset([node.task for node in nodes])
             self._was_reset = {node.id for node in nodes}
 
+    def preview_undo(self) -> None:
+        self.dismiss()
+        if rerun := rerun_since_reset(self._board.plan):
+            self._is_asking = True
+            self._bench.notice = macros("inspector").undo_question([node.id for node in rerun])
+        else:
+            self.undo()
+
     def undo(self) -> None:
         self._leave_selection()
         self._board.flow.undo_reset()
 
     def dismiss(self) -> None:
-        self._to_reset, self._bench.notice = [], ""
+        self._to_reset, self._is_asking, self._bench.notice = [], False, ""
 
     def withdraw_question(self) -> None:
         """What it said would be affected may no longer be so."""
-        if self._to_reset:
+        if self._is_asking:
             self.dismiss()
 
     def set_parameter(self, name: str, read: Callable[[], Any]) -> None:
@@ -116,11 +134,17 @@ class Actions:
         graph = self._board.graph
         self._board.select_box(key, open)
         self._bench.widget.sought += self._board.graph is not graph
+        self._check_for_why()
 
     def pick(self, task: str) -> None:
         self._leave_selection()
         self._board.select_task(task)
         self._bench.widget.sought += 1
+        self._check_for_why()
+
+    def _check_for_why(self) -> None:
+        if self._inspector.tab == "Why" and len(self._board.selected) == 1:
+            self._board.refresh(ask=True)
 
     def _leave_selection(self) -> None:
         self.dismiss()
@@ -140,6 +164,7 @@ class Actions:
 
     def tab(self, tab: str) -> None:
         self._inspector.tab = tab
+        self._check_for_why()
 
     def output(self, name: str) -> None:
         self._inspector.output_name = name
@@ -162,5 +187,7 @@ class Actions:
     def export(self, suffix: str) -> dict[str, str] | None:
         from oryxnb.views.export import exported
 
+        if self._board.graph:
+            self._board.refresh(ask=True)
         plan, graph = self._board.plan, self._board.graph
         return {"name": plan.roots[0].name + suffix, "text": exported(plan, graph, suffix)} if graph else None

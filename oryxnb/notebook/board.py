@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.engine import events
+from oryxnb.engine.answers import reusing_answers
+from oryxnb.notebook.watch import Watch
 from oryxnb.tracking import cells
 from oryxnb.views.graph import State, fold, states_of
 from oryxnb.views.words import URGENCY
@@ -34,6 +36,7 @@ class Board:
         self.flow: Any = None
         self.plan: Any = None
         self.graph: Graph | None = None
+        self.watch: Watch | None = None
         self.nodes: dict[str, Node] = {}
         self.states: list[State] = []
         self.selected: list[Node] = []
@@ -46,11 +49,15 @@ class Board:
     def seconds_to_refresh(self) -> float:
         return self._costs[self._thoroughly]
 
-    def refresh(self) -> None:
+    def refresh(self, ask: bool = False) -> None:
+        """Only with `ask` are servers asked again: the functions given to `track`, and remote files."""
         began, self.expired = time.perf_counter(), False
+        self._thoroughly |= ask
         self.subject = self.subject.without_lost_params()
         flow = self.subject.workflow(several=True)
-        self.flow, self.plan = flow, flow.plan(reuse_large=not self._thoroughly)
+        with reusing_answers(not ask):
+            self.flow, self.plan = flow, flow.plan(reuse_large=not self._thoroughly)
+        self.watch = Watch(self.plan)
         self.nodes = {node.id: node for node in self.plan.nodes}
         self.states, self._records = states_of(self.plan), {}
         self.graph = fold(self.plan, self._revealed)
@@ -72,6 +79,10 @@ class Board:
     def shares_tasks_with(self, run: Run) -> bool:
         in_one_store = self.plan is not None and run.plan.location == self.plan.location
         return in_one_store and any(node.id in self.nodes for node in run.todo)
+
+    def covers(self, run: Run) -> bool:
+        """Whether all that a run is for is in this graph, with these parameters."""
+        return all(root.id in self.nodes for root in run.plan.roots)
 
     def hear(self, heard: Sequence[events.Event]) -> None:
         runs = {event.run for event in heard if not isinstance(event, events.StoreChanged)}

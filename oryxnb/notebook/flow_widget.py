@@ -4,29 +4,25 @@ from __future__ import annotations
 
 import threading
 import time
-import uuid
-from importlib.resources import files
 from typing import Any
 
-import anywidget
 import traitlets
 from IPython.core.getipython import get_ipython
-from IPython.display import DisplayHandle, display
+from IPython.display import display
 
+from oryxnb.notebook.saved import WidgetWithPicture, static
 from oryxnb.operators import Flow, FlowError
 from oryxnb.operators.progress import TICK_SECONDS
 from oryxnb.operators.runner import FlowRun
 from oryxnb.views.operators import flow_html
+from oryxnb.views.pages import macros
 
-_STATIC = files("oryxnb.notebook") / "static"
 
-
-class FlowWidget(anywidget.AnyWidget):
-    _esm = (_STATIC / "flow.js").read_text("utf-8")
-    _css = (_STATIC / "flow.css").read_text("utf-8")
+class FlowWidget(WidgetWithPicture):
+    _esm = static("shared.js", "flow.js")
+    _css = static("flow.css")
 
     html = traitlets.Unicode().tag(sync=True)
-    still = traitlets.Unicode().tag(sync=True)  # the CSS class of the picture that stands in for the widget
 
     def __repr__(self) -> str:
         return "Run this cell for the live view."  # all that is left of it in a notebook that is not trusted
@@ -41,11 +37,11 @@ class LiveFlow:
             (name for name, value in shell.user_ns.items() if value is flow and name[0] != "_"), ""
         )
         self.cell_id = _cell_id(shell)
-        self.widget = FlowWidget(still=f"oryx-{uuid.uuid4().hex[:12]}", html=flow_html(flow, selectable=True))
+        self.widget = FlowWidget()
         self._lock = threading.RLock()
         self._following = False
-        self._still, self._still_of = DisplayHandle(), self.widget.html
-        self._still.display(self._still_bundle(), raw=True)
+        self._draw()
+        self.widget.display_picture()
         display(self.widget)
         flow.on_run.append(self._follow)
         shell.events.register("post_run_cell", self._after_cell)
@@ -84,14 +80,16 @@ class LiveFlow:
         """Bring both outputs up to date, and say whether a run is still going."""
         with self._lock:
             running = self.flow.last_run is not None and self.flow.last_run.state == "running"
-            self.widget.html = flow_html(self.flow, selectable=True)
-            if not running and self._still_of != self.widget.html:
-                self._still_of = self.widget.html
-                self._still.update(self._still_bundle(), raw=True)
+            html = flow_html(self.flow, selectable=True)
+            if html != self.widget.html:
+                self.widget.html, self.widget.picture = html, self._picture()
+            if not running:
+                self.widget.update_display()
             return running
 
-    def _still_bundle(self) -> dict[str, str]:
-        html = f'<div class="{self.widget.still}">{flow_html(self.flow)}</div>'
+    def _picture(self) -> dict[str, str]:
+        mark = self.widget.still
+        html = f'<div class="{mark}">{macros("results").hide_dead_widget(mark)}{flow_html(self.flow)}</div>'
         return {"text/html": html, "text/plain": repr(self.flow)}
 
 

@@ -6,6 +6,7 @@ proportion to what that cost. It makes a new plan only between cells, when no va
 
 from __future__ import annotations
 
+import atexit
 import logging
 import sys
 import threading
@@ -30,6 +31,8 @@ _FRAME_SECONDS = 0.1
 _REST_FOR_EACH_SECOND = 40  # of drawing: a run keeps 97% of the interpreter
 _LONGEST_REST = 4.0
 _CELL_WAITS_SECONDS = 0.02  # a refresh that takes longer is made after the cell has ended
+_WATCH_SECONDS = 0.5  # between looks at the files behind the open graphs
+_CANCEL = "oryxnb_cancel"
 
 _sessions: dict[InteractiveShell, Session] = {}
 
@@ -68,12 +71,22 @@ class Session:
         self._unsubscribe = events.subscribe(self._hear)
         if self.has_browser:
             waits.screens.append(self._bar)
+        self._control = getattr(getattr(shell, "kernel", None), "control_handlers", {})
+        self.hears_control = bool(self._control)
+        self._control[_CANCEL] = self._cancel
+        atexit.register(self._at_exit)
         shell.events.register("pre_run_cell", self._before_cell)
         shell.events.register("post_run_cell", self._after_cell)
         threading.Thread(target=self._keep_drawing, name="oryxnb-views", daemon=True).start()
 
+    def _at_exit(self) -> None:
+        """IPython is about to empty the namespace. A running task then fails, through no fault of its own."""
+        self._ended = True
+
     def end(self) -> None:
+        atexit.unregister(self._at_exit)
         self._unsubscribe()
+        del self._control[_CANCEL]
         if self.has_browser:
             waits.screens.remove(self._bar)
         if self._hooked:
@@ -84,6 +97,21 @@ class Session:
             bench.close()
         self._ended = True
         self._wake.set()
+
+    def _cancel(self, stream: Any, identity: Any, message: dict[str, Any]) -> None:
+        """On the kernel's control thread, which is free while a cell runs."""
+        for bench in self.benches[:]:
+            if bench.widget.still == message["content"].get("bench"):
+                bench.actions.cancel()
+        self._hurry.set()
+        threading.Timer(2 * _FRAME_SECONDS, self._say_still_busy).start()
+
+    def _say_still_busy(self) -> None:
+        """The kernel reports itself idle after any control message, even in the middle of a cell."""
+        kernel: Any = self.shell.kernel  # type: ignore[attr-defined]
+        with self.lock:
+            if self._in_cell:
+                kernel.session.send(kernel.iopub_socket, "status", {"execution_state": "busy"})
 
     def _before_cell(self, info: ExecutionInfo) -> None:
         with self.lock:
@@ -177,20 +205,36 @@ class Session:
 
     def _keep_drawing(self) -> None:
         rest = _FRAME_SECONDS
-        while self._wake.wait() and not self._ended:
+        while self._wait_for_news():
             self._hurry.wait(rest)
             self._hurry.clear()
             self._wake.clear()
             began = time.thread_time()
             try:
                 with self.lock:
-                    self._draw()
+                    if not self._ended:
+                        self._draw()
             except Exception:  # this thread must outlive a view that fails
                 logging.getLogger("oryxnb").exception("A view could not be drawn.")
             rest = _FRAME_SECONDS
             if self.runs:
                 rest = min(max(rest, (time.thread_time() - began) * _REST_FOR_EACH_SECOND), _LONGEST_REST)
                 self._wake.set()
+
+    def _wait_for_news(self) -> bool:
+        """Until there is something to draw. False once the session has ended."""
+        rest = _WATCH_SECONDS
+        while not self._wake.wait(rest):
+            began = time.perf_counter()
+            for bench in self._awake() if not self._in_cell else ():
+                if bench.views and (watch := bench.board.watch) and watch.has_changed():
+                    with self.lock:
+                        bench.board.expire(thoroughly=False)
+                    self._wake.set()
+            rest = max(
+                _WATCH_SECONDS, min((time.perf_counter() - began) * _REST_FOR_EACH_SECOND, _LONGEST_REST)
+            )
+        return not self._ended
 
     def _draw(self) -> None:
         if self._settings:

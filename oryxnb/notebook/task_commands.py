@@ -15,6 +15,7 @@ from oryxnb.tasks import Task
 from oryxnb.views import words
 from oryxnb.workflow import Workflow, debug_values, waits
 from oryxnb.workflow.naming import is_task_class
+from oryxnb.workflow.versions import rerun_since_reset
 
 _WORKERS = argument("--workers", type=int, metavar="N", help="run up to N tasks at once, in processes")
 _reset_by_magic: list[Workflow] = []  # `undo` must find these, though no name in the notebook holds them
@@ -170,9 +171,12 @@ def undo(call: Call) -> None:
     flow = _reset_by_magic[-1] if _reset_by_magic else None
     flows = [_subject(call).family()[0], *([flow] if flow and not call.args.target else [])]
     latest = max(flows, key=lambda each: max(each.plan().resets.values(), default=0))
+    rerun = [node.task for node in rerun_since_reset(latest.plan())]
     if restored := latest.undo_reset():
         del _reset_by_magic[len(_reset_by_magic) - (latest is flow) :]
     print(f"Took back the reset of {_count(restored)}." if restored else "There is no reset to take back.")
+    if rerun:
+        print(f"Older results are back in use for {_count(rerun)}. The newer ones are in: %oryx history")
 
 
 def _count(tasks: list[Any]) -> str:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets
-from IPython.display import DisplayHandle, display
+from IPython.display import display
 
 from oryxnb.engine import events
+from oryxnb.engine.answers import reusing_answers
 from oryxnb.errors import OryxError
 from oryxnb.notebook import preload
 from oryxnb.notebook.actions import Actions
@@ -26,8 +26,10 @@ from oryxnb.views.pages import macros
 from oryxnb.views.picture import draw
 
 if TYPE_CHECKING:
+    from oryxnb.engine.graph import Node
     from oryxnb.notebook.session import Session
     from oryxnb.notebook.subject import Subject
+    from oryxnb.workflow.runs import Run
 
 _MOST_FOUND = 30
 _CAPTION = "Run this cell for the live graph."
@@ -39,19 +41,20 @@ class Workbench:
         self.views: set[str] = set()
         self.asleep = False  # its outputs were all closed, but one may be shown again
         self.board = Board(subject)
-        self.notice = self._problem = self._outcome = ""
+        self.notice = self._problem = ""
+        self._last_run: Run | None = None
+        self._pictured: Any = None  # the drawing that the saved picture is of
         try:
-            self.board.refresh()  # any other error is the cell's
+            self.board.refresh(ask=True)  # any other error is the cell's
         except NoTasksError as error:
             self._problem = macros("inspector").notice(str(error))
         self.inspector = Inspector(self.board, session.shell)
         self.actions = Actions(self)
         self.controls = Controls(self._change_parameter)
-        self.widget = GraphWidget(still=f"oryx-{uuid.uuid4().hex[:12]}", workers=workers)
+        self.widget = GraphWidget(workers=workers)
         self.widget.on_msg(self._receive)
         self._rich = ipywidgets.Output().add_class("oryx-rich")
         self.frame = Frame([self.controls.box, self.widget, self._rich]).add_class("oryx-frame")
-        self._still, self._still_svg = DisplayHandle(), ""
 
     def show(self) -> None:
         """Two outputs: a picture that is saved with the notebook, and the widget, which hides it."""
@@ -60,7 +63,7 @@ class Workbench:
             self.session.chores += preload.FOR_THE_INSPECTOR
             self._show_controls()
             self.draw()
-            self._still.display(self._still_bundle(), raw=True)
+            self.widget.display_picture()
             display(self.frame)
 
     def close(self) -> None:
@@ -74,6 +77,7 @@ class Workbench:
 
     def _sleep(self) -> None:
         self.asleep = True
+        self._last_run = None
         self.board.clear()
         self.inspector.forget()
 
@@ -101,6 +105,7 @@ class Workbench:
             return
         file = None
         with self._acting():
+            self.views.discard("picture")  # which stands for a view only until there is one
             self.views.add(view)
             if self.asleep:
                 self.asleep = False
@@ -117,8 +122,8 @@ class Workbench:
     def hear(self, heard: Sequence[events.Event]) -> None:
         self.board.hear(heard)
         for event in heard:
-            if isinstance(event, events.RunFinished) and self.board.shares_tasks_with(event.run):
-                self._outcome = event.run.result.summary().partition("\n")[0]
+            if isinstance(event, events.RunFinished) and self.actions.concerns(event.run):
+                self._last_run = event.run
                 if event.run.error and event.run.background:
                     self.notice = _as_problem(event.run.error)
 
@@ -144,7 +149,7 @@ class Workbench:
 
     def draw(self) -> None:
         board, widget = self.board, self.widget
-        with widget.hold_sync():
+        with widget.hold_sync(), reusing_answers():
             if board.graph:
                 counts = Counter([state.status for state in board.states])
                 legend, keys = str(macros("inspector").legend(counts)), [box.key for box in board.graph.boxes]
@@ -155,6 +160,8 @@ class Workbench:
                     "downstream": board.boxes_of(board.plan.downstream(board.selected)),
                 }
                 widget.found = self._found()
+            if self._pictured != (drawing := widget.scene.get("svg", "")):
+                self._pictured, widget.picture = drawing, self._picture()
             widget.activity = self._activity()
             widget.notice = words.encodable(self._problem + self.notice)
             widget.panel = words.encodable(self.inspector.html())
@@ -162,16 +169,13 @@ class Workbench:
             {"output_type": "display_data", "data": each["data"], "metadata": each["metadata"]}
             for each in self.inspector.displays
         )
-        if self._still_svg and widget.scene.get("svg", "-") != self._still_svg and not self.actions.runs():
-            self._still.update(self._still_bundle(), raw=True)
+        if not self.actions.runs():
+            widget.update_display()
 
-    def _still_bundle(self) -> dict[str, str]:
-        self._still_svg = self.widget.scene.get("svg", "-")
+    def _picture(self) -> dict[str, str]:
         if not self.board.graph:
-            return {
-                "text/html": f'<p class="{self.widget.still}">No tasks yet.</p>',
-                "text/plain": "No tasks yet.",
-            }
+            html = f'<p class="{self.widget.still}">No tasks yet.</p>'
+            return {"text/html": html, "text/plain": "No tasks yet."}
         return picture_bundle(self.board.graph, self.board.states, self.widget.still, _CAPTION)
 
     def _found(self) -> dict[str, Any]:
@@ -187,27 +191,39 @@ class Workbench:
     def _activity(self) -> dict[str, Any]:
         board = self.board
         for run in self.actions.runs():
-            progress = self.session.runs.get(run)
-            text, share = (progress.text(), progress.share) if progress else ("Starting", 0)
-            if run is self.actions.cancelled:
-                text = "Cancelling, as soon as the task's present call returns"
-            return {
-                "text": text,
-                "share": share,
-                "can": ["cancel", *["interrupt"] * self.session.holds_up_a_cell(run)],
-            }
+            return self._progress(run)
         if not board.graph or self._problem:
             return {}
-        todo = [board.states[node.index] for node in self.actions.scope() if board.status(node) != "complete"]
+        todo, own = self.actions.todo(), self.actions.todo(only=True)
         can = ["run", *["reset"] * bool(board.selected), *["undo"] * bool(board.plan.resets)]
+        last = self._last_run if self._last_run and board.covers(self._last_run) else None
         if not todo:
-            is_all_done = all(state.status == "complete" for state in board.states)
-            text = self._outcome or "Up to date" if is_all_done else "This branch is up to date"
-            return {"text": text, "can": can}
-        text = f"{words.counted(len(todo), 'task')} to run"
-        if all(state.seconds is not None for state in todo):
-            text += f" · {words.duration(sum(state.seconds or 0 for state in todo))} last time"
-        return {"text": f"Cancelled · {text}" if self._outcome.startswith("Cancelled") else text, "can": can}
+            text = "This branch is up to date"
+            if all(state.status == "complete" for state in board.states):
+                text = (
+                    last.result.summary().partition("\n")[0] if last and last.result.success else "Up to date"
+                )
+            return {"text": text, "can": can, "runs": "Checks for changes, and runs what they affect (R)"}
+        count, seconds = words.counted(len(todo), "task"), [board.states[node.index].seconds for node in todo]
+        text = f"{'Cancelled · ' * bool(last and last.result.cancelled)}{count} to run"
+        if None not in seconds:
+            text += f" · {words.duration(sum(filter(None, seconds)))} last time"
+        only = f"Runs only {_listed(own)}" if board.selected and 0 < len(own) < len(todo) else ""
+        return {"text": text, "can": can, "count": count, "runs": f"Runs {_listed(todo)} (R)", "only": only}
+
+    def _progress(self, run: Run) -> dict[str, Any]:
+        progress = self.session.runs.get(run)
+        text, share = (progress.text(), progress.share) if progress else ("Starting", 0)
+        if run.scheduler.cancelled:
+            text = "Cancelling: nothing more will start. Waiting for the task's present call to return"
+        elif self.actions.is_own(run) and not self.board.covers(run):
+            text = f"With other parameters: {text}"
+        can = ["cancel", *["control"] * self.session.hears_control]
+        return {"text": text, "share": share, "can": can + ["interrupt"] * self.session.holds_up_a_cell(run)}
+
+
+def _listed(nodes: list[Node]) -> str:
+    return words.encodable(words.listing([node.id for node in nodes]))
 
 
 def _as_problem(error: BaseException) -> str:

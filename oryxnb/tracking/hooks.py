@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 from oryxnb.fingerprint import apart
 from oryxnb.fingerprint.origins import is_in_python, is_installed, within
-from oryxnb.tracking import duck
+from oryxnb.tracking import children, duck
 from oryxnb.tracking.imports import when_imported
 from oryxnb.tracking.others import listening, tell_all
 from oryxnb.tracking.recorder import (
@@ -257,6 +257,7 @@ def _wrappers() -> list[tuple[Any, str, Any]]:
     ]
     builders = [(os, "fspath"), (os.path, "join"), (os.path, "expanduser"), (pathlib.PurePath, "__str__")]
     found += [(owner, name, _after_building(getattr(owner, name))) for owner, name in builders]
+    found += children.wrappers()
     for owner, name, wrapper in found:
         if isinstance(owner, ModuleType):  # so that it pickles by name
             wrapper.__module__, wrapper.__qualname__ = owner.__name__, name

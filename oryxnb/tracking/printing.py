@@ -2,33 +2,78 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from oryxnb.tracking.recorder import recorders
+from oryxnb.tracking.recorder import Recorder, recorders
 
 LONGEST_LOG = 200_000
 _lock = threading.Lock()
 _users: dict[int, int] = {}
+_untap: dict[int, Callable[[], object]] = {}
 
 
-def _tap(stream: Any) -> None:
-    write = stream.write
+class _Here(threading.local):
+    is_writing = False
 
-    def tapped(text: str) -> Any:
+
+_here = _Here()
+
+
+def note(recorder: Recorder, text: str) -> None:
+    printed = recorder.printed
+    printed.append(text)
+    if len(printed) > LONGEST_LOG:
+        del printed[LONGEST_LOG // 4 : -LONGEST_LOG // 4]
+
+
+class _Tapped:
+    """A stream's `write`. One tap may end up inside another, and only the outermost listens."""
+
+    def __init__(self, write: Any) -> None:
+        self.write: Any = write.write if isinstance(write, _Tapped) else write
+
+    def __call__(self, text: str) -> Any:
+        if _here.is_writing:
+            return self.write(text)
         for recorder in recorders()[:1]:
-            printed = recorder.printed
-            printed.append(text)
-            if len(printed) > LONGEST_LOG:
-                del printed[LONGEST_LOG // 4 : -LONGEST_LOG // 4]
+            note(recorder, text)
             if not recorder.echo:
                 return len(text)
-        return write(text)
+        _here.is_writing = True
+        try:
+            return self.write(text)
+        finally:
+            _here.is_writing = False
 
-    stream.write = tapped
+
+@functools.cache
+def _tapped_class(kind: Any) -> type:
+    """IPython replaces a stream's `write` for the length of each cell, and a run can outlast its cell."""
+
+    def get(stream: Any) -> _Tapped:
+        return _Tapped(vars(stream).get("write") or kind.write.__get__(stream))
+
+    def put(stream: Any, write: Any) -> None:
+        vars(stream)["write"] = write
+
+    return type(kind.__name__, (kind,), {"write": property(get, put), "__module__": kind.__module__})
+
+
+def _tap(stream: Any) -> Callable[[], object]:
+    """Gives the function that takes the tap off."""
+    kind: Any = type(stream)
+    if kind.__module__.startswith("ipykernel."):
+        stream.__class__ = _tapped_class(kind)
+        return lambda: setattr(stream, "__class__", kind)
+    with suppress(AttributeError):
+        stream.write = _Tapped(stream.write)
+        return lambda: vars(stream).pop("write", None)
+    return lambda: None
 
 
 @contextmanager
@@ -39,8 +84,7 @@ def capturing() -> Iterator[None]:
         for stream in streams:
             _users[id(stream)] = _users.get(id(stream), 0) + 1
             if _users[id(stream)] == 1:
-                with suppress(AttributeError):
-                    _tap(stream)
+                _untap[id(stream)] = _tap(stream)
     try:
         yield
     finally:
@@ -48,8 +92,7 @@ def capturing() -> Iterator[None]:
             for stream in streams:
                 _users[id(stream)] -= 1
                 if not _users[id(stream)]:
-                    with suppress(AttributeError):
-                        del stream.write
+                    _untap.pop(id(stream))()
 
 
 def joined(printed: list[str]) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,7 @@ from markupsafe import Markup
 from oryxnb.views import words
 from oryxnb.views.graph import Graph, State, fold, states_of
 from oryxnb.views.pages import macros
-from oryxnb.views.picture import draw
+from oryxnb.views.picture import draw, least_width
 from oryxnb.workflow import waits
 
 if TYPE_CHECKING:
@@ -43,13 +42,11 @@ def picture_bundle(
             lines[-1] += " (kernel-only)"
             limits.append(f"{name}: {limit}")
     # An <img>, since a notebook that is not trusted drops an inline <svg>.
-    source = data_url(draw(graph, states).encode(), "image/svg+xml")
-    html = macros("results").still(source, f"Task graph. {'; '.join(lines)}", counts, limits, mark, caption)
+    source = words.data_url(draw(graph, states).encode(), "image/svg+xml")
+    html = macros("results").still(
+        source, least_width(graph), f"Task graph. {'; '.join(lines)}", counts, limits, mark, caption
+    )
     return {"text/html": str(html), "text/plain": "\n".join([*lines, words.tally(counts)])}
-
-
-def data_url(data: bytes, mime: str) -> str:
-    return f"data:{mime};base64,{base64.b64encode(data).decode()}"
 
 
 def status_table(rows: Sequence[Any], most: int = _MOST_LINES) -> Markup:

@@ -16,9 +16,10 @@ from oryxnb.views.display import status_table
 from oryxnb.views.graph import Graph, fold, states_of
 from oryxnb.views.outputs import Output
 from oryxnb.views.pages import macros
-from oryxnb.views.picture import draw
+from oryxnb.views.picture import draw, least_width
 
 if TYPE_CHECKING:
+    from oryxnb.engine.graph import Node
     from oryxnb.engine.plan import Plan
     from oryxnb.operators import Flow
     from oryxnb.workflow import Workflow
@@ -73,4 +74,18 @@ def _report(plan: Plan, graph: Graph) -> str:
     ]
     picture, table = Markup(draw(graph, states)), status_table(rows, _MOST_ROWS)
     left_out = max(0, len(ran) - _MOST_SECTIONS)
-    return str(macros("report").report(title, time.time(), picture, table, sections, left_out))
+    script = _plotly_script(ran)
+    return str(
+        macros("report").report(
+            title, time.time(), picture, least_width(graph), table, sections, left_out, script
+        )
+    )
+
+
+def _plotly_script(nodes: list[Node]) -> Markup:
+    """Plotly has no picture without a browser, so a report with one of its charts holds its script, once."""
+    if not any("plotly" in node.last.notes.get("modules", ()) for node in nodes if node.last):
+        return Markup()
+    from plotly.offline import get_plotlyjs
+
+    return Markup(get_plotlyjs())

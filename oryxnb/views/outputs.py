@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import io
+import json
 import pprint
 import sys
 from collections.abc import Iterator
@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
-from oryxnb.views.display import data_url
+from oryxnb.views.words import data_url
+from oryxnb.workflow.changes import library_of, picture_of
 
 if TYPE_CHECKING:
     from oryxnb.store import Target
@@ -65,16 +66,28 @@ class Output:
             from markdown_it import MarkdownIt
 
             return Markup(f'<div class="ob-prose">{MarkdownIt("js-default").render(self.value)}</div>')
-        # A figure, or axes or a seaborn grid that belong to one.
-        if hasattr(figure := getattr(self.value, "figure", self.value), "savefig"):
-            figure.savefig(png := io.BytesIO(), format="png", bbox_inches="tight")
-            return Markup('<img alt="A figure" src="{}">').format(data_url(png.getvalue(), "image/png"))
+        if png := picture_of(self.value):
+            return Markup('<img alt="A figure" src="{}">').format(data_url(png))
         return None
 
-    @property
+    @cached_property
     def own_html(self) -> str | None:
         """What the value draws of itself. It is not escaped."""
         return self.value._repr_html_() if hasattr(type(self.value), "_repr_html_") else None
+
+    @cached_property
+    def plotly_figure(self) -> Any:
+        """As JSON's types, if it is one."""
+        is_one = not self.is_table and library_of(self.value) == "plotly" and hasattr(self.value, "to_json")
+        return json.loads(self.value.to_json()) if is_one else None
+
+    @property
+    def why_not_drawn(self) -> str:
+        """For a value that a page with no outside files would leave blank."""
+        if library_of(self.value) == "altair":
+            return "To have Altair charts in the report, run: pip install vl-convert-python"
+        is_scripted = "<script" in (self.own_html or "").lower()
+        return "This draws itself with a script, which the report doesn't run." * is_scripted
 
     @cached_property
     def text(self) -> str:

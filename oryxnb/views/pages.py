@@ -33,6 +33,7 @@ def _environment() -> Environment:
     )
     environment.filters.update(
         icon=lambda status: Markup(picture.icon(status)),
+        png_url=words.data_url,
         grouped="{:,}".format,
         size=summary_words.size,
         moment=lambda seconds: time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds)),

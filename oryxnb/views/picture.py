@@ -65,6 +65,11 @@ def draw(graph: Graph, states: Sequence[State]) -> str:
     )
 
 
+def least_width(graph: Graph) -> int:
+    """A page that is narrower than this scrolls the picture, whose labels could no longer be read."""
+    return round(place(graph).width * 0.7)
+
+
 def _edge(ends: tuple[int, int], points: list[Point]) -> str:
     start, *rest = (f"{x:.1f} {y:.1f}" for x, y in points)
     (before_x, before_y), (x, y) = points[-2:]

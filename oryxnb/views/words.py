@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import re
 from collections.abc import Mapping, Sequence
 
 from oryxnb.units import duration as duration
@@ -59,6 +61,16 @@ def cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.{6 if abs(value) < 1e4 else 12}g}"
     return one_line(str(value), 60)
+
+
+def plain(log: str) -> str:
+    """As a terminal would leave it: with no colour codes, and only the last state of a progress bar."""
+    log = re.sub(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\([A-Z])", "", log)
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in log.split("\n"))
+
+
+def data_url(data: bytes, mime: str = "image/png") -> str:
+    return f"data:{mime};base64,{base64.b64encode(data).decode()}"
 
 
 def encodable(text: str) -> str:

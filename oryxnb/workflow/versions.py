@@ -9,10 +9,9 @@ from typing import Any
 from oryxnb.engine.graph import MADE_UP, Node
 from oryxnb.engine.plan import Plan
 from oryxnb.errors import OryxError
-from oryxnb.fingerprint.values import digest_value
 from oryxnb.store import RunRecord
-from oryxnb.store.formats import is_frame
 from oryxnb.tasks.loading import Outputs
+from oryxnb.workflow.changes import Change
 from oryxnb.workflow.origins import Origins
 from oryxnb.workflow.results import Drawn
 
@@ -72,80 +71,14 @@ def history(plan: Plan, nodes: list[Node], families: Iterable[str] = ()) -> Any:
     return pd.DataFrame(rows, columns=columns).astype({"rows": "Int64"})
 
 
-class Change:
-    """How one output differs between two versions."""
-
-    def __init__(self, name: str, old: Any, new: Any) -> None:
-        self.name, self.same = name, digest_value(old) == digest_value(new)
-        self.rows: tuple[int, int] | None = None
-        self.added: list[str] = []
-        self.removed: list[str] = []
-        self.statistics: list[tuple[str, str, Any, Any]] = []  # column, statistic, before, after
-        self.text = ""
-        if is_frame(old) and is_frame(new):
-            self._compare_frames(old, new)
-        elif not self.same:
-            import difflib
-            import pprint
-
-            lines = [
-                (v if isinstance(v, str) else pprint.pformat(v, sort_dicts=False)).splitlines()[:2000]
-                for v in (old, new)
-            ]
-            self.text = "\n".join(list(difflib.unified_diff(lines[0], lines[1], lineterm=""))[2:200])
-
-    def _compare_frames(self, old: Any, new: Any) -> None:
-        self.rows = (len(old), len(new))
-        before, after = ({str(label): column for label, column in frame.items()} for frame in (old, new))
-        self.added = [label for label in after if label not in before]
-        self.removed = [label for label in before if label not in after]
-        for label in after:
-            if label in before and not before[label].equals(after[label]):
-                then, now = _statistics(before[label]), _statistics(after[label])
-                changed = [
-                    (label, name, then.get(name), value)
-                    for name, value in now.items()
-                    if repr(then.get(name)) != repr(value)
-                ]
-                self.statistics += changed or [(label, "values", "", "changed")]
-
-    def __str__(self) -> str:
-        if self.same:
-            return "the same output"
-        lines = (
-            [f"rows: {self.rows[0]:,} -> {self.rows[1]:,}"]
-            if self.rows
-            else [self.text or "the value changed"]
-        )
-        lines += [
-            f"columns {word}: {', '.join(names)}"
-            for word, names in (("added", self.added), ("removed", self.removed))
-            if names
-        ]
-        return "\n".join(
-            lines
-            + [
-                f"{column} {name}: {_brief(old)} -> {_brief(new)}"
-                for column, name, old, new in self.statistics
-            ]
-        )
-
-
-def _brief(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
-
-
-def _statistics(column: Any) -> dict[str, Any]:
-    import numpy as np
-
-    found: dict[str, Any] = {"type": str(column.dtype), "missing": int(column.isna().sum())}
-    if column.dtype.kind in "iuf" and found["missing"] < len(column):
-        values = (column.dropna() if found["missing"] else column).to_numpy(float)
-        with np.errstate(all="ignore"):  # infinities
-            spread = values.std(ddof=1) if len(values) > 1 else np.nan
-            figures = {"mean": values.mean(), "std": spread, "min": values.min(), "max": values.max()}
-        return found | {name: float(figure) for name, figure in figures.items()}
-    return found | {"distinct": (column.astype(str) if column.dtype == object else column).nunique()}
+def rerun_since_reset(plan: Plan) -> list[Node]:
+    """The tasks whose newer results would go out of use if the last reset were undone."""
+    last = max(plan.resets.values(), default=None)
+    return [
+        node
+        for node in plan.nodes
+        if node.epoch == last and (record := plan.cache.last_success(node)) and record.epoch == last
+    ]
 
 
 class Diff(Drawn):
@@ -162,11 +95,17 @@ class Diff(Drawn):
         self.task, self.new = node.id, current if new is None else new
         earlier = max((number for number in records if number < self.new), default=max(records))
         self.old = earlier if old is None else old
-        before, after = (
-            plan.targets(node, _numbered(records, node, number)) for number in (self.old, self.new)
-        )
+        compared = [_numbered(records, node, number) for number in (self.old, self.new)]
+        before, after = (plan.targets(node, record) for record in compared)
+        then, now = ({output.name: output.digest for output in record.outputs} for record in compared)
         self.changes = [
-            Change(name, *(side[name].load() if side[name].exists() else None for side in (before, after)))
+            Change(
+                name,
+                before[name].load() if before[name].exists() else None,
+                after[name].load() if after[name].exists() else None,
+                same=compared[0].digest == compared[1].digest
+                or bool(now.get(name) and then.get(name) == now[name]),
+            )
             for name in after
         ]
 

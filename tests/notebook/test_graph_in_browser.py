@@ -43,7 +43,7 @@ def test_pan_zoom_fit_highlight_search_and_keys(lab):
     page.keyboard.press("ArrowDown")
     expect(heading).to_contain_text("origin=LGA")
     page.keyboard.press("r")
-    bench.shows(complete=1, pending=6)
+    bench.shows(complete=7)
     page.keyboard.press("Escape")
     expect(heading).to_have_count(0)
 

@@ -17,7 +17,8 @@ def test_why_code_and_history(lab):
     expect(why.locator(".ob-added")).to_contain_text("triple")
     expect(bench.tab("Code")).to_contain_text(EDITED_FEATURES)
 
-    bench.run(complete=4, stale=2, waiting=1)
+    bench.button("Only this").click()
+    bench.shows(complete=4, stale=2, waiting=1)
     history = bench.tab("History")
     for text in ("from version 1 to 2", "Rows: 25 → 25", "Columns added: triple", "Columns removed: double"):
         expect(history).to_contain_text(text)
@@ -26,7 +27,7 @@ def test_why_code_and_history(lab):
     expect(history).to_contain_text("from version 2 to 2")
     bench.button("to").last.click()
     expect(history).to_contain_text("Columns added: double")
-    bench.run(complete=7)  # the selection is complete, so now Run means what depends on it
+    bench.run(complete=7)
 
 
 def test_each_kind_of_output_is_shown_in_its_own_way(lab):

@@ -1,4 +1,5 @@
 // The kernel sends the whole view as HTML. Selection is kept here, so it works while a cell is running.
+// Follows shared.js.
 
 /** Make `shown` like `wanted` in place: replacing it would lose focus, scrolling and half-made clicks. */
 function patch(shown, wanted) {
@@ -21,17 +22,22 @@ function patch(shown, wanted) {
 
 function render({ model, el }) {
   let selected = null;
+  let ended = ""; // what became of the kernel
 
   function draw() {
     const template = document.createElement("template");
-    // The picture that is saved with the notebook stays hidden for as long as this widget lives.
-    const still = `.${model.get("still")}`;
-    const hiding = `<style>.jp-OutputArea-child:has(${still}), ${still} { display: none }</style>`;
-    template.innerHTML = hiding + model.get("html");
+    template.innerHTML = `<style>${hidingPicture(model)}</style>${model.get("html")}`;
+    if (ended) {
+      const head = template.content.querySelector(".of-head");
+      head.textContent = `${ended} ${head.textContent.replace(/^Running/, "Stopped")}`;
+      const view = template.content.querySelector("[data-state=running]");
+      if (view) view.dataset.state = "partial";
+    }
     for (const node of template.content.querySelectorAll("[data-operator]")) {
       const chosen = node.dataset.operator === selected;
       node.toggleAttribute("data-selected", chosen);
       node.querySelector("button")?.setAttribute("aria-pressed", chosen);
+      node.querySelector("button")?.setAttribute("data-lm-suppress-shortcuts", "true"); // or "m" makes Markdown
     }
     for (const node of template.content.querySelectorAll("[data-samples]")) {
       node.hidden = node.dataset.samples !== selected;
@@ -48,7 +54,14 @@ function render({ model, el }) {
   });
   model.on("change:html", draw);
   draw();
-  return () => model.off("change:html", draw);
+  const stopWatching = whenKernelEnds(model, (text) => {
+    ended = text;
+    draw();
+  });
+  return () => {
+    model.off("change:html", draw);
+    stopWatching();
+  };
 }
 
-export default { render };
+export default { initialize: ({ model }) => void keepPicture(model), render };

@@ -1,8 +1,9 @@
 // Pans and zooms the picture inside its canvas.
 
-const LEAST_READABLE = 0.6;
+const LEAST_READABLE = 0.7;
+const COMFORTABLE = 0.9;
 const USUAL_HEIGHT = 460;
-const TALLEST = 760; // only if the whole graph then shows
+const TALLEST = 880; // only if the whole graph then shows
 const LARGEST = 2.5;
 const DRAG_THRESHOLD = 4;
 
@@ -32,7 +33,8 @@ class Viewport {
 
   // The whole graph if it can be read at that size, else its beginning.
   home() {
-    this.fit(this.canvas.clientWidth < 600 ? LEAST_READABLE * 0.7 : LEAST_READABLE);
+    this.fit();
+    if (this.scale < LEAST_READABLE) this.fit(COMFORTABLE);
   }
 
   fit(least = 0) {

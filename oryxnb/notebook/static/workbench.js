@@ -3,7 +3,8 @@
 
 const FRAME = `
 <div class="ob-toolbar" role="toolbar" aria-label="Workflow">
-  <button class="ob-primary" data-do="run" title="Run what the selection needs, or everything (R)">Run</button>
+  <button class="ob-primary" data-do="run" aria-label="Run">Run</button>
+  <button data-do="only" hidden>Only this</button>
   <button data-do="cancel" hidden>Cancel</button>
   <button data-do="reset" title="Compute the selected task, and what depends on it, afresh">Reset branch</button>
   <button data-do="undo" title="Take the last reset back">Undo reset</button>
@@ -21,7 +22,7 @@ const FRAME = `
   </div></details>
 </div>
 <div class="ob-notice" role="alert"></div>
-<div class="ob-gone">The kernel has restarted. Run the cells up to this one again: the results are kept.</div>
+<div class="ob-gone" role="alert"></div>
 <div class="ob-view">
   <div class="ob-canvas" tabindex="0" role="application"
        aria-label="Task graph. Arrow keys select a task, and Enter opens a fold."><div class="ob-stage"></div></div>
@@ -58,12 +59,30 @@ function download({ name, text }) {
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
+// A widget's messages wait for the running cell to end. Those on the control channel don't.
+function cancelAtOnce(kernel, bench) {
+  const header = {
+    msg_type: "oryxnb_cancel",
+    msg_id: Math.random().toString(36).slice(2),
+    session: kernel.clientId,
+    username: kernel.username,
+    date: new Date().toISOString(),
+    version: "5.3",
+  };
+  kernel.sendControlMessage({ channel: "control", header, parent_header: {}, metadata: {}, content: { bench } });
+}
+
+// Until a view opens, the picture stands for one, so that it is kept current after the page is reloaded.
+function initialize({ model }) {
+  if (keepPicture(model)) model.send({ do: "opened", view: "picture" });
+}
+
 function render({ model, el }) {
   el.classList.add("oryx-bench", "oryx");
-  el.dataset.lmSuppressShortcuts = "true"; // or the notebook takes the keys
   el.innerHTML = FRAME;
   const $ = (selector) => el.querySelector(selector);
-  $("style").textContent = `.jp-OutputArea-child:has(.${model.get("still")}), .${model.get("still")} { display: none }`;
+  $("style").textContent = hidingPicture(model);
+  const releaseKeys = keepKeys(() => el.closest(".oryx-frame")); // which holds the parameters too
 
   const view = Math.random().toString(36).slice(2);
   const kernel = model.widget_manager?.kernel; // in JupyterLab and Notebook
@@ -77,14 +96,19 @@ function render({ model, el }) {
   const graph = new GraphView($(".ob-canvas"), (key, open) => send({ do: "select", key, open }));
   const find = (text) => send({ do: "search", text: (search.value = text) });
 
+  const run = (only) => send({ do: "run", workers: Math.max(1, Math.floor(workers.valueAsNumber) || 1), only });
+
   const actions = {
-    run: () => send({ do: "run", workers: Math.max(1, Math.floor(workers.valueAsNumber) || 1) }),
+    run: () => run(false),
+    only: () => run(true),
     cancel() {
-      send({ do: "cancel" });
-      if (model.get("activity").can.includes("interrupt")) kernel?.interrupt();
+      const { can } = model.get("activity");
+      if (kernel && can.includes("control")) cancelAtOnce(kernel, model.get("still"));
+      else send({ do: "cancel" });
+      if (can.includes("interrupt")) kernel?.interrupt();
     },
     reset: () => send({ do: "preview_reset" }),
-    undo: () => send({ do: "undo" }),
+    undo: () => send({ do: "preview_undo" }),
     zoomIn: () => graph.viewport.zoom(1.25),
     zoomOut: () => graph.viewport.zoom(0.8),
     fit: () => graph.viewport.fit(),
@@ -134,9 +158,11 @@ function render({ model, el }) {
       menu.hidden = !html;
       highlight();
     },
-    activity({ text = "", share = null, can = [] }) {
+    activity({ text = "", share = null, can = [], count = "", runs = "", only = "" }) {
       for (const name of ["run", "reset", "undo"]) $(`[data-do=${name}]`).disabled = !can.includes(name);
       $("[data-do=cancel]").hidden = !can.includes("cancel");
+      Object.assign($("[data-do=run]"), { textContent: `Run ${count}`.trim(), title: runs });
+      Object.assign($("[data-do=only]"), { hidden: !only, title: only });
       $(".ob-progress span").textContent = text;
       Object.assign($("progress"), { hidden: share === null, value: share ?? 0 });
     },
@@ -154,9 +180,20 @@ function render({ model, el }) {
     if (answer.file) download(answer.file);
   });
 
-  // Nothing tells a widget that its kernel has gone.
-  const watch = (_, status) => /restarting|dead/.test(status) && el.classList.add("ob-dead");
-  kernel?.statusChanged.connect(watch);
+  const stopWatching = whenKernelEnds(model, (text) => {
+    el.classList.add("ob-dead");
+    $(".ob-gone").textContent = `${text} Run the cells up to this one again: stored results are kept.`;
+    regions.activity({});
+    regions.panel("");
+    for (const box of el.querySelectorAll(".ob-box[data-status=running]")) box.dataset.status = "stopped";
+    const words = document.createTreeWalker(el, NodeFilter.SHOW_TEXT);
+    while (words.nextNode()) {
+      const node = words.currentNode;
+      if (node.parentElement.closest(".ob-legend, .ob-lines > :last-child")) {
+        node.data = node.data.replace("running", "stopped");
+      }
+    }
+  });
 
   send({ do: "opened" });
   const leave = () => send({ do: "closed" });
@@ -164,9 +201,10 @@ function render({ model, el }) {
   return () => {
     window.removeEventListener("pagehide", leave);
     graph.viewport.observer.disconnect();
-    kernel?.statusChanged.disconnect(watch);
+    stopWatching();
+    releaseKeys();
     leave();
   };
 }
 
-export default { render };
+export default { initialize, render };

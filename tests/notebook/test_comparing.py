@@ -1,0 +1,64 @@
+"""What History and `diff` say of two versions, and what Cancel keeps."""
+
+import os
+import sys
+import time
+
+import pytest
+
+IMPORTS = "import numpy as np, pandas as pd\nfrom matplotlib.figure import Figure\n"
+
+
+def compared(nb, old, new):
+    nb(IMPORTS + "def chart(*y): figure = Figure(); figure.subplots().plot(y); return figure")
+    for value in (old, new):
+        nb(f"@task\ndef T(): return {value}")
+        nb.ran()
+    return nb("Workflow(T).diff()")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said", "unsaid"),
+    [
+        ("pd.Series(range(999))", "pd.Series(range(999)).replace(500, 0)", "differing: 1 of 999", "index"),
+        ("np.zeros((40, 50))", "np.eye(40, 50)", "max: 0 -> 1\nvalues differing: 40 of 2,000", "shape"),
+        ("np.zeros(4)", "np.zeros((2, 2))", "shape changed from (4,) to (2, 2)", "differing"),
+        ("pd.DataFrame({'n': [1, 2]})", "pd.DataFrame({'n': [1, 2]}, [7, 8])", "the index changed", "\nn "),
+        ("pd.DataFrame({'n': [1, 2]})", "pd.DataFrame({'n': [1, 2]})[::-1]", "another order", "\nn "),
+        ("pd.Series(['a', None, 'b'])", "pd.Series(['b', None, 'a'])", "differing: 2 of 3", "distinct"),
+        ("[chart(1, 2)]", "[chart(2, 1)]", "stored differently", "same"),
+        ("chart(1, 2)", "chart(1, 1 + 1)", "the same output", "picture"),
+    ],
+)
+def test_a_comparison_says_what_differs(nb, old, new, said, unsaid):
+    text = str(compared(nb, old, new))
+    assert said in text
+    assert unsaid not in text
+
+
+def test_two_charts_are_shown_side_by_side(nb):
+    diff = compared(nb, "chart(1, 2)", "chart(2, 1)")
+    assert "the picture changed" in str(diff)
+    assert diff._repr_html_().count("<img") == 2
+
+
+@pytest.mark.parametrize(
+    ("rest", "presses", "status"),
+    [("return 1", 1, "complete"), ("while True: time.sleep(0.01)", 1, "pending"), ("return 1", 2, "pending")],
+)
+def test_cancel_keeps_a_task_that_ends_with_the_call_that_it_is_in(nb, monkeypatch, rest, presses, status):
+    monkeypatch.setattr("oryxnb.attempts.interrupts._TO_FINISH_SECONDS", 1)
+    ours, theirs = os.pipe()
+    nb(f"import os, time\n@task\ndef slow():\n    os.read({ours}, 1)\n    {rest}")
+    nb("@task\ndef T(slow): return 2")
+    run = nb("Workflow(T).start()")
+    while sys._current_frames()[run.thread.ident].f_code.co_name != "slow":
+        time.sleep(0.01)
+    for _ in range(presses):
+        run.cancel()
+    time.sleep(0.1)
+    os.write(theirs, b"x")
+    assert run.wait().cancelled
+    assert nb.statuses() == {"slow()": status, "T()": "pending"}
+    os.close(ours)
+    os.close(theirs)

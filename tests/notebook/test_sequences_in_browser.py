@@ -1,0 +1,210 @@
+"""The screen stays true through reloads, edits, saves and shutdowns, and controls do what they say."""
+
+import re
+
+from playwright.sync_api import expect
+from workbench import FEATURES, PROJECT, SETUP, Bench
+
+HELD = """
+import os
+def hold(name):
+    while not os.path.exists(name): time.sleep(0.01)
+
+@oryxnb.task(ignore_files=["*go*"])
+def slow(n=1): hold(f"go{n}"); return n
+@oryxnb.task
+def last(slow): return slow
+"""
+
+
+def opened(lab, *cells, **options):
+    notebook = lab.open(list(cells), **options)
+    notebook.run_all()
+    return notebook, Bench(notebook.output(1))
+
+
+def saved_text(notebook, cell):
+    return notebook.save().cells[cell].outputs[-2].data["text/plain"]
+
+
+def test_the_saved_picture_follows_a_reloaded_page_and_one_run_mends_a_branch(lab):
+    flow = "tidy = oryxnb.NoOpOperator() >> oryxnb.EndOperator()\n%oryx show tidy"
+    notebook, bench = opened(lab, PROJECT, "flow", flow)
+    bench.run(complete=7)
+    notebook.save()
+    notebook.reload()
+    notebook.add(FEATURES.replace("frame.n * 2", "1 / (self.origin != 'JFK')"))
+    bench.run(complete=5, failed=1, waiting=1)
+    notebook.add("tidy.run([{'n': 1}] * 17);")
+    expect(notebook.output(2).locator(".oryx-flow-widget")).to_contain_text("17 records")
+    assert saved_text(notebook, 1).endswith("5 complete, 1 failed, 1 waiting")
+
+    bench.select("Features", "JFK")
+    notebook.add(FEATURES.replace("* 2", "* 5"))
+    expect(bench.button("Run")).to_have_text("Run 4 tasks")
+    expect(bench.button("Run")).to_have_attribute("title", re.compile(r"origin='JFK'.*Total"))
+    bench.run(complete=7)
+    lab.close()
+
+    notebook = lab.reopen()
+    expect(notebook.output(1)).to_contain_text("1 failed")
+    expect(notebook.output(2).get_by_text("17 records")).to_be_visible()
+    for cell in (1, 2):
+        expect(notebook.output(cell).get_by_text("model not found")).to_be_hidden()
+
+
+def test_a_run_is_saved_as_it_stands_and_ends_with_its_kernel(lab):
+    notebook, bench = opened(lab, SETUP + HELD, "%oryx show last")
+    bench.button("Run").click()
+    bench.shows(running=1, pending=1)
+    assert saved_text(notebook, 1).endswith("1 running, 1 pending")
+    notebook.shut_down()
+    expect(bench.root.get_by_text("The kernel has shut down")).to_be_visible()
+    bench.shows(stopped=1, pending=1)
+    expect(bench.button("Run")).to_be_disabled()
+    expect(bench.button("Cancel")).to_be_hidden()
+
+
+def test_files_are_watched_and_servers_are_asked_only_by_why_and_export(lab):
+    (lab.folder / "helpers.py").write_text("def one(): return 1")
+    for name in ("sales.csv", "imported.csv"):
+        (lab.folder / name).write_text("n\n1\n")
+    tasks = """
+import helpers
+asked, server = [], {"version": 1}
+oryxnb.import_dataset("imported.csv", name="imported").wait()
+@oryxnb.task
+def sales(): return pd.read_csv("sales.csv")
+@oryxnb.task
+def helped(): return helpers.one()
+@oryxnb.task
+def counted(): return len(oryxnb.get_dataset("imported").to_pandas())
+@oryxnb.task(track=lambda: asked.append(1) or server["version"])
+def tracked(): return 1
+"""
+    notebook, bench = opened(lab, SETUP + tasks, "%oryx")
+    bench.run(complete=4)
+    edits = {"sales.csv": "n\n2\n", "imported.csv": "n\n2\n3\n", "helpers.py": "def one(): return 22"}
+    for count, (name, text) in enumerate(edits.items(), 1):
+        (lab.folder / name).write_text(text)
+        bench.shows(complete=4 - count, stale=count)
+    bench.run(complete=4)
+
+    notebook.add("asked.clear(); server['version'] = 2")
+    notebook.add("1 + 1")
+    expect(notebook.add("print(asked)")).to_have_text("[]")
+    bench.select("tracked")
+    expect(bench.tab("Why")).to_contain_text("<lambda>() changed")
+    bench.run(complete=4)
+    notebook.add("server['version'] = 3")
+    bench.root.get_by_text("Export", exact=True).click()
+    with notebook.page.expect_download() as download:
+        bench.button("HTML report").click()
+    assert "3 complete, 1 stale" in download.value.path().read_text(encoding="utf-8")
+
+
+def test_the_footer_keeps_to_its_parameters_and_cancel_gets_past_a_cell(lab):
+    (lab.folder / "go1").touch()
+    notebook, bench = opened(lab, SETUP + HELD, "%oryx show last")
+    footer, number = bench.root.get_by_role("status"), bench.root.locator(".oryx-params input")
+
+    def choose(n):
+        number.fill(str(n))
+        number.press("Enter")
+
+    bench.run(complete=2)
+    expect(footer).to_contain_text("2 ran")
+    choose(2)
+    bench.shows(pending=2)
+    bench.button("Run").click()
+    bench.shows(running=1, pending=1)
+    choose(1)
+    bench.shows(complete=2)
+    expect(footer).to_contain_text("With other parameters: 0 of 2")
+
+    busy = notebook.add("print('busy', flush=True); hold('end'); print('ended')", wait=False)
+    expect(busy).to_contain_text("busy")
+    bench.button("Cancel").click()
+    expect(footer).to_have_text("Up to date")
+    expect(notebook.page.get_by_text("| Busy")).to_be_visible()
+    (lab.folder / "end").touch()
+    expect(busy).to_contain_text("ended")
+
+
+def test_undo_asks_before_it_brings_older_results_back(lab):
+    task = "@oryxnb.task\ndef now(): return time.time_ns()"
+    notebook, bench = opened(lab, SETUP + task + "\nfirst = %oryx load now", "%oryx")
+    bench.select("now")
+    bench.button("Reset branch").click()
+    bench.button("Reset 1 task").click()
+    bench.shows(pending=1)
+    bench.run(complete=1)
+    for answer, is_first in (("Keep the newer", "False"), ("Use the older results", "True")):
+        bench.button("Undo reset").click()
+        expect(bench.notice).to_contain_text("1 task ran again after the reset")
+        bench.button(answer).click()
+        expect(bench.notice).to_be_empty()
+        expect(notebook.add("value = %oryx load now\nprint(value == first)")).to_have_text(is_first)
+    expect(notebook.add("%oryx run now --force\n%oryx undo")).to_contain_text("Older results are back in use")
+
+
+def test_controls_keep_their_types_and_their_keys_in_a_narrow_window(lab):
+    task = """
+from typing import Literal
+@oryxnb.task
+def given(Total, code: str | None = None, size: Literal["small", "medium"] = "small", items=[1]):
+    return [code, size, items]
+"""
+    notebook, bench = opened(lab, PROJECT + task, "%oryx show given", width=480)
+    controls, box = bench.root.locator(".oryx-params"), bench.node("given")
+    assert bench.node("Load").first.locator(".ob-lines text").first.bounding_box()["height"] >= 9
+    for typed, passed in (("1.10", "code='1.10'"), ("", "code=None")):
+        controls.get_by_label("code").fill(typed)
+        controls.get_by_label("code").press("Enter")
+        expect(box).to_have_attribute("aria-label", re.compile(passed))
+    controls.get_by_label("items").fill("[1, 2")
+    controls.get_by_label("items").press("Enter")
+    expect(bench.notice).to_contain_text("items can't have that value")
+    controls.get_by_label("size").press("m")
+    expect(box).to_have_attribute("aria-label", re.compile("size='medium'"))
+    assert [cell.cell_type for cell in notebook.save().cells] == ["code", "code"]
+
+
+def test_the_log_has_what_threads_and_children_print(lab):
+    task = """
+import os, subprocess, sys
+from concurrent.futures import ThreadPoolExecutor
+@oryxnb.task(ignore_files=["*go"], max_age="forever")
+def noisy():
+    while not os.path.exists("go"): time.sleep(0.01)
+    print("\\x1b[31mred\\x1b[0m", "10%\\r100%", sep="\\n")
+    thread = threading.Thread(target=print, args=["thread"]); thread.start(); thread.join()
+    with ThreadPoolExecutor() as pool: pool.submit(print, "pool").result()
+    subprocess.run([sys.executable, "-c", "import sys; sys.exit('child')"])
+    return os.waitstatus_to_exitcode(os.system("echo shell && exit 3"))
+"""
+    notebook, bench = opened(lab, SETUP + task, "%oryx", "%oryx run --background\ntime.sleep(0.3)")
+    bench.shows(running=1)
+    other = notebook.add("open('go', 'w').close()\ncode = %oryx load noisy\nprint(code)")
+    bench.shows(complete=1)
+    bench.select("noisy")
+    assert bench.tab("Log").locator("pre").inner_text() == "red\n100%\nthread\npool\nchild\nshell\n"
+    expect(other).to_have_text("3")
+
+
+def test_a_report_draws_altair_and_plotly_offline(lab_browser, nb):
+    nb("""
+    import altair, pandas, plotly.graph_objects as go
+    @task
+    def bars(): return altair.Chart(pandas.DataFrame({"n": [1, 2]})).mark_bar().encode(x="n")
+    @task
+    def line(): return go.Figure(go.Scatter(y=[1, 3]), {"title": "</script><script>document.title = 1"})
+    flow = Workflow([bars, line])
+    flow.run()
+    """)
+    page = lab_browser.new_page(offline=True)
+    page.goto(nb("flow.export('report.html')").absolute().as_uri())
+    expect(page.locator(".scatterlayer .point")).to_have_count(2)
+    assert page.get_by_alt_text("A figure").evaluate("image => image.naturalWidth") > 100
+    assert page.title() == "bars, line"
+    page.context.close()
