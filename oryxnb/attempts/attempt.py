@@ -32,7 +32,7 @@ from oryxnb.store.target import WORKBOOK
 from oryxnb.tasks import Task, handles
 from oryxnb.tasks.base import gather
 from oryxnb.tasks.loading import Inputs, Outputs, fill
-from oryxnb.tracking import caches, duck, figures, opaque, printing
+from oryxnb.tracking import caches, duck, figures, opaque, printing, variables
 from oryxnb.tracking.recorder import STARTS_A_PROGRAM, Recorder, active, unseen
 from oryxnb.tracking.streams import Streams
 from oryxnb.tracking.texts import texts_in
@@ -344,6 +344,11 @@ class Attempt(Recorder):
                 notes["names"] = sorted({*notes.get("names", ()), *each.names})
                 notes["modules"] = sorted({*notes.get("modules", ()), *each.modules})
         given, reads = self.instructions, self.reads
+        if self.variables_before:
+            with unseen():
+                for name in self.variables_before:
+                    reads.pop(f"variable:{name}", None)
+                reads |= variables.note(self.key, self.variables_before)
         if self.has_files or reads or self.unchecked or misses or given.names_project or "modules" in notes:
             with unseen():
                 project = os.getcwd()

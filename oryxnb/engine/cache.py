@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 from oryxnb.engine import external, outside
@@ -41,7 +40,7 @@ class Cache:
         reuse_large: bool,
         state_of_load: Callable[[str], str | None],
     ) -> None:
-        self.location, self._nodes = location, nodes
+        self.location = location
         self.commits = commits_so_far(location.records)
         self.database, self.storage = open_records(location), Storage(location)
         if purpose is Purpose.RUN:
@@ -53,7 +52,7 @@ class Cache:
 
     def reorder(self) -> None:
         """The plan has gained or lost nodes."""
-        vars(self).pop("_planned", None)
+        self.keys.planned.clear()
         self.evidence.writers.reorder()
 
     def latest(self, keys: list[str]) -> dict[str, RunRecord]:
@@ -100,9 +99,9 @@ class Cache:
             return False
         if record.annotations:
             is_new = record.created_ns in self.made_now
-            for read, state in record.reads.items():
+            for read in record.reads:
                 if not (is_new and read.startswith(_ALWAYS_IN_DOUBT)) and not self.evidence.holds(
-                    node, read, state
+                    node, read, record
                 ):
                     return False
             if self.overtaken_by(node, record):
@@ -115,11 +114,7 @@ class Cache:
         unchecked = [read.partition(":")[0] for read in record.reads if read.startswith(outside.UNCHECKED)]
         if all(self.evidence.is_vouched_for(node, kind) for kind in unchecked):
             return None
-        return outside.overtaken_by(node, record, self._planned)
-
-    @cached_property
-    def _planned(self) -> set[str]:
-        return {node.key for node in self._nodes}
+        return outside.overtaken_by(node, record, self.keys)
 
     def left_another_change(self, record: RunRecord, node: Node) -> bool:
         """Whether another version of the task has changed a global, which must be put back."""

@@ -20,9 +20,10 @@ from oryxnb.fingerprint.distributions import installed, read_versions
 from oryxnb.fingerprint.probes import answer_digest
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.kernel import kernel
+from oryxnb.store import RunRecord
 from oryxnb.store.database import Database
 from oryxnb.tasks.handles import stream_name
-from oryxnb.tracking import opaque
+from oryxnb.tracking import opaque, variables
 from oryxnb.tracking.recorder import unchecked_state
 from oryxnb.tracking.streams import Seeds, seed_state
 
@@ -44,7 +45,7 @@ class Evidence:
         self, keys: Keys, database: Database, purpose: Purpose, state_of_load: Callable[[str], str | None]
     ) -> None:
         self._keys, self._database, self.purpose, self._state_of_load = keys, database, purpose, state_of_load
-        self.writers = Writers()
+        self.writers = Writers(database, keys)
         self.errors: dict[tuple[Node, str], Exception] = {}  # from the functions given to `track`
         self.checked: dict[tuple[str, str], bool] = {}
         self._answers: dict[Any, str | Exception] = {}
@@ -55,7 +56,8 @@ class Evidence:
         self.checked.clear()
         self._answers.clear()
 
-    def holds(self, node: Node, read: str, state: str) -> bool:
+    def holds(self, node: Node, read: str, record: RunRecord) -> bool:
+        state = record.reads[read]
         kind, _, subject = read.partition(":")
         match kind:
             case "libraries":
@@ -69,7 +71,15 @@ class Evidence:
                 if writer and (self.purpose is Purpose.LOAD or self.writers.is_written_later(node, subject)):
                     return writer[1] == state
             case "wrote" | "output" | "scratch" | "edited":
-                return self._is_as_left(node, kind, subject, state)
+                return self._is_as_left(node, kind, subject, state, record.created_ns)
+            case "logged":
+                return self.purpose is Purpose.LOAD or self.writers.is_logged(
+                    node, subject, record.created_ns
+                )
+            case "began":
+                return True
+            case "set":
+                return self.purpose is Purpose.LOAD or variables.is_in_place(node.key, subject, state)
             case "track" | "tracked":
                 return self._answers_as_before(node, read, state)
             case "remote":
@@ -147,19 +157,13 @@ class Evidence:
             ]
         return self._upgrades[versions]
 
-    def _is_as_left(self, node: Node, kind: str, path: str, state: str) -> bool:
-        if self.writers.is_written_later(node, path) or (self.purpose is Purpose.LOAD and kind != "output"):
+    def _is_as_left(self, node: Node, kind: str, path: str, state: str, made: int) -> bool:
+        if self.purpose is Purpose.LOAD and (kind != "output" or self.writers.is_written_later(node, path)):
             return True
-        if self.holds_for_any_task(read := f"{kind}:{path}", state):
+        if self.holds_for_any_task(f"{kind}:{path}", state):
             self.writers.on_disk[path] = node
             return True
-        # Tasks of other workflows may share a scratch file, or write other tables of one database.
-        others = (
-            self._database.tasks_with_read(read, files.state_of(read))
-            if kind in ("scratch", "edited")
-            else []
-        )
-        return any(kind == "scratch" or task.partition("(")[0] != node.name for task in others)
+        return self.writers.has_moved_on(node, kind, path, made)
 
     def _is_untouched(self, node: Node, label: str, state: str) -> bool:
         now = opaque.state_of(label, self._keys.fingerprint(node).opaque.get(label))

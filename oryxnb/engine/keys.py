@@ -33,6 +33,7 @@ class Keys:
     ) -> None:
         self.slots, self.flows = Slots(reuse_large), flows
         self.has_old_keys = False
+        self.planned: set[str] = set()  # filled when first wanted
         self._database, self._nodes = database, nodes
         self._manifests: dict[str, dict[str, Any]] = {}
         self._classes_in_outputs: dict[str, str] = {}
@@ -47,6 +48,12 @@ class Keys:
         if read := logs.intersection(self.slots.by_key):  # a list that some task reads is no log
             self.read_lists = read
             self.start_again()
+
+    def __contains__(self, key: object) -> bool:
+        """Whether a task of the plan has this key."""
+        if not self.planned:
+            self.planned.update(node.key for node in self._nodes)
+        return key in self.planned
 
     def start_again(self) -> None:
         """Put the fingerprints together from what the slots hold now."""

@@ -25,7 +25,7 @@ from oryxnb.store.writer import RecordWriter
 from oryxnb.tasks import handles
 from oryxnb.tasks.base import deep_digest
 from oryxnb.tasks.spec import Spec
-from oryxnb.tracking import caches, figures, opaque
+from oryxnb.tracking import caches, figures, opaque, variables
 from oryxnb.tracking.changes import Logs
 from oryxnb.tracking.recorder import recorders, unchecked_state
 
@@ -46,7 +46,7 @@ class Preparer:
         self._plan, self._cache, self._writer, self._echo = plan, plan.cache, writer, echo
         self._instructions: dict[Fingerprint, Instructions] = {}
         self._cache_digests: dict[Fingerprint, list[str]] = {}
-        self._by = person()
+        self._by, self._variables = person(), kernel[variables.Owners]
         if not recorders():
             figures.close_left_open()
         self._log_lengths: dict[Node, list[int]] = {}
@@ -67,6 +67,9 @@ class Preparer:
         instructions = self._instructions.get(fingerprint) or self._first_of(node.spec, fingerprint)
         if instructions.caches or node.spec.tracks or fingerprint.opaque or fingerprint.logs:
             self._look_first(job, instructions)
+        for owner in self._variables and list(self._variables):
+            if owner == node.key or (owner.startswith(f"{node.name}(") and owner not in self._cache.keys):
+                variables.put_back(owner)
         inputs = self._plan.inputs(node, lambda each: results[each.index])
         stream = handles.stream_name(node.task) if instructions.seeds or instructions.generators else ""
         return Assignment(node.key, inputs, stream), instructions
@@ -99,6 +102,8 @@ class Preparer:
         reads = outcome.notes.get("reads", {})
         for name, theirs, ours in evidence.upgrades(reads.get("libraries:", "")):
             return f"a worker has {name} {theirs}, and the notebook has {ours}"
+        if any(read.startswith("set:") for read in reads):
+            return "it sets an environment variable"
         shared = [read for read in reads.items() if read[0].startswith(_THE_SAME_EVERYWHERE)]
         if not all(evidence.holds_for_any_task(*read) for read in shared):
             return "it reads a file or a variable that workers lack, or that another task was changing"
@@ -159,4 +164,5 @@ class Preparer:
             texts = [item for names in job.fingerprint.namespaces.values() for item in list(names.items())]
             values = [(label, slot.held) for label, slot in job.fingerprint.slots.items()]
             values += [(key, text) for key, text in texts if type(text) is str and key[0] != "_"]
+            notes[name] = secrets.without_those_in_files(notes[name], notes.get("reads", {}))
             notes[name] = secrets.scrub(notes[name], [*values, *job.node.task.param_kwargs.items()])

@@ -144,7 +144,7 @@ def causes(cache: Cache, node: Node, record: RunRecord) -> list[Cause]:
     found = [
         cause
         for read, state in record.reads.items()
-        if not cache.evidence.holds(node, read, state)
+        if not cache.evidence.holds(node, read, record)
         for cause in _read_causes(cache, node, read, state)
     ]
     if not any(read.startswith("disturbed:") for read in record.reads):
@@ -212,6 +212,8 @@ def _read_causes(cache: Cache, node: Node, read: str, state: str) -> list[Cause]
             return [_cause(Kind.VARIABLE, subject) if subject else _cause(Kind.CHANGED, "the environment")]
         case "seed":
             return [_cause(Kind.CHANGED, "the random seed")]
+        case "set":
+            return [_cause(Kind.UNDONE, f"the environment variable {subject}")]
         case "after":
             return [_cause(Kind.REWRITTEN, subject)]
         case "code":
@@ -223,7 +225,7 @@ def _read_causes(cache: Cache, node: Node, read: str, state: str) -> list[Cause]
     if kind in _PLAIN:
         return [_cause(_PLAIN[kind], subject)]
     is_gone = state_of(f"exists:{subject}") == MISSING
-    if kind in ("wrote", "output", "scratch", "edited"):
+    if kind in ("wrote", "output", "scratch", "edited", "logged"):
         return [_cause(Kind.EXPORT_GONE if is_gone else Kind.EXPORT_CHANGED, subject)]
     return [_cause(Kind.APPEARED if state == MISSING else Kind.GONE if is_gone else Kind.CHANGED, subject)]
 

@@ -459,6 +459,7 @@ class Scheduler:
             self._queue.again(node)
         if paths := [path for _, path, _ in written.files_written(record)]:
             cache.evidence.writers.on_disk.update(dict.fromkeys(paths, node))
+        if paths or any(read.startswith(("set:", "logged:")) for read in record.reads):
             self._look_again(node.index + 1)
         for path in outcome.wrote if self._pool and not self._one_at_a_time else ():
             other, ended = self._writing.get(path, (node, 0.0))

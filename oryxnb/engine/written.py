@@ -12,12 +12,15 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from operator import attrgetter
 
 from oryxnb.engine.graph import Node, ancestors
+from oryxnb.engine.lineage import Lineage
 from oryxnb.fingerprint import files
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.store import RunRecord
+from oryxnb.store.database import Database
 from oryxnb.store.location import make_folder
 
 WRITES = ("wrote:", "output:", "scratch:", "edited:")
@@ -36,11 +39,15 @@ def files_written(record: RunRecord | None) -> Iterator[tuple[str, str, str]]:
 class Writers:
     """Which tasks of a plan write each file, going by their results."""
 
-    def __init__(self) -> None:
+    def __init__(self, database: Database, planned: Container[str]) -> None:
+        self._database, self._planned = database, planned
+        self._records: dict[Node, RunRecord] = {}
+        self._lineages: dict[str, Lineage] = {}
+        self._logs: dict[str, bool] = {}  # whether a task reads each
+        self._lost_logs: set[str] = set()
         self._by_path: dict[str, dict[Node, str]] = {}
         self._paths: dict[Node, list[str]] = {}
         self._last: dict[str, int] = {}
-        self._made: dict[Node, int] = {}  # when the result that wrote them was
         self.on_disk: dict[str, Node] = {}  # whose version of a file is known to be there
 
     def note(self, node: Node, record: RunRecord | None) -> None:
@@ -53,7 +60,49 @@ class Writers:
             self._by_path.setdefault(path, {})[node] = state
             self._last[path] = max(self._last.get(path, -1), node.index)
         if written and record:
-            self._paths[node], self._made[node] = list(written), record.created_ns
+            self._paths[node], self._records[node] = list(written), record
+        if record and record.annotations:
+            reads = record.reads
+            self._logs |= {path: True for path in self._logs if f"file:{path}" in reads}
+            for read in reads:
+                kind, _, path = read.partition(":")
+                if kind == "logged":
+                    self._logs.setdefault(path, False)
+                elif path in self._lineages:
+                    self._lineages[path].add(record)
+
+    def _lineage(self, path: str) -> Lineage:
+        if path not in self._lineages:
+            lineage = self._lineages[path] = Lineage(path, self._planned)
+            for record in [
+                *self._database.with_read_of(path),
+                *map(self._records.get, self._by_path.get(path, ())),
+            ]:
+                if record:
+                    lineage.add(record)
+        return self._lineages[path]
+
+    def has_moved_on(self, node: Node, kind: str, path: str, made: int) -> bool:
+        """Whether a file that is not as a task left it has changed only as other tasks should change it."""
+        is_shared = self.is_written_later(node, path)
+        if is_shared and f"edited:{path}" not in self._records[self._first_after(node, path)].reads:
+            return True
+        now = files.state_of(f"edited:{path}")
+        if kind == "scratch" and not is_shared:  # tasks of other workflows may use it too
+            return any(each.reads.get(f"scratch:{path}") == now for each in self._database.with_read_of(path))
+        return (is_shared or kind == "edited") and self._lineage(path).keeps(node.key, made, now)
+
+    def _first_after(self, node: Node, path: str) -> Node:
+        return min((each for each in self._by_path[path] if each.index > node.index), key=attrgetter("index"))
+
+    def is_logged(self, node: Node, path: str, made: int) -> bool:
+        """A log that a task reads must hold what this task last added."""
+        if not self._logs.get(path):
+            return True
+        if not os.path.exists(path):
+            self._lost_logs.add(path)
+        earlier = node.last.created_ns if node.last else 0
+        return made > earlier or (made == earlier and path not in self._lost_logs)
 
     def upstream(self, node: Node, path: str) -> list[Node]:
         writers = self._by_path.get(path, {})
@@ -62,7 +111,7 @@ class Writers:
 
     def built_on(self, node: Node, path: str) -> str:
         """Stands for the runs upstream that wrote a file."""
-        return digest_text(repr(sorted(self._made[each] for each in self.upstream(node, path))))
+        return digest_text(repr(sorted(self._records[each].created_ns for each in self.upstream(node, path))))
 
     def resolve_edits(self, node: Node, reads: dict[str, str]) -> None:
         """Appending to a file, or removing it, is a change in place only if a task upstream wrote it."""
@@ -77,6 +126,8 @@ class Writers:
                 reads[f"edited:{each}"] = files.state_of(f"edited:{each}")
             if kind == "vacated" and not edited:
                 reads[f"exists:{path}"] = state
+            elif state == "file" and not edited:
+                reads[f"logged:{path}"] = ""
         for path in [read.removeprefix("edited:") for read in reads if read.startswith("edited:")]:
             if self.upstream(node, path):
                 reads[f"after:{path}"] = self.built_on(node, path)
@@ -92,11 +143,14 @@ class Writers:
                     else last[1] == files.state_of(f"edited:{path}")
                 )
                 self.on_disk.update({path: last[0]} if is_fresh else {})
-                found += [] if is_fresh else self.upstream(node, path)
+                since = 0 if has_just_run else record.created_ns
+                upstream = self.upstream(node, path)
+                found += [each for each in upstream if not is_fresh or self._records[each].created_ns < since]
         return found
 
     def reorder(self) -> None:
         """The nodes' positions have changed, and some may have left the plan."""
+        self._lineages.clear()
         for node in [node for node in self._paths if node.index < 0]:
             self.note(node, None)
         for path, writers in self._by_path.items():
@@ -110,7 +164,10 @@ class Writers:
 
     def last_before(self, node: Node, path: str) -> tuple[Node, str] | None:
         earlier = [item for item in self._by_path.get(path, {}).items() if item[0].index < node.index]
-        return max(earlier, key=lambda item: item[0].index, default=None)
+        last = max(earlier, key=lambda item: item[0].index, default=None)
+        if last and f"edited:{path}" in self._records[last[0]].reads:  # changes add up, in any order
+            return max(earlier, key=lambda item: self._records[item[0]].created_ns)
+        return last
 
     def overwritten(self, node: Node, record: RunRecord, as_read: bool) -> Node | None:
         """The task that must write again a file which this one read: as it read it, or as the file is now."""

@@ -182,8 +182,6 @@ class Reach:
         makes_text = any(usage.makes_text for usage, _ in self._usages)
         for label, place in settings.places_for(self.found.modules, self.found.mentions, makes_text).items():
             self._hold(place, label)
-        if any("environ" in usage.changed or "putenv" in usage.mentions for usage, _ in self._usages):
-            self._hold(settings.environment(), "the environment")
         if mocks := contents.active_mocks():
             self._hold(fixed(contents, "a mock", mocks), "a mock")
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from xxhash import xxh32_hexdigest
 
+from oryxnb.fingerprint import apart
 from oryxnb.kernel import kernel
 
 HIDDEN = "•••"
@@ -35,6 +36,9 @@ _NAME_BEFORE = r"""(\w+)["']?\]?(?:\s*:\s*[\w| ]+?)?\s*[=:,]\s*[bfr]?$"""
 _NAMED_TEXT = (
     r"""(?<![\w-])(?P<name>[\w-]{1,60})["']?(?:: ?|=)b?(?P<quote>["'])(?P<text>[^\n]{0,500}?)(?P=quote)"""
 )
+# As YAML, an INI file or a Series does.
+_NAMED_WORD = r"""(?<![\w-])(?P<name>[\w-]{1,60})(?: ?[:=] *|  +)(?P<text>[^\s"'{\[]\S{0,500})(?<!:)(?!\S)"""
+_SETTINGS_FILES, _MOST_FILES = (".ini", ".cfg", ".conf", ".yaml", ".yml", ".toml", ".json", ".env"), 8
 _SHORTEST = 6
 _MOST_ITEMS = 200
 
@@ -179,7 +183,21 @@ def scrub(text: str, named: Iterable[tuple[str, Any]] = ()) -> str:
                 pending += [(name, item, depth + 1) for item in value]
             elif isinstance(inner, dict) and len(inner) < _MOST_ITEMS and not hasattr(value, "__spec__"):
                 pending += [(f"{name}.{key}", item, depth + 1) for key, item in list(inner.items())]
-    return without_passwords(re.sub(_NAMED_TEXT, _hidden_if_secret, text))
+    return without_passwords(
+        re.sub(_NAMED_WORD, _hidden_if_secret, re.sub(_NAMED_TEXT, _hidden_if_secret, text))
+    )
+
+
+def without_those_in_files(text: str, reads: Iterable[str]) -> str:
+    """A parser's error may quote any piece of a password in the file of settings that it was reading."""
+    paths = [read[5:] for read in reads if read.startswith("file:") and read.endswith(_SETTINGS_FILES)]
+    for path in filter(os.path.isfile, paths[:_MOST_FILES]):
+        content = apart.beginning(os.path.abspath(path)).decode(errors="replace")
+        for item in [*re.finditer(_NAMED_TEXT, content), *re.finditer(_NAMED_WORD, content)]:
+            value = item["text"] if is_secret_name(item["name"]) else ""
+            for length in range(len(value), _SHORTEST - 1, -1):
+                text = text.replace(value[:length], HIDDEN).replace(value[-length:], HIDDEN)
+    return text
 
 
 def _hidden_if_secret(item: re.Match[str]) -> str:

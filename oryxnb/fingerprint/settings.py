@@ -113,6 +113,7 @@ PANDAS, PANDAS_DISPLAY, NUMPY_DISPLAY = (
     "how NumPy prints",
 )
 MATPLOTLIB, SKLEARN, DECIMAL = "Matplotlib's rcParams", "a setting of sklearn", "the decimal context"
+COLOURS = "Matplotlib's one-letter colours"  # which seaborn changes
 TORCH = "PyTorch's default dtype"
 POLARS, ZONE, WARNINGS = "a setting of polars", "the time zone", "which warnings are errors"
 SETTINGS = {
@@ -127,6 +128,14 @@ SETTINGS = {
         lambda mpl: dict(sorted(_rc(mpl.rcParams).items())),
         lambda mpl: _rc(mpl.rcParamsDefault),
         lambda mpl, values: mpl.rcParams.update(values),
+    ),
+    COLOURS: Settings(
+        "matplotlib.colors",
+        lambda colors: {name: colors.get_named_colors_mapping()[name] for name in colors.BASE_COLORS},
+        lambda colors: colors.BASE_COLORS,
+        lambda colors, values: [
+            colors.get_named_colors_mapping().__setitem__(*each) for each in values.items()
+        ],
     ),
     SKLEARN: Settings(
         "sklearn", lambda sk: sk.get_config(), lambda _: _SKLEARN, lambda sk, v: sk.set_config(**v)
@@ -163,6 +172,7 @@ def places_for(modules: set[str], mentions: set[str], makes_text: bool) -> dict[
         TORCH: "torch" in modules,
         POLARS: "polars" in modules and (shows or "Config" in mentions),
     }
+    counts[COLOURS] = counts[MATPLOTLIB]
     places = {
         label: Place((0, label), each.read, each.write) for label, each in SETTINGS.items() if counts[label]
     }
@@ -173,15 +183,6 @@ def places_for(modules: set[str], mentions: set[str], makes_text: bool) -> dict[
     if "chdir" in mentions:
         places["the working folder"] = Place((0, "cwd"), os.getcwd, os.chdir)
     return places
-
-
-def environment() -> Place:
-    def put(values: Values) -> None:
-        for name in os.environ.keys() - values.keys():
-            del os.environ[name]
-        os.environ.update(values)
-
-    return Place((0, "environ"), lambda: dict(sorted(os.environ.items())), put)
 
 
 def read_all() -> dict[str, Values]:

@@ -201,9 +201,9 @@ class Database:
             found.setdefault(family, []).append(set(names.split()))
         return found
 
-    def tasks_with_read(self, read: str, state: str) -> list[str]:
-        query = "SELECT DISTINCT task FROM records WHERE instr(annotations, ?)"
-        return [task for (task,) in self._read(query, json.dumps({read: state})[1:-1])]
+    def with_read_of(self, path: str) -> list[RunRecord]:
+        """The records that have noted anything of a file."""
+        return self._records("records WHERE instr(annotations, ?)", json.dumps(f":{path}")[1:])
 
     def add(
         self,

@@ -151,8 +151,16 @@ def _renamed(recorder: Recorder, old: Any, new: Any, *_: Any) -> None:
 
 
 def _made_folder(recorder: Recorder, path: Any, *_: Any) -> None:
-    if (name := _text(path)) and not is_in_python(name):
+    if (name := _text(path)) and not is_in_python(name) and not name.startswith(_SYSTEM):
         recorder.made_folder(name)
+
+
+def _variable_set(recorder: Recorder, name: Any, *_: Any) -> None:
+    name = os.fsdecode(name)
+    recorder.wrote(f"${name}")
+    # Libraries set variables for their own use as they load.
+    if {"dotenv", "environ", *_SETTINGS_READERS}.issuperset(_call().packages):
+        recorder.variables_before.setdefault(name, os.environ.get(name))
 
 
 def _unpickled(recorder: Recorder, module: str, name: str) -> None:
@@ -196,7 +204,8 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "pickle.find_class": _unpickled,
     "os.rename": _renamed,
     "os.mkdir": _made_folder,
-    "os.putenv": lambda recorder, name, _: recorder.wrote(f"${os.fsdecode(name)}"),
+    "os.putenv": _variable_set,
+    "os.unsetenv": _variable_set,
 }
 
 

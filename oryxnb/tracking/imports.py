@@ -18,6 +18,7 @@ from oryxnb.fingerprint.files import signature
 from oryxnb.fingerprint.origins import is_in_python, is_installed
 from oryxnb.fingerprint.syntax import LoadedSources
 from oryxnb.kernel import kernel
+from oryxnb.tracking import variables
 
 _after_import: dict[str, dict[str, Callable[[ModuleType], object]]] = {}
 
@@ -78,24 +79,30 @@ class ImportWatcher:
 def _watch_opens() -> None:
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and isinstance(arguments[0], str) and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
-            _note_read(arguments[0], sys._getframe().f_back)
+            _note_read(arguments[0], _module_being_imported())
+        elif event == "os.putenv" and (module := _module_being_imported()):
+            variables.note_one(module, *map(os.fsdecode, arguments))
 
     sys.addaudithook(audit)
 
 
-def _note_read(path: str, frame: FrameType | None) -> None:
+def _module_being_imported() -> str | None:
+    """The path of the local module whose own lines are running, if one's are."""
+    frame: FrameType | None = sys._getframe(2)
     while frame and frame.f_code.co_name != "<module>":
-        if frame.f_code.co_filename.startswith("<frozen importlib") or "oryxnb." in str(
-            frame.f_globals.get("__name__")
-        ):
-            return
+        name = str(frame.f_globals.get("__name__"))
+        if frame.f_code.co_filename.startswith("<frozen importlib") or "oryxnb." in name:
+            return None
         frame = frame.f_back
-    is_data = (
-        not is_in_python(path) and not path.startswith(("/proc", "/sys", "/dev")) and not path.endswith(".py")
-    )
-    if is_data and frame and frame.f_code.co_filename in kernel[LoadedSources]:
+    return frame.f_code.co_filename if frame and frame.f_code.co_filename in kernel[LoadedSources] else None
+
+
+def _note_read(path: str, module: str | None) -> None:
+    if module and not (
+        is_in_python(path) or path.startswith(("/proc", "/sys", "/dev")) or path.endswith(".py")
+    ):
         path = os.path.abspath(path)
-        kernel[ImportReads].setdefault(frame.f_code.co_filename, {})[path] = signature(path)
+        kernel[ImportReads].setdefault(module, {})[path] = signature(path)
 
 
 def watch() -> None:

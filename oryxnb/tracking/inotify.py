@@ -130,6 +130,10 @@ class Watcher:
             self._is_heard.set()
             return events
 
+    def catch_up(self) -> None:
+        with self._lock:
+            self._drain()
+
     def stop(self, events: Events) -> None:
         with self._lock:
             self._drain()

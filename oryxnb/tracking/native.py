@@ -45,6 +45,7 @@ class NativeFiles:
         self._names: set[str] = set()  # as the code spells them
         self._paths: set[str] = set()  # the same, made absolute
         self._handled: set[str] = set()  # the paths that it built or tested as it ran
+        self._appended: list[str] = []
         self._outside: set[str] = set()  # the folders beyond the project that its names lead to
         self._events = self._watcher.listen(self._project)
         self._began = time.time_ns()
@@ -68,6 +69,21 @@ class NativeFiles:
             self._others.tell_workers(self._family, path)
             tell_all([path], self._family)
             self._follow(path)
+
+    def note_append(self, path: str) -> None:
+        """Just before Python appends to a file. One that the task has written already is no log."""
+        self._watcher.catch_up()
+        if MODIFY in self._events.by_path.get(path, ()):
+            self._appended.append(path)
+        self._others.tell_workers(self._mark, path)
+        tell_all([path], self._mark)
+
+    @property
+    def _mark(self) -> str:
+        return f"+{os.getpid()} {id(self)}"
+
+    def has_created(self, path: str) -> bool:
+        return CREATE in self._events.by_path.get(path, ())
 
     def _follow(self, path: str) -> None:
         if (
@@ -151,6 +167,9 @@ class NativeFiles:
                 yield from (
                     (PATTERN, os.path.join(glob.escape(folder), f"*{end}")) for end in endings - {".py"}
                 )
+        for path in self._appended:
+            if not any(each[:1] == "+" and each != self._mark for each in self._others.by_path.get(path, ())):
+                yield WROTE, path
         yield from self._unwatched(known)
         yield from (each for each in self._not_found(read, takes_absence) if each[1] not in known)
 

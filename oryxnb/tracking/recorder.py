@@ -70,6 +70,8 @@ class Recorder:
         self._own: dict[str, bool] = {}  # what it has written or removed; whether whole
         self._made: dict[str, str] = {}  # the files that it left, with the kind of read that each gets
         self._touched: dict[str, None] = {}  # what it has appended to, moved or removed
+        self._began: set[str] = set()  # the files that it made from nothing
+        self.variables_before: dict[str, str | None] = {}  # the environment variables that it has set
         self._folders: list[str] = []  # that it has asked for
 
     @property
@@ -130,6 +132,8 @@ class Recorder:
     def touched(self, path: str, replaces: bool) -> None:
         """Note an append or a removal. The engine decides whether it changes another task's output."""
         absolute = os.path.abspath(path)
+        if self.native and not replaces and absolute not in self._own:
+            self.native.note_append(absolute)
         if not self._own.get(absolute):
             self._touched[absolute] = None
         elif not replaces:  # it removed the file, and now fills it again
@@ -146,6 +150,8 @@ class Recorder:
         absolute = os.path.abspath(path)
         if self.native:
             self.native.note_path(absolute)
+        if kind == "edited" and not os.path.exists(absolute):
+            self._began.add(absolute)
         self.wrote(path, replaces=kind != "edited")
         self._made.setdefault(absolute, kind)
 
@@ -177,6 +183,7 @@ class Recorder:
                     else "wrote"
                 )
                 self._own[path], self._made[path] = True, kind
+                self._began.update([path] * self.native.has_created(path))
 
     def finish(self, project: str, output_texts: list[str]) -> None:
         """Add the files to `reads`, with paths inside the project made relative."""
@@ -187,6 +194,7 @@ class Recorder:
         for (kind, path), (first, _) in self._looks.items():
             if kind == "database" and _first_signature(kind, path) != first and not self._own.get(path):
                 self._made.setdefault(path, "edited")
+                self._began.update([path] * first.startswith(MISSING))
             elif kind == "file" and first != MISSING and path in self._made:
                 self._made[path] = "edited"
         self._note_leftovers(project, named)
@@ -224,6 +232,9 @@ class Recorder:
 
     def _note_leftovers(self, project: str, named: set[str]) -> None:
         """Appends, removals, and folders that hold no file of the task's."""
+        for path in self._began.intersection(self._made):
+            if self._made[path] == "edited":
+                self._add("began", path, not within(path, project), project)
         for path in self._touched:
             if path in self._made or is_noise(path) or _is_a_librarys(path, project):
                 continue

@@ -23,6 +23,7 @@ from oryxnb.fingerprint.files import signature
 from oryxnb.fingerprint.origins import is_installed
 from oryxnb.fingerprint.syntax import LoadedSources
 from oryxnb.kernel import kernel
+from oryxnb.tracking import variables
 from oryxnb.tracking.imports import ImportReads, read_source
 
 _FROM = re.compile(r"from +([\w.]+) +import")
@@ -115,6 +116,7 @@ def _reload(module: ModuleType) -> None:
         )
     before = dict(vars(module))
     kernel[ImportReads].pop(path, None)
+    variables.put_back(path)
     exec(compile(tree, path, "exec", dont_inherit=True), vars(module))
     kernel[LoadedSources][path] = text
     linecache.checkcache(path)

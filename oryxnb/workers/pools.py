@@ -218,7 +218,7 @@ def _obstacle(fingerprint: Fingerprint, instructions: Instructions, isolates: bo
     for label, slot in fingerprint.slots.items():
         if slot.value.stateful or slot.key in fingerprint.changes:
             return f"it reads and changes {label}"
-        if isolates and slot.value.opaque:
+        if isolates and (slot.value.opaque or (label == settings.WARNINGS and slot.held)):
             return f"{label} can't be sent to a worker"
         if {type(each).__name__ for each in slot.value.opaque} & {"Connection", "Cursor"}:
             return f"{label} belongs to one thread"

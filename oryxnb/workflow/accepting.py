@@ -87,7 +87,7 @@ def _under_the_present(cache: Cache, record: RunRecord, node: Node, inputs: list
                 reads[read] = seed_state(kernel[Seeds], read[5:], lambda: stream_name(node.task))
             elif read.startswith("dataset:"):
                 reads[read] = cache.evidence.dataset_state_now(read.partition(":")[2], state)
-            elif read.startswith("wrote:") and not cache.evidence.holds(node, read, state):
+            elif read.startswith("wrote:") and not cache.evidence.holds(node, read, record):
                 del reads[read]  # format 1 did not check these
         record = (
             record

@@ -14,7 +14,7 @@ from oryxnb.workflow import waits
 
 _BECAUSE_OF_OTHERS = {
     "waiting": "an input changed",
-    "complete": "a task before it changed a global or a file",
+    "complete": "it shares a file or a global with a task that ran",
 }
 
 

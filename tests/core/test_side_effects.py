@@ -276,3 +276,124 @@ def test_a_printed_configuration_leaves_no_password_on_disk(nb):
     stored = "\n".join(sqlite3.connect("data/.oryx/records.sqlite").iterdump())
     assert "warehouse" in stored
     assert "sesame-99" not in stored
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "body"),
+    [
+        ("c.yml", "password: sesame-99", "print(open('c.yml').read())"),
+        ("c.ini", "[db]\npassword = sesame-99", "print(parsed()['db']['password'])"),
+        ("c.ini", "[db]\npassword = a%sesame-99", "parsed()['db']['password']"),
+        ("c.txt", "sesame-99", "print('password:', open('c.txt').read())"),
+    ],
+)
+def test_a_password_from_a_file_of_settings_is_not_stored(nb, name, text, body):
+    Path(name).write_text(text)
+    nb("import configparser\ndef parsed(): c = configparser.ConfigParser(); c.read('c.ini'); return c")
+    nb(f"@task\ndef total(): {body}")
+    nb.ran("total", "abort=False")
+    stored = "\n".join(sqlite3.connect("data/.oryx/records.sqlite").iterdump())
+    assert json.dumps("•••")[1:-1] in stored
+    assert "sesame-99" not in stored
+
+
+class TestOneDatabase:
+    CELLS = """
+    import sqlite3
+    def fill(table, n):
+        script = f"drop table if exists {table}; create table {table} as select {n} x"
+        sqlite3.connect("w.db").executescript(script)
+    A = B = 1
+    @task
+    def a(scale=1): fill("a", A * scale)
+    @task
+    def b(): fill("b", B)
+    @task
+    def total(a, b): return sqlite3.connect("w.db").execute("select a.x, b.x from a, b").fetchone()
+    """
+
+    def test_each_edit_and_undo_runs_its_own_writer(self, nb):
+        nb(self.CELLS)
+        nb.ran("total")
+        for edit, writer, tables in [
+            ("A = 2", "a(scale=1)", (2, 1)),
+            ("A = 1", "a(scale=1)", (1, 1)),
+            ("B = 3", "b()", (1, 3)),
+        ]:
+            nb(edit)
+            assert nb.ran("total") == [writer, "total(scale=1)"]
+            assert total(nb) == tables
+            assert nb.ran("total") == []
+
+    def test_going_back_to_a_parameter(self, nb):
+        nb(self.CELLS)
+        assert nb("oryxnb.runLoad(total, {'scale': 1})") == (1, 1)
+        nb("B = 2")
+        assert nb("oryxnb.runLoad(total, {'scale': 5})") == (5, 2)
+        assert nb("oryxnb.runLoad(total, {'scale': 1})") == (1, 2)
+
+    @pytest.mark.parametrize("first", ["a", "b", "total"])
+    def test_all_writers_run_after_it_is_deleted(self, nb, first):
+        nb(self.CELLS)
+        nb.ran("total")
+        os.remove("w.db")
+        nb.ran(first)
+        assert total(nb) == (1, 1)
+        assert nb.ran("total") == []
+
+    def test_a_table_that_is_dropped_by_hand(self, nb):
+        nb(self.CELLS)
+        nb.ran("total")
+        sqlite3.connect("w.db").executescript("drop table b")
+        assert total(nb) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "first", ["", "pyarrow.csv.write_csv(pyarrow.table({'x': [0]}), 'o.csv'); "], ids=["log", "footer"]
+)
+def test_an_appended_file_that_a_task_reads(nb, first):
+    nb(f"""
+    import pyarrow.csv
+    @task
+    def add(): {first}file = open("o.csv", "a"); file.write(f"{{N}}\\n"); file.close()
+    @task
+    def total(add): return int(open("o.csv").read().split()[-1])
+    """)
+    for number in (1, 2, 1):
+        nb(f"N = {number}")
+        assert total(nb) == number
+        assert nb.ran("total") == []
+    os.remove("o.csv")
+    assert total(nb) == 1
+
+
+class TestVariablesThatAreSet:
+    SET = "os.environ.setdefault('ORYX_MODE', open('mode.txt').read())"
+
+    @pytest.fixture(autouse=True)
+    def unset(self):
+        Path("mode.txt").write_text("fast")
+        yield
+        os.environ.pop("ORYX_MODE", None)
+
+    @pytest.mark.parametrize("options", ["", "workers=2"])
+    def test_by_a_task(self, nb, options):
+        cells = f"import os\n@task\ndef setup(): {self.SET}\n"
+        cells += "@task\ndef total(setup): return os.getenv('ORYX_MODE')"
+        nb(cells)
+        assert nb.value("total", options) == "fast"
+        assert nb.ran("total") == []
+        Path("mode.txt").write_text("careful")
+        assert nb.value("total", options) == "careful"
+        del os.environ["ORYX_MODE"]
+        nb.restart()
+        nb(cells)
+        assert nb.ran("total", options) == ["setup()"]
+
+    def test_by_a_module(self, nb, monkeypatch):
+        Path("modes.py").write_text(f"import os\nMODE = {self.SET}")
+        monkeypatch.syspath_prepend(os.getcwd())
+        nb("import modes\n@task\ndef total(): return modes.MODE")
+        assert total(nb) == "fast"
+        Path("mode.txt").write_text("careful")
+        assert total(nb) == "careful"
