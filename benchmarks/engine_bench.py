@@ -1,8 +1,11 @@
 """The cache's own costs: tracking, digests, workers, and growth with size."""
 
 import contextlib
+import copy
+import dataclasses
 import io
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -48,6 +51,54 @@ def digests():
     objects = text.astype({"text": object})[["text"]]
     speed = objects.text.str.len().sum() / best_of(lambda: digest_value(objects))[0] / 1e9
     note("Digesting a column of Python strings", f"{speed:.2f} GB/s", "1 GB/s", speed >= 1)
+
+
+@dataclasses.dataclass
+class Order:
+    number: int
+    name: str
+    price: float
+    tags: list
+
+
+ORDERS = []
+
+
+@oryxnb.task
+def order_count():
+    return len(ORDERS)
+
+
+@oryxnb.task
+def root(n):
+    return float(np.sqrt(n))
+
+
+def read_small_files(turn=0):
+    return sum(len(Path(f"small/{n}.txt").read_text()) for n in range(50_000))
+
+
+def everyday_costs():
+    """The first of these must be timed before any task has run."""
+    nested = [{"a": [1, 2, {"b": n}]} for n in range(5000)]
+    before = best_of(lambda: copy.deepcopy(nested), 9)[0]
+    np.random.seed(0)
+    seconds = best_of(oryxnb.Workflow([root(n) for n in range(3000)]).run, 1)[0]
+    report("A tiny task that calls NumPy, under a cell's seed", seconds / 3000)
+    ratio = best_of(lambda: copy.deepcopy(nested), 9)[0] / before
+    note("`copy.deepcopy` outside any task, after a run", f"{ratio:.1f}x plain", "1.1x", ratio <= 1.1)
+
+    ORDERS.extend(Order(n, f"order {n}", n / 3, ["new"]) for n in range(200_000))
+    ratio = best_of(oryxnb.Workflow(order_count).status)[0] / best_of(lambda: pickle.dumps(ORDERS))[0]
+    note("Status with a global of 200,000 dataclass objects", f"{ratio:.1f}x pickling it", "2x", ratio <= 2)
+    ORDERS.clear()
+
+    os.mkdir("small")
+    for n in range(50_000):
+        Path(f"small/{n}.txt").write_text(str(n))
+    plain = best_of(read_small_files)[0]
+    ratio = best_of(oryxnb.Workflow(oryxnb.task(read_small_files)).run, 1)[0] / plain
+    note("Reading 50,000 small files in a task", f"{ratio:.1f}x plain", "1.5x", ratio <= 1.5)
 
 
 def spin(turns):
@@ -147,6 +198,7 @@ if __name__ == "__main__":
             )
             print(seconds, (peak_kb() - before) / 1000)
         else:
+            everyday_costs()
             growth()
             digests()
             tracking()

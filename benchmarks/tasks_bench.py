@@ -66,9 +66,7 @@ def compare(title, shape, size, phases, contests):
                 ["luigi"] if phase == "nothing to do" and "luigi" in peers and "luigi" in times else []
             )
             fastest = min((peer for peer in peers if peer in times and peer not in unchecked), key=times.get)
-            for peer in [fastest, *(each for each in unchecked if times[each] < times[fastest])]:
-                label = f"{peer} (root only)" if peer in unchecked else peer
-                report(f"{title}{remark}, {phase}", times[ours], label, times[peer], times=target)
+            report(f"{title}{remark}, {phase}", times[ours], fastest, times[fastest], times=target)
 
 
 def import_time(statement, before=""):

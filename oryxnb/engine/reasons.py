@@ -255,6 +255,8 @@ def _input_causes(node: Node, record: RunRecord, marks: str) -> list[Cause]:
 
 
 def _limit(kind: str, subject: str) -> str:
+    if kind == "changed" and subject.isidentifier():
+        subject = f"the global {subject}"
     return {"unchecked": subject, "changed": f"it changes {subject}"}.get(
         kind, f"it reads {subject}, which can't be checked"
     )

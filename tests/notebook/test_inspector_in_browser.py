@@ -115,7 +115,7 @@ def plain(fit): return 2
     bench.run(complete=2)
     expect(bench.node("fit").locator(".ob-kernel-only")).to_be_visible()
     expect(bench.node("plain").locator(".ob-kernel-only")).to_have_count(0)
-    sentence = re.compile(r"kernel-only since \d\d:\d\d: it changes seen.*return the value")
+    sentence = re.compile(r"kernel-only since \d\d:\d\d: it changes the global seen.*return the value")
     expect(bench.node("fit").locator("title")).to_contain_text(sentence)
     bench.select("fit")
     bench.button("kernel-only").click()
