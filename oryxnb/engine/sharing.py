@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import time
 from collections.abc import Iterable, Sequence
@@ -42,6 +43,7 @@ class Sharing:
         """During a run, share what it has made, and learn what colleagues have. An outage doesn't stop it."""
         if (began := time.perf_counter()) < self._next_exchange:
             return
+        self._next_exchange, pause = math.inf, EXCHANGE_SECONDS  # after an interrupt, there is no next
         try:
             if self._database.fetch():
                 claims_in(self._plan.location.records).announce()
@@ -50,9 +52,8 @@ class Sharing:
         except RefusedError:
             self._can_send = False
         except StoreError:
-            self._next_exchange = time.perf_counter() + 10 * (time.perf_counter() - began)
-            return
-        self._next_exchange = time.perf_counter() + EXCHANGE_SECONDS
+            pause += 10 * (time.perf_counter() - began)  # time-outs must not take over the run
+        self._next_exchange = time.perf_counter() + pause
 
     def finish(self, has_computed: bool) -> list[str]:
         """At the end of a run. Gives its warnings."""

@@ -11,6 +11,13 @@ from oryxnb.fingerprint.distributions import installed
 
 _PYTHON = os.path.dirname(os.__file__) + os.sep
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# The interpreter's own files, which libraries look at, and whose paths differ from machine to machine.
+_INTERPRETER = {
+    sys.executable,
+    os.path.realpath(sys.executable),
+    *(os.path.join(os.path.dirname(sys.executable), name) for name in ("python", "python3")),
+    os.path.join(os.path.dirname(_PYTHON[:-1]), "python{}{}.zip".format(*sys.version_info)),
+}
 _NEVER_THE_USERS = ("builtins", "oryxnb.tasks.base", "oryxnb.tasks.kinds", "oryxnb.tasks.functions")
 
 
@@ -20,6 +27,8 @@ def is_installed(path: str) -> bool:
 
 
 def is_in_python(path: str) -> bool:
+    if path in _INTERPRETER:
+        return True
     return path.startswith((_PYTHON, _OURS, "<frozen ")) or "site-packages" in path or "dist-packages" in path
 
 

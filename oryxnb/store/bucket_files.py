@@ -120,6 +120,8 @@ class BucketFiles:
             if xxh3_128(data := self.bucket.read(output.file)).hexdigest() == output.digest:
                 return data
         self._noted(output, is_whole=False)
+        folder, _, name = output.file.partition("/")
+        self._listed.get(folder, {}).pop(name, None)  # it may have gone since it was listed
         return None
 
     def source(self, output: Output) -> bytes | None:

@@ -144,7 +144,7 @@ class SharedDatabase(Replica):
             if not path.exists():
                 make_folder(path.parent)
                 path.write_text(os.urandom(16).hex())
-            machine = path.read_text()
+            machine = f"{path.read_text()} {path}"  # a copy of the project has the file too
         return digest_text(f"{machine} {user}")
 
     def uses(self) -> list[tuple[str, list[int]]]:

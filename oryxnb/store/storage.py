@@ -164,10 +164,11 @@ class Storage:
         start = 0
         for output in record.outputs:
             if output.name == name:
-                holder, held = self._find(output)
-                if output.file and (source := holder.source(held)) is not None:
-                    return output, source
-                if not output.file and (blob := self.blob(record)) is not None:
+                if output.file:
+                    holder, held = self._find(output)
+                    if (source := holder.source(held)) is not None:
+                        return output, source
+                elif (blob := self.blob(record)) is not None:
                     return output, blob[start : start + output.size]
                 raise self._cannot_load(record)
             start += output.size

@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import shutil
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -225,6 +226,15 @@ T = [relative, from_root, resolved, given, matched, nested, imported]
         (team.folder("ben") / "sales.csv").write_text("n\n3\n4\n")
         assert len(team("ben").ran()) == 7
 
+    def test_where_python_is_installed_does_not_matter(self, team):
+        team.cells = """
+import importlib.metadata, sys
+@task
+def T(): return len(importlib.metadata.entry_points()), len(open(sys.executable, "rb").read(4))"""
+        team("ana").ran()
+        assert b"T()" in team.everything()
+        assert not [top for top in (sys.prefix, sys.base_prefix) if top.encode() in team.everything()]
+
     @pytest.mark.parametrize("path", ["{!r}", "open('where.txt').read()", "os.environ['WHERE']"])
     def test_a_path_that_is_spelled_out_is_still_followed(self, team, monkeypatch, path):
         anas = team.folder("ana") / "sales.csv"
@@ -401,6 +411,20 @@ class TestFaults:
         assert team("ben").ran() == ["large()"]
         assert team("cy")("flow.outputLoad(large)") == b"\2" * 100_000
 
+    def test_an_output_that_goes_during_a_run(self, team):
+        team("ana").ran("large")
+        (key,) = team.bucket.objects(OUTPUTS + "large/")
+
+        def delete(method, path):
+            if path.endswith(key):
+                team.fail(None)
+                team.bucket.delete(key)
+
+        team.bucket.fault = delete
+        with pytest.raises(oryxnb.OryxError, match="was deleted or changed"):
+            team("ben").ran()
+        assert team("ben").ran() == ALL
+
     def test_damaged_records_are_named_and_grow_back(self, team):
         team("ana", "flow.run(); flow.reset(T)")
         keys = team.bucket.objects(RECORDS)
@@ -528,6 +552,13 @@ class TestGc:
         team("ben", "RATE = 3; flow.run()")
         team("cy", "RATE = 3; flow.gc()")
         assert self.outputs(team) == [3]
+
+    def test_tells_a_copy_of_a_project_from_the_original(self, team):
+        team("ana").ran()
+        shutil.copytree(team.folder("ana"), team.folder("ben"), dirs_exist_ok=True)
+        team("ben", "RATE = 3; flow.run()")
+        team("cy", "RATE = 3; flow.gc()")
+        assert self.outputs(team) == [2, 3]
 
     def test_spares_a_run_that_is_under_way(self, team, monkeypatch):
         monkeypatch.setattr("oryxnb.engine.sharing.EXCHANGE_SECONDS", 0)
