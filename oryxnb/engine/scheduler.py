@@ -218,7 +218,7 @@ class Scheduler:
 
     def _grow(self, node: Node) -> bool:
         """For a node that may have more inputs than the plan knew. Says whether that was its turn."""
-        if self._effects.check() or self._effects.catch_up(node):
+        if self._effects.check() or (node.spec.runs and self._effects.catch_up(node)):
             self._queue.again(node)
         elif node in self._paused:
             self._resume(node)

@@ -129,6 +129,10 @@ def test_fan_outs_nest_and_mix_with_lists(nb, options):
     assert list(nb("T().requires()")) == ["UK", "US"]
 
 
+def test_in_the_background(nb, segments):
+    assert nb("Workflow(T).start().wait().load()") == {"a": 10, "bb": 20}
+
+
 def test_children_run_in_workers(nb, segments):
     nb("import os\n@task\ndef fit(segment): return os.getpid()")
     result = nb("Workflow(T).run(workers=2)")
