@@ -229,30 +229,41 @@ def test_an_interrupt_is_never_set_aside():
     assert flow.last_run.state == "failed"
 
 
+# How to make each step, and what it makes of one number. None is a failure.
 STEPS = {
-    "pass": lambda: NoOpOperator(),
-    "filter": lambda: FilterOperator(lambda n: n % 3),
-    "fail": lambda: operator(lambda n: n + 0 // (n % 4)),
-    "fan": lambda: Gives(lambda n, context: ((n + i, context) for i in range(n % 3))),
-    "fork": lambda: NoOpOperator() >> [double, FilterOperator(lambda n: n % 2)] >> NoOpOperator(),
+    "pass": (NoOpOperator, lambda n: [n]),
+    "double": (double, lambda n: [n * 2]),
+    "filter": (lambda: FilterOperator(lambda n: n % 3), lambda n: [n] if n % 3 else []),
+    "fail": (lambda: operator(lambda n: n + 0 // (n % 4)), lambda n: [n] if n % 4 else None),
+    "fan": (
+        lambda: Gives(lambda n, context: ((n + i, context) for i in range(n % 3))),
+        lambda n: [n + i for i in range(n % 3)],
+    ),
 }
+STAGES = st.lists(st.lists(st.sampled_from(sorted(STEPS)), min_size=1, max_size=2), max_size=6)
 
 
 @settings(derandomize=True, max_examples=60, deadline=None, database=None)
-@given(st.lists(st.sampled_from(sorted(STEPS)), max_size=6), st.lists(st.integers(0, 30), max_size=20))
-def test_no_record_disappears_uncounted(kinds, numbers):
-    flow, keep = NoOpOperator(), Keep()
-    for kind in kinds:
-        flow = flow >> STEPS[kind]()
+@given(STAGES, st.lists(st.integers(0, 30), max_size=20))
+def test_no_record_disappears_uncounted(stages, numbers):
+    flow, keep, arriving, expected = NoOpOperator(), Keep(), numbers, {}
+    for depth, kinds in enumerate(stages):
+        branches, leaving = [], []
+        for place, kind in enumerate(kinds):
+            make, model = STEPS[kind]
+            name = f"{kind} {depth}.{place}"
+            branches.append(make().configure(name=name))
+            outcomes = list(map(model, arriving))
+            sent = [n for outcome in outcomes for n in outcome or ()]
+            expected[name] = len(arriving), len(sent), outcomes.count([]), outcomes.count(None)
+            leaving += sent
+        flow, arriving = flow >> branches >> NoOpOperator(), leaving
     flow = flow >> keep >> EndOperator()
     flow.run(numbers, on_error="set_aside")
-    for name in flow.nodes:
-        arrived, out, dropped, failed = counts(flow, name)
-        before = [counts(flow, source)[1] for source, target in flow.edges if target == name]
-        assert arrived == (sum(before) if before else len(numbers))
-        assert arrived == out + dropped + failed or name.startswith("Gives")
-        assert failed == (flow.failures.operator == name).sum()
-    assert counts(flow, "Keep")[0] == len(keep.seen)
+    assert sorted(keep.seen) == sorted(arriving)
+    assert {name: counts(flow, name) for name in expected} == expected
+    for name, (*_, failed) in expected.items():
+        assert (flow.failures.operator == name).sum() == failed
 
 
 def test_an_operator_adds_sensors_of_its_own():
