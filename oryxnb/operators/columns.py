@@ -41,7 +41,7 @@ _WIDER = {frozenset({"integer", "float"}): "float", frozenset({"integer", "decim
 class Column(NamedTuple):
     name: Any
     values: list[Any]
-    types: set[type]  # those of its values, and perhaps of the field's earlier values too
+    types: set[type]  # those of its values
 
     @classmethod
     def of(cls, name: Any, values: list[Any]) -> Column:

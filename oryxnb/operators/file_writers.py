@@ -7,11 +7,10 @@ import io
 import json
 import os
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from itertools import repeat
 from typing import IO, TYPE_CHECKING, Any
 
-from oryxnb.operators.batch import Batch
 from oryxnb.operators.columns import Column
 from oryxnb.operators.errors import Misfit, brief
 from oryxnb.operators.files import compressed, hide_secrets, identity_of, without_secrets
@@ -76,14 +75,11 @@ class _JsonLinesSink(Sink):
         self.staged = staged
         self.file = file
 
-    def write(self, batch: Batch) -> None:
-        self._write_lines(batch.take_records())
-
     def write_frame(self, frame: pd.DataFrame) -> None:
         for rows, columns in frame_columns(frame):
-            self._write_lines(column_records(rows, columns))
+            self.write(column_records(rows, columns))
 
-    def _write_lines(self, records: Iterable[Record]) -> None:
+    def write(self, records: list[Record]) -> None:
         self.file.write("\n".join(map(self._line, records)) + "\n")
 
     def _line(self, record: Record) -> str:

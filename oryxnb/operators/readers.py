@@ -212,7 +212,7 @@ def read_parquet(
     return ParquetReader(path, storage_options, columns=columns)
 
 
-def _arrow_records(batch: Any) -> Iterator[Any]:
+def _arrow_records(batch: Any) -> list[Any]:
     return column_records(len(batch), batch.to_pydict())
 
 

@@ -14,7 +14,6 @@ from itertools import chain, starmap
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.operators.errors import FlowError
-from oryxnb.operators.unrolled import make_function
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,12 +25,6 @@ BATCH_SIZE = 10_000
 # Python values are made from this much of a table at a time, so that they stay in the processor's cache.
 _BATCH_ROWS = 4096
 _BATCH_CELLS = 500_000
-
-_MAKE_RECORDS = """
-def make_records(rows):
-    for {values}, in rows:
-        yield {{{fields}}}
-"""
 
 IMMUTABLE = frozenset(
     {str, int, float, bool, type(None), bytes, decimal.Decimal, uuid.UUID}
@@ -136,15 +129,13 @@ def batch_rows(fields: int) -> int:
     return max(min(_BATCH_ROWS, _BATCH_CELLS // max(fields, 1)), 100)
 
 
-def column_records(rows: int, columns: dict[Any, list[Any]]) -> Iterator[Record]:
-    if not columns:
-        return ({} for _ in range(rows))
-    places = range(len(columns))
-    source = _MAKE_RECORDS.format(
-        values=", ".join(f"v{at}" for at in places), fields=", ".join(f"name_{at}: v{at}" for at in places)
-    )
-    make = make_function(source, {f"name_{at}": name for at, name in enumerate(columns)})
-    records: Iterator[Record] = make(zip(*columns.values(), strict=True))
+def column_records(rows: int, columns: dict[Any, list[Any]]) -> list[Record]:
+    # Filling copies of one dict, a column at a time, is quicker than `dict(zip(...))` for each row.
+    blank = dict.fromkeys(columns)
+    records = [blank.copy() for _ in range(rows)]
+    for name, values in columns.items():
+        for record, value in zip(records, values, strict=True):
+            record[name] = value
     return records
 
 

@@ -17,7 +17,7 @@ from oryxnb.operators.errors import FlowError, OperatorError
 from oryxnb.operators.outputs import Outputs
 from oryxnb.operators.records import Context, as_record
 from oryxnb.operators.rewinder import Rewinder
-from oryxnb.operators.routes import runner_from, work_off
+from oryxnb.operators.routes import send
 from oryxnb.operators.rules import check_rules, finalize_order
 from oryxnb.operators.state import attributes_of, watching
 from oryxnb.operators.step import Execute, Step
@@ -63,8 +63,7 @@ class FlowRun:
         self.reading.lead_to(entries)
         self._is_feeding = True
         self._tell_positions()
-        entry = entries[0] if len(entries) == 1 else self._gate(lambda *pair: pair, entries)
-        self.push = runner_from(entry, self)  # sends one record, which the operators may change
+        self._entry = entries[0] if len(entries) == 1 else self._gate(lambda *pair: pair, entries)
         self._began = perf_counter()
         self._ended: float | None = None
         self._started: list[BaseOperator] = []
@@ -126,12 +125,17 @@ class FlowRun:
         guarded = sets_aside or operator.retries
         return Attempts(step, operator.execute, sets_aside).execute if guarded else operator.execute
 
+    def push(self, data: Any = None, context: Context | None = None) -> None:
+        """Send one record, which the operators may change."""
+        if self.state != "running":
+            raise FlowError("This runner's `with` block has ended. Start another: with flow as runner: ...")
+        send(self._entry, data, {**context} if context else {})
+
     def feed(self, context: Context | None) -> None:
         """Send the whole of the source through."""
         assert self.source
-        push = self.push
         for item in self.source.items(self._unreadable if self._on_error == "set_aside" else None):
-            push(item, context)
+            send(self._entry, item, {**context} if context else {})
 
     def _unreadable(self, error: Exception, record: Any, position: int) -> None:
         self.reading.received += 1
@@ -159,8 +163,6 @@ class FlowRun:
         except BaseException as later:
             first = first or later
         self._ended = perf_counter()
-        for step in self.steps.values():
-            step.routes = [None, None]
         self.notes, self.source = [*(self.source.notes if self.source else ()), *self._outputs.notes], None
         published = self._outputs.is_published
         self.error = "" if published else scrub(str(first)) or type(first).__name__
@@ -192,7 +194,7 @@ class FlowRun:
                     "the flow. Make an instance for each place."
                 )
             pairs = places[0].pairs(outcome, "(none: this was its finalize)", 0)
-            work_off((places[0], pairs, None, None), perf_counter())
+            send(places[0], pairs, None)
         for step in places:
             for successor in self._successors[step.name]:
                 contexts[successor].update(context)

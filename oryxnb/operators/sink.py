@@ -7,10 +7,9 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from oryxnb.operators.batch import Batch
-from oryxnb.operators.columns import Column
+from oryxnb.operators.columns import Column, split_columns
 from oryxnb.operators.outputs import Outputs
-from oryxnb.operators.records import frame_columns
+from oryxnb.operators.records import Record, frame_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,8 +26,8 @@ class Sink:
     def expect(self, coming: list[Any]) -> None:
         """See records and frames that are about to be written, some of which it may have to refuse."""
 
-    def write(self, batch: Batch) -> None:
-        """Take all that the batch holds, or raise Misfit and take none of it."""
+    def write(self, records: list[Record]) -> None:
+        """Take all of the records, or raise Misfit and take none of them."""
         raise NotImplementedError
 
     def write_frame(self, frame: pd.DataFrame) -> None:
@@ -45,8 +44,8 @@ class Sink:
 class ColumnSink(Sink):
     """A sink to which a field that a record lacks is the same as one that is None."""
 
-    def write(self, batch: Batch) -> None:
-        self.write_columns(len(batch), batch.take_columns())
+    def write(self, records: list[Record]) -> None:
+        self.write_columns(len(records), split_columns(records))
 
     def write_frame(self, frame: pd.DataFrame) -> None:
         for rows, columns in frame_columns(frame):

@@ -7,7 +7,6 @@ from contextlib import suppress
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from oryxnb.operators.batch import Batch
 from oryxnb.operators.errors import Misfit, WriteError
 from oryxnb.operators.outputs import Outputs
 from oryxnb.operators.records import as_record, count_rows, flat_frame, frame_records, is_frame, isolate
@@ -83,7 +82,7 @@ class Sorter:
     def _write_records(self, held: Sequence[_Held]) -> None:
         def write(rows: range) -> None:
             part = held[rows.start : rows.stop]
-            self._sink.write(Batch([each.data for each in part]))
+            self._sink.write([each.data for each in part])
             if self._written:
                 self._written.add(part)
 

@@ -88,7 +88,7 @@ class Inserter:
             _bound_values(fields.get(name) or [None] * rows, column.type)
             for name, column in zip(self._names, self._table.columns, strict=True)
         ]
-        parameters = list(column_records(rows, dict(zip(self._table.columns.keys(), given, strict=True))))
+        parameters = column_records(rows, dict(zip(self._table.columns.keys(), given, strict=True)))
         try:
             stored = self._insert(parameters)
         except (sa.exc.StatementError, OverflowError, UnicodeError) as error:

@@ -46,7 +46,7 @@ class Step:
     """Counts rows so that `received + added == sent + dropped + failed`. A frame counts as its rows."""
 
     __slots__ = (
-        *("name", "operator", "execute", "_plain", "next", "forks", "routes", "is_end", "_failures"),
+        *("name", "operator", "execute", "_plain", "next", "forks", "is_end", "_failures"),
         *("received", "added", "dropped", "failed", "retried", "seconds", "samples_in", "samples_out"),
         *("first_rows", "position", "counts_in", "_scrubbed"),
     )
@@ -59,7 +59,6 @@ class Step:
         self._plain: Execute | None = None  # the same without the probe
         self.next: Step | None = None  # the first of its successors
         self.forks: tuple[Step, ...] = ()  # the others, last first
-        self.routes: list[Any] = [None, None]  # the functions that go on from before it, and from after it
         self.received = self.added = self.dropped = self.failed = self.retried = 0
         self.seconds = 0.0
         self.samples_in: list[Any] = []
@@ -80,12 +79,6 @@ class Step:
 
     def arm(self, execute: Execute | None) -> None:
         self._plain, self.execute = execute, self._probe()
-
-    def use(self, execute: Execute) -> None:
-        """Change to another function that does the same."""
-        if self.execute is self._plain:
-            self.execute = execute
-        self._plain = execute
 
     def _probe(self) -> Execute:
         """`execute`, taking samples and counting frames by rows. With neither left to do, it steps aside."""

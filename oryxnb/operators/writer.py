@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from oryxnb.errors import MissingExtraError
 from oryxnb.operators.base import BaseOperator
-from oryxnb.operators.batch import Batch
 from oryxnb.operators.errors import NO_RECORD, FlowError, WriteError
 from oryxnb.operators.outputs import Outputs
 from oryxnb.operators.records import (
     Context,
+    Record,
     as_record,
     flat_frame,
     is_frame,
@@ -59,7 +59,7 @@ class Writer(BaseOperator):
     def open(self, outputs: Outputs, sets_aside: bool) -> None:
         if self._oryx_sink is not None:
             raise FlowError(f"{self.name} is in another flow that is running. Give each flow its own writer.")
-        self._oryx_batch = Batch()
+        self._oryx_batch: list[Record] = []
         self._oryx_fault: BaseException | None = None
         outputs.cleanup.callback(
             vars(self).update, _oryx_sink=None, _oryx_batch=None, _oryx_sorter=None, _oryx_fault=None
@@ -82,34 +82,26 @@ class Writer(BaseOperator):
             raise ValueError(NO_RECORD)
         if self._oryx_sorter:
             held = self._oryx_sorter.add(data, self._oryx_step)
-        elif type(data) is dict:
-            held = self._oryx_batch.add(data)
-        elif is_frame(data):
-            self._write_batch()
+        elif type(data) is dict or not is_frame(data):
+            batch = self._oryx_batch
+            batch.append(isolate(data if type(data) is dict else as_record(data)))
+            held = len(batch)
+        else:
             with self._writing():
                 self._flush().write_frame(flat_frame(data))
             held = 0
-        else:
-            held = self._oryx_batch.add(as_record(data))
         if held >= self.batch_size:
-            self._write_batch()
+            with self._writing():
+                self._flush()
         return data, context
-
-    def _write_batch(self) -> None:
-        with self._writing():
-            self._flush()
-        # A subclass's own `execute` must see every record.
-        if self._oryx_batch.has_new_pattern and self.execute == Writer.execute.__get__(self):
-            adder = self._oryx_batch.adder(self.batch_size, self._write_batch, self.execute)
-            for step in self._oryx_steps:
-                step.use(adder)
 
     def _flush(self) -> Sink:
         assert self._oryx_sink is not None
         if self._oryx_sorter:
             self._oryx_sorter.flush()
         elif self._oryx_batch:
-            self._oryx_sink.write(self._oryx_batch)
+            records, self._oryx_batch = self._oryx_batch, []
+            self._oryx_sink.write(records)
         return self._oryx_sink
 
     def prepare(self, fields_if_empty: dict[Any, Any]) -> None:
@@ -174,8 +166,7 @@ class _FrameSink(Sink):
         self.outputs = outputs
         self.parts: list[Any] = []
 
-    def write(self, batch: Batch) -> None:
-        records = batch.take_records()
+    def write(self, records: list[Record]) -> None:
         # Joined first, so that a column's type does not depend on where the batches fell.
         if self.parts and isinstance(self.parts[-1], list):
             self.parts[-1] += records
