@@ -9,15 +9,12 @@ from typing import NamedTuple
 from unicodedata import east_asian_width
 
 from oryxnb.views.graph import Box, Graph
-from oryxnb.views.layout import render
+from oryxnb.views.layout import POINTS, Point, positions
 
 TITLE_SIZE, TEXT_SIZE, LINE_HEIGHT = 13, 11, 15
 TEXT_LEFT, TEXT_RIGHT = 36, 10
 _MARGIN, _ARROW = 14, 8
-_POINTS = 72  # in an inch, Graphviz's unit
 _MANY_EDGES = 200
-
-Point = tuple[float, float]
 
 
 class Rectangle(NamedTuple):
@@ -72,24 +69,14 @@ def _size(box: Box) -> tuple[int, int]:
 
 @lru_cache(maxsize=64)
 def _lay_out(sizes: tuple[tuple[int, int], ...], edges: tuple[tuple[int, int], ...], down: bool) -> Geometry:
-    rows = [line.split() for line in render(_source(sizes, edges, down), "plain").splitlines()]
-    width, height = (float(inches) * _POINTS for inches in rows[0][2:4])
-
-    def point(x: str, y: str) -> Point:
-        return float(x) * _POINTS + _MARGIN, height - float(y) * _POINTS + _MARGIN
-
-    centres = {int(row[1]): point(row[2], row[3]) for row in rows if row[0] == "node"}
+    width, height, centres, found = positions(_source(sizes, edges, down), _MARGIN)
     boxes = [
         Rectangle(round(centres[at][0] - wide / 2), round(centres[at][1] - high / 2), wide, high)
         for at, (wide, high) in enumerate(sizes)
     ]
-    splines = {
-        (int(row[1]), int(row[2])): [point(*row[at : at + 2]) for at in range(4, 4 + 2 * int(row[3]), 2)]
-        for row in rows
-        if row[0] == "edge"
-    }
+    splines = {(source, reader): points for source, reader, points in found}
     splines |= _neighbourly_curves(boxes, edges, down)
-    return Geometry(round(width) + 2 * _MARGIN, round(height) + 2 * _MARGIN, boxes, splines)
+    return Geometry(width, height, boxes, splines)
 
 
 def _neighbourly_curves(
@@ -126,6 +113,6 @@ def _source(sizes: tuple[tuple[int, int], ...], edges: tuple[tuple[int, int], ..
     if len(edges) > _MANY_EDGES:  # the search for fewer crossings would take seconds
         lines.append("mclimit=0.1 nslimit=0.5 nslimit1=2 remincross=false")
     for at, (wide, high) in enumerate(sizes):
-        lines.append(f"{at} [width={wide / _POINTS:.3f} height={high / _POINTS:.3f}]")
+        lines.append(f"{at} [width={wide / POINTS:.3f} height={high / POINTS:.3f}]")
     lines += [f"{source} -> {reader}" for source, reader in edges]
     return "digraph {\n" + "\n".join(lines) + "\n}"

@@ -17,12 +17,12 @@ from oryxnb.views.geometry import (
     TEXT_RIGHT,
     TEXT_SIZE,
     TITLE_SIZE,
-    Point,
     Rectangle,
     place,
     text_width,
 )
 from oryxnb.views.graph import Box, Graph, State
+from oryxnb.views.layout import Point
 
 _DISC = '<circle r="8" fill="currentColor"/>'
 _ON_DISC = 'fill="none" stroke="#fff" stroke-width="1.8" stroke-linecap="round" stroke-linejoin="round"'
