@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -216,9 +217,7 @@ class Dataset:
         return self.name, "failed" if self.state == "failed" else version
 
     def __oryx_task__(self) -> Any:
-        from oryxnb.datasets.nodes import dataset_task
-
-        return dataset_task(self._catalog, self.id, self.name)(dataset=self.name)
+        return _task_class(self._catalog, self.id, self.name)(dataset=self.name)
 
     def _ipython_display_(self) -> None:
         # By name: only IPython calls this, and nothing else in this layer may need Jupyter.
@@ -232,6 +231,14 @@ class Dataset:
 
         info, table = self.info(), self.stored()
         return dataset_html(info, table.summary() if table and "rows" in info else None)
+
+
+@cache
+def _task_class(catalog: Catalog, id: str, name: str) -> Any:
+    """All handles on one import are one node."""
+    from oryxnb.datasets.nodes import dataset_task
+
+    return dataset_task(Dataset(catalog, id, name))
 
 
 def _as_imported(record: Entry) -> str:

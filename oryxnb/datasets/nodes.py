@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from functools import cache
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from oryxnb.datasets.catalog import Catalog
-from oryxnb.datasets.dataset import Dataset
 from oryxnb.tables.slugs import slugify
 from oryxnb.tasks import TaskPqPandas
 from oryxnb.tasks.parameters import Parameter
 from oryxnb.tasks.registry import note_definition
+
+if TYPE_CHECKING:
+    from oryxnb.datasets.dataset import Dataset
 
 
 class DatasetTask(TaskPqPandas):
@@ -38,10 +38,8 @@ class _Outcome:
         return "failed" if "failed" in self.handle.__oryx_fingerprint__()[1:] else "imported"
 
 
-@cache
-def dataset_task(catalog: Catalog, id: str, name: str) -> type[DatasetTask]:
-    handle = Dataset(catalog, id, name)
-    members = {"__module__": __name__, "__doc__": f"The dataset {name!r}.", "handle": handle}
-    cls = type(slugify(name), (DatasetTask,), {**members, "code_version": _Outcome(handle)})
+def dataset_task(handle: Dataset) -> type[DatasetTask]:
+    members = {"__module__": __name__, "__doc__": f"The dataset {handle.name!r}.", "handle": handle}
+    cls = type(slugify(handle.name), (DatasetTask,), {**members, "code_version": _Outcome(handle)})
     note_definition(cls, {})  # in a namespace of its own, or a user's task of this name would replace it
     return cls
