@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from oryxnb.basics import encodable
+
 
 def label_of(name: Any) -> str:
     if isinstance(name, tuple):
@@ -12,7 +14,7 @@ def label_of(name: Any) -> str:
 
 
 def printable(value: Any) -> str:
-    return str(value).encode(errors="backslashreplace").decode()  # for lone surrogates
+    return encodable(value, "backslashreplace")  # so that names which differ only in a surrogate stay apart
 
 
 def some_of(names: list[str], most: int = 3) -> str:

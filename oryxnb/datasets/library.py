@@ -8,6 +8,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from oryxnb.basics import is_url
 from oryxnb.datasets.catalog import Catalog, Entry
 from oryxnb.datasets.dataset import Dataset, infos_of, one_line
 from oryxnb.datasets.digests import digest_arrow, digest_file
@@ -64,7 +65,7 @@ def import_dataset(
         raise DatasetError(f"replace= must be True or False, not {replace!r}.")
     with unseen():
         load_libraries()  # here, since the caller may go on to import them while the import's thread does
-        if files.is_url(source):
+        if is_url(source):
             return import_source(catalog, name, Source.of_url(source, storage_options), reading, replace)
         if isinstance(source, str | os.PathLike):
             return import_source(catalog, name, Source.of_file(source, catalog.root), reading, replace)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from oryxnb.basics import is_url
 from oryxnb.datasets import folders, urls
 from oryxnb.datasets.catalog import Entry
 from oryxnb.datasets.digests import digest_file, digest_of
@@ -77,7 +78,7 @@ class Source:
 
     @property
     def is_local(self) -> bool:
-        return self.kind in ("file", "folder") and not files.is_url(self.location)
+        return self.kind in ("file", "folder") and not is_url(self.location)
 
     @property
     def name(self) -> str:

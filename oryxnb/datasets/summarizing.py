@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from oryxnb.basics import is_url
 from oryxnb.datasets.dataset import Dataset
 from oryxnb.datasets.errors import SummaryError
 from oryxnb.datasets.library import project_catalog
@@ -19,7 +20,7 @@ from oryxnb.datasets.sources import Source
 from oryxnb.datasets.stored import StoredTable
 from oryxnb.datasets.summary import Summary
 from oryxnb.store import Target
-from oryxnb.tables import ReadOptions, files, open_table
+from oryxnb.tables import ReadOptions, open_table
 from oryxnb.tasks import Task
 from oryxnb.workflow import waits
 from oryxnb.workflow.naming import is_task_class
@@ -59,7 +60,7 @@ def _summarize_file(source: Any, by: Any, options: dict[str, Any], root: Path | 
     """As a dataset that is not kept, so that a file of any size will do."""
     storage_options = options.pop("storage_options", None)
     reading, root = ReadOptions.of(options), root or project_catalog().root
-    if files.is_url(source):
+    if is_url(source):
         source = Source.of_url(source, storage_options)
     elif isinstance(source, str | os.PathLike):
         source = Source.of_file(source, root)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 from typing import Any
-from urllib.parse import unquote
 
 from oryxnb.datasets.digests import digest_of
 from oryxnb.datasets.errors import DatasetError
-from oryxnb.fingerprint.secrets import is_secret_name, scrub
+from oryxnb.fingerprint.secrets import URL_LOGIN, hide_secrets, is_secret_name
 
-_LOGIN = re.compile(r"(?<=://)([^/?\s:]*)(?::([^/?\n]*))?@")  # the user, then the password
+_LOGIN = re.compile(URL_LOGIN)
 _BROKEN_LOGIN = re.compile(r"(?<!github)://[^/?:\[@]+:(?!\d*[/?]|:)[^/?#@]*[/?#].*@")  # github://org:repo
 _QUERY = re.compile(r"\?(?:(?!::).)*")
 _QUERY_IN_TEXT = re.compile(r"(://[^\s?]*)\?\S*")
@@ -29,9 +28,8 @@ def public_form(url: str) -> str:
 
 
 def scrubbed(message: str, url: str, storage_options: dict[str, Any]) -> str:
-    """Libraries put the URL in their errors, whole or in parts."""
-    passwords = [form for _, password in _LOGIN.findall(url) for form in (password, unquote(password))]
+    """A library's message about `url`. It may be stored, so it loses user names and other queries too."""
     for query in _QUERY.findall(url):
         message = message.replace(query, "") if query != "?" else message
     message = _QUERY_IN_TEXT.sub(r"\1", _LOGIN.sub("", message))
-    return scrub(message, [*(("password", each) for each in passwords), *storage_options.items()])
+    return hide_secrets(message, url, storage_options)

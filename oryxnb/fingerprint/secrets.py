@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable
 from typing import Any
+from urllib.parse import unquote
 
 from xxhash import xxh32_hexdigest
 
@@ -25,6 +26,9 @@ _PASSWORD = (
     r"(?:=|%3D))(?P<field>\{[^}]*\}|(?!/|None\b)[^\s;&'\"<,)]+)"
     r"|Bearer (?P<bearer>[^\s'\"]{8,})"
 )
+URL_LOGIN = r"(?<=://)([^/?\s:]*)(?::([^/?\n]*))?@"  # the user, then the password
+# A password that was not escaped may hold / and @. What looks like a port followed by a path is none.
+_LOOSE_LOGIN = r"(://[^/:\[]*):(?!\d+/|:)(.*)@"
 _TOKEN = r"(?<![A-Za-z0-9])(?=[A-Za-z]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{18,}"
 # A comment or a string. In a traceback's excerpt, a string may have no end.
 _LITERAL = (
@@ -59,6 +63,19 @@ def without_passwords(text: str, mark: str = HIDDEN) -> str:
         return text[found.start() : start] + mark + text[end : found.end()]
 
     return re.sub(_PASSWORD, hide, text)
+
+
+def without_secrets(url: str) -> str:
+    """A path or URL fit to be shown: no password, and no query, which can hold a token."""
+    return re.sub(_LOOSE_LOGIN, r"\1:***@", url).partition("?")[0] if "://" in url else url
+
+
+def hide_secrets(text: str, url: str, options: dict[str, Any] | None = None) -> str:
+    """A library's message about `url`, which may quote it whole or in parts."""
+    secrets = [password for login in (_LOOSE_LOGIN, URL_LOGIN) for _, password in re.findall(login, url)]
+    secrets.append(url.partition("?")[2] if "://" in url else "")
+    named = [("password", form) for secret in secrets for form in (secret, unquote(secret))]
+    return scrub(text.replace(url, without_secrets(url)), [*named, *(options or {}).items()])
 
 
 def _passwords_in(text: str) -> list[str]:

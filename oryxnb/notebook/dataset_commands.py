@@ -156,9 +156,9 @@ def summary(call: Call) -> Any:
 
 
 def _table_named(call: Call) -> Any:
+    from oryxnb.basics import is_url
     from oryxnb.datasets import Dataset, UnknownDatasetError
     from oryxnb.notebook.subject import is_target
-    from oryxnb.tables.files import is_url
 
     first = call.args.target[0]
     value = call.namespace.get(first)

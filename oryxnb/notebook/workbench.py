@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import ipywidgets
 from IPython.display import display
 
+from oryxnb.basics import encodable
 from oryxnb.engine import events
 from oryxnb.engine.answers import reusing_answers
 from oryxnb.errors import OryxError
@@ -163,8 +164,8 @@ class Workbench:
             if self._pictured != (drawing := widget.scene.get("svg", "")):
                 self._pictured, widget.picture = drawing, self._picture()
             widget.activity = self._activity()
-            widget.notice = words.encodable(self._problem + self.notice)
-            widget.panel = words.encodable(self.inspector.html())
+            widget.notice = encodable(self._problem + self.notice)
+            widget.panel = encodable(self.inspector.html())
         self._rich.outputs = tuple(
             {"output_type": "display_data", "data": each["data"], "metadata": each["metadata"]}
             for each in self.inspector.displays
@@ -223,7 +224,7 @@ class Workbench:
 
 
 def _listed(nodes: list[Node]) -> str:
-    return words.encodable(words.listing([node.id for node in nodes]))
+    return encodable(words.listing([node.id for node in nodes]))
 
 
 def _as_problem(error: BaseException) -> str:

@@ -6,9 +6,10 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from oryxnb.basics import is_frame
 from oryxnb.operators.checkpoint import Checkpoint
 from oryxnb.operators.errors import RejectedRows, WriteError
-from oryxnb.operators.records import Context, frame_records, is_frame, isolate, with_inferred_types
+from oryxnb.operators.records import Context, frame_records, isolate, with_inferred_types
 from oryxnb.operators.step import SET_ASIDE, Execute, Parts, Step, checked_pairs, is_pair
 
 

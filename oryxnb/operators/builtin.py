@@ -8,18 +8,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from oryxnb.basics import is_frame
 from oryxnb.operators.base import BaseOperator
 from oryxnb.operators.errors import NO_RECORD, FlowError
-from oryxnb.operators.records import (
-    BATCH_SIZE,
-    Context,
-    Record,
-    as_record,
-    frame_records,
-    is_frame,
-    isolate,
-    to_frame,
-)
+from oryxnb.operators.records import BATCH_SIZE, Context, Record, as_record, frame_records, isolate, to_frame
 
 
 def _function_name(function: Callable[..., Any]) -> str:

@@ -11,8 +11,9 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from oryxnb.basics import is_frame
 from oryxnb.operators.errors import Misfit, brief
-from oryxnb.operators.records import BUILT_IN, Record, is_frame, python_value
+from oryxnb.operators.records import BUILT_IN, Record, python_value
 
 # Subclasses come before their bases.
 _KINDS: dict[str, Any] = {

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from oryxnb.basics import is_frame
 from oryxnb.operators.builtin import FilterOperator, NoOpOperator, ToFrames, ToRecords
 from oryxnb.operators.columns import split_columns
 from oryxnb.operators.readers import Reader
-from oryxnb.operators.records import as_record, flat_frame, is_frame
+from oryxnb.operators.records import as_record, flat_frame
 from oryxnb.operators.step import Step
 from oryxnb.operators.validator import ValidatorOperator
 from oryxnb.operators.writer import Writer

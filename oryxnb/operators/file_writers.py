@@ -11,9 +11,10 @@ from collections.abc import Hashable, Sequence
 from itertools import repeat
 from typing import IO, TYPE_CHECKING, Any
 
+from oryxnb.fingerprint.secrets import hide_secrets, without_secrets
 from oryxnb.operators.columns import Column
 from oryxnb.operators.errors import Misfit, brief
-from oryxnb.operators.files import compressed, hide_secrets, identity_of, without_secrets
+from oryxnb.operators.files import compressed, identity_of
 from oryxnb.operators.outputs import Outputs
 from oryxnb.operators.records import Record, column_records, frame_columns, json_value, python_value
 from oryxnb.operators.sink import ColumnSink, Sink, Spool

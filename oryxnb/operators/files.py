@@ -4,39 +4,19 @@ from __future__ import annotations
 
 import importlib
 import os
-import re
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
-from urllib.parse import unquote
 
+from oryxnb.basics import is_url
 from oryxnb.errors import import_extra
-from oryxnb.fingerprint.secrets import scrub
+from oryxnb.fingerprint.secrets import without_secrets
 from oryxnb.operators.errors import FlowError
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
-# A password may hold / and @. What looks like a port followed by a path is none.
-_PASSWORD = re.compile(r"(://[^/:\[]*):(?!\d+/|:)(.*)@")
 _VERSION_MARKS = {"etag", "generation", "mtime", "lastmodified", "last_modified", "last-modified", "created"}
-
-
-def is_url(path: str) -> bool:
-    return "://" in path
-
-
-def without_secrets(url: str) -> str:
-    """A path or URL fit to be shown: no password, and no query, which can hold a token."""
-    return _PASSWORD.sub(r"\1:***@", url).partition("?")[0] if is_url(url) else url
-
-
-def hide_secrets(text: str, url: str, options: dict[str, Any] | None = None) -> str:
-    """A library's message about `url`, which may quote it whole or in parts."""
-    login = _PASSWORD.search(url)
-    secrets = [login[2] if login else "", url.partition("?")[2] if is_url(url) else ""]
-    named = [("password", form) for secret in secrets for form in (secret, unquote(secret))]
-    return scrub(text.replace(url, without_secrets(url)), [*named, *(options or {}).items()])
 
 
 def identity_of(path: str) -> str:

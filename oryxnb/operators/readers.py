@@ -12,10 +12,12 @@ from operator import itemgetter
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
+from oryxnb.basics import is_frame, is_url
 from oryxnb.errors import OryxError, suggest
+from oryxnb.fingerprint.secrets import hide_secrets, without_secrets
 from oryxnb.operators.errors import FlowError, ReadError, brief
-from oryxnb.operators.files import hide_secrets, is_url, open_bytes, refuse_open_database, without_secrets
-from oryxnb.operators.records import as_record, batch_rows, column_records, is_frame, to_frame
+from oryxnb.operators.files import open_bytes, refuse_open_database
+from oryxnb.operators.records import as_record, batch_rows, column_records, to_frame
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,13 +6,13 @@ import copy
 import dataclasses
 import datetime
 import decimal
-import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, starmap
 from typing import TYPE_CHECKING, Any
 
+from oryxnb.basics import is_frame
 from oryxnb.operators.errors import FlowError
 
 if TYPE_CHECKING:
@@ -70,13 +70,6 @@ def _isolate_frame(frame: pd.DataFrame) -> pd.DataFrame:
         if dtype == "object" and not IMMUTABLE.issuperset(map(type, cells := frame.iloc[:, position])):
             frame.isetitem(position, cells.map(isolate))
     return frame
-
-
-def is_frame(value: Any) -> bool:
-    if type(value) in BUILT_IN:
-        return False
-    pandas = sys.modules.get("pandas")
-    return isinstance(value, getattr(pandas, "DataFrame", ()))
 
 
 def count_rows(data: Any) -> int:

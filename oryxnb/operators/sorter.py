@@ -7,9 +7,10 @@ from contextlib import suppress
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from oryxnb.basics import is_frame
 from oryxnb.operators.errors import Misfit, WriteError
 from oryxnb.operators.outputs import Outputs
-from oryxnb.operators.records import as_record, count_rows, flat_frame, frame_records, is_frame, isolate
+from oryxnb.operators.records import as_record, count_rows, flat_frame, frame_records, isolate
 from oryxnb.operators.sink import Sink, Spool
 
 if TYPE_CHECKING:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
+from oryxnb.basics import is_frame
 from oryxnb.operators.errors import FlowError, brief
 from oryxnb.operators.files import suffixes
 from oryxnb.operators.folders import read_folder
@@ -19,7 +20,7 @@ from oryxnb.operators.readers import (
     read_parquet,
     read_table,
 )
-from oryxnb.operators.records import frame_records, is_frame, isolate
+from oryxnb.operators.records import frame_records, isolate
 
 _READERS: dict[str, Callable[[Any], Reader]] = {
     ".jsonl": read_jsonl,

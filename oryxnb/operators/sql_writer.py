@@ -10,8 +10,8 @@ from collections.abc import Hashable
 from typing import Any
 
 from oryxnb.errors import import_extra
+from oryxnb.fingerprint.secrets import hide_secrets
 from oryxnb.operators.errors import FlowError
-from oryxnb.operators.files import hide_secrets
 from oryxnb.operators.outputs import Outputs
 from oryxnb.operators.sink import Sink
 from oryxnb.operators.writer import Writer

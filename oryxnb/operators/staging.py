@@ -10,7 +10,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from oryxnb.operators.files import identity_of, is_url, locate, refuse_open_database, without_secrets
+from oryxnb.basics import is_url
+from oryxnb.fingerprint.secrets import without_secrets
+from oryxnb.operators.files import identity_of, locate, refuse_open_database
 from oryxnb.operators.outputs import Outputs
 from oryxnb.tracking.recorder import unseen
 

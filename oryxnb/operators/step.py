@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from oryxnb.basics import is_frame
 from oryxnb.fingerprint.secrets import column_value, scrub, without_passwords
 from oryxnb.operators.errors import NO_RECORD, FlowError, OperatorError, RejectedRows, WriteError, brief
-from oryxnb.operators.records import Context, count_rows, is_frame, isolate
+from oryxnb.operators.records import Context, count_rows, isolate
 from oryxnb.operators.state import attributes_of
 
 if TYPE_CHECKING:

@@ -8,10 +8,12 @@ from collections import OrderedDict
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from oryxnb.basics import is_url
+from oryxnb.fingerprint.secrets import without_secrets
 from oryxnb.operators.base import EndOperator
 from oryxnb.operators.errors import FlowError, OperatorError, brief
 from oryxnb.operators.file_writers import ParquetWriter
-from oryxnb.operators.files import is_url, remote_version, without_secrets
+from oryxnb.operators.files import remote_version
 from oryxnb.operators.flow import Flow
 from oryxnb.operators.readers import FileReader, read_parquet
 from oryxnb.operators.rules import check_rules

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from oryxnb.basics import is_frame
 from oryxnb.errors import import_extra
 from oryxnb.operators.base import BaseOperator
 from oryxnb.operators.errors import NO_RECORD, FlowError, InvalidRecordError, RejectedRows, brief
@@ -23,7 +24,6 @@ from oryxnb.operators.records import (
     as_record,
     flat_frame,
     frame_records,
-    is_frame,
     json_value,
     to_frame,
     with_inferred_types,

@@ -6,19 +6,12 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
+from oryxnb.basics import is_frame
 from oryxnb.errors import MissingExtraError
 from oryxnb.operators.base import BaseOperator
 from oryxnb.operators.errors import NO_RECORD, FlowError, WriteError
 from oryxnb.operators.outputs import Outputs
-from oryxnb.operators.records import (
-    Context,
-    Record,
-    as_record,
-    flat_frame,
-    is_frame,
-    isolate,
-    to_frame,
-)
+from oryxnb.operators.records import Context, Record, as_record, flat_frame, isolate, to_frame
 from oryxnb.operators.sink import Sink
 from oryxnb.operators.sorter import Sorter
 from oryxnb.operators.step import Execute, Step

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from oryxnb.basics import encodable
+
 
 def _is_exact(column: Any) -> bool:
     """Whether Parquet keeps every value of this column, given its dtype to restore."""
@@ -45,12 +47,8 @@ def to_arrow(column: Any) -> tuple[Any, bool]:
         pq.write_table(pa.table([array[:1]], ["trial"]), pa.BufferOutputStream())
         return array, False
     except (pa.ArrowException, ValueError, TypeError, OverflowError, OSError):
-        texts = [None if gone else text_of(value) for value, gone in zip(column, column.isna(), strict=True)]
+        texts = [None if gone else encodable(cell) for cell, gone in zip(column, column.isna(), strict=True)]
         return pa.array(texts, pa.string()), False
-
-
-def text_of(value: Any) -> str:
-    return str(value).encode(errors="replace").decode()
 
 
 def restore(column: Any, dtype: Any, nan_gaps: bool) -> Any:

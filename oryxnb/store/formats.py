@@ -6,7 +6,6 @@ import io
 import json
 import os
 import pickle
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -15,6 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
+from oryxnb.basics import is_frame
 from oryxnb.errors import import_extra
 from oryxnb.fingerprint.distributions import third_party
 from oryxnb.fingerprint.files import file_digest, read_of_source, state_of
@@ -43,10 +43,6 @@ class Format(NamedTuple):
     dump: Callable[..., None]
     decode: Callable[..., Any]
     for_frames: bool = False
-
-
-def is_frame(value: Any) -> bool:
-    return "pandas" in sys.modules and isinstance(value, sys.modules["pandas"].DataFrame)
 
 
 def _flat(frame: Any) -> Any:

@@ -11,9 +11,10 @@ import struct
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from oryxnb.basics import encodable
 from oryxnb.store import pickling
 from oryxnb.store.behind import written_behind
-from oryxnb.store.columns import restore, text_of, to_arrow
+from oryxnb.store.columns import restore, to_arrow
 
 _MARK = b"oryxnb1"
 _TRAILER = struct.Struct(f"<Q{len(_MARK)}s")  # the pickle's length, and the mark
@@ -24,7 +25,7 @@ _WORTH_THREADS = 50_000  # cells
 def _unique_names(labels: list[Any]) -> list[str]:
     names: dict[str, None] = {}
     for position, label in enumerate(labels):
-        name = text_of(label)
+        name = encodable(label)
         while name in names:
             name = f"{name}_{position}"
         names[name] = None

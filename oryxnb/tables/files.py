@@ -14,10 +14,10 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from oryxnb.basics import is_url
 from oryxnb.errors import import_extra, suggest
 from oryxnb.tables.errors import TableError
 
-_URL = re.compile(r"[A-Za-z][\w+.-]+(://|::)")
 _CHUNK = 1 << 20
 
 
@@ -42,10 +42,6 @@ _BY_SUFFIX = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
 }
-
-
-def is_url(source: Any) -> bool:
-    return isinstance(source, str) and bool(_URL.match(source))
 
 
 def file_name(source: Any) -> str:

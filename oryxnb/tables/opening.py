@@ -17,6 +17,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from oryxnb.basics import is_url
 from oryxnb.tables import files
 from oryxnb.tables.delimited import read_delimited
 from oryxnb.tables.errors import TableError
@@ -48,7 +49,7 @@ def open_table(
     `draft` is handed the rows meanwhile, for as long as they fit the types that the first rows suggest.
     """
     options, name = options or ReadOptions(), name or files.file_name(source)
-    is_path = isinstance(source, str | os.PathLike) and not files.is_url(source)
+    is_path = isinstance(source, str | os.PathLike) and not is_url(source)
     path = files.existing_file(source) if is_path else None
     report = Report(options)
     with ExitStack() as stack:
@@ -58,7 +59,7 @@ def open_table(
             return Path(stack.enter_context(folder), "table")
 
         with _explained(name, report):
-            if files.is_url(source):
+            if is_url(source):
                 path = files.download(source, spare_path(), storage_options)
             path = path or files.copy_stream(source, spare_path(), options.encoding)
             path, inner_name = files.unpack(path, name, spare_path)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from oryxnb.basics import is_frame
 from oryxnb.errors import GraphError
-from oryxnb.store.formats import is_frame
 from oryxnb.tasks.parameters import Parameter
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from oryxnb.basics import is_frame
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.secrets import column_value
-from oryxnb.store.formats import is_frame
 
 Stacker = Callable[[Any, dict[str, Any], Any], Any]
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
+from oryxnb.basics import encodable
 from oryxnb.errors import OryxError
 from oryxnb.views import sources, words
 from oryxnb.views.display import status_table
@@ -54,7 +55,7 @@ def _write(path: str | os.PathLike[str], text_for: Callable[[str], str]) -> Path
 
 def exported(plan: Plan, graph: Graph, suffix: str) -> str:
     text = _report(plan, graph) if suffix == ".html" else _DRAWINGS[suffix](graph, states_of(plan))
-    return words.encodable(text)
+    return encodable(text)
 
 
 def _report(plan: Plan, graph: Graph) -> str:

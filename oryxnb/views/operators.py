@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from oryxnb.basics import encodable
 from oryxnb.operators.base import EndOperator, detail_of
 from oryxnb.operators.errors import FlowError
 from oryxnb.operators.records import as_record
 from oryxnb.operators.rules import check_rules
 from oryxnb.operators.step import SAMPLES, add_up
 from oryxnb.views.records import field_text, reason_text
-from oryxnb.views.words import duration, encodable, one_line
+from oryxnb.views.words import duration, one_line
 
 if TYPE_CHECKING:
     from oryxnb.operators.flow import Flow

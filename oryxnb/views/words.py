@@ -71,8 +71,3 @@ def plain(log: str) -> str:
 
 def data_url(data: bytes, mime: str = "image/png") -> str:
     return f"data:{mime};base64,{base64.b64encode(data).decode()}"
-
-
-def encodable(text: str) -> str:
-    """Without the lone surrogates that a badly encoded file name leaves in a log."""
-    return text.encode(errors="replace").decode()

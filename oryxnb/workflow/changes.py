@@ -7,7 +7,7 @@ import json
 from importlib.util import find_spec
 from typing import Any
 
-from oryxnb.store.formats import is_frame
+from oryxnb.basics import is_frame
 
 
 def library_of(value: Any) -> str:

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from oryxnb.basics import is_frame
 from oryxnb.engine.graph import MADE_UP, Node
 from oryxnb.engine.plan import Plan
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.secrets import is_secret, scrub
 from oryxnb.store import RunRecord
-from oryxnb.store.formats import is_frame
 from oryxnb.store.target import META, META_JSON, load
 from oryxnb.tasks.handles import id_of
 from oryxnb.workflow import waits

@@ -1,0 +1,27 @@
+"""Questions and conversions that every layer needs, with no library loaded for them."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+# fsspec can put these in front of a local path, as in `zip::sales.zip`.
+_WRAPPERS = ("simplecache::", "filecache::", "blockcache::", "zip::", "tar::")
+_NEVER_FRAMES = frozenset({dict, list, tuple, str, int, float, bool, type(None)})
+
+
+def is_frame(value: Any) -> bool:
+    """Whether this is a pandas DataFrame. Operators ask of every record, so the usual types come first."""
+    if type(value) in _NEVER_FRAMES:
+        return False
+    return isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ()))
+
+
+def is_url(source: Any) -> bool:
+    """Whether fsspec must open this. One letter before `://` is a Windows drive."""
+    return isinstance(source, str) and ("://" in source[2:] or source.startswith(_WRAPPERS))
+
+
+def encodable(value: Any, errors: str = "replace") -> str:
+    """As text without lone surrogates, which a badly encoded file name leaves and UTF-8 can't hold."""
+    return str(value).encode(errors=errors).decode()
