@@ -174,6 +174,8 @@ def _tested(recorder: Recorder, path: Any) -> None:
     call, name = _call(), _text(path)
     if not name or is_in_python(name) or not _is_relevant(name, call) or "glob" in call.packages:
         return
+    if call.packages[-1:] == ["matplotlib"]:  # which looks about for its fonts
+        return
     if "getmtime" in call.functions and not call.direct:  # a library checking its cache of the file
         recorder.look("file", name)
     elif not within(os.getcwd(), os.path.abspath(name)) and "makedirs" not in call.functions:

@@ -504,6 +504,11 @@ class Workflow:
         """Put an external task's output in place."""
         plan = self.plan(task)
         places = plan.cache.external_files(plan.roots[0])
+        if any("://" in place for place in places.values()):
+            raise OryxError(
+                f"{task} is external, and its file can't be put in a store at a URL. Set `path` on it to a "
+                "folder, or make it an ordinary task that returns the value."
+            )
         spec = plan.roots[0].spec
         format = "pickle" if spec.format == "auto" else str(spec.format)
         for name, value in name_outputs(task, spec.outputs, format, data, from_list).items():

@@ -422,3 +422,10 @@ class TestBadInput:
         with pytest.raises(TaskFailedError, match=r"broken\(x=1\) failed: KeyError: 'y'") as raised:
             flow.run()
         assert isinstance(raised.value.__cause__, KeyError)
+
+
+def test_an_external_output_is_refused_by_a_store_at_a_url(nb):
+    nb("class Given(tasks.TaskJson): external = True\noryxnb.set_dir('memory://team/project')")
+    with pytest.raises(oryxnb.OryxError, match="Set `path` on it"):
+        nb("Given().save(1)")
+    assert not list(nb.folder.glob("memory*"))
