@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -12,9 +12,32 @@ from oryxnb.fingerprint.scopes import global_names, name_bound_by, own_nodes
 from oryxnb.fingerprint.usage import changed_by, root_name
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_PLAIN_BINDERS = (*_DEFINITIONS, ast.Import, ast.ImportFrom)
+_WIRING = r"(Parameter|\btask|\brequires|\brequires_each|\binherits)$"
 _SHELL = {"system": "!", "getoutput": "!"}
 # Calls that look names up from inside a string, as df.query("x > @LIMIT") does.
 _MARKED_NAMES = r"(?i)(?:@|\bfrom\s+|\bjoin\s+)([a-z_]\w*)"
+_GLANCES = ({"print", "len", "type", "display"}, {"head", "tail", "keys"})  # functions, and methods
+_GLANCING = (
+    ast.Expr,
+    ast.Assign,
+    ast.Name,
+    ast.Constant,
+    ast.Attribute,
+    ast.Tuple,
+    ast.List,
+    ast.Dict,
+    ast.keyword,
+)
+_GLANCING += (
+    ast.expr_context,
+    ast.JoinedStr,
+    ast.FormattedValue,
+    ast.Import,
+    ast.ImportFrom,
+    ast.alias,
+    ast.Pass,
+)  # type: ignore[assignment]
 _QUERIES = {"query", "eval", "sql", "execute", "sqldf"}
 
 
@@ -45,6 +68,11 @@ def _parsed(text: str) -> list[ast.stmt] | None:
         return None
 
 
+def _evaluated(statement: ast.stmt) -> list[ast.AST]:
+    inner = Reading(statement.body).nodes if isinstance(statement, ast.ClassDef) else []
+    return Reading([statement]).nodes + inner
+
+
 class _Untimed(ast.NodeTransformer):
     """`%time` runs its code as the cell would."""
 
@@ -63,8 +91,9 @@ class _Untimed(ast.NodeTransformer):
 class Reading:
     """The names in some statements of a cell."""
 
-    def __init__(self, statements: list[ast.stmt]) -> None:
-        self.written = statements
+    def __init__(self, statements: list[ast.stmt], name: str = "", uncalled: Collection[str] = ()) -> None:
+        self._uncalled = uncalled
+        self.written, self.name = statements, name  # of the function or class, if they are its body
         is_timed = any((magic_in(n) or [""])[0] == "time" for each in statements for n in ast.walk(each))
         self.body = _Untimed().visit(ast.parse(self.text)).body if is_timed else statements
         self.nodes, scopes = own_nodes(
@@ -78,9 +107,67 @@ class Reading:
         self.magics = [magic for node in self.nodes if (magic := magic_in(node))]
         self.reads: set[str] = set()  # before the cell itself has bound them
         self.later: dict[str, set[str]] = {}  # by function or class, the globals that it reads when called
+        self.called: set[str] = set()  # those that the cell itself uses
         self.surely_binds = self._follow(self.body, set())
         self.changes = {root_name(value) for node in self.nodes for value in changed_by(node)} - {""}
         self._read_texts()
+
+    def behind(self, name: str, namespace: dict[str, Any]) -> set[str] | None:
+        """If definitions and plain assignments alone make this name, what they read from other cells."""
+        names, outer = [name], set()
+        for each in names:
+            makers = [part for part in self._statements if each in part.binds]
+            if not makers:
+                outer.add(each)
+                continue
+            is_changed = each in self.changes or each in self.reads or makers[1:]
+            is_constant = isinstance(namespace.get(each), str | int | float | None)
+            statement = makers[0].body[0]
+            if is_changed or not (isinstance(statement, _PLAIN_BINDERS) or is_constant):
+                return None
+            # A call in a default, or in a class's body, could read a file.
+            calls = [node for node in _evaluated(statement) if isinstance(node, ast.Call)]
+            if not all(re.search(_WIRING, ast.unparse(call.func)) for call in calls):
+                return None
+            names += makers[0].reads.difference(names)
+        return outer
+
+    @property
+    def awaits(self) -> bool:
+        kinds = (ast.Await, ast.AsyncFor, ast.AsyncWith)
+        return any(isinstance(node, kinds) or getattr(node, "is_async", 0) for node in self.nodes)
+
+    @cached_property
+    def _statements(self) -> list[Reading]:
+        return [Reading([each]) for each in self.body]
+
+    def ends_with(self, node: ast.AST) -> bool:
+        return bool(self.body) and getattr(self.body[-1], "value", None) is node
+
+    @cached_property
+    def only_glances(self) -> bool:
+        """Whether it does no more than name things and show them, and so is quick and changes nothing."""
+        for node in self.nodes:
+            if isinstance(node, ast.Call):
+                name = (
+                    node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", "")
+                )
+                if name not in _GLANCES[isinstance(node.func, ast.Attribute)]:
+                    return False
+            elif not isinstance(node, _GLANCING):
+                return False
+        return not self.changes
+
+    @cached_property
+    def bodies(self) -> list[Reading]:
+        """Of each function that it defines, under the name of the outermost definition."""
+        return [
+            Reading(inner.body, node.name)
+            for node in self.nodes
+            if isinstance(node, _DEFINITIONS)
+            for inner in ast.walk(node)
+            if isinstance(inner, ast.FunctionDef | ast.AsyncFunctionDef)
+        ]
 
     @cached_property
     def text(self) -> str:
@@ -175,7 +262,8 @@ class Reading:
             elif isinstance(scope, ast.expr):
                 names += global_names(scope, ())
         for name in names:
-            names += self.later.get(name, set()).difference(names)
+            names += self.later.get(name, set()).difference(names) if name not in self._uncalled else ()
+        self.called.update(self.later.keys() & names)
         self.reads.update(set(names) - bound - {""})
         maybe = {id(node.target) for node in nodes if isinstance(node, ast.NamedExpr)}
         return set(filter(None, (name_bound_by(node) for node in nodes if id(node) not in maybe)))

@@ -50,6 +50,10 @@ def chain_of(node: ast.expr) -> list[str]:
     return [node.id, *reversed(names)] if isinstance(node, ast.Name) else []
 
 
+def only_shows(chain: list[str]) -> bool:
+    return bool(_SHOWS.search(".".join(chain[1:]))) or chain[-1] in ("info", "head", "describe")
+
+
 def _targets(reading: Reading) -> Iterator[tuple[ast.AST, list[str], bool]]:
     """Each bare call and each assignment into something: its node, its names, and whether it is a call."""
     for call in reading.bare_calls:

@@ -228,3 +228,21 @@ def _secrets_in(name: str, value: str) -> list[str]:
     is_long_key = name.upper().endswith("KEY") and len(value) > 15
     is_whole = is_secret_name(name) or is_long_key or (re.search(_TOKEN, value) and not os.path.isabs(value))
     return [value] * bool(is_whole) + _passwords_in(value)
+
+
+def known_secrets(named: Iterable[tuple[str, Any]]) -> list[str]:
+    """The secrets among these values, the environment and the code that this process has seen."""
+    variables = [item for item in os.environ.items() if item[0] not in ("PWD", "OLDPWD")]
+    literals = [(name, literal) for literal, name in list(kernel[_Literals].secret.items())]
+    texts = [
+        each for each in [*named, *variables, *literals] if type(each[1]) is str and len(each[1]) < 10_000
+    ]
+    return sorted({secret for each in texts for secret in _secrets_in(*each) if len(secret) >= _SHORTEST})
+
+
+def occurs_in(memory: Any, secrets: list[str]) -> bool:
+    """Whether some bytes hold any of these texts, as a pickle, Arrow or NumPy would spell it."""
+    spellings = [each.encode(code, "surrogatepass") for each in secrets for code in ("utf-8", "utf-32-le")]
+    view, longest, step = memoryview(memory).cast("B"), max(map(len, spellings)), 1 << 20
+    chunks = (bytes(view[at : at + step + longest]) for at in range(0, len(view), step))
+    return any(spelling in chunk for chunk in chunks for spelling in spellings)

@@ -10,6 +10,7 @@ def load_ipython_extension(shell: Any) -> None:
     from IPython.core.magic import needs_local_scope, no_var_expand
 
     from oryxnb.attempts.failures import stopping_briefly
+    from oryxnb.notebook.cell_runner import runner_of
     from oryxnb.notebook.commands import dispatch
     from oryxnb.notebook.completion import matcher_for
     from oryxnb.notebook.session import session_of
@@ -18,6 +19,7 @@ def load_ipython_extension(shell: Any) -> None:
     from oryxnb.views.layout import warm_up
     from oryxnb.workflow import Workflow
 
+    import_module("oryxnb.notebook.cell_commands")
     import_module("oryxnb.notebook.dataset_commands")  # which adds them to the table
 
     def oryx(line: str, cell: str | None = None, local_ns: Any = None) -> Any:
@@ -31,6 +33,7 @@ def load_ipython_extension(shell: Any) -> None:
         show_workbench(shell, Subject(shell.user_ns, flow))
 
     unload_ipython_extension(shell)
+    runner_of(shell)  # before the session, which draws a cell once it has been followed
     shell.register_magic_function(needs_local_scope(no_var_expand(oryx)), "line_cell")
     shell.Completer.custom_matchers.append(matcher_for(shell.user_ns))
     if session_of(shell).has_browser:
@@ -39,10 +42,12 @@ def load_ipython_extension(shell: Any) -> None:
 
 
 def unload_ipython_extension(shell: Any) -> None:
+    from oryxnb.notebook.cell_runner import end_runner
     from oryxnb.notebook.session import end_session
     from oryxnb.workflow import Workflow
 
     end_session(shell)
+    end_runner(shell)
     shell.display_formatter.ipython_display_formatter.pop(Workflow, None)
     matchers = shell.Completer.custom_matchers
     matchers[:] = [each for each in matchers if getattr(each, "matcher_identifier", None) != "oryxnb"]

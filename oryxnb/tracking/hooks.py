@@ -29,6 +29,8 @@ from oryxnb.tracking.recorder import (
     Recorder,
     active,
     callers,
+    cell_recorders,
+    following,
     package_of,
     recorders,
     unseen,
@@ -211,14 +213,31 @@ _EVENTS: dict[str, Callable[..., None]] = {
 }
 
 
+_OF_FILES = (_opened, _tested, _built, _listed)  # which libraries call thousands of times on their own files
+
+
+def _is_our_work(cell: Recorder, handler: Callable[..., None]) -> bool:
+    """What oryxnb opens when a cell calls it is not that cell's to depend on."""
+    if handler in (_built, _variable_read, _unpickled):
+        return False
+    packages = _call().packages
+    packages = packages[: packages.index("IPython")] if "IPython" in packages else packages
+    is_ours = "oryxnb" in packages and _MACHINERY.isdisjoint(packages)
+    cell.ran_tasks |= is_ours
+    return is_ours
+
+
 def _report(handler: Callable[..., None], *arguments: Any) -> None:
-    for recorder in recorders():
+    is_a_librarys = type(arguments[0]) is str and is_in_python(arguments[0]) if arguments else False
+    for recorder in recorders() or ([] if is_a_librarys and handler in _OF_FILES else cell_recorders()):
         with unseen():
+            if recorder in following and _is_our_work(recorder, handler):
+                continue
             handler(recorder, *arguments)
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _EVENTS and active:
+    if event in _EVENTS and (active or following):
         if listening and event in ("open", "os.listdir", "os.scandir"):
             with unseen():
                 tell_all([os.path.abspath(_text(arguments[0]) or ".")])
@@ -228,7 +247,12 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 def _after_test(original: Any) -> Any:
     @functools.wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if active and args and kwargs.get("dir_fd") is None and kwargs.get("follow_symlinks", True):
+        if (
+            (active or following)
+            and args
+            and kwargs.get("dir_fd") is None
+            and kwargs.get("follow_symlinks", True)
+        ):
             _report(_tested, args[0])
         return original(*args, **kwargs)
 
@@ -277,12 +301,12 @@ def _wrappers() -> list[tuple[Any, str, Any]]:
 
 class _WatchedEnviron(type(os.environ)):  # type: ignore[misc]
     def __getitem__(self, name: str) -> Any:
-        if active:
+        if active or following:
             _report(_variable_read, name)
         return super().__getitem__(name)
 
     def __iter__(self) -> Any:
-        if active:
+        if active or following:
             _report(_variable_read, "")
         return super().__iter__()
 

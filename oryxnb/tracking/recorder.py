@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatch
 from types import FrameType
 from typing import TYPE_CHECKING, Any
@@ -45,6 +46,7 @@ _MOST_SEARCHED = 8  # of those files, for the paths in them
 
 # Thread -> the recorder of the task that it runs; None while oryxnb does its own work there.
 active: dict[int, Recorder | None] = {}
+following: list[Recorder] = []  # the recorder of the ordinary cell that is running, if there is one
 
 
 class Recorder:
@@ -58,6 +60,8 @@ class Recorder:
     reads_times = False  # its code asks for files' sizes or times
     writes_files = False  # its code names a function that does
     takes_absence = False  # its code may go on when a file is missing
+    took_entropy = False  # of a cell: it made a generator with no seed
+    ran_tasks = False  # of a cell: oryxnb did work of its own in it
     _searched = 0
 
     def __init__(self) -> None:
@@ -109,6 +113,10 @@ class Recorder:
                 self._searched += 1
                 names = names_in([apart.beginning(absolute).decode(errors="replace")])
                 self.native.note_names(name for name in names if os.sep in name)
+
+    def note_seeding(self, module: str) -> None:
+        if self.streams:
+            self.streams.note_seeding(module)
 
     def source(self, path: str) -> None:
         """Note a file, a folder of files or a pattern that is read in some way that can't be seen."""
@@ -201,11 +209,7 @@ class Recorder:
         digest_all([path for kind, path in self._looks if kind == "file"] + list(self._made))
         for path, kind in self._made.items():
             is_named = any(within(path, each) for each in named if not within(project, each))
-            if (
-                os.path.isfile(path)
-                and not is_noise(path)
-                and (is_named or not _is_a_librarys(path, project))
-            ):
+            if os.path.isfile(path) and not is_noise(path) and (is_named or not is_a_librarys(path, project)):
                 self._add(
                     "output" if is_named and kind != "edited" else kind,
                     path,
@@ -236,7 +240,7 @@ class Recorder:
             if self._made[path] == "edited":
                 self._add("began", path, not within(path, project), project)
         for path in self._touched:
-            if path in self._made or is_noise(path) or _is_a_librarys(path, project):
+            if path in self._made or is_noise(path) or is_a_librarys(path, project):
                 continue
             if path in named and os.path.isfile(path):
                 self._made[path] = "edited"
@@ -250,7 +254,7 @@ class Recorder:
             if (
                 is_empty_handed
                 and os.path.isdir(path)
-                and not _is_a_librarys(os.path.join(path, "x"), project)
+                and not is_a_librarys(os.path.join(path, "x"), project)
             ):
                 self._add("exists", path, not within(path, project), project)
 
@@ -291,7 +295,7 @@ def _first_signature(kind: str, path: str) -> str:
     return signature(path) + "".join(log for log in logs if log != MISSING and not log.startswith("0 "))
 
 
-def _is_a_librarys(path: str, project: str) -> bool:
+def is_a_librarys(path: str, project: str) -> bool:
     """Whether a written file is a temporary one, or in a hidden folder, where libraries keep their caches."""
     import tempfile
 
@@ -318,6 +322,16 @@ def recorders() -> list[Recorder]:
     return list(filter(None, list(active.values())))
 
 
+def cell_recorders() -> list[Recorder]:
+    """The running cell's, unless this thread works for a task, for oryxnb or for the kernel."""
+    if not following or threading.get_ident() in active:
+        return []
+    is_main = threading.current_thread() is threading.main_thread()
+    return (
+        following[:] if is_main or all(package_of(each) not in _FOREIGN_THREADS for each in callers()) else []
+    )
+
+
 def callers() -> Iterator[FrameType]:
     frame: FrameType | None = sys._getframe(1)
     while frame:
@@ -334,6 +348,17 @@ def _is_hook(frame: FrameType) -> bool:
 
 def package_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+@contextmanager
+def heard() -> Iterator[None]:
+    """For the user's own code, run from within oryxnb's."""
+    thread = threading.get_ident()
+    before = {thread: active.pop(thread)} if thread in active else {}
+    try:
+        yield
+    finally:
+        active.update(before)
 
 
 class unseen:

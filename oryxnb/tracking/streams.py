@@ -17,7 +17,7 @@ from oryxnb.fingerprint.values import Digested, digest_text, digest_value
 from oryxnb.kernel import kernel
 from oryxnb.tracking import cells
 from oryxnb.tracking.imports import when_imported
-from oryxnb.tracking.recorder import recorders
+from oryxnb.tracking.recorder import cell_recorders, recorders
 
 
 class _Shared(NamedTuple):
@@ -133,6 +133,45 @@ class Streams:
         return not self._is_alone and (bool(self._drawn) or any(state != "none" for state in reads.values()))
 
 
+class Draws:
+    """What an ordinary cell does with the shared generators, which it uses as they are."""
+
+    def __init__(self) -> None:
+        self._starts = {name: self._position(name) for name in _SHARED if name in sys.modules}
+        self._drawn: dict[str, bool] = {}  # before the cell gave a seed of its own
+        for name in _SHARED.keys() - self._starts.keys():
+            when_imported(
+                name, lambda m: self._starts.update({m.__name__: self._position(m.__name__)}), "cell"
+            )
+
+    @staticmethod
+    def _position(name: str) -> Any:
+        return _SHARED[name].comparable(_SHARED[name].get(sys.modules[name]))
+
+    def note_seeding(self, name: str) -> None:
+        self._drawn.setdefault(name, self._position(name) != self._starts.get(name))
+
+    def finish(self, is_read: bool) -> tuple[dict[str, str], dict[str, Any]]:
+        """By module: a digest of where each began that it drew from, and the state of each that it set."""
+        moved = {name for name, start in self._starts.items() if self._position(name) != start}
+        drawn = [name for name in self._starts if self._drawn.get(name, is_read or name in moved)]
+        left = {name: _SHARED[name].get(sys.modules[name]) for name in moved | self._drawn.keys()}
+        return {name: digest_value(self._starts[name]) for name in drawn}, left
+
+
+def shared_position(name: str) -> str:
+    return digest_value(Draws._position(name)) if name in sys.modules else ""
+
+
+def shared_states() -> dict[str, Any]:
+    return {name: _SHARED[name].get(sys.modules[name]) for name in _SHARED if name in sys.modules}
+
+
+def put_shared(states: dict[str, Any]) -> None:
+    for name, state in states.items():
+        _SHARED[name].put(sys.modules[name], state)
+
+
 def _inner(generator: Any) -> Any:
     return getattr(generator, "bit_generator", generator)
 
@@ -155,6 +194,22 @@ def watch_seeds() -> None:
         if name in sys.modules and _may_have_been_seeded():
             kernel[Seeds][name] = digest_value(_SHARED[name].comparable(_SHARED[name].get(sys.modules[name])))
         when_imported(name, _watch_seeder, "seeds")
+    when_imported("numpy.random", _watch_new_generators, "entropy")
+
+
+def _watch_new_generators(module: Any) -> None:
+    """A library that is given no seed makes a generator of its own, which no cell can see."""
+    original = module.default_rng
+
+    @functools.wraps(original)
+    def default_rng(seed: Any = None) -> Any:
+        for recorder in cell_recorders() if seed is None else ():
+            recorder.took_entropy = True
+        return original(seed)
+
+    default_rng.__oryx_original__ = original  # type: ignore[attr-defined]
+    default_rng.__module__ = module.__name__  # so that it pickles by name
+    module.default_rng = default_rng
 
 
 def _may_have_been_seeded() -> bool:
@@ -167,9 +222,8 @@ def _watch_seeder(module: ModuleType) -> None:
 
     @functools.wraps(original)
     def seed(*args: Any, **kwargs: Any) -> Any:
-        for recorder in (running := recorders()):
-            if recorder.streams:
-                recorder.streams.note_seeding(name)
+        for recorder in (running := recorders()) or cell_recorders():
+            recorder.note_seeding(name)
         given = [*args, *kwargs.values()]
         if not running and given and given[0] is not None:
             kernel[Seeds][name] = digest_value(

@@ -7,16 +7,42 @@ from typing import Any
 from oryxnb.engine import events
 from oryxnb.engine.evidence import Purpose
 from oryxnb.engine.plan import Plan
+from oryxnb.kernel import kernel
 from oryxnb.store.location import Location
 from oryxnb.tasks import Task
 from oryxnb.tasks.registry import home_of
 from oryxnb.tasks.spec import forget_specs
-from oryxnb.tracking.recorder import unseen
+from oryxnb.tracking.recorder import recorders, unseen
 from oryxnb.tracking.reloading import reload_edited
+from oryxnb.workflow.followed import Followed, hold_up, names_read
 from oryxnb.workflow.overrides import Overrides
 
 
 def current_plan(
+    roots: list[Task],
+    location: Location,
+    flows: Any,
+    purpose: Purpose,
+    reuse_large: bool,
+    override: Overrides | None,
+) -> Plan:
+    """Before a run, the stale cells that its tasks read from are run again."""
+    plan = _with_modules_as_on_disk(roots, location, flows, purpose, reuse_large, override)
+    for cells in kernel[Followed] if not recorders() else ():
+        cells.note_use()
+        with unseen():
+            mended: set[str] = set()
+            while new := set().union(*(names := names_read(plan, cells.namespace)).values()) - mended:
+                mended |= new
+                if purpose is not Purpose.RUN:
+                    hold_up(plan, names, cells.blockers(new))
+                elif cells.catch_up(new):  # after which the tasks may read other names
+                    forget_specs()
+                    plan = Plan(roots, location, flows, purpose, reuse_large, override)
+    return plan
+
+
+def _with_modules_as_on_disk(
     roots: list[Task],
     location: Location,
     flows: Any,

@@ -1,0 +1,40 @@
+"""What `%oryx on` keeps from one cell to the next."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from oryxnb.cells.watching import Watched
+from oryxnb.fingerprint import secrets
+from oryxnb.store.cell_results import CellResults
+from oryxnb.store.location import locate
+
+DEFAULT_CAP = 5e9  # bytes
+
+
+class CellCache:
+    def __init__(self) -> None:
+        self.is_on, self.cap = False, DEFAULT_CAP
+        self._stores: dict[str, CellResults] = {}
+        self._private: set[str] = set()  # what cells have read from the environment or a prompt
+
+    @property
+    def store(self) -> CellResults:
+        folder = locate().records
+        if folder not in self._stores or not os.path.isdir(folder):  # deleting the folder clears the cache
+            self._stores[folder] = CellResults(folder)
+        return self._stores[folder]
+
+    def note_private(self, watched: Watched, bound: list[Any]) -> None:
+        names = [read.removeprefix("variable:") for read in watched.reads if read.startswith("variable:")]
+        values = [os.environ.get(name, "") for name in names]
+        self._private.update(each for each in values if len(each) >= 6 and not os.path.exists(each))
+        if watched.prompts:
+            inner = [item for each in bound if type(each) is dict for item in each.values()]
+            self._private.update(each for each in [*bound, *inner] if type(each) is str and len(each) >= 4)
+
+    def secrets(self, source: str, namespace: dict[str, Any]) -> list[str]:
+        secrets.source_to_store(source)  # which notes the passwords in it
+        named = [(k, v) for k, v in namespace.items() if type(v) is str and secrets.is_secret_name(str(k))]
+        return [*self._private, *secrets.known_secrets(named)]

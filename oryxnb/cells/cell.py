@@ -1,0 +1,67 @@
+"""One cell, and what it did when it last ran."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import NamedTuple
+
+from oryxnb.cells.reading import reading_of
+from oryxnb.fingerprint import secrets
+
+QUICK_SECONDS = 1.0  # a cell that takes longer is not run unasked
+_LONGEST_LABEL = 44
+
+
+class Read(NamedTuple):
+    source: Cell | None  # None for a value that no followed cell made
+    version: str
+
+
+class Cell:
+    """A *version* stands for what a name held. Equal versions mean equal values."""
+
+    def __init__(self, id: str, rank: int, has_id: bool) -> None:
+        self.id, self.has_id = id, has_id  # without an id from the front end, each run is a new cell
+        self.rank = rank  # the order in which cells first ran
+        self.source = self.code = ""  # as it was typed, and as Python
+        self.ran_as = ""  # the same without comments, once it has run
+        self.stored_as = ""  # a digest of the part that the cache may skip
+        self.number: int | None = None  # as in In[3]
+        self.asked_at = 0.0  # when the user last ran it
+        self.seconds = 0.0  # that running it takes, less its leading imports
+        self.reads: dict[str, Read] = {}
+        self.writes: dict[str, str] = {}  # the version of each name that it bound or changed
+        self.under: dict[str, Cell | None] = {}  # the cell that had made each of those before it
+        self.sharing: list[tuple[str, str]] = []  # if it changes its inputs, those that held the same objects
+        self.files: dict[str, str] = {}
+        self.streams: dict[str, tuple[str, object]] = {}  # how it left the shared generators that it used
+        self.effect = ""  # in words, what it did outside the kernel
+        self.twice: set[str] = set()  # the names that it read from its own result
+        self.error = ""
+        self.deleted_at = 0.0
+        self.is_reset = self.was_restored = False
+        self.not_cached = ""  # why, in words
+
+    def __repr__(self) -> str:
+        return f"<cell {self.label}>"
+
+    @property
+    def label(self) -> str:
+        """Its opening comment, or else its first line that is no import."""
+        lines = [line.strip() for line in secrets.source_to_show(self.source).splitlines()]
+        telling = [line for line in lines if re.search(r"\w", line) and not re.match(r"%%|#\s*oryx:", line)]
+        own = [line for line in telling if not re.match(r"(import|from) |@", line)]
+        text = secrets.scrub((own or telling or [""])[0].lstrip("# "))
+        return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+
+    @property
+    def name(self) -> str:
+        return f"the cell `{self.label}`" + (f" (In[{self.number}])" if self.number else "")
+
+    @property
+    def only_imports(self) -> bool:
+        body = reading_of(self.code).body
+        return all(
+            isinstance(each, ast.Import | ast.ImportFrom) or "get_ipython" in ast.dump(each) for each in body
+        )

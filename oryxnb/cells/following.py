@@ -1,0 +1,248 @@
+"""Following the cells as they run: which names each one read and wrote, and whose values the kernel holds."""
+
+from __future__ import annotations
+
+import ast
+import os
+import time
+from collections.abc import Iterable
+from types import ModuleType
+from typing import Any
+
+from oryxnb.cells.cell import Cell, Read
+from oryxnb.cells.looks import Look, is_task
+from oryxnb.cells.page import Page
+from oryxnb.cells.reading import Reading
+from oryxnb.cells.setup import chain_of, only_shows
+from oryxnb.cells.watching import Watched
+from oryxnb.fingerprint.scopes import name_bound_by
+from oryxnb.fingerprint.values import digest_text
+
+DELETED = "deleted"
+_OF_IPYTHON = {"In", "Out", "exit", "quit", "get_ipython", "open"}
+
+
+class Held:
+    """What a name holds now, and the cell that made it so."""
+
+    __slots__ = ("identity", "look", "version", "writer")
+
+    def __init__(self, identity: int, look: Look, version: str, writer: Cell | None) -> None:
+        # An id, as holding the value itself would keep a cell from freeing it.
+        self.identity, self.look, self.version, self.writer = identity, look, version, writer
+
+
+class Start:
+    """How things stood as a cell began."""
+
+    def __init__(self, identities: dict[str, int], reached: dict[str, Held], changes: set[str]) -> None:
+        self.identities, self.reached, self.changes = identities, reached, changes
+
+
+class Notebook:
+    def __init__(self, namespace: dict[str, Any], hidden: dict[str, Any], path: str | None) -> None:
+        """`hidden` has the values that the shell itself has put in the namespace."""
+        self.namespace, self._hidden, self.page = namespace, hidden, Page(path)
+        self.cells: dict[str, Cell] = {}
+        self.held: dict[str, Held] = {}
+        self.stream_writers: dict[str, Cell] = {}
+        self.running: Cell | None = None
+        self.places: list[Cell] = []  # the order of the cells, while stale ones run again
+        self.ran_tasks = False  # the running cell has
+        self.changes = 0  # goes up whenever a view of the cells may be out of date
+
+    def cell(self, id: str | None, source: str, code: str, number: int | None) -> Cell:
+        """The cell that the user is about to run."""
+        key = id or f"run {len(self.cells)}"
+        cell = self.cells.get(key) or self.cells.setdefault(key, Cell(key, len(self.cells), id is not None))
+        cell.source, cell.code, cell.number = source, code, number
+        cell.asked_at, cell.deleted_at = time.time(), 0.0
+        return cell
+
+    def delete(self, ids: Iterable[str]) -> None:
+        for id in self.cells.keys() & ids:
+            self.cells[id].deleted_at = time.time()
+
+    def holding(self, name: str) -> Held | None:
+        """None unless the name still holds what a cell was seen to leave there."""
+        held = self.held.get(name)
+        return held if held and held.identity == id(self.namespace.get(name, self)) else None
+
+    def _is_the_shells(self, name: str) -> bool:
+        if name[:1] == "_" or name in _OF_IPYTHON:
+            return name[:2] == "__" or self._hidden.get(name, self) is self.namespace.get(name)
+        return False
+
+    def identities(self) -> dict[str, int]:
+        return dict(zip(self.namespace, map(id, self.namespace.values()), strict=False))
+
+    def rebound_since(self, identities: dict[str, int]) -> set[str]:
+        names = {name for name, _ in self.identities().items() ^ identities.items()}
+        return {name for name in names if type(name) is str and not self._is_the_shells(name)}
+
+    def begin(self, reading: Reading) -> Start:
+        reached: dict[str, Held] = {}
+        names, changes = list(reading.reads), set(reading.changes)
+        for name in names:
+            if name in self.namespace and name not in reached and not self._is_the_shells(name):
+                held = reached[name] = self.holding(name) or self._hold(name, None, "")
+                if not reading.only_glances:
+                    names += held.look.reads - reading.surely_binds
+                    changes |= held.look.changes
+        return Start(self.identities(), reached, changes)
+
+    def reached_by(self, reading: Reading) -> list[tuple[Any, Look]]:
+        """The values that some statements reach as things stand, in the middle of a cell too."""
+        found, names = {}, list(reading.reads)
+        for name in names:
+            if name in self.namespace and name not in found and not self._is_the_shells(name):
+                value, held = self.namespace[name], self.holding(name)
+                found[name] = (value, held.look if held else Look(value, self.namespace))
+                names += found[name][1].reads
+        return list(found.values())
+
+    def _hold(self, name: str, writer: Cell | None, lineage: str, look: Look | None = None) -> Held:
+        value = self.namespace[name]
+        look = look or Look(value, self.namespace)
+        version = look.digest if look.is_whole else f"{look.digest} {lineage}"
+        self.held[name] = Held(id(value), look, version, writer)
+        return self.held[name]
+
+    def finish(self, cell: Cell, reading: Reading, start: Start, watched: Watched) -> None:
+        """Note what a cell has done, whether it ran or was restored."""
+        read = {name: Read(held.writer, held.version) for name, held in start.reached.items()}
+        if tasks := {name for name in reading.called if is_task(self.namespace.get(name))}:
+            # What a task's body reads is the task's to follow, not the cell's that defines it.
+            for name in reading.reads - Reading(reading.written, uncalled=tasks).reads:
+                read.pop(name, None)
+        # Less what stale cells bound, as they ran for this one's tasks.
+        bound = {
+            name
+            for name in self.rebound_since(start.identities)
+            if name in reading.binds or not self.holding(name)
+        }
+        bound |= reading.surely_binds & self.namespace.keys() if not cell.error else set()
+        loops = {
+            name_bound_by(part)
+            for each in reading.nodes
+            if isinstance(each, ast.For)
+            for part in ast.walk(each.target)
+        }
+        bound |= reading.binds & loops & self.namespace.keys() if not cell.error else set()
+        sharing = [] if reading.only_glances else self._sharing(start)
+        changed = self._changed_in_place(reading, start, bound, watched.ran_tasks)
+        for name in changed.keys() & cell.writes.keys() if not self.places else ():
+            held, look = self.held[name], changed[name]
+            is_as_it_was = look.digest == held.look.digest and (look.is_whole or reading.text == cell.ran_as)
+            if is_as_it_was and held.writer in self._made_from(cell):  # it ran again, to no effect
+                del changed[name]
+        for name in changed.keys() - start.reached.keys() - reading.binds if self.places else ():
+            if not self._is_as_on_the_page(name, cell):
+                self.held[name].look, self.held[name].version = changed.pop(name), os.urandom(8).hex()
+        read |= {name: Read(self.held[name].writer, self.held[name].version) for name in changed}
+        for name in watched.drew:
+            source = self.stream_writers.get(name)
+            read[name] = Read(source, source.writes.get(name, "") if source else "")
+        unknown = os.urandom(8).hex() if watched.effect or watched.is_random or cell.is_reset else ""
+        versions = sorted((name, each.version) for name, each in read.items())
+        lineage = digest_text(f"{reading.text}{versions}{sorted(watched.files.items())}{unknown}")
+        earlier = {name: self.held[name].writer for name in self.held.keys() & {*bound, *changed}}
+        writes = {}
+        for name in bound | changed.keys():
+            if name in self.namespace:
+                writes[name] = self._hold(name, cell, lineage, changed.get(name)).version
+            elif self.held.pop(name, None):
+                writes[name] = DELETED
+        for name, (version, state) in watched.streams.items():
+            earlier[name], writes[name] = self.stream_writers.get(name), version
+            self.stream_writers[name], cell.streams[name] = cell, state
+        for name in writes.keys() - cell.under.keys():
+            other = earlier.get(name)
+            cell.under[name] = other if other and other.rank < cell.rank else None
+        self._note(cell, reading, read, writes)
+        cell.sharing = [pair for pair in sharing if changed and pair[1] in read]
+        cell.files, cell.effect, cell.is_reset = watched.files, watched.effect, False
+        self.changes += 1
+
+    def _is_as_on_the_page(self, name: str, cell: Cell) -> bool:
+        """When only some cells run again, a name may hold what another would have replaced by now."""
+        above = [each for each in self.places[: self.places.index(cell)] if name in each.writes]
+        return self.held[name].writer is (above[-1] if above else None)
+
+    def _sharing(self, start: Start) -> list[tuple[str, str]]:
+        """Each name that the cell reached, with each that held the same objects before it ran."""
+        reached = {name: held.look.parts for name, held in start.reached.items() if held.look.parts}
+        return [
+            (name, other)
+            for name, parts in reached.items()
+            for other, held in self.held.items()
+            if other != name and not parts.isdisjoint(held.look.parts)
+        ]
+
+    def _changed_in_place(
+        self, reading: Reading, start: Start, bound: set[str], ran_tasks: bool
+    ) -> dict[str, Look]:
+        """With a new look at each. Other names for a changed object count too."""
+        if reading.only_glances:
+            return {}
+        calls = [chain_of(call.func) for call in reading.bare_calls if not reading.ends_with(call)]
+        acted_on = {chain[0] for chain in calls if len(chain) > 1 and not only_shows(chain)}
+        changed, touched = {}, set[int]()
+        for name in (start.reached.keys() | reading.binds) & self.held.keys() & self.namespace.keys():
+            before = self.held[name].look
+            if isinstance(self.namespace[name], ModuleType) and name not in bound:
+                continue
+            if name in bound:  # as in `a += b`, which may have changed what other names hold
+                touched |= before.parts if name in start.reached else set()
+                continue
+            if not before.parts and name not in reading.binds and name not in start.changes:
+                continue
+            look = Look(self.namespace[name], self.namespace)
+            # What changed nothing this time may do so with other inputs, so it counts all the same.
+            is_plain = (
+                name in start.changes or name in reading.binds or (name in acted_on and not look.is_table)
+            )
+            if ran_tasks and not is_plain:  # the engine accounts for what tasks change
+                self.held[name].look = look
+            elif look.digest != before.digest or (is_plain and "oryxnb" not in look.modules):
+                changed[name] = look
+                touched |= before.parts
+        for name in self.held.keys() - changed.keys() - bound if touched else ():
+            if not touched.isdisjoint(self.held[name].look.parts) and (held := self.holding(name)):
+                look = Look(self.namespace[name], self.namespace)
+                is_alias = any(held.identity == self.held[each].identity for each in changed)
+                if is_alias or look.digest != held.look.digest:
+                    changed[name] = look
+        return changed
+
+    def _note(self, cell: Cell, reading: Reading, read: dict[str, Read], writes: dict[str, str]) -> None:
+        """A cell that reads what came from itself keeps its place in the graph, and is marked."""
+        below = self._made_from(cell) if cell.writes else set()
+        twice, before = set(), cell.writes
+        for name, (source, version) in list(read.items()):
+            if source in below:
+                under = cell.under.get(name)
+                first = cell.reads.get(name) or Read(under, under.writes.get(name, "") if under else version)
+                read[name] = first
+                if first.version != version:
+                    twice.add(name)
+                if name in before and (name not in writes or name in cell.streams):
+                    writes[name] = before[name]
+        for name in before.keys() - writes.keys():  # bound again to the very same object, or not reached
+            held = self.held.get(name)
+            if name in reading.binds and (cell.error or (held and held.writer is cell)):
+                writes[name] = before[name]
+        is_harmless = writes == before and reading.text == cell.ran_as and not cell.twice
+        cell.reads, cell.writes, cell.ran_as = read, writes, reading.text
+        cell.twice = set() if is_harmless else twice
+
+    def _made_from(self, cell: Cell) -> set[Cell]:
+        """The cell, and all that have read from it."""
+        readers: dict[Cell | None, list[Cell]] = {}
+        for each in self.cells.values():
+            for source, _ in each.reads.values():
+                readers.setdefault(source, []).append(each)
+        found = [cell]
+        for each in found:
+            found += dict.fromkeys(readers.pop(each, ()))
+        return set(found)

@@ -1,0 +1,165 @@
+"""Running stale cells again, and leaving the rest of the kernel as it was."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from oryxnb.cells.cell import QUICK_SECONDS, Cell
+from oryxnb.cells.following import Notebook
+from oryxnb.cells.looks import Look
+from oryxnb.cells.standing import Aside, Standing
+from oryxnb.errors import OryxError
+from oryxnb.tracking import streams
+from oryxnb.units import duration
+
+
+class StaleCellError(OryxError):
+    """A cell must run again, and oryxnb will not or cannot run it."""
+
+
+class Shell(Protocol):
+    def rerun(self, cell: Cell, may_run: bool, may_restore: bool) -> bool:
+        """Says whether the cell was run or restored."""
+
+    def say(self, text: str) -> None: ...
+
+
+class Mender:
+    def __init__(self, notebook: Notebook, shell: Shell) -> None:
+        self._notebook, self._shell = notebook, shell
+        self.namespace = notebook.namespace
+        self._warned: set[tuple[Cell, float]] = set()
+
+    def _wanted(self, standing: Standing, names: Iterable[str]) -> dict[str, Cell]:
+        return {name: cell for name in sorted(names) if (cell := standing.maker(name))}
+
+    def note_use(self) -> None:
+        if self._notebook.running and threading.current_thread() is threading.main_thread():
+            self._notebook.ran_tasks = True
+
+    def blockers(self, names: Collection[str]) -> dict[str, str]:
+        """For each name that is not up to date, the reason that a task which reads it waits."""
+        standing, found = Standing(self._notebook), {}
+        for name, cell in self._wanted(standing, names).items():
+            if cells := standing.to_run({name: cell}, ()):
+                found[name] = f"{_culprit(standing, cells).name} must run first"
+        return found
+
+    def catch_up(self, names: Collection[str]) -> bool:
+        """Before tasks run. Says whether any cell was run."""
+        standing = Standing(self._notebook)
+        wanted = self._wanted(standing, names)
+        ran = self._mend(standing, wanted, [], is_asked_for=False)
+        if ran:
+            self._shell.say(f"Ran first, being out of date: {', '.join(cell.name for cell in ran)}.")
+        standing = Standing(self._notebook) if ran else standing
+        for cell in standing.upstream(wanted.values()):
+            is_new = (cell, cell.asked_at) not in self._warned and cell is not self._notebook.running
+            if is_new and (mark := standing.mark(cell)):
+                self._warned.add((cell, cell.asked_at))
+                text = f"Restart & Run All may give another result, because of {cell.name}: {mark}."
+                warnings.warn(text, stacklevel=2)
+        return bool(ran)
+
+    def run(self, cells: list[Cell], forced: Collection[Cell]) -> list[Cell]:
+        """Run in the graph: bring these up to date whatever it takes. The `forced` run even if they are."""
+        standing = Standing(self._notebook)
+        return self._mend(standing, {}, cells, is_asked_for=True, forced=forced)
+
+    def _mend(
+        self,
+        standing: Standing,
+        wanted: dict[str, Cell],
+        goals: list[Cell],
+        is_asked_for: bool,
+        forced: Collection[Cell] = (),
+    ) -> list[Cell]:
+        notebook, ran = self._notebook, list[Cell]()
+
+        def todo() -> list[Cell]:
+            chosen = [*standing.behind(goals), *(cell for cell in forced if cell not in ran)]
+            return standing.to_run(wanted, chosen)
+
+        if not (cells := todo()):
+            return []
+        with self._sparing_the_rest(standing, ran) as aside:
+            while cells:
+                cell = cells[0]
+                if (name := standing.lacks(cell)) or ran.count(cell) > 2:
+                    what = name or "A value"
+                    raise StaleCellError(
+                        f"{what} can't be made as {cell.name} needs it. Use Restart & Run All."
+                    )
+                for name, provider in standing.providers[cell].items():
+                    if provider and standing.is_aside(name, provider):
+                        notebook.held[name], self.namespace[name] = aside[name]
+                notebook.places = standing.order
+                is_fresh = cell in forced and not standing.causes(cell) and not standing.mark(cell)
+                self._run_one(standing, cells, is_asked_for, may_restore=not is_fresh)
+                ran.append(cell)
+                if cell.error:
+                    raise StaleCellError(f"{_capital(cell.name)} had to run again, and raised {cell.error}.")
+                standing = Standing(notebook, ran, aside)
+                cells = todo()
+        return ran
+
+    @contextmanager
+    def _sparing_the_rest(self, standing: Standing, ran: list[Cell]) -> Iterator[Aside]:
+        """What a cell further down had bound goes back to that cell's value, and so do the generators."""
+        notebook, namespace = self._notebook, self.namespace
+        before = {name: (held, namespace[name]) for name in notebook.held if (held := notebook.holding(name))}
+        generators, writers = streams.shared_states(), dict(notebook.stream_writers)
+        try:
+            yield before
+        finally:
+            notebook.places = []
+            for name, (held, value) in before.items():
+                makers = [standing.position[cell] for cell in ran if name in cell.writes]
+                place = standing.position.get(held.writer, -1) if held.writer else len(standing.order)
+                is_taken = makers and held.writer not in ran and place > max(makers)
+                if is_taken and Look(value, namespace).digest == held.look.digest:  # not changed in place
+                    namespace[name], notebook.held[name] = value, held
+            for name, writer in writers.items():
+                if writer not in ran and writer in standing.position:
+                    module = writer.streams[name][0]
+                    streams.put_shared({module: generators[module]})
+                    notebook.stream_writers[name] = writer
+
+    def _run_one(self, standing: Standing, cells: list[Cell], is_asked_for: bool, may_restore: bool) -> None:
+        cell = cells[0]
+        obstacle = "" if is_asked_for else cell.effect
+        if threading.current_thread() is not threading.main_thread():
+            obstacle = "this is not the notebook's own thread"
+        if not obstacle:
+            sources = standing.providers[cell].items()
+            streams.put_shared(
+                dict(each.streams[name] for name, each in sources if each and name in each.streams)
+            )
+            for name, each in sources:
+                if each and name in each.streams:
+                    self._notebook.stream_writers[name] = each
+            if self._shell.rerun(cell, is_asked_for or cell.seconds < QUICK_SECONDS, may_restore):
+                return
+            obstacle = f"it takes {duration(cell.seconds)}"
+        culprit = _culprit(standing, cells)
+        why = (
+            "; ".join(dict.fromkeys(cause.text for cause in standing.causes(culprit)))
+            or "its result was overwritten"
+        )
+        first = "It" if culprit is cell else f"{_capital(cell.name)} must run before it, and"
+        raise StaleCellError(
+            f"{_capital(culprit.name)} is out of date: {why}. {first} was not run for you, "
+            f"because {obstacle}. Run it, or press Run in: %oryx cells"
+        )
+
+
+def _culprit(standing: Standing, cells: list[Cell]) -> Cell:
+    return next((cell for cell in cells if standing.causes(cell)), cells[-1])
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]

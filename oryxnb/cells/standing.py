@@ -1,0 +1,258 @@
+"""How the cells stand at one moment: who reads from whom, which are stale, and what must run to mend that."""
+
+from __future__ import annotations
+
+import heapq
+import os
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
+
+from oryxnb.cells.cell import Cell
+from oryxnb.cells.following import DELETED, Held, Notebook
+from oryxnb.cells.looks import Look
+from oryxnb.cells.reading import reading_of
+from oryxnb.fingerprint.files import MISSING, state_of, still_holds
+from oryxnb.tasks import Task
+
+Aside = dict[str, tuple[Held, Any]]
+
+
+class Cause(NamedTuple):
+    name: str  # the variable behind it, or nothing for a file or a reset
+    text: str
+
+
+class Standing:
+    def __init__(self, notebook: Notebook, ran: Collection[Cell] = (), aside: Aside | None = None) -> None:
+        """In the middle of mending, `ran` has the cells that have, and `aside` the values from before."""
+        self._ran, self._aside = ran, aside or {}
+        self.notebook, self._page = notebook, notebook.page
+        self._page.refresh()
+        live = [cell for cell in notebook.cells.values() if not self.is_gone(cell)]
+        self._on_page = sorted(filter(self._page.knows, live), key=lambda cell: self._page.places[cell.id])
+        self._writers: dict[str, list[Cell]] = {}
+        for cell in self._on_page:
+            for name in cell.writes:
+                self._writers.setdefault(name, []).append(cell)
+        self.providers = {cell: {name: self._provider(cell, name) for name in cell.reads} for cell in live}
+        self.order = self._in_order(live)
+        self.position = {cell: at for at, cell in enumerate(self.order)}
+        self._causes: dict[Cell, list[Cause]] = {}
+
+    def is_gone(self, cell: Cell) -> bool:
+        is_back = self._page.knows(cell) and self._page.saved_at > cell.deleted_at  # as after Undo
+        return (bool(cell.deleted_at) and not is_back) or self._page.has_lost(cell)
+
+    def _surviving(self, cell: Cell | None, name: str) -> Cell | None:
+        """This cell, or if it no longer makes the name, the one that made it before."""
+        while cell and (name not in cell.writes or self.is_gone(cell)):
+            cell = cell.under.get(name)
+        return cell
+
+    def _provider(self, cell: Cell, name: str) -> Cell | None:
+        """The cell that would give this one the name, in Restart & Run All."""
+        source, page = self._surviving(cell.reads[name].source, name), self._page
+        if page.knows(cell) and (source is None or page.knows(source)):
+            above = [
+                each for each in self._writers.get(name, ()) if page.places[each.id] < page.places[cell.id]
+            ]
+            return above[-1] if above else None
+        return source if source is not cell else None
+
+    def _in_order(self, cells: list[Cell]) -> list[Cell]:
+        """As on the page where that is known, else as they first ran, and each after those that it reads."""
+        saved = iter(self._on_page)
+        guessed = [next(saved) if self._page.knows(cell) else cell for cell in cells]
+        places = {cell: at for at, cell in enumerate(guessed)}
+        waiting = {cell: set(self.inputs(cell)) for cell in cells}
+        readers: dict[Cell, list[Cell]] = {}
+        for cell in cells:
+            for each in waiting[cell]:
+                readers.setdefault(each, []).append(cell)
+        ready, order = [at for at, cell in enumerate(guessed) if not waiting[cell]], []
+        while ready:
+            order.append(cell := guessed[heapq.heappop(ready)])
+            for reader in readers.get(cell, ()):
+                waiting[reader].discard(cell)
+                if not waiting[reader]:
+                    heapq.heappush(ready, places[reader])
+        return list(dict.fromkeys([*order, *guessed]))
+
+    def inputs(self, cell: Cell) -> dict[Cell, list[str]]:
+        """The cells that it reads from, each with the names."""
+        found: dict[Cell, list[str]] = {}
+        for name, provider in sorted(self.providers[cell].items()):
+            if provider:
+                found.setdefault(provider, []).append(name)
+        return found
+
+    def upstream(self, cells: Iterable[Cell]) -> list[Cell]:
+        found = set(cells)
+        for cell in reversed(self.order):
+            found.update(self.inputs(cell) if cell in found else ())
+        return [cell for cell in self.order if cell in found]
+
+    def downstream(self, cells: Iterable[Cell]) -> list[Cell]:
+        found = set(cells)
+        for cell in self.order:
+            found.update([cell] * (not found.isdisjoint(self.providers[cell].values())))
+        return [cell for cell in self.order if cell in found]
+
+    def causes(self, cell: Cell) -> list[Cause]:
+        """Why it is stale, if it is."""
+        if cell not in self._causes:
+            found = self._causes[cell] = [Cause("", "it was reset")] * cell.is_reset
+            for name, provider in sorted(self.providers[cell].items()):
+                source, version = cell.reads[name]
+                if provider and provider is not self.notebook.running and provider.writes[name] != version:
+                    found.append(Cause(name, _change(name, provider, source)))
+            files = {} if cell in self._ran else cell.files  # one that never stops changing is read once
+            found += [Cause("", _file_change(*each)) for each in files.items() if not still_holds(*each)]
+        return [] if cell is self.notebook.running else self._causes[cell]
+
+    def mark(self, cell: Cell) -> str:
+        """What is wrong with it that no run of other cells would mend."""
+        if cell.twice:
+            return f"it ran again over its own result, in {', '.join(sorted(cell.twice))}"
+        lost = [
+            name for name, each in self.providers[cell].items() if each is None and cell.reads[name].source
+        ]
+        return f"it read {', '.join(sorted(lost))}, which no cell above it makes" if lost else ""
+
+    def statuses(self) -> dict[Cell, tuple[str, str]]:
+        """Each cell's status, and the reason."""
+        found: dict[Cell, tuple[str, str]] = {}
+        behind: set[Cell] = set()
+        for cell in self.order:
+            causes = list(dict.fromkeys(cause.text for cause in self.causes(cell)))
+            blocker = next((each for each in self.inputs(cell) if each in behind), None)
+            behind.update([cell] * bool(causes or blocker))
+            if causes:
+                found[cell] = "pending" if cell.is_reset else "stale", "; ".join(causes[:3])
+            elif cell.error:
+                found[cell] = "failed", f"it raised {cell.error}"
+            elif blocker:
+                found[cell] = "waiting", f"{blocker.name} must run first"
+            else:
+                found[cell] = "stale" if self.mark(cell) else "complete", self.mark(cell)
+        return found
+
+    def holder(self, name: str) -> Cell | None:
+        held = self.notebook.holding(name)
+        return held.writer if held else None
+
+    def maker(self, name: str) -> Cell | None:
+        """The cell whose value of a name the running cell would find, in Restart & Run All."""
+        running, page = self.notebook.running, self._page
+        cell = self._surviving(self.holder(name), name)
+        if cell is None or cell is running:
+            return None
+        end = self.position.get(running, len(self.order)) if running else len(self.order)
+        for later in self.order[self.position[cell] + 1 : end]:
+            if name in later.writes and later.has_id:
+                is_above = not running or page.places.get(later.id, 0) < page.places.get(running.id, -1)
+                if self.providers[later].get(name) is cell or (
+                    is_above and page.knows(later) and page.knows(cell)
+                ):
+                    cell = later
+        return None if cell.writes[name] == DELETED else cell
+
+    def _is_held(self, name: str, cell: Cell) -> bool:
+        """Whether the kernel has the name as this cell left it."""
+        held = self.notebook.holding(name)
+        if name in cell.streams or cell is self.notebook.running:
+            return True
+        if cell.writes[name] == DELETED:
+            return name not in self.notebook.namespace
+        # An equal list from another cell may be shared with other names than this one's was.
+        is_there = held and held.version == cell.writes[name] and (held.writer is cell or not held.look.parts)
+        return bool(is_there) or self.is_aside(name, cell)
+
+    def is_aside(self, name: str, cell: Cell) -> bool:
+        """Whether the value that this cell left is at hand, though a cell that ran again took its name."""
+        held, value = self._aside.get(name, (None, None))
+        if (
+            held is None
+            or held.writer is not cell
+            or cell in self._ran
+            or held is self.notebook.held.get(name)
+        ):
+            return False
+        is_rebound = self.notebook.namespace.get(name, self) is not value or not held.look.parts
+        return is_rebound and Look(value, self.notebook.namespace).digest == held.look.digest
+
+    def _needs_for(self, name: str, cell: Cell) -> dict[str, Cell | None] | None:
+        """For a definition or a constant, what it takes from other cells, whatever else its cell does."""
+        names = reading_of(cell.code).behind(name, self.notebook.namespace)
+        value = self.notebook.namespace.get(name)
+        if names is not None and isinstance(value, type) and issubclass(value, Task):  # the newest class wins
+            names = {each for each in names if not isinstance(self.notebook.namespace.get(each), type)}
+        if names is None or cell.is_reset or name in names:
+            return None
+        return {each: provider for each, provider in self.providers[cell].items() if each in names}
+
+    def outdated(self, name: str, cell: Cell) -> list[Cell]:
+        """The cells that are stale or waiting, among this one and those behind its value of the name."""
+        narrow = self._needs_for(name, cell)
+        if narrow is None:
+            return self.behind([cell])
+        found = self.behind(filter(None, narrow.values()))
+        is_stale = any(cause.name in narrow for cause in self.causes(cell))
+        return [*found, cell] if found or is_stale else []
+
+    def behind(self, cells: Iterable[Cell]) -> list[Cell]:
+        """Those that are stale or waiting, among these and all that they read from."""
+        found: dict[Cell, None] = {}
+        for cell in self.upstream(cells):
+            if cell is not self.notebook.running:
+                found.update({cell: None} if self.causes(cell) or found.keys() & self.inputs(cell) else {})
+        return list(found)
+
+    def to_run(self, wanted: dict[str, Cell], chosen: Iterable[Cell]) -> list[Cell]:
+        """The chosen cells in order, with all that must run for those, and for the wanted values."""
+        found = set(chosen)
+        for name, maker in wanted.items():
+            if cell := self._surviving(maker, name):
+                found.update(self.outdated(name, cell), [cell] * (not self._is_held(name, cell)))
+        while missing := self._missing(found) - found:
+            found |= missing
+        return [cell for cell in self.order if cell in found]
+
+    def _missing(self, cells: set[Cell]) -> set[Cell]:
+        """The cells whose values these would not find, as when one changes its input in place."""
+        missing, written = set(), dict[str, Cell]()
+        for cell in sorted(cells, key=self.position.__getitem__):
+            for name, provider in self.providers[cell].items():
+                if provider and name not in provider.streams:
+                    is_there = written[name] is provider if name in written else self._is_held(name, provider)
+                    missing.update([provider] * (not is_there and provider is not self.notebook.running))
+            for pair in cell.sharing if written.keys().isdisjoint(cell.reads) else ():
+                one, other = (self.notebook.holding(name) for name in pair)
+                makers = list(filter(None, map(self.providers[cell].get, pair)))
+                if one and other and makers and one.look.parts.isdisjoint(other.look.parts):
+                    last = max(makers, key=self.position.__getitem__)
+                    missing.update([last] * (last not in self._ran))  # it holds an object that was made again
+            written |= dict.fromkeys(cell.writes, cell)
+        return missing
+
+    def lacks(self, cell: Cell) -> str | None:
+        """A name that is not as the cell must find it."""
+        return next(
+            (k for k, each in self.providers[cell].items() if each and not self._is_held(k, each)), None
+        )
+
+
+def _change(name: str, provider: Cell, source: Cell | None) -> str:
+    if provider is not source:
+        return f"{name} now comes from {provider.name}"
+    verb = "may have changed" if " " in provider.writes[name] else "changed"  # it is too large to compare
+    return f"{name} {verb} in {provider.name}"
+
+
+def _file_change(read: str, state: str) -> str:
+    kind, _, path = read.removeprefix("original ").partition(":")
+    shown = path.removeprefix(os.getcwd() + os.sep)
+    if kind in ("listing", "pattern", "pattern times", "contents"):
+        return f"the files {'in' if kind == 'listing' else 'matching'} {shown} changed"
+    is_gone = state_of(f"exists:{path}") == MISSING
+    return f"{shown} {'now exists' if state == MISSING else 'is gone' if is_gone else 'changed'}"

@@ -1,0 +1,169 @@
+"""What one running cell does outside the notebook's names: files, servers and the shared generators."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import Any
+
+from oryxnb.cells.looks import Look
+from oryxnb.cells.reading import Reading
+from oryxnb.cells.setup import chain_of
+from oryxnb.fingerprint.distributions import third_party
+from oryxnb.fingerprint.files import state_of
+from oryxnb.fingerprint.usage import usage_of
+from oryxnb.fingerprint.values import digest_value
+from oryxnb.kernel import kernel
+from oryxnb.tracking import servers
+from oryxnb.tracking.following import CellRecorder
+from oryxnb.tracking.streams import Seeds
+from oryxnb.tracking.texts import texts_in
+
+_WRITTEN = ("wrote:", "output:", "scratch:", "edited:")
+_TIMES = {"st_mtime", "st_mtime_ns", "st_size", "st_ctime", "getmtime", "getsize", "getctime"}
+_WRITER = re.compile(
+    r"write|sink|dump|export|save|Writer|^File$|^to_(?!numpy|list|dict|frame|datetime|pandas)"
+)
+_FRESH_ENTROPY = {"uuid1", "uuid4", "urandom", "SystemRandom", "token_hex", "token_bytes", "token_urlsafe"}
+_GENERATORS = {"default_rng", "RandomState", "Random", "SeedSequence", "seed", "PCG64", "MT19937"}
+_PROMPTS = {"input", "getpass", "breakpoint", "set_trace"}
+_DATABASES = {"sqlite3", "sqlalchemy", "duckdb", "_duckdb"}
+_OTHER_PROCESSES = {"subprocess", "ctypes", "pickle", "dbm", "shelve", *servers.POOLS}
+_HARMLESS_MAGICS = {"time", "timeit", "prun", "matplotlib", "load_ext", "config", "oryx", "autoreload"}
+
+
+def stream_name(module: str) -> str:
+    """A shared generator is followed as if it were a variable, under a name that none can have."""
+    return f"the numbers of {module}"
+
+
+class Watched:
+    def __init__(self) -> None:
+        self.reads: dict[str, str] = {}  # as in a task's record
+        self.outside = ""  # in words, what it did that can't be checked again
+        self.changed = ""  # and what it changed there that can't be stored
+        self.drawn: dict[str, str] = {}  # by module, how its generator stood, if the cell drew from that
+        self.left: dict[str, Any] = {}  # by module, the state of a generator that it moved
+        self.is_random = self.ran_tasks = self.prompts = self.set_variables = self.loads_code = False
+
+    def after(self, earlier: Watched) -> Watched:
+        """Take in what the earlier statements of the same cell did."""
+        self.reads, self.outside = earlier.reads | self.reads, earlier.outside or self.outside
+        self.drawn = {k: v for k, v in self.drawn.items() if k not in earlier.left} | earlier.drawn
+        self.left, self.changed = earlier.left | self.left, earlier.changed or self.changed
+        self.is_random |= earlier.is_random
+        self.ran_tasks |= earlier.ran_tasks
+        self.prompts |= earlier.prompts
+        return self
+
+    @property
+    def files(self) -> dict[str, str]:
+        """Those that it read, by absolute path: a later cell may change the folder."""
+        reads = [(*read.partition(":")[::2], state) for read, state in self.reads.items()]
+        found = {}
+        for kind, path, state in reads:
+            if kind in ("file", "exists", "listing", "times", "database"):
+                found[f"{kind}:{os.path.abspath(path)}"] = state
+            elif kind in ("pattern", "pattern times", "contents"):  # whose state spells the paths
+                found[f"{kind}:{os.path.abspath(path)}"] = state_of(f"{kind}:{os.path.abspath(path)}")
+        return found
+
+    @property
+    def effect(self) -> str:
+        written = [read.partition(":")[2] for read in self.reads if read.startswith(_WRITTEN)]
+        effects = [
+            self.outside,
+            self.changed,
+            "it runs tasks" * self.ran_tasks,
+            "it asks for input" * self.prompts,
+        ]
+        return next(filter(None, [*effects, *(f"it writes {path}" for path in written)]), "")
+
+    @property
+    def drew(self) -> list[str]:
+        return [stream_name(module) for module in self.drawn if module in kernel[Seeds]]
+
+    @property
+    def streams(self) -> dict[str, tuple[str, Any]]:
+        seeded = self.left.keys() & kernel[Seeds].keys()
+        return {
+            stream_name(name): (digest_value(self.left[name]), (name, self.left[name])) for name in seeded
+        }
+
+
+class Watch:
+    """`values` are those that the cell reaches, each with a look at it."""
+
+    def __init__(self, found: Watched, reading: Reading, values: Iterable[tuple[Any, Look]]) -> None:
+        self.found, self._stack = found, ExitStack()
+        mentions, texts = set(reading.mentions), list(reading.strings)
+        modules = {name.partition(".")[0] for name in reading.imports}
+        calls = [node for node in reading.nodes if isinstance(node, ast.Call)]
+        sources = [each for each in reading.nodes if isinstance(each, ast.FunctionDef | ast.ClassDef)]
+        inner = [node for each in sources if each.name in reading.called for node in ast.walk(each)]
+        for value, look in values:
+            modules |= look.modules
+            texts += texts_in(value) if not look.is_table or look.is_whole else []
+            for function in look.functions:
+                usage = usage_of(function.__code__)
+                mentions |= usage.mentions
+                texts += usage.strings
+                modules.update(name.partition(".")[0] for name in usage.imports)
+                calls += calls_in(usage.source) if not _GENERATORS.isdisjoint(usage.mentions) else []
+        mentions.update(getattr(node, "id", "") or getattr(node, "attr", "") for node in inner)
+        texts += [node.value for node in inner if isinstance(node, ast.Constant) and type(node.value) is str]
+        calls += [node for node in inner if isinstance(node, ast.Call)]
+        self.mentions = mentions
+        found.is_random |= not _FRESH_ENTROPY.isdisjoint(mentions) or any(map(_has_no_seed, calls))
+        found.prompts |= not _PROMPTS.isdisjoint(mentions)
+        magics = [name for name, _ in reading.magics if name not in _HARMLESS_MAGICS]
+        if magics:
+            found.outside = "it starts another program" if magics[0] == "!" else f"it uses %{magics[0]}"
+        elif servers.client_among(modules, texts):
+            found.outside = "it talks to a server"
+        elif modules & _DATABASES:
+            found.outside = "it talks to a database"
+        self._recorder = recorder = CellRecorder(bool(third_party(modules) or modules & _OTHER_PROCESSES))
+        recorder.reads_times = not _TIMES.isdisjoint(mentions)
+        recorder.writes_files = any(map(_WRITER.search, mentions))
+        recorder.takes_absence = bool(sources or mentions - reading.mentions) or any(
+            isinstance(node, ast.Try | ast.If) for node in reading.nodes
+        )
+        self._texts = texts
+
+    def start(self) -> None:
+        self._stack.enter_context(self._recorder.recording(self._texts))
+
+    def stop(self, ran_tasks: bool) -> None:
+        self._recorder.ran_tasks |= ran_tasks
+        self._stack.close()
+        found, recorder = self.found, self._recorder
+        recorder.finish(os.getcwd(), [])
+        found.reads |= {read: state for read, state in recorder.reads.items() if not read.startswith("code:")}
+        if any(read.startswith("code:") for read in recorder.reads):
+            found.loads_code = True
+        found.set_variables |= recorder.set_variables
+        found.ran_tasks |= recorder.ran_tasks
+        is_database = any(read.startswith("database:") for read in recorder.reads)
+        outside = [found.outside, *sorted(recorder.unchecked), "it talks to a database" * is_database]
+        found.outside = next(filter(None, outside), "")
+        found.changed = found.changed or recorder.lasting_change(self.mentions)
+        drawn, left = recorder.draws.finish(is_read=not self.mentions.isdisjoint({"get_state", "getstate"}))
+        found.drawn, found.left = drawn, left
+        found.is_random |= recorder.took_entropy or any(name not in kernel[Seeds] for name in drawn)
+
+
+def calls_in(source: str) -> list[ast.Call]:
+    try:
+        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
+    except SyntaxError:
+        return []
+
+
+def _has_no_seed(call: ast.Call) -> bool:
+    given = [*call.args, *(each.value for each in call.keywords)]
+    is_none = not given or (isinstance(given[0], ast.Constant) and given[0].value is None)
+    return is_none and not _GENERATORS.isdisjoint(chain_of(call.func)[-1:])

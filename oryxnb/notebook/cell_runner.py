@@ -1,0 +1,169 @@
+"""Stands between IPython and the cells that the user runs."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+from contextlib import suppress
+from typing import Any
+
+from IPython.core.interactiveshell import ExecutionResult
+
+from oryxnb.cells.ambient import Setups, open_figures
+from oryxnb.cells.cache import CellCache
+from oryxnb.cells.cell import Cell
+from oryxnb.cells.following import Notebook
+from oryxnb.cells.mending import Mender, StaleCellError
+from oryxnb.cells.reading import reading_of
+from oryxnb.kernel import kernel
+from oryxnb.notebook.cell_runs import CellRun, NotStored, say
+from oryxnb.tracking.recorder import heard
+from oryxnb.tracking.shell import Output, Tape, intercept, play
+from oryxnb.workflow.followed import Followed
+
+_runners: dict[Any, Runner] = {}
+
+
+def runner_of(shell: Any) -> Runner:
+    if shell not in _runners:
+        _runners[shell] = Runner(shell)
+    return _runners[shell]
+
+
+def end_runner(shell: Any) -> None:
+    if runner := _runners.pop(shell, None):
+        runner.end()
+
+
+def _flush() -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()
+
+
+class Runner:
+    def __init__(self, shell: Any) -> None:
+        self.shell, namespace = shell, shell.user_ns
+        path = namespace.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")
+        path = path and (path if os.path.isabs(path) else os.path.abspath(os.path.basename(path)))
+        self.notebook = Notebook(namespace, shell.user_ns_hidden, path)
+        self.cache, self.setups = CellCache(), Setups()
+        self.parents: dict[str, Any] = {}  # by a cell's id, the request that its output belongs to
+        self._coming: Any = None
+        self._run: CellRun | None = None
+        self._nested = 0  # `%run` and `%%capture` run cells inside cells
+        self._unfollowed = len(namespace.get("_ih", ()))  # the cells so far, and the one that is loading us
+        self.run_nodes = shell.run_ast_nodes
+        self._undo = intercept(shell, self._run_nodes)
+        self.mender = Mender(self.notebook, self)
+        kernel[Followed].append(self.mender)
+        shell.events.register("pre_run_cell", self._before_cell)
+        shell.events.register("post_run_cell", self._after_cell)
+
+    def end(self) -> None:
+        if self._run:
+            self._finish(None)
+        self._undo()
+        kernel[Followed][:] = [each for each in kernel[Followed] if each is not self.mender]
+        self.shell.events.unregister("pre_run_cell", self._before_cell)
+        self.shell.events.unregister("post_run_cell", self._after_cell)
+
+    def _before_cell(self, info: Any) -> None:
+        self._nested += bool(self._run)
+        self._coming = None if self._run else info
+
+    def _run_nodes(self, original: Any, nodes: Any, filename: str, **options: Any) -> Any:
+        info, self._coming = self._coming, None
+        if info is None:
+            return original(nodes, filename, **options)
+        try:
+            self._run = self._begin(info, options.get("result"))
+        except Exception:  # from the user's objects, as they are looked at
+            logging.getLogger("oryxnb").debug("A cell could not be followed.", exc_info=True)
+            return original(nodes, filename, **options)
+        return self._run.run(original, nodes, filename, **options)
+
+    def _begin(self, info: Any, result: Any) -> CellRun:
+        shell, notebook = self.shell, self.notebook
+        for code in notebook.namespace.get("_ih", [])[: self._unfollowed]:
+            reading = reading_of(code)
+            self.setups.note(reading, notebook.namespace, [look for _, look in notebook.reached_by(reading)])
+        self._unfollowed = 0
+        code = getattr(info, "transformed_cell", None) or shell.transform_cell(info.raw_cell)
+        number = result.execution_count if result and info.store_history else None
+        cell = notebook.cell(getattr(info, "cell_id", None), info.raw_cell, code, number)
+        if hasattr(shell, "kernel"):
+            parent = shell.kernel.get_parent()
+            notebook.delete({*(parent.get("metadata") or {}).get("deletedCells", ())} - {cell.id})
+            if cell.has_id:
+                self.parents[cell.id] = parent
+        run = CellRun(shell, notebook, self.cache, self.setups, cell)
+        notebook.running = cell
+        return run
+
+    def _after_cell(self, result: Any) -> None:
+        self._coming = None
+        if result and not (result.info.raw_cell or "").strip():
+            return  # no event came before it
+        if self._nested:
+            self._nested -= 1
+        elif self._run:
+            self._finish(
+                (result.error_in_exec or result.error_before_exec) if result else KeyboardInterrupt()
+            )
+
+    def say(self, text: str) -> None:
+        if self.notebook.running:
+            say(self.shell, text)
+
+    def rerun(self, cell: Cell, may_run: bool, may_restore: bool) -> bool:
+        """Run a cell that the user did not just send, and show its output in its own place."""
+        shell, notebook = self.shell, self.notebook
+        if reading_of(cell.code).awaits:
+            raise StaleCellError(f"Run {cell.name} yourself: it is out of date, and uses `await`.")
+        outer, had_figures = (notebook.running, notebook.ran_tasks), open_figures()
+        run = CellRun(shell, notebook, self.cache, self.setups, cell)
+        run.may_run, run.may_restore, notebook.running = may_run, may_restore, cell
+        filename = shell.compile.cache(cell.code, cell.number or 0, raw_code=cell.source)
+        nodes = shell.transform_ast(shell.compile.ast_parse(cell.code, filename)).body
+        is_quiet = shell.displayhook.semicolon_at_end_of_expression(cell.code)
+        result, tape = ExecutionResult(None), Tape(shell, mute=True)
+        options = {"interactivity": "none" if is_quiet else "last_expr", "compiler": shell.compile}
+        try:
+            with heard(), shell.builtin_trap, shell.display_trap:
+                with suppress(StopIteration):  # with no `await`, it ends in one step
+                    run.run(self.run_nodes, nodes, filename, result=result, **options).send(None)
+                if not had_figures and (inline := sys.modules.get("matplotlib_inline.backend_inline")):
+                    inline.flush_figures()
+                run.finish(result.error_in_exec or result.error_before_exec)
+        except NotStored:
+            return False
+        except BaseException as error:
+            run.finish(error)
+            raise
+        finally:
+            tape.stop()
+            notebook.running, notebook.ran_tasks = outer
+        self._show_in_place(cell, tape.outputs)
+        if isinstance(result.error_in_exec, KeyboardInterrupt):
+            raise KeyboardInterrupt
+        return True
+
+    def _show_in_place(self, cell: Cell, outputs: list[Output]) -> None:
+        if cell.id in self.parents:
+            shell, outer = self.shell, self.shell.get_parent()
+            _flush()
+            shell.set_parent(self.parents[cell.id])
+            try:
+                play(shell, [("clear", False), *outputs])
+                _flush()
+            finally:
+                shell.set_parent(outer)
+
+    def _finish(self, error: BaseException | None) -> None:
+        run, self._run = self._run, None
+        assert run
+        try:
+            run.finish(error)
+        finally:
+            self.notebook.running = None

@@ -1,0 +1,216 @@
+"""One run of one cell in IPython: followed, and under `%oryx on` restored or stored.
+
+Nothing that goes wrong in here may stop a cell. It then just runs.
+"""
+
+from __future__ import annotations
+
+import ast
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from html import escape
+from typing import Any
+
+from oryxnb.cells.ambient import Setups
+from oryxnb.cells.cache import CellCache
+from oryxnb.cells.caching import SLOW_SECONDS, Attempt, Body
+from oryxnb.cells.cell import QUICK_SECONDS, Cell
+from oryxnb.cells.directives import directives_in
+from oryxnb.cells.doubt import Doubt
+from oryxnb.cells.following import Notebook
+from oryxnb.cells.looks import Look
+from oryxnb.cells.opening import split
+from oryxnb.cells.reading import Reading, reading_of
+from oryxnb.cells.watching import Watch, Watched
+from oryxnb.errors import StoreError
+from oryxnb.tracking.recorder import unseen
+from oryxnb.tracking.shell import Tape, play
+from oryxnb.units import duration
+
+_COSTLY_KEY_SECONDS = 0.02
+_NOTE = '<div style="font-size:11px;opacity:.6;font-family:var(--jp-ui-font-family,sans-serif)">{}</div>'
+
+
+class NotStored(Exception):
+    """A cell that was only to be restored has no stored result."""
+
+
+class CellRun:
+    """`run` takes the place of IPython's `run_ast_nodes`. `finish` comes once its figures are shown."""
+
+    def __init__(self, shell: Any, notebook: Notebook, cache: CellCache, setups: Setups, cell: Cell) -> None:
+        self._shell, self._notebook, self._cache, self._setups, self.cell = (
+            shell,
+            notebook,
+            cache,
+            setups,
+            cell,
+        )
+        self.may_restore = self.may_run = True
+        self._reading = reading_of(cell.code)
+        self._opening, self._rest = split(self._reading)
+        self._earlier, self._watched = Watched(), Watched()  # of the opening, and of the rest
+        self._identities: dict[str, int] = {}
+        self._watch: Watch | None = None
+        self._tape: Tape | None = None
+        self._attempt: Attempt | None = None
+        self._code = self._doubt = ""
+        self._began = self._key_seconds = self._opening_seconds = 0.0
+        self._saved: float | None = None  # the seconds that the cell took, if it was restored
+        self._was_quick = False
+        notebook.ran_tasks = False
+        self._start = notebook.begin(self._reading)
+        self._looks: list[Look] = []
+
+    async def run(self, run_nodes: Any, nodes: list[ast.stmt], filename: str, **options: Any) -> bool:
+        """Gives whether the cell raised."""
+        is_usual = len(nodes) == len(self._reading.written) and not self._shell.ast_transformers
+        is_usual &= options["interactivity"] in ("last_expr", "none")
+        count = len(self._opening.written) if is_usual else 0
+        rest = self._rest if is_usual else self._reading
+        if not self.may_run and not (self._cache.is_on and is_usual):
+            raise NotStored
+        if count:
+            only_imports = all(isinstance(each, ast.Import | ast.ImportFrom) for each in nodes[:count])
+            began = time.perf_counter()
+            with self._guarded():
+                self._start_watching(None if only_imports else self._opening)
+            has_raised = await run_nodes(nodes[:count], filename, **{**options, "interactivity": "none"})
+            with self._guarded():
+                self._stop_watching(self._opening)
+                self._cache.note_private(self._watched, [])
+            self._opening_seconds = 0.0 if self._opening.imports else time.perf_counter() - began
+            if has_raised:
+                return True
+        self._rest, self._began = rest, time.perf_counter()
+        self._earlier, self._watched = self._watched, Watched()
+        if self._cache.is_on and is_usual and not rest.only_glances:
+            with self._guarded():
+                if self._restore(filename):
+                    return False
+        if not self.may_run:
+            raise NotStored
+        with self._guarded():
+            self._identities = self._notebook.identities() if self._attempt else {}
+            self._start_watching(None if rest.only_glances else rest)
+            self._tape = Tape(self._shell) if self._attempt else None
+        self._began = time.perf_counter()
+        return bool(await run_nodes(nodes[count:], filename, **options))
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            with unseen():
+                yield
+        except (Doubt, StoreError, OSError) as doubt:
+            self._attempt, self._doubt = None, str(doubt).rstrip(".")
+        except Exception as error:  # from the user's objects, as they are digested, or from a fault of ours
+            logging.getLogger("oryxnb").debug("A cell could not be followed or cached.", exc_info=True)
+            self._attempt, self._doubt = None, f"checking it raised {type(error).__name__}"
+
+    def _start_watching(self, reading: Reading | None) -> None:
+        self._looks = []
+        if reading:
+            values = self._notebook.reached_by(reading)
+            self._looks = [look for _, look in values]
+            self._watch = Watch(self._watched, reading, values)
+            self._watch.start()
+
+    def _stop_watching(self, reading: Reading) -> list[str]:
+        """Gives the names of its statements that may have set up a library."""
+        watch, self._watch = self._watch, None
+        if watch:
+            watch.stop(self._notebook.ran_tasks)
+        return self._setups.note(reading, self._notebook.namespace, self._looks) if watch else []
+
+    def _restore(self, filename: str) -> bool:
+        options, store, shell = directives_in(self.cell.source), self._cache.store, self._shell
+        flags = shell.compile.flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        body = Body(
+            self._rest, shell.displayhook.semicolon_at_end_of_expression(self.cell.code), filename, flags
+        )
+        self._code = self.cell.stored_as = body.code
+        self._was_quick = not options.always and store.is_quick(body.code)
+        if options.always or self._was_quick:
+            return False
+        self._attempt = attempt = Attempt(body, self._notebook.namespace, store, options, self._setups)
+        record = attempt.find() if self.may_restore else None
+        self._key_seconds = time.perf_counter() - self._began
+        if record is None:
+            return False
+        try:
+            result, self._watched = attempt.restore(record, self._muted)
+        except Exception:  # whatever is wrong with it, running the cell makes another
+            logging.getLogger("oryxnb").debug("A cell could not be restored.", exc_info=True)
+            store.forget(record)
+            return False
+        self._attempt, self._saved = None, record.seconds
+        with self._guarded():  # the cell must not run now, whatever happens
+            play(shell, result.outputs, result.value)
+        return True
+
+    @contextmanager
+    def _muted(self) -> Iterator[None]:
+        tape = Tape(self._shell, mute=True)
+        try:
+            yield
+        finally:
+            tape.stop()
+
+    def finish(self, error: BaseException | None) -> None:
+        cell, notebook = self.cell, self._notebook
+        seconds = time.perf_counter() - self._began if self._began else 0.0
+        if self._tape:
+            self._tape.stop()
+        cell.error = type(error).__name__ if error else ""
+        with self._guarded():
+            setups = self._stop_watching(self._rest)
+            if self._watched.prompts or self._watched.reads:
+                bound = notebook.rebound_since(self._start.identities)
+                self._cache.note_private(self._watched, [notebook.namespace.get(name) for name in bound])
+            if self._code and not error and self._saved is None:
+                self._store(seconds, setups)
+        is_slow = self._saved is None and not error and seconds >= SLOW_SECONDS
+        cell.was_restored, cell.not_cached = self._saved is not None, self._doubt if is_slow else ""
+        cell.seconds = self._opening_seconds + (self._saved or seconds)
+        with self._guarded():
+            notebook.finish(cell, self._reading, self._start, self._watched.after(self._earlier))
+        if self._saved is not None:
+            say(self._shell, f"Restored from the cache, saving {duration(max(self._saved - seconds, 0))}")
+        elif self._cache.is_on and cell.not_cached and seconds >= QUICK_SECONDS:
+            say(self._shell, f"Not cached: {cell.not_cached}.")
+
+    def _store(self, seconds: float, setups: list[str]) -> None:
+        store = self._cache.store
+        is_slow = seconds >= max(SLOW_SECONDS, 2 * self._key_seconds)
+        if self._was_quick and seconds >= QUICK_SECONDS:
+            store.note_quick(self._code, False)
+            raise Doubt("it was quick when it last ran. It will be stored the next time")
+        if (
+            self._attempt
+            and not is_slow
+            and self._key_seconds > _COSTLY_KEY_SECONDS
+            and seconds < QUICK_SECONDS
+        ):
+            store.note_quick(self._code, True)  # so its large inputs need not be digested again
+        elif self._attempt and self._tape and seconds >= SLOW_SECONDS:
+            if setups:
+                raise Doubt(f"{setups[0]} may change a library's state. Give it a cell of its own")
+            namespace = self._notebook.namespace
+            self._attempt.store(
+                self._notebook.rebound_since(self._identities),
+                self._watched,
+                self._tape.outputs,
+                self._tape.value,
+                seconds,
+                self._cache.secrets(self.cell.source, namespace),
+                self._cache.cap,
+            )
+
+
+def say(shell: Any, text: str) -> None:
+    """One quiet line under the cell."""
+    data = {"text/plain": text, "text/html": _NOTE.format(escape(text))}
+    shell.display_pub.publish(data, {"oryxnb": "note"})

@@ -1,0 +1,74 @@
+"""The recorder of an ordinary cell. It hears what no task is running to hear."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from oryxnb.fingerprint.files import is_noise, state_of
+from oryxnb.fingerprint.origins import is_in_python
+from oryxnb.tracking import hooks
+from oryxnb.tracking.native import NativeFiles
+from oryxnb.tracking.recorder import Recorder, following, is_a_librarys, unseen
+from oryxnb.tracking.streams import Draws
+
+_TESTS = {"exists", "isfile", "isdir", "is_file", "is_dir", "listdir", "glob", "iterdir", "scandir", "rglob"}
+
+
+class CellRecorder(Recorder):
+    draws: Draws
+
+    def __init__(self, goes_round_python: bool) -> None:
+        super().__init__()
+        self._goes_round_python = goes_round_python
+
+    @contextmanager
+    def recording(self, texts: list[str]) -> Iterator[None]:
+        outer = following[:]
+        with unseen():
+            self.draws = Draws()
+            if self._goes_round_python:
+                self.native = NativeFiles("a cell", None)
+        self.note_texts(texts)
+        try:
+            with hooks.watching():
+                following[:] = [self]
+                yield
+        finally:
+            following[:] = outer
+            if self.native:
+                self.native.stop()
+                if self.ran_tasks:  # the system does not say which of the files were theirs
+                    self.native = None
+
+    @property
+    def set_variables(self) -> bool:
+        return any(path[0] == "$" for path in self._own)
+
+    def note_seeding(self, module: str) -> None:
+        self.draws.note_seeding(module)
+
+    def lasting_change(self, mentions: set[str]) -> str:
+        """After `finish`: in words, what it did to files that skipping the cell would leave undone."""
+        project = os.getcwd()
+        for path, is_whole in self._own.items():
+            if path[0] == "$":
+                continue
+            if (
+                is_noise(path)
+                or is_in_python(path)
+                or is_a_librarys(path, project)
+                or path.startswith("/dev/")
+            ):
+                continue
+            name = os.path.basename(path)
+            if not is_whole or ("file", path) in self._looks:
+                return f"it changes {name}"
+            if not _TESTS.isdisjoint(mentions) and not os.path.isdir(path):
+                return f"it looks for files, and writes {name}"
+            if not os.path.isfile(path):
+                if path not in self._made and not os.path.isdir(path):
+                    return f"it removes or moves {name}"
+                self.reads[f"exists:{path}"] = state_of(f"exists:{path}")
+        return ""

@@ -1,0 +1,55 @@
+"""A task that reads a stale cell's value waits on that cell."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any, Protocol
+
+from oryxnb.engine.plan import Plan
+from oryxnb.fingerprint.contents import code_of_member
+from oryxnb.fingerprint.origins import is_user_class
+from oryxnb.fingerprint.usage import usage_of
+from oryxnb.tasks.registry import home_of
+from oryxnb.tasks.spec import Spec
+
+
+class Cells(Protocol):
+    namespace: dict[str, Any]
+
+    def note_use(self) -> None:
+        """The running cell makes a plan."""
+
+    def blockers(self, names: Collection[str]) -> dict[str, str]:
+        """For each name that is not up to date, the reason."""
+
+    def catch_up(self, names: Collection[str]) -> bool:
+        """Bring these up to date, or raise. Says whether any cell was run."""
+
+
+class Followed(list[Cells]):
+    """The notebook's cells, while the extension is loaded."""
+
+
+def names_read(plan: Plan, namespace: dict[str, Any]) -> dict[Spec, set[str]]:
+    """By class, the notebook's names that its tasks read. Its own is one: that cell gave it its defaults."""
+    found = {}
+    for spec in plan.specs:
+        fingerprint = plan.cache.keys.of_classes.get(spec)
+        names = {name for home, name in (fingerprint.watched if fingerprint else ()) if home == id(namespace)}
+        if home_of(spec.cls) is namespace:
+            own = list(filter(is_user_class, spec.cls.__mro__))
+            names.update(each.__name__ for each in own if isinstance(namespace.get(each.__name__), type))
+            wiring = filter(None, (code_of_member(vars(each).get("requires")) for each in own))
+            names.update(name for code in wiring for name in usage_of(code).globals)
+        found[spec] = names
+    return found
+
+
+def hold_up(plan: Plan, names: dict[Spec, set[str]], blockers: dict[str, str]) -> None:
+    """No result is current that was made from a stale value."""
+    reasons = {spec: blockers[min(late)] for spec in names if (late := names[spec] & blockers.keys())}
+    for node in plan.nodes if reasons else ():
+        blocker = next((each for each in node.inputs if each.result is None), None)
+        if node.result and (node.spec in reasons or blocker):
+            node.result, node.status = None, "waiting"
+            node.reason = f"{blocker.id} must run first" if blocker else reasons[node.spec]

@@ -1,0 +1,164 @@
+"""With the extension alone, a task's answer is Restart & Run All's."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from oryxnb.errors import NotCompleteError, OryxError
+
+TASK = "import oryxnb\n@oryxnb.task\ndef T(): return {}"
+
+
+@pytest.fixture
+def nb(shell, monkeypatch, project):
+    monkeypatch.setenv("JPY_SESSION_NAME", str(project / "nb.ipynb"))
+    shell.first = "%load_ext oryxnb"
+    return shell
+
+
+def answer(nb):
+    nb("got = %oryx load T", "last")
+    return nb.names["got"]
+
+
+def save(*ids):
+    cells = [{"cell_type": "code", "id": str(id)} for id in ids]
+    Path("nb.ipynb").write_text(json.dumps({"cells": cells}))
+    os.utime("nb.ipynb", (time.time(), time.time()))
+
+
+def test_an_edit_reaches_a_task_through_the_cells_between(nb):
+    nb.run_all(["RATE = 2", "FACTOR = RATE * 10", TASK.format("FACTOR")])
+    assert answer(nb) == 20
+    nb("RATE = 3", "0")
+    row = nb.value("oryxnb.Workflow(T).status()").iloc[0]
+    assert (row.status, row.reason) == ("waiting", "the cell `FACTOR = RATE * 10` (In[3]) must run first")
+    with pytest.raises(NotCompleteError):
+        nb("oryxnb.Workflow(T).outputLoad()")
+    assert "FACTOR = RATE * 10" in nb("got = %oryx load T", "last").notes[0]
+    assert nb.names["got"] == 30
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_file_that_a_cell_read(nb, kind):
+    import pandas as pd
+
+    write = lambda n: getattr(pd.DataFrame({"x": [n, None]}), f"to_{kind}")(f"a.{kind}")  # noqa: E731
+    write(1)
+    cells = [
+        f"import pandas as pd\ndf = pd.read_{kind}('a.{kind}')",
+        "df = df.dropna()",
+        "df['y'] = df.x * 2",
+    ]
+    nb.run_all([*cells, TASK.format("df.y.tolist()")])
+    assert answer(nb) == [2]
+    write(5)
+    assert answer(nb) == [10]
+    nb(cells[0], "0")  # which leaves df without what the next two cells did to it
+    assert answer(nb) == [10]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "def f(floor=FLOOR): return floor\n" + TASK.format("f()"),
+        "import oryxnb\n@oryxnb.task\ndef T(floor=FLOOR): return floor",
+    ],
+)
+def test_a_default(nb, cell):
+    nb.run_all(["FLOOR = 1", cell])
+    assert answer(nb) == 1
+    nb("FLOOR = 2", "0")
+    assert answer(nb) == 2
+
+
+def test_a_cell_that_defines_a_task_and_runs_it_holds_nothing_up(nb):
+    nb.run_all(["RATE = 1", TASK.format("RATE") + "\nprint(RATE)\noryxnb.Workflow(T).run()"])
+    nb("RATE = 2", "0")
+    assert answer(nb) == 2
+
+
+def test_a_new_cell_that_binds_the_name_is_no_edit(nb):
+    nb.run_all(["x = 1", "y = x + 1", "x = 10", TASK.format("x, y")])
+    assert answer(nb) == (10, 2)
+    nb("x = 2", "0")
+    nb("x = 10", "2")
+    assert answer(nb) == (10, 3)
+
+
+@pytest.mark.parametrize(
+    ("effect", "reason"), [("work()", "takes 2"), ("open('out.txt', 'w').close()", "writes out.txt")]
+)
+def test_a_slow_cell_or_one_with_an_effect_is_not_run_unasked(nb, effect, reason):
+    nb.run_all(["x = 1", f"y = [x]; {effect}", TASK.format("y")])
+    kept = nb.names["y"]
+    nb("x = 2", "0")
+    with pytest.raises(OryxError, match=rf"`y = \[x\].*x changed in the cell `x = 2`.*{reason}"):
+        answer(nb)
+    assert nb.names["y"] is kept
+    nb(f"y = [x]; {effect}", "1")
+    assert answer(nb) == [2]
+
+
+def test_a_slow_cell_whose_result_is_stored_is_restored(shell):
+    shell.run_all(["x = 1", "work(); y = [x]", TASK.format("y")])
+    shell("x = 2", "0")
+    shell("work(); y = [x]", "1")
+    shell("x = 1", "0")
+    assert not shell("got = %oryx load T").worked
+    assert shell.names["got"] == [1]
+
+
+def test_a_slow_value_outlives_the_rerun_of_a_cell_that_had_its_name(nb):
+    nb.run_all(["a = 1", "m = None; b = a + 1", "work(); m = [7]", TASK.format("b, m")])
+    nb("a = 2", "0")
+    assert answer(nb) == (3, [7])
+
+
+def test_a_change_through_a_second_name(nb):
+    nb.run_all(["n = 1", "a = []", "b = a", "a.append(n)", TASK.format("b")])
+    nb("n = 2", "0")
+    assert answer(nb) == [2]
+
+
+def test_a_rerun_cell_draws_the_numbers_that_it_would(nb):
+    cells = [
+        "import random; random.seed(0); n = 1",
+        "skip = random.random()",
+        "k = 1",
+        "y = k + random.random()",
+    ]
+    nb.run_all([*cells, "later = random.random()", TASK.format("y")])
+    first, state = answer(nb), nb.value("random.getstate()")
+    nb("k = 2", "2")
+    assert answer(nb) == pytest.approx(first + 1)
+    assert nb.value("random.getstate()") == state
+
+
+def test_a_cell_run_over_its_own_result_is_marked_and_left(nb):
+    nb.run_all(["x = 1", "x = x * 2", TASK.format("x")])
+    nb("x = x * 2", "1")
+    with pytest.warns(UserWarning, match="ran again over its own result, in x"):
+        assert answer(nb) == 4
+
+
+def test_moved_and_deleted_cells(nb):
+    nb.run_all(["x = 1", "y = x", "x = 5", TASK.format("y")])
+    assert answer(nb) == 1
+    save(0, 2, 1, 3, "last")
+    assert answer(nb) == 5
+    save(0, 1, 3, "last")
+    assert answer(nb) == 1
+
+
+def test_without_ids_only_files_make_a_cell_stale(nb):
+    Path("a.txt").write_text("1")
+    nb.restart()
+    for cell in ["x = 1", "y = x + int(open('a.txt').read())", "y += 1", "y += 1", TASK.format("y")]:
+        nb(cell)
+    assert answer(nb) == 4
+    Path("a.txt").write_text("11")
+    assert answer(nb) == 14

@@ -1,0 +1,87 @@
+"""A restored cell leaves the kernel as running it would."""
+
+# ruff: noqa: E501
+
+import pytest
+
+IMPORTS = "import numpy as np, pandas as pd, random, collections, dataclasses, functools"
+FIT = "from sklearn.linear_model import LinearRegression\nmodel = LinearRegression(); same = model; X = np.eye(3)"
+POINT = "class P:\n    def __init__(self, x): self.x = x\n    def __getstate__(self): return {}\n"
+
+# What comes before, the slow cell, and what must then be true.
+RESTORED = {
+    "several variables": ("", "a, b = 1, [2]", "(a, b) == (1, [2])"),
+    "a filter": ("df = pd.DataFrame({'x': [1, 2]})", "df = df[df.x > 1]", "df.x.tolist() == [2]"),
+    "a new column": ("df = pd.DataFrame({'x': [1]}); d = [df]", "df['y'] = df.x + 1", "d[0] is df and d[0].y[0] == 2"),
+    "fit in place": (FIT, "model.fit(X, [1, 2, 3])", "same is model is _ and same.predict(X)[2].round() == 3"),
+    "two names": ("", "a = [1]; b = a", "a is b"),
+    "a second name for an input": ("a = [1]", "b = a", "a is b"),
+    "a result that holds its input": ("a = {'k': [1]}", "b = [a['k']]", "b[0] is a['k']"),
+    "a change deep in an input": ("a = {'k': [1]}; inner = a['k']", "a['k'].append(2)", "inner == [1, 2]"),
+    "a view of an input": ("a = np.arange(6.)", "b = a[::-2]", "np.shares_memory(a, b) and b[0] == 5"),
+    "two views": ("", "a = np.zeros((300, 300)); b = a.T[1:]", "b.base is a and a.flags.owndata"),
+    "a write through a view": ("a = np.zeros(4); b = a[2:]", "b += 1", "a.tolist() == [0, 0, 1, 1]"),
+    "a view of a frame": ("df = pd.DataFrame({'x': [1., 2]})", "v = df.x.to_numpy()", "np.shares_memory(v, df.x.values)"),
+    "a loop": ("total = 0", "for i in range(4):\n    total += i", "(i, total) == (3, 6)"),
+    "del": ("a = 1", "del a", "'a' not in globals()"),
+    "an import on the way": ("", "x = 1 + 1\nimport colorsys as c", "c.__name__ == 'colorsys'"),
+    "a function": ("k = 1", "y = k + 1\ndef f(x=y): return x + k", "f() == 3 and f.__globals__ is globals()"),
+    "a closure": ("def make(n):\n    return lambda: n", "f = make([1])", "f() == [1]"),
+    "an object that pickles badly": (POINT, "p = P([1])", "type(p) is P and p.x == [1]"),
+    "a global that a function binds": ("def f():\n    global g\n    g = 5", "f()", "g == 5"),
+    "a generator's position": ("r = np.random.default_rng(1)", "a = r.random()", "r.random() == np.random.default_rng(1).random(2)[1]"),
+    "the shared generator": ("np.random.seed(1)", "a = np.random.rand()", "np.random.rand() == np.random.RandomState(1).rand(2)[1]"),
+    "its own seed": ("", "random.seed(2); a = random.random()", "(r := random.Random(2)).random() == a and r.random() == random.random()"),
+    "a library's own object": ("import sys", "p = sys.path", "p is sys.path"),
+    "a closed file": ("open('a.txt', 'w').close()", "with open('a.txt') as f:\n    t = f.read()", "f.closed and f.name == 'a.txt'"),
+    "a half-used iterator": ("a = [1, 2]", "it = iter(a); next(it)", "list(it) == [2]"),
+    "counts": ("c = collections.Counter('ab')", "c.update('a')", "c == {'a': 2, 'b': 1}"),
+    "await": ("import asyncio", "a = await asyncio.sleep(0, 7)", "a == 7"),
+    "%time": ("", "%time a = sum([1, 2])", "a == 3"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", RESTORED)
+def test_a_restored_cell_leaves_what_it_would(shell, name):
+    before, cell, check = RESTORED[name]
+    cells = [f"{IMPORTS}\n{before}", f"work()\n{cell}"]
+    first = shell.run_all(cells)[1]
+    assert not first.notes
+    assert shell.value(check)
+    second = shell.run_all(cells)[1]
+    assert second.restored and not second.worked
+    assert second.outputs == first.outputs
+    assert shell.value(check)
+
+
+# The same, with a piece of the reason that it gives.
+JUST_RUN = {
+    "a used-up iterator": ("it = iter([1, 2])", "a = list(it)", "uses up it"),
+    "a generator": ("", "g = (i for i in range(3))", "can't be stored"),
+    "no seed": ("", "a = np.random.rand()", "numpy.random.seed(0)"),
+    "fresh entropy": ("", "a = np.random.default_rng().random()", "no seed"),
+    "a setting": ("", "pd.set_option('display.width', np.int64(70).item())", "display option of pandas"),
+    "a warning filter": ("import warnings", "warnings.simplefilter('default', BytesWarning)", "library's state"),
+    "a shell": ("", "!true", "another program"),
+    "a database": ("import sqlite3", "n = sqlite3.connect('a.db').execute('select 1').fetchall()", "database"),
+    "the clock": ("import datetime", "t = datetime.datetime.now()", "clock"),
+    "a log": ("", "print(1, file=open('log.txt', 'a'))", "changes log.txt"),
+    "a class on the way": ("", "class A: pass", "top of the cell"),
+    "a class's counter": ("class A: n = 0", "A.n += 1", "changes A"),
+    "a remembered answer": ("f = functools.cache(lambda: 1)", "a = f()", "remembers"),
+    "a view of a changed frame": ("df = pd.DataFrame({'x': [1.]}); v = df.to_numpy()", "df.iloc[0, 0] = 2", "shares"),
+    "exec": ("", "exec('z = 1')", "computed names"),
+    "a typo": ("", "a = 1  # oryx: alwys", "means nothing"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", JUST_RUN)
+def test_in_doubt_a_cell_runs_and_says_why(shell, name):
+    import pandas as pd
+
+    before, cell, reason = JUST_RUN[name]
+    for _ in range(2):
+        ran = shell.run_all([f"{IMPORTS}\n{before}", f"work()\n{cell}"])[1]
+        pd.reset_option("display.width")
+        assert ran.worked
+        assert reason in ran.notes[0]
