@@ -40,6 +40,7 @@ from oryxnb.workflow.shortcuts import (
 from oryxnb.workflow.workflow import Workflow
 
 if TYPE_CHECKING:
+    from oryxnb.cli.importing import import_notebook
     from oryxnb.datasets import Dataset, delete_dataset, get_dataset, import_dataset, list_datasets, summarize
     from oryxnb.operators import (
         BaseOperator,
@@ -60,7 +61,8 @@ __all__ = [
     "GraphError", "IntParameter", "ListParameter", "MultiRunResult", "NoOpOperator", "NotCompleteError",
     "OryxError", "Parameter", "ParameterError", "RunResult", "StoreError", "Task", "TaskFailedError",
     "TaskFailure", "ValidatorOperator", "Workflow", "WorkflowMulti", "accept_code", "delete_dataset",
-    "enable_cloud_storage", "enable_gcs", "get_dataset", "import_dataset", "inherits",
+    "enable_cloud_storage", "enable_gcs", "get_dataset", "import_dataset", "import_notebook",
+    "inherits",
     "invalidate_downstream", "invalidate_upstream", "list_datasets", "operator", "preview", "requires",
     "requires_each", "requires_grid", "run", "runIt", "runIterConcat", "runLoad", "set_dir", "settings",
     "summarize", "task", "taskflow_downstream", "taskflow_upstream", "tasks", "utils",
@@ -71,6 +73,7 @@ _LAZY = {
     "oryxnb.operators": "BaseOperator EndOperator FilterOperator Flow FlowError FlowTask NoOpOperator "
     "ValidatorOperator operator",
     "oryxnb.datasets": "Dataset delete_dataset get_dataset import_dataset list_datasets summarize",
+    "oryxnb.cli.importing": "import_notebook",
     "oryxnb.notebook": "load_ipython_extension unload_ipython_extension",
 }
 _HOMES = {name: module for module, names in _LAZY.items() for name in names.split()}

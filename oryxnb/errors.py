@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import importlib
+import shlex
 from collections.abc import Iterable
 from types import ModuleType
+
+from oryxnb.kernel import kernel
 
 
 class OryxError(RuntimeError):
@@ -33,6 +36,20 @@ class StoreError(OryxError):
 
 class MissingExtraError(OryxError, ImportError):
     """An optional feature needs a package that is not installed."""
+
+
+class Reader:
+    """Where messages are read. `file` is set by the `oryxnb` program, to the file that it was given."""
+
+    file: str | None = None
+
+
+def typed(command: str, rest: str = "") -> str:
+    """A command as its reader would type it."""
+    file = kernel[Reader].file
+    return (
+        f"oryxnb {command} {shlex.quote(file)} {rest}".strip() if file else f"%oryx {command} {rest}".strip()
+    )
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

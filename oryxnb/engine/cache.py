@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -23,6 +24,7 @@ from oryxnb.store.storage import Storage
 from oryxnb.store.target import WORKBOOK, expected_file
 from oryxnb.store.writer import uncommitted
 from oryxnb.tasks import TaskData, handles
+from oryxnb.tasks.registry import NOTEBOOK_SUFFIX
 from oryxnb.tasks.spec import Spec
 
 # For these, a result that this very run has made is as good as it will get.
@@ -104,7 +106,7 @@ class Cache:
                     node, read, record
                 ):
                     return False
-            if self.overtaken_by(node, record):
+            if self.overtaken_by(node, record) or holds_classes_from_elsewhere(node, record):
                 return False
         if node.spec.max_age is not None and self.is_expired(record, node):
             return False
@@ -159,6 +161,17 @@ class Cache:
         is_elsewhere = home != self.location
         database = open_records(home) if is_elsewhere else self.database
         return external.stored_results(node, database, Storage(home), is_elsewhere)
+
+
+def holds_classes_from_elsewhere(node: Node, record: RunRecord) -> bool:
+    """A pickle names a notebook's classes as `__main__`'s there, and as a module's where it is imported."""
+    is_imported = node.spec.cls.__module__.endswith(NOTEBOOK_SUFFIX)
+    return any(
+        is_imported
+        if module == "__main__"
+        else module.endswith(NOTEBOOK_SUFFIX) and module not in sys.modules
+        for module, _ in record.notes.get("names", ())
+    )
 
 
 def _bare_record(node: Node, digest: str, outputs: tuple[Output, ...]) -> RunRecord:

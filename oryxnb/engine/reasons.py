@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from oryxnb.engine import loads
-from oryxnb.engine.cache import Cache
+from oryxnb.engine.cache import Cache, holds_classes_from_elsewhere
 from oryxnb.engine.graph import Node
 from oryxnb.fingerprint.files import MISSING, state_of
 from oryxnb.fingerprint.secrets import scrub
@@ -51,6 +51,7 @@ class Kind(enum.Enum):
     OLD_FORMAT = (
         "an earlier oryxnb made its result, and noted less of what it read. To keep it: accept_code()"
     )
+    FOREIGN = "its output holds objects of its notebook's classes, which load only where they were made"
     INPUT = "its input {} changed"
     NEW_INPUT = "its input {} is new or changed"
     REWIRED = "inputs were removed or reordered"
@@ -158,6 +159,8 @@ def causes(cache: Cache, node: Node, record: RunRecord) -> list[Cause]:
         then = record._replace(inputs=record.inputs[: len(marks)]) if node.spec.yields else record
         if not (found and node.spec.yields and then.inputs == marks):
             found += _input_causes(node, then, marks)
+    if holds_classes_from_elsewhere(node, record):
+        found.append(Cause(Kind.FOREIGN))
     if cache.is_expired(record, node):
         found.append(_cause(Kind.EXPIRED, duration(time.time() - record.created)))
     if cache.storage.lost(record):

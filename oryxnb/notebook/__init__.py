@@ -10,12 +10,12 @@ def load_ipython_extension(shell: Any) -> None:
     from IPython.core.magic import needs_local_scope, no_var_expand
 
     from oryxnb.attempts.failures import stopping_briefly
+    from oryxnb.cli.commands import dispatch
+    from oryxnb.cli.subject import Subject
     from oryxnb.notebook.cell_runner import runner_of
-    from oryxnb.notebook.commands import dispatch
     from oryxnb.notebook.completion import matcher_for
     from oryxnb.notebook.session import session_of
-    from oryxnb.notebook.subject import Subject
-    from oryxnb.notebook.task_commands import show_workbench
+    from oryxnb.notebook.showing import show_workbench
     from oryxnb.views.layout import warm_up
     from oryxnb.workflow import Workflow
 

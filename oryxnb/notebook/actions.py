@@ -181,6 +181,9 @@ class Actions:
     def page_members(self, step: int) -> None:
         self._inspector.turn_members(step)
 
+    def sort_experiments(self, column: str) -> None:
+        self._inspector.experiments().sort(column)
+
     def compare(self, old: int, new: int) -> None:
         self._inspector.compared = old, new
 

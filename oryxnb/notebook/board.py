@@ -14,8 +14,8 @@ from oryxnb.views.graph import State, fold, states_of
 from oryxnb.views.words import URGENCY
 
 if TYPE_CHECKING:
+    from oryxnb.cli.subject import Subject
     from oryxnb.engine.graph import Node
-    from oryxnb.notebook.subject import Subject
     from oryxnb.store import RunRecord
     from oryxnb.views.graph import Graph
     from oryxnb.workflow.runs import Run

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from oryxnb.cells.cache import DEFAULT_CAP
+from oryxnb.cli.commands import Call, UsageError, argument, command
 from oryxnb.notebook.cell_runner import runner_of
-from oryxnb.notebook.commands import Call, UsageError, argument, command
 from oryxnb.units import to_bytes
 
 

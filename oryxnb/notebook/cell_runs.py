@@ -178,7 +178,8 @@ class CellRun:
         with self._guarded():
             notebook.finish(cell, self._reading, self._start, self._watched.after(self._earlier))
         if self._saved is not None:
-            say(self._shell, f"Restored from the cache, saving {duration(max(self._saved - seconds, 0))}")
+            saving = duration(max(self._saved - seconds, 0))
+            say(self._shell, f"Restored from the cache, saving {saving}", is_restored=True)
         elif self._cache.is_on and cell.not_cached and seconds >= QUICK_SECONDS:
             say(self._shell, f"Not cached: {cell.not_cached}.")
 
@@ -210,7 +211,7 @@ class CellRun:
             )
 
 
-def say(shell: Any, text: str) -> None:
+def say(shell: Any, text: str, is_restored: bool = False) -> None:
     """One quiet line under the cell."""
     data = {"text/plain": text, "text/html": _NOTE.format(escape(text))}
-    shell.display_pub.publish(data, {"oryxnb": "note"})
+    shell.display_pub.publish(data, {"oryxnb": "note", "oryxnb_restored": is_restored})

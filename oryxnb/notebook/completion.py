@@ -8,10 +8,10 @@ from typing import Any
 
 from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
 
+from oryxnb.cli.commands import COMMANDS, TARGET
+from oryxnb.cli.line import quoted, split
+from oryxnb.cli.subject import classes_of, names_to_offer, resolve
 from oryxnb.errors import OryxError
-from oryxnb.notebook.commands import COMMANDS, TARGET
-from oryxnb.notebook.line import quoted, split
-from oryxnb.notebook.subject import classes_of, names_to_offer, resolve
 from oryxnb.tasks.parameters import BoolParameter, ChoiceParameter, EnumParameter
 
 _LINE = re.compile(r"\s*(?:[\w\s,]+=\s*)?(%%?)oryx\s+(.*?)(\S*=\"[^\"]*|\S*)")

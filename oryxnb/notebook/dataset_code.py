@@ -3,31 +3,13 @@
 from __future__ import annotations
 
 import json
-import keyword
 import os
 from pathlib import Path
 from typing import Any
 
+from oryxnb.cli.dataset_import import can_be_variable
 from oryxnb.datasets import Dataset
 from oryxnb.datasets.dataset import Origin
-
-
-def can_be_variable(name: str) -> bool:
-    return name.isidentifier() and not keyword.iskeyword(name)
-
-
-def bind(dataset: Dataset, namespace: dict[str, Any]) -> str:
-    """Make its name a variable, or else give a sentence on how to get it."""
-    name, held = dataset.name, namespace.get(dataset.name, dataset)
-    if can_be_variable(name) and isinstance(held, Dataset) and held.name == name:
-        namespace[name] = dataset
-        return ""
-    cause = (
-        f"The variable {name} holds something else."
-        if name in namespace
-        else f"{name!r} can't be a variable."
-    )
-    return f"{cause} To get the dataset: import oryxnb; oryxnb.get_dataset({name!r})"
 
 
 def code_for(origin: Origin, name: str, namespace: dict[str, Any]) -> dict[str, str]:

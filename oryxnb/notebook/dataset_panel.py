@@ -17,6 +17,7 @@ from typing import Any
 import anywidget
 import traitlets
 
+from oryxnb.cli.dataset_import import bind
 from oryxnb.datasets import Dataset, library
 from oryxnb.datasets.catalog import Catalog, Workspace
 from oryxnb.datasets.dataset import Origin
@@ -27,7 +28,7 @@ from oryxnb.datasets.preview import Preview, first_lines, preview_of_source, pre
 from oryxnb.datasets.readings import plain_options
 from oryxnb.datasets.sources import Source
 from oryxnb.errors import OryxError
-from oryxnb.notebook.dataset_code import bind, code_for
+from oryxnb.notebook.dataset_code import code_for
 from oryxnb.notebook.dataset_preview import has_lines, preview_data
 from oryxnb.notebook.dataset_upload import Upload
 from oryxnb.notebook.dataset_view import bundles_of, is_in_doubt

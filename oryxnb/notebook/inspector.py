@@ -1,4 +1,4 @@
-"""The panel under the graph: Data, Why, Code, Log and History for the selected task."""
+"""The panel under the graph: Data, Why, Code, Log, History and Experiments for the selected task."""
 
 from __future__ import annotations
 
@@ -11,16 +11,18 @@ from markupsafe import Markup
 from oryxnb.fingerprint.secrets import scrub
 from oryxnb.notebook import strays
 from oryxnb.notebook.source import coloured, definition
+from oryxnb.views.experiments import Experiments
 from oryxnb.views.outputs import Output, closing_figures
 from oryxnb.views.pages import macros
 from oryxnb.workflow import versions
+from oryxnb.workflow.experiments import experiments
 from oryxnb.workflow.explain import Why
 
 if TYPE_CHECKING:
     from oryxnb.engine.graph import Node
     from oryxnb.notebook.board import Board
 
-TABS = ("Data", "Why", "Code", "Log", "History")
+TABS = ("Data", "Why", "Code", "Log", "History", "Experiments")
 _MEMBERS_A_PAGE = 8
 _MOST_VERSIONS = 30
 _COMPARED_UNASKED = 20 << 20  # bytes: two larger versions are loaded only on a click
@@ -38,7 +40,7 @@ class Inspector:
     def forget(self) -> None:
         self.output_name: str | None = None
         self.compared: tuple[int, int] | None = None
-        self.first_member = 0
+        self.first_member, self._experiments_of = 0, 0.0
         self._output_names: list[str] = []
         self.displays: list[dict[str, Any]] = []
         self._kept: dict[Any, Any] = {}
@@ -157,6 +159,17 @@ class Inspector:
     def _log(self, node: Node) -> Any:
         self.displays = strays.DISPLAYS.get(node.id, [])
         return self._macros.log(self.board.record(node), self.board.status(node))
+
+    def experiments(self) -> Experiments:
+        plan, family = self.board.plan, self.board.family(self.board.selected[0])
+        return self._once("experiments", lambda: Experiments(experiments(plan, family)))  # type: ignore[no-any-return]
+
+    def _experiments(self, node: Node) -> Any:
+        if self._experiments_of != self.board.plan.made:  # its order and its chart outlast a new plan
+            earlier = self._kept.pop("experiments", None)
+            self._experiments_of = self.board.plan.made
+            self.experiments().arrange_as(earlier)
+        return self._macros.experiments(self.experiments())
 
     def _history(self, node: Node) -> Any:
         plan = self.board.plan

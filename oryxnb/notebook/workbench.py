@@ -11,6 +11,7 @@ import ipywidgets
 from IPython.display import display
 
 from oryxnb.basics import encodable
+from oryxnb.cli.subject import NoTasksError
 from oryxnb.engine import events
 from oryxnb.engine.answers import reusing_answers
 from oryxnb.errors import OryxError
@@ -19,7 +20,6 @@ from oryxnb.notebook.actions import Actions
 from oryxnb.notebook.board import Board
 from oryxnb.notebook.controls import Controls
 from oryxnb.notebook.inspector import Inspector
-from oryxnb.notebook.subject import NoTasksError
 from oryxnb.notebook.widget import Frame, GraphWidget
 from oryxnb.views import words
 from oryxnb.views.display import picture_bundle
@@ -27,9 +27,9 @@ from oryxnb.views.pages import macros
 from oryxnb.views.picture import draw
 
 if TYPE_CHECKING:
+    from oryxnb.cli.subject import Subject
     from oryxnb.engine.graph import Node
     from oryxnb.notebook.session import Session
-    from oryxnb.notebook.subject import Subject
     from oryxnb.workflow.runs import Run
 
 _MOST_FOUND = 30

@@ -59,7 +59,7 @@ def user_name(location: Location) -> str:
     """This notebook or script, by its path from the store. One that has no path is unlike any other."""
     main = vars(sys.modules["__main__"])
     path = main.get("__vsc_ipynb_file__") or main.get("__file__")
-    if "ipykernel" in sys.modules and "get_ipython" in main:
+    if "get_ipython" in main and ("ipykernel" in sys.modules or not path):
         path = main.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")
     if not path or is_installed(path):
         return f"kernel {kernel.id}"

@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 from typing import Any, ClassVar
 
-from oryxnb.errors import GraphError, ParameterError, suggest
+from oryxnb.errors import GraphError, ParameterError, Reader, suggest, typed
 from oryxnb.fingerprint.code import Reach
 from oryxnb.fingerprint.secrets import parameter_text
 from oryxnb.fingerprint.slots import Slots
 from oryxnb.fingerprint.values import digest_text
+from oryxnb.kernel import kernel
 from oryxnb.tasks import aiming, fanouts, identity
 from oryxnb.tasks.parameters import NO_DEFAULT, Parameter
 from oryxnb.tasks.registry import is_task, newest, note_definition
@@ -324,10 +325,9 @@ def gather(wiring: Any, found: list[Task], owner: Task) -> Any:
 
 def missing_parameter(cls: type[Task], name: str, parameter: Parameter) -> ParameterError:
     example = next(iter(getattr(parameter, "choices", ())), "...")
-    return ParameterError(
-        f"{cls.task_family} needs the parameter {name!r}. Try: %oryx run {cls.task_family} {name}={example}, "
-        f"or Workflow({cls.task_family}, {{{name!r}: ...}})"
-    )
+    hint = typed("run", f"{cls.task_family} {name}={example}")
+    hint += "" if kernel[Reader].file else f", or Workflow({cls.task_family}, {{{name!r}: ...}})"
+    return ParameterError(f"{cls.task_family} needs the parameter {name!r}. Try: {hint}")
 
 
 def unknown_parameter(cls: type[Task], name: str) -> ParameterError:

@@ -28,6 +28,7 @@ class _Registry(dict[str, Any]):
         return None
 
 
+NOTEBOOK_SUFFIX = "_ipynb"  # ends the name of a module that is an imported notebook
 _REGISTRY = "__oryx_tasks__"
 _origins: weakref.WeakKeyDictionary[type, _Origin] = weakref.WeakKeyDictionary()
 _ours = __name__.partition(".")[0]

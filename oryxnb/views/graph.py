@@ -115,7 +115,7 @@ def _family_boxes(by_name: dict[str, list[Node]], revealed: Collection[str]) -> 
         shown = [node for node in family if node.id in revealed] if folds else family
         telling = telling_params(family) if shown else {}
         for node in shown:
-            lines = _wrap(param_words(node, telling))
+            lines = _wrap(param_words(node, telling) + _fanned_words(node))
             boxes.append(Box(node.id, title, lines, [node], node.id in revealed))
         if folds:
             boxes.append(Box(f"{name} ×", f"{title} × {len(hidden):,}", (), hidden))
@@ -153,6 +153,13 @@ def param_words(node: Node, telling: dict[str, int]) -> list[str]:
         + words.one_line("…" * bool(skip) + params.get(name, "")[skip:], _LONGEST_VALUE)
         for name, skip in telling.items()
     ]
+
+
+def _fanned_words(node: Node) -> list[str]:
+    """On the box of a fan-out whose items are not known yet."""
+    is_box = node.fan and node in node.fan.boxes
+    names = [source.name for source in node.fan.sources] if node.fan and is_box else []
+    return [words.one_line(f"for each of {name}", _LINE_LENGTH) for name in names]
 
 
 def _wrap(params: list[str]) -> tuple[str, ...]:

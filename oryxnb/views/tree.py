@@ -19,11 +19,11 @@ def tree(roots: list[Node], show_params: bool = True, clip_params: bool = False,
     listed: set[int] = set()
     tops = list(dict.fromkeys(roots))
     for top in tops:  # grows as deep branches are put off
-        stack: list[tuple[Node, dict[str, str], str, bool, int]] = [(top, {}, indent, True, 0)]
+        stack: list[tuple[Node, str, bool, int]] = [(top, indent, True, 0)]
         while stack:
-            node, inherited, margin, last, depth = stack.pop()
+            node, margin, last, depth = stack.pop()
             own = node.params if show_params else {}
-            params = _params(own, inherited, clip_params)
+            params = words.one_line(str(own), _CLIPPED_PARAMS if clip_params else None) if own else ""
             line = f"{margin}{'+' if last else '|'}--[{node.name}-{params} ({node.status.upper()})]"
             if node.inputs and node.index in listed:
                 line += " (see above)"
@@ -34,12 +34,6 @@ def tree(roots: list[Node], show_params: bool = True, clip_params: bool = False,
                 listed.add(node.index)
                 margin += "   " if last else "|  "
                 for from_end, source in enumerate(reversed(node.inputs)):
-                    stack.append((source, own, margin, not from_end, depth + 1))
+                    stack.append((source, margin, not from_end, depth + 1))
             lines.append(words.one_line(line))
     return "\n".join(lines)
-
-
-def _params(params: dict[str, str], inherited: dict[str, str], clip: bool) -> str:
-    """The parameters that a task does not share with the one above it."""
-    own = {name: value for name, value in params.items() if inherited.get(name) != value}
-    return words.one_line(str(own), _CLIPPED_PARAMS if clip else None) if own else ""

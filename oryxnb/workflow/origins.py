@@ -115,14 +115,18 @@ class Origins:
             return
         then, now = _marks(old), _marks(new)
         same = set(then).intersection(now)
-        gone = [record for mark in then if mark not in same and (record := self._input(mark, old))]
-        earlier = {_family(each): each for each in gone if len(then) == len(now)} | {
-            each.task: each for each in gone
+        gone = {
+            at: record
+            for at, mark in enumerate(then)
+            if mark not in same and (record := self._input(mark, old))
         }
+        by_task = {each.task: each for each in gone.values()}
         named = self._inputs.get(_family(new), [])
         for position, mark in enumerate(now):
             record = None if mark in same else self._input(mark, new)
-            if record and (before := earlier.get(record.task) or earlier.get(_family(record))):
+            # One with other parameters is its successor if it is in the same place.
+            before = record and (by_task.get(record.task) or (len(then) == len(now) and gone.get(position)))
+            if record and before and _family(before) == _family(record):
                 pairs.append((before, record))
             elif record:
                 yield Cause(Kind.INPUT if len(then) == len(now) else Kind.NEW_INPUT, (record.task,))

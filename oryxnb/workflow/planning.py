@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from types import ModuleType
+from typing import Any, Protocol
 
 from oryxnb.engine import events
 from oryxnb.engine.evidence import Purpose
@@ -16,6 +17,17 @@ from oryxnb.tracking.recorder import recorders, unseen
 from oryxnb.tracking.reloading import reload_edited
 from oryxnb.workflow.followed import Followed, hold_up, names_read
 from oryxnb.workflow.overrides import Overrides
+
+
+class ImportedNotebook(Protocol):
+    module: ModuleType
+
+    def refresh(self) -> bool:
+        """Bring the module up to date with the file. Says whether it was not."""
+
+
+class Imported(dict[str, ImportedNotebook]):
+    """By path."""
 
 
 def current_plan(
@@ -58,7 +70,12 @@ def _with_modules_as_on_disk(
     ]
     names = {name for each in found for name in each.mentions | each.wiring_mentions}
     with unseen():
-        if events.runs() or not reload_edited(homes, names):
+        if events.runs():
+            return plan
+        notebooks = [
+            each for each in kernel[Imported].values() if any(home is vars(each.module) for home in homes)
+        ]
+        if not any([*(each.refresh() for each in notebooks), reload_edited(homes, names)]):
             return plan
     forget_specs()
     return Plan(roots, location, flows, purpose, reuse_large, override)

@@ -24,7 +24,7 @@ def _numbered(records: dict[int, RunRecord], node: Node, number: int) -> RunReco
             if 1 <= number < max(records, default=0)
             else f"no version {number}"
         )
-        raise OryxError(f"{node.id} has {has}, and {lack}. See flow.history().")
+        raise OryxError(f"{node.id} has {has}, and {lack}. See its history.")
     return records[number]
 
 

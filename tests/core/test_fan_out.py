@@ -81,6 +81,17 @@ def test_parameters_reach_the_source_and_the_children(nb, segments, project):
     assert nb.value("T, {'source': 'other.txt', 'power': 2}") == {"ccc": 900}
 
 
+def test_experiments_trace_a_change_through_the_children(nb, segments):
+    nb.ran()
+    nb.ran("T, {'power': 2}")
+    segments.write_text("a bb ccc")
+    nb.ran()
+    assert nb("Workflow(T).experiments().changed.tolist()")[1:] == [
+        "power changed from 1 to 2",
+        "its input fit(segment='ccc', power=1) is new or changed; segments.txt changed",
+    ]
+
+
 def test_children_are_reset_one_by_one_even_while_the_box_waits(nb, segments):
     nb.ran()
     nb("Workflow(T).reset(fit(segment='a'))")

@@ -124,3 +124,31 @@ def plain(fit): return 2
     expect(notebook.add("%oryx dag").get_by_text("kernel-only")).to_have_attribute("title", sentence)
     notebook.add("%oryx dag --save report.html")
     assert sentence.search((notebook.folder / "report.html").read_text(encoding="utf-8"))
+
+
+def test_a_fan_out_over_data_and_its_experiments(lab):
+    tasks = """
+@oryxnb.task
+def depths(): return [1, 4, 2]
+@oryxnb.task
+def score(depth): return {"auc": 0.5 + depth / 10, "loss": 1 / depth}
+@oryxnb.requires_each(score, depth=depths)
+@oryxnb.task
+def best(score): return score.auc.max()
+"""
+    notebook = lab.open([SETUP + tasks, "%oryx"])
+    notebook.run_all()
+    bench = Bench(notebook.output(1))
+    bench.shows(waiting=1, pending=2)
+    expect(bench.node("score")).to_contain_text("for each of depths")
+    bench.run(complete=5)
+    bench.select("score", "depth=4")
+    panel = bench.tab("Experiments")
+    depths = panel.locator("tbody td:first-child")
+    expect(depths).to_have_text(["2", "4", "1"])
+    expect(panel.locator("circle")).to_have_count(3)
+    panel.get_by_role("button", name="loss").click()
+    expect(depths).to_have_text(["1", "2", "4"])
+    expect(panel.locator("figcaption b")).to_have_text("loss")
+    panel.get_by_role("button", name="loss").click()
+    expect(depths).to_have_text(["4", "2", "1"])

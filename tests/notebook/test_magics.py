@@ -322,3 +322,28 @@ def test_every_core_means_those_that_this_process_may_use(monkeypatch):
     monkeypatch.setattr("os.cpu_count", lambda: 64)
     pool = make_pool(-1, None, threads=True)
     assert pool._size == 1
+
+
+def test_experiments_old_versions_and_one_tasks_parameter(kernel):
+    cells = """%load_ext oryxnb
+import oryxnb
+@oryxnb.task
+def names(): return ["a", "bb"]
+@oryxnb.task
+def size(name, times=1): return len(name) * times + {}
+@oryxnb.requires_each(size, name=names)
+@oryxnb.task
+def score(size, times=1): return int(size.value.sum()) * times
+"""
+    for extra in (0, 10):
+        kernel.run(cells.format(extra))
+        kernel.run("%oryx run score")
+    checks = """old = %oryx load score --version 1
+aimed = %oryx load score size.times=2
+%oryx reset size name=a
+table = %oryx experiments score
+assert (old, aimed, table.value.tolist()) == (3, 26, [3, 23, 26])
+assert table.changed[1] == "size() was edited"
+assert [each.task_family for each in oryxnb.run(score()).ran] == ["size", "score"]
+"""
+    assert not kernel.run(checks).error

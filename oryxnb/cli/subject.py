@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from oryxnb.cli.commands import UsageError
 from oryxnb.engine import graph
 from oryxnb.errors import ParameterError, suggest
-from oryxnb.notebook.commands import UsageError
 from oryxnb.tasks import Task
+from oryxnb.tasks.aiming import parameter_for
 from oryxnb.tasks.base import unknown_parameter
 from oryxnb.tasks.registry import newest, tasks_in
-from oryxnb.tasks.spec import forget_specs
+from oryxnb.tasks.spec import forget_specs, spec_of
 from oryxnb.views.words import listing
 from oryxnb.workflow import Workflow, notebook_tasks
 from oryxnb.workflow.naming import instantiate, is_task_class, listed
@@ -92,7 +93,9 @@ class Subject:
 
     def without_lost_params(self) -> Subject:
         """An edit may have taken away a parameter that was given."""
-        known = {name for cls in classes_of(self) for name, _ in cls.get_params()} if self.params else ()
+        known = {
+            name for name in self.params for cls in classes_of(self) if parameter_for(spec_of(cls), name)
+        }
         return replace(self, params={name: value for name, value in self.params.items() if name in known})
 
     def _surroundings(self) -> Workflow:
@@ -104,9 +107,12 @@ class Subject:
     def _instances(self, around: Workflow) -> list[Task]:
         if not is_task_class(self.task):
             return []
+        nodes = graph.build(_roots(around))[0]
+        if any(node.fan or node.spec.yields for node in nodes):  # only stored results tell of their tasks
+            nodes = aimed(_first_flow(around), _roots(around)).plan().nodes
         return [
             node.task
-            for node in graph.build(_roots(around))[0]
+            for node in nodes
             if node.name == self.task.task_family
             and all(node.task.param_kwargs.get(name) == value for name, value in self.params.items())
         ]
@@ -176,7 +182,7 @@ def _parse(subject: Subject, name: str, text: str) -> Any:
     if not (classes := classes_of(subject)):
         raise UsageError(f"{name}={text} can't be set: only a task class, or its workflow, takes parameters.")
     for cls in classes:
-        if parameter := dict(cls.get_params()).get(name):
+        if parameter := parameter_for(spec_of(cls), name):
             try:
                 return parameter.parse(text)
             except (TypeError, ValueError) as error:

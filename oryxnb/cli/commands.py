@@ -19,9 +19,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from oryxnb.errors import suggest
-from oryxnb.notebook.line import UsageError as UsageError
-from oryxnb.notebook.line import split
+from oryxnb.cli.line import UsageError as UsageError
+from oryxnb.cli.line import split
+from oryxnb.errors import Reader, suggest, typed
+from oryxnb.kernel import kernel
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -29,19 +30,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Call:
-    """One use of a magic."""
+    """One use of a command."""
 
-    shell: InteractiveShell
+    shell: Any  # IPython's, or None from the `oryxnb` program, which gives `names`
     args: argparse.Namespace
     cell: str = ""
+    names: dict[str, Any] | None = None
 
     @property
     def namespace(self) -> dict[str, Any]:
-        return self.shell.user_ns  # type: ignore[no-any-return]
+        return self.shell.user_ns if self.names is None else self.names
 
     def workflow(self) -> Any:
         """The workflow that the TARGET words name."""
-        from oryxnb.notebook.subject import resolve
+        from oryxnb.cli.subject import resolve
 
         return resolve(self.args.target, self.namespace).workflow()
 
@@ -68,7 +70,8 @@ TARGET = argument(
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{self.prog}: {message}. See: %oryx help {self.prog.split()[-1]}")
+        program, name = self.prog.replace("%%", "%").split()
+        raise UsageError(f"{self.prog}: {message}. See: {program} help {name}")
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,9 @@ class Command:
 
     @property
     def spelling(self) -> str:
-        return f"{'%%' if self.cell else '%'}oryx {self.name}"
+        return (
+            f"oryxnb {self.name}" if kernel[Reader].file else f"{'%%' if self.cell else '%'}oryx {self.name}"
+        )
 
     @property
     def description(self) -> str:
@@ -105,7 +110,10 @@ class Command:
 
     def help(self) -> str:
         usage, _, options = self.parser().format_help().partition("\n\n")
-        examples = "".join(f"\n  {line}" for example in self.examples for line in example.splitlines())
+        lines = [line for example in self.examples for line in example.splitlines()]
+        if kernel[Reader].file:
+            lines = [typed(self.name, line.partition(f"%oryx {self.name}")[2].strip()) for line in lines]
+        examples = "".join(f"\n  {line}" for line in lines)
         parts = [usage.strip(), self.description, options.strip(), examples and f"examples:{examples}"]
         return "\n\n".join(filter(None, parts))
 
@@ -152,6 +160,6 @@ def show_help(call: Call) -> None:
     if call.args.command:
         return print(find(call.args.command).help())
     for each in sorted(COMMANDS.values(), key=lambda each: (each.cell, each.name == "help")):
-        print(f"{each.spelling:<16}{each.description.splitlines()[0]}")
+        print(f"{each.spelling:<19}{each.description.splitlines()[0]}")
     print("\nA target is a task or a workflow, then name=value parameters: %oryx run Load origin=JFK")
     print("For a command's options and examples: %oryx run --help")

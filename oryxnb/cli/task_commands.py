@@ -4,30 +4,28 @@ from __future__ import annotations
 
 from typing import Any
 
-from IPython.display import display
-
-from oryxnb.errors import ParameterError
-from oryxnb.notebook.commands import TARGET, Call, UsageError, argument, command
-from oryxnb.notebook.flow_commands import operator_flow, run_flow
-from oryxnb.notebook.session import session_of
-from oryxnb.notebook.subject import Subject, aimed, resolve
+from oryxnb.cli.commands import TARGET, Call, UsageError, argument, command
+from oryxnb.cli.flow_commands import operator_flow, run_flow
+from oryxnb.cli.subject import Subject, aimed, resolve
+from oryxnb.errors import ParameterError, Reader, typed
+from oryxnb.kernel import kernel
 from oryxnb.tasks import Task
 from oryxnb.views import words
-from oryxnb.workflow import Workflow, debug_values, waits
+from oryxnb.workflow import Workflow, debug_values
 from oryxnb.workflow.naming import is_task_class
 from oryxnb.workflow.versions import rerun_since_reset
 
-_WORKERS = argument("--workers", type=int, metavar="N", help="run up to N tasks at once, in processes")
+WORKERS = argument("--workers", type=int, metavar="N", help="run up to N tasks at once, in processes")
 _reset_by_magic: list[Workflow] = []  # `undo` must find these, though no name in the notebook holds them
 
 
-def _subject(call: Call) -> Subject:
+def subject_of(call: Call) -> Subject:
     return resolve(call.args.target, call.namespace)
 
 
 def _one_target(call: Call, verb: str) -> Workflow:
     if not any("=" not in word for word in call.args.target):
-        raise UsageError(f"Say which task to {verb}, as in: %oryx {verb} MyTask")
+        raise UsageError(f"Say which task to {verb}, as in: {typed(verb, 'MyTask')}")
     return call.workflow()  # type: ignore[no-any-return]
 
 
@@ -36,45 +34,29 @@ def _to_debug(call: Call) -> Workflow:
     try:
         return _one_target(call, "debug")
     except ParameterError:
-        flow = _subject(call).workflow(several=True)
+        flow = subject_of(call).workflow(several=True)
         if not (failed := [node.task for node in flow.plan().roots if node.status == "failed"]):
             raise
         print(f"Debugging {failed[0]}, which failed.")
         return aimed(flow, failed[0])
 
 
-def _workers(call: Call) -> int:
+def workers_of(call: Call) -> int:
     if call.args.workers is not None and call.args.workers < 1 and call.args.workers != -1:
         raise UsageError("--workers must be 1 or more, or -1 for every core.")
     return call.args.workers or 1
 
 
-@waits.showing("Drawing the graph")
-def show_workbench(shell: Any, subject: Subject, workers: int = 1) -> None:
-    session = session_of(shell)
-    if session.has_browser:
-        from oryxnb.notebook.workbench import Workbench
+def draw(flow: Any) -> None:
+    """A workflow or an operator flow. A terminal gets text."""
+    if kernel[Reader].file:
+        flow.preview() if isinstance(flow, Workflow) else print(flow)
+        return
+    from IPython.display import display
 
-        Workbench(session, subject, workers).show()
-    else:
-        _draw(subject.workflow(several=True))
-
-
-def _draw(flow: Workflow) -> None:
     from oryxnb.views.display import workflow_bundle
 
-    display(workflow_bundle(flow), raw=True)
-
-
-@command("show", TARGET, _WORKERS, examples=["%oryx", "%oryx show Delays", "%oryx show flow floor=30"])
-def show(call: Call) -> None:
-    """The live graph: click a task to look into it, run it or reset it."""
-    if (named := operator_flow(call)) is not None:
-        from oryxnb.notebook.flow_widget import show_flow
-
-        show_flow(named)
-    else:
-        show_workbench(call.shell, _subject(call), _workers(call))
+    display(workflow_bundle(flow), raw=True) if isinstance(flow, Workflow) else display(flow)
 
 
 @command(
@@ -88,27 +70,27 @@ def dag(call: Call) -> None:
     if (named := operator_flow(call)) is not None:
         from oryxnb.views.export import export_flow
 
-        print(f"Wrote {export_flow(named, call.args.save)}") if call.args.save else display(named)
+        print(f"Wrote {export_flow(named, call.args.save)}") if call.args.save else draw(named)
     elif call.args.save:
-        print(f"Wrote {_subject(call).workflow(several=True).export(call.args.save)}")
+        print(f"Wrote {subject_of(call).workflow(several=True).export(call.args.save)}")
     else:
-        _draw(_subject(call).workflow(several=True))
+        draw(subject_of(call).workflow(several=True))
 
 
 @command("status", TARGET, examples=["%oryx status", "table = %oryx status Delays"])
 def status(call: Call) -> Any:
     """A table of the tasks, with each one's status and the reason for it."""
-    from oryxnb.notebook.status_frame import StatusFrame
+    from oryxnb.cli.status_frame import StatusFrame
 
     if (named := operator_flow(call)) is not None:
         return StatusFrame(named.read_sensors())
-    return StatusFrame(_subject(call).workflow(several=True).status())
+    return StatusFrame(subject_of(call).workflow(several=True).status())
 
 
 @command(
     "run",
     TARGET,
-    _WORKERS,
+    WORKERS,
     argument("--force", action="store_true", help="run the target itself even if it is complete"),
     argument("--background", action="store_true", help="go on to other cells while it runs"),
     examples=[
@@ -125,7 +107,7 @@ def run(call: Call) -> Any:
     """
     if (named := operator_flow(call, takes_more=True)) is not None:
         return run_flow(call, named)
-    flow, workers = call.workflow(), _workers(call)
+    flow, workers = call.workflow(), workers_of(call)
     if not call.args.background:
         return flow.run(workers=workers, forced_all=call.args.force)
     if call.args.force:
@@ -134,11 +116,19 @@ def run(call: Call) -> Any:
     return print(f"Running {words.counted(len(started.todo), 'task')} in the background. To watch: %oryx")
 
 
-@command("load", TARGET, _WORKERS, examples=["delays = %oryx load Delays", "%oryx load Load origin=JFK"])
+@command(
+    "load",
+    TARGET,
+    WORKERS,
+    argument("--version", type=int, metavar="N", help="a version from `history`; nothing is run"),
+    examples=["delays = %oryx load Delays", "%oryx load Load origin=JFK", "%oryx load score --version 3"],
+)
 def load(call: Call) -> Any:
     """A task's current output, after running what it needs."""
     flow = _one_target(call, "load")
-    flow.run(workers=_workers(call))
+    if call.args.version is not None:
+        return flow.outputLoad(version=call.args.version)
+    flow.run(workers=workers_of(call))
     return flow.outputLoad()
 
 
@@ -154,7 +144,7 @@ def reset(call: Call) -> None:
 
     A task's name alone means each of its instances in the notebook's graph.
     """
-    subject = _subject(call)
+    subject = subject_of(call)
     flow, tasks = subject.family()
     if call.args.upstream or call.args.only or (subject.flow is None and tasks is None):
         only = call.args.only and [name for names in call.args.only for name in names.split(",")]
@@ -162,14 +152,14 @@ def reset(call: Call) -> None:
     else:
         affected = flow.reset(tasks)
     _reset_by_magic[:] = [*_reset_by_magic[-20:], flow]
-    print(f"Reset {_count(affected)}. To take it back: %oryx undo")
+    print(f"Reset {_count(affected)}. To take it back: {typed('undo')}")
 
 
 @command("undo", TARGET, examples=["%oryx undo"])
 def undo(call: Call) -> None:
     """Take back the last reset."""
     flow = _reset_by_magic[-1] if _reset_by_magic else None
-    flows = [_subject(call).family()[0], *([flow] if flow and not call.args.target else [])]
+    flows = [subject_of(call).family()[0], *([flow] if flow and not call.args.target else [])]
     latest = max(flows, key=lambda each: max(each.plan().resets.values(), default=0))
     rerun = [node.task for node in rerun_since_reset(latest.plan())]
     if restored := latest.undo_reset():
@@ -186,7 +176,7 @@ def _count(tasks: list[Any]) -> str:
 @command("why", TARGET, examples=["%oryx why", "%oryx why Features origin=JFK"])
 def why(call: Call) -> Any:
     """What has changed since a task last ran."""
-    flow, tasks = _subject(call).family()
+    flow, tasks = subject_of(call).family()
     if not call.args.target:
         tasks = [
             node.task for node in flow.plan().nodes if node.status not in ("complete", "waiting")
@@ -207,10 +197,19 @@ def _stored(subject: Subject) -> tuple[Workflow, Any]:
 @command("history", TARGET, examples=["%oryx history Delays"])
 def history(call: Call) -> Any:
     """A table of a task's stored versions. A task's name alone means every parameter that it has run with."""
-    flow, tasks = _stored(subject := _subject(call))
+    flow, tasks = _stored(subject := subject_of(call))
     if tasks is None and not call.args.target:
         tasks = [node.task for node in flow.plan().nodes]
     return flow.history(tasks, all_params=not (subject.params or isinstance(subject.task, Task)))
+
+
+@command("experiments", TARGET, examples=["%oryx experiments score"])
+def experiments(call: Call) -> Any:
+    """A table of a task's results under all parameters, with what changed and the output's numbers."""
+    if not call.args.target:
+        raise UsageError(f"Say which task's results to compare, as in: {typed('experiments', 'score')}")
+    flow, tasks = _stored(subject_of(call))
+    return flow.experiments(tasks)
 
 
 @command(
@@ -228,7 +227,7 @@ def diff(call: Call) -> Any:
 @command("accept", TARGET, examples=["%oryx accept Train"])
 def accept(call: Call) -> None:
     """Keep a task's last result in spite of an edit."""
-    flow, tasks = _subject(call).family()
+    flow, tasks = subject_of(call).family()
     kept = flow.accept(tasks)
     print(f"Kept the results of {_count(kept)}." if kept else "No edit has made a result stale here.")
 
@@ -243,7 +242,7 @@ def accept(call: Call) -> None:
 )
 def gc(call: Call) -> Any:
     """Free disk by deleting results that are not current: a task's, or else the whole store's."""
-    flow, tasks = _stored(_subject(call))
+    flow, tasks = _stored(subject_of(call))
     return flow.gc(call.args.older_than, call.args.max_size, call.args.dry_run, task=tasks)
 
 

@@ -7,9 +7,9 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from oryxnb.errors import suggest
-from oryxnb.notebook.commands import Call, UsageError
-from oryxnb.notebook.subject import is_operator_flow, is_target, resolve, value_named
+from oryxnb.cli.commands import Call, UsageError
+from oryxnb.cli.subject import is_operator_flow, is_target, resolve, value_named
+from oryxnb.errors import suggest, typed
 
 _OPTIONS = ("chunk_size", "on_error", "allow_all_set_aside", "context")
 
@@ -32,7 +32,8 @@ def run_flow(call: Call, flow: Any) -> Any:
     sources = [word for word in words if "=" not in word or word.partition("=")[0] not in options]
     if len(sources) != 1:
         raise UsageError(
-            f"Say what to send through {name}: one variable, task or file, as in: %oryx run {name} sales.csv"
+            f"Say what to send through {name}: one variable, task or file, "
+            f"as in: {typed('run', f'{name} sales.csv')}"
         )
     return flow.run(_source(sources[0], call.namespace), **options)
 

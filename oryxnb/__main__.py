@@ -1,0 +1,3 @@
+from oryxnb.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The commands, which `%oryx` and the `oryxnb` program share, and notebooks as files to run or import."""

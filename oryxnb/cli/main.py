@@ -1,0 +1,185 @@
+"""The `oryxnb` program: the magics' commands, on a notebook's file or a `.py` file."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib.util
+import io
+import json
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+from oryxnb import __version__
+from oryxnb.attempts.failures import TaskFailedError, describe
+from oryxnb.cli import printing, task_commands  # noqa: F401 (which fills the table)
+from oryxnb.cli.commands import COMMANDS, Call, Command, UsageError, argument
+from oryxnb.engine import events
+from oryxnb.errors import OryxError, ParameterError, Reader, suggest
+from oryxnb.kernel import kernel
+from oryxnb.workflow import waits
+from oryxnb.workflow.results import RunResult
+
+FAILED, MISUSED, STOPPED = 1, 2, 130
+_OF_ONE_TASK = ("run", "status", "why", "dag", "diff")
+_OF_THE_GRAPH = ("history", "experiments", "reset", "undo", "accept", "gc")  # these need every task defined
+_FILE = argument("file", metavar="FILE", help="a notebook or a .py file")
+_JSON = argument("--json", action="store_true", help="print the answer as JSON, and all else to stderr")
+_OUTPUT = argument("--output", metavar="FILE", help="with no target, save the notebook with its outputs")
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if words is None else words)
+    kernel[Reader].file = "FILE"
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that what has finished is kept
+    try:
+        return _main(words)
+    except KeyboardInterrupt:
+        problem, code = "Stopped. What had finished is kept.", STOPPED
+    except OryxError as error:
+        problem, code = str(error), MISUSED if isinstance(error, UsageError | ParameterError) else FAILED
+    except (Exception, SystemExit) as error:  # from the user's file
+        problem, code = describe(error)[0].rstrip(), FAILED
+    print(problem, file=sys.stderr)
+    if "--json" in words:
+        print(json.dumps({"success": False, "error": problem}))
+    return code
+
+
+def _main(words: list[str]) -> int:
+    if words == ["--version"]:
+        print(__version__)
+        return 0
+    if not words or words[0] in ("help", "-h", "--help"):
+        print(_find(words[1]).help() if words[1:] else _overview())
+        return 0
+    command = _find(words[0])
+    if {"-h", "--help"}.intersection(words):
+        print(command.help())
+        return 0
+    args = command.parse(words[1:])
+    kernel[Reader].file, args.background = args.file, False
+    if not args.file.endswith((".ipynb", ".py")) or not os.path.isfile(args.file):
+        raise UsageError(
+            f"There is no notebook or .py file at {args.file}. Try: {command.spelling} prep.ipynb"
+        )
+    for name in ("file", "output", "save"):  # a notebook runs in its own folder
+        if getattr(args, name, None):
+            setattr(args, name, os.path.abspath(getattr(args, name)))
+    if command.name == "run" and args.file.endswith(".ipynb") and not args.target:
+        return _run_whole(args)
+    if getattr(args, "output", None):
+        raise UsageError("--output saves a whole notebook. Give a notebook, and leave out the target.")
+    return _answer(command, args)
+
+
+def _find(name: str) -> Command:
+    if name not in (known := [*_OF_ONE_TASK, *_OF_THE_GRAPH]):
+        raise UsageError(f"oryxnb has no command {name!r}.{suggest(name, known)} See: oryxnb help")
+    command = COMMANDS[name]
+    own = [each for each in command.arguments if each.flags != ("--background",)]
+    return dataclasses.replace(command, arguments=[_FILE, *own, *[_OUTPUT] * (name == "run"), _JSON])
+
+
+def _overview() -> str:
+    lines = [
+        f"  {name:<13}{COMMANDS[name].description.splitlines()[0]}" for name in _OF_ONE_TASK + _OF_THE_GRAPH
+    ]
+    return "\n".join(
+        [
+            "usage: oryxnb COMMAND FILE [TARGET] [name=value ...]\n",
+            *lines,
+            "\nFILE is a notebook or a .py file: oryxnb run prep.ipynb total floor=30",
+            "With no target, `run` runs a whole notebook. For a command's options: oryxnb run --help",
+        ]
+    )
+
+
+def _run_whole(args: Any) -> int:
+    from oryxnb.cli.whole import run_notebook
+
+    if args.workers or args.force:
+        raise UsageError("--workers and --force are for a target. Name one, or set them in the notebook.")
+    report = run_notebook(args.file, args.output, printing.log)
+    if not report["success"]:
+        print(report["cells"][-1]["error"], file=sys.stderr)
+    if args.json:
+        print(json.dumps(report))
+    return 0 if report["success"] else FAILED
+
+
+def _answer(command: Command, args: Any) -> int:
+    said, ended = io.StringIO(), list[Any]()
+    with _printing_to_stderr(args.json):
+        namespace = _define(command, args)
+        if not waits.terminal():
+            events.subscribe(printing.log_tasks)
+        events.subscribe(lambda event: ended.append(event.run) if type(event) is events.RunFinished else None)
+        try:
+            with redirect_stdout(said if args.json and command.name != "run" else sys.stdout):
+                value = command.action(Call(None, args, names=namespace))
+        except TaskFailedError as error:
+            print(*(each.traceback for each in error.failures[:3]), sep="\n", end="", file=sys.stderr)
+            value = ended[-1].result
+    if args.json:
+        print(json.dumps(printing.as_data(said.getvalue().strip() if value is None else value)))
+    elif value is not None and not (
+        ended and ended[-1].todo and waits.terminal()
+    ):  # its progress ended with it
+        print(printing.as_text(value))
+    return FAILED if isinstance(value, RunResult) and not value.success else 0
+
+
+@contextmanager
+def _printing_to_stderr(is_wanted: bool) -> Iterator[None]:
+    """By descriptor, which libraries and child processes write to as well."""
+    own = os.dup(1)
+    if is_wanted:
+        os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(own, 1)
+        os.close(own)
+
+
+def _define(command: Command, args: Any) -> dict[str, Any]:
+    """Run as much of the file as defines the tasks. Gives its names."""
+    folder, name = os.path.split(args.file)
+    sys.path.insert(0, folder)
+    sys.argv = [args.file]
+    if name.endswith(".py"):
+        return _import_script(args.file)
+    from oryxnb.cli.shell import shell_for
+    from oryxnb.cli.steps import Steps
+
+    steps = Steps(args.file)
+    named = [word.partition(".")[0] for word in args.target if "=" not in word]
+    for each in named:
+        try:
+            steps.check_known(each)
+        except OryxError as error:
+            raise UsageError(str(error)) from None
+    os.chdir(folder)
+    os.environ["JPY_SESSION_NAME"] = args.file  # its results are in use by that notebook
+    shell = shell_for(None)
+    shell.run_steps(
+        steps.needed_for(named + steps.targets * (command.name in _OF_THE_GRAPH or not named)), name
+    )
+    return shell.user_ns  # type: ignore[no-any-return]
+
+
+def _import_script(path: str) -> dict[str, Any]:
+    """Under its own name, so that `if __name__ == "__main__":` is skipped."""
+    name = os.path.basename(path).removesuffix(".py")
+    name += "_py" * (name in sys.modules or name in sys.stdlib_module_names or not name.isidentifier())
+    spec: Any = importlib.util.spec_from_file_location(name.replace(".", "_"), path)
+    # Results that it stored as a script name its classes as `__main__`'s.
+    module = sys.modules[spec.name] = sys.modules["__main__"] = importlib.util.module_from_spec(spec)
+    with open(path, "rb") as file:  # never from a cached copy, whose clock misses a quick edit
+        exec(compile(file.read(), path, "exec", dont_inherit=True), vars(module))
+    return vars(module)

@@ -1,0 +1,81 @@
+"""An IPython shell that runs a notebook's steps for what they define, and shows nothing."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable
+from contextlib import redirect_stdout
+from types import ModuleType
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+from oryxnb.attempts.failures import describe
+from oryxnb.cli import commands, task_commands  # noqa: F401 (which fills the table)
+from oryxnb.cli.dataset_import import ARGUMENTS, start_import
+from oryxnb.cli.line import split
+from oryxnb.cli.steps import Step
+from oryxnb.errors import OryxError
+
+
+class CellError(OryxError):
+    """A cell that the tasks need has raised."""
+
+
+class QuietShell(InteractiveShell):
+    is_main = False  # the process is the notebook's own, so the extension may follow and cache its cells
+
+    def showtraceback(self, *args: Any, **options: Any) -> None:
+        """`run_steps` raises instead."""
+
+    showsyntaxerror = showtraceback
+
+    def init_virtualenv(self) -> None:
+        """The program's packages are the ones to use."""
+
+    def take_over_magics(self) -> None:
+        def oryx(line: str, cell: str | None = None) -> Any:
+            name, *words = split(line, self.user_ns) or [""]
+            if name == "sql" and words and cell:  # a notebook would also run it
+                from oryxnb.datasets.sql_cells import sql_task
+
+                return sql_task(words[0], cell, self.user_ns)
+            if name == "import":
+                args = commands.Command(name, print, ARGUMENTS, (), False).parse(words)
+                return start_import(commands.Call(self, args), lambda *_: None)
+            is_ours = name in ("task", "run", "load") or (name in ("on", "off") and self.is_main)
+            return commands.dispatch(self, line, cell) if is_ours or (cell and not name) else None
+
+        def load_ext(line: str) -> None:
+            if line.split()[:1] != ["autoreload"] and (self.is_main or line.split()[:1] != ["oryxnb"]):
+                self.extension_manager.load_extension(line.split()[0])  # type: ignore[union-attr]
+                self.take_over_magics()
+
+        self.register_magic_function(oryx, "line_cell")
+        for name in ("load_ext", "reload_ext"):
+            self.register_magic_function(load_ext, "line", name)
+        for name in ("matplotlib", "autoreload", "aimport"):
+            self.register_magic_function(lambda line: None, "line", name)
+
+    def run_steps(self, steps: Iterable[Step], notebook: str) -> None:
+        for step in steps:
+            with redirect_stdout(io.StringIO()):
+                result = self.run_cell(step.source, store_history=True)  # type: ignore[no-untyped-call]
+            if error := result.error_before_exec or result.error_in_exec:
+                if isinstance(error, KeyboardInterrupt):
+                    raise error
+                trace = describe(error)[0].rstrip()
+                raise CellError(f"Cell {step.cell} of {notebook} failed. Fix it there.\n{trace}")
+
+
+def shell_for(module: ModuleType | None) -> QuietShell:
+    """With no module, it is the process's one shell, and its names are `__main__`'s."""
+    config = Config(
+        {"HistoryManager": {"enabled": False}, "InteractiveShell": {"ast_node_interactivity": "none"}}
+    )
+    make: Any = QuietShell if module else QuietShell.instance
+    shell: QuietShell = make(config=config, user_module=module)
+    shell.is_main = module is None
+    shell.take_over_magics()
+    return shell

@@ -1,0 +1,234 @@
+"""The `oryxnb` program and `import_notebook`, on notebooks as Jupyter saves them."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from oryxnb import OryxError
+
+PREP = [
+    "%load_ext oryxnb\n%matplotlib inline\nfrom pathlib import Path\nimport oryxnb",
+    "Path('sales.txt').write_text('10 40 70')",
+    "RATE = 2",
+    "Path('explored').touch()",
+    """
+    @oryxnb.task
+    def raw(path="sales.txt"):
+        return [int(each) for each in Path(path).read_text().split()]
+    """,
+    """
+    class Box:
+        def __init__(self, value): self.value = value
+    @oryxnb.task
+    def total(raw, floor: int = 0):
+        print("adding")
+        return RATE * sum(each for each in raw if each > floor) // (floor != 13)
+    flow = oryxnb.Workflow(total)
+    flow.run()
+    print(flow.outputLoad())
+    """,
+    "%%oryx task boxed\nBox(total)",
+    "raw = %oryx load raw",
+]
+
+
+def write(path, cells, tags=()):
+    made = [nbformat.v4.new_code_cell(textwrap.dedent(each).strip()) for each in cells]
+    for at in tags:
+        made[at].metadata.tags = ["setup"]
+    Path(path).parent.mkdir(exist_ok=True)
+    nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell("# Title"), *made]), path)
+
+
+def edited(old, new):
+    return [each.replace(old, new) for each in PREP]
+
+
+def oryxnb(line, code=0):
+    done = subprocess.run([sys.executable, "-m", "oryxnb", *line.split()], capture_output=True, text=True)
+    assert done.returncode == code, done.stderr
+    return done
+
+
+def answer(line, code=0):
+    return json.loads(oryxnb(f"{line} --json", code).stdout)
+
+
+def test_it_runs_only_what_the_target_needs_in_the_notebooks_folder(project):
+    write("work/prep.ipynb", PREP)
+    assert [row["status"] for row in answer("status work/prep.ipynb total")] == ["pending", "pending"]
+    done = oryxnb("run work/prep.ipynb total floor=30")
+    assert done.stdout.startswith("adding\n2 ran, in")
+    assert [line.split()[2:4] for line in done.stderr.splitlines()] == [
+        ["ran", "raw(path='sales.txt')"],
+        ["ran", "total(path='sales.txt',"],
+    ]
+    assert sorted(os.listdir("work")) == ["data", "prep.ipynb", "sales.txt"]
+    write("work/prep.ipynb", edited("RATE = 2", "RATE = 3"))
+    assert "RATE changed from 2 to 3" in oryxnb("why work/prep.ipynb total floor=30").stdout
+    assert answer("run work/prep.ipynb total floor=30")["complete"] == ["raw(path='sales.txt')"]
+    assert [row["value"] for row in answer("experiments work/prep.ipynb total")] == [220, 330]
+    assert oryxnb("reset work/prep.ipynb raw").stdout.endswith("back: oryxnb undo work/prep.ipynb\n")
+    assert answer("gc work/prep.ipynb --dry-run")["dry_run"]
+    oryxnb("dag work/prep.ipynb --save graph.dot")
+    assert "boxed" in (project / "graph.dot").read_text()
+
+
+def test_a_whole_notebook_shares_its_results_with_the_program_and_an_import(nb):
+    slow = "import time\nsquares = [time.sleep(0.3) or n * n for n in range(4)]\nsquares"
+    write("prep.ipynb", [*PREP, "%oryx run boxed", slow])
+    assert {cell["status"] for cell in answer("run prep.ipynb")["cells"]} == {"ran"}
+    assert "restored cell 11" in oryxnb("run prep.ipynb --output out/prep.ipynb").stderr
+    saved = nbformat.read("out/prep.ipynb", 4)
+    nbformat.validate(saved)
+    assert [cell.execution_count for cell in saved.cells[1:]] == list(range(1, 11))
+    assert (saved.cells[6].outputs[-1].text, "[0, 1, 4, 9]" in str(saved.cells[10].outputs)) == (
+        "240\n",
+        True,
+    )
+    assert answer("run prep.ipynb boxed")["ran"] == []
+    nb("class Box: pass\nprep = oryxnb.import_notebook('prep.ipynb')")
+    assert list(nb.statuses("prep.boxed").values()) == ["complete", "complete", "stale"]
+    assert nb("type(oryxnb.runLoad(prep.boxed)) is prep.Box")
+    assert answer("run prep.ipynb boxed")["ran"] == []
+
+
+def test_a_notebooks_own_resets_and_runs_are_left_out():
+    fiddling = "flow.reset(raw)\noryxnb.Workflow(total).reset()\ntotal().reset()\nflow.gc()\n%oryx reset raw"
+    sweep = "@oryxnb.task\ndef each(n): return n\nfor n in (1, 2): oryxnb.runIt(each, {'n': n})"
+    write("prep.ipynb", [*PREP, fiddling, sweep])
+    assert [len(answer("run prep.ipynb flow")["ran"]) for _ in range(2)] == [2, 0]
+    assert answer("status prep.ipynb each n=1")[0]["status"] == "pending"
+
+
+def test_a_slow_cell_that_a_target_needs_shares_the_notebooks_cache():
+    slow = "import time\nRATE = time.sleep(1.1) or open('n').read()"
+    write(
+        "prep.ipynb",
+        ["%load_ext oryxnb\n%oryx on\nimport oryxnb", slow, "@oryxnb.task\ndef T(): return RATE"],
+    )
+    Path("n").write_text("1")
+    oryxnb("run prep.ipynb T")
+    assert [cell["status"] for cell in answer("run prep.ipynb")["cells"]] == ["ran", "restored", "ran"]
+
+
+def test_a_whole_notebook_that_fails_is_saved_as_far_as_it_came():
+    write("prep.ipynb", ["print(1)", "1 / 0", "print(3)"])
+    assert "ZeroDivisionError" in oryxnb("run prep.ipynb --output out.ipynb", 1).stderr
+    outputs = [
+        [each.output_type for each in cell.outputs] for cell in nbformat.read("out.ipynb", 4).cells[1:]
+    ]
+    assert outputs == [["stream"], ["error"], []]
+
+
+def test_failures_and_misuse_have_exit_codes_and_hints_for_a_shell():
+    more = ["@oryxnb.task\ndef needy(size): return size", "@oryxnb.task\ndef bad(): return X", "X = 1 / 0"]
+    write("prep.ipynb", [*PREP, *more])
+    result = answer("run prep.ipynb boxed floor=13", 1)
+    assert (result["success"], len(result["ran"]), len(result["not_run"])) == (False, 1, 1)
+    assert "(floor != 13)" in result["failed"][0]["traceback"]
+    assert oryxnb("run prep.ipynb needy", 2).stderr.endswith("Try: oryxnb run prep.ipynb needy size=...\n")
+    assert "Did you mean 'total'?" in answer("run prep.ipynb totl", 2)["error"]
+    assert "Cell 12 of prep.ipynb failed" in oryxnb("run prep.ipynb bad", 1).stderr
+    assert "no notebook or .py file at gone.ipynb" in oryxnb("status gone.ipynb", 2).stderr
+    assert "%oryx" not in oryxnb("run --help").stdout
+
+
+SCRIPT = """
+import os, time, oryxnb
+@oryxnb.task
+def part(n): return os.getpid()
+@oryxnb.requires_each(part, n=[1, 2])
+@oryxnb.task
+def both(part, wait=0):
+    os.system("echo from a child")
+    open("begun", "w").close()
+    time.sleep(wait)
+if __name__ == "__main__":
+    raise SystemExit("not this")
+"""
+
+
+def test_a_python_file_with_workers_and_a_terminal(project):
+    (project / "steps.py").write_text(SCRIPT)
+    assert answer("run steps.py --workers 2")["ran"][-1] == "both(wait=0)"
+    assert oryxnb("history steps.py part").stdout.count("first run") == 2
+    screen, program = pty.openpty()
+    subprocess.run(
+        [sys.executable, "-m", "oryxnb", "run", "steps.py", "wait=0.01"], stderr=program, stdout=program
+    )
+    shown = os.read(screen, 10_000).decode()
+    assert ("[0/1] both(wait=0.01)" in shown, shown.count("1 ran")) == (True, 1)
+
+
+def test_what_had_finished_survives_being_stopped(project):
+    (project / "steps.py").write_text(SCRIPT)
+    process = subprocess.Popen([sys.executable, "-m", "oryxnb", "run", "steps.py", "wait=60"])
+    while not os.path.exists("begun") and process.poll() is None:
+        time.sleep(0.02)
+    process.send_signal(signal.SIGTERM)
+    assert process.wait() == 130
+    assert [row["status"] for row in answer("status steps.py")] == ["complete", "complete", "pending"]
+
+
+class TestImport:
+    def test_an_edit_there_makes_results_stale_here(self, nb, capsys):
+        write("prep.ipynb", PREP)
+        nb("total = oryxnb.import_notebook('prep.ipynb').total\n@task\ndef T(total): return total + 1")
+        assert (os.path.exists("explored"), os.path.exists("data"), capsys.readouterr().out) == (
+            False,
+            False,
+            "",
+        )
+        assert nb.value() == 241
+        write("prep.ipynb", edited("RATE = 2", "RATE = 10"))
+        assert list(nb.statuses().values()) == ["complete", "stale", "waiting"]
+        assert nb.value(options="workers=2") == 1201
+        write("prep.ipynb", edited("RATE = 2", "RATE = = 2"))
+        with pytest.raises(OryxError, match=r"Cell 4 of prep\.ipynb defines RATE, and has a syntax error"):
+            nb.value()
+        write("prep.ipynb", edited("RATE = 2", "pass"))
+        with pytest.raises(OryxError, match="NameError"):
+            nb.value()
+
+    def test_it_follows_a_file_that_a_needed_cell_reads(self, nb, project):
+        write(
+            "prep.ipynb",
+            ["import oryxnb\nTEXT = open('in.txt').read()", "@oryxnb.task\ndef T(): return TEXT"],
+        )
+        for text in ("a", "bb"):
+            (project / "in.txt").write_text(text)
+            nb("prep = oryxnb.import_notebook('prep.ipynb')" if text == "a" else "")
+            assert nb.value("prep.T") == text
+
+    def test_only_some_names_and_the_cells_tagged_setup(self, nb):
+        write("prep.ipynb", PREP, tags=[3])
+        nb("prep = oryxnb.import_notebook('prep.ipynb', 'raw')")
+        assert (os.path.exists("explored"), nb("hasattr(prep, 'RATE')")) == (True, False)
+        assert nb("oryxnb.import_notebook('prep.ipynb', 'total').total.function([5], 0)") == 10
+        with pytest.raises(OryxError, match="Did you mean 'total'"):
+            nb("oryxnb.import_notebook('prep.ipynb', 'totl')")
+
+    def test_a_value_loaded_from_a_workflow_gets_its_run(self, nb):
+        write("prep.ipynb", [*PREP, "SUM = flow.outputLoad()", "@oryxnb.task\ndef T(): return SUM"])
+        assert nb.value("oryxnb.import_notebook('prep.ipynb', 'T').T") == 240
+
+    def test_datasets_and_queries_and_the_importers_own_store(self, nb, project):
+        (project / "sales.csv").write_text("shop,amount\na,1\na,2\n")
+        query = "%%oryx sql sums\nSELECT sum(amount) AS n FROM sales"
+        write("prep.ipynb", ["%oryx import sales.csv", query])
+        nb("prep = oryxnb.import_notebook('prep.ipynb')")
+        assert nb.statuses("prep.sums")["sums()"] == "pending"
+        assert nb.value("prep.sums").n.tolist() == [3]
+        write("other.ipynb", ["import oryxnb\noryxnb.set_dir('theirs')"])
+        nb("oryxnb.import_notebook('other.ipynb')")
+        assert nb("Workflow(prep.sums).complete()")
