@@ -148,8 +148,10 @@ class Keys:
     def digest_of_named(self, names: list[list[str]]) -> str:
         """Of the user's classes and functions, each given by its module and name."""
         if (key := repr(names)) not in self._classes_in_outputs:
-            found = filter(None, (pickling.lookup(module, name, required=False) for module, name in names))
-            self._classes_in_outputs[key] = deep_digest(list(found), self.slots)
+            found = [pickling.lookup(module, name, required=False) for module, name in names]
+            self._classes_in_outputs[key] = deep_digest(
+                [each for each in found if each is not None], self.slots
+            )
         return self._classes_in_outputs[key]
 
     def manifest(self, code: str) -> dict[str, Any]:

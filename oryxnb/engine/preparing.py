@@ -147,15 +147,23 @@ class Preparer:
 
     def _complete(self, job: Job, reads: dict[str, str], created: int) -> None:
         """Fill in what only this process, which has the whole plan, can say."""
-        for read in reads:
+        spec = job.node.spec
+        for read in list(reads):
             kind, _, subject = read.partition(":")
             if kind == "unchecked":
                 reads[read] = unchecked_state(subject)
+            elif kind == "code" and self._is_accounted_for(subject.partition(":")[2], job.fingerprint, spec):
+                del reads[read]
             elif kind == "code":
                 reads[read] = self._cache.keys.digest_of_named([subject.split(":")])
         self._cache.evidence.writers.resolve_edits(job.node, reads)
         if any(read.startswith(UNCHECKED) for read in reads):
             kernel[Contacts].note(job.node, job.fingerprint, created)
+
+    @staticmethod
+    def _is_accounted_for(name: str, fingerprint: Fingerprint, spec: Spec) -> bool:
+        is_a_part = name in fingerprint.parts or f"{name}()" in fingerprint.parts
+        return is_a_part or name in spec.ignore_globals or spec.code_version is not None
 
     def _hide_secrets(self, job: Job, notes: dict[str, Any]) -> None:
         if "error" in notes:

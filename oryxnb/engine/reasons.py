@@ -165,6 +165,8 @@ def causes(cache: Cache, node: Node, record: RunRecord) -> list[Cause]:
         found.append(_cause(Kind.EXPIRED, duration(time.time() - record.created)))
     if cache.storage.lost(record):
         found.append(Cause(Kind.LOST if any(output.file for output in record.outputs) else Kind.FORGOTTEN))
+    exports = {each.details for each in found if each.kind is Kind.EXPORT_GONE}
+    found = [each for each in found if not (each.kind is Kind.GONE and each.details in exports)]
     return list(dict.fromkeys(found)) or [Cause(Kind.LEFT_A_CHANGE)]
 
 
@@ -219,9 +221,7 @@ def _read_causes(cache: Cache, node: Node, read: str, state: str) -> list[Cause]
             return [_cause(Kind.UNDONE, f"the environment variable {subject}")]
         case "after":
             return [_cause(Kind.REWRITTEN, subject)]
-        case "code":
-            return [_cause(Kind.EDITED, subject.rpartition(":")[2])]
-        case "global":
+        case "global" | "code":
             return [_cause(Kind.CHANGED, subject.rpartition(":")[2])]
         case "dataset":
             return [_cause(Kind.DATASET, subject.rpartition("/")[2])]

@@ -474,10 +474,8 @@ class Scheduler:
                     cache.database.retract(self._latest[each])
                 self._force([other, node])
                 break
-        if written.names_files_at_random(record) and node.last and (earlier := cache.last_success(node)):
-            self.warnings += filter(
-                None, [written.move_aside_earlier_parts(earlier, record, cache.location.records)]
-            )
+        if paths and node.last and (earlier := cache.last_success(node)):
+            written.remove_twins(earlier, record)
 
     def _file(self, job: Job, record: RunRecord) -> None:
         self._latest[job.node] = record

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 from collections.abc import Container, Iterator
 from operator import attrgetter
 
@@ -21,7 +20,6 @@ from oryxnb.fingerprint import files
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.store import RunRecord
 from oryxnb.store.database import Database
-from oryxnb.store.location import make_folder
 
 WRITES = ("wrote:", "output:", "scratch:", "edited:")
 _RANDOM_NAME = r"[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -179,26 +177,23 @@ class Writers:
         return None
 
 
-def names_files_at_random(record: RunRecord) -> bool:
-    return any(kind == "output" and re.search(_RANDOM_NAME, path) for kind, path, _ in files_written(record))
+def _parts(record: RunRecord) -> dict[str, str]:
+    """Partitioned Parquet, which gets new file names at each run."""
+    return {
+        path: state
+        for kind, path, state in files_written(record)
+        if kind == "output" and path.endswith(".parquet") and re.search(_RANDOM_NAME, os.path.basename(path))
+    }
 
 
-def move_aside_earlier_parts(earlier: RunRecord, record: RunRecord, store: str) -> str | None:
-    """A partitioned Parquet folder gets new names at each run, and the old parts would be read with the
-    new.
+def remove_twins(earlier: RunRecord, record: RunRecord) -> None:
+    """A run that only makes up for lost parts must not double the rest.
+
+    An earlier part goes only if this run has put the very same bytes beside it, so no row is lost.
     """
-    still_used = {read.partition(":")[2] for read in record.reads}
-    parts = [
-        path
-        for kind, path, state in files_written(earlier)
-        if kind == "output" and re.search(_RANDOM_NAME, os.path.basename(path)) and path not in still_used
-        if path.endswith(".parquet") and files.still_holds(f"file:{path}", state)
-    ]
-    aside = os.path.join(store, "replaced", str(record.created_ns))
-    for path in parts:
-        target = os.path.join(aside, *[part for part in re.split(r"[/\\:]", path) if part.strip(".")])
-        make_folder(os.path.dirname(target))
-        shutil.move(path, target)
-    return (
-        f"The {len(parts):,} part files of {record.task}'s last run were moved to {aside}." if parts else None
-    )
+    old, new = _parts(earlier), _parts(record)
+    if (earlier.code, earlier.wiring) == (record.code, record.wiring) and not all(map(os.path.exists, old)):
+        made = {(os.path.dirname(path), state) for path, state in new.items() if path not in old}
+        for path, state in old.items():
+            if (os.path.dirname(path), state) in made and files.still_holds(f"file:{path}", state):
+                os.remove(path)

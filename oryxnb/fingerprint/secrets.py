@@ -24,6 +24,7 @@ _PASSWORD = (
     r"://[^/\s:@]*:(?P<login>(?!\d+[/?])\S+)@"
     r"|(?i:(?<![a-z0-9/])(?:(?<!old)pwd|passw(?:or)?d|secret|token|api_?key|accountkey|sig|signature)"
     r"(?:=|%3D))(?P<field>\{[^}]*\}|(?!/|None\b)[^\s;&'\"<,)]+)"
+    r"|(?<![\w/.])\w+/(?P<oracle>[^\s/@]+)@(?://)?[\w.-]+:\d"
     r"|Bearer (?P<bearer>[^\s'\"]{8,})"
 )
 URL_LOGIN = r"(?<=://)([^/?\s:]*)(?::([^/?\n]*))?@"  # the user, then the password
@@ -207,14 +208,20 @@ def scrub(text: str, named: Iterable[tuple[str, Any]] = ()) -> str:
 
 def without_those_in_files(text: str, reads: Iterable[str]) -> str:
     """A parser's error may quote any piece of a password in the file of settings that it was reading."""
-    paths = [read[5:] for read in reads if read.startswith("file:") and read.endswith(_SETTINGS_FILES)]
+    paths = [read[5:] for read in reads if read.startswith("file:")]
+    paths = [path for path in paths if path.endswith(_SETTINGS_FILES) or _is_secret_file(path)]
     for path in filter(os.path.isfile, paths[:_MOST_FILES]):
         content = apart.beginning(os.path.abspath(path)).decode(errors="replace")
-        for item in [*re.finditer(_NAMED_TEXT, content), *re.finditer(_NAMED_WORD, content)]:
-            value = item["text"] if is_secret_name(item["name"]) else ""
+        items = [*re.finditer(_NAMED_TEXT, content), *re.finditer(_NAMED_WORD, content)]
+        values = [item["text"] for item in items if is_secret_name(item["name"])]
+        for value in [*values, content.strip()[:500] * _is_secret_file(path)]:
             for length in range(len(value), _SHORTEST - 1, -1):
                 text = text.replace(value[:length], HIDDEN).replace(value[-length:], HIDDEN)
     return text
+
+
+def _is_secret_file(path: str) -> bool:
+    return is_secret_name(os.path.basename(path).removesuffix(".txt"))
 
 
 def _hidden_if_secret(item: re.Match[str]) -> str:

@@ -203,7 +203,8 @@ def _file(file: Any) -> Shape:
         return Shape("buffer", [file.getvalue(), file.tell()], stateful=True)
     name = getattr(file, "name", None)
     if isinstance(name, str) and os.path.isfile(name) and "r" in str(getattr(file, "mode", "r")):
-        return Shape("file", [name], files=(name,), stateful=True)
+        # What was read through it, or the file that it leads to, may be older than the one at that path.
+        return Shape("file", [name], files=(name,), stateful=True, opaque=not file.closed)
     is_log = not file.closed and not file.readable()
     return Shape("stream", inert=is_log, opaque=not is_log)
 

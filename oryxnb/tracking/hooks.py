@@ -11,6 +11,7 @@ import functools
 import glob
 import os
 import pathlib
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -165,6 +166,20 @@ def _variable_set(recorder: Recorder, name: Any, *_: Any) -> None:
         recorder.variables_before.setdefault(name, os.environ.get(name))
 
 
+def _compiled(recorder: Recorder, source: Any, filename: Any) -> None:
+    """A query or a formula may name globals, and its text may have come from a file or an input."""
+    if not isinstance(source, str | bytes) or not str(filename).startswith("<"):
+        return
+    packages = set(_call().packages)
+    user = next((frame for frame in callers() if not is_installed(frame.f_code.co_filename)), None)
+    if user and packages & {"pandas", "patsy", "formulaic"} and _MACHINERY.isdisjoint(packages):
+        mark = "__pd_eval_local_" if packages.isdisjoint({"patsy", "formulaic"}) else r"\b"
+        for name in set(re.findall(mark + r"(\w+)", os.fsdecode(source))) - user.f_locals.keys():
+            value = user.f_globals.get(name, os)
+            if not isinstance(value, ModuleType) and not hasattr(value, "__oryx_links__"):
+                recorder.reads[f"code:{user.f_globals['__name__']}:{name}"] = ""
+
+
 def _unpickled(recorder: Recorder, module: str, name: str) -> None:
     """What is loaded from a file behaves as the user's classes and functions now say."""
     file = getattr(sys.modules.get(module), "__file__", None)
@@ -205,6 +220,7 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "http.client.send": _talked,
     "os.remove": _removed,
     "shutil.rmtree": _removed,
+    "compile": _compiled,
     "pickle.find_class": _unpickled,
     "os.rename": _renamed,
     "os.mkdir": _made_folder,

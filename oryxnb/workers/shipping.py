@@ -219,7 +219,8 @@ def run_bundle(bundle: Bundle, instance: bytes) -> Outcome | None:
     finally:
         pickling.shipped.reset(token)
     lacks_a_table = type(outcome.error).__name__ == "CatalogException"  # DuckDB's
-    if isinstance(outcome.error, NameError | ImportError | AttributeError) or lacks_a_table:
+    lacks_a_name = isinstance(outcome.error and outcome.error.__cause__, NameError)  # in a formula
+    if isinstance(outcome.error, NameError | ImportError | AttributeError) or lacks_a_table or lacks_a_name:
         return None  # the notebook may have what is missing here
     outputs = read_listing(outcome.listing)
     has_changed = _digest(watched) != before or _has_other_settings(values) or attempt.needed_a_stream

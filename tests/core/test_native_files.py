@@ -195,4 +195,3 @@ class TestWriting:
         assert (nb.value(), nb.ran()) == (7, [])
         shutil.rmtree(project / "parts/year=2")
         assert (nb.value(), nb.ran()) == (7, [])
-        assert len(list(project.glob("data/.oryx/replaced/*/parts/year=1/*.parquet"))) == 1

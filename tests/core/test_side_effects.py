@@ -5,6 +5,7 @@ import os
 import shutil
 import sqlite3
 import time
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -284,6 +285,8 @@ def test_a_printed_configuration_leaves_no_password_on_disk(nb):
         ("c.yml", "password: sesame-99", "print(open('c.yml').read())"),
         ("c.ini", "[db]\npassword = sesame-99", "print(parsed()['db']['password'])"),
         ("c.ini", "[db]\npassword = a%sesame-99", "parsed()['db']['password']"),
+        (".pw", "sesame-99\n", "print('login me', open('.pw').read().strip())"),
+        ("c.dsn", "scott/sesame-99@db:1521/x", "print(open('c.dsn').read())"),
         ("c.txt", "sesame-99", "print('password:', open('c.txt').read())"),
     ],
 )
@@ -397,3 +400,44 @@ class TestVariablesThatAreSet:
         assert total(nb) == "fast"
         Path("mode.txt").write_text("careful")
         assert total(nb) == "careful"
+
+
+def test_a_daily_load_keeps_the_earlier_days(nb):
+    nb("""
+    import pandas as pd
+    @task
+    def load(): pd.read_csv("today.csv").to_parquet("lake", partition_cols=["shop"]); return "lake"
+    @task
+    def total(load): return sorted(pd.read_parquet(load).x)
+    """)
+    for day in (1, 2, 3):
+        Path("today.csv").write_text(f"shop,x\nOslo,{day}\n")
+        assert total(nb) == list(range(1, day + 1))
+
+
+@pytest.mark.parametrize("options", ["", "workers=2"])
+def test_a_global_that_a_query_from_a_file_names(nb, options):
+    Path("query.txt").write_text("x > @FLOOR")
+    nb("import pandas as pd")
+    nb("@task\ndef total(): return len(pd.DataFrame({'x': range(5)}).query(open('query.txt').read()))")
+    for floor in (0, 2, 0):
+        nb(f"FLOOR = {floor}")
+        assert nb.value("total", options) == 4 - floor
+        assert nb.ran("total") == []
+
+
+def test_an_archive_that_a_cell_opened_before_it_was_replaced(nb):
+    def publish(text):
+        with zipfile.ZipFile("new.zip", "w") as archive:
+            archive.writestr("a", text)
+        os.replace("new.zip", "a.zip")
+
+    cells = "import zipfile\narchive = zipfile.ZipFile('a.zip')\n@task\ndef total(): return archive.read('a')"
+    publish("old")
+    nb(cells)
+    total(nb)
+    publish("new")
+    total(nb)
+    nb.restart()
+    nb(cells)
+    assert total(nb) == b"new"
