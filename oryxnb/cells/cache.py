@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from oryxnb.cells.watching import Watched
@@ -17,6 +18,7 @@ class CellCache:
     def __init__(self) -> None:
         self.is_on, self.cap = False, DEFAULT_CAP
         self._stores: dict[str, CellResults] = {}
+        self._searched: set[str] = set()
         self._private: set[str] = set()  # what cells have read from the environment or a prompt
 
     @property
@@ -34,7 +36,9 @@ class CellCache:
             inner = [item for each in bound if type(each) is dict for item in each.values()]
             self._private.update(each for each in [*bound, *inner] if type(each) is str and len(each) >= 4)
 
-    def secrets(self, source: str, namespace: dict[str, Any]) -> list[str]:
-        secrets.source_to_store(source)  # which notes the passwords in it
+    def secrets(self, sources: Iterable[str], namespace: dict[str, Any]) -> list[str]:
+        for source in set(sources) - self._searched:
+            secrets.source_to_store(source)  # which notes the passwords in it
+            self._searched.add(source)
         named = [(k, v) for k, v in namespace.items() if type(v) is str and secrets.is_secret_name(str(k))]
         return [*self._private, *secrets.known_secrets(named)]

@@ -34,7 +34,6 @@ from oryxnb.tracking import streams
 from oryxnb.tracking.shell import Output
 from oryxnb.units import spell_bytes
 
-SLOW_SECONDS = 0.1  # a quicker cell is never stored
 _RESTORING_SHARE = 1 / 3  # of the cell's own time, at most
 _BYTES_A_SECOND = 1e9
 _CLOCKS = {"time", "perf_counter", "monotonic", "process_time", "time_ns", "perf_counter_ns", "default_timer"}
@@ -85,6 +84,9 @@ class Attempt:
         setups: ambient.Setups,
     ) -> None:
         self._body, self._namespace, self._store, self._options = body, namespace, store, options
+        magics = [name for name, _ in body.reading.magics]
+        if "oryx" in magics or (len(magics) == len(body.reading.body) and {"!", "time"}.isdisjoint(magics)):
+            raise Doubt("")  # nobody expects these to be cached
         if ambient.open_figures():
             raise Doubt("a figure is still open")
         self._inputs = inputs = Inputs(body.reading, namespace)
@@ -129,6 +131,8 @@ class Attempt:
             raise Doubt("it may leave work running")
         if seeded := setups.seeded & found.modules:
             raise Doubt(f"it may draw random numbers from {min(seeded)}, whose generator can't be saved")
+        if "torch" in found.modules and "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized():
+            raise Doubt("it may use a GPU, whose state can't be saved")
         if found.opaque and not is_vouched:
             label, slot = next(iter(found.opaque.items()))
             raise Doubt(f"{label} holds a {type(slot.value.opaque[0]).__name__}, which can't be checked")

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from oryxnb.cells.reading import reading_of
 from oryxnb.fingerprint import secrets
 
+SLOW_SECONDS = 0.1  # a quicker cell is never stored
 QUICK_SECONDS = 1.0  # a cell that takes longer is not run unasked
-_LONGEST_LABEL = 44
+_LONGEST_LABEL = 36
 
 
 class Read(NamedTuple):
@@ -40,7 +41,7 @@ class Cell:
         self.twice: set[str] = set()  # the names that it read from its own result
         self.error = ""
         self.deleted_at = 0.0
-        self.is_reset = self.was_restored = False
+        self.is_reset = self.ran_tasks = self.was_restored = False
         self.not_cached = ""  # why, in words
 
     def __repr__(self) -> str:

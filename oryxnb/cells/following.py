@@ -162,6 +162,7 @@ class Notebook:
         self._note(cell, reading, read, writes)
         cell.sharing = [pair for pair in sharing if changed and pair[1] in read]
         cell.files, cell.effect, cell.is_reset = watched.files, watched.effect, False
+        cell.ran_tasks = watched.ran_tasks or any(name == "oryx" for name, _ in reading.magics)
         self.changes += 1
 
     def _is_as_on_the_page(self, name: str, cell: Cell) -> bool:

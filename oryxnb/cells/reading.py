@@ -195,6 +195,10 @@ class Reading:
         return found
 
     @cached_property
+    def imported_names(self) -> set[str]:
+        return set(filter(None, (name_bound_by(node) for node in self.nodes if isinstance(node, ast.alias))))
+
+    @cached_property
     def bare_calls(self) -> list[ast.Call]:
         """Those whose value is not kept, and so are made for what they do."""
         values = [node.value for node in self.nodes if isinstance(node, ast.Expr)]

@@ -260,6 +260,10 @@ def debug(call: Call) -> None:
 @command(
     "task",
     argument("name", metavar="NAME", help="the task's name"),
+    argument("--max-age", metavar="AGE", help="run it again once its result is this old, such as 1d"),
+    argument("--retries", type=int, metavar="N", help="try again this many times if it fails"),
+    argument("--timeout", type=float, metavar="SECONDS", help="stop it after this long"),
+    argument("--track", action="append", metavar="PATH", help="also run it again when this file changes"),
     examples=["%%oryx task late\nflights[flights.dep_delay > 15]"],
     cell=True,
 )
@@ -269,5 +273,7 @@ def task(call: Call) -> None:
 
     # IPython drops blank lines at the top, and a traceback must count them.
     blank = "\n" * call.cell[: len(call.cell) - len(call.cell.lstrip())].count("\n")
-    made = cell_task(call.args.name, blank + call.shell.transform_cell(call.cell), call.namespace)
+    given = {name: getattr(call.args, name) for name in ("max_age", "retries", "timeout", "track")}
+    options = {name: value for name, value in given.items() if value is not None}
+    made = cell_task(call.args.name, blank + call.shell.transform_cell(call.cell), call.namespace, options)
     print(f"{made.task_family} is a task. For its output: %oryx load {made.task_family}")

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from oryxnb.cells.cache import DEFAULT_CAP
+from oryxnb.cells.standing import Standing
 from oryxnb.cli.commands import Call, UsageError, argument, command
+from oryxnb.cli.subject import Subject
 from oryxnb.notebook.cell_runner import runner_of
+from oryxnb.notebook.session import session_of
 from oryxnb.units import to_bytes
 
 
@@ -29,3 +32,20 @@ def on(call: Call) -> None:
 def off(call: Call) -> None:
     """Stop caching ordinary cells. What is stored stays."""
     runner_of(call.shell).cache.is_on = False
+
+
+@command("cells", examples=["%oryx cells"])
+def cells(call: Call) -> None:
+    """The live graph of the notebook's ordinary cells, with its tasks."""
+    show_cells(call, 1)
+
+
+def show_cells(call: Call, workers: int) -> None:
+    session = session_of(call.shell)
+    if session.has_browser:
+        from oryxnb.notebook.cell_bench import CellBench
+
+        CellBench(session, Subject(call.namespace), workers).show()
+    else:
+        for cell, (status, reason) in Standing(runner_of(call.shell).notebook).statuses().items():
+            print(f"{status:<9}{cell.label}{f'  ({reason})' if reason else ''}")

@@ -15,8 +15,8 @@ from typing import Any
 
 from oryxnb.cells.ambient import Setups
 from oryxnb.cells.cache import CellCache
-from oryxnb.cells.caching import SLOW_SECONDS, Attempt, Body
-from oryxnb.cells.cell import QUICK_SECONDS, Cell
+from oryxnb.cells.caching import Attempt, Body
+from oryxnb.cells.cell import QUICK_SECONDS, SLOW_SECONDS, Cell
 from oryxnb.cells.directives import directives_in
 from oryxnb.cells.doubt import Doubt
 from oryxnb.cells.following import Notebook
@@ -206,7 +206,7 @@ class CellRun:
                 self._tape.outputs,
                 self._tape.value,
                 seconds,
-                self._cache.secrets(self.cell.source, namespace),
+                self._cache.secrets([self.cell.source, *namespace.get("_ih", ())], namespace),
                 self._cache.cap,
             )
 

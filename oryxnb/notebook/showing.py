@@ -8,6 +8,8 @@ from oryxnb.cli.commands import TARGET, Call, command
 from oryxnb.cli.flow_commands import operator_flow
 from oryxnb.cli.subject import Subject
 from oryxnb.cli.task_commands import WORKERS, draw, subject_of, workers_of
+from oryxnb.notebook.cell_commands import show_cells
+from oryxnb.notebook.cell_runner import runner_of
 from oryxnb.notebook.session import session_of
 from oryxnb.workflow import waits
 
@@ -30,5 +32,7 @@ def show(call: Call) -> None:
         from oryxnb.notebook.flow_widget import show_flow
 
         show_flow(named)
+    elif not call.args.target and runner_of(call.shell).cache.is_on:
+        show_cells(call, workers_of(call))
     else:
         show_workbench(call.shell, subject_of(call), workers_of(call))

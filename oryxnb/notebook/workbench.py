@@ -33,10 +33,11 @@ if TYPE_CHECKING:
     from oryxnb.workflow.runs import Run
 
 _MOST_FOUND = 30
-_CAPTION = "Run this cell for the live graph."
 
 
 class Workbench:
+    caption = "Run this cell for the live graph."
+
     def __init__(self, session: Session, subject: Subject, workers: int = 1) -> None:
         self.session, self.cell_id = session, session.cell_id
         self.views: set[str] = set()
@@ -149,23 +150,14 @@ class Workbench:
             self.controls.show(self.board.flow, self.board.subject.params)
 
     def draw(self) -> None:
-        board, widget = self.board, self.widget
+        widget = self.widget
         with widget.hold_sync(), reusing_answers():
-            if board.graph:
-                counts = Counter([state.status for state in board.states])
-                legend, keys = str(macros("inspector").legend(counts)), [box.key for box in board.graph.boxes]
-                widget.scene = {"svg": draw(board.graph, board.states), "keys": keys, "legend": legend}
-                widget.highlight = {
-                    "selected": board.boxes_of(board.selected),
-                    "upstream": board.boxes_of(board.plan.upstream(board.selected)),
-                    "downstream": board.boxes_of(board.plan.downstream(board.selected)),
-                }
-                widget.found = self._found()
+            self._draw_graph()
             if self._pictured != (drawing := widget.scene.get("svg", "")):
                 self._pictured, widget.picture = drawing, self._picture()
             widget.activity = self._activity()
-            widget.notice = encodable(self._problem + self.notice)
-            widget.panel = encodable(self.inspector.html())
+            widget.notice = encodable(self._notices())
+            widget.panel = encodable(self._inspected())
         self._rich.outputs = tuple(
             {"output_type": "display_data", "data": each["data"], "metadata": each["metadata"]}
             for each in self.inspector.displays
@@ -173,11 +165,30 @@ class Workbench:
         if not self.actions.runs():
             widget.update_display()
 
+    def _draw_graph(self) -> None:
+        board, widget = self.board, self.widget
+        if board.graph:
+            counts = Counter([state.status for state in board.states])
+            legend, keys = str(macros("inspector").legend(counts)), [box.key for box in board.graph.boxes]
+            widget.scene = {"svg": draw(board.graph, board.states), "keys": keys, "legend": legend}
+            widget.highlight = {
+                "selected": board.boxes_of(board.selected),
+                "upstream": board.boxes_of(board.plan.upstream(board.selected)),
+                "downstream": board.boxes_of(board.plan.downstream(board.selected)),
+            }
+            widget.found = self._found()
+
+    def _notices(self) -> str:
+        return self._problem + self.notice
+
+    def _inspected(self) -> str:
+        return self.inspector.html()
+
     def _picture(self) -> dict[str, str]:
         if not self.board.graph:
             html = f'<p class="{self.widget.still}">No tasks yet.</p>'
             return {"text/html": html, "text/plain": "No tasks yet."}
-        return picture_bundle(self.board.graph, self.board.states, self.widget.still, _CAPTION)
+        return picture_bundle(self.board.graph, self.board.states, self.widget.still, self.caption)
 
     def _found(self) -> dict[str, Any]:
         if not self.actions.query.strip():

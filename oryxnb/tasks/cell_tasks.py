@@ -16,25 +16,31 @@ from oryxnb.tasks.registry import note_definition, task_named
 from oryxnb.tasks.spec import Link
 
 
-def cell_task(name: str, source: str, namespace: dict[str, Any]) -> type[TaskFunction]:
+def cell_task(
+    name: str, source: str, namespace: dict[str, Any], options: dict[str, Any] | None = None
+) -> type[TaskFunction]:
     """Make a cell the task `name`: tasks that it names are its inputs, its last expression its output."""
     if not name.isidentifier() or keyword.iskeyword(name):
         raise GraphError(f"{name!r} can't name a task. Use a Python name, as in: %%oryx task clean_sales")
     body = ast.parse(source).body
-    if not body or not isinstance(body[-1], ast.Expr):
-        raise GraphError(f"The last line of the cell must be an expression: it is the output of {name}.")
+    if not body:
+        raise GraphError(f"The cell is empty. Write the code of {name} under its first line.")
     wiring = _CellWiring(name, _as_a_body(source, body), namespace)
-    wiring.cls = function_task(wiring.function, wiring, {})
+    wiring.cls = function_task(wiring.function, wiring, options or {})
     note_definition(wiring.cls, namespace)
     namespace[name] = wiring.cls
     return wiring.cls
 
 
 def _as_a_body(source: str, statements: list[ast.stmt]) -> str:
-    """The cell as it was typed, line for line, but indented, and returning its last expression."""
+    """The cell as it was typed, line for line, but indented, and returning what it ends with."""
     lines, last = source.encode().split(b"\n"), statements[-1]
     line = lines[last.lineno - 1]
-    lines[last.lineno - 1] = line[: last.col_offset] + b"return " + line[last.col_offset :]
+    match last:
+        case ast.Expr():
+            lines[last.lineno - 1] = line[: last.col_offset] + b"return " + line[last.col_offset :]
+        case ast.Assign([ast.Name(name)]) | ast.AugAssign(ast.Name(name)) | ast.AnnAssign(ast.Name(name)):
+            lines.append(f"return {name}".encode())
     in_strings = {
         at
         for statement in statements

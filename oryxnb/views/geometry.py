@@ -46,7 +46,7 @@ def text_width(text: str, size: int) -> float:
 
 
 def place(graph: Graph) -> Geometry:
-    return _lay_out(tuple(map(_size, graph.boxes)), tuple(graph.edges), runs_down(graph))
+    return _lay_out(tuple(map(_size, graph.boxes)), tuple(graph.edges), runs_down(graph), bool(graph.labels))
 
 
 def runs_down(graph: Graph) -> bool:
@@ -57,7 +57,7 @@ def runs_down(graph: Graph) -> bool:
             depths[reader] = max(depths[reader], depths[source] + 1)
     names = [box.members[0].name if box.revealed or box.folded else box.key for box in graph.boxes]
     ranks = Counter(depth for depth, _ in set(zip(depths, names, strict=True)))
-    return len(ranks) > 5 and max(ranks.values()) <= 4
+    return len(ranks) > (2 if graph.labels else 5) and max(ranks.values()) <= 4
 
 
 def _size(box: Box) -> tuple[int, int]:
@@ -68,8 +68,10 @@ def _size(box: Box) -> tuple[int, int]:
 
 
 @lru_cache(maxsize=64)
-def _lay_out(sizes: tuple[tuple[int, int], ...], edges: tuple[tuple[int, int], ...], down: bool) -> Geometry:
-    width, height, centres, found = positions(_source(sizes, edges, down), _MARGIN)
+def _lay_out(
+    sizes: tuple[tuple[int, int], ...], edges: tuple[tuple[int, int], ...], down: bool, roomy: bool
+) -> Geometry:
+    width, height, centres, found = positions(_source(sizes, edges, down, roomy), _MARGIN)
     boxes = [
         Rectangle(round(centres[at][0] - wide / 2), round(centres[at][1] - high / 2), wide, high)
         for at, (wide, high) in enumerate(sizes)
@@ -104,12 +106,16 @@ def _neighbourly_curves(
     return curves
 
 
-def _source(sizes: tuple[tuple[int, int], ...], edges: tuple[tuple[int, int], ...], down: bool) -> str:
+def _source(
+    sizes: tuple[tuple[int, int], ...], edges: tuple[tuple[int, int], ...], down: bool, roomy: bool
+) -> str:
     lines = [
         "rankdir=TB nodesep=0.25 ranksep=0.42" if down else "rankdir=LR nodesep=0.2 ranksep=0.7",
         'node [shape=box fixedsize=true label=""]',
         f"edge [arrowsize=0.6 {'tailport=s headport=n' if down else 'tailport=e headport=w'}]",
     ]
+    if roomy:  # for the edges' labels
+        lines.append(f"ranksep={0.6 if down else 1.2}")
     if len(edges) > _MANY_EDGES:  # the search for fewer crossings would take seconds
         lines.append("mclimit=0.1 nslimit=0.5 nslimit1=2 remincross=false")
     for at, (wide, high) in enumerate(sizes):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from os.path import commonprefix
 from typing import TYPE_CHECKING, NamedTuple
@@ -31,6 +31,7 @@ class State(NamedTuple):
     seconds: float | None = None
     rows: int | None = None
     kernel_only: str = ""  # if its result is: since when, why, and what would make it last
+    note: str = ""  # a word more for its box
 
 
 def states_of(plan: Plan) -> list[State]:
@@ -66,7 +67,8 @@ class Box:
             counts = self.counts(states)
             return min(counts, key=words.URGENCY.__getitem__), words.tally(counts)
         state = states[self.members[0].index]
-        return state.status, words.figures(state.seconds, state.rows) or state.status
+        figures = words.figures(state.seconds, state.rows) or state.status
+        return state.status, f"{figures} · {state.note}" if state.note else figures
 
     def kernel_only(self, states: Sequence[State]) -> str:
         """What to say if any of its results will not outlive the kernel."""
@@ -79,6 +81,7 @@ class Graph:
     boxes: list[Box]
     edges: list[tuple[int, int]]  # positions in `boxes`, from an input to what reads it
     box_of: list[int]  # by node index
+    labels: dict[tuple[int, int], str] = field(default_factory=dict)  # of the edges that leave cells
 
 
 def families(nodes: Iterable[Node]) -> dict[str, list[Node]]:

@@ -53,7 +53,9 @@ def kernel_only_icon() -> str:
 
 def draw(graph: Graph, states: Sequence[State]) -> str:
     geometry = place(graph)
-    edges = "".join(_edge(ends, points) for ends, points in geometry.edges.items())
+    edges = "".join(
+        _edge(ends, points, graph.labels.get(ends, "")) for ends, points in geometry.edges.items()
+    )
     boxes = "".join(_box(box, at, states) for box, at in zip(graph.boxes, geometry.boxes, strict=True))
     width, height = geometry.width, geometry.height
     summary = words.tally(Counter([state.status for state in states]))
@@ -70,7 +72,7 @@ def least_width(graph: Graph) -> int:
     return round(place(graph).width * 0.7)
 
 
-def _edge(ends: tuple[int, int], points: list[Point]) -> str:
+def _edge(ends: tuple[int, int], points: list[Point], label: str) -> str:
     start, *rest = (f"{x:.1f} {y:.1f}" for x, y in points)
     (before_x, before_y), (x, y) = points[-2:]
     angle = math.degrees(math.atan2(y - before_y, x - before_x))
@@ -78,7 +80,21 @@ def _edge(ends: tuple[int, int], points: list[Point]) -> str:
         f'<g data-from="{ends[0]}" data-to="{ends[1]}">'
         f'<path d="M{start}C{" ".join(rest)}" fill="none" stroke="currentColor" stroke-width="1.3"/>'
         f'<path d="M0-3.2L7 0 0 3.2z" fill="currentColor" '
-        f'transform="translate({rest[-1]}) rotate({angle:.0f})"/></g>'
+        f'transform="translate({rest[-1]}) rotate({angle:.0f})"/>{_edge_label(label, points)}</g>'
+    )
+
+
+def _edge_label(label: str, points: list[Point]) -> str:
+    if not label:
+        return ""
+    before, after = points[(len(points) - 1) // 2], points[len(points) // 2]
+    if len(points) == 10:  # a plain curve, whose bend is its middle piece
+        before, after = points[3], points[6]
+    x, y = (before[0] + after[0]) / 2, (before[1] + after[1]) / 2 + 4
+    return (
+        f'<text class="ob-edge-label" x="{x:.1f}" y="{y:.1f}" '
+        'text-anchor="middle" fill="#566072" stroke="#fff" stroke-width="4" paint-order="stroke">'
+        f"<title>{escape(label)}</title>{escape(words.one_line(label, 18))}</text>"
     )
 
 

@@ -162,3 +162,11 @@ def test_without_ids_only_files_make_a_cell_stale(nb):
     assert answer(nb) == 4
     Path("a.txt").write_text("11")
     assert answer(nb) == 14
+
+
+def test_a_cell_task_takes_options_and_may_end_in_a_statement(nb):
+    nb.restart()
+    nb("%%oryx task T --max-age 1d --retries 2\nx = 1\ny = x + 1")
+    assert (answer(nb), nb.value("T.retries, T.max_age")) == (2, (2, "1d"))
+    nb("%%oryx task T\nfor i in range(2):\n    print(i)")
+    assert answer(nb) is None

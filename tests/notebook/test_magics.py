@@ -167,7 +167,7 @@ def test_mistakes_get_a_short_answer(project_kernel):
         "%oryx diff Total": "nothing to compare",
         "%oryx dag --save graph.png": "End the name in .svg",
         "%oryx task x": "as the first line of a cell",
-        "%%oryx task x\ny = 1": "must be an expression",
+        "%%oryx task x\n# nothing": "The cell is empty",
     }
     for line, answer in answers.items():
         error = project_kernel.run(line, fails=True).error

@@ -1,0 +1,155 @@
+"""The workbench of a whole notebook: its ordinary cells, and the tasks that read them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from oryxnb.basics import encodable
+from oryxnb.cells.cell import Cell
+from oryxnb.cells.standing import Standing
+from oryxnb.notebook import cell_inspector
+from oryxnb.notebook.cell_actions import CellActions
+from oryxnb.notebook.cell_runner import runner_of
+from oryxnb.notebook.workbench import Workbench
+from oryxnb.views import words
+from oryxnb.views.cell_graph import CellGraph, key_of
+from oryxnb.views.display import picture_bundle
+from oryxnb.views.pages import macros
+from oryxnb.views.picture import draw
+from oryxnb.workflow.followed import names_read
+
+if TYPE_CHECKING:
+    from oryxnb.cli.subject import Subject
+    from oryxnb.engine.graph import Node
+    from oryxnb.notebook.session import Session
+
+_MOST_FOUND = 30
+
+
+class CellBench(Workbench):
+    actions: CellActions
+
+    def __init__(self, session: Session, subject: Subject, workers: int = 1) -> None:
+        super().__init__(session, subject, workers)
+        self.runner = runner_of(session.shell)
+        self.actions = CellActions(self)
+        self.selected: Cell | None = None
+        self.revealed: set[Cell] = set()
+        self._panel: tuple[Any, str] = (None, "")
+        self._assess()
+
+    def _assess(self) -> None:
+        self.standing = Standing(self.runner.notebook)
+        self._statuses = self.standing.statuses()
+        self.selected = self.selected if self.selected in self._statuses else None
+
+    def refresh(self) -> None:
+        self._assess()
+        super().refresh()
+
+    def _receive(self, widget: Any, message: dict[str, Any], buffers: Any) -> None:
+        with self.session.lock:
+            self._assess()  # a file may have changed, or the notebook been saved
+        super()._receive(widget, message, buffers)
+
+    def _makers(self, nodes: Iterable[Node]) -> dict[str, Cell]:
+        by_class = names_read(self.board.plan, self.runner.notebook.namespace)
+        names = {name for spec in {node.spec for node in nodes} for name in by_class.get(spec, ())}
+        return {name: cell for name in names if (cell := self.standing.maker(name))}
+
+    def read_by(self, nodes: Iterable[Node]) -> list[Cell]:
+        return list(self._makers(nodes).values())
+
+    def search(self, text: str) -> list[Cell]:
+        """The cells that have every word in their label or their variables. `is:stale` asks for a status."""
+        found = self.standing.order
+        for word in text.casefold().split():
+            if word.startswith("is:"):
+                found = [cell for cell in found if self._statuses[cell][0].startswith(word[3:])]
+            else:
+                found = [cell for cell in found if word in " ".join([cell.label, *cell.writes]).casefold()]
+        return found
+
+    def _draw_graph(self) -> None:
+        board, widget = self.board, self.widget
+        reads = [self._makers(box.members) for box in board.graph.boxes] if board.graph else []
+        self._drawn = drawn = CellGraph(
+            self.standing, self._statuses, self.revealed, board.graph, board.states, reads
+        )
+        if not drawn.graph.boxes:
+            widget.scene = {}
+            return
+        legend = str(macros("inspector").legend(Counter([state.status for state in drawn.states])))
+        if drawn.folded:
+            legend += f'<span class="ob-muted">{words.counted(drawn.folded, "quick cell")} not shown</span>'
+        keys = [box.key for box in drawn.graph.boxes]
+        widget.scene = {"svg": draw(drawn.graph, drawn.states), "keys": keys, "legend": legend}
+        chosen = (
+            [drawn.places[self.selected]]
+            if self.selected in drawn.places
+            else self._task_boxes(board.selected)
+        )
+        widget.highlight = {
+            "selected": chosen,
+            "upstream": _reached(chosen, [(b, a) for a, b in drawn.graph.edges]),
+            "downstream": _reached(chosen, drawn.graph.edges),
+        }
+        widget.found = self._found()
+
+    def _task_boxes(self, nodes: Iterable[Node]) -> list[int]:
+        return [at + len(self._drawn.cells) for at in self.board.boxes_of(nodes)]
+
+    def _found(self) -> dict[str, Any]:
+        query, tasks = self.actions.query, super()._found()
+        if not tasks:
+            return {}
+        cells = self.search(query)
+        listed = [(key_of(cell), cell.label, self._statuses[cell][0]) for cell in cells[:_MOST_FOUND]]
+        html = str(macros("cells").found(listed)) + (tasks["html"] if tasks["boxes"] or not cells else "")
+        places = [self._drawn.places[cell] for cell in cells if cell in self._drawn.places]
+        return {"html": html, "boxes": places + self._task_boxes(self.board.search(query))}
+
+    def _picture(self) -> dict[str, str]:
+        if not self._drawn.graph.boxes:
+            return super()._picture()
+        return picture_bundle(self._drawn.graph, self._drawn.states, self.widget.still, self.caption)
+
+    def _notices(self) -> str:
+        has_only_no_tasks = self._drawn.graph.boxes and "ob-problem" not in self._problem
+        return str(self.notice) if has_only_no_tasks else super()._notices()
+
+    def _inspected(self) -> str:
+        tasks = super()._inspected()
+        if (cell := self.selected) is None:
+            return tasks
+        about = (cell, self._statuses[cell], self.inspector.tab, self.runner.notebook.changes)
+        if about != self._panel[0] and self.runner.notebook.running is None:  # a summary is dear
+            self._panel = about, cell_inspector.panel(self.standing, cell, *about[1:3])
+        return self._panel[1]
+
+    def _activity(self) -> dict[str, Any]:
+        tasks = super()._activity()
+        if self.actions.runs():
+            return tasks
+        goals, forced = self.actions.cells_to_run()
+        todo = self.standing.to_run({}, [*self.standing.behind(goals), *forced])
+        can = {"run", *tasks.get("can", ()), *["reset"] * bool(forced), *["undo"] * self.actions.can_undo()}
+        if not todo:
+            is_well = all(status == "complete" for status, _ in self._statuses.values())
+            idle = {"text": "Up to date" if is_well else "Select a marked cell, and Run rebuilds it"}
+            return (tasks if tasks and (is_well or "count" in tasks) else idle) | {"can": sorted(can)}
+        count = words.counted(len(todo), "cell")
+        text = f"{count} to run · {words.duration(sum(cell.seconds for cell in todo))} last time"
+        if "count" in tasks and not forced:
+            count += f" and {tasks['count']}"
+        runs = f"Runs {words.listing([cell.label for cell in todo])} (R)"
+        return {"text": text, "can": sorted(can), "count": count, "runs": encodable(runs)}
+
+
+def _reached(start: list[int], edges: list[tuple[int, int]]) -> list[int]:
+    found = list(start)
+    for box in found:
+        found += [far for near, far in edges if near == box and far not in found]
+    return found

@@ -1,0 +1,57 @@
+"""Cells in real JupyterLab."""
+
+import os
+
+from playwright.sync_api import expect
+from workbench import Bench
+
+CELLS = [
+    "%load_ext oryxnb\n%oryx on",
+    "import time\nimport pandas as pd\nimport matplotlib.pyplot as plt\nimport oryxnb",
+    "FLOOR = 1",
+    "# Load the sales\ntime.sleep(0.5)\nsales = pd.DataFrame({'shop': list('abab'), 'amount': [1, 2, 3, 4]})",
+    "big = sales[sales.amount > FLOOR]\nprint(len(big), 'rows')",
+    "# Plot <b>them</b>\ntime.sleep(0.5)\nbig.amount.plot(figsize=(4, 1));",
+    "@oryxnb.task\ndef total(): return int(big.amount.sum())",
+    "%oryx",
+]
+
+
+def test_restore_edit_run_and_reset(lab):
+    notebook = lab.open(CELLS, height=1700)
+    notebook.run_all()
+    bench = Bench(notebook.output(7))
+    bench.shows(complete=4, pending=1)
+    expect(bench.canvas.locator(".ob-edge-label")).to_contain_text(["FLOOR", "sales", "big"])
+    expect(notebook.run(3)).to_contain_text("Restored from the cache")
+    expect(notebook.run(5).locator("img")).to_have_count(1)
+    expect(bench.node("Plot <b>them</b>")).to_contain_text("restored")
+
+    notebook.run(2, "FLOOR = 2")
+    bench.shows(complete=2, stale=1, waiting=1, pending=1)
+    bench.select("big = sales[sales.amount > FLOOR]")
+    expect(bench.inspector).to_contain_text("3 rows × 2 columns")
+    for theme in ("Dark", "Light") if (folder := os.environ.get("ORYX_SCREENSHOTS")) else ():
+        notebook.set_theme(theme)
+        notebook.page.screenshot(path=f"{folder}/cells-{theme}.png")
+    expect(bench.tab("Why")).to_contain_text("FLOOR changed in the cell `FLOOR = 2`")
+    bench.button("Close").click()
+    bench.run(complete=5)
+    expect(notebook.output(4)).to_have_text("2 rows")
+    expect(notebook.output(5).locator("img")).to_have_count(1)
+
+    bench.select("Load the sales")
+    bench.button("Reset branch").click()
+    bench.button("Reset 3 cells").click()
+    bench.shows(complete=1, waiting=1, pending=3)
+    bench.run(complete=5)
+    expect(notebook.output(3)).to_have_text("")
+
+    notebook.add("FLOOR = 3")
+    notebook.run(4)
+    expect(notebook.output(4)).to_have_text("1 rows")
+    notebook.cell(8).locator(".jp-InputArea-prompt").click()
+    notebook.command("notebook:delete-cell")
+    expect(notebook.add("%oryx load total")).to_contain_text("Ran first")
+    expect(notebook.output(4)).to_have_text("2 rows")
+    assert notebook.errors() == []
