@@ -17,7 +17,7 @@ ANALYSIS = [
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split""",
     """rng = np.random.default_rng(0)
-df = pd.DataFrame(rng.normal(size=(8000, 10)), columns=list("abcdefghij"))
+df = pd.DataFrame(rng.normal(size=(20_000, 10)), columns=list("abcdefghij"))
 df["y"] = df.a * df.b + df.c + rng.normal(size=len(df)) > 0
 df.head()""",
     "df['ab'] = df.a * df.b\ndf = df[df.j > -2]\ndf.describe()",

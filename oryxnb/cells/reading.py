@@ -38,6 +38,16 @@ _GLANCING += (
     ast.alias,
     ast.Pass,
 )  # type: ignore[assignment]
+_SUMS = (
+    ast.Expr,
+    ast.Assign,
+    ast.AugAssign,
+    ast.Name,
+    ast.Constant,
+    ast.BinOp,
+    ast.operator,
+    ast.expr_context,
+)
 _QUERIES = {"query", "eval", "sql", "execute", "sqldf"}
 
 
@@ -66,6 +76,12 @@ def _parsed(text: str) -> list[ast.stmt] | None:
         return ast.parse(text.strip("\n")).body
     except (SyntaxError, ValueError):
         return None
+
+
+def _is_a_number(node: ast.expr) -> bool:
+    """A `BinOp` is, if its own operands are."""
+    is_length = isinstance(node, ast.Call) and getattr(node.func, "id", "") == "len"
+    return is_length or isinstance(node, ast.Constant | ast.BinOp)
 
 
 def _evaluated(statement: ast.stmt) -> list[ast.AST]:
@@ -141,6 +157,11 @@ class Reading:
     def _statements(self) -> list[Reading]:
         return [Reading([each]) for each in self.body]
 
+    def is_trivial(self, namespace: dict[str, Any]) -> bool:
+        """Whether it only glances, or does sums with plain numbers."""
+        are_numbers = all(type(namespace.get(name)) in (int, float, bool) for name in self.reads)
+        return self.only_glances or (are_numbers and all(isinstance(node, _SUMS) for node in self.nodes))
+
     def ends_with(self, node: ast.AST) -> bool:
         return bool(self.body) and getattr(self.body[-1], "value", None) is node
 
@@ -154,7 +175,10 @@ class Reading:
                 )
                 if name not in _GLANCES[isinstance(node.func, ast.Attribute)]:
                     return False
-            elif not isinstance(node, _GLANCING):
+            elif isinstance(node, ast.BinOp):
+                if not (_is_a_number(node.left) and _is_a_number(node.right)):
+                    return False
+            elif not isinstance(node, (ast.operator, *_GLANCING)):
                 return False
         return not self.changes
 

@@ -86,7 +86,8 @@ class CellRun:
                 return True
         self._rest, self._began = rest, time.perf_counter()
         self._earlier, self._watched = self._watched, Watched()
-        if self._cache.is_on and is_usual and not rest.only_glances:
+        is_trivial = rest.is_trivial(self._notebook.namespace)
+        if self._cache.is_on and is_usual and not is_trivial:
             with self._guarded():
                 if self._restore(filename):
                     return False
@@ -94,7 +95,7 @@ class CellRun:
             raise NotStored
         with self._guarded():
             self._identities = self._notebook.identities() if self._attempt else {}
-            self._start_watching(None if rest.only_glances else rest)
+            self._start_watching(None if is_trivial else rest)
             self._tape = Tape(self._shell) if self._attempt else None
         self._began = time.perf_counter()
         return bool(await run_nodes(nodes[count:], filename, **options))
