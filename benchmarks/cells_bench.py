@@ -1,11 +1,11 @@
 """Restart & Run All in a real kernel: plain, with `%oryx on`, and with cash."""
 
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 from harness import report
 from jupyter_client.kernelspec import KernelSpec
@@ -73,11 +73,17 @@ def run_all(tool, cells, times):
 
 
 def trivial_cell(tool, before):
+    """By the kernel's own processor time, as a round trip varies by more than what is measured."""
     with tempfile.TemporaryDirectory() as folder, kernel(folder) as run:
         run(OPENINGS[tool])
-        run(before)
-        time.sleep(2)
-        return statistics.median(run(f"x = len(big) + {number}") for number in range(100))
+        run(f"import time\n{before}\ntimes = []")
+        for batch in range(5):
+            run("began = time.thread_time()")
+            for number in range(40):
+                run(f"x = len(big) + {batch * 40 + number}")
+            run("times.append(time.thread_time() - began)")
+        run("print(min(times) / 40, file=open('seconds', 'w'), flush=True)")
+        return float(Path(folder, "seconds").read_text())
 
 
 def main():
