@@ -129,8 +129,9 @@ class Watch:
         self._recorder = recorder = CellRecorder(bool(third_party(modules) or modules & _OTHER_PROCESSES))
         recorder.reads_times = not _TIMES.isdisjoint(mentions)
         recorder.writes_files = any(map(_WRITER.search, mentions))
-        recorder.takes_absence = bool(sources or mentions - reading.mentions) or any(
-            isinstance(node, ast.Try | ast.If) for node in reading.nodes
+        # A cell often only spells the path of a file that is yet to be written.
+        recorder.takes_absence = recorder.names_are_tried = "imread" in mentions or any(
+            isinstance(node, ast.Try) for node in reading.nodes
         )
         self._texts = texts
 

@@ -87,7 +87,8 @@ class Writers:
             return True
         now = files.state_of(f"edited:{path}")
         if kind == "scratch" and not is_shared:  # tasks of other workflows may use it too
-            return any(each.reads.get(f"scratch:{path}") == now for each in self._database.with_read_of(path))
+            others = [each for each in self._database.with_read_of(path) if each.task != node.key]
+            return any(each.reads.get(f"scratch:{path}") == now for each in others)
         return (is_shared or kind == "edited") and self._lineage(path).keeps(node.key, made, now)
 
     def _first_after(self, node: Node, path: str) -> Node:

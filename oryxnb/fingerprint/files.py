@@ -155,6 +155,7 @@ STATES: dict[str, Callable[[str], str]] = {
     "global": lambda subject: digest_value(find_named(*subject.split(":"))),
     "database": _database,
     "exists": _kind,
+    "link": lambda path: digest_text(os.readlink(path)) if os.path.islink(path) else MISSING,
     "times": _times,
     "listing": _listing,
     "pattern": lambda pattern: digest_text(repr(_matches(pattern))),

@@ -16,14 +16,16 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.machinery import PathFinder
 from importlib.util import source_from_cache
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from oryxnb.fingerprint import apart
 from oryxnb.fingerprint.origins import is_in_python, is_installed, within
+from oryxnb.kernel import kernel
 from oryxnb.tracking import children, duck
-from oryxnb.tracking.imports import when_imported
+from oryxnb.tracking.imports import Unpickled, when_imported
 from oryxnb.tracking.others import listening, tell_all
 from oryxnb.tracking.recorder import (
     STARTS_A_PROGRAM,
@@ -183,8 +185,11 @@ def _compiled(recorder: Recorder, source: Any, filename: Any) -> None:
 def _unpickled(recorder: Recorder, module: str, name: str) -> None:
     """What is loaded from a file behaves as the user's classes and functions now say."""
     file = getattr(sys.modules.get(module), "__file__", None)
+    if module not in sys.modules:  # pickle is about to import it
+        file = getattr(PathFinder.find_spec(module.partition(".")[0]), "origin", None)
     if module == "__main__" or (file and not is_installed(file)):
         recorder.reads[f"code:{module}:{name}"] = ""
+        kernel[Unpickled].add(module)
 
 
 def _tested(recorder: Recorder, path: Any) -> None:
@@ -283,6 +288,24 @@ def _after_test(original: Any) -> Any:
     return wrapper
 
 
+def _followed(recorder: Recorder, path: Any) -> None:
+    name = _text(path)
+    if name and os.path.islink(name) and not is_in_python(name) and _is_relevant(name, _call()):
+        recorder.look("link", name)
+
+
+def _after_following(original: Any) -> Any:
+    @functools.wraps(original)
+    def wrapper(path: Any, **kwargs: Any) -> Any:
+        if (active or following) and not kwargs:
+            _report(_followed, path)
+        return original(path, **kwargs)
+
+    if original in os.supports_dir_fd:
+        os.supports_dir_fd.add(wrapper)
+    return wrapper
+
+
 def _after_building(original: Any) -> Any:
     @functools.wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -306,6 +329,7 @@ def _wrappers() -> list[tuple[Any, str, Any]]:
         (owner, name, _after_test(getattr(owner, name)))
         for owner, name in [(os, "stat"), (os, "access"), *tests]
     ]
+    found.append((os, "readlink", _after_following(os.readlink)))
     builders = [(os, "fspath"), (os.path, "join"), (os.path, "expanduser"), (pathlib.PurePath, "__str__")]
     found += [(owner, name, _after_building(getattr(owner, name))) for owner, name in builders]
     found += children.wrappers()

@@ -27,6 +27,10 @@ class ImportReads(dict[str, dict[str, str]]):
     """By a local module's path, the signature of each file that it read as it was imported."""
 
 
+class Unpickled(set[str]):
+    """The local modules that tasks reach only through the pickles that they load."""
+
+
 def read_source(path: str) -> str:
     with open(path, "rb") as file:
         return decode_source(file.read())

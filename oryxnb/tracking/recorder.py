@@ -62,6 +62,7 @@ class Recorder:
     takes_absence = False  # its code may go on when a file is missing
     took_entropy = False  # of a cell: it made a generator with no seed
     ran_tasks = False  # of a cell: oryxnb did work of its own in it
+    names_are_tried = True  # a file that it names and does not find may have been looked for
     _searched = 0
 
     def __init__(self) -> None:
@@ -175,6 +176,8 @@ class Recorder:
         ):
             if finding == native.UNSEEN:
                 self.unchecked.add(path)
+            elif finding == native.ABSENT and not self.names_are_tried:
+                continue
             elif kind := looks.get(finding):
                 kind = "database" if kind == "file" and path.endswith(_DATABASES) else kind
                 self._looks.setdefault(

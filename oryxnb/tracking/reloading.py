@@ -24,7 +24,7 @@ from oryxnb.fingerprint.origins import is_installed
 from oryxnb.fingerprint.syntax import LoadedSources
 from oryxnb.kernel import kernel
 from oryxnb.tracking import variables
-from oryxnb.tracking.imports import ImportReads, read_source
+from oryxnb.tracking.imports import ImportReads, Unpickled, read_source
 
 _FROM = re.compile(r"from +([\w.]+) +import")
 _started = time.time()
@@ -33,10 +33,11 @@ _started = time.time()
 def reload_edited(namespaces: Iterable[dict[str, Any]], names_used: set[str]) -> bool:
     """Reload the edited modules that these namespaces use, and then the modules that import those."""
     homes = list({id(namespace): namespace for namespace in namespaces}.values())
-    imports = _import_graph([name for home in homes for name in [home.get("__name__"), *_imports(home)]])
+    used = [name for home in homes for name in [home.get("__name__"), *_imports(home)]]
+    imports = _import_graph([*used, *kernel[Unpickled]])
     outdated = [name for name in imports if _is_edited(sys.modules[name])]
     for name in outdated:
-        outdated += [user for user, used in imports.items() if name in used and user not in outdated]
+        outdated += [user for user, own in imports.items() if name in own and user not in outdated]
     reloaded = False
     while outdated:
         first = next((name for name in outdated if imports[name].isdisjoint(outdated)), outdated[0])

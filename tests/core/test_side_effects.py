@@ -441,3 +441,34 @@ def test_an_archive_that_a_cell_opened_before_it_was_replaced(nb):
     nb.restart()
     nb(cells)
     assert total(nb) == b"new"
+
+
+def test_a_link_that_a_task_resolves(nb):
+    nb(FILES + "@task\ndef total(): return (Path('latest').resolve() / 'n.txt').read_text()")
+    for version in ("1", "2"):
+        os.mkdir(version)
+        Path(version, "n.txt").write_text(version)
+    for version in ("1", "2", "1"):
+        Path("latest").unlink(missing_ok=True)
+        os.symlink(version, "latest")
+        assert total(nb) == version
+
+
+def test_a_local_module_that_only_a_pickle_imports(nb, monkeypatch):
+    monkeypatch.syspath_prepend(os.getcwd())
+    Path("model.pkl").write_bytes(b"cscorer\nscore\n.")
+    nb("import pickle\n@task\ndef total(): return pickle.load(open('model.pkl', 'rb'))()")
+    for score in (1, 20):
+        Path("scorer.py").write_text(f"def score(): return {score}")
+        assert total(nb) == score
+
+
+def test_undoing_an_edit_when_the_file_that_it_keeps_has_changed(nb):
+    nb(FILES + "kept = Path('kept.txt')")
+    nb("@task\ndef total(): kept.exists() or kept.write_text(str(K)); return int(kept.read_text())")
+    nb("K = 2")
+    assert total(nb) == 2
+    nb("K = 3; kept.unlink()")
+    assert total(nb) == 3
+    nb("K = 2")
+    assert total(nb) == 3
