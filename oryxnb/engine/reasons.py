@@ -80,9 +80,9 @@ def diagnose(cache: Cache, node: Node, reset_by: Node | None) -> tuple[str, str]
         return "pending", _lacking(cache, node)
     blocker = next((each for each in node.inputs if each.result is None), None) if node.inputs else None
     if node.spec.format is None:
+        if node.fan and node in node.fan.boxes:  # one that a run has just added may need no wait
+            return "waiting", f"its items come from {(blocker or node.inputs[0]).id}, which must run first"
         assert blocker
-        if node.fan and node in node.fan.boxes:
-            return "waiting", f"its items come from {blocker.id}, which must run first"
         return "pending" if blocker.status == "pending" else "waiting", f"{blocker.id} must run first"
     if (latest := node.last) is None:
         return "pending", "never run"

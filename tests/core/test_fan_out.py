@@ -138,6 +138,8 @@ def test_fan_outs_nest_and_mix_with_lists(nb, options):
     assert nb.value(options=options) == {"UK": 22, "US": 36}
     assert (nb.ran(), len(nb.statuses())) == ([], 16)
     assert list(nb("T().requires()")) == ["UK", "US"]
+    nb("@task\ndef countries(): return ['US']")
+    assert nb.ran(options=options) == ["countries()", "T()"]
 
 
 def test_in_the_background(nb, segments):

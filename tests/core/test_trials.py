@@ -157,6 +157,10 @@ class TestOryxflowProjects:
             nb("Workflow(Check).outputLoad()")
         assert nb("Workflow(T).outputLoadAll()") == {"A": 2}
 
+    def test_preview_shows_inherited_parameters(self, nb):
+        nb("@task\ndef A(n=1): return n\n@task\ndef T(A): return A")
+        assert "--[A-{'n': '2'} (PENDING)]" in nb("Workflow(T, {'n': 2}).preview(print_it=False)")
+
     def test_returning_in_place_of_saving_is_still_refused(self, nb):
         nb("class T(tasks.TaskJson):\n    def run(self): return 1")
         with pytest.raises(TaskFailedError, match="instead of returning it"):
