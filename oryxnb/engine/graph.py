@@ -87,7 +87,7 @@ class Graph:
     """`override` sees each new node, and may give it a result that stands in for its own."""
 
     def __init__(self, roots: list[Task], override: Callable[[Node], None] | None = None) -> None:
-        self._override = override
+        self.override, self.has_fans = override, False
         self.nodes: list[Node] = []
         self.families: dict[type, tuple[Spec, dict[str, Node]]] = {}
         self.owners: dict[Node, list[Node]] = {}  # by a box, the nodes whose fan-out it stands for
@@ -120,8 +120,8 @@ class Graph:
             if (node := known.get(id := id_of(task))) is None:
                 node = known[id] = Node(task, spec, id)
                 self._count += 1
-                if self._override:
-                    self._override(node)
+                if self.override:
+                    self.override(node)
             nodes.append(node)
         if self._count > MOST_TASKS:
             raise _endless(tasks[-1], f"more than {MOST_TASKS:,} tasks")
@@ -148,6 +148,7 @@ class Graph:
         node.inputs, node.yields = self.nodes_of(upstream), _NO_INPUTS
         if not self._asked:
             return
+        self.has_fans = True
         sources = list({each: None for _, nodes in self._asked for each in nodes})
         unknown = [question for question, nodes in self._asked if not outputs.keys() >= {*nodes}]
         boxes = [self._box(node, question, sources) for question in unknown]
@@ -190,7 +191,7 @@ class Graph:
     def mark_made_up(self, first: int) -> list[Node]:
         """What rests on an override is stored apart from the real results. Gives the nodes newly marked."""
         marked = []
-        for node in self.nodes[first:] if self._override else ():
+        for node in self.nodes[first:] if self.override else ():
             is_made_up = node.spec.given or any(each.key.endswith(MADE_UP) for each in node.inputs)
             if is_made_up and not node.key.endswith(MADE_UP):
                 node.key += MADE_UP

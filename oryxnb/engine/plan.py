@@ -101,39 +101,44 @@ class Plan:
             if last and last.annotations:
                 cache.evidence.writers.note(node, last)
         self.resets |= cache.database.resets(node.key for node in nodes)
-        if made_up := [node.key.removesuffix(MADE_UP) for node in nodes if node.key[-1] != ")"]:
+        if self._graph.override:
+            made_up = [node.key.removesuffix(MADE_UP) for node in nodes if node.key.endswith(MADE_UP)]
             for key, reset in cache.database.resets(made_up).items():  # the world has changed for these too
                 self.resets[key + MADE_UP] = max(reset, self.resets.get(key + MADE_UP, 0))
         self._running = {task for run in events.runs_in(self.location) for task in list(run.running)}
 
     def _assess_all(self) -> bool:
         """Says whether the graph has changed on the way."""
-        nodes, position, has_grown = self.nodes, 0, False
-        while position < len(nodes):
-            node = nodes[position]
-            if self.resets:
-                self._inherit_reset(node)
-            if (node.fan or node.spec.yields) and (move := self.grow(node, lambda each: each.result)):
-                position, has_grown = move.first, True
-            else:
-                self.assess(node)
-                position += 1
+        nodes, first, position, has_grown = self.nodes, 0, 0, False
+        for node in nodes if self.resets else ():
+            self._inherit_reset(node)
+        may_grow = self._graph.has_fans or any(spec.yields for spec in self.specs)
+        while may_grow and position < len(nodes):
+            node, position = nodes[position], position + 1
+            if not (node.fan or node.spec.yields):
+                continue
+            self.assess(nodes[first : node.index])
+            first = node.index
+            if move := self.grow(node, lambda each: each.result):
+                first, position, has_grown = move.first, move.first, True
+        self.assess(nodes[first:])
         return has_grown
 
-    def assess(self, node: Node) -> None:
+    def assess(self, nodes: list[Node]) -> None:
         cache = self.cache
-        inputs: list[Any] = node.inputs and [each.result for each in node.inputs]
-        is_known = all(inputs) and not (node.fan and node.fan.boxes)
-        found = node.result = cache.lookup(node, inputs, node.last) if is_known else None
-        if found:
-            node.status, node.last = "complete", found
-            node.reason = kernel_only(cache, node, found) if found.annotations else ""
-        elif node in self.errors:
-            node.status, node.reason = "failed", describe(self.errors[node])[1]
-        elif node.id in self._running:
-            node.status = "running"
-        else:
-            node.status, node.reason = diagnose(cache, node, self._reset_by.get(node))
+        for node in nodes:
+            inputs: list[Any] = node.inputs and [each.result for each in node.inputs]
+            is_known = all(inputs) and not (node.fan and node.fan.boxes)
+            found = node.result = cache.lookup(node, inputs, node.last) if is_known else None
+            if found:
+                node.status, node.last = "complete", found
+                node.reason = kernel_only(cache, node, found) if found.annotations else ""
+            elif node in self.errors:
+                node.status, node.reason = "failed", describe(self.errors[node])[1]
+            elif node.id in self._running:
+                node.status = "running"
+            else:
+                node.status, node.reason = diagnose(cache, node, self._reset_by.get(node))
 
     def _inherit_reset(self, node: Node) -> None:
         reset_by = self._reset_by

@@ -244,8 +244,8 @@ class Scheduler:
             if node.id in self.unsettled:
                 self.unsettled.remove(node.id)
                 self.todo.remove(node)
+        self.plan.assess(added)
         for node in added:
-            self.plan.assess(node)
             if node.result is None:
                 self.todo.append(node)
                 self.unsettled.add(node.id)

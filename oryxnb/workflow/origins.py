@@ -65,7 +65,8 @@ class Origins:
         self, before: RunRecord | None, after: RunRecord, word: Callable[[Cause], str], comma: str
     ) -> str:
         if before is None:
-            return "first run"
+            is_first = 1 in self._cache.database.versions(after.task)
+            return "first run" if is_first else "earlier versions were removed"
         causes: dict[Cause, None] = {}
         pairs, seen = [(before, after)], set()
         for old, new in pairs:
