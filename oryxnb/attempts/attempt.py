@@ -137,6 +137,8 @@ class Attempt(Recorder):
 
         given = self.instructions
         self._figures = figures.open_now()
+        if self.pictures is None and hasattr(self.task, "__oryx_is_a_cell__"):
+            self.pictures = []
         self.streams = Streams(given.seeds, given.generators, lambda: self._stream, given.is_alone)
         if (self._modules or given.goes_round_python) and not self.native:
             with unseen():
@@ -154,6 +156,9 @@ class Attempt(Recorder):
             if self.native and self.wanted is None:
                 self.native.stop()
             figures.note_opened(self._figures)
+            if self.pictures is not None and self.instructions.is_alone:
+                with suppress(Exception):  # a figure that can't be drawn is no fault of the result's
+                    self.pictures += figures.pictures_since(self._figures)
             drawn = self.streams.finish()
             self.reads |= drawn
             self.needed_a_stream = self.streams.needed_a_stream(drawn)
@@ -339,6 +344,8 @@ class Attempt(Recorder):
 
     def _notes(self, misses: list[tuple[Any, int]], blob: bytes | None) -> dict[str, Any]:
         notes: dict[str, Any] = {"log": printing.joined(self.printed)} if self.printed else {}
+        if self.pictures:
+            notes["pictures"] = self.pictures
         for each in self.staged.values():
             if each.names or each.modules:
                 notes["names"] = sorted({*notes.get("names", ()), *each.names})

@@ -9,6 +9,7 @@ from oryxnb.cli.flow_commands import operator_flow, run_flow
 from oryxnb.cli.subject import Subject, aimed, resolve
 from oryxnb.errors import ParameterError, Reader, typed
 from oryxnb.kernel import kernel
+from oryxnb.store import RunRecord
 from oryxnb.tasks import Task
 from oryxnb.views import words
 from oryxnb.workflow import Workflow, debug_values
@@ -128,8 +129,21 @@ def load(call: Call) -> Any:
     flow = _one_target(call, "load")
     if call.args.version is not None:
         return flow.outputLoad(version=call.args.version)
-    flow.run(workers=workers_of(call))
+    result = flow.run(workers=workers_of(call))
+    if hasattr(flow.default_task, "__oryx_is_a_cell__") and not kernel[Reader].file:
+        for node in flow.plan().roots:
+            if node.result and node.task not in result.ran:
+                _show_again(node.result)
     return flow.outputLoad()
+
+
+def _show_again(record: RunRecord) -> None:
+    """What a cell task printed and plotted when it ran."""
+    from IPython.display import display
+
+    print(record.log, end="")
+    for png in record.notes.get("pictures", ()):
+        display({"image/png": png, "text/plain": "<Figure>"}, raw=True)
 
 
 @command(

@@ -80,6 +80,14 @@ class CellActions(Actions):
             cell.is_reset = True
         self._board.expire(thoroughly=False)
 
+    def export(self, suffix: str) -> dict[str, str] | None:
+        if suffix == ".svg":
+            return {"name": "notebook.svg", "text": self._cells.widget.scene.get("svg", "")}
+        self._cells.notice = macros("inspector").notice(
+            "Only the SVG has the cells. The other formats hold tasks."
+        )
+        return super().export(suffix)
+
     def can_undo(self) -> bool:
         """Only until one of the cells has run again."""
         return bool(self.resets) and all(cell.is_reset for cell in self.resets[-1][1])

@@ -27,6 +27,7 @@ def cell_task(
         raise GraphError(f"The cell is empty. Write the code of {name} under its first line.")
     wiring = _CellWiring(name, _as_a_body(source, body), namespace)
     wiring.cls = function_task(wiring.function, wiring, options or {})
+    wiring.cls.__oryx_is_a_cell__ = True  # type: ignore[attr-defined]
     note_definition(wiring.cls, namespace)
     namespace[name] = wiring.cls
     return wiring.cls

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import io
 import sys
 import weakref
 from typing import Any
@@ -26,3 +28,12 @@ def note_opened(before: set[Any]) -> None:
 def close_left_open() -> None:
     for figure in open_now().intersection(kernel[_LeftOpen]):
         sys.modules["matplotlib.pyplot"].close(figure)
+
+
+def pictures_since(before: set[Any]) -> list[str]:
+    """The figures that have been opened since, as PNG in base 64."""
+    found = []
+    for figure in sorted(open_now() - before, key=lambda figure: figure.number):
+        figure.savefig(file := io.BytesIO(), format="png", bbox_inches="tight")
+        found.append(base64.b64encode(file.getvalue()).decode())
+    return found

@@ -61,6 +61,7 @@ class Recorder:
     writes_files = False  # its code names a function that does
     takes_absence = False  # its code may go on when a file is missing
     took_entropy = False  # of a cell: it made a generator with no seed
+    pictures: list[str] | None = None  # what it has shown, as PNG in base 64, if those are kept
     ran_tasks = False  # of a cell: oryxnb did work of its own in it
     names_are_tried = True  # a file that it names and does not find may have been looked for
     _searched = 0

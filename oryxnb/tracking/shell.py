@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 import sys
 import threading
 from collections.abc import Callable
 from typing import Any
 
-from oryxnb.tracking.recorder import unseen
+from oryxnb.tracking.recorder import recorders, unseen
 
 Output = tuple[Any, ...]  # its kind, then what it takes to show it again
 _ABSENT = object()
@@ -34,7 +35,15 @@ def intercept(shell: Any, runner: Callable[..., Any]) -> Callable[[], object]:
         with unseen():  # to show a traceback, IPython looks for every module's file
             return original(*args, **kwargs)
 
+    def publish(original: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
+        for task in recorders() if "image/png" in data else ():
+            if task.pictures is not None:
+                png = data["image/png"]
+                task.pictures.append(png if isinstance(png, str) else base64.b64encode(png).decode())
+        return original(data, *args, **kwargs)
+
     undo = [patch(shell, "run_ast_nodes", runner), patch(shell, "showtraceback", unheard)]
+    undo.append(patch(shell.display_pub, "publish", publish))
     return lambda: [each() for each in undo]
 
 

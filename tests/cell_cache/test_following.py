@@ -170,3 +170,12 @@ def test_a_cell_task_takes_options_and_may_end_in_a_statement(nb):
     assert (answer(nb), nb.value("T.retries, T.max_age")) == (2, (2, "1d"))
     nb("%%oryx task T\nfor i in range(2):\n    print(i)")
     assert answer(nb) is None
+
+
+def test_a_cell_tasks_prints_and_plots_come_back(kernel):
+    kernel.run("%load_ext oryxnb\nimport matplotlib.pyplot as plt")
+    kernel.run("%%oryx task T\nprint('fitted')\nplt.plot([1])\nplt.show()\nplt.plot([2])\nx = 1")
+    for _ in range(2):
+        reply = kernel.run("x = %oryx load T")
+        assert (reply.text, sum("image/png" in each for each in reply.displays)) == ("fitted\n", 2)
+    assert kernel.value("len(__import__('oryxnb').Workflow(T).history(T))") == 1
