@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 from oryxnb.cells.watching import Watched
@@ -32,9 +33,13 @@ class CellCache:
         names = [read.removeprefix("variable:") for read in watched.reads if read.startswith("variable:")]
         values = [os.environ.get(name, "") for name in names]
         self._private.update(each for each in values if len(each) >= 6 and not os.path.exists(each))
+        self._private.update(secrets.secrets_in_files(watched.reads))
+        inner = [item for each in bound if type(each) is dict for item in islice(each.values(), 1000)]
+        texts = [each for each in [*bound, *inner] if type(each) is str and 4 <= len(each) < 10_000]
         if watched.prompts:
-            inner = [item for each in bound if type(each) is dict for item in each.values()]
-            self._private.update(each for each in [*bound, *inner] if type(each) is str and len(each) >= 4)
+            self._private.update(texts)
+        elif any(map(secrets.is_secret_name, names)):  # it may have encoded one, or built it into a URL
+            self._private.update(filter(secrets.holds_secret, texts))
 
     def secrets(self, sources: Iterable[str], namespace: dict[str, Any]) -> list[str]:
         for source in set(sources) - self._searched:

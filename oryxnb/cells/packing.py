@@ -10,6 +10,7 @@ import ast
 import enum
 import importlib
 import io
+import operator
 import pickle
 import sys
 import time
@@ -205,7 +206,7 @@ class _Pickler(pickle.Pickler):
         if not self._count & 0xFFF and time.perf_counter() > packer.deadline:
             raise Doubt("restoring its values would take nearly as long as running it")
         if kind in ATOMS:
-            return None
+            return self._nan(item) if kind is float and item != item else None
         if (path := self._paths.get(id(item))) and (
             self._table is None or not (is_array(item) or is_table(item))
         ):
@@ -222,6 +223,8 @@ class _Pickler(pickle.Pickler):
             if name_of_code(item) not in packer.code():
                 raise Doubt(f"the code of {item.co_name} can't be found again")
             return packer.number(item, ("code", name_of_code(item)))
+        if (kind is set or kind is frozenset) and _loses_its_order(item):
+            raise Doubt("one of its sets would come back in another order. A sorted list would not")
         if kind is list or kind is dict or kind is set:
             if self._table is None:
                 packer.outside.add(id(item))
@@ -231,6 +234,11 @@ class _Pickler(pickle.Pickler):
         if self._table is None and is_table(item):
             return packer.number_of_table(item)
         return None
+
+    def _nan(self, item: float) -> int | None:
+        """A list or a dict finds a NaN only by its identity."""
+        home = next((name for name in ("numpy", "math") if find_named(name, "nan") is item), None)
+        return self._packer.number(item, ("library", home, "nan", "float")) if home else None
 
     def _array(self, array: Any) -> int | None:
         packer = self._packer
@@ -273,6 +281,12 @@ class _Pickler(pickle.Pickler):
                 self._packer.outside.add(id(item))
             return _own_object(item)
         return NotImplemented
+
+
+def _loses_its_order(items: set[Any] | frozenset[Any]) -> bool:
+    """A set of texts has another order in each kernel anyway."""
+    listed = list(items)
+    return str not in set(map(type, listed)) and any(map(operator.is_not, listed, set(listed)))
 
 
 def _can_change(item: Any) -> bool:

@@ -206,17 +206,24 @@ def scrub(text: str, named: Iterable[tuple[str, Any]] = ()) -> str:
     )
 
 
-def without_those_in_files(text: str, reads: Iterable[str]) -> str:
-    """A parser's error may quote any piece of a password in the file of settings that it was reading."""
+def secrets_in_files(reads: Iterable[str]) -> list[str]:
+    """Those in the files of settings among some reads."""
     paths = [read[5:] for read in reads if read.startswith("file:")]
     paths = [path for path in paths if path.endswith(_SETTINGS_FILES) or _is_secret_file(path)]
+    found = []
     for path in filter(os.path.isfile, paths[:_MOST_FILES]):
         content = apart.beginning(os.path.abspath(path)).decode(errors="replace")
         items = [*re.finditer(_NAMED_TEXT, content), *re.finditer(_NAMED_WORD, content)]
-        values = [item["text"] for item in items if is_secret_name(item["name"])]
-        for value in [*values, content.strip()[:500] * _is_secret_file(path)]:
-            for length in range(len(value), _SHORTEST - 1, -1):
-                text = text.replace(value[:length], HIDDEN).replace(value[-length:], HIDDEN)
+        found += [item["text"] for item in items if is_secret_name(item["name"])]
+        found += [*_passwords_in(content), content.strip()[:500] * _is_secret_file(path)]
+    return [each for each in found if len(each) >= _SHORTEST]
+
+
+def without_those_in_files(text: str, reads: Iterable[str]) -> str:
+    """A parser's error may quote any piece of a password in the file of settings that it was reading."""
+    for value in secrets_in_files(reads):
+        for length in range(len(value), _SHORTEST - 1, -1):
+            text = text.replace(value[:length], HIDDEN).replace(value[-length:], HIDDEN)
     return text
 
 

@@ -5,6 +5,7 @@ Each is read as its differences from the defaults, so a library that is not impo
 
 from __future__ import annotations
 
+import importlib
 import json
 import os
 import sys
@@ -196,4 +197,6 @@ def read_for_this_thread() -> dict[str, Values]:
 
 def write_for_this_thread(values: dict[str, Values]) -> None:
     for label, each in values.items():
+        if (module := SETTINGS[label].module) in sys.modules:
+            importlib.import_module(module)  # which waits, if another thread is still importing it
         SETTINGS[label].write(each)

@@ -14,6 +14,7 @@ from html import escape
 from typing import Any
 
 from oryxnb.cells.ambient import Setups
+from oryxnb.cells.arrays import is_table
 from oryxnb.cells.cache import CellCache
 from oryxnb.cells.caching import Attempt, Body
 from oryxnb.cells.cell import QUICK_SECONDS, SLOW_SECONDS, Cell
@@ -25,11 +26,14 @@ from oryxnb.cells.opening import split
 from oryxnb.cells.reading import Reading, reading_of
 from oryxnb.cells.watching import Watch, Watched
 from oryxnb.errors import StoreError
+from oryxnb.fingerprint.shapes import ATOMS
 from oryxnb.tracking.recorder import unseen
 from oryxnb.tracking.shell import Tape, play
 from oryxnb.units import duration
 
 _COSTLY_KEY_SECONDS = 0.02
+_MANY_TABLES, _MANY_OBJECTS = 50, 10_000
+_PROVED_SLOW = "slow "  # before a cell's code, among the marks that the store keeps
 _NOTE = '<div style="font-size:11px;opacity:.6;font-family:var(--jp-ui-font-family,sans-serif)">{}</div>'
 
 
@@ -133,7 +137,8 @@ class CellRun:
             self._rest, shell.displayhook.semicolon_at_end_of_expression(self.cell.code), filename, flags
         )
         self._code = self.cell.stored_as = body.code
-        self._was_quick = not options.always and store.is_quick(body.code)
+        is_untried = self._reaches_many_objects() and not store.is_quick(_PROVED_SLOW + body.code)
+        self._was_quick = not options.always and (is_untried or store.is_quick(body.code))
         if options.always or self._was_quick:
             return False
         self._attempt = attempt = Attempt(body, self._notebook.namespace, store, options, self._setups)
@@ -151,6 +156,18 @@ class CellRun:
         with self._guarded():  # the cell must not run now, whatever happens
             play(shell, result.outputs, result.value)
         return True
+
+    def _reaches_many_objects(self) -> bool:
+        """Checking those takes seconds, which a glance at one of them must not cost."""
+        for value, _ in self._notebook.reached_by(self._rest):
+            if isinstance(value, dict | list | tuple) and value:
+                first = next(iter(value.values() if isinstance(value, dict) else value))
+                if (
+                    len(value) > (_MANY_TABLES if is_table(first) else _MANY_OBJECTS)
+                    and type(first) not in ATOMS
+                ):
+                    return True
+        return False
 
     @contextmanager
     def _muted(self) -> Iterator[None]:
@@ -189,7 +206,8 @@ class CellRun:
         is_slow = seconds >= max(SLOW_SECONDS, 2 * self._key_seconds)
         if self._was_quick and seconds >= QUICK_SECONDS:
             store.note_quick(self._code, False)
-            raise Doubt("it was quick when it last ran. It will be stored the next time")
+            store.note_quick(_PROVED_SLOW + self._code, True)
+            raise Doubt("it was not known to be slow. It will be stored the next time")
         if (
             self._attempt
             and not is_slow

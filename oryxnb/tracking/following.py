@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,17 @@ from oryxnb.tracking.streams import Draws
 _TESTS = {"exists", "isfile", "isdir", "is_file", "is_dir", "listdir", "glob", "iterdir", "scandir", "rglob"}
 
 
+def _log_files() -> dict[str, int]:
+    """How far each of `logging`'s files has been written. They are open already, so no hook hears of it."""
+    loggers = [logging.root, *logging.root.manager.loggerDict.values()]
+    return {
+        handler.baseFilename: handler.stream.tell()
+        for logger in loggers
+        for handler in getattr(logger, "handlers", ())
+        if isinstance(handler, logging.FileHandler) and handler.stream and handler.stream.seekable()
+    }
+
+
 class CellRecorder(Recorder):
     draws: Draws
 
@@ -27,7 +39,7 @@ class CellRecorder(Recorder):
     def recording(self, texts: list[str]) -> Iterator[None]:
         outer = following[:]
         with unseen():
-            self.draws = Draws()
+            self.draws, self._logs = Draws(), _log_files()
             if self._goes_round_python:
                 self.native = NativeFiles("a cell", None)
         self.note_texts(texts)
@@ -52,6 +64,8 @@ class CellRecorder(Recorder):
     def lasting_change(self, mentions: set[str]) -> str:
         """After `finish`: in words, what it did to files that skipping the cell would leave undone."""
         project = os.getcwd()
+        if grown := [path for path, end in _log_files().items() if end != self._logs.get(path, 0)]:
+            return f"it logs to {os.path.basename(grown[0])}"
         for path, is_whole in self._own.items():
             if path[0] == "$":
                 continue

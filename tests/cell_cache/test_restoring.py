@@ -14,6 +14,7 @@ RESTORED = {
     "a filter": ("df = pd.DataFrame({'x': [1, 2]})", "df = df[df.x > 1]", "df.x.tolist() == [2]"),
     "a new column": ("df = pd.DataFrame({'x': [1]}); d = [df]", "df['y'] = df.x + 1", "d[0] is df and d[0].y[0] == 2"),
     "fit in place": (FIT, "model.fit(X, [1, 2, 3])", "same is model is _ and same.predict(X)[2].round() == 3"),
+    "NaN": ("", "a = ['x', np.nan]; d = {np.nan: 1}", "np.nan in a and d[np.nan] == 1"),
     "two names": ("", "a = [1]; b = a", "a is b"),
     "a second name for an input": ("a = [1]", "b = a", "a is b"),
     "a result that holds its input": ("a = {'k': [1]}", "b = [a['k']]", "b[0] is a['k']"),
@@ -66,6 +67,10 @@ JUST_RUN = {
     "a database": ("import sqlite3", "n = sqlite3.connect('a.db').execute('select 1').fetchall()", "database"),
     "the clock": ("import datetime", "t = datetime.datetime.now()", "clock"),
     "a log": ("", "print(1, file=open('log.txt', 'a'))", "changes log.txt"),
+    "a set's order": ("", "s = set(range(1000)); s -= set(range(990)); s |= {5, 64}", "another order"),
+    "a logger's file": ("import logging; log = logging.getLogger('run'); log.handlers = [logging.FileHandler('run.log')]", "log.error('x')", "logs to run.log"),
+    "a password in a file": ("import json; open('c.json', 'w').write(json.dumps({'password': 'ses' + 'ame-99'}))", "c = json.load(open('c.json'))", "secret"),
+    "an encoded token": ("import os, base64; os.environ['A_TOKEN'] = 'ses' + 'ame-99-sesame'", "h = {'a': base64.b64encode(os.environ['A_TOKEN'].encode()).decode()}", "secret"),
     "a class on the way": ("", "class A: pass", "top of the cell"),
     "a class's counter": ("class A: n = 0", "A.n += 1", "changes A"),
     "a remembered answer": ("f = functools.cache(lambda: 1)", "a = f()", "remembers"),
@@ -85,3 +90,8 @@ def test_in_doubt_a_cell_runs_and_says_why(shell, name):
         pd.reset_option("display.width")
         assert ran.worked
         assert reason in ran.notes[0]
+
+
+def test_a_cell_that_reaches_many_objects_is_checked_only_once_it_has_proved_slow(shell):
+    cells = ["rows = [{'n': n} for n in range(20_000)]", "work(100)\nfirst = rows[0]['n']"]
+    assert [shell.run_all(cells)[1].worked for _ in range(3)] == [True, True, False]
