@@ -213,6 +213,9 @@ class Standing:
         found = set(chosen)
         for name, maker in wanted.items():
             if cell := self._surviving(maker, name):
+                for later in self._ran:  # with other inputs, it may have changed the value for the first time
+                    if name in later.writes and self.providers[later].get(name) is cell:
+                        cell = later
                 found.update(self.outdated(name, cell), [cell] * (not self._is_held(name, cell)))
         while missing := self._missing(found) - found:
             found |= missing

@@ -142,7 +142,7 @@ def test_the_cache_changes_nothing_but_the_time(shell, project, seed):
     assert any(restored for *_, restored in cached)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 13, 23}))  # those two have found faults
 def test_a_task_gives_what_restart_and_run_all_would(shell, seed):
     """After each edit, only a cell that reads no variable is run by hand."""
     rng = random.Random(seed)
