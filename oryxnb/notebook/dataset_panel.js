@@ -1,3 +1,5 @@
+// Follows shared.js and dataset_preview.js.
+
 const PIECE_BYTES = 2 << 20;
 const GONE = "The kernel has stopped or restarted. Run this cell again to use these buttons.";
 const FRAME = `<style></style>
@@ -21,7 +23,7 @@ const FRAME = `<style></style>
 
 function render({ model, el }) {
   el.classList.add("oryx-import", "tex2jax_ignore", "mathjax_ignore");
-  el.dataset.lmSuppressShortcuts = "true"; // or the notebook takes the keys
+  const releaseKeys = keepKeys(() => el);
   el.innerHTML = FRAME;
   const $ = (selector) => el.querySelector(selector);
   const mark = model.get("stand_in");
@@ -166,7 +168,6 @@ function render({ model, el }) {
   for (const trait of ["takes_uploads", "working", "problem", "hint"]) model.on(`change:${trait}`, drawState);
   drawState();
 
-  // Nothing tells a widget that its kernel has gone.
   function giveUp() {
     gone = true;
     for (const resolve of waiting.values()) resolve(false);
@@ -174,15 +175,12 @@ function render({ model, el }) {
     drawState();
   }
   const manager = model.widget_manager;
-  const kernel = manager?.kernel; // in JupyterLab and Notebook
-  const watch = (_, status) => /restarting|dead/.test(status) && giveUp();
-  kernel?.statusChanged.connect(watch);
-  kernel?.disposed.connect(giveUp);
+  const stopWatching = whenKernelEnds(model, giveUp);
   // A widget whose state was saved with the notebook is drawn even without its kernel.
   manager?.get_model(model.get("own_id")).then(({ comm_live }) => comm_live === false && giveUp());
   return () => {
-    kernel?.statusChanged.disconnect(watch);
-    kernel?.disposed.disconnect(giveUp);
+    stopWatching();
+    releaseKeys();
   };
 }
 

@@ -32,6 +32,7 @@ from oryxnb.notebook.dataset_code import code_for
 from oryxnb.notebook.dataset_preview import has_lines, preview_data
 from oryxnb.notebook.dataset_upload import Upload
 from oryxnb.notebook.dataset_view import bundles_of, is_in_doubt
+from oryxnb.notebook.saved import static
 from oryxnb.tables import ReadOptions
 from oryxnb.views.summary_dataset import dataset_html
 
@@ -45,7 +46,7 @@ class _Overtaken(BaseException):
 
 
 class ImportPanel(anywidget.AnyWidget):
-    _esm = _static("dataset_preview.js", "dataset_panel.js")
+    _esm = static("shared.js") + _static("dataset_preview.js", "dataset_panel.js")
     _css = _static("dataset_panel.css")
 
     own_id = traitlets.Unicode().tag(sync=True)

@@ -85,6 +85,18 @@ def test_each_control_redraws_the_preview_and_the_code_repeats_the_choice(lab):
     assert not lab.script_errors
 
 
+def test_typing_in_a_menu_chooses_from_it_and_fires_no_shortcut(lab):
+    (lab.folder / "days.csv").write_text("day,n\n03/04/2024,1\n")
+    notebook = lab.open(["%load_ext oryxnb\n%oryx import days.csv --preview"])
+    notebook.run_all()
+    output = notebook.output(0)
+    output.get_by_label("Date order").press("m")
+    expect(output.locator(".oi-rows")).to_contain_text("2024-03-04")
+    notebook.page.keyboard.press("a")  # the menu has been drawn again
+    expect(output.get_by_role("button", name="Day first")).to_be_visible()
+    assert [cell.cell_type for cell in notebook.save().cells] == ["code"]
+
+
 def test_a_doubt_in_a_folder_brings_its_own_controls(lab):
     (lab.folder / "in").mkdir()
     (lab.folder / "in/a.csv").write_text("who,born\nAnn,14/03/85\n")

@@ -1,4 +1,4 @@
-// What the workbench and a flow's view share: their saved picture, their keys, and their kernel's end.
+// What the widgets share: their saved picture, their keys, and their kernel's end.
 // Only JupyterLab and Notebook give a widget its notebook and its kernel.
 
 // Writes the widget's picture into the notebook's own model. Says whether its output is still there.
