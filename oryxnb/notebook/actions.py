@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from oryxnb.engine import events
 from oryxnb.errors import ParameterError
+from oryxnb.tasks.waiting import Each
+from oryxnb.views import words
 from oryxnb.views.graph import families
 from oryxnb.views.pages import macros
 from oryxnb.workflow.versions import rerun_since_reset
@@ -79,11 +81,16 @@ class Actions:
         def seconds(nodes: list[Node]) -> float:
             return sum(board.states[node.index].seconds or 0 for node in nodes)
 
+        def cost(nodes: list[Node]) -> str:
+            if total := seconds(nodes):
+                return words.duration(total)
+            return "one for each item" if isinstance(nodes[0].task, Each) else "never run"
+
         groups = (
             [[node] for node in affected] if len(affected) <= _MOST_LISTED else families(affected).values()
         )
         rows = [
-            (f"{nodes[0].name} × {len(nodes):,}" if nodes[1:] else nodes[0].id, seconds(nodes))
+            (f"{nodes[0].name} × {len(nodes):,}" if nodes[1:] else nodes[0].id, cost(nodes))
             for nodes in groups
         ]
         self._is_asking = True

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from oryxnb.engine import events
 from oryxnb.engine.answers import reusing_answers
 from oryxnb.notebook.watch import Watch
+from oryxnb.tasks.waiting import Each
 from oryxnb.tracking import cells
 from oryxnb.views.graph import State, fold, states_of
 from oryxnb.views.words import URGENCY
@@ -38,6 +39,7 @@ class Board:
         self.graph: Graph | None = None
         self.watch: Watch | None = None
         self.nodes: dict[str, Node] = {}
+        self._fan_outs: list[Node] = []  # whose items are not known yet
         self.states: list[State] = []
         self.selected: list[Node] = []
         self._records: dict[Node, RunRecord | None] = {}  # newer than the plan's
@@ -59,6 +61,7 @@ class Board:
             self.flow, self.plan = flow, flow.plan(reuse_large=not self._thoroughly)
         self.watch = Watch(self.plan)
         self.nodes = {node.id: node for node in self.plan.nodes}
+        self._fan_outs = [node for node in self.plan.nodes if node.fan and isinstance(node.task, Each)]
         self.states, self._records = states_of(self.plan), {}
         self.graph = fold(self.plan, self._revealed)
         self.selected = self._successors(self.selected)
@@ -66,12 +69,12 @@ class Board:
         self._costs[False] = self._costs[False] or self._costs[True]
 
     def _successors(self, nodes: list[Node]) -> list[Node]:
-        """The same tasks in the new plan. After a change of parameter, an only task of the same name."""
+        """The same tasks in the new plan. Else a fan-out's children, or an only task of the same name."""
         same = [self.nodes[node.id] for node in nodes if node.id in self.nodes]
         if same or len(nodes) != 1:
             return same
         namesakes = self.family(nodes[0])
-        return namesakes if len(namesakes) == 1 else []
+        return namesakes if len(namesakes) == 1 or isinstance(nodes[0].task, Each) else []
 
     def family(self, node: Node) -> list[Node]:
         return self.plan.named.get(node.name, [])  # type: ignore[no-any-return]
@@ -82,7 +85,12 @@ class Board:
 
     def covers(self, run: Run) -> bool:
         """Whether all that a run is for is in this graph, with these parameters."""
-        return all(root.id in self.nodes for root in run.plan.roots)
+        return all(root.id in self.nodes or self._has_children_of(root) for root in run.plan.roots)
+
+    def _has_children_of(self, node: Node) -> bool:
+        """A fan-out's box leaves the graph when they come."""
+        is_open = isinstance(node.task, Each) and node.fan is not None and not node.fan.boxes
+        return is_open and all(each.id in self.nodes for each in node.inputs)
 
     def hear(self, heard: Sequence[events.Event]) -> None:
         runs = {event.run for event in heard if not isinstance(event, events.StoreChanged)}
@@ -99,6 +107,8 @@ class Board:
                     self._note(node, node.status, node.last)
             else:
                 self.expire(thoroughly=True)
+        for run in ours:
+            self._note_fan_outs(run)
         # A cell may have edited a task since the run began, and then only a plan can say what is complete.
         if any(run.background and cells.position() != run.began_at for run in ours):
             self.expire(thoroughly=False)
@@ -107,6 +117,16 @@ class Board:
         if node := self.nodes.get(theirs.id):
             self._records[node] = record = record or self.record(node)
             self.states[node.index] = State(status, record.seconds, record.rows) if record else State(status)
+
+    def _note_fan_outs(self, run: Run) -> None:
+        """No plan is made while a cell runs, so until it ends a fan-out's box speaks for its children."""
+        theirs = {node.id: node for node in run.todo[:]} if self._fan_outs else {}
+        for box in self._fan_outs:
+            for reader in [box, *self.plan.dependents[box.index]]:
+                owner = theirs.get(reader.id)
+                if owner and owner.fan and not owner.fan.boxes:
+                    children = [each for each in owner.inputs if each.name == box.name]
+                    self.states[box.index] = State(_status_of_all(children, run) or box.status)
 
     def status(self, node: Node) -> str:
         return self.states[node.index].status
@@ -158,3 +178,12 @@ class Board:
             else:
                 found = [node for node in found if word in node.id.replace("'", "").casefold()]
         return found
+
+
+def _status_of_all(nodes: list[Node], run: Run) -> str | None:
+    """None if some have yet to start."""
+    if any(node.id in run.running for node in nodes):
+        return "running"
+    if any(node in run.scheduler.failures for node in nodes):
+        return "failed"
+    return None if any(node.id in run.unsettled for node in nodes) else "complete"

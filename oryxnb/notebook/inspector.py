@@ -11,6 +11,8 @@ from markupsafe import Markup
 from oryxnb.fingerprint.secrets import scrub
 from oryxnb.notebook import strays
 from oryxnb.notebook.source import coloured, definition
+from oryxnb.tasks.registry import newest
+from oryxnb.tasks.waiting import Each
 from oryxnb.views.experiments import Experiments
 from oryxnb.views.outputs import Output, closing_figures
 from oryxnb.views.pages import macros
@@ -62,11 +64,20 @@ class Inspector:
         if len(nodes) != 1:
             return self._group(nodes) if nodes else ""
         try:
-            body = getattr(self, f"_{self.tab.lower()}")(nodes[0])
+            body = self._body(nodes[0])
         except Exception as error:  # loading a value, and drawing it, run the user's code
             body = self._macros.unreadable(scrub(f"{type(error).__name__}: {error}"))
         state = board.states[nodes[0].index]
         return str(self._macros.task(nodes[0], state, board.can_fold(), TABS, self.tab, body))
+
+    def _body(self, node: Node) -> Any:
+        if not isinstance(node.task, Each) or self.tab == "Why":
+            return getattr(self, f"_{self.tab.lower()}")(node)
+        if self.tab == "Code":
+            return self._macros.code(coloured(definition(newest(node.task.child_class))), {}, None)
+        error = node.reason if node.status == "failed" else ""
+        sources = " and ".join(source.name for source in node.fan.sources) if node.fan else ""
+        return self._macros.fan_out(node.name, sources, error)
 
     def _group(self, nodes: list[Node]) -> str:
         board, start = self.board, self.first_member

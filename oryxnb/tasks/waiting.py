@@ -24,6 +24,10 @@ class Each(TaskAggregator):
         self._id = f"{self.task_family}({', '.join(map('='.join, (spelled | items).items()))})"
         self.param_kwargs = given | items
 
+    @property
+    def child_class(self) -> type[Task]:
+        return self._question.cls
+
     def requires(self) -> Any:
         cls, shared, grid, _ = self._question
         fixed = {name: [value] for name, value in shared.items()}

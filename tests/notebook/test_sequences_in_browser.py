@@ -131,6 +131,46 @@ def test_the_footer_keeps_to_its_parameters_and_cancel_gets_past_a_cell(lab):
     expect(busy).to_contain_text("ended")
 
 
+FAN_OUT = """
+@oryxnb.task
+def numbers(): return [1, 2]
+@oryxnb.requires_each(slow, n=numbers)
+@oryxnb.task
+def total(slow): return slow.value.sum()
+flow = oryxnb.Workflow(total)
+"""
+
+
+def test_a_fan_out_says_what_it_stands_for_and_follows_its_children(lab):
+    notebook, bench = opened(lab, SETUP + HELD + FAN_OUT, "flow")
+    expect(bench.node("slow")).to_contain_text("for each of numbers")
+    bench.select("slow")
+    expect(bench.tab("Code")).to_contain_text("def slow(n=1)")
+    expect(bench.tab("History")).to_contain_text("one slow for each item of numbers")
+    bench.button("Reset branch").click()
+    expect(bench.notice).to_contain_text("one for each item")
+    bench.button("Keep").click()
+
+    notebook.add("flow.run();", wait=False)
+    bench.shows(complete=1, running=1, pending=1)
+    for name in ("go1", "go2"):
+        (lab.folder / name).touch()
+    bench.shows(complete=4)
+    expect(bench.inspector).to_contain_text("2 complete")  # the selection has passed to the children
+
+
+def test_a_run_of_a_selected_fan_out_is_not_taken_for_one_with_other_parameters(kernel):
+    kernel.run(SETUP + HELD + FAN_OUT + "for n in (1, 2): open(f'go{n}', 'w').close()")
+    kernel.run("""
+from oryxnb.notebook.session import session_of
+%oryx show flow
+bench = session_of(get_ipython()).benches[0]
+flow.run([bench.board.plan.named["slow"][0].task]);
+""")
+    assert kernel.value("bench.widget.activity['text']") == "1 task to run"
+    assert kernel.value("bench.board.covers(bench._last_run)")
+
+
 def test_undo_asks_before_it_brings_older_results_back(lab):
     task = "@oryxnb.task\ndef now(): return time.time_ns()"
     notebook, bench = opened(lab, SETUP + task + "\nfirst = %oryx load now", "%oryx")
