@@ -81,6 +81,23 @@ class Notes(oryxnb.tasks.TaskMarkdown):
     expect(bench.root.locator("mark")).to_have_text("own display")
 
 
+def test_a_gap_lines_up_with_its_numbers_and_an_empty_table_says_so(lab):
+    tasks = """
+@oryxnb.task
+def gappy(): return pd.DataFrame({"n": [1.5, None]})
+@oryxnb.task
+def empty(gappy): return gappy[:0]
+"""
+    notebook = lab.open([SETUP + tasks, "%oryx"])
+    notebook.run_all()
+    bench = Bench(notebook.output(1))
+    bench.run(complete=2)
+    bench.select("gappy")
+    expect(bench.inspector.locator(".ob-rows tbody td").last).to_have_css("text-align", "right")
+    bench.select("empty")
+    expect(bench.inspector).to_contain_text("No rows")
+
+
 def test_records_that_were_set_aside_are_shown_above_the_output(lab):
     task = """
 BAD = {"n": "<b>two</b>", "login": {"password": "hunter" * 2}, "note": "word " * 100 + "the end"}
