@@ -53,6 +53,9 @@ class Actions:
         nodes = self._board.plan.upstream(goals) if goals else self._board.plan.nodes
         return [node for node in nodes if self._board.status(node) != "complete"]
 
+    def _is_gathered(self, node: Node) -> bool:
+        return isinstance(node.task, Each) and bool(self._board.plan.dependents[node.index])
+
     def _flow_for(self, nodes: list[Node]) -> Any:
         flow = self._board.flow
         return flow.get_flow(next(iter(flow.params), None)) if nodes else flow
@@ -61,7 +64,8 @@ class Actions:
         self.dismiss()
         self._bench.widget.workers = workers
         if self._board.flow and not self.runs():
-            goals = self._goals(only)
+            # A fan-out comes with the task that gathers it. Named too, it would count as one more task.
+            goals = [node for node in self._goals(only) if only or not self._is_gathered(node)]
             self._started = self._flow_for(goals).start(
                 [node.task for node in goals] or None, workers=workers
             )

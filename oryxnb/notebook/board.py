@@ -43,6 +43,7 @@ class Board:
         self.states: list[State] = []
         self.selected: list[Node] = []
         self._records: dict[Node, RunRecord | None] = {}  # newer than the plan's
+        self._made: dict[Run, dict[str, RunRecord]] = {}  # by task, in runs that are under way
 
     def expire(self, thoroughly: bool) -> None:
         """`thoroughly` if a large value may have changed in place."""
@@ -63,10 +64,24 @@ class Board:
         self.nodes = {node.id: node for node in self.plan.nodes}
         self._fan_outs = [node for node in self.plan.nodes if node.fan and isinstance(node.task, Each)]
         self.states, self._records = states_of(self.plan), {}
+        with reusing_answers():
+            self._recall_made()
         self.graph = fold(self.plan, self._revealed)
         self.selected = self._successors(self.selected)
         self._costs[self._thoroughly] = time.perf_counter() - began
         self._costs[False] = self._costs[False] or self._costs[True]
+
+    def _recall_made(self) -> None:
+        """A run stores quick tasks' results some time after it tells of them, so a new plan may lack some."""
+        for made in self._made.values():
+            for task, record in made.items():
+                node = self.nodes.get(task)
+                if not node or not node.spec.runs or self.status(node) in ("complete", "running"):
+                    continue
+                if all(self.status(each) == "complete" for each in node.inputs):
+                    inputs = [self.record(each) for each in node.inputs]
+                    if self.plan.cache.lookup(node, inputs, record) is record:
+                        self._note(node, "complete", record)
 
     def _successors(self, nodes: list[Node]) -> list[Node]:
         """The same tasks in the new plan. Else a fan-out's children, or an only task of the same name."""
@@ -96,12 +111,16 @@ class Board:
         runs = {event.run for event in heard if not isinstance(event, events.StoreChanged)}
         ours = set(filter(self.shares_tasks_with, runs))
         for event in heard:
+            if isinstance(event, events.RunFinished):
+                self._made.pop(event.run, None)
             if isinstance(event, events.StoreChanged):
                 self.expire(thoroughly=False)
             elif event.run not in ours:
                 continue
             elif isinstance(event, events.TaskChanged):
                 self._note(event.node, event.status, event.record)
+                if event.status == "complete" and event.record and event.run.background:
+                    self._made.setdefault(event.run, {})[event.node.id] = event.record
             elif isinstance(event, events.RunStarted):
                 for node in event.run.todo:
                     self._note(node, node.status, node.last)

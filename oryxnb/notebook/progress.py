@@ -68,7 +68,8 @@ class Progress:
         parts += [f"{self._failed:,} failed"] * bool(self._failed)
         if (left := self.seconds_left()) and left >= 0.5:
             parts.append(f"about {words.duration(round(left)).replace('.0', '')} left")
-        parts += [words.one_line(node.id, 48) for node in list(self._running)[:1]]
+        at_work = sorted(self._running, key=lambda node: bool(node.yields))  # one that has yielded waits
+        parts += [words.one_line(node.id, 48) for node in at_work[:1]]
         return " · ".join(parts)
 
 

@@ -171,6 +171,51 @@ flow.run([bench.board.plan.named["slow"][0].task]);
     assert kernel.value("bench.board.covers(bench._last_run)")
 
 
+def test_run_counts_a_selected_fan_out_once(kernel):
+    kernel.run(SETUP + HELD + FAN_OUT + "%oryx show flow")
+    kernel.run("""
+from oryxnb.notebook.session import session_of
+bench = session_of(get_ipython()).benches[0]
+bench.actions.pick(bench.board.plan.named["slow"][0].id)
+bench.actions.run(workers=1)
+""")
+    assert kernel.value("[root.id for root in bench.actions._started.plan.roots]") == ["total()"]
+
+
+def test_quick_tasks_stay_complete_when_a_cell_is_run_during_a_slow_one(lab):
+    tasks = """
+@oryxnb.task(ignore_files=["*go*"])
+def part(n):
+    if n == 8: hold("go")
+    return n
+@oryxnb.requires_each(part, n=range(9))
+@oryxnb.task
+def whole(part): return len(part)
+"""
+    notebook, bench = opened(lab, SETUP + HELD + tasks, "%oryx show whole")
+    bench.button("Run").click()
+    bench.shows(complete=8, running=1, pending=1)
+    notebook.add("1 + 1")
+    bench.select("part", "n=7")
+    expect(bench.tab("Why")).to_contain_text("Nothing that it depends on has changed")  # which plans again
+    bench.shows(complete=8, running=1, pending=1)
+    notebook.add(tasks.replace("return n", "return -n"))
+    expect(bench.root.locator("[data-task=part][data-status=complete]")).to_have_count(0)
+    (lab.folder / "go").touch()
+
+
+def test_the_footer_names_a_yielded_task_and_not_the_one_that_waits_for_it(lab):
+    task = """
+class Outer(oryxnb.tasks.TaskJson):
+    def run(self): self.save((yield slow()).load())
+"""
+    notebook, bench = opened(lab, SETUP + HELD + task, "%oryx show Outer")
+    notebook.add("%oryx run Outer", wait=False)
+    expect(bench.root.get_by_role("status")).to_contain_text("slow(n=1)")
+    (lab.folder / "go1").touch()
+    bench.shows(complete=2)
+
+
 def test_undo_asks_before_it_brings_older_results_back(lab):
     task = "@oryxnb.task\ndef now(): return time.time_ns()"
     notebook, bench = opened(lab, SETUP + task + "\nfirst = %oryx load now", "%oryx")
