@@ -143,7 +143,9 @@ class Attempt(Recorder):
         if (self._modules or given.goes_round_python) and not self.native:
             with unseen():
                 self.native = NativeFiles(self.task.task_family, given.shared_file)
-            self.note_texts([*given.texts, *texts_in(self.task.param_kwargs)])
+            # A parameter that a function only passes upstream may name a server that it never meets.
+            own = {k: v for k, v in self.task.param_kwargs.items() if k not in given.unseen_parameters}
+            self.note_texts([*given.texts, *texts_in(own)])
         if given.client:
             self.unchecked.add("it talks to a server")
         if given.uses_the_shell:

@@ -41,6 +41,7 @@ class Instructions(NamedTuple):
     writes_files: bool
     takes_absence: bool
     names_project: bool
+    unseen_parameters: frozenset[str]
     texts: list[str]  # that may name files
     files: tuple[str, ...]  # behind the values that it reaches, and those given to `track=`
     databases: tuple[str, ...]
@@ -82,6 +83,7 @@ def instructions_for(
         takes_absence=bool(mentions & _TAKE_ABSENCE),
         names_project=any(value.names_project for value in values)
         or bool(mentions & {"cwd", "getcwd", "abspath", "resolve", "absolute"}),
+        unseen_parameters=frozenset(spec.parameters.keys() - spec.arguments if spec.arguments else ()),
         texts=texts,
         files=(*spec.tracked_paths, *(path for value in values for path in value.files)),
         databases=tuple(path for value in values for path in value.databases),

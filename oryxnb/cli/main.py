@@ -103,6 +103,8 @@ def _run_whole(args: Any) -> int:
 
     if args.workers or args.force:
         raise UsageError("--workers and --force are for a target. Name one, or set them in the notebook.")
+    if args.output and not args.output.endswith(".ipynb"):
+        raise UsageError(f"--output saves a notebook, so give a name that ends in .ipynb, not {args.output}.")
     report = run_notebook(args.file, args.output, printing.log)
     if not report["success"]:
         print(report["cells"][-1]["error"], file=sys.stderr)

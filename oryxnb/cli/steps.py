@@ -12,6 +12,7 @@ import keyword
 import os
 import re
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatch
 from typing import Any, NamedTuple
 
 from IPython.core.inputtransformer2 import TransformerManager
@@ -205,8 +206,18 @@ class Steps:
             runs = not _RUNS.isdisjoint(reading.mentions) or "'oryx', 'run" in step.code
             if uses_a_workflow:
                 yield from [at] * (runs and at < last_load)
-            elif (is_first and step.cell in cells) or not spelled.isdisjoint(_files_written(step.code)):
+            elif (is_first and step.cell in cells) or self._writes_any(step, spelled):
                 yield at
+
+    def _writes_any(self, step: Step, spelled: set[str]) -> bool:
+        """The file may be named by a variable, and read by a pattern."""
+        written = set(_files_written(step.code))
+        for each in (
+            [reading_of(above.code) for above in self.steps[: self.steps.index(step)]] if written else ()
+        ):
+            if each.binds & written:
+                written.update(word for word in _words_in(each.written) if "." in word)
+        return any(fnmatch(name, word) for name in written for word in spelled)
 
     def _check_broken(self, wanted: set[str]) -> None:
         """A cell that is not Python can't be read, and may be the newest definition of what is wanted."""
@@ -267,7 +278,7 @@ def _words_in(nodes: Iterable[ast.AST]) -> set[str]:
     texts = " ".join(
         each.value for each in found if isinstance(each, ast.Constant) and isinstance(each.value, str)
     )
-    return {each.id for each in found if isinstance(each, ast.Name)}.union(re.findall(r"[\w-]+\.\w+", texts))
+    return {each.id for each in found if isinstance(each, ast.Name)}.union(re.findall(r"[\w*-]+\.\w+", texts))
 
 
 def _files_written(code: str) -> Iterator[str]:

@@ -43,7 +43,10 @@ _NAMED_TEXT = (
 )
 # As YAML, an INI file or a Series does.
 _NAMED_WORD = r"""(?<![\w-])(?P<name>[\w-]{1,60})(?: ?[:=] *|  +)(?P<text>[^\s"'{\[]\S{0,500})(?<!:)(?!\S)"""
-_SETTINGS_FILES, _MOST_FILES = (".ini", ".cfg", ".conf", ".yaml", ".yml", ".toml", ".json", ".env"), 8
+_SETTINGS_FILES, _MOST_FILES = (
+    (".ini", ".cfg", ".conf", ".yaml", ".yml", ".toml", ".json", ".env", "pgpass"),
+    8,
+)
 _SHORTEST = 6
 _MOST_ITEMS = 200
 
@@ -87,7 +90,7 @@ def holds_secret(text: str) -> bool:
     """Whether a value, as Python spells it, has a password, a token, or a key that is named like one."""
     if re.search(_PASSWORD, text) or re.search(_TOKEN, text):
         return True
-    return any(map(is_secret_name, re.findall(r"([\w-]+)(?:': |=)'", text)))
+    return any(map(is_secret_name, re.findall(r"""([\w-]+)(?:["'][:,] ?|=)["']""", text)))
 
 
 def parameter_text(name: str, value: Any, text: str) -> str:
@@ -95,6 +98,7 @@ def parameter_text(name: str, value: Any, text: str) -> str:
     if is_secret(name, value):
         return HIDDEN
     text = without_passwords(_without_secret_literals(text) if not isinstance(value, str) else text)
+    text = re.sub(_NAMED_TEXT, _hidden_if_secret, text)
     return re.sub(_TOKEN, lambda token: token[0][:4] + HIDDEN, text)
 
 
@@ -188,13 +192,18 @@ def traceback_to_store(text: str) -> str:
 
 def scrub(text: str, named: Iterable[tuple[str, Any]] = ()) -> str:
     """A log or a message, with each secret among these values, the environment and the code taken out."""
+    from urllib.parse import quote
+
     variables = [item for item in os.environ.items() if item[0] not in ("PWD", "OLDPWD")]
     literals = [(name, literal) for literal, name in list(kernel[_Literals].secret.items())]
     pending = [(name, value, 0) for name, value in [*named, *variables, *literals]]
     for name, value, depth in pending:
         if isinstance(value, str):
             for secret in _secrets_in(name, value) if len(value) < 10_000 else ():
-                text = text.replace(secret, f"<{name}>") if len(secret) >= _SHORTEST else text
+                for spelling in (
+                    {secret, quote(secret, "", errors="replace")} if len(secret) >= _SHORTEST else ()
+                ):
+                    text = text.replace(spelling, f"<{name}>")
         elif depth < 3:
             inner = value if type(value) is dict else getattr(value, "__dict__", None)
             if isinstance(value, list | tuple) and len(value) < _MOST_ITEMS:
@@ -215,6 +224,7 @@ def secrets_in_files(reads: Iterable[str]) -> list[str]:
         content = apart.beginning(os.path.abspath(path)).decode(errors="replace")
         items = [*re.finditer(_NAMED_TEXT, content), *re.finditer(_NAMED_WORD, content)]
         found += [item["text"] for item in items if is_secret_name(item["name"])]
+        found += re.findall(r"(?m)^(?:[^:\n#]*:){4}(.+)", content) * path.endswith("pgpass")
         found += [*_passwords_in(content), content.strip()[:500] * _is_secret_file(path)]
     return [each for each in found if len(each) >= _SHORTEST]
 

@@ -35,7 +35,7 @@ from oryxnb.tracking.others import Others, listening, tell_all
 READ, WROTE, READ_BACK, READ_FIRST, PATTERN, LISTED, ABSENT, UNSEEN = (
     "read", "wrote", "read back", "read first", "pattern", "listed", "absent", "unseen",
 )  # fmt: skip
-_FILE_NAME, _MOST_ABSENT = r"\w\.[a-z][a-z0-9]{1,7}$", 200
+_FILE_NAME, _MOST_ABSENT = r"[\w*]\.[a-z][a-z0-9]{1,7}$", 200
 _SYSTEM = ("/proc", "/sys", "/dev", "/usr", "/etc", "/lib", "/bin")
 
 
@@ -205,6 +205,7 @@ class NativeFiles:
         for stem in sorted(stem for stem, count in stems.items() if count > 1 and stem + ".shp" in files):
             yield PATTERN, glob.escape(stem) + ".*"
         if takes_absence:
+            yield from ((PATTERN, path) for path in sorted(files) if "*" in path and " " not in path)
             endings = [name for name in self._names if name[0] in "._-" and re.search(_FILE_NAME, f"x{name}")]
             folders = [path for path in self._paths if os.path.isdir(path) and path not in self._too_wide]
             for folder, ending in itertools.product(sorted(folders) or [self._project], sorted(endings)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import glob
 import os
 import sys
@@ -203,6 +204,8 @@ class Recorder:
         if self.native:
             self.native.note_names(text for text in output_texts if "\0" not in text)
             self._take_native()
+        if any(kind == "database" and os.path.exists(path + "-wal") for kind, path in self._looks):
+            gc.collect()  # a connection that was dropped unclosed moves its log into the file only now
         for (kind, path), (first, _) in self._looks.items():
             if kind == "database" and _first_signature(kind, path) != first and not self._own.get(path):
                 self._made.setdefault(path, "edited")

@@ -472,3 +472,41 @@ def test_undoing_an_edit_when_the_file_that_it_keeps_has_changed(nb):
     assert total(nb) == 3
     nb("K = 2")
     assert total(nb) == 3
+
+
+@pytest.mark.parametrize("value", ['{"user": "u", "password": "sesame-99"}', [("password", "sesame-99")]])
+def test_a_password_within_a_parameter_is_not_stored(nb, value):
+    nb("@task\ndef total(options): return len(options)")
+    nb.ran(f"total({value!r})")
+    stored = "\n".join(sqlite3.connect("data/.oryx/records.sqlite").iterdump())
+    assert "total(options=" in stored
+    assert "sesame-99" not in stored
+
+
+def test_a_task_below_one_that_is_given_an_address_lasts(nb):
+    cells = """
+    import pandas as pd
+    @task(max_age="1d")
+    def raw(dsn="postgresql://db/shop"): return pd.DataFrame({"x": [1]})
+    @task
+    def total(raw): return int(raw.x.sum())
+    """
+    nb(cells)
+    nb.ran("total")
+    nb.restart()
+    nb(cells)
+    assert nb.ran("total") == []
+
+
+def test_a_pattern_that_matched_nothing(nb):
+    nb("""
+    import duckdb
+    @task
+    def total():
+        try: return len(duckdb.connect().sql("from 'in/*.csv'").fetchall())
+        except duckdb.IOException: return 0
+    """)
+    assert total(nb) == 0
+    os.mkdir("in")
+    Path("in/a.csv").write_text("x\n1\n")
+    assert total(nb) == 1

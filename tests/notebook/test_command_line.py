@@ -232,3 +232,19 @@ class TestImport:
         write("other.ipynb", ["import oryxnb\noryxnb.set_dir('theirs')"])
         nb("oryxnb.import_notebook('other.ipynb')")
         assert nb("Workflow(prep.sums).complete()")
+
+
+@pytest.mark.parametrize("read", ["open('c.txt').read()", "next(Path().glob('*.txt')).read_text()"])
+def test_a_cell_that_writes_the_targets_file_through_a_variable_is_run(read):
+    cells = ["import oryxnb; from pathlib import Path", "P = Path('c.txt')", "P.write_text('new')"]
+    write("p.ipynb", [*cells, f"@oryxnb.task\ndef T(): assert {read} == 'new'"])
+    Path("c.txt").write_text("old")
+    oryxnb("run p.ipynb T")
+    assert Path("c.txt").read_text() == "new"
+
+
+def test_output_never_replaces_a_file_that_is_no_notebook():
+    write("p.ipynb", ["1"])
+    Path("s.csv").write_text("x")
+    assert ".ipynb" in oryxnb("run p.ipynb --output s.csv", code=2).stderr
+    assert Path("s.csv").read_text() == "x"
