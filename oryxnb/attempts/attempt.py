@@ -349,6 +349,8 @@ class Attempt(Recorder):
         if self.pictures:
             notes["pictures"] = self.pictures
         for each in self.staged.values():
+            if each.holds_code:
+                notes["holds code"] = True
             if each.names or each.modules:
                 notes["names"] = sorted({*notes.get("names", ()), *each.names})
                 notes["modules"] = sorted({*notes.get("modules", ()), *each.modules})

@@ -19,6 +19,7 @@ from oryxnb.fingerprint.scopes import name_bound_by
 from oryxnb.fingerprint.values import digest_text
 
 DELETED = "deleted"
+_CONNECTIONS = {"Connection", "DuckDBPyConnection", "Engine"}
 _OF_IPYTHON = {"In", "Out", "exit", "quit", "get_ipython", "open"}
 
 
@@ -163,6 +164,9 @@ class Notebook:
         cell.sharing = [pair for pair in sharing if changed and pair[1] in read]
         cell.files, cell.effect, cell.is_reset = watched.files, watched.effect, False
         cell.ran_tasks = watched.ran_tasks or any(name == "oryx" for name, _ in reading.magics)
+        if any(type(self.namespace.get(name)).__name__ in _CONNECTIONS for name in bound):
+            # A connection sees the database as it is, so writing through it leaves this cell current.
+            cell.files = {k: v for k, v in cell.files.items() if not k.startswith("database:")}
         self.changes += 1
 
     def _is_as_on_the_page(self, name: str, cell: Cell) -> bool:

@@ -143,7 +143,9 @@ class Keys:
     def _code_in(self, record: RunRecord) -> str:
         """A stored object behaves as its class now says, so that class is part of the input."""
         names = record.notes.get("names")
-        return self.digest_of_named(names) if names else ""
+        # What a stored lambda reaches, the task that made it has reached too.
+        made_by = record.code + record.wiring if "holds code" in record.notes else ""
+        return (self.digest_of_named(names) if names else "") + made_by
 
     def digest_of_named(self, names: list[list[str]]) -> str:
         """Of the user's classes and functions, each given by its module and name."""

@@ -15,14 +15,14 @@ from oryxnb.kernel import kernel
 
 HIDDEN = "•••"
 _SECRET_NAME = (
-    r"(?i)token(?!s|iz)|secret|passw|pwd$|credential|api_?key|(access|private)_?key|auth(?!or)|(^|_)pin$"
+    r"(?i)token(?!s|iz)|secret|passw|pwd$|credential|(api|access|private)[_-]?key|auth(?!or)|(^|_)pin$"
 )
 # These name a secret only if they hold text: `high_pass=0.5` is none.
 _SECRET_TEXT_NAME = r"(?i)(^|[_.-]|db|user|admin)(pass|pw|passphrase|passcode)$"
 # A password by its place: in a URL, a connection string, a query or a header.
 _PASSWORD = (
     r"://[^/\s:@]*:(?P<login>(?!\d+[/?])\S+)@"
-    r"|(?i:(?<![a-z0-9/])(?:(?<!old)pwd|passw(?:or)?d|secret|token|api_?key|accountkey|sig|signature)"
+    r"|(?i:(?:(?<=%3B)|(?<![a-z0-9/]))(?:(?<!old)pwd|passw(?:or)?d|secret|token|api_?key|accountkey|sig|signature)"
     r"(?:=|%3D))(?P<field>\{[^}]*\}|(?!/|None\b)[^\s;&'\"<,)]+)"
     r"|(?<![\w/.])\w+/(?P<oracle>[^\s/@]+)@(?://)?[\w.-]+:\d"
     r"|Bearer (?P<bearer>[^\s'\"]{8,})"
@@ -36,7 +36,7 @@ _LITERAL = (
     r"""(?s)#[^\n]*|(\"\"\"|''')(?:\\.|.)*?(?:\1|\Z)"""
     r"""|(?<=[fF])(["'])(?:\\.|\{[^{}\n]*\}|(?!\2)[^\n])*\2|(["'])(?:\\.|(?!\3)[^\n])*\3?"""
 )
-_NAME_BEFORE = r"""(\w+)["']?\]?(?:\s*:\s*[\w| ]+?)?\s*[=:,]\s*[bfr]?$"""
+_NAME_BEFORE = r"""([\w-]+)["']?\]?(?:\s*:\s*[\w| ]+?)?\s*[=:,]\s*[bfr]?$"""
 # As a printed dict, JSON or a dataclass spells it.
 _NAMED_TEXT = (
     r"""(?<![\w-])(?P<name>[\w-]{1,60})["']?(?:: ?|=)b?(?P<quote>["'])(?P<text>[^\n]{0,500}?)(?P=quote)"""
@@ -47,6 +47,8 @@ _SETTINGS_FILES, _MOST_FILES = (
     (".ini", ".cfg", ".conf", ".yaml", ".yml", ".toml", ".json", ".env", "pgpass"),
     8,
 )
+# As a failed command's error spells them: `-pX` for MySQL, and `-u name:X` for curl.
+_IN_A_COMMAND = r"(?<=['\s]-p)[^\s']{6,}|(?:(?<= -u )|(?<='-u', '))[^\s':]+:[^\s']+"
 _SHORTEST = 6
 _MOST_ITEMS = 200
 
@@ -210,6 +212,7 @@ def scrub(text: str, named: Iterable[tuple[str, Any]] = ()) -> str:
                 pending += [(name, item, depth + 1) for item in value]
             elif isinstance(inner, dict) and len(inner) < _MOST_ITEMS and not hasattr(value, "__spec__"):
                 pending += [(f"{name}.{key}", item, depth + 1) for key, item in list(inner.items())]
+    text = re.sub(_IN_A_COMMAND, HIDDEN, text)
     return without_passwords(
         re.sub(_NAMED_WORD, _hidden_if_secret, re.sub(_NAMED_TEXT, _hidden_if_secret, text))
     )

@@ -1,8 +1,12 @@
-"""Refusing to publish an output that is empty only because its records were set aside."""
+"""Refusing to publish an output that is empty only because of set-aside records or a broken source."""
 
 from __future__ import annotations
 
+from typing import Any
+
+from oryxnb.operators.base import BaseOperator
 from oryxnb.operators.errors import FlowError, brief
+from oryxnb.operators.readers import Reader
 from oryxnb.operators.step import Step
 from oryxnb.operators.writer import Writer
 
@@ -35,4 +39,15 @@ def refuse_if_all_set_aside(upstream_first: list[Step]) -> None:
                 f"would hold none, and nothing was published. The first: {first.error}: {first.reason}\n"
                 f"Record: {brief(first.record)}\n"
                 "To accept such a result, give allow_all_set_aside=True to the writer, the run or the task."
+            )
+
+
+def refuse_a_lone_line(given: Any, operators: list[BaseOperator]) -> None:
+    """For a source that gave no records. A server's error page reads as a header of one column."""
+    fields = [field.name for field in given.schema or ()] if isinstance(given, Reader) else []
+    for writer in operators if len(fields) == 1 and " " in fields[0] else ():
+        if isinstance(writer, Writer) and writer.replaces() and not writer.allow_all_set_aside:
+            raise FlowError(
+                f"The source holds only {brief(fields[0])}, so {writer.name} would hold no records, and "
+                "nothing was published. If that is an empty table, give allow_all_set_aside=True to the run."
             )

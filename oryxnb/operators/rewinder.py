@@ -4,7 +4,8 @@ An operator that remembers the ids it has seen passes each on once. If that outp
 and the memory is not, the records are in no output at all. So:
 
 1. a run whose output is discarded leaves every operator as it found it;
-2. a run that replaces an output starts the operators before that writer where the earlier run did.
+2. a run that replaces an output starts the operators before that writer where the earlier run did;
+3. the first run into a file or a table does not carry on from runs into a collector.
 """
 
 from __future__ import annotations
@@ -26,6 +27,11 @@ def _starts(operator: BaseOperator) -> Starts:
     return starts
 
 
+def _is_a_preview(output: Hashable) -> bool:
+    """A collector's frame, which is known by a bare token. What went there is in no file yet."""
+    return type(output) is object
+
+
 class Rewinder:
     def __init__(self, operators: list[BaseOperator], upstream_first: list[Step]) -> None:
         self._has_output = any(isinstance(operator, Writer) for operator in operators)
@@ -43,7 +49,10 @@ class Rewinder:
         self._found = self._began = list(map(Checkpoint, self._operators))
         for operator in self._operators:
             replaced = self._replaced[id(operator)]
-            earlier = next((start for output, start in _starts(operator).items() if output in replaced), {})
+            starts = _starts(operator)
+            earlier = next((start for output, start in starts.items() if output in replaced), {})
+            if all(map(_is_a_preview, starts)) and not all(map(_is_a_preview, replaced)):
+                earlier = next(iter(starts.values()), {})
             for saved in earlier.values():
                 saved.restore()
                 self._began = []

@@ -43,6 +43,9 @@ class TableSink(ColumnSink):
         self.spellings: dict[str, str] = {}
         self.spool = Spool(outputs)
         with self.engine.connect() as connection:  # a wrong address shows now, and not after the run
+            driver: Any = connection.connection.dbapi_connection
+            if in_memory and getattr(driver, "in_transaction", False):
+                driver.commit()  # the user shares this one connection, and leaving it would undo their rows
             if dialects.stored_name(connection, writer.table) != writer.table:
                 raise ValueError("the database would cut this name short. Give the table a shorter one")
             self.found = self._existing(connection)
@@ -105,9 +108,9 @@ class TableSink(ColumnSink):
         writer = self.writer
         if not sa.inspect(connection).has_table(writer.table, schema=writer.schema):
             return None
-        if writer.if_exists == "fail" and writer._oryx_made_table != self.identity:
-            raise ValueError("the table exists. Give if_exists='replace' or if_exists='append'")
         table = self._reflect(connection, writer.table)
+        if writer.if_exists == "fail" and writer._oryx_made_table != (self.identity, {*table.columns.keys()}):
+            raise ValueError("the table exists. Give if_exists='replace' or if_exists='append'")
         dialects.refuse_unless_transactional(connection, table)
         if writer.if_exists != "append":
             dialects.refuse_to_cascade(connection, table)
@@ -130,7 +133,11 @@ class TableSink(ColumnSink):
         if not self.names and self.spool.batches:
             raise ValueError("the records have no fields")
         if table is not None and self.writer.if_exists != "append":
-            if dialects.can_roll_back_ddl(connection) and not self._fits(connection, table):
+            if (
+                dialects.can_roll_back_ddl(connection)
+                and _is_bare(table)
+                and not self._fits(connection, table)
+            ):
                 table.drop(connection)
                 table = None
             else:  # it keeps its indexes and grants
@@ -141,8 +148,9 @@ class TableSink(ColumnSink):
             self._fill(connection, self._create(connection, self.writer.table))
         elif self.names:
             self._fill_out_of_sight()
-        made = vars(self.writer)
-        self.outputs.commits.append((self.writer.table, lambda: made.update(_oryx_made_table=self.identity)))
+        columns = set(self.names.values() if table is None else table.columns.keys())
+        note = partial(vars(self.writer).update, _oryx_made_table=(self.identity, columns))
+        self.outputs.commits.append((self.writer.table, note))
 
     def _stored_names(self, connection: Any) -> dict[str, str]:
         fields: dict[str, str] = {}
@@ -208,6 +216,14 @@ class TableSink(ColumnSink):
             else:
                 inserter.insert(rows, fields)
             first += rows
+
+
+def _is_bare(table: Any) -> bool:
+    """With no key, constraint or index, which making it anew would lose."""
+    is_constrained = any(
+        len(each.columns) or isinstance(each, sa.CheckConstraint) for each in table.constraints
+    )
+    return not (is_constrained or table.indexes)
 
 
 def _insert_or_undo(

@@ -33,6 +33,7 @@ class Staged(NamedTuple):
     rows: int | None = None
     names: tuple[pickling.Name, ...] = ()  # the user's classes and functions that loading it needs
     modules: tuple[str, ...] = ()  # and the libraries
+    holds_code: bool = False  # the user's own, which has no name to be found by
 
     def decoded(self) -> Any:
         return decode(self.format, Path(self.data) if isinstance(self.data, str) else bytes(self.data), {})
@@ -178,7 +179,8 @@ def stage(
     digest = content.digest if whole else digest_value(data)
     for path in content.files:  # an Arrow dataset is as new as the files behind it
         digest = digest_value(digest + state_of(":".join(read_of_source(path))))
-    return Staged(format, data, digest, rows, tuple(filter(None, names)), tuple(third_party(content.modules)))
+    modules = tuple(third_party(content.modules))
+    return Staged(format, data, digest, rows, tuple(filter(None, names)), modules, not all(names))
 
 
 def stage_object(value: Any) -> Staged:

@@ -562,6 +562,7 @@ class TestGc:
 
     def test_spares_a_run_that_is_under_way(self, team, monkeypatch):
         monkeypatch.setattr("oryxnb.engine.sharing.EXCHANGE_SECONDS", 0)
+        monkeypatch.setattr("oryxnb.store.writer._WORTH_A_COMMIT", 0)  # as if each task were slow
         with pytest.raises(KeyboardInterrupt):
             team("ana", "@task\ndef T(medium): raise KeyboardInterrupt").ran()
         team("ben", "RATE = 3; flow.run(); flow.gc()")

@@ -287,6 +287,7 @@ def test_a_printed_configuration_leaves_no_password_on_disk(nb):
         ("c.ini", "[db]\npassword = a%sesame-99", "parsed()['db']['password']"),
         (".pw", "sesame-99\n", "print('login me', open('.pw').read().strip())"),
         ("c.dsn", "scott/sesame-99@db:1521/x", "print(open('c.dsn').read())"),
+        ("c.txt", "", "import subprocess; subprocess.run(['false', '-psesame-99'], check=True)"),
         ("c.txt", "sesame-99", "print('password:', open('c.txt').read())"),
     ],
 )
@@ -474,7 +475,15 @@ def test_undoing_an_edit_when_the_file_that_it_keeps_has_changed(nb):
     assert total(nb) == 3
 
 
-@pytest.mark.parametrize("value", ['{"user": "u", "password": "sesame-99"}', [("password", "sesame-99")]])
+@pytest.mark.parametrize(
+    "value",
+    [
+        '{"user": "u", "password": "sesame-99"}',
+        [("password", "sesame-99")],
+        {"X-Api-Key": "sesame-99"},
+        "mssql:///?odbc_connect=UID%3Du%3BPWD%3Dsesame-99",
+    ],
+)
 def test_a_password_within_a_parameter_is_not_stored(nb, value):
     nb("@task\ndef total(options): return len(options)")
     nb.ran(f"total({value!r})")
@@ -510,3 +519,11 @@ def test_a_pattern_that_matched_nothing(nb):
     os.mkdir("in")
     Path("in/a.csv").write_text("x\n1\n")
     assert total(nb) == 1
+
+
+def test_a_helper_behind_a_lambda_that_a_task_returns(nb):
+    nb("@task\ndef model(): return lambda x: clean(x)\n@task\ndef total(model): return model(50)")
+    for cap in (10, 20):
+        nb(f"def clean(x): return min(x, {cap})")
+        assert total(nb) == cap
+        assert nb.ran("total") == []

@@ -11,8 +11,8 @@ import pytest
 import sqlalchemy as sa
 from flow_parts import fragile
 
-from oryxnb import EndOperator, NoOpOperator
-from oryxnb.operators import CsvWriter, OperatorError, SqlWriter, WriteError
+from oryxnb import BaseOperator, EndOperator, FlowError, NoOpOperator
+from oryxnb.operators import CsvWriter, FrameCollector, OperatorError, SqlWriter, WriteError
 
 
 def write(database, records, table="t", **options):
@@ -285,3 +285,55 @@ def test_a_field_in_another_case_or_an_infinity_costs_only_its_record(database):
     assert list(flow.failures.get("record", [])) == [records[at] for at in refused]
     kept = [record["n"] for at, record in enumerate(records) if at not in refused]
     assert [row["n"] for row in rows(database)] == kept
+
+
+def test_replace_keeps_a_table_that_has_a_key(database):
+    execute(database, "CREATE TABLE t (id INTEGER PRIMARY KEY)")
+    execute(database, "INSERT INTO t VALUES (1)")
+    with pytest.raises(WriteError, match="no column for the field 'extra'"):
+        write(database, [{"id": 2, "extra": 3}], if_exists="replace")
+    assert rows(database) == [{"id": 1}]
+
+
+def test_rows_that_the_user_has_not_committed_to_a_database_in_memory_are_kept():
+    engine = sa.create_engine("sqlite://")
+    with engine.connect() as connection:
+        connection.exec_driver_sql("CREATE TABLE own (a)")
+        connection.exec_driver_sql("INSERT INTO own VALUES (1)")
+        write(engine, [{"a": 2}])
+        connection.commit()
+    assert rows(engine, "own") == [{"a": 1}]
+
+
+def test_an_error_page_does_not_empty_a_table(database):
+    write(database, [{"a": 1}])
+    Path("page.csv").write_text("Internal Server Error")
+    with pytest.raises(FlowError, match="holds only 'Internal Server Error'"):
+        write(database, "page.csv", if_exists="replace")
+    assert rows(database) == [{"a": 1}]
+
+
+def test_a_preview_does_not_use_up_the_records(database):
+    class Unseen(BaseOperator):
+        def __init__(self):
+            super().__init__()
+            self.seen = set()
+
+        def execute(self, data, context):
+            if data["a"] not in self.seen:
+                self.seen.add(data["a"])
+                return data, context
+
+    unseen = Unseen()
+    for writer in (FrameCollector(), SqlWriter(database, "t")):
+        (unseen >> writer >> EndOperator()).run([{"a": 1}, {"a": 1}])
+    assert rows(database) == [{"a": 1}]
+
+
+def test_a_table_that_took_the_place_of_the_writers_own_is_refused(database):
+    flow = SqlWriter(database, "t") >> EndOperator()
+    flow.run([{"a": 1}])
+    execute(database, "DROP TABLE t")
+    execute(database, "CREATE TABLE t (a INTEGER, b INTEGER)")
+    with pytest.raises(FlowError, match="the table exists"):
+        flow.run([{"a": 1}])
