@@ -1,3 +1,4 @@
+import signal
 import sys
 import types
 
@@ -7,6 +8,12 @@ from cells import Notebook
 import oryxnb
 
 pytest_plugins = ["lab"]
+
+
+@pytest.fixture(autouse=True, scope="session")
+def interruptible():
+    """A shell starts a background job with Ctrl-C ignored."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

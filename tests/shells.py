@@ -1,5 +1,6 @@
 """A real IPython shell in this process, which can be restarted, and whose outputs can be compared."""
 
+import atexit
 import contextlib
 import io
 import random
@@ -101,6 +102,7 @@ class Shell:
             self.shell.extension_manager.unload_extension("oryxnb")
             _Shell.clear_instance()
             self.shell.cleanup()
+            atexit.unregister(self.shell.atexit_operations)  # a full collection for each shell, at exit
             self.shell = None
 
     def restart(self):

@@ -20,9 +20,17 @@ class ReplacementError(DatasetError):
 
 def check_replacement(name: str, old: dict[str, Any], new: dict[str, Any], may_differ: bool) -> None:
     """`old` and `new` are the tables' `about`. If the user chose the columns, they `may_differ`."""
-    if not old["rows"] or (new["rows"] and (may_differ or _columns(old) & _columns(new))):
+    shared = _columns(old) & _columns(new)
+    is_a_message = new["rows"] == 1 and 2 * len(shared) < len(_columns(old))  # as an error in JSON is
+    if not old["rows"] or (new["rows"] and (may_differ or (shared and not is_a_message))):
         return
-    lack = "none of its columns" if new["rows"] else "no rows"
+    lack = (
+        "no rows"
+        if not new["rows"]
+        else "one row and few of its columns"
+        if shared
+        else "none of its columns"
+    )
     header = quote(", ".join(entry["label"] for entry in new["schema"].values()))
     raise ReplacementError(name, f"the new table has {lack}, and its header is {header}")
 

@@ -103,6 +103,12 @@ def _arrow_table(table: Any) -> Shape:
     return Shape("table", [table.schema.names, table.schema.metadata, *table.columns], large=True)
 
 
+def _lazy_frame(frame: Any) -> Shape:
+    """A scan keeps the list of files, and the columns, that it first found."""
+    plan = frame.serialize()
+    return Shape("lazy frame", [plan], frozen=True, opaque=b"Paths" in plan)
+
+
 def _sqlite(connection: Any) -> Shape:
     def rows(query: str) -> list[tuple[Any, ...]]:
         cursor = connection.cursor()
@@ -178,7 +184,7 @@ RULES: dict[str, Rule] = {
     "pyarrow.FileSystemDataset": _arrow_dataset,
     "polars.DataFrame": lambda frame: Shape("polars", [str(frame.schema), frame.to_arrow()], large=True),
     "polars.Series": lambda series: Shape("polars series", [series.to_frame()]),
-    "polars.LazyFrame": lambda frame: Shape("lazy frame", [frame.serialize()], frozen=True),
+    "polars.LazyFrame": _lazy_frame,
     "sqlite3.Connection": _sqlite,
     "sqlite3.Cursor": lambda cursor: _sqlite(cursor.connection),
     "sqlalchemy.Engine": _sqlalchemy,

@@ -18,7 +18,9 @@ _SECRET_NAME = (
     r"(?i)token(?!s|iz)|secret|passw|pwd$|credential|(api|access|private)[_-]?key|auth(?!or)|(^|_)pin$"
 )
 # These name a secret only if they hold text: `high_pass=0.5` is none.
-_SECRET_TEXT_NAME = r"(?i)(^|[_.-]|db|user|admin)(pass|pw|passphrase|passcode)$"
+_SECRET_TEXT_NAME = (
+    r"(?i)(^|[_.-]|db|user|admin)(pass|pw|passphrase|passcode|creds?|cookie)$|(?-i:[a-z]Pass)$"
+)
 # A password by its place: in a URL, a connection string, a query or a header.
 _PASSWORD = (
     r"://[^/\s:@]*:(?P<login>(?!\d+[/?])\S+)@"
@@ -49,6 +51,7 @@ _SETTINGS_FILES, _MOST_FILES = (
 )
 # As a failed command's error spells them: `-pX` for MySQL, and `-u name:X` for curl.
 _IN_A_COMMAND = r"(?<=['\s]-p)[^\s']{6,}|(?:(?<= -u )|(?<='-u', '))[^\s':]+:[^\s']+"
+_AFTER_A_LOGIN = r"""(?i)auth(?: ?= ?\w*)?\((?:["'][^"']*["']|\w+), ?$"""
 _SHORTEST = 6
 _MOST_ITEMS = 200
 
@@ -139,6 +142,8 @@ class _Literals:
 def _secret_name_of(literal: re.Match[str]) -> str | None:
     line = literal.string[max(0, literal.start() - 80) : literal.start()]
     named = re.search(_NAME_BEFORE, line)
+    if re.search(_AFTER_A_LOGIN, line):
+        return "auth"
     if named and is_secret_name(named[1]) and len(literal[0]) > 2:
         return named[1]
     return (

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from oryxnb.kernel import kernel
 from oryxnb.operators.base import BaseOperator
 from oryxnb.operators.errors import FlowError, brief
 from oryxnb.operators.readers import Reader
 from oryxnb.operators.step import Step
 from oryxnb.operators.writer import Writer
+from oryxnb.tracking.opaque import reference_to
+
+_MOST_REMEMBERED = 8
 
 
 def refuse_if_all_set_aside(upstream_first: list[Step]) -> None:
@@ -40,6 +46,27 @@ def refuse_if_all_set_aside(upstream_first: list[Step]) -> None:
                 f"Record: {brief(first.record)}\n"
                 "To accept such a result, give allow_all_set_aside=True to the writer, the run or the task."
             )
+
+
+class _Begun(deque[Callable[[], Any]]):
+    """References to the iterators that the latest runs have drawn on."""
+
+
+def refuse_if_begun(given: Any, operators: list[BaseOperator]) -> None:
+    """What is left of an iterator must not take the place of an output that was made from all of it."""
+    if not isinstance(given, Iterator):
+        return
+    begun = kernel[_Begun]
+    writers = [each for each in operators if isinstance(each, Writer) and each.replaces()]
+    if writers and any(each() is given for each in begun):
+        raise FlowError(
+            f"An earlier run has used up some or all of this {type(given).__name__}, so {writers[0].name} "
+            "would get only the rest. Run the cell that makes it again."
+        )
+    if writers:
+        begun.append(reference_to(given))
+    if len(begun) > _MOST_REMEMBERED:
+        begun.popleft()
 
 
 def refuse_a_lone_line(given: Any, operators: list[BaseOperator]) -> None:

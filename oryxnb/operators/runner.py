@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from oryxnb.fingerprint.secrets import scrub
 from oryxnb.operators.attempts import Attempts
 from oryxnb.operators.base import BaseOperator, EndOperator
-from oryxnb.operators.blockage import refuse_a_lone_line, refuse_if_all_set_aside
+from oryxnb.operators.blockage import refuse_a_lone_line, refuse_if_all_set_aside, refuse_if_begun
 from oryxnb.operators.empty import known_fields
 from oryxnb.operators.errors import FlowError, OperatorError
 from oryxnb.operators.outputs import Outputs
@@ -134,6 +134,7 @@ class FlowRun:
     def feed(self, context: Context | None) -> None:
         """Send the whole of the source through."""
         assert self.source
+        refuse_if_begun(self.source.given, self._operators)
         for item in self.source.items(self._unreadable if self._on_error == "set_aside" else None):
             send(self._entry, item, {**context} if context else {})
 

@@ -21,7 +21,7 @@ class _Numbers(dict[Key, tuple[list[Callable[[], Any]], str]]):
     """For each place, the objects that were last seen there, and a number for them. Their ids could recur."""
 
 
-def _reference(item: Any) -> Callable[[], Any]:
+def reference_to(item: Any) -> Callable[[], Any]:
     try:
         return weakref.ref(item)
     except TypeError:
@@ -34,7 +34,7 @@ def state_of(name: str, slot: Slot | None) -> str:
         known, number = kernel[_Numbers].get(slot.key, ([], ""))
         if [id(each()) for each in known] != list(map(id, slot.value.opaque)):
             number = os.urandom(4).hex()
-            kernel[_Numbers][slot.key] = (list(map(_reference, slot.value.opaque)), number)
+            kernel[_Numbers][slot.key] = (list(map(reference_to, slot.value.opaque)), number)
     start, is_running = cells.last_use(slot.key[1] if slot else name)
     return f"{kernel.id} {number} {start and list(start)}{_IN_USE * is_running}"
 

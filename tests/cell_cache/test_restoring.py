@@ -71,6 +71,7 @@ JUST_RUN = {
     "a logger's file": ("import logging; log = logging.getLogger('run'); log.handlers = [logging.FileHandler('run.log')]", "log.error('x')", "logs to run.log"),
     "a password in a file": ("import json; open('c.json', 'w').write(json.dumps({'password': 'ses' + 'ame-99'}))", "c = json.load(open('c.json'))", "secret"),
     "an encoded token": ("import os, base64; os.environ['A_TOKEN'] = 'ses' + 'ame-99-sesame'", "h = {'a': base64.b64encode(os.environ['A_TOKEN'].encode()).decode()}", "secret"),
+    "a login": ("import types", "s = types.SimpleNamespace(); s.auth = ('bob', 'sesame-77')", "secret"),
     "a class on the way": ("", "class A: pass", "top of the cell"),
     "a class's counter": ("class A: n = 0", "A.n += 1", "changes A"),
     "a remembered answer": ("f = functools.cache(lambda: 1)", "a = f()", "remembers"),

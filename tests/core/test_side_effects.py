@@ -481,6 +481,8 @@ def test_undoing_an_edit_when_the_file_that_it_keeps_has_changed(nb):
         '{"user": "u", "password": "sesame-99"}',
         [("password", "sesame-99")],
         {"X-Api-Key": "sesame-99"},
+        {"sftpPass": "sesame-99"},
+        {"Cookie": "id=sesame-99"},
         "mssql:///?odbc_connect=UID%3Du%3BPWD%3Dsesame-99",
     ],
 )
@@ -527,3 +529,14 @@ def test_a_helper_behind_a_lambda_that_a_task_returns(nb):
         nb(f"def clean(x): return min(x, {cap})")
         assert total(nb) == cap
         assert nb.ran("total") == []
+
+
+def test_a_global_scan_that_had_listed_its_files_already(nb):
+    cells = "import polars as pl\nscan = pl.scan_csv('*.csv')\n@task\ndef total(): return len(scan.collect())"
+    Path("a.csv").write_text("x\n1\n")
+    nb(cells)
+    total(nb)
+    Path("b.csv").write_text("x\n1\n")
+    total(nb)
+    nb(cells)
+    assert total(nb) == 2

@@ -1,5 +1,6 @@
 """Datasets in the task graph, and the magics, in a real IPython shell."""
 
+import atexit
 import datetime as dt
 import subprocess
 import sys
@@ -34,6 +35,7 @@ def cell(monkeypatch, tmp_path_factory):
     run("%load_ext oryxnb\nimport oryxnb, pandas as pd\nsales = oryxnb.import_dataset('sales.csv')")
     yield run
     InteractiveShell.clear_instance()
+    atexit.unregister(shell.atexit_operations)
 
 
 READERS = {

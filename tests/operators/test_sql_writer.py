@@ -337,3 +337,11 @@ def test_a_table_that_took_the_place_of_the_writers_own_is_refused(database):
     execute(database, "CREATE TABLE t (a INTEGER, b INTEGER)")
     with pytest.raises(FlowError, match="the table exists"):
         flow.run([{"a": 1}])
+
+
+def test_a_used_up_iterator_does_not_empty_a_table(database):
+    records = map(dict, [{"a": 1}])
+    write(database, records)
+    with pytest.raises(FlowError, match="used up"):
+        write(database, records, if_exists="replace")
+    assert rows(database) == [{"a": 1}]
