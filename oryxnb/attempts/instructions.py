@@ -16,7 +16,7 @@ from oryxnb.tracking.texts import texts_in
 
 _PLANNERS = {"Workflow", "WorkflowMulti", "runLoad", "runIt", "runIterConcat", "requires", "deps", "clone"}
 _PLANNERS |= {"clone_parent", "clone_parents"}
-_TIMES = {"st_mtime", "st_mtime_ns", "st_size", "st_ctime", "getmtime", "getsize", "getctime"}
+TIMES = {"st_mtime", "st_mtime_ns", "st_size", "st_ctime", "getmtime", "getsize", "getctime"}
 _TAKE_ABSENCE = {"FileNotFoundError", "OSError", "IOError", "IOException", "Exception", "imread"}
 _WRITER = (
     r"write|sink|dump|export|save.|copy|Writer|^File$|^Dataset$|^to_(?!numpy|list|dict|frame|datetime|pandas)"
@@ -78,7 +78,7 @@ def instructions_for(
         may_draw=bool(fingerprint.modules & {"random", "_random", "statistics"}),
         may_connect=starts_programs
         or not (servers.PYTHON_CLIENTS | {"subprocess"}).isdisjoint(fingerprint.modules),
-        reads_times=bool(mentions & _TIMES),
+        reads_times=bool(mentions & TIMES),
         writes_files=any(re.search(_WRITER, name) for name in mentions),
         takes_absence=bool(mentions & _TAKE_ABSENCE),
         names_project=any(value.names_project for value in values)

@@ -9,9 +9,11 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any
 
+from oryxnb.attempts.instructions import TIMES
 from oryxnb.cells.looks import Look
 from oryxnb.cells.reading import Reading
 from oryxnb.cells.setup import chain_of
+from oryxnb.engine.written import WRITES
 from oryxnb.fingerprint.distributions import third_party
 from oryxnb.fingerprint.files import state_of
 from oryxnb.fingerprint.usage import usage_of
@@ -22,8 +24,6 @@ from oryxnb.tracking.following import CellRecorder
 from oryxnb.tracking.streams import Seeds
 from oryxnb.tracking.texts import texts_in
 
-_WRITTEN = ("wrote:", "output:", "scratch:", "edited:")
-_TIMES = {"st_mtime", "st_mtime_ns", "st_size", "st_ctime", "getmtime", "getsize", "getctime"}
 _WRITER = re.compile(
     r"write|sink|dump|export|save|Writer|^File$|^to_(?!numpy|list|dict|frame|datetime|pandas)"
 )
@@ -73,7 +73,7 @@ class Watched:
 
     @property
     def effect(self) -> str:
-        written = [read.partition(":")[2] for read in self.reads if read.startswith(_WRITTEN)]
+        written = [read.partition(":")[2] for read in self.reads if read.startswith(WRITES)]
         effects = [
             self.outside,
             self.changed,
@@ -127,7 +127,7 @@ class Watch:
         elif modules & _DATABASES:
             found.outside = "it talks to a database"
         self._recorder = recorder = CellRecorder(bool(third_party(modules) or modules & _OTHER_PROCESSES))
-        recorder.reads_times = not _TIMES.isdisjoint(mentions)
+        recorder.reads_times = not TIMES.isdisjoint(mentions)
         recorder.writes_files = any(map(_WRITER.search, mentions))
         # A cell often only spells the path of a file that is yet to be written.
         recorder.takes_absence = recorder.names_are_tried = "imread" in mentions or any(

@@ -60,11 +60,6 @@ def _oryx_words(node: ast.AST) -> tuple[list[str], str] | None:
     )
 
 
-def _calls(node: ast.AST, names: set[str]) -> bool:
-    chains = (chain_of(each.func) for each in ast.walk(node) if isinstance(each, ast.Call))
-    return any(not names.isdisjoint(chain) for chain in chains)
-
-
 class _Inert(ast.NodeTransformer):
     """A bare call may change what it is called on, but `flow.reset(raw)` changes neither name's value."""
 

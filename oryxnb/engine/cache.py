@@ -19,7 +19,7 @@ from oryxnb.store import RunRecord
 from oryxnb.store.claims import commits_so_far
 from oryxnb.store.location import Location, locate
 from oryxnb.store.opening import open_records
-from oryxnb.store.records import Output, write_listing
+from oryxnb.store.records import UNCHECKED, Output, write_listing
 from oryxnb.store.storage import Storage
 from oryxnb.store.target import WORKBOOK, expected_file
 from oryxnb.store.writer import uncommitted
@@ -113,7 +113,7 @@ class Cache:
         return record.blob is not None or not self.storage.lost(record)
 
     def overtaken_by(self, node: Node, record: RunRecord) -> str | None:
-        unchecked = [read.partition(":")[0] for read in record.reads if read.startswith(outside.UNCHECKED)]
+        unchecked = [read.partition(":")[0] for read in record.reads if read.startswith(UNCHECKED)]
         if all(self.evidence.is_vouched_for(node, kind) for kind in unchecked):
             return None
         return outside.overtaken_by(node, record, self.keys)

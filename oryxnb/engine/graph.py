@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from oryxnb.errors import GraphError
@@ -259,9 +259,12 @@ def build(roots: list[Task]) -> tuple[list[Node], list[Node], list[Spec]]:
     return graph.nodes, graph.roots, graph.specs
 
 
-def ancestors(node: Node) -> list[Node]:
-    found, seen = list(dict.fromkeys(node.inputs)), set(node.inputs)
-    for each in found:
-        found += (new := [above for above in dict.fromkeys(each.inputs) if above not in seen])
-        seen.update(new)
-    return found
+def reachable(start: Iterable[Node], step: Callable[[Node], list[Node]]) -> list[Node]:
+    pending = list(dict.fromkeys(start))
+    seen = set(pending)
+    for node in pending:
+        for each in step(node):
+            if each not in seen:
+                seen.add(each)
+                pending.append(each)
+    return sorted(pending, key=lambda node: node.index)

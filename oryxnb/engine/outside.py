@@ -14,7 +14,6 @@ from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.kernel import kernel
 from oryxnb.store import RunRecord
 
-UNCHECKED = ("unchecked:", "value:", "client:")
 _WRITING_NAME = r"^(to_sql|to_gbq|write_database|register|commit|post|put|patch|upload.*|insert.*|put_.*)$"
 _WRITING_QUERY = r"(?i)(^|;)\s*(create|insert|update|delete|drop|alter|truncate|merge|copy|replace)\s"
 

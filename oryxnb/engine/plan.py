@@ -14,7 +14,7 @@ from oryxnb.attempts.failures import describe
 from oryxnb.engine import events, growth, loads
 from oryxnb.engine.cache import Cache
 from oryxnb.engine.evidence import Purpose
-from oryxnb.engine.graph import MADE_UP, Graph, Node
+from oryxnb.engine.graph import MADE_UP, Graph, Node, reachable
 from oryxnb.engine.growth import ResultOf
 from oryxnb.engine.keys import take_old_keys
 from oryxnb.engine.reasons import diagnose, kernel_only
@@ -228,15 +228,15 @@ class Plan:
 
     def with_members(self, nodes: Iterable[Node]) -> list[Node]:
         """These nodes, and those that any aggregator among them stands for."""
-        return _reachable(nodes, _members)
+        return reachable(nodes, _members)
 
     def upstream(self, nodes: Iterable[Node]) -> list[Node]:
         """These nodes and all that they need, in the plan's order."""
-        return _reachable(nodes, lambda node: node.inputs)
+        return reachable(nodes, lambda node: node.inputs)
 
     def downstream(self, nodes: Iterable[Node]) -> list[Node]:
         """These nodes and all that need them, in the plan's order."""
-        return _reachable(nodes, lambda node: self.dependents[node.index])
+        return reachable(nodes, lambda node: self.dependents[node.index])
 
     def outputs(self, node: Node, result_of: ResultOf = lambda node: node.result) -> Outputs:
         format = node.spec.format
@@ -281,14 +281,3 @@ def _state_of_load(subject: str) -> str | None:
 def _members(node: Node) -> list[Node]:
     sources = node.fan.sources if node.fan else ()
     return [each for each in node.inputs if each not in sources] if node.spec.format is None else []
-
-
-def _reachable(start: Iterable[Node], step: Callable[[Node], list[Node]]) -> list[Node]:
-    pending = list(dict.fromkeys(start))
-    seen = set(pending)
-    for node in pending:
-        for each in step(node):
-            if each not in seen:
-                seen.add(each)
-                pending.append(each)
-    return sorted(pending, key=lambda node: node.index)

@@ -13,14 +13,14 @@ from oryxnb.engine import loads
 from oryxnb.engine.graph import Node
 from oryxnb.engine.growth import YIELDS
 from oryxnb.engine.jobs import Job
-from oryxnb.engine.outside import UNCHECKED, Contacts
+from oryxnb.engine.outside import Contacts
 from oryxnb.engine.plan import Plan
 from oryxnb.fingerprint import secrets
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.kernel import kernel
 from oryxnb.store import RunRecord
 from oryxnb.store.memory import memory
-from oryxnb.store.records import person, write_notes
+from oryxnb.store.records import UNCHECKED, person, write_notes
 from oryxnb.store.writer import RecordWriter
 from oryxnb.tasks import handles
 from oryxnb.tasks.base import deep_digest

@@ -14,7 +14,7 @@ import re
 from collections.abc import Container, Iterator
 from operator import attrgetter
 
-from oryxnb.engine.graph import Node, ancestors
+from oryxnb.engine.graph import Node, reachable
 from oryxnb.engine.lineage import Lineage
 from oryxnb.fingerprint import files
 from oryxnb.fingerprint.values import digest_text
@@ -105,8 +105,9 @@ class Writers:
 
     def upstream(self, node: Node, path: str) -> list[Node]:
         writers = self._by_path.get(path, {})
-        has_earlier = any(each.index < node.index for each in writers)
-        return [each for each in ancestors(node) if each in writers] if has_earlier else []
+        if not any(each.index < node.index for each in writers):
+            return []
+        return [each for each in reachable(node.inputs, attrgetter("inputs")) if each in writers]
 
     def built_on(self, node: Node, path: str) -> str:
         """Stands for the runs upstream that wrote a file."""

@@ -197,13 +197,16 @@ def traceback_to_store(text: str) -> str:
     )
 
 
+def _variables_and_literals() -> list[tuple[str, str]]:
+    variables = [item for item in os.environ.items() if item[0] not in ("PWD", "OLDPWD")]
+    return variables + [(name, literal) for literal, name in list(kernel[_Literals].secret.items())]
+
+
 def scrub(text: str, named: Iterable[tuple[str, Any]] = ()) -> str:
     """A log or a message, with each secret among these values, the environment and the code taken out."""
     from urllib.parse import quote
 
-    variables = [item for item in os.environ.items() if item[0] not in ("PWD", "OLDPWD")]
-    literals = [(name, literal) for literal, name in list(kernel[_Literals].secret.items())]
-    pending = [(name, value, 0) for name, value in [*named, *variables, *literals]]
+    pending = [(name, value, 0) for name, value in [*named, *_variables_and_literals()]]
     for name, value, depth in pending:
         if isinstance(value, str):
             for secret in _secrets_in(name, value) if len(value) < 10_000 else ():
@@ -264,10 +267,10 @@ def _secrets_in(name: str, value: str) -> list[str]:
 
 def known_secrets(named: Iterable[tuple[str, Any]]) -> list[str]:
     """The secrets among these values, the environment and the code that this process has seen."""
-    variables = [item for item in os.environ.items() if item[0] not in ("PWD", "OLDPWD")]
-    literals = [(name, literal) for literal, name in list(kernel[_Literals].secret.items())]
     texts = [
-        each for each in [*named, *variables, *literals] if type(each[1]) is str and len(each[1]) < 10_000
+        each
+        for each in [*named, *_variables_and_literals()]
+        if type(each[1]) is str and len(each[1]) < 10_000
     ]
     return sorted({secret for each in texts for secret in _secrets_in(*each) if len(secret) >= _SHORTEST})
 

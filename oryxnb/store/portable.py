@@ -9,10 +9,9 @@ import re
 from oryxnb.fingerprint.secrets import without_passwords
 from oryxnb.store.location import Location
 from oryxnb.store.migration import OLD_FORMAT
-from oryxnb.store.records import RunRecord, write_notes
+from oryxnb.store.records import UNCHECKED, RunRecord, write_notes
 
 _THIS_STORE = '"<this store>"'
-_OF_ONE_KERNEL = ("unchecked:", "value:", "client:")
 
 
 def _place(location: Location) -> str:
@@ -31,7 +30,7 @@ def for_the_team(record: RunRecord, location: Location) -> RunRecord | None:
         # A signed URL has its secret in the query, under any name.
         if without_passwords(read) != read or re.search(r"://\S*\?", read) or read.startswith("disturbed:"):
             return None
-        reads[read] = "" if read.startswith(_OF_ONE_KERNEL) else state
+        reads[read] = "" if read.startswith(UNCHECKED) else state
     # What a task prints may be anything that it holds, such as a token from a TaskCache.
     return record._replace(annotations=write_notes(record.notes | {"reads": reads, "log": None}))
 

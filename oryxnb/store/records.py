@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 from oryxnb.fingerprint.secrets import source_restored
 
+UNCHECKED = ("unchecked:", "value:", "client:")  # the reads that only their own kernel can vouch for
+
 
 class Output(NamedTuple):
     name: str

@@ -53,7 +53,6 @@ class _Call(NamedTuple):
 
     packages: list[str]
     functions: list[str]
-    user_names: tuple[str, ...]
 
     @property
     def direct(self) -> bool:
@@ -65,13 +64,11 @@ def _call() -> _Call:
     functions: list[str] = []
     for frame in callers():
         code = frame.f_code
-        if not is_installed(code.co_filename):
-            return _Call(packages, functions, code.co_names)
-        if frame.f_globals.get("__name__") == "oryxnb.attempts.attempt":
+        if not is_installed(code.co_filename) or frame.f_globals.get("__name__") == "oryxnb.attempts.attempt":
             break
         packages.append(package_of(frame))
         functions.append(code.co_name)
-    return _Call(packages, functions, ())
+    return _Call(packages, functions)
 
 
 def _text(path: Any) -> str | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from typing import Any, Protocol
 
@@ -39,7 +41,8 @@ def current_plan(
     override: Overrides | None,
 ) -> Plan:
     """Before a run, the stale cells that its tasks read from are run again."""
-    plan = _with_modules_as_on_disk(roots, location, flows, purpose, reuse_large, override)
+    make_plan = partial(Plan, roots, location, flows, purpose, reuse_large, override)
+    plan = _with_modules_as_on_disk(make_plan)
     for cells in kernel[Followed] if not recorders() else ():
         cells.note_use()
         with unseen():
@@ -50,20 +53,13 @@ def current_plan(
                     hold_up(plan, names, cells.blockers(new))
                 elif cells.catch_up(new):  # after which the tasks may read other names
                     forget_specs()
-                    plan = Plan(roots, location, flows, purpose, reuse_large, override)
+                    plan = make_plan()
     return plan
 
 
-def _with_modules_as_on_disk(
-    roots: list[Task],
-    location: Location,
-    flows: Any,
-    purpose: Purpose,
-    reuse_large: bool,
-    override: Overrides | None,
-) -> Plan:
+def _with_modules_as_on_disk(make_plan: Callable[[], Plan]) -> Plan:
     """Restart & Run All would import an edited module afresh, so the plan is made again if one was."""
-    plan = Plan(roots, location, flows, purpose, reuse_large, override)
+    plan = make_plan()
     found = plan.cache.keys.of_classes.values()
     homes = [home_of(spec.cls) for spec in plan.specs] + [
         home for each in found for home in each.namespaces.values()
@@ -78,4 +74,4 @@ def _with_modules_as_on_disk(
         if not any([*(each.refresh() for each in notebooks), reload_edited(homes, names)]):
             return plan
     forget_specs()
-    return Plan(roots, location, flows, purpose, reuse_large, override)
+    return make_plan()
