@@ -118,7 +118,7 @@ def targets(lab):
     beside = statistics.median(timed_cell(notebook, cell) for cell in cells)
     report("An unrelated cell, with no widget", without)
     report("An unrelated cell, with a widget whose task reads a 256 MB frame", beside, within=without + 0.02)
-    refresh = """from oryxnb.notebook.session import session_of
+    refresh = """from oryxnb.notebook.workbench.session import session_of
 bench, start = session_of(get_ipython()).benches[0], time.perf_counter()
 bench.board.expire(thoroughly=False); bench.refresh()
 print(time.perf_counter() - start)"""

@@ -221,7 +221,7 @@ class Dataset:
 
     def _ipython_display_(self) -> None:
         # By name: only IPython calls this, and nothing else in this layer may need Jupyter.
-        importlib.import_module("oryxnb.notebook.dataset_view").show_dataset(self)
+        importlib.import_module("oryxnb.notebook.datasets.view").show_dataset(self)
 
     def __repr__(self) -> str:
         return one_line(self.info())

@@ -13,14 +13,14 @@ def load_ipython_extension(shell: Any) -> None:
     from oryxnb.cli.commands import dispatch
     from oryxnb.cli.subject import Subject
     from oryxnb.notebook.cell_runner import runner_of
-    from oryxnb.notebook.completion import matcher_for
-    from oryxnb.notebook.session import session_of
-    from oryxnb.notebook.showing import show_workbench
+    from oryxnb.notebook.magics.completion import matcher_for
+    from oryxnb.notebook.magics.showing import show_workbench
+    from oryxnb.notebook.workbench.session import session_of
     from oryxnb.views.layout import warm_up
     from oryxnb.workflow import Workflow
 
-    import_module("oryxnb.notebook.cell_commands")
-    import_module("oryxnb.notebook.dataset_commands")  # which adds them to the table
+    import_module("oryxnb.notebook.magics.cell_commands")
+    import_module("oryxnb.notebook.magics.dataset_commands")  # which adds them to the table
 
     def oryx(line: str, cell: str | None = None, local_ns: Any = None) -> Any:
         """See, run and reset cached tasks. `%oryx help` lists the commands."""
@@ -46,7 +46,7 @@ def load_ipython_extension(shell: Any) -> None:
 
 def unload_ipython_extension(shell: Any) -> None:
     from oryxnb.notebook.cell_runner import end_runner
-    from oryxnb.notebook.session import end_session
+    from oryxnb.notebook.workbench.session import end_session
     from oryxnb.workflow import Workflow
 
     end_session(shell)

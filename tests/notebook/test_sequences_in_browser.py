@@ -162,7 +162,7 @@ def test_a_fan_out_says_what_it_stands_for_and_follows_its_children(lab):
 def test_a_run_of_a_selected_fan_out_is_not_taken_for_one_with_other_parameters(kernel):
     kernel.run(SETUP + HELD + FAN_OUT + "for n in (1, 2): open(f'go{n}', 'w').close()")
     kernel.run("""
-from oryxnb.notebook.session import session_of
+from oryxnb.notebook.workbench.session import session_of
 %oryx show flow
 bench = session_of(get_ipython()).benches[0]
 flow.run([bench.board.plan.named["slow"][0].task]);
@@ -174,7 +174,7 @@ flow.run([bench.board.plan.named["slow"][0].task]);
 def test_run_counts_a_selected_fan_out_once(kernel):
     kernel.run(SETUP + HELD + FAN_OUT + "%oryx show flow")
     kernel.run("""
-from oryxnb.notebook.session import session_of
+from oryxnb.notebook.workbench.session import session_of
 bench = session_of(get_ipython()).benches[0]
 bench.actions.pick(bench.board.plan.named["slow"][0].id)
 bench.actions.run(workers=1)

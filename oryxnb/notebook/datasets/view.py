@@ -16,10 +16,10 @@ from IPython.display import DisplayHandle
 
 from oryxnb.datasets import Dataset
 from oryxnb.datasets.loading import load, load_libraries
-from oryxnb.notebook.dataset_preview import open_doubts
+from oryxnb.notebook.datasets.preview import open_doubts
 
 if TYPE_CHECKING:
-    from oryxnb.notebook.dataset_panel import ImportPanel
+    from oryxnb.notebook.datasets.panel import ImportPanel
 
 _GRACE_SECONDS = 0.25  # a quick import goes straight to its summary
 _REFRESH_SECONDS = 0.15
@@ -88,7 +88,7 @@ class _Outputs:
         self._made = _panels_of_this_run(self.shell)
         if with_panel:  # here, where no cell can be importing the same libraries
             load_libraries()
-            load("oryxnb.notebook.dataset_panel")
+            load("oryxnb.notebook.datasets.panel")
 
     def show(self, bundle: dict[str, Any]) -> None:
         if self.with_panel:  # once its kernel has gone, a widget is only an error message
@@ -105,7 +105,7 @@ class _Outputs:
             self._live.display(_NOTHING, raw=True)
 
     def panel(self, keeps_in_step: bool) -> ImportPanel:
-        from oryxnb.notebook.dataset_panel import ImportPanel
+        from oryxnb.notebook.datasets.panel import ImportPanel
 
         def on_result(dataset: Dataset) -> None:
             if keeps_in_step:

@@ -31,7 +31,7 @@ def import_(call: Call) -> Any:
     The dataset's name becomes a variable too, unless that holds something else.
     """
     from oryxnb.datasets import Dataset
-    from oryxnb.notebook.dataset_view import show_dataset, show_upload_button
+    from oryxnb.notebook.datasets.view import show_dataset, show_upload_button
 
     dataset = start_import(call, show_upload_button)
     return (

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from oryxnb.basics import encodable
 from oryxnb.cells.cell import Cell
 from oryxnb.cells.standing import Standing
-from oryxnb.notebook import cell_inspector
-from oryxnb.notebook.cell_actions import CellActions
 from oryxnb.notebook.cell_runner import runner_of
-from oryxnb.notebook.workbench import Workbench
+from oryxnb.notebook.workbench import cell_inspector
+from oryxnb.notebook.workbench.bench import Workbench
+from oryxnb.notebook.workbench.cell_actions import CellActions
 from oryxnb.views import words
 from oryxnb.views.cell_graph import CellGraph, key_of
 from oryxnb.views.display import picture_bundle
@@ -23,7 +23,7 @@ from oryxnb.workflow.followed import names_read
 if TYPE_CHECKING:
     from oryxnb.cli.subject import Subject
     from oryxnb.engine.graph import Node
-    from oryxnb.notebook.session import Session
+    from oryxnb.notebook.workbench.session import Session
 
 _MOST_FOUND = 30
 

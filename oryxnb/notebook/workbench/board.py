@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from oryxnb.engine import events
 from oryxnb.engine.answers import reusing_answers
-from oryxnb.notebook.watch import Watch
+from oryxnb.notebook.workbench.watch import Watch
 from oryxnb.tasks.waiting import Each
 from oryxnb.tracking import cells
 from oryxnb.views.graph import State, fold, states_of

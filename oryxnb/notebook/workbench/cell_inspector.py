@@ -11,7 +11,7 @@ from oryxnb.cells.cell import Cell
 from oryxnb.cells.following import DELETED
 from oryxnb.cells.standing import Standing
 from oryxnb.fingerprint import secrets
-from oryxnb.notebook.source import coloured
+from oryxnb.notebook.workbench.source import coloured
 from oryxnb.views import words
 from oryxnb.views.cell_graph import key_of, variables_of
 from oryxnb.views.pages import macros

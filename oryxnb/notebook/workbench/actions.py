@@ -16,7 +16,7 @@ from oryxnb.workflow.versions import rerun_since_reset
 
 if TYPE_CHECKING:
     from oryxnb.engine.graph import Node
-    from oryxnb.notebook.workbench import Workbench
+    from oryxnb.notebook.workbench.bench import Workbench
     from oryxnb.workflow.runs import Run
 
 _MOST_LISTED = 8

@@ -21,7 +21,7 @@ def _compile(template: str) -> None:
 
 
 def _colour_code() -> None:
-    from oryxnb.notebook.source import coloured
+    from oryxnb.notebook.workbench.source import coloured
 
     coloured("")
 
@@ -33,7 +33,7 @@ def _draw_a_summary() -> None:
 FOR_THE_GRAPH: tuple[Step, ...] = (
     partial(_compile, "results"),
     partial(import_module, "anywidget"),
-    partial(import_module, "oryxnb.notebook.workbench"),
+    partial(import_module, "oryxnb.notebook.workbench.bench"),
     partial(_compile, "inspector"),
 )
 FOR_THE_INSPECTOR: tuple[Step, ...] = (_colour_code,)
@@ -41,5 +41,5 @@ FOR_THE_INSPECTOR: tuple[Step, ...] = (_colour_code,)
 FOR_TABLES: tuple[Step, ...] = (
     partial(import_module, "oryxnb.datasets.summarizing"),
     _draw_a_summary,
-    partial(import_module, "oryxnb.notebook.paging"),
+    partial(import_module, "oryxnb.notebook.workbench.paging"),
 )

@@ -37,7 +37,7 @@ class WarmUp:
 
 
 def _load() -> None:
-    import oryxnb.notebook.dataset_service  # noqa: F401
+    import oryxnb.notebook.server.service  # noqa: F401
     from oryxnb.datasets.loading import load_libraries
 
     load_libraries()

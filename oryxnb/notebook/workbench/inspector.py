@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from markupsafe import Markup
 
 from oryxnb.fingerprint.secrets import scrub
-from oryxnb.notebook import strays
-from oryxnb.notebook.source import coloured, definition
+from oryxnb.notebook.workbench import strays
+from oryxnb.notebook.workbench.source import coloured, definition
 from oryxnb.tasks.registry import newest
 from oryxnb.tasks.waiting import Each
 from oryxnb.views.experiments import Experiments
@@ -22,7 +22,7 @@ from oryxnb.workflow.explain import Why
 
 if TYPE_CHECKING:
     from oryxnb.engine.graph import Node
-    from oryxnb.notebook.board import Board
+    from oryxnb.notebook.workbench.board import Board
 
 TABS = ("Data", "Why", "Code", "Log", "History", "Experiments")
 _MEMBERS_A_PAGE = 8
@@ -105,7 +105,7 @@ class Inspector:
         return self._once(("output", name), lambda: Output(targets[name])) if name else None
 
     def pager(self) -> Any:
-        from oryxnb.notebook.paging import Pager
+        from oryxnb.notebook.workbench.paging import Pager
 
         output = self.output()
         return self._once(("pager", self.output_name), lambda: Pager(output)) if output else None

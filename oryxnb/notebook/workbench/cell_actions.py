@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from oryxnb.cells.caching import reset_name
 from oryxnb.cells.cell import Cell
-from oryxnb.notebook.actions import Actions
+from oryxnb.notebook.workbench.actions import Actions
 from oryxnb.views.cell_graph import key_of
 from oryxnb.views.pages import macros
 
 if TYPE_CHECKING:
-    from oryxnb.notebook.cell_bench import CellBench
+    from oryxnb.notebook.workbench.cell_bench import CellBench
 
 
 class CellActions(Actions):

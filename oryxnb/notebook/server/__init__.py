@@ -19,11 +19,11 @@ from jupyter_server.utils import url_path_join
 from tornado import web
 
 from oryxnb.errors import OryxError
-from oryxnb.notebook.dataset_warmup import WarmUp
+from oryxnb.notebook.server.warmup import WarmUp
 
 if TYPE_CHECKING:
     from oryxnb.datasets.importing import Import
-    from oryxnb.notebook.dataset_service import Service
+    from oryxnb.notebook.server.service import Service
 
 LARGEST_UPLOAD = 2 * 10**9
 LARGEST_FORM = 100 * 10**6  # a form is parsed in memory; a plain body goes straight to disk
@@ -40,7 +40,7 @@ class _Handler(APIHandler):
         """Do the work off the server's loop, and turn our errors into HTTP's."""
 
         def in_thread() -> Result:
-            from oryxnb.notebook.dataset_service import Service, status_of
+            from oryxnb.notebook.server.service import Service, status_of
 
             try:
                 return work(Service(Path(self.settings["oryxnb_root"])))

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import anywidget
@@ -28,17 +27,13 @@ from oryxnb.datasets.preview import Preview, first_lines, preview_of_source, pre
 from oryxnb.datasets.readings import plain_options
 from oryxnb.datasets.sources import Source
 from oryxnb.errors import OryxError
-from oryxnb.notebook.dataset_code import code_for
-from oryxnb.notebook.dataset_preview import has_lines, preview_data
-from oryxnb.notebook.dataset_upload import Upload
-from oryxnb.notebook.dataset_view import bundles_of, is_in_doubt
+from oryxnb.notebook.datasets.code import code_for
+from oryxnb.notebook.datasets.preview import has_lines, preview_data
+from oryxnb.notebook.datasets.upload import Upload
+from oryxnb.notebook.datasets.view import bundles_of, is_in_doubt
 from oryxnb.notebook.saved import static
 from oryxnb.tables import ReadOptions
 from oryxnb.views.summary_dataset import dataset_html
-
-
-def _static(*names: str) -> str:
-    return "\n".join(Path(__file__).with_name(name).read_text("utf-8") for name in names)
 
 
 class _Overtaken(BaseException):
@@ -46,8 +41,8 @@ class _Overtaken(BaseException):
 
 
 class ImportPanel(anywidget.AnyWidget):
-    _esm = static("shared.js") + _static("dataset_preview.js", "dataset_panel.js")
-    _css = _static("dataset_panel.css")
+    _esm = static("shared.js", "dataset_preview.js", "dataset_panel.js")
+    _css = static("dataset_panel.css")
 
     own_id = traitlets.Unicode().tag(sync=True)
     takes_uploads = traitlets.Bool().tag(sync=True)

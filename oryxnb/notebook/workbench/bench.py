@@ -15,12 +15,12 @@ from oryxnb.cli.subject import NoTasksError
 from oryxnb.engine import events
 from oryxnb.engine.answers import reusing_answers
 from oryxnb.errors import OryxError
-from oryxnb.notebook import preload
-from oryxnb.notebook.actions import Actions
-from oryxnb.notebook.board import Board
-from oryxnb.notebook.controls import Controls
-from oryxnb.notebook.inspector import Inspector
-from oryxnb.notebook.widget import Frame, GraphWidget
+from oryxnb.notebook.workbench import preload
+from oryxnb.notebook.workbench.actions import Actions
+from oryxnb.notebook.workbench.board import Board
+from oryxnb.notebook.workbench.controls import Controls
+from oryxnb.notebook.workbench.inspector import Inspector
+from oryxnb.notebook.workbench.widget import Frame, GraphWidget
 from oryxnb.views import words
 from oryxnb.views.display import picture_bundle
 from oryxnb.views.pages import macros
@@ -29,7 +29,7 @@ from oryxnb.views.picture import draw
 if TYPE_CHECKING:
     from oryxnb.cli.subject import Subject
     from oryxnb.engine.graph import Node
-    from oryxnb.notebook.session import Session
+    from oryxnb.notebook.workbench.session import Session
     from oryxnb.workflow.runs import Run
 
 _MOST_FOUND = 30

@@ -16,15 +16,15 @@ from typing import TYPE_CHECKING, Any
 
 from oryxnb.engine import events
 from oryxnb.fingerprint import settings
-from oryxnb.notebook import preload, strays
-from oryxnb.notebook.progress import CellBar, Progress
+from oryxnb.notebook.workbench import preload, strays
+from oryxnb.notebook.workbench.progress import CellBar, Progress
 from oryxnb.tracking import cells
 from oryxnb.workflow import waits
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 
-    from oryxnb.notebook.workbench import Workbench
+    from oryxnb.notebook.workbench.bench import Workbench
     from oryxnb.workflow.runs import Run
 
 _FRAME_SECONDS = 0.1

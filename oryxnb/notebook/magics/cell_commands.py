@@ -7,7 +7,7 @@ from oryxnb.cells.standing import Standing
 from oryxnb.cli.commands import Call, UsageError, argument, command
 from oryxnb.cli.subject import Subject
 from oryxnb.notebook.cell_runner import runner_of
-from oryxnb.notebook.session import session_of
+from oryxnb.notebook.workbench.session import session_of
 from oryxnb.units import to_bytes
 
 
@@ -43,7 +43,7 @@ def cells(call: Call) -> None:
 def show_cells(call: Call, workers: int) -> None:
     session = session_of(call.shell)
     if session.has_browser:
-        from oryxnb.notebook.cell_bench import CellBench
+        from oryxnb.notebook.workbench.cell_bench import CellBench
 
         CellBench(session, Subject(call.namespace), workers).show()
     else:

@@ -1,0 +1,1 @@
+"""A dataset in a cell's output: upload, preview, progress and summary."""

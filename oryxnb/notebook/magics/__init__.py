@@ -1,0 +1,1 @@
+"""The `%oryx` commands that need IPython, and their completion."""

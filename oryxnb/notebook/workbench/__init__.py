@@ -1,0 +1,1 @@
+"""The live graph: its widget, inspector and controls."""
