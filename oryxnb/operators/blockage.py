@@ -1,17 +1,20 @@
-"""Refusing to publish an output that is empty only because of set-aside records or a broken source."""
+"""Refusing to publish an output that may be empty only through a mishap."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator
 from typing import Any
 
+from oryxnb.fingerprint.slots import Slots
+from oryxnb.fingerprint.values import Digested
 from oryxnb.kernel import kernel
 from oryxnb.operators.base import BaseOperator
 from oryxnb.operators.errors import FlowError, brief
 from oryxnb.operators.readers import Reader
 from oryxnb.operators.step import Step
 from oryxnb.operators.writer import Writer
+from oryxnb.tasks.base import reach
 from oryxnb.tracking.opaque import reference_to
 
 _MOST_REMEMBERED = 8
@@ -69,12 +72,31 @@ def refuse_if_begun(given: Any, operators: list[BaseOperator]) -> None:
         begun.popleft()
 
 
-def refuse_a_lone_line(given: Any, operators: list[BaseOperator]) -> None:
-    """For a source that gave no records. A server's error page reads as a header of one column."""
-    fields = [field.name for field in given.schema or ()] if isinstance(given, Reader) else []
-    for writer in operators if len(fields) == 1 and " " in fields[0] else ():
-        if isinstance(writer, Writer) and writer.replaces() and not writer.allow_all_set_aside:
-            raise FlowError(
-                f"The source holds only {brief(fields[0])}, so {writer.name} would hold no records, and "
-                "nothing was published. If that is an empty table, give allow_all_set_aside=True to the run."
-            )
+def refuse_to_empty(
+    upstream_first: list[Step], given: Any, at_stake: Container[Hashable], carried: dict[int, set[str]]
+) -> None:
+    """Raise if records would give way to none because of an empty file, or of what an operator remembers.
+
+    `carried` has, by each operator's id, the attributes that it kept from an earlier run.
+    """
+    causes: dict[Step, str] = {}
+    if isinstance(given, Reader) and not upstream_first[0].received:
+        causes[upstream_first[0]] = "The source holds no records, as after a failed download"
+    for step in upstream_first if at_stake else ():
+        operator, cause = step.operator, causes.get(step)
+        if isinstance(operator, Writer):
+            is_empty = not any(place.received for place in operator._oryx_steps)
+            if cause and is_empty and operator.replaces() in at_stake and not operator.allow_all_set_aside:
+                raise FlowError(
+                    f"{cause}. {operator.name} would replace {operator._describe()} with nothing, so nothing "
+                    "was published. If that is the result, give allow_all_set_aside=True to the run."
+                )
+        elif step.received and step.following and not step.readings()["records_out"]:
+            for name in sorted(carried.get(id(operator)) or _globals_changed_by(operator))[:1]:
+                cause = f"{step.name} passed nothing on, and {name} holds what an earlier run left there"
+        causes |= dict.fromkeys(step.following if cause else (), cause or "")
+
+
+def _globals_changed_by(operator: BaseOperator) -> set[str]:
+    found = reach(Slots()).from_code(Digested(operator).code)
+    return {found.watched[key].label for key in found.changes & found.looks_into}

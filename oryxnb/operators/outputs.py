@@ -19,6 +19,7 @@ class Outputs:
         self.connections: dict[Any, Any] = {}  # one transaction for each database
         self.commits: list[tuple[str, Callable[[], Any]]] = []
         self.notes: list[str] = []
+        self.at_stake: set[Any] = set()  # the targets that hold something else now
         self.is_published = False
         self._targets: set[Any] = set()
 

@@ -14,7 +14,7 @@ from collections.abc import Hashable
 
 from oryxnb.operators.base import BaseOperator
 from oryxnb.operators.checkpoint import Checkpoint, Saved
-from oryxnb.operators.state import edited_since_run, is_running
+from oryxnb.operators.state import edited_since_run, is_running, left_by_runs
 from oryxnb.operators.step import Step
 from oryxnb.operators.writer import Writer
 
@@ -38,6 +38,7 @@ class Rewinder:
         # One that is in another running flow holds that run's state too.
         self._operators = [o for o in operators if not is_running(o) and (self._has_output or _starts(o))]
         self._replaced = _outputs_replaced(upstream_first)
+        self.carried = {id(operator): left_by_runs(operator) for operator in self._operators}
         self._found: list[Checkpoint] = []
         self._began: list[Checkpoint] = []
         for operator in filter(_starts, self._operators):
@@ -53,6 +54,7 @@ class Rewinder:
             earlier = next((start for output, start in starts.items() if output in replaced), {})
             if all(map(_is_a_preview, starts)) and not all(map(_is_a_preview, replaced)):
                 earlier = next(iter(starts.values()), {})
+            self.carried[id(operator)] -= earlier.keys()
             for saved in earlier.values():
                 saved.restore()
                 self._began = []

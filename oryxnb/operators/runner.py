@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from oryxnb.fingerprint.secrets import scrub
 from oryxnb.operators.attempts import Attempts
 from oryxnb.operators.base import BaseOperator, EndOperator
-from oryxnb.operators.blockage import refuse_a_lone_line, refuse_if_all_set_aside, refuse_if_begun
+from oryxnb.operators.blockage import refuse_if_all_set_aside, refuse_if_begun, refuse_to_empty
 from oryxnb.operators.empty import known_fields
 from oryxnb.operators.errors import FlowError, OperatorError
 from oryxnb.operators.outputs import Outputs
@@ -160,8 +160,8 @@ class FlowRun:
                     if not self._allow_all_set_aside:
                         nothing_read = [self.reading] * (self.reading.failed > 0 and not self._first.received)
                         refuse_if_all_set_aside([*nothing_read, *self.steps.values()])
-                        if self.source and not self.records:
-                            refuse_a_lone_line(self.source.given, self._operators)
+                        steps, given = list(self.steps.values()), self.source and self.source.given
+                        refuse_to_empty(steps, given, self._outputs.at_stake, self._rewinder.carried)
                     self._outputs.publish(then=self._rewinder.keep)
         except BaseException as later:
             first = first or later

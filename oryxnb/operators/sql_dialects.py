@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import sqlalchemy as sa
@@ -30,6 +31,19 @@ _CASCADES = {
         AND link."table" = :name COLLATE NOCASE AND child.name <> :name COLLATE NOCASE
         AND on_delete NOT IN ('RESTRICT', 'NO ACTION')""",
 }
+_MYSQL_TRIGGERS = """
+    SELECT trigger_name, event_manipulation FROM information_schema.triggers
+    WHERE event_object_schema = COALESCE(:schema, DATABASE()) AND event_object_table = :name"""
+# Each one's name, and a text that names its events before the word ON.
+_TRIGGERS = {
+    "mysql": _MYSQL_TRIGGERS,
+    "mariadb": _MYSQL_TRIGGERS,
+    "postgresql": """
+        SELECT tgname, pg_get_triggerdef(oid) FROM pg_trigger WHERE NOT tgisinternal
+        AND tgrelid = to_regclass(concat_ws('.', quote_ident(:schema), quote_ident(:name)))""",
+    "sqlite": "SELECT name, sql FROM {catalog} WHERE type = 'trigger' AND tbl_name = :name COLLATE NOCASE",
+}
+_SQLITE_USERS = "SELECT sql FROM {catalog} WHERE type IN ('view', 'trigger')"
 
 
 def is_mysql(connection: Any) -> bool:
@@ -105,11 +119,50 @@ def refuse_unless_transactional(connection: Any, table: Any) -> None:
         raise ValueError(f"a {engine} table can't undo a failed write. Alter it to ENGINE=InnoDB")
 
 
+def has_rows(connection: Any, name: str, schema: str | None) -> bool:
+    any_row: Any = sa.select(sa.literal_column("1")).select_from(sa.table(name, schema=schema)).limit(1)
+    return bool(connection.execute(any_row).first())
+
+
+def _ask(connection: Any, query: str, table: Any) -> list[Any]:
+    catalog = connection.dialect.identifier_preparer.quote_schema(table.schema or "main")
+    query = query.format(catalog=catalog.replace(":", r"\:") + ".sqlite_master")
+    return list(connection.execute(sa.text(query), {"schema": table.schema, "name": table.name}))
+
+
+def _triggers(connection: Any, table: Any) -> list[Any]:
+    query = _TRIGGERS.get(connection.dialect.name)
+    return _ask(connection, query, table) if query else []
+
+
+def refuse_delete_triggers(connection: Any, table: Any) -> None:
+    for name, events in _triggers(connection, table):
+        if re.match(r"(?is)((?!\son\s).)*\bdelete\b", events) and has_rows(
+            connection, table.name, table.schema
+        ):
+            raise ValueError(
+                f"replacing its rows would fire the trigger {name!r}, which may change other tables. "
+                "If that is meant, delete the rows yourself, and give if_exists='append'"
+            )
+
+
+def can_make_anew(connection: Any, table: Any) -> bool:
+    """Whether dropping a table can be undone, and loses no constraint, default, index, trigger or view."""
+    is_constrained = any(
+        len(each.columns) or isinstance(each, sa.CheckConstraint) for each in table.constraints
+    )
+    has_rules = any(column.server_default or not column.nullable for column in table.columns)
+    if not can_roll_back_ddl(connection) or is_constrained or has_rules or table.indexes:
+        return False
+    # The other databases refuse to drop what a view reads.
+    users = _ask(connection, _SQLITE_USERS, table) if connection.dialect.name == "sqlite" else []
+    name = rf"(?i)(?<!\w){re.escape(table.name)}(?!\w)"
+    return not _triggers(connection, table) and not any(re.search(name, text) for (text,) in users)
+
+
 def refuse_to_cascade(connection: Any, table: Any) -> None:
     if query := _CASCADES.get(connection.dialect.name):
-        catalog = connection.dialect.identifier_preparer.quote_schema(table.schema or "main")
-        query = query.format(catalog=catalog.replace(":", r"\:") + ".sqlite_master")
-        children = connection.execute(sa.text(query), {"schema": table.schema, "name": table.name}).all()
+        children = _ask(connection, query, table)
     else:
         links = sa.inspect(connection).get_multi_foreign_keys(schema=table.schema)
         children = [
@@ -118,8 +171,7 @@ def refuse_to_cascade(connection: Any, table: Any) -> None:
             if child[1] != table.name and any(key["referred_table"] == table.name for key in keys)
         ]
     for schema, name in children:
-        any_row: Any = sa.select(sa.literal_column("1")).select_from(sa.table(name, schema=schema)).limit(1)
-        if connection.execute(any_row).first():
+        if has_rows(connection, name, schema):
             raise ValueError(
                 f"replacing its rows would delete or change rows of the table {name!r}, which refers to it. "
                 "Write to another table, and update this one from that"

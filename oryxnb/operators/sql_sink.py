@@ -114,6 +114,7 @@ class TableSink(ColumnSink):
         dialects.refuse_unless_transactional(connection, table)
         if writer.if_exists != "append":
             dialects.refuse_to_cascade(connection, table)
+            dialects.refuse_delete_triggers(connection, table)
         return table
 
     def _transaction(self) -> Any:
@@ -133,11 +134,9 @@ class TableSink(ColumnSink):
         if not self.names and self.spool.batches:
             raise ValueError("the records have no fields")
         if table is not None and self.writer.if_exists != "append":
-            if (
-                dialects.can_roll_back_ddl(connection)
-                and _is_bare(table)
-                and not self._fits(connection, table)
-            ):
+            if dialects.has_rows(connection, table.name, table.schema):
+                self.outputs.at_stake.add(self.writer.replaces())
+            if not self._fits(connection, table) and dialects.can_make_anew(connection, table):
                 table.drop(connection)
                 table = None
             else:  # it keeps its indexes and grants
@@ -216,14 +215,6 @@ class TableSink(ColumnSink):
             else:
                 inserter.insert(rows, fields)
             first += rows
-
-
-def _is_bare(table: Any) -> bool:
-    """With no key, constraint or index, which making it anew would lose."""
-    is_constrained = any(
-        len(each.columns) or isinstance(each, sa.CheckConstraint) for each in table.constraints
-    )
-    return not (is_constrained or table.indexes)
 
 
 def _insert_or_undo(

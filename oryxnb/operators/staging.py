@@ -28,7 +28,8 @@ class StagedFile:
         target = target.removeprefix("file://")
         self._remote = locate(target, storage_options) if is_url(target) else None
         self._local = Path(target).expanduser().resolve()
-        outputs.claim(identity_of(target), self._shown)
+        self._identity = identity_of(target)
+        outputs.claim(self._identity, self._shown)
         if self._remote:
             self._try_remote()
         else:
@@ -53,6 +54,10 @@ class StagedFile:
 
     def ready(self) -> None:
         """Do all that is slow or likely to fail, so that publishing is one rename."""
+        with unseen(), suppress(FileNotFoundError, PermissionError):
+            size = self._remote[0].size(self._remote[1]) if self._remote else self._local.stat().st_size
+            if size and size != self.path.stat().st_size:
+                self._outputs.at_stake.add(self._identity)
         if self._remote:
             filesystem, target = self._remote
             self._outputs.cleanup.callback(_remove, filesystem, self._uploaded)

@@ -131,6 +131,11 @@ def edited_since_run(operator: Stateful) -> set[str]:
     return set(vars(operator).get("_oryx_left", ())) - _still_left(operator).keys()
 
 
+def left_by_runs(operator: Stateful) -> set[str]:
+    """The attributes that hold what a run left in them."""
+    return set(_still_left(operator))
+
+
 def is_running(operator: Stateful) -> bool:
     return "_oryx_running" in vars(operator)
 

@@ -308,9 +308,34 @@ def test_rows_that_the_user_has_not_committed_to_a_database_in_memory_are_kept()
 def test_an_error_page_does_not_empty_a_table(database):
     write(database, [{"a": 1}])
     Path("page.csv").write_text("Internal Server Error")
-    with pytest.raises(FlowError, match="holds only 'Internal Server Error'"):
+    with pytest.raises(FlowError, match="The source holds no records"):
         write(database, "page.csv", if_exists="replace")
     assert rows(database) == [{"a": 1}]
+
+
+def test_replacing_fires_no_trigger(database):
+    write(database, [{"a": 1}])
+    write(database, [{"a": 1}], "child")
+    body = "DELETE FROM child;"
+    if database.name == "postgresql":
+        function = f"CREATE OR REPLACE FUNCTION sweep() RETURNS trigger AS 'BEGIN {body} RETURN OLD; END'"
+        execute(database, f"{function} LANGUAGE plpgsql")
+    action = "EXECUTE FUNCTION sweep()" if database.name == "postgresql" else f"BEGIN {body} END"
+    execute(database, f"CREATE TRIGGER sweep AFTER DELETE ON t FOR EACH ROW {action}")
+    with pytest.raises(WriteError, match="fire the trigger 'sweep'"):
+        write(database, [{"a": 2}], if_exists="replace")
+    assert rows(database) == rows(database, "child") == [{"a": 1}]
+
+
+def test_replacing_breaks_no_view(database):
+    write(database, [{"a": 1, "b": 2}])
+    execute(database, "CREATE VIEW v AS SELECT b FROM t")
+    try:
+        with pytest.raises(WriteError):
+            write(database, [{"a": 1, "c": 3}], if_exists="replace")
+        assert rows(database, "v") == [{"b": 2}]
+    finally:
+        execute(database, "DROP VIEW v")
 
 
 def test_a_preview_does_not_use_up_the_records(database):

@@ -169,3 +169,36 @@ def test_a_writer_may_accept_that_all_its_records_were_set_aside():
     rare = fragile >> ParquetWriter("rare.parquet", allow_all_set_aside=True)
     ([rare, ParquetWriter("a.parquet")] >> EndOperator()).run([{"n": 1, "bad": 1}], on_error="set_aside")
     assert (written(), written("rare.parquet")) == ([1], [])
+
+
+@pytest.mark.parametrize("where", ["attribute", "closure"])
+def test_what_a_trial_left_in_an_operator_empties_no_file(where):
+    seen = set()
+    first = (
+        Unseen()
+        if where == "attribute"
+        else FilterOperator(lambda r: not (r["n"] in seen or seen.add(r["n"])))
+    )
+    (ParquetWriter("a.parquet") >> EndOperator()).run(records(1))
+    (first >> EndOperator()).run(records(2))
+    flow = first >> ParquetWriter("a.parquet") >> EndOperator()
+    with pytest.raises(FlowError, match="seen holds what an earlier run left"):
+        flow.run(records(2))
+    assert written() == [1]
+    flow.run(records(2), allow_all_set_aside=True)
+    assert written() == []
+
+
+def test_an_empty_source_file_empties_no_file_but_a_filter_may():
+    Path("in.jsonl").touch()
+    step = Unseen()
+    flow = step >> ParquetWriter("a.parquet") >> EndOperator()
+    flow.run("in.jsonl")
+    flow.run("in.jsonl")
+    flow.run(records(1))
+    with pytest.raises(FlowError, match="The source holds no records"):
+        flow.run("in.jsonl")
+    assert written() == [1]
+    step.floor = 5
+    flow.run(records(1))
+    assert written() == []
