@@ -16,6 +16,7 @@ from oryxnb.engine.jobs import Job
 from oryxnb.engine.keys import Keys
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.slots import Key, Slot
+from oryxnb.fingerprint.values import Uses, is_changed_by_use
 from oryxnb.kernel import kernel
 from oryxnb.store import RunRecord
 from oryxnb.tasks.spec import Spec
@@ -24,6 +25,7 @@ from oryxnb.tracking.changes import Change, Changed, Journal
 from oryxnb.tracking.recorder import CHANGED_MEANWHILE
 from oryxnb.tracking.snapshots import Snapshot, stand_in_for
 
+_STARTING_AFRESH = {"seek", "cla", "clf", "clear"}
 _CHECKING_SHARE = 0.1
 _ALWAYS_CHECKED = 0.25  # seconds of a task's work
 
@@ -105,6 +107,10 @@ class Effects:
                     self._snapshot.add(
                         slot.held, slot.value.opaque, whatever_it_costs=key in fingerprint.changes
                     )
+        if fingerprint.opaque and fingerprint.mentions.isdisjoint(_STARTING_AFRESH):
+            for label in fingerprint.opaque.keys() - fingerprint.optional:
+                for item in filter(is_changed_by_use, fingerprint.opaque[label].value.opaque):
+                    kernel[Uses].note(item)
 
     def drop(self, job: Job) -> None:
         """For one that went to a worker after all."""

@@ -21,6 +21,8 @@ _SECRET_NAME = (
 _SECRET_TEXT_NAME = (
     r"(?i)(^|[_.-]|db|user|admin)(pass|pw|passphrase|passcode|creds?|cookie)$|(?-i:[a-z]Pass)$"
 )
+# These do only if they hold a user and a password, as a pair.
+_LOGIN_NAME = r"(?i)(^|_)(log_?[io]n|account|conn|connection)(_(info|details|args))?$"
 # A password by its place: in a URL, a connection string, a query or a header.
 _PASSWORD = (
     r"://[^/\s:@]*:(?P<login>(?!\d+[/?])\S+)@"
@@ -63,7 +65,14 @@ def is_secret_name(name: str) -> bool:
 
 def is_secret(name: str, value: Any) -> bool:
     """Whether the whole of a value is to be hidden, going by its name."""
-    return is_secret_name(name) if isinstance(value, str | bytes) else bool(re.search(_SECRET_NAME, name))
+    if isinstance(value, tuple | list) and re.search(_LOGIN_NAME, name):
+        return True
+    is_text = isinstance(value, str | bytes | tuple | list | dict)
+    return is_secret_name(name) if is_text else bool(re.search(_SECRET_NAME, name))
+
+
+def _name_of_items(name: str, items: Any) -> str:
+    return "password" if is_secret(name, items) else name
 
 
 def without_passwords(text: str, mark: str = HIDDEN) -> str:
@@ -112,7 +121,7 @@ def column_value(name: str, value: Any, hidden: dict[str, str]) -> Any:
     if type(value) is dict:
         return {key: column_value(str(key), item, hidden) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(column_value(name, item, hidden) for item in value)
+        return type(value)(column_value(_name_of_items(name, value), item, hidden) for item in value)
     if not isinstance(value, str):
         return value
     is_a_word = value.isalpha() and len(value) < 16 and not re.search("(?i)passw|pwd|secret", name)
@@ -217,7 +226,7 @@ def scrub(text: str, named: Iterable[tuple[str, Any]] = ()) -> str:
         elif depth < 3:
             inner = value if type(value) is dict else getattr(value, "__dict__", None)
             if isinstance(value, list | tuple) and len(value) < _MOST_ITEMS:
-                pending += [(name, item, depth + 1) for item in value]
+                pending += [(_name_of_items(name, value), item, depth + 1) for item in value]
             elif isinstance(inner, dict) and len(inner) < _MOST_ITEMS and not hasattr(value, "__spec__"):
                 pending += [(f"{name}.{key}", item, depth + 1) for key, item in list(inner.items())]
     text = re.sub(_IN_A_COMMAND, HIDDEN, text)

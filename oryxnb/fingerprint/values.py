@@ -19,6 +19,7 @@ from oryxnb.fingerprint import libraries, models, shapes
 from oryxnb.fingerprint.bulk import LONG, digest_objects, spell, spell_plain
 from oryxnb.fingerprint.origins import is_user_class, is_user_function, is_user_module, within
 from oryxnb.fingerprint.shapes import ATOMS, Shape
+from oryxnb.kernel import kernel
 
 shapes.RULES |= libraries.RULES | models.RULES
 
@@ -161,7 +162,28 @@ class Digested:
             self.files += shape.files
         if shape.opaque:
             self.opaque.append(item)
+            if is_changed_by_use(item):
+                self.mutable = True
+                shape = shape._replace(parts=[*shape.parts, kernel[Uses].get(id(item), (item, 0))[1]])
         return item, shape
+
+
+def is_changed_by_use(item: Any) -> bool:
+    """Of values that can't be digested, a reader moves on and a picture gains lines. A cursor restarts."""
+    kind = type(item)
+    return (hasattr(kind, "__next__") and not hasattr(kind, "execute")) or hasattr(kind, "get_figure")
+
+
+class Uses(dict[int, tuple[Any, int]]):
+    """How many tasks have used each such value, by its id. That stands for the changes that can't be seen."""
+
+    def note(self, item: Any) -> None:
+        key = id(item)
+        try:
+            keeper = weakref.ref(item, lambda _: self.pop(key, None))
+        except TypeError:
+            keeper = item  # which keeps its id from being reused
+        self[key] = (keeper, self.get(key, (item, 0))[1] + 1)
 
 
 def _is_user_code(item: Any) -> bool:

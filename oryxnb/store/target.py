@@ -54,7 +54,7 @@ class Target:
     def load(self, cached: bool = False, **options: Any) -> Any:
         if self.record is None:
             raise NotCompleteError(
-                f"{self.task} has no current output: {self._why_not}. Run it first: flow.run()"
+                f"{self.task} has no current output: {self._why_not}. To make one: flow.run()"
             )
         if self._declared == "sheets":
             options = {"sheet_name": self.name, **options}

@@ -101,8 +101,9 @@ class Task:
             if not parameter.significant:
                 continue
             kind = type(value)
-            if is_secret:
+            if is_secret or kind is tuple or kind is list:
                 spelled += prefix + identity.spell_named(name, value, deep_digest)
+                self._objects |= kind not in (float, str, int, bool, type(None))
             elif (
                 (kind is int and value.bit_length() < 99) or (kind is str and len(value) < 12) or kind is bool
             ):

@@ -188,7 +188,7 @@ def _refusal(change: Change, slot: Slot, obstacle: str) -> CannotPutBackError:
     task, name = next(iter(change.tasks)), slot.key[1]
     return CannotPutBackError(
         f"{task} changed {slot.label} when it last ran{obstacle}. Run {cells.describe_binding(name)} again, "
-        f"and then the task. To end this for good, have the task work on a copy of {slot.label}."
+        f"and then the task. To end this for good, make {slot.label} inside the task."
     )
 
 

@@ -95,23 +95,22 @@ class Pool:
 
     def _outcome(self, future: Future[Any], job: Job) -> Outcome | None:
         try:
-            outcome: Outcome | None = future.result()
+            outcome: Outcome | str = future.result()
         except Exception as error:  # each executor has its own errors for a lost worker
             cause = " ".join(str(error).split("\n")[0].split()[:40])
             died = OryxError(
                 f"its worker was lost, perhaps for want of memory ({type(error).__name__}: {cause})"
             )
             return failure(died, time.perf_counter() - job.started, {})
-        if outcome and self.isolates:
+        if self.isolates and not isinstance(outcome, str):
             stamps = outcome.notes.pop("stamps")
             if not all(map(os.path.exists, stamps)):
-                outcome = None  # the worker has a disk of its own
+                outcome = "a worker does not share the notebook's disk"
             for path, stamp in stamps.items():
                 kernel[Stamps].add(path, *stamp)
-        if outcome is None:
-            self.kept_here[job.node.name] = (
-                "it changes a global, draws from a shared generator, or needs what only this machine has"
-            )
+        if isinstance(outcome, str):
+            self.kept_here[job.node.name] = outcome
+            return None
         return outcome
 
     def stop(self) -> Finished:
@@ -183,16 +182,16 @@ class ThreadPool(Pool):
         attempt = Attempt(job.node.task, assignment, instructions._replace(echo=False, is_alone=False))
         return self._executor.submit(self._run, attempt, self._settings)  # type: ignore[no-any-return]
 
-    def _run(self, attempt: Attempt, notebooks: dict[str, Any]) -> Outcome | None:
+    def _run(self, attempt: Attempt, notebooks: dict[str, Any]) -> Outcome | str:
         thread = threading.get_ident()
         try:
             with self._guard:
                 self._threads.add(thread)
             settings.write_for_this_thread(notebooks)
             outcome = attempt.run()
-            return None if attempt.needed_a_stream else outcome
+            return "it draws from a shared generator" if attempt.needed_a_stream else outcome
         except Cancelled:
-            return None
+            return "it was cancelled"
         finally:
             with self._guard:
                 self._threads.discard(thread)

@@ -200,14 +200,14 @@ def _open(bundle: Bundle) -> tuple[Any, ...]:
     return cache[bundle.name]  # type: ignore[no-any-return]
 
 
-def run_bundle(bundle: Bundle, instance: bytes) -> Outcome | None:
-    """In the worker. None asks the notebook to run the task itself."""
+def run_bundle(bundle: Bundle, instance: bytes) -> Outcome | str:
+    """In the worker. A text says why the notebook must run the task itself."""
     try:
         cls, instructions, watched, before, named, values = _open(bundle)
         (state, assignment, _), more = _loads(instance)
         _take_settings(values)
-    except Exception:  # unpickling runs any code; most often a package is missing here
-        return None
+    except Exception as error:  # unpickling runs any code; most often a package is missing here
+        return f"a worker could not load it ({type(error).__name__})"
     task = object.__new__(cls)
     vars(task).update(state)
     token = pickling.shipped.set({**more, **named})
@@ -221,12 +221,17 @@ def run_bundle(bundle: Bundle, instance: bytes) -> Outcome | None:
     lacks_a_table = type(outcome.error).__name__ == "CatalogException"  # DuckDB's
     lacks_a_name = isinstance(outcome.error and outcome.error.__cause__, NameError)  # in a formula
     if isinstance(outcome.error, NameError | ImportError | AttributeError) or lacks_a_table or lacks_a_name:
-        return None  # the notebook may have what is missing here
+        return f"a worker lacks something that it needs ({type(outcome.error).__name__})"
     outputs = read_listing(outcome.listing)
-    has_changed = _digest(watched) != before or _has_other_settings(values) or attempt.needed_a_stream
-    if has_changed or any(output.format == "object" for output in outputs):
-        del _opened.bundles[bundle.name]  # it changed a global, which later tasks would have to see
-        return None
+    obstacles = {
+        "it changes a global": _digest(watched) != before,
+        "it changes a library's setting": _has_other_settings(values),
+        "it draws from a shared generator": attempt.needed_a_stream,
+        "its output can't be pickled": any(output.format == "object" for output in outputs),
+    }
+    if any(obstacles.values()):
+        del _opened.bundles[bundle.name]  # later tasks must not see what it changed
+        return next(filter(obstacles.get, obstacles))
     paths = [str(bundle.storage.path(output.file)) for output in outputs if output.file]
     outcome.notes["stamps"] = {path: kernel[Stamps][path] for path in paths if path in kernel[Stamps]}
     return outcome._replace(error=outcome.error and _sendable(outcome.error, outcome.notes["summary"]))

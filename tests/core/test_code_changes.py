@@ -1,9 +1,12 @@
 """However run() reaches a piece of code or a value, changing it reruns the task, and nothing else does."""
 
 import textwrap
+from pathlib import Path
 
 import pytest
 from cells import PRELUDE, script
+
+from oryxnb import OryxError
 
 # Each case is a cell in which `@@` stands for a number, and an expression whose value depends on it.
 REACHES = {
@@ -437,6 +440,29 @@ class T(tasks.TaskPickle):
         nb.ran()
         nb("log.append('mine'); T.calls.append('mine')")
         assert nb.ran() == []
+
+    @pytest.mark.parametrize(
+        ("cell", "line"),
+        [
+            ("import pandas as pd\nD = pd.read_csv('n.csv', chunksize=1)", "return len(list(D)) * @@"),
+            ("import csv\nD = csv.DictReader(open('n.csv'))", "return len(list(D)) * @@"),
+            ("D = open('n.csv'); next(D)", "return len(list(D)) * @@"),
+            (
+                "from matplotlib.figure import Figure\nD = Figure().gca()",
+                "D.plot([1]); return len(D.lines) * @@",
+            ),
+        ],
+    )
+    def test_a_task_does_not_run_over_what_it_did_to_a_reader_or_a_picture(self, nb, cell, line):
+        Path("n.csv").write_text("n\n1\n")
+        nb(cell)
+        nb("@task\ndef T(): " + line.replace("@@", "2"))
+        assert (nb.value(), nb.ran()) == (2, [])
+        nb("@task\ndef T(): " + line.replace("@@", "3"))
+        with pytest.raises(OryxError, match="Run the cell that makes D"):
+            nb.value()
+        nb(cell)
+        assert nb.value() == 3
 
     def test_a_generator_gives_a_task_the_same_numbers_each_time(self, nb):
         cells = "import random\nrng = random.Random(0)", "@task\ndef T(): return rng.random() + {}"

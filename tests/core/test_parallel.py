@@ -122,7 +122,7 @@ flow.run(workers=2)""")
         (
             "import duckdb, pandas as pd; t0 = t1 = t2 = pd.DataFrame({'a': [1]})",
             "duckdb.sql(f'select a from t{n}').fetchall()",
-            "only this machine",
+            "a worker lacks",
         ),
     ],
 )

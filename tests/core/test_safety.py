@@ -175,6 +175,8 @@ class TestSecrets:
             ("conn", "'DRIVER={SQL Server};UID=me;PWD=hunter2'"),
             ("dsn", "'host=db password=hunter2 user=me'"),
             ("db_pass", "'hunter2'"),
+            ("login", "('me', 'hunter2')"),
+            ("creds", "['me', 'hunter2']"),
             ("login", "{'user': 'me', 'password': 'hunter2'}"),
         ],
     )
