@@ -209,7 +209,7 @@ texts += str(Widget.get_manager_state())"""
 
     def test_no_string_of_the_code_is_stored(self, nb, project):
         nb('''
-            def connect(*login, key="hunter2-default"): raise OSError("refused")
+            def connect(*words, key="hunter2-default"): raise OSError("refused")
             @task
             def T():
                 # it was hunter2-comment
