@@ -53,7 +53,7 @@ class RunRecord(NamedTuple):
 
     @property
     def notes(self) -> dict[str, Any]:
-        return _read_notes(self.annotations) if self.annotations else {}
+        return _notes_at(id(self.annotations), self.annotations) if self.annotations else {}
 
     @property
     def reads(self) -> dict[str, str]:
@@ -103,6 +103,8 @@ def write_notes(notes: dict[str, Any]) -> str | None:
 
 
 _read_notes: Any = lru_cache(64)(json.loads)
+# Two equal texts are compared in full at each look-up, and a record of many files has a long one.
+_notes_at: Any = lru_cache(64)(lambda _, text: _read_notes(text))
 write_listing = lru_cache(1024)(json.dumps)
 
 

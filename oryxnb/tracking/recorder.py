@@ -278,13 +278,13 @@ class Recorder:
             if was_absolute
             else os.path.relpath(path, project)
         )
-        spellings = (shown.replace(os.sep, "/"), path, os.path.basename(path))
-        if not any(fnmatch(name, pattern) for pattern in self.ignored for name in spellings):
-            state = self.reads[f"{kind}:{shown}"] = (
-                CHANGED_MEANWHILE if raced else state_of(f"{kind}:{shown}")
-            )
-            if was_absolute and inside and kind == "file":
-                self.reads[f"original {kind}:{path}"] = state
+        spellings = self.ignored and (shown.replace(os.sep, "/"), path, os.path.basename(path))
+        if spellings and any(fnmatch(name, pattern) for pattern in self.ignored for name in spellings):
+            return
+        state = CHANGED_MEANWHILE if raced else state_of(f"{kind}:{path if kind == 'file' else shown}")
+        self.reads[f"{kind}:{shown}"] = state
+        if was_absolute and inside and kind == "file":
+            self.reads[f"original {kind}:{path}"] = state
 
     def surely_wrote(self) -> list[str]:
         """Without those that may be another task's, which was writing beside it."""
