@@ -28,6 +28,7 @@ from oryxnb.tracking.snapshots import Snapshot, stand_in_for
 _STARTING_AFRESH = {"seek", "cla", "clf", "clear"}
 _CHECKING_SHARE = 0.1
 _ALWAYS_CHECKED = 0.25  # seconds of a task's work
+_CHEAP_CHECK = 0.0005  # seconds: a background run makes such a check after every task
 
 
 class Effects:
@@ -131,6 +132,7 @@ class Effects:
         if not self._unchecked and not (even_if_none_ended and self._running):
             return False
         began, ended, self._unchecked = time.perf_counter(), self._unchecked, []
+        worked = time.thread_time()
         changed = [slot for slot in self._exposed.values() if slot.refresh()]
         makers: list[Node] = []
         if changed or self._cells_go_on:
@@ -139,7 +141,9 @@ class Effects:
             key: slot for job in self._running.values() for key, slot in job.fingerprint.watched.items()
         }
         now = time.perf_counter()
-        self._next_check = now + (now - began) / _CHECKING_SHARE
+        # Until a record is checked, a cell's plan finds its task pending, however long the next task takes.
+        is_cheap = self._cells_go_on and time.thread_time() - worked < _CHEAP_CHECK
+        self._next_check = now if is_cheap else now + (now - began) / _CHECKING_SHARE
         for job, record in ended:
             self._file(job, record)
         if makers:
