@@ -38,10 +38,7 @@ def load_ipython_extension(shell: Any) -> None:
     shell.Completer.custom_matchers.append(matcher_for(shell.user_ns))
     if session_of(shell).has_browser:
         shell.display_formatter.ipython_display_formatter.for_type(Workflow, show)
-        if "run_line_magic('oryx', 'on" in shell.user_ns.get("_ih", [""])[-1]:
-            session_of(shell).chores.append(warm_up)  # at a pause, so that it slows no Restart & Run All
-        else:
-            warm_up()
+        warm_up()
 
 
 def unload_ipython_extension(shell: Any) -> None:
