@@ -182,6 +182,24 @@ bench.actions.run(workers=1)
     assert kernel.value("[root.id for root in bench.actions._started.plan.roots]") == ["total()"]
 
 
+def test_why_names_a_waiting_fan_out_once(kernel):
+    kernel.run(SETUP + HELD + FAN_OUT)
+    said = kernel.run("%oryx why slow").shown()
+    assert said.count("slow(n=each of numbers())") == 1 and "#2" not in said
+
+
+def test_a_cells_box_leads_to_the_cell(lab):
+    cells = ["%load_ext oryxnb", "import time; time.sleep(0.3); far = 1", *["\n" * 30] * 4, "%oryx cells"]
+    notebook = lab.open(cells)
+    notebook.run_all()
+    bench = Bench(notebook.output(6))
+    bench.root.locator("[data-task]").click()
+    expect(notebook.cell(1)).not_to_be_in_viewport()
+    bench.root.get_by_role("link", name="Go to cell").click()
+    expect(notebook.cell(1)).to_be_in_viewport()
+    expect(notebook.cell(1)).to_have_class(re.compile("jp-mod-active"))
+
+
 def test_quick_tasks_stay_complete_when_a_cell_is_run_during_a_slow_one(lab):
     tasks = """
 @oryxnb.task(ignore_files=["*go*"])
@@ -195,7 +213,7 @@ def whole(part): return len(part)
     notebook, bench = opened(lab, SETUP + HELD + tasks, "%oryx show whole")
     bench.button("Run").click()
     bench.shows(complete=8, running=1, pending=1)
-    notebook.add("1 + 1")
+    expect(notebook.add("table = %oryx status\nprint(sum(table.status == 'complete'))")).to_have_text("8")
     bench.select("part", "n=7")
     expect(bench.tab("Why")).to_contain_text("Nothing that it depends on has changed")  # which plans again
     bench.shows(complete=8, running=1, pending=1)

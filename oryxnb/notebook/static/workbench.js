@@ -59,6 +59,13 @@ function download({ name, text }) {
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
+// The way that Jupyter follows a Markdown link to a cell, which it may not have drawn yet.
+function linkToCell(link, { rendermime, context } = {}) {
+  if (!link || !context || !rendermime?.linkHandler) return;
+  rendermime.linkHandler.handleLink(link, context.path, `#cell-id=${link.dataset.cell}`);
+  link.hidden = false;
+}
+
 // A widget's messages wait for the running cell to end. Those on the control channel don't.
 function cancelAtOnce(kernel, bench) {
   const header = {
@@ -167,7 +174,10 @@ function render({ model, el }) {
       Object.assign($("progress"), { hidden: share === null, value: share ?? 0 });
     },
     notice: (html) => fill($(".ob-notice"), html),
-    panel: (html) => fill($(".ob-inspector"), html),
+    panel(html) {
+      fill($(".ob-inspector"), html);
+      linkToCell($("[data-cell]"), model.widget_manager);
+    },
     workers: (count) => (workers.value = count),
   };
   for (const [name, show] of Object.entries(regions)) {

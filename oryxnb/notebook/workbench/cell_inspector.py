@@ -34,7 +34,8 @@ def panel(standing: Standing, cell: Cell, state: tuple[str, str], tab: str) -> s
         body = parts.why(*state, cache, inputs)
     else:
         body = parts.code(coloured(cell.source))
-    return str(parts.cell(cell.label, cell.number, state[0], words.duration(cell.seconds), TABS, tab, body))
+    id, took = cell.id if cell.has_id else None, words.duration(cell.seconds)
+    return str(parts.cell(cell.label, id, cell.number, state[0], took, TABS, tab, body))
 
 
 def _variable(standing: Standing, cell: Cell, name: str) -> tuple[str, str, Markup | str]:
