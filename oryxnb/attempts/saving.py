@@ -61,7 +61,7 @@ def name_outputs(
     elif from_list and len(data) == len(names):
         data = dict(zip(names, data, strict=True))
     if not isinstance(data, dict) or data.keys() != set(names):
-        got = f"the keys {list(data)}" if isinstance(data, dict) else f"a {type(data).__name__}"
+        got = f"the keys {list(data)}" if isinstance(data, dict) else f"a value of type {type(data).__name__}"
         raise OryxError(
             f"{task.task_family} persists {list(names)}, so save() takes a dict with those keys. "
             f"It got {got}."

@@ -164,7 +164,7 @@ def _look_up(name: str, namespace: dict[str, Any]) -> Any:
         )
     if found is not None:
         hint = " Decorate it with @oryxnb.task." if hasattr(found, "__code__") else ""
-        raise UsageError(f"{name} is a {type(found).__name__}, not a task or a workflow.{hint}")
+        raise UsageError(f"{name} is of type {type(found).__name__}, not a task or a workflow.{hint}")
     hint = suggest(name, names_to_offer(namespace)) or " Run the cell that defines it first."
     raise UsageError(f"There is no task or workflow called {name!r}.{hint}")
 

@@ -48,7 +48,7 @@ def snapshot(frame: Any) -> tuple[pa.Table, list[str]]:
     if hasattr(frame, "__arrow_c_stream__"):
         return pa.table(frame), []
     raise DatasetError(
-        f"A {type(frame).__name__} can't be imported. "
+        f"A value of type {type(frame).__name__} can't be imported. "
         "Give a path, a URL, an open file, or a pandas, polars or Arrow table."
     )
 

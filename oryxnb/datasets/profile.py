@@ -86,7 +86,7 @@ def profile(table: Rows, by: Any = None, progress: Callable[[float], None] = lam
 def profile_table(table: Any, by: Any = None) -> Summary:
     if (columns := columns_of(table)) is None:
         raise SummaryError(
-            f"A {type(table).__name__} can't be summarised. "
+            f"A value of type {type(table).__name__} can't be summarised. "
             "Give a pandas, polars or Arrow table, a dataset or a file."
         )
     return profile(RowsInMemory(columns), by)

@@ -45,7 +45,7 @@ def summarize(table: Any, by: Any = None, **options: Any) -> Summary:
             else ""
         )
         raise SummaryError(
-            f"{next(iter(options))}= is for reading files, and this is a {type(table).__name__}.{step}"
+            f"{next(iter(options))}= is for reading files, and this is of type {type(table).__name__}.{step}"
         )
     if isinstance(table, Dataset):
         return table.summary(by)

@@ -242,7 +242,7 @@ class FlowRun:
         noun = "record" if count == "1" else "records"
         failed = f", {self.failed:,} failed" if self.failed else ""
         if self.failed and self.state == "complete":
-            failed = f", {self.failed:,} set aside in flow.failures"
+            failed = f", {self.failed:,} set aside in the flow's .failures"
         return "\n".join(
             [f"{self.state.capitalize()}: {count} {noun} in {self.seconds:.2f} s{failed}", *self.notes]
         )

@@ -166,7 +166,7 @@ class Step:
             shown += f", from {self.counts_in} {position}"
         return OperatorError(
             f"{self.name} failed. {cause}\nRecord: {shown}\n"
-            'To carry on past such records, use on_error="set_aside" and read flow.failures.',
+            'To carry on past such records, use on_error="set_aside" and read the flow\'s .failures.',
             self.name,
             data,
         )

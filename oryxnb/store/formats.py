@@ -103,7 +103,7 @@ def _write_json(value: Any, file: BinaryIO, **options: Any) -> None:
 
 def _write_text(text: Any, file: BinaryIO, **_: Any) -> None:
     if not isinstance(text, str):
-        raise TypeError(f"Markdown is a str, not a {type(text).__name__}")
+        raise TypeError(f"Markdown must be str, not {type(text).__name__}")
     file.write(text.encode())
 
 
@@ -152,7 +152,7 @@ def stage(
     if format in ("csv", "csv.gz", "xlsx") and type(value).__name__ == "Series":
         value = value.to_frame()
     if FORMATS[format].for_frames and not is_frame(value):
-        raise TypeError(f"it is a {type(value).__name__}, not a DataFrame")
+        raise TypeError(f"it is of type {type(value).__name__}, not a DataFrame")
     shape = getattr(value, "shape", None)
     rows = shape[0] if isinstance(shape, tuple) and shape and isinstance(shape[0], int) else None
     if format in ("json", "markdown", "csv", "csv.gz"):

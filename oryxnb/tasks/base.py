@@ -318,7 +318,7 @@ def gather(wiring: Any, found: list[Task], owner: Task) -> Any:
     if isinstance(wiring, type({}.values())) or hasattr(wiring, "__next__"):
         return gather([*itertools.islice(wiring, MOST_TASKS + 1)], found, owner)
     hint = f" Call it: {wiring.__name__}()" if isinstance(wiring, type) and issubclass(wiring, Task) else ""
-    what = f"the class {wiring.__name__}" if hint else f"a {type(wiring).__name__}"
+    what = f"the class {wiring.__name__}" if hint else f"a value of type {type(wiring).__name__}"
     raise GraphError(
         f"{owner}.requires() gave {what}, where a task, or a list or dict of tasks, belongs.{hint}"
     )

@@ -58,7 +58,7 @@ def _items(name: str, source: Task, output: Any) -> list[Any]:
         or not hasattr(output, "__len__")
     ):
         raise GraphError(
-            f"{source} gave a {type(output).__name__}, which has no items to use as {name}=. "
+            f"{source} gave a value of type {type(output).__name__}, which has no items to use as {name}=. "
             f"Have it give a list, such as sorted(frame[{name!r}].unique())."
         )
     items = sorted(output, key=repr) if isinstance(output, set | frozenset) else output

@@ -54,7 +54,8 @@ def _parts(label: Any, params: dict[str, Any], data: Any, concat_fn: Stacker | N
     for part in data.values() if isinstance(data, dict) else data if isinstance(data, list) else [data]:
         if not concat_fn and not is_frame(part):
             raise OryxError(
-                f"Frames, numbers and dicts can be stacked, but {label!r} gave a {type(part).__name__}. "
+                f"Frames, numbers and dicts can be stacked, but {label!r} gave a value of type "
+                f"{type(part).__name__}. "
                 "Return one of those, or use a class's inputLoad() or a workflow's outputLoad()."
             )
         yield concat_fn(label, params, part) if concat_fn else part

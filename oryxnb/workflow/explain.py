@@ -6,6 +6,8 @@ from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
 from oryxnb.engine.reasons import causes
 from oryxnb.fingerprint import secrets
+from oryxnb.tasks.handles import id_of
+from oryxnb.tasks.waiting import Each
 from oryxnb.workflow.results import Drawn
 
 _MOST_SHOWN = 10
@@ -16,7 +18,7 @@ class Why:
 
     def __init__(self, plan: Plan, node: Node) -> None:
         cache = plan.cache
-        self.task, self.status = node.id, node.status
+        self.task, self.status = _name(node), node.status
         self.reasons = [node.reason] if node.reason else []
         self.diff, self.error = "", node.last.error if node.last and node.status == "failed" else ""
         self.is_kernel_only = node.is_kernel_only
@@ -42,6 +44,11 @@ class Why:
         lines += [f"  ... and {len(self.reasons) - _MOST_SHOWN} more"] * (len(self.reasons) > _MOST_SHOWN)
         lines += [f"  {self.limit}"] * bool(self.limit and not self.is_kernel_only)
         return "\n".join(lines)
+
+
+def _name(node: Node) -> str:
+    """A fan-out that is asked about by name is in the plan twice, and its second node has a number."""
+    return id_of(node.task) if isinstance(node.task, Each) else node.id
 
 
 def _limit(node: Node, untracked: list[str]) -> str:
@@ -95,6 +102,7 @@ class Explanation(Drawn):
     """`tasks` has a `Why` for each task asked about, up to a limit, those that are not complete first."""
 
     def __init__(self, plan: Plan, nodes: list[Node]) -> None:
+        nodes = list({_name(node): node for node in nodes}.values())
         self.count = len(nodes)
         self.tasks = [
             Why(plan, node)

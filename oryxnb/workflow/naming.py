@@ -36,7 +36,9 @@ def instantiate(target: Any, params: dict[str, Any]) -> Task:
         hint = " Decorate it with @oryxnb.task." if callable(target) and not isinstance(target, type) else ""
         if not callable(target) and not isinstance(target, str):
             hint = " If a task's name now holds its output, as after %oryx debug, run the task's cell again."
-        raise GraphError(f"{getattr(target, '__name__', f'A {type(target).__name__}')} is not a task.{hint}")
+        raise GraphError(
+            f"{getattr(target, '__name__', f'A value of type {type(target).__name__}')} is not a task.{hint}"
+        )
     return task if newest(type(task)) is type(task) else renewed(task, newest(type(task)))
 
 

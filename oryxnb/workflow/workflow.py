@@ -68,7 +68,7 @@ class Workflow:
     ) -> None:
         if params is not None and not self._is_multi and not isinstance(params, dict):
             raise ParameterError(
-                f"params must be a dict of names and values, not a {type(params).__name__}. "
+                f"params must be a dict of names and values, not {type(params).__name__}. "
                 "For a list, use WorkflowMulti."
             )
         self.params: dict[Any, Any] = {} if params is None else params

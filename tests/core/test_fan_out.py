@@ -166,7 +166,10 @@ def test_a_failed_child_holds_back_only_what_reads_it(nb, segments):
 @pytest.mark.parametrize(
     ("cell", "message"),
     [
-        ("@task\ndef segments(): return 'north'", "gave a str, which has no items to use as segment="),
+        (
+            "@task\ndef segments(): return 'north'",
+            "gave a value of type str, which has no items to use as segment=",
+        ),
         ("@task\ndef fit(segment: int): return 1", "can't take segment='a'"),
         (
             "class fit(tasks.TaskJson):\n segment = oryxnb.Parameter()\n def requires(self): return T()",

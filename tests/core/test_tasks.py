@@ -391,7 +391,7 @@ class TestBadInput:
         ("cls", "message"),
         [
             (type("T", (tasks.TaskPickle,), {"run": lambda self: 1}), "instead of returning it"),
-            (saving(tasks.TaskPqPandas, [1]), "it is a list, not a DataFrame.*TaskPickle"),
+            (saving(tasks.TaskPqPandas, [1]), "it is of type list, not a DataFrame.*TaskPickle"),
             (saving(tasks.TaskJson, {1}), "JSON has no form for a set"),
             (saving(tasks.TaskPickle, (n for n in "a")), "TaskCache"),
             (saving(tasks.TaskPickle, {"a": 1}, persists=["a", "b"]), r"persists \['a', 'b'\]"),

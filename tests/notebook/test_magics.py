@@ -151,7 +151,7 @@ def test_mistakes_get_a_short_answer(project_kernel):
     answers = {
         "%oryx rnu": "Did you mean 'run'?",
         "%oryx run Totl": "Did you mean 'Total'?",
-        "%oryx run ran": "ran is a list, not a task",
+        "%oryx run ran": "ran is of type list, not a task",
         "%oryx run Load": "To choose one, add origin=...",
         "%oryx run Load orign=JFK": "Did you mean 'origin'?",
         "%oryx reset Load origin=JKF": "Did you mean 'JFK'?",
