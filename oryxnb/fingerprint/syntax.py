@@ -64,7 +64,7 @@ class _Source:
         return self._compiled[key, flags]
 
 
-_parse = lru_cache(256)(_Source)
+_parse = lru_cache(32)(_Source)  # a tree takes a hundred times the memory of its text
 
 
 def first_line(node: ast.stmt | ast.expr) -> int:
