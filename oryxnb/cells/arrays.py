@@ -3,26 +3,31 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from oryxnb.fingerprint.shapes import ATOMS
 
 
-def _is(item: Any, module: str, *names: str) -> bool:
+def _is_kind(kind: type, module: str, *names: str) -> bool:
     library = sys.modules.get(module)
-    return library is not None and any(issubclass(type(item), getattr(library, name, ())) for name in names)
+    return library is not None and any(issubclass(kind, getattr(library, name, ())) for name in names)
+
+
+_is: Callable[..., bool] = lru_cache(4096)(_is_kind)  # as every object that is stored is asked about
 
 
 def is_array(item: Any) -> bool:
-    return _is(item, "numpy", "ndarray")
+    return _is(type(item), "numpy", "ndarray")
 
 
 def is_frame(item: Any) -> bool:
-    return _is(item, "pandas", "DataFrame", "Series")
+    return _is(type(item), "pandas", "DataFrame", "Series")
 
 
 def is_table(item: Any) -> bool:
-    return _is(item, "pandas", "DataFrame", "Series", "Index")
+    return _is(type(item), "pandas", "DataFrame", "Series", "Index")
 
 
 def copies_on_write() -> bool:

@@ -18,7 +18,7 @@ from oryxnb.cells.census import KINDS, Census
 from oryxnb.cells.directives import Directives
 from oryxnb.cells.doubt import Doubt
 from oryxnb.cells.inputs import Inputs
-from oryxnb.cells.packing import Packer, code_by_name
+from oryxnb.cells.packing import Labelled, Packer, code_by_name, too_slow
 from oryxnb.cells.reading import Reading
 from oryxnb.cells.setup import chain_of
 from oryxnb.cells.unpacking import Unpacker
@@ -234,7 +234,13 @@ class Attempt:
             shares = is_frame(value) and id(value) not in frames and not copies_on_write()
             for array in [value] if is_array(value) else blocks_of(value) if shares else ():
                 if id(root_of(array)) in roots:
-                    raise Doubt("it changes a frame whose memory another variable shares")
+                    frame = next(
+                        each for each in self._census.owners[id(root_of(array))] if id(each) in frames
+                    )
+                    other = next((k for k, v in self._namespace.items() if v is value), "another variable")
+                    raise Doubt(
+                        f"it changes {self._census.nodes[id(frame)].label}, whose memory {other} shares"
+                    )
 
     def store(
         self,
@@ -252,11 +258,14 @@ class Attempt:
         changed = self._census.changed()
         self._refuse_views_of([node.item for node in changed])
         bound = bound | reading.surely_binds | self._rebound_slots()
+        values = {name: Labelled(name, namespace[name]) for name in namespace if name in bound}
+        states = [Labelled(node.label, KINDS[node.kind].read(node.item)) for node in changed]
+        shown = Labelled("its output", value)
         result = Result(
-            {name: namespace[name] for name in namespace if name in bound},
+            values,
             sorted(bound - namespace.keys()),
-            [(node.path, node.kind, KINDS[node.kind].read(node.item)) for node in changed],
-            value,
+            [(node.path, node.kind, state) for node, state in zip(changed, states, strict=True)],
+            shown,
             outputs,
             watched.left,
             {
@@ -265,14 +274,22 @@ class Attempt:
                 if name in watched.left.keys() - watched.drawn.keys()
             },
         )
-        packer = Packer(self._census, self._code, {id(node.item) for node in changed}, seconds / 2)
-        pieces = self._pack(packer, result)
+        new_packer = functools.partial(Packer, self._census, self._code, {id(node.item) for node in changed})
+        packer = new_packer(seconds / 2)
+        pieces = packer.pack(tuple(result))
         size = sum(memoryview(each).nbytes for each in pieces)
         if size > cap:
-            raise Doubt(f"its {spell_bytes(size)} are more than the cache for cells may hold")
+            raise Doubt(f"with {packer.largest}, its {spell_bytes(size)} are more than the cache may hold")
         if packer.seconds + size / _BYTES_A_SECOND > seconds * _RESTORING_SHARE:
-            raise Doubt("restoring its values would take nearly as long as running it")
-        _refuse_secrets(pieces, result, hidden)
+            raise too_slow(packer.largest)
+        printed = Labelled("its output", "".join(parts[1] for kind, *parts in outputs if kind == "stream"))
+        _refuse_passwords([*values.values(), printed])
+        if _holds_any(pieces, hidden):
+            parts = [*values.values(), *states]
+            culprit = next(
+                (each for each in parts if _holds_any(new_packer(seconds).pack(each), hidden)), shown
+            )
+            raise Doubt(f"{culprit.label} holds a secret, which is never written to disk")
         self._store.put(self.key, seconds, self._conditions(watched, packer, result), pieces, cap)
 
     def _rebound_slots(self) -> set[str]:
@@ -285,14 +302,6 @@ class Attempt:
                 elif label != "a mock":
                     raise Doubt(f"it changes {label}")
         return names
-
-    def _pack(self, packer: Packer, result: Result) -> list[Any]:
-        try:
-            return packer.pack(tuple(result))
-        except Doubt:
-            raise
-        except Exception as error:  # an object may refuse with any error
-            raise Doubt(f"one of its values can't be stored ({secrets.scrub(str(error))[:80]})") from error
 
     def _refuse_by_what_it_did(self, watched: Watched, outputs: list[Output]) -> None:
         is_vouched = self._options.max_age is not None
@@ -372,11 +381,12 @@ class Attempt:
         }
 
 
-def _refuse_secrets(pieces: list[Any], result: Result, hidden: list[str]) -> None:
-    texts = [each for each in result.bound.values() if type(each) is str and len(each) < 10_000]
-    texts.append("".join(parts[1] for kind, *parts in result.outputs if kind == "stream"))
-    if any(secrets.without_passwords(text) != text for text in texts):
-        raise Doubt("it holds a password, which is never written to disk")
-    for piece in pieces if hidden else ():
-        if secrets.occurs_in(piece, hidden):
-            raise Doubt("it holds a secret, which is never written to disk")
+def _refuse_passwords(values: list[Labelled]) -> None:
+    for each in values:
+        is_text = type(each.value) is str and (len(each.value) < 10_000 or each is values[-1])
+        if is_text and secrets.without_passwords(each.value) != each.value:
+            raise Doubt(f"{each.label} holds a password, which is never written to disk")
+
+
+def _holds_any(pieces: list[Any], hidden: list[str]) -> bool:
+    return bool(hidden) and any(secrets.occurs_in(piece, hidden) for piece in pieces)

@@ -15,6 +15,7 @@ from oryxnb.cells.page import Page
 from oryxnb.cells.reading import Reading
 from oryxnb.cells.setup import chain_of, only_shows
 from oryxnb.cells.watching import Watched
+from oryxnb.fingerprint.files import still_holds
 from oryxnb.fingerprint.scopes import name_bound_by
 from oryxnb.fingerprint.values import digest_text
 
@@ -50,15 +51,27 @@ class Notebook:
         self.running: Cell | None = None
         self.places: list[Cell] = []  # the order of the cells, while stale ones run again
         self.ran_tasks = False  # the running cell has
+        self.reached: dict[str, Held] = {}  # by the cell that began last
         self.changes = 0  # goes up whenever a view of the cells may be out of date
 
     def cell(self, id: str | None, source: str, code: str, number: int | None) -> Cell:
         """The cell that the user is about to run."""
-        key = id or f"run {len(self.cells)}"
+        key = id or self._out_of_date(source) or f"run {len(self.cells)}"
         cell = self.cells.get(key) or self.cells.setdefault(key, Cell(key, len(self.cells), id is not None))
         cell.source, cell.code, cell.number = source, code, number
         cell.asked_at, cell.deleted_at = time.time(), 0.0
         return cell
+
+    def _out_of_date(self, source: str) -> str | None:
+        """With no ids, running a stale cell's very text is the only way to run that cell again."""
+        for cell in reversed(self.cells.values()):
+            if cell.source == source and not cell.has_id:
+                reads = cell.reads.items()
+                if not all(still_holds(*each) for each in cell.files.items()) or any(
+                    maker and maker.writes.get(name, version) != version for name, (maker, version) in reads
+                ):
+                    return cell.id
+        return None
 
     def delete(self, ids: Iterable[str]) -> None:
         for id in self.cells.keys() & ids:
@@ -90,6 +103,7 @@ class Notebook:
                 if not reading.only_glances:
                     names += held.look.reads - reading.surely_binds
                     changes |= held.look.changes
+        self.reached = reached
         return Start(self.identities(), reached, changes)
 
     def reached_by(self, reading: Reading) -> list[tuple[Any, Look]]:
@@ -130,11 +144,16 @@ class Notebook:
             for part in ast.walk(each.target)
         }
         bound |= reading.binds & loops & self.namespace.keys() if not cell.error else set()
-        sharing = [] if reading.only_glances else self._sharing(start)
-        changed = self._changed_in_place(reading, start, bound, watched.ran_tasks)
+        are_data = all(held.look.is_data for held in start.reached.values())
+        only_reads = reading.only_glances or (reading.only_computes and are_data)
+        changed = {} if only_reads else self._changed_in_place(reading, start, bound, watched.ran_tasks)
+        sharing = self._sharing(start) if changed else []
+        is_repeat = reading.text == cell.ran_as and all(
+            cell.reads.get(name) == each for name, each in read.items() if name not in changed
+        )
         for name in changed.keys() & cell.writes.keys() if not self.places else ():
             held, look = self.held[name], changed[name]
-            is_as_it_was = look.digest == held.look.digest and (look.is_whole or reading.text == cell.ran_as)
+            is_as_it_was = look.digest == held.look.digest and (look.is_whole or is_repeat)
             if is_as_it_was and held.writer in self._made_from(cell):  # it ran again, to no effect
                 del changed[name]
         for name in changed.keys() - start.reached.keys() - reading.binds if self.places else ():
@@ -149,9 +168,14 @@ class Notebook:
         lineage = digest_text(f"{reading.text}{versions}{sorted(watched.files.items())}{unknown}")
         earlier = {name: self.held[name].writer for name in self.held.keys() & {*bound, *changed}}
         writes = {}
+        looks = {held.identity: held.look for held in start.reached.values() if reading.only_glances}
         for name in bound | changed.keys():
             if name in self.namespace:
-                writes[name] = self._hold(name, cell, lineage, changed.get(name)).version
+                value = self.namespace[name]
+                is_known = any(self.namespace.get(each) is value for each in start.reached.keys() - bound)
+                known = changed.get(name) or (is_known and looks.get(id(value)))
+                new = known or Look(value, self.namespace, is_unchanged=only_reads)
+                writes[name] = self._hold(name, cell, lineage, new).version
             elif self.held.pop(name, None):
                 writes[name] = DELETED
         for name, (version, state) in watched.streams.items():
@@ -188,8 +212,6 @@ class Notebook:
         self, reading: Reading, start: Start, bound: set[str], ran_tasks: bool
     ) -> dict[str, Look]:
         """With a new look at each. Other names for a changed object count too."""
-        if reading.only_glances:
-            return {}
         calls = [chain_of(call.func) for call in reading.bare_calls if not reading.ends_with(call)]
         acted_on = {chain[0] for chain in calls if len(chain) > 1 and not only_shows(chain)}
         changed, touched = {}, set[int]()
@@ -198,7 +220,7 @@ class Notebook:
             if isinstance(self.namespace[name], ModuleType) and name not in bound:
                 continue
             if name in bound:  # as in `a += b`, which may have changed what other names hold
-                touched |= before.parts if name in start.reached else set()
+                touched |= before.parts | before.memory if name in start.reached else set()
                 continue
             if not before.parts and name not in reading.binds and name not in start.changes:
                 continue
@@ -211,9 +233,9 @@ class Notebook:
                 self.held[name].look = look
             elif look.digest != before.digest or (is_plain and "oryxnb" not in look.modules):
                 changed[name] = look
-                touched |= before.parts
+                touched |= before.parts | before.memory
         for name in self.held.keys() - changed.keys() - bound if touched else ():
-            if not touched.isdisjoint(self.held[name].look.parts) and (held := self.holding(name)):
+            if self.held[name].look.shares(touched) and (held := self.holding(name)):
                 look = Look(self.namespace[name], self.namespace)
                 is_alias = any(held.identity == self.held[each].identity for each in changed)
                 if is_alias or look.digest != held.look.digest:

@@ -1,141 +1,163 @@
-"""A quick look at a value, to tell whether a cell has changed it.
+"""A look at a value, to tell whether a cell has changed it, and which objects it shares with other values.
 
-Every cell that runs takes these, so a look has a fixed allowance, and samples what is larger. It only says
-which cells are stale. The cache's keys never rest on one.
+Nothing is sampled. A look only says which cells are stale: the cache's keys never rest on one.
 """
 
 from __future__ import annotations
 
-import sys
+import gc
 from collections import deque
-from functools import partial
-from itertools import islice
-from types import FunctionType, MethodType, ModuleType
+from collections.abc import Callable
+from functools import cache, partial
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from oryxnb.cells.arrays import is_array, is_frame, is_table, root_of
+from oryxnb.cells.arrays import blocks_of, is_array, is_table, objects_in, root_of
+from oryxnb.cells.census import attributes_of, read_slots
+from oryxnb.cells.reading import names_in_formulas
 from oryxnb.fingerprint import contents
 from oryxnb.fingerprint.origins import is_user_class, is_user_function
 from oryxnb.fingerprint.shapes import ATOMS, cell_value
 from oryxnb.fingerprint.usage import usage_of
-from oryxnb.fingerprint.values import digest_text, digest_value
+from oryxnb.fingerprint.values import Digested, digest_text, digest_value
 from oryxnb.tasks import Task
+from oryxnb.workflow import Workflow
 
-_MOST_OBJECTS, _MOST_ITEMS, _MOST_BYTES, _MOST_COLUMNS, _SAMPLE = 600, 5000, 2 << 20, 40, 32
-_DIGESTED_AS_THEY_ARE = {
-    "builtins",
-    "datetime",
-    "decimal",
-    "fractions",
-    "pathlib",
-    "random",
-    "re",
-    "itertools",
-}
-_DIGESTED_AS_THEY_ARE |= {"numpy", "uuid", "zoneinfo"}
+_MANY = 200  # objects, past which they are digested in bulk
+_CONTAINERS = {list, tuple, dict, set, frozenset, deque}
+_UNSEEN = {"matplotlib", "seaborn", "oryxnb", "logging", "ipywidgets"}  # whose objects change by themselves
 
 
 def is_task(item: Any) -> bool:
     return isinstance(item, type) and issubclass(item, Task)
 
 
+def _library_of(item: Any) -> str:
+    return str(type(item).__module__).partition(".")[0]
+
+
+def _kind_can_change(kind: type) -> bool:
+    """What a library hashes by its value, as it does a date or a dtype, does not."""
+    if issubclass(kind, type | ModuleType | FunctionType | BuiltinFunctionType):
+        return False
+    return is_user_class(kind) or kind.__hash__ in (None, object.__hash__)
+
+
+_can_change: Callable[[Any], bool] = cache(_kind_can_change)
+
+
+def _held_by(item: Any) -> list[Any]:
+    """What a library keeps in private is left out, as many of its objects share that."""
+    is_own = is_user_class(type(item))
+    found = [each for name, each in (attributes_of(item) or {}).items() if is_own or str(name)[:1] != "_"]
+    found += read_slots(item) if is_own else ()
+    if isinstance(item, dict | list | tuple | set | frozenset | deque):
+        found += dict.values(item) if isinstance(item, dict) else item
+    return found
+
+
 class Look:
-    def __init__(self, value: Any, namespace: dict[str, Any]) -> None:
-        self.is_whole = True  # nothing was sampled or left out
+    """With `is_unchanged`, no large array or frame has changed since it was last digested."""
+
+    def __init__(self, value: Any, namespace: dict[str, Any], is_unchanged: bool = False) -> None:
+        self.is_whole = True  # it holds nothing that can't be digested, such as a connection or a figure
+        self.is_data = True  # only arrays, frames and Python's own containers, which indexing never changes
         self.is_table = is_table(value) or is_array(value)
         self.parts: set[int] = set()  # the ids of what can change within it
+        self.memory: set[int] = set()  # and of the arrays behind its arrays and frames
         self.reads: set[str] = set()  # the globals that its code reads when it is called
         self.changes: set[str] = set()  # and those that it plainly changes
         self.functions: list[FunctionType] = []
         self.modules: set[str] = set()
-        if type(value) in ATOMS and sys.getsizeof(value) < _MOST_BYTES:
+        if type(value) in ATOMS:
             self.digest = digest_value(value)
+            self.reads = names_in_formulas([value] * (type(value) is str))
             return
-        self._namespace, self._bytes = namespace, _MOST_BYTES
+        self._namespace, self._is_unchanged = namespace, is_unchanged
         words, seen, pending = [], dict[int, int](), [value]
-        for item in islice(pending, _MOST_OBJECTS):
+        for item in pending:
             if id(item) in seen and type(item) not in ATOMS and type(item) is not tuple:
                 words.append(str(seen[id(item)]))
                 continue
             seen.setdefault(id(item), len(words))
             try:
-                word, inner = self._open(item)
+                word, inner = self._open(item, _MANY - len(pending))
             except Exception:  # an object may refuse with any error
-                word, inner, self.is_whole = "", [], False
+                word, inner, self.is_whole, self.is_data = "", [], False, False
             words.append(f"{type(item).__name__} {len(inner)} {word}")
             pending += inner
-        self.is_whole &= len(pending) <= _MOST_OBJECTS
         self.digest = digest_text("\n".join(words))
 
-    def _open(self, item: Any) -> tuple[str, list[Any]]:
+    def shares(self, ids: set[int]) -> bool:
+        return not (ids.isdisjoint(self.parts) and ids.isdisjoint(self.memory))
+
+    def _open(self, item: Any, room: int) -> tuple[str, list[Any]]:
         """What can be said of the item itself, and what is within it."""
         kind = type(item)
         if kind in ATOMS:
-            is_long = kind in (str, bytes) and len(item) > _MOST_BYTES
-            self.is_whole &= not is_long
-            return digest_value(item[:: len(item) // _SAMPLE] if is_long else item), []
+            self.reads |= names_in_formulas([item] * (kind is str))
+            return digest_value(item), []
         if kind is FunctionType or issubclass(kind, type | ModuleType):
+            self.is_data &= kind is ModuleType
             return self._code(item)
+        if is_table(item) or is_array(item) or kind in (set, frozenset):
+            return self._in_bulk(item)
+        self.is_data &= kind in _CONTAINERS
         if kind is MethodType:
             return "", [item.__func__, item.__self__]
         if kind in (staticmethod, classmethod, property, partial):
             return "", [
                 getattr(item, name, None) for name in ("__func__", "fget", "func", "args", "keywords")
             ]
-        library = kind.__module__.partition(".")[0]
-        self.modules.add(library)
-        if kind not in (tuple, frozenset):
+        self.modules.add(_library_of(item))
+        if isinstance(item, Workflow | Task):
+            self.modules.add("oryxnb")
+            return "", [kind, item.param_kwargs] if isinstance(item, Task) else [*item.__oryx_fingerprint__()]
+        if _library_of(item) in _UNSEEN or kind.__name__ in ("NpzFile", "generator"):
             self.parts.add(id(item))
-        if is_table(item) or is_array(item):
-            return self._table(item), []
-        if isinstance(item, dict):
-            return str(len(item)), [*self._some(item.keys()), *self._some(item.values())]
-        if isinstance(item, list | tuple | set | frozenset | deque):
-            items = self._some(item)
-            if not ATOMS.issuperset(map(type, items)):
-                return str(len(item)), items
-            return f"{len(item)} {digest_value(set(items) if isinstance(item, set) else items)}", []
-        attributes = getattr(item, "__dict__", None)
-        if is_user_class(kind):
-            slots = [getattr(item, name, None) for name in getattr(kind, "__slots__", ())]
-            return "", [kind, attributes, *slots]
-        if library in _DIGESTED_AS_THEY_ARE and kind.__name__ not in ("NpzFile", "generator"):
-            return digest_value(item), []
-        self.is_whole = False
-        if type(attributes) is not dict or library in ("matplotlib", "oryxnb", "logging", "ipywidgets"):
+            self.is_whole = False
             return "", []
-        # What a library keeps in private changes when it is merely used.
-        public = {name: each for name, each in attributes.items() if name[0] != "_" or name == "__wrapped__"}
-        return str(list(public)), list(public.values())
-
-    def _some(self, items: Any) -> list[Any]:
-        if len(items) <= _MOST_ITEMS:
-            return list(items)
-        self.is_whole = False
-        if isinstance(items, list | tuple):
-            return [*items[:: len(items) // _SAMPLE], items[-1]]
-        return list(islice(items, _SAMPLE))
-
-    def _table(self, table: Any) -> str:
-        size = table.size * 64 if not is_array(table) or table.dtype.hasobject else table.nbytes
-        is_wide = is_frame(table) and table.ndim > 1 and table.shape[1] > _MOST_COLUMNS
-        if is_array(table):
-            self.parts.add(id(root_of(table)))
-        if size <= self._bytes and not is_wide:
-            self._bytes -= size + (0 if is_array(table) else _MOST_BYTES // 8)
-            return digest_value(table)
-        self.is_whole = False
-        if self._bytes < 0:
-            return str(table.shape)
-        self._bytes -= _MOST_BYTES // 4
-        if is_array(table):
-            return f"{table.shape}{digest_value(table.flat[:: table.size // 256 + 1])}"
-        rows = slice(None, None, len(table) // _SAMPLE + 1)
-        if is_wide:
-            sample = [table.columns, table.iloc[rows, :: table.shape[1] // _MOST_COLUMNS + 1]]
+        if kind in _CONTAINERS and len(item) <= room:
+            inner = [*item, *item.values()] if kind is dict else list(item)
+        elif is_user_class(kind) and room > 0 and all(map(is_user_class, kind.__mro__[:-1])):
+            inner = [kind, attributes_of(item), *read_slots(item)]
         else:
-            sample = table.iloc[rows] if is_frame(table) else table[rows]
-        return f"{table.shape}{digest_value(sample)}"
+            return self._in_bulk(item)
+        self.parts.update([id(item)] * (kind is not tuple))
+        return "", inner
+
+    def _in_bulk(self, item: Any) -> tuple[str, list[Any]]:
+        """Its digest, and the user's code within it."""
+        if self._note_parts([item]):
+            self.is_whole = False
+            if is_array(item):  # of a figure's axes
+                return str(item.shape), item.ravel().tolist()
+        found = Digested(item, reuse_large=self._is_unchanged)
+        self.is_whole &= not found.opaque and not found.databases
+        self.modules |= found.modules
+        return found.digest, found.code
+
+    def _note_parts(self, level: list[Any]) -> bool:
+        """A level at a time, which is quick for a million rows. Says whether any of it is unseen."""
+        seen, is_unseen = set[int](), False
+        while level := [each for each in level if type(each) not in ATOMS and id(each) not in seen]:
+            seen.update(map(id, level))
+            self.parts.update(id(each) for each in level if _can_change(type(each)))
+            others = {id(each): each for each in level if type(each) not in _CONTAINERS}
+            level = gc.get_referents(*(each for each in level if type(each) in _CONTAINERS))
+            for each in others.values():
+                if is_table(each) or is_array(each):
+                    self.modules.add(_library_of(each))
+                    arrays = [each] if is_array(each) else blocks_of(each)
+                    self.memory.update(id(root_of(array)) for array in arrays)
+                    self.parts.update([id(root_of(each))] if is_array(each) else ())
+                    level += [inner for array in arrays for inner in objects_in(array)]
+                elif _library_of(each) in _UNSEEN:
+                    is_unseen, self.is_data = True, False
+                elif _can_change(type(each)):
+                    self.is_data = False
+                    level += _held_by(each)
+        return is_unseen
 
     def _code(self, item: Any) -> tuple[str, list[Any]]:
         if isinstance(item, ModuleType):
@@ -153,7 +175,7 @@ class Look:
         usage = usage_of(item.__code__)
         self.functions.append(item)
         if item.__globals__ is self._namespace:
-            self.reads |= usage.globals
+            self.reads |= usage.globals | (names_in_formulas(usage.strings) - usage.locals)
             self.changes |= usage.changed & usage.globals
         closed = [cell_value(cell) for cell in item.__closure__ or ()]
         return usage.digest, [item.__defaults__, item.__kwdefaults__, tuple(closed)]

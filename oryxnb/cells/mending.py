@@ -10,11 +10,13 @@ from typing import Protocol
 
 from oryxnb.cells.cell import QUICK_SECONDS, Cell
 from oryxnb.cells.following import Notebook
+from oryxnb.cells.given import given
 from oryxnb.cells.looks import Look
 from oryxnb.cells.standing import Aside, Standing
 from oryxnb.errors import OryxError
 from oryxnb.tracking import streams
 from oryxnb.units import duration
+from oryxnb.workflow.followed import GIVEN
 
 
 class StaleCellError(OryxError):
@@ -43,19 +45,33 @@ class Mender:
 
     def blockers(self, names: Collection[str]) -> dict[str, str]:
         """For each name that is not up to date, the reason that a task which reads it waits."""
-        standing, found = Standing(self._notebook), {}
-        for name, cell in self._wanted(standing, names).items():
+        standing, found = Standing(self._notebook), dict[str, str]()
+        sources = given(self._notebook, names).keys()
+        for name, cell in self._wanted(standing, {*names, *sources}).items():
             if cells := standing.to_run({name: cell}, ()):
-                found[name] = f"{_culprit(standing, cells).name} must run first"
+                held_up = [name, *(each for each in names if name in sources and each.startswith(GIVEN))]
+                found |= dict.fromkeys(held_up, f"{_culprit(standing, cells).name} must run first")
         return found
 
     def catch_up(self, names: Collection[str]) -> bool:
         """Before tasks run. Says whether any cell was run."""
-        standing = Standing(self._notebook)
-        wanted = self._wanted(standing, names)
+        standing, sources = Standing(self._notebook), given(self._notebook, names)
+        wanted = self._wanted(standing, {*names, *sources})
         ran = self._mend(standing, wanted, [], is_asked_for=False)
         if ran:
             self._shell.say(f"Ran first, being out of date: {', '.join(cell.name for cell in ran)}.")
+        for name, read in sorted(sources.items()):
+            now = self._notebook.holding(name)
+            if (
+                now
+                and now.writer
+                and now.writer is not self._notebook.running
+                and now.version != read.version
+            ):
+                raise StaleCellError(
+                    f"This run was given an out-of-date {name}. {_capital(now.writer.name)} has now made it "
+                    "again, so start the run once more."
+                )
         standing = Standing(self._notebook) if ran else standing
         for cell in standing.upstream(wanted.values()):
             is_new = (cell, cell.asked_at) not in self._warned and cell is not self._notebook.running
@@ -113,10 +129,11 @@ class Mender:
         notebook, namespace = self._notebook, self.namespace
         before = {name: (held, namespace[name]) for name in notebook.held if (held := notebook.holding(name))}
         generators, writers = streams.shared_states(), dict(notebook.stream_writers)
+        reached = notebook.reached
         try:
             yield before
         finally:
-            notebook.places = []
+            notebook.places, notebook.reached = [], reached
             for name, (held, value) in before.items():
                 makers = [standing.position[cell] for cell in ran if name in cell.writes]
                 place = standing.position.get(held.writer, -1) if held.writer else len(standing.order)

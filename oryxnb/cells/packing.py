@@ -14,8 +14,9 @@ import operator
 import pickle
 import sys
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -23,6 +24,7 @@ from oryxnb.cells import arrays, unpacking
 from oryxnb.cells.arrays import address, blocks_of, is_array, is_contiguous, is_table, root_of, span
 from oryxnb.cells.census import Census, attributes_of, holds_a_pointer, is_plain, read_slots
 from oryxnb.cells.doubt import Doubt
+from oryxnb.fingerprint import secrets
 from oryxnb.fingerprint.origins import find_named, is_user_class, is_user_function, is_user_module
 from oryxnb.fingerprint.shapes import ATOMS
 from oryxnb.fingerprint.syntax import nested_code
@@ -30,6 +32,7 @@ from oryxnb.fingerprint.values import digest_value
 from oryxnb.kernel import kernel
 
 OWN_FILE_BYTES = 1 << 17  # memory of this size gets a file of its own, so that it is stored once
+_BYTES_AN_OBJECT = 1000  # that take as long to restore
 _OWN_PICKLING = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
 
 
@@ -68,6 +71,13 @@ class _LibraryObjects(dict[int, tuple[str, str]]):
 _NAMED = {*ATOMS, FunctionType, ModuleType, type(len), tuple, frozenset}
 
 
+class Labelled:
+    """Comes back as its value. While that is pickled, any fault or cost is put down to the label."""
+
+    def __init__(self, label: str, value: Any) -> None:
+        self.label, self.value = label, value
+
+
 class Packer:
     def __init__(
         self, census: Census, code: Callable[[], dict[str, CodeType]], changed: set[int], most_seconds: float
@@ -76,6 +86,11 @@ class Packer:
         self.census, self.code, self._changed = census, code, changed
         self.library = kernel[_LibraryObjects]
         self.library.refresh()
+        self.label, self._labels = (
+            "",
+            dict[int, str](),
+        )  # of what is being pickled, and by id of what has been
+        self.sizes = Counter[str]()  # by label, roughly in bytes
         self.deadline, self.seconds = time.perf_counter() + most_seconds, 0.0
         self.memory: list[Any] = []
         self.modules: set[str] = set()
@@ -90,12 +105,35 @@ class Packer:
     def pack(self, value: Any) -> list[Any]:
         """The pieces to store. The first is the pickle."""
         began = time.thread_time()
-        body = self._dump((value, _Canvases(self.figures)), None)
-        for array in self._arrays:  # which grows as roots are found
-            self._entries[self._numbers[id(array)][0]] = self._array_entry(array)
-        self._check_sharing()
+        with self._naming_the_culprit():
+            body = self._dump((value, _Canvases(self.figures)), None)
+            for array in self._arrays:  # which grows as roots are found
+                self.label = self._labels[id(array)]
+                self._entries[self._numbers[id(array)][0]] = self._array_entry(array)
+            self._check_sharing()
         self.seconds = time.thread_time() - began
         return [pickle.dumps((self._entries, body), 5), *self.memory]
+
+    @property
+    def largest(self) -> str:
+        return max(self.sizes, key=self.sizes.__getitem__)
+
+    @contextmanager
+    def _naming_the_culprit(self) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError:
+            raise too_slow(self.largest) from None
+        except Exception as error:  # an object may refuse with any error
+            why = str(error) if isinstance(error, Doubt) else secrets.scrub(str(error))[:80]
+            raise Doubt(f"{self.label} can't be stored: {why}") from error
+
+    def share_memory(self, root: Any, holder: Any) -> None:
+        self.others.setdefault(id(root), []).append(holder)
+        self._labels.setdefault(id(holder), self.label)
+
+    def _label_of(self, item: Any) -> str:
+        return node.label if (node := self.census.nodes.get(id(item))) else self._labels[id(item)]
 
     def _dump(self, value: Any, table: Any) -> tuple[bytes, list[int]]:
         pieces: list[int] = []
@@ -112,6 +150,7 @@ class Packer:
 
     def _piece(self, memory: Any) -> int:
         self.memory.append(memory)
+        self.sizes[self.label] += memoryview(memory).nbytes
         return len(self.memory)
 
     def number(self, item: Any, entry: Any) -> int:
@@ -122,6 +161,7 @@ class Packer:
 
     def number_of_array(self, array: Any) -> int:
         self._arrays += [array] * (id(array) not in self._numbers)
+        self._labels.setdefault(id(array), self.label)
         return self.number(array, None)
 
     def number_of_table(self, table: Any) -> int:
@@ -129,7 +169,7 @@ class Packer:
         if id(table) not in self._numbers:
             number = self.number(table, None)
             for block in blocks_of(table):
-                self.others.setdefault(id(root_of(block)), []).append(table)
+                self.share_memory(root_of(block), table)
             self._entries[number] = ("table", *self._dump(table, table))
         return self._numbers[id(table)][0]
 
@@ -151,15 +191,15 @@ class Packer:
                 if is_contiguous(block) and start <= first and last <= end:
                     number = self.number(holder, ("input", path))
                     return self._view_entry(array, number, at, block)
-        raise Doubt("one of its arrays shares memory with a frame or an input. A .copy() would part them")
+        raise Doubt(f"it shares memory with {self._label_of(holders[0])}. A .copy() would part them")
 
     def _own_entry(self, array: Any, is_alone: bool) -> Any:
         if is_alone and array.size:  # its memory is not ours to lay out again, so none other may share it
             root = root_of(array)
             if type(root).__name__ == "memmap" or type(root.base) is bytearray:
-                raise Doubt("one of its arrays is a view of a file or a buffer")
-            if any(each is not array and root_of(each) is root for each in self._arrays):
-                raise Doubt("two of its arrays share memory in a way that can't be stored")
+                raise Doubt("it holds a view of a file or a buffer")
+            if others := [each for each in self._arrays if each is not array and root_of(each) is root]:
+                raise Doubt(f"it shares memory with {self._label_of(others[0])}. A .copy() would part them")
         order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
         flat = array.ravel(order).view("u1") if array.size and array.itemsize else b""
         memory = self._piece(flat) if array.nbytes >= OWN_FILE_BYTES else bytes(flat)
@@ -171,17 +211,22 @@ class Packer:
         return "view", number, block, layout, place, array.flags.writeable
 
     def _check_sharing(self) -> None:
-        if any(table is not None and key in self.outside for key, (_, table) in self.homes.items()):
-            raise Doubt("one of its frames holds an object that is also elsewhere")
+        for key, (_, table) in self.homes.items():
+            if table is not None and key in self.outside:
+                self.label = self._labels[id(table)]
+                raise Doubt("its frame holds an object that is also elsewhere")
         for root, items in self.others.items():
             inputs = self.census.owners.get(root, [])
             holders = {id(each): each for each in [*items, *inputs]}.values()
             whole = [each for each in holders if is_array(each) and each.flags.writeable]
             tables = [each for each in holders if not is_array(each) and id(each) not in self._changed]
             if len(holders) > 1 and (whole or (len(tables) > 1 and not arrays.copies_on_write())):
-                raise Doubt(
-                    "two of its values share memory in a way that can't be stored. A .copy() would part them"
-                )
+                self.label, other = map(self._label_of, list(holders)[:2])
+                raise Doubt(f"it shares memory with {other}. A .copy() would part them")
+
+
+def too_slow(label: str) -> Doubt:
+    return Doubt(f"restoring {label} would take nearly as long as running the cell")
 
 
 class _Canvases:
@@ -203,8 +248,10 @@ class _Pickler(pickle.Pickler):
     def persistent_id(self, item: Any) -> int | None:
         kind, packer = type(item), self._packer
         self._count += 1
-        if not self._count & 0xFFF and time.perf_counter() > packer.deadline:
-            raise Doubt("restoring its values would take nearly as long as running it")
+        if self._count & 0xFF == 1:
+            packer.sizes[packer.label] += _BYTES_AN_OBJECT * (0xFF if self._count > 1 else 1)
+            if self._count > 0xFFF and time.perf_counter() > packer.deadline:
+                raise TimeoutError
         if kind in ATOMS:
             return self._nan(item) if kind is float and item != item else None
         if (path := self._paths.get(id(item))) and (
@@ -217,14 +264,14 @@ class _Pickler(pickle.Pickler):
             return packer.number(item, ("library", *name, kind.__name__))
         if kind is dict and "__builtins__" in item:
             if vars(sys.modules.get(item.get("__name__", ""), sys)) is not item:
-                raise Doubt("one of its functions was made by exec")
+                raise Doubt("it holds a function that exec made")
             return packer.number(item, ("globals", item["__name__"]))
         if kind is CodeType:
             if name_of_code(item) not in packer.code():
                 raise Doubt(f"the code of {item.co_name} can't be found again")
             return packer.number(item, ("code", name_of_code(item)))
         if (kind is set or kind is frozenset) and _loses_its_order(item):
-            raise Doubt("one of its sets would come back in another order. A sorted list would not")
+            raise Doubt("a set would come back in another order. A sorted list would not")
         if kind is list or kind is dict or kind is set:
             if self._table is None:
                 packer.outside.add(id(item))
@@ -245,18 +292,21 @@ class _Pickler(pickle.Pickler):
         for each in arrays.objects_in(array):
             is_shared = packer.homes.setdefault(id(each), (each, self._table))[1] is not self._table
             if is_shared and _can_change(each) and id(each) not in self._paths:
-                raise Doubt("two of its frames hold the same objects")
+                raise Doubt("another frame holds the same objects")
         if self._table is not None:
             return None
         if type(array).__name__ == "memmap":
-            raise Doubt("one of its arrays is a view of a file")
+            raise Doubt("it holds a view of a file")
         if type(array) is sys.modules["numpy"].ndarray and not array.dtype.hasobject:
             return packer.number_of_array(array)
-        packer.others.setdefault(id(root_of(array)), []).append(array)
+        packer.share_memory(root_of(array), array)
         return None
 
     def reducer_override(self, item: Any) -> Any:
         kind = type(item)
+        if kind is Labelled:
+            self._packer.label = item.label
+            return operator.getitem, ((item.value,), 0)
         if kind is FunctionType:
             return _function(item)
         if issubclass(kind, ModuleType):
@@ -264,7 +314,7 @@ class _Pickler(pickle.Pickler):
         if issubclass(kind, type):
             self._packer.modules.add(str(item.__module__).partition(".")[0])
             if is_user_class(item):
-                raise Doubt(f"it defines the class {item.__name__}. Do that at the top of the cell")
+                raise Doubt(f"the class {item.__name__} is not defined at the top of the cell")
             return NotImplemented
         if kind is CellType:
             with suppress(ValueError):
@@ -273,14 +323,19 @@ class _Pickler(pickle.Pickler):
         if isinstance(item, io.IOBase) and not isinstance(item, io.BytesIO | io.StringIO):
             return _closed_file(item)
         if kind.__module__ == "builtins" and kind.__name__.startswith(("dict_", "set_iter")):
-            raise Doubt(f"a {kind.__name__} can't be stored")
+            raise Doubt(f"it holds a {kind.__name__}")
         if kind.__name__ == "Figure" and kind.__module__.startswith("matplotlib"):
             self._packer.figures.append(item)
-        if is_user_class(kind):
+        if is_user_class(kind) or _keeps_a_formula(kind):
             if self._table is None:
                 self._packer.outside.add(id(item))
             return _own_object(item)
         return NotImplemented
+
+
+def _keeps_a_formula(kind: type) -> bool:
+    """Their own pickles drop it, and evaluate its text again where the notebook's names are unknown."""
+    return kind.__module__.startswith(("patsy.", "statsmodels.base.data")) and is_plain(kind)
 
 
 def _loses_its_order(items: set[Any] | frozenset[Any]) -> bool:
@@ -297,7 +352,10 @@ def _function(function: FunctionType) -> Any:
     if not is_user_function(function) and find_named(function.__module__, function.__qualname__) is function:
         return NotImplemented
     if not is_user_function(function):
-        raise Doubt(f"the function {function.__qualname__} can't be stored")
+        for name, each in vars(sys.modules.get(function.__module__, sys)).items():
+            if each is function:  # a wrapper, kept under another name than its own
+                return find_named, (function.__module__, name)
+        raise Doubt(f"it holds the inner function {function.__qualname__}")
     names = (
         "__defaults__",
         "__kwdefaults__",
@@ -315,9 +373,7 @@ def _function(function: FunctionType) -> Any:
 def _closed_file(file: Any) -> Any:
     """What `with open(...) as file` leaves behind."""
     if not file.closed or type(file).__module__ != "_io" or not isinstance(file.name, str):
-        raise Doubt(
-            "it leaves a file open" if not file.closed else f"a {type(file).__name__} can't be stored"
-        )
+        raise Doubt("it holds an open file" if not file.closed else f"it holds a {type(file).__name__}")
     return unpacking.closed_file, (file.name, file.mode, getattr(file, "encoding", None))
 
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property, lru_cache
 from typing import Any
 
 from oryxnb.fingerprint.scopes import global_names, name_bound_by, own_nodes
 from oryxnb.fingerprint.usage import changed_by, root_name
+from oryxnb.workflow import Workflow
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _PLAIN_BINDERS = (*_DEFINITIONS, ast.Import, ast.ImportFrom)
-_WIRING = r"(Parameter|\btask|\brequires|\brequires_each|\binherits)$"
+_WIRING = r"(Parameter|\btask|\brequires|\brequires_each|\binherits|\bWorkflow|\bWorkflowMulti)$"
 _SHELL = {"system": "!", "getoutput": "!"}
 # Calls that look names up from inside a string, as df.query("x > @LIMIT") does.
 _MARKED_NAMES = r"(?i)(?:@|\bfrom\s+|\bjoin\s+)([a-z_]\w*)"
@@ -69,6 +71,14 @@ def magic_in(node: ast.AST) -> tuple[str, list[str]] | None:
                 return texts[0], texts[1:]
             return _SHELL.get(method, method), texts
     return None
+
+
+def names_in_formulas(texts: Iterable[str]) -> set[str]:
+    """A model's formula, such as `y ~ square(x)`, may name the notebook's functions and variables."""
+    formulas = [
+        text for text in texts if len(text) < 10_000 and "~" in text and "/~" not in text and text[0] != "~"
+    ]
+    return set(re.findall(r"(?<![.\w])[^\W\d]\w*", " ".join(formulas)))
 
 
 def _parsed(text: str) -> list[ast.stmt] | None:
@@ -137,7 +147,7 @@ class Reading:
                 outer.add(each)
                 continue
             is_changed = each in self.changes or each in self.reads or makers[1:]
-            is_constant = isinstance(namespace.get(each), str | int | float | None)
+            is_constant = isinstance(namespace.get(each), str | int | float | Workflow | None)
             statement = makers[0].body[0]
             if is_changed or not (isinstance(statement, _PLAIN_BINDERS) or is_constant):
                 return None
@@ -147,6 +157,15 @@ class Reading:
                 return None
             names += makers[0].reads.difference(names)
         return outer
+
+    def leading_to(self, names: set[str], is_task: Callable[[str], bool]) -> set[str]:
+        """These names, and all that its own statements made them from."""
+        found = list(names)
+        for name in itertools.filterfalse(is_task, found):
+            for part in self._statements:
+                found += part.reads.difference(found) if name in part.binds | part.changes else ()
+            found += self.later.get(name, set()).difference(found)
+        return set(found)
 
     @property
     def awaits(self) -> bool:
@@ -166,21 +185,26 @@ class Reading:
         return bool(self.body) and getattr(self.body[-1], "value", None) is node
 
     @cached_property
+    def only_computes(self) -> bool:
+        """Whether it assigns into nothing, and calls nothing but to glance."""
+        calls = [node.func for node in self.nodes if isinstance(node, ast.Call)]
+        return not self.changes and all(
+            each.attr in _GLANCES[1]
+            if isinstance(each, ast.Attribute)
+            else getattr(each, "id", "") in _GLANCES[0]
+            for each in calls
+        )
+
+    @cached_property
     def only_glances(self) -> bool:
         """Whether it does no more than name things and show them, and so is quick and changes nothing."""
         for node in self.nodes:
-            if isinstance(node, ast.Call):
-                name = (
-                    node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", "")
-                )
-                if name not in _GLANCES[isinstance(node.func, ast.Attribute)]:
-                    return False
-            elif isinstance(node, ast.BinOp):
+            if isinstance(node, ast.BinOp):
                 if not (_is_a_number(node.left) and _is_a_number(node.right)):
                     return False
-            elif not isinstance(node, (ast.operator, *_GLANCING)):
+            elif not isinstance(node, (ast.Call, ast.operator, *_GLANCING)):
                 return False
-        return not self.changes
+        return self.only_computes
 
     @cached_property
     def bodies(self) -> list[Reading]:
@@ -240,6 +264,8 @@ class Reading:
                 self.changes |= captured.changes
             elif name in ("time", "timeit", "prun", "capture"):
                 self.reads.update(re.findall(r"(?<![.\w])[^\W\d]\w*", text))
+        if not self.only_computes:
+            self.reads |= names_in_formulas(self.strings) - self.surely_binds
         if not _QUERIES.isdisjoint(self.mentions):
             self.reads.update(set(re.findall(_MARKED_NAMES, " ".join(self.strings))) - self.surely_binds)
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from oryxnb.cells.cell import Cell
 from oryxnb.cells.following import DELETED, Held, Notebook
-from oryxnb.cells.looks import Look
+from oryxnb.cells.looks import Look, is_task
 from oryxnb.cells.reading import reading_of
 from oryxnb.fingerprint.files import MISSING, state_of, still_holds
-from oryxnb.tasks import Task
+from oryxnb.workflow import Workflow
 
 Aside = dict[str, tuple[Held, Any]]
 
@@ -185,7 +185,7 @@ class Standing:
         """For a definition or a constant, what it takes from other cells, whatever else its cell does."""
         names = reading_of(cell.code).behind(name, self.notebook.namespace)
         value = self.notebook.namespace.get(name)
-        if names is not None and isinstance(value, type) and issubclass(value, Task):  # the newest class wins
+        if names is not None and (is_task(value) or isinstance(value, Workflow)):  # the newest class wins
             names = {each for each in names if not isinstance(self.notebook.namespace.get(each), type)}
         if names is None or cell.is_reset or name in names:
             return None
@@ -248,7 +248,7 @@ class Standing:
 def _change(name: str, provider: Cell, source: Cell | None) -> str:
     if provider is not source:
         return f"{name} now comes from {provider.name}"
-    verb = "may have changed" if " " in provider.writes[name] else "changed"  # it is too large to compare
+    verb = "may have changed" if " " in provider.writes[name] else "changed"  # it could not be digested
     return f"{name} {verb} in {provider.name}"
 
 

@@ -29,6 +29,7 @@ _WRITER = re.compile(
 )
 _FRESH_ENTROPY = {"uuid1", "uuid4", "urandom", "SystemRandom", "token_hex", "token_bytes", "token_urlsafe"}
 _GENERATORS = {"default_rng", "RandomState", "Random", "SeedSequence", "seed", "PCG64", "MT19937"}
+_MOST_CELLS_OF_PATHS = 32_768  # a larger table is not searched for the names of files
 _PROMPTS = {"input", "getpass", "breakpoint", "set_trace"}
 _DATABASES = {"sqlite3", "sqlalchemy", "duckdb", "_duckdb"}
 _OTHER_PROCESSES = {"subprocess", "ctypes", "pickle", "dbm", "shelve", *servers.POOLS}
@@ -106,7 +107,7 @@ class Watch:
         inner = [node for each in sources if each.name in reading.called for node in ast.walk(each)]
         for value, look in values:
             modules |= look.modules
-            texts += texts_in(value) if not look.is_table or look.is_whole else []
+            texts += texts_in(value) if not look.is_table or value.size <= _MOST_CELLS_OF_PATHS else []
             for function in look.functions:
                 usage = usage_of(function.__code__)
                 mentions |= usage.mentions

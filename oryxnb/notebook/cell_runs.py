@@ -148,9 +148,10 @@ class CellRun:
             return False
         try:
             result, self._watched = attempt.restore(record, self._muted)
-        except Exception:  # whatever is wrong with it, running the cell makes another
+        except Exception as error:  # whatever is wrong with it, running the cell makes another
             logging.getLogger("oryxnb").debug("A cell could not be restored.", exc_info=True)
             store.forget(record)
+            self._doubt = f"reading its stored result raised {type(error).__name__}"
             return False
         self._attempt, self._saved = None, record.seconds
         with self._guarded():  # the cell must not run now, whatever happens

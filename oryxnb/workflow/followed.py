@@ -12,6 +12,8 @@ from oryxnb.fingerprint.usage import usage_of
 from oryxnb.tasks.registry import home_of
 from oryxnb.tasks.spec import Spec
 
+GIVEN = "given to "  # before a task's name, this stands for the variables that its parameters came from
+
 
 class Cells(Protocol):
     namespace: dict[str, Any]
@@ -32,7 +34,7 @@ class Followed(list[Cells]):
 
 def names_read(plan: Plan, namespace: dict[str, Any]) -> dict[Spec, set[str]]:
     """By class, the notebook's names that its tasks read. Its own is one: that cell gave it its defaults."""
-    found = {}
+    found, roots = {}, {node.spec for node in plan.roots}
     for spec in plan.specs:
         fingerprint = plan.cache.keys.of_classes.get(spec)
         names = {name for home, name in (fingerprint.watched if fingerprint else ()) if home == id(namespace)}
@@ -41,7 +43,7 @@ def names_read(plan: Plan, namespace: dict[str, Any]) -> dict[Spec, set[str]]:
             names.update(each.__name__ for each in own if isinstance(namespace.get(each.__name__), type))
             wiring = filter(None, (code_of_member(vars(each).get("requires")) for each in own))
             names.update(name for code in wiring for name in usage_of(code).globals)
-        found[spec] = names
+        found[spec] = names | ({GIVEN + spec.cls.task_family} if spec.parameters or spec in roots else set())
     return found
 
 

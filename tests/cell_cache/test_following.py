@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import time
+import warnings
 from pathlib import Path
 
 import pytest
@@ -179,3 +181,118 @@ def test_a_cell_tasks_prints_and_plots_come_back(kernel):
         reply = kernel.run("x = %oryx load T")
         assert (reply.text, sum("image/png" in each for each in reply.displays)) == ("fitted\n", 2)
     assert kernel.value("len(__import__('oryxnb').Workflow(T).history(T))") == 1
+
+
+BIG = "import numpy as np, pandas as pd\n"
+
+
+@pytest.mark.parametrize(
+    ("make", "change", "read"),
+    [
+        ("v = np.zeros(1_000_000)", "def put(a): a[7] = k\ndone = put(v)", "int(v[7])"),
+        ("v = np.zeros(1_000_000)", "v[7] = k", "int(v[7])"),
+        ("v = np.zeros(1_000_000); w = v[1:]", "w[6] = k", "int(v[7])"),
+        (
+            "v = pd.DataFrame(np.zeros((9, 99)))",
+            "def put(a): a.iloc[7, 7] = k\ndone = put(v)",
+            "int(v[7][7])",
+        ),
+        ("w = pd.Series(np.zeros(400_000)); v = w.to_numpy()", "w[7] = k", "int(v[7])"),
+        ("v = [0] * 10_000", "done = v.__setitem__(7, k)", "v[7]"),
+        ("v = [{'n': [0]} for _ in range(10_000)]; w = v[7]['n']", "w[0] = k", "v[7]['n'][0]"),
+        (
+            "from sklearn.tree import DecisionTreeRegressor\nv = DecisionTreeRegressor().fit([[0]], [0])",
+            "depth = v.fit([[0]], [k]).get_depth()",
+            "int(v.predict([[0]])[0])",
+        ),
+    ],
+)
+def test_a_small_change_to_a_large_value(nb, make, change, read):
+    nb.run_all([BIG + make, "k = 1", change, f"y = {read}", TASK.format("y")])
+    nb("k = 2", "1")
+    assert answer(nb) == 2
+    nb("k = 3", "1")
+    nb(change, "2")
+    with warnings.catch_warnings(action="ignore"):  # that it ran over its own result
+        assert answer(nb) == 3
+
+
+def test_a_large_value_made_again_from_what_no_cell_shows(nb, monkeypatch):
+    cell = BIG + "import os\nv = np.zeros(1_000_000); v[7] = int(os.environ['N'])"
+    monkeypatch.setenv("N", "1")
+    nb.run_all([cell, "y = int(v[7])", TASK.format("y")])
+    monkeypatch.setenv("N", "2")
+    nb(cell, "0")
+    assert answer(nb) == 2
+
+
+def test_only_reading_a_large_value_makes_nothing_stale(nb):
+    cells = [BIG + "v = np.zeros(1_000_000)", "a = v.sum()", "work(); y = int(v[7])", TASK.format("y")]
+    nb.run_all(cells)
+    nb("a = v.max()", "1")
+    nb(cells[0], "0")
+    assert answer(nb) == 0
+
+
+@pytest.mark.parametrize("cell", ["y = fit('y ~ f(x)')", "y = fit(formula)", "y = fit_it()"])
+def test_a_helper_that_a_formula_names(nb, cell):
+    start = "formula = 'y ~ f(x)'\ndef fit(text): return eval(text[4:], globals(), {'x': 1})"
+    nb.run_all([start + "\ndef fit_it(): return fit('y ~ f(x)')", "f = lambda x: x", cell, TASK.format("y")])
+    nb("f = lambda x: x + 1", "1")
+    assert answer(nb) == 2
+
+
+TAKES_X = "import oryxnb\n@oryxnb.task\ndef T(x=0): return x"
+
+
+@pytest.mark.parametrize(
+    ("made", "run"),
+    [
+        ("flow = oryxnb.Workflow(T, {'x': FACTOR})", "flow.run(); got = flow.outputLoad()"),
+        ("flow = oryxnb.Workflow(T, {'x': FACTOR})", "got = %oryx load flow"),
+        ("t = T(x=FACTOR)", "got = %oryx load t"),
+        ("flows = [oryxnb.Workflow(T, {'x': FACTOR})]", "flows[0].run(); got = flows[0].outputLoad()"),
+        ("def go(): return oryxnb.runLoad(T, {'x': FACTOR})", "got = go()"),
+        ("pass", "p = {'x': FACTOR}\nflow = oryxnb.Workflow(T, p)\nflow.run()\ngot = flow.outputLoad()"),
+    ],
+)
+def test_a_workflow_made_from_a_stale_value(nb, made, run):
+    nb.run_all(["RATE = 2", "FACTOR = RATE * 10", TAKES_X, made, run])
+    nb("RATE = 3", "0")
+    with pytest.raises(OryxError, match=r"out-of-date \w+\. The cell `.*` \(In\[\d\]\) has now made it"):
+        nb(run, "4")
+    nb(run, "4")
+    assert nb.names["got"] == 30
+
+
+def test_a_stale_workflow_loads_nothing_and_holds_up_no_other(nb):
+    flows = ["a = oryxnb.Workflow(T, {'x': N}); a.run()", "b = oryxnb.Workflow(T, {'x': 7})"]
+    nb.run_all(["N = 1", TAKES_X, *flows])
+    nb("N = 2", "0")
+    with pytest.raises(NotCompleteError):
+        nb("a.outputLoad()", "4")
+    with pytest.raises(OryxError, match=r"`a = oryxnb.*N changed.*it runs tasks"):
+        nb("a.run()", "4")
+    nb("print(a)\nb.run()\ngot = %oryx load b", "4")
+    assert nb.names["got"] == 7
+
+
+def test_a_workflow_made_beside_its_task_follows_a_default(nb):
+    nb.run_all(["N = 1", TAKES_X.replace("x=0", "x=N") + "\nflow = oryxnb.Workflow(T)"])
+    nb("N = 2", "0")
+    nb("flow.run(); got = flow.outputLoad()", "2")
+    assert nb.names["got"] == 2
+
+
+def test_without_ids_running_the_cell_that_an_error_names_is_enough(nb):
+    Path("a.txt").write_text("1")
+    nb.restart()
+    cells = ["work(); x = int(open('a.txt').read())", "work(); y = x + 1", "z = y * 2", TASK.format("z")]
+    for cell in cells:
+        nb(cell)
+    Path("a.txt").write_text("11")
+    for cell in cells[:2]:
+        with pytest.raises(OryxError, match=re.escape(f"The cell `{cell[:20]}")):
+            nb("%oryx load T")
+        nb(cell)
+    assert answer(nb) == 24

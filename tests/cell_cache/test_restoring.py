@@ -58,7 +58,10 @@ def test_a_restored_cell_leaves_what_it_would(shell, name):
 # The same, with a piece of the reason that it gives.
 JUST_RUN = {
     "a used-up iterator": ("it = iter([1, 2])", "a = list(it)", "uses up it"),
-    "a generator": ("", "g = (i for i in range(3))", "can't be stored"),
+    "a generator": ("", "a = [1]; g = (i for i in range(3)); z = 2", "g can't be stored"),
+    "a generator put into an input": ("d = {}", "a = 1; d['g'] = (i for i in range(3))", "d can't be stored"),
+    "a generator shown": ("", "a = 1; (i for i in range(3))", "its output can't be stored"),
+    "shared memory": ("", "a = np.array([[], 1], object); b = a[1:]", "a can't be stored: it shares memory with b"),
     "no seed": ("", "a = np.random.rand()", "numpy.random.seed(0)"),
     "fresh entropy": ("", "a = np.random.default_rng().random()", "no seed"),
     "a setting": ("", "pd.set_option('display.width', np.int64(70).item())", "display option of pandas"),
@@ -69,13 +72,13 @@ JUST_RUN = {
     "a log": ("", "print(1, file=open('log.txt', 'a'))", "changes log.txt"),
     "a set's order": ("", "s = set(range(1000)); s -= set(range(990)); s |= {5, 64}", "another order"),
     "a logger's file": ("import logging; log = logging.getLogger('run'); log.handlers = [logging.FileHandler('run.log')]", "log.error('x')", "logs to run.log"),
-    "a password in a file": ("import json; open('c.json', 'w').write(json.dumps({'password': 'ses' + 'ame-99'}))", "c = json.load(open('c.json'))", "secret"),
+    "a password in a file": ("import json; open('c.json', 'w').write(json.dumps({'password': 'ses' + 'ame-99'}))", "c = json.load(open('c.json'))", "c holds a secret"),
     "an encoded token": ("import os, base64; os.environ['A_TOKEN'] = 'ses' + 'ame-99-sesame'", "h = {'a': base64.b64encode(os.environ['A_TOKEN'].encode()).decode()}", "secret"),
     "a login": ("import types", "s = types.SimpleNamespace(); s.auth = ('bob', 'sesame-77')", "secret"),
     "a class on the way": ("", "class A: pass", "top of the cell"),
     "a class's counter": ("class A: n = 0", "A.n += 1", "changes A"),
     "a remembered answer": ("f = functools.cache(lambda: 1)", "a = f()", "remembers"),
-    "a view of a changed frame": ("df = pd.DataFrame({'x': [1.]}); v = df.to_numpy()", "df.iloc[0, 0] = 2", "shares"),
+    "a view of a changed frame": ("df = pd.DataFrame({'x': [1.]}); v = df.to_numpy()", "df.iloc[0, 0] = 2", "changes df, whose memory v shares"),
     "exec": ("", "exec('z = 1')", "computed names"),
     "a typo": ("", "a = 1  # oryx: alwys", "means nothing"),
 }  # fmt: skip
@@ -91,6 +94,26 @@ def test_in_doubt_a_cell_runs_and_says_why(shell, name):
         pd.reset_option("display.width")
         assert ran.worked
         assert reason in ran.notes[0]
+
+
+def test_a_result_that_does_not_load_says_so(shell):
+    before = "import copyreg, string\ncopyreg.pickle(string.Formatter, lambda _: (int, ('x',)))"
+    cells = [before, "work(); a = string.Formatter()"]
+    try:
+        assert "raised ValueError" in [shell.run_all(cells)[1] for _ in range(2)][1].notes[0]
+    finally:
+        shell("del copyreg.dispatch_table[string.Formatter]")
+
+
+def test_a_formula_keeps_the_notebooks_helper(shell):
+    pytest.importorskip("statsmodels")
+    cells = [
+        f"{IMPORTS}\nimport statsmodels.formula.api as smf\ndf = pd.DataFrame({{'x': [1., 2, 3], 'y': [1., 4, 9]}})",
+        "def scale(v): return v ** 2",  # which is also the name of one of patsy's
+        "work(); fit = smf.ols('y ~ scale(x)', df).fit()",
+    ]
+    assert [shell.run_all(cells)[2].restored for _ in range(2)] == [False, True]
+    assert shell.value("fit.predict({'x': [5]})[0]") == pytest.approx(25)
 
 
 def test_a_cell_that_reaches_many_objects_is_checked_only_once_it_has_proved_slow(shell):
