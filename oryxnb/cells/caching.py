@@ -275,7 +275,7 @@ class Attempt:
             },
         )
         new_packer = functools.partial(Packer, self._census, self._code, {id(node.item) for node in changed})
-        packer = new_packer(seconds / 2)
+        packer = new_packer(seconds * _RESTORING_SHARE)
         pieces = packer.pack(tuple(result))
         size = sum(memoryview(each).nbytes for each in pieces)
         if size > cap:

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import gc
 from collections import deque
-from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
+from itertools import compress
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -36,14 +36,15 @@ def _library_of(item: Any) -> str:
     return str(type(item).__module__).partition(".")[0]
 
 
-def _kind_can_change(kind: type) -> bool:
+def _can_change(kind: type) -> bool:
     """What a library hashes by its value, as it does a date or a dtype, does not."""
     if issubclass(kind, type | ModuleType | FunctionType | BuiltinFunctionType):
         return False
     return is_user_class(kind) or kind.__hash__ in (None, object.__hash__)
 
 
-_can_change: Callable[[Any], bool] = cache(_kind_can_change)
+def _those_of(items: list[Any], kinds: set[type]) -> list[Any]:
+    return list(compress(items, map(kinds.__contains__, map(type, items)))) if kinds else []
 
 
 def _held_by(item: Any) -> list[Any]:
@@ -140,12 +141,15 @@ class Look:
     def _note_parts(self, level: list[Any]) -> bool:
         """A level at a time, which is quick for a million rows. Says whether any of it is unseen."""
         seen, is_unseen = set[int](), False
-        while level := [each for each in level if type(each) not in ATOMS and id(each) not in seen]:
-            seen.update(map(id, level))
-            self.parts.update(id(each) for each in level if _can_change(type(each)))
-            others = {id(each): each for each in level if type(each) not in _CONTAINERS}
-            level = gc.get_referents(*(each for each in level if type(each) in _CONTAINERS))
-            for each in others.values():
+        while level := _those_of(level, set(map(type, level)) - ATOMS):
+            kinds, ids = set(map(type, level)), set(map(id, level))
+            if not seen.isdisjoint(ids) or len(ids) < len(level):
+                level = list({id(each): each for each in level if id(each) not in seen}.values())
+            seen |= ids
+            self.parts.update(map(id, _those_of(level, set(filter(_can_change, kinds)))))
+            others = _those_of(level, kinds - _CONTAINERS)
+            level = gc.get_referents(*_those_of(level, kinds & _CONTAINERS))
+            for each in others:
                 if is_table(each) or is_array(each):
                     self.modules.add(_library_of(each))
                     arrays = [each] if is_array(each) else blocks_of(each)

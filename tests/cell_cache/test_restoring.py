@@ -113,7 +113,7 @@ def test_a_formula_keeps_the_notebooks_helper(shell):
         "work(); fit = smf.ols('y ~ scale(x)', df).fit()",
     ]
     assert [shell.run_all(cells)[2].restored for _ in range(2)] == [False, True]
-    assert shell.value("fit.predict({'x': [5]})[0]") == pytest.approx(25)
+    assert shell.value("fit.predict(df + 4)[0]") == pytest.approx(25)
 
 
 def test_a_cell_that_reaches_many_objects_is_checked_only_once_it_has_proved_slow(shell):
