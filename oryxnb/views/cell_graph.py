@@ -11,7 +11,8 @@ from oryxnb.cells.reading import reading_of
 from oryxnb.cells.standing import Standing
 from oryxnb.views.graph import Box, Graph, State
 
-_READABLE_BOXES = 30  # past this, quick cells fold away though others read them
+_READABLE_BOXES = 30  # past this, a notebook is drawn as its slowest cells and the first that need attention
+_SLOWEST, _FIRST_TROUBLED = 10, 5
 
 
 class CellNode(NamedTuple):
@@ -36,6 +37,19 @@ def variables_of(cell: Cell, namespace: dict[str, Any]) -> list[str]:
     )
 
 
+def _worth_a_box(
+    statuses: dict[Cell, tuple[str, str]], made: dict[Cell, set[str]], read: set[Cell]
+) -> set[Cell]:
+    own = [cell for cell in statuses if not cell.only_imports and not cell.ran_tasks]
+    shown = read | {cell for cell in own if made[cell] or cell.seconds >= SLOW_SECONDS}
+    if len(shown) > _READABLE_BOXES:
+        shown = set(sorted(own, key=lambda cell: -cell.seconds)[:_SLOWEST])
+    troubled = [cell for cell, (status, _) in statuses.items() if status != "complete"]
+    if len(shown.union(troubled)) > _READABLE_BOXES:
+        troubled = [cell for cell in troubled if statuses[cell][0] != "waiting"][:_FIRST_TROUBLED]
+    return shown.union(troubled)
+
+
 class CellGraph:
     """The cells' boxes come first. `states` has the tasks' states, and then the cells'."""
 
@@ -55,16 +69,8 @@ class CellGraph:
             {name: each for name, each in found.items() if each and name in made[each]} for found in given
         ]
         inputs = dict(zip(standing.order, reads, strict=False))
-        kept = {
-            cell
-            for cell in standing.order
-            if cell in revealed
-            or statuses[cell][0] != "complete"
-            or (cell.seconds >= SLOW_SECONDS and not cell.only_imports and not cell.ran_tasks)
-        }
-        wider = kept | {cell for found in reads for cell in found.values()}
-        wider |= {cell for cell in standing.order if made[cell] and not cell.ran_tasks}
-        shown = wider if len(wider) <= _READABLE_BOXES else kept
+        shown = _worth_a_box(statuses, made, {cell for found in reads for cell in found.values()})
+        shown.update(revealed)
         self.cells = [cell for cell in standing.order if cell in shown]
         self.folded = len(standing.order) - len(self.cells)
         self.places = {cell: at for at, cell in enumerate(self.cells)}
@@ -77,13 +83,20 @@ class CellGraph:
             self.states.append(State(statuses[cell][0], cell.seconds, note=note))
         labels: dict[tuple[int, int], list[str]] = {}
         readers = [*(inputs[cell] for cell in self.cells), *reads[len(standing.order) :]]
+        above: list[set[int]] = [set() for _ in readers]  # the boxes that each comes after
         for at, found in enumerate(readers):
-            pending = list(found.items())
+            pending, seen = list(found.items()), set(found.items())
             for name, source in pending:  # through the cells that are folded away
                 if source in self.places:
                     labels.setdefault((self.places[source], at), []).append(name)
                 else:
-                    pending += [each for each in inputs[source].items() if each not in pending]
+                    pending += [each for each in inputs[source].items() if each not in seen]
+                    seen.update(inputs[source].items())
+            sources = {self.places[source] for _, source in pending if source in self.places}
+            further = set().union(*(above[each] for each in sources))
+            above[at] = sources | further
+            for each in (sources & further) - {self.places.get(source) for source in found.values()}:
+                del labels[each, at]  # a path through other boxes says as much
         offset = len(boxes)
         edges = [*labels, *((a + offset, b + offset) for a, b in (tasks.edges if tasks else ()))]
         texts = {edge: ", ".join(sorted(set(names))) for edge, names in labels.items()}

@@ -17,6 +17,21 @@ CELLS = [
 ]
 
 
+def test_a_long_notebook_stays_folded_when_most_of_it_is_out_of_date(lab):
+    steps = [f"v{n + 1} = v{n} + v0" + "\ntime.sleep(0.15)" * (n % 15 == 7) for n in range(148)]
+    notebook = lab.open(
+        ["%load_ext oryxnb\nimport time", "N = 1", "%oryx cells", "v0 = N", *steps], height=1700
+    )
+    notebook.run_all()
+    notebook.run(1)
+    bench = Bench(notebook.output(2))
+    bench.shows(complete=10)
+    expect(bench.canvas.locator(".ob-edge-label")).to_have_count(9)
+    notebook.run(1, "N = 2")
+    bench.shows(stale=1, waiting=10)
+    expect(bench.root).to_contain_text("149 cells to run")
+
+
 def test_restore_edit_run_and_reset(lab):
     notebook = lab.open(CELLS, height=1700)
     notebook.run_all()

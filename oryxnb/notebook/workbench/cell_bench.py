@@ -83,7 +83,9 @@ class CellBench(Workbench):
             return
         legend = str(macros("inspector").legend(Counter([state.status for state in drawn.states])))
         if drawn.folded:
-            legend += f'<span class="ob-muted">{words.counted(drawn.folded, "quick cell")} not shown</span>'
+            legend += f'<span class="ob-muted">{words.counted(drawn.folded, "quicker cell")} not shown</span>'
+        if not all(cell.has_id for cell in drawn.cells):
+            legend += '<span class="ob-muted">Edits are not seen: this front end sends no cell ids</span>'
         keys = [box.key for box in drawn.graph.boxes]
         widget.scene = {"svg": draw(drawn.graph, drawn.states), "keys": keys, "legend": legend}
         chosen = (
