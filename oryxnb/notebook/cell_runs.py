@@ -9,7 +9,7 @@ import ast
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from html import escape
 from typing import Any
 
@@ -26,6 +26,7 @@ from oryxnb.cells.opening import split
 from oryxnb.cells.reading import Reading, reading_of
 from oryxnb.cells.watching import Watch, Watched
 from oryxnb.errors import StoreError
+from oryxnb.fingerprint.contents import is_library
 from oryxnb.fingerprint.shapes import ATOMS
 from oryxnb.tracking.recorder import unseen
 from oryxnb.tracking.shell import Tape, play
@@ -34,6 +35,7 @@ from oryxnb.units import duration
 _COSTLY_KEY_SECONDS = 0.02
 _MANY_TABLES, _MANY_OBJECTS = 50, 10_000
 _PROVED_SLOW = "slow "  # before a cell's code, among the marks that the store keeps
+_SHOW_NOTHING = {"interactivity": "none"}
 _NOTE = '<div style="font-size:11px;opacity:.6;font-family:var(--jp-ui-font-family,sans-serif)">{}</div>'
 
 
@@ -81,7 +83,10 @@ class CellRun:
             began = time.perf_counter()
             with self._guarded():
                 self._start_watching(None if only_imports else self._opening)
-            has_raised = await run_nodes(nodes[:count], filename, **{**options, "interactivity": "none"})
+            has_raised = False
+            for node in nodes[:count]:  # a library looks at thousands of paths as it loads
+                with unseen() if _imports_libraries(node) else nullcontext():
+                    has_raised = has_raised or await run_nodes([node], filename, **options | _SHOW_NOTHING)
             with self._guarded():
                 self._stop_watching(self._opening)
                 self._cache.note_private(self._watched, [])
@@ -229,6 +234,11 @@ class CellRun:
                 self._cache.secrets([self.cell.source, *namespace.get("_ih", ())], namespace),
                 self._cache.cap,
             )
+
+
+def _imports_libraries(node: ast.stmt) -> bool:
+    names = Reading([node]).imports
+    return bool(names) and all(is_library(name.partition(".")[0]) for name in names)
 
 
 def say(shell: Any, text: str, is_restored: bool = False) -> None:
