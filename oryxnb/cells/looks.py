@@ -101,6 +101,9 @@ class Look:
         if kind is FunctionType or issubclass(kind, type | ModuleType):
             self.is_data &= kind is ModuleType
             return self._code(item)
+        if kind.__name__ == "memmap" and item.mode == "r":  # it may be far larger than memory
+            self.is_whole = False
+            return str(item.shape), []
         if is_table(item) or is_array(item) or kind in (set, frozenset):
             return self._in_bulk(item)
         self.is_data &= kind in _CONTAINERS
@@ -113,6 +116,7 @@ class Look:
         self.modules.add(_library_of(item))
         if isinstance(item, Workflow | Task):
             self.modules.add("oryxnb")
+            self.parts.update([id(item)] * isinstance(item, Workflow))
             return "", [kind, item.param_kwargs] if isinstance(item, Task) else [*item.__oryx_fingerprint__()]
         if _library_of(item) in _UNSEEN or kind.__name__ in ("NpzFile", "generator"):
             self.parts.add(id(item))

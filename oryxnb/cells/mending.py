@@ -16,6 +16,7 @@ from oryxnb.cells.standing import Aside, Standing
 from oryxnb.errors import OryxError
 from oryxnb.tracking import streams
 from oryxnb.units import duration
+from oryxnb.workflow import Workflow
 from oryxnb.workflow.followed import GIVEN
 
 
@@ -140,6 +141,9 @@ class Mender:
                 is_taken = makers and held.writer not in ran and place > max(makers)
                 if is_taken and Look(value, namespace).digest == held.look.digest:  # not changed in place
                     namespace[name], notebook.held[name] = value, held
+                is_remade = isinstance(value, Workflow) and type(namespace.get(name)) is type(value)
+                if is_remade and not any(id(value) in each.look.parts for each in notebook.held.values()):
+                    vars(value).update(vars(namespace[name]))  # an open widget may still hold it
             for name, writer in writers.items():
                 if writer not in ran and writer in standing.position:
                     module = writer.streams[name][0]

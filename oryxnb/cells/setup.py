@@ -29,6 +29,7 @@ _PLAIN |= {
     "asyncio",
     "subprocess",
     "urllib",
+    "pylab",
     "oryxnb",
 }
 _PLAIN |= {"requests", "logging", "warnings", "_warnings", "torch", "builtins", "itertools", "collections"}

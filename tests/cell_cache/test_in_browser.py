@@ -32,6 +32,21 @@ def test_a_long_notebook_stays_folded_when_most_of_it_is_out_of_date(lab):
     expect(bench.root).to_contain_text("149 cells to run")
 
 
+def test_an_open_workflow_follows_the_cell_that_made_it(lab):
+    task = "@oryxnb.task\ndef double(x=0): return 2 * x"
+    made = "flow = oryxnb.Workflow(double, {'x': N})"
+    notebook = lab.open(["%load_ext oryxnb\nimport oryxnb", "N = 1", task, made, "flow"], height=1700)
+    notebook.run_all()
+    bench = Bench(notebook.output(4))
+    bench.run(complete=1)
+    notebook.run(1, "N = 21")
+    bench.shows(waiting=1)
+    bench.button("Run").click()
+    expect(bench.notice).to_contain_text("out-of-date flow")
+    bench.run(complete=1)
+    expect(notebook.add("flow.outputLoad()")).to_contain_text("42")
+
+
 def test_restore_edit_run_and_reset(lab):
     notebook = lab.open(CELLS, height=1700)
     notebook.run_all()
