@@ -18,6 +18,7 @@ from oryxnb.cells.mending import Mender, StaleCellError
 from oryxnb.cells.reading import reading_of
 from oryxnb.kernel import kernel
 from oryxnb.notebook.cell_runs import CellRun, NotStored, say
+from oryxnb.notebook.workbench.session import session_of
 from oryxnb.tracking.recorder import heard
 from oryxnb.tracking.shell import Output, Tape, intercept, play
 from oryxnb.workflow.followed import Followed
@@ -145,6 +146,8 @@ class Runner:
             tape.stop()
             notebook.running, notebook.ran_tasks = outer
         self._show_in_place(cell, tape.outputs)
+        for bench in session_of(shell).benches:
+            bench.board.expire(thoroughly=True)
         if isinstance(result.error_in_exec, KeyboardInterrupt):
             raise KeyboardInterrupt
         return True

@@ -43,6 +43,7 @@ def test_an_open_workflow_follows_the_cell_that_made_it(lab):
     bench.shows(waiting=1)
     bench.button("Run").click()
     expect(bench.notice).to_contain_text("out-of-date flow")
+    bench.shows(pending=1)
     bench.run(complete=1)
     expect(notebook.add("flow.outputLoad()")).to_contain_text("42")
 
