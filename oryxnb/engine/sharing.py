@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import json
 import math
-import os
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from pathlib import PurePath
 from typing import TYPE_CHECKING, cast
 
 from oryxnb.engine.graph import MADE_UP, Node
 from oryxnb.engine.plan import Plan
 from oryxnb.errors import StoreError
-from oryxnb.fingerprint import apart
-from oryxnb.fingerprint.origins import within
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.store import RunRecord
 from oryxnb.store.bucket import RefusedError
@@ -23,7 +19,6 @@ from oryxnb.store.claims import claims_in
 from oryxnb.store.location import user_name
 from oryxnb.store.records import Use
 from oryxnb.tracking.recorder import unseen
-from oryxnb.tracking.texts import texts_in
 
 if TYPE_CHECKING:
     from oryxnb.store.shared import SharedDatabase
@@ -99,12 +94,7 @@ class Sharing:
     def _prepared(self, node: Node, record: RunRecord) -> RunRecord | None:
         if node.spec.in_memory or node.key.endswith(MADE_UP) or self._is_kernel_only(node, record):
             return None
-        own = f"original file:{os.getcwd()}{os.sep}"
-        kept = {read: state for read, state in record.reads.items() if not read.startswith(own)}
-        if len(kept) == len(record.reads) or self._spells_the_project(node, record):
-            return record
-        # The path was worked out from where the project is, so a colleague's task reads their own file.
-        return record.noting(reads=kept)
+        return record
 
     def _is_kernel_only(self, node: Node, record: RunRecord) -> bool:
         """Whichever kernel made it: `accept` may be given one from before a restart."""
@@ -115,21 +105,3 @@ class Sharing:
         return "changed" in kinds or not all(
             is_vouched_for(node, kind) for kind in kinds & {"unchecked", "value", "client"}
         )
-
-    def _spells_the_project(self, node: Node, record: RunRecord) -> bool:
-        """Whether this folder is named in something that a colleague's task would be given unchanged.
-
-        Globals and `Path` parameters are not: their digests count from the project's folder.
-        """
-        if any(made and "project:" in made.reads for made in (self._results[n.index] for n in node.inputs)):
-            return True
-        given = [value for value in node.task.param_kwargs.values() if not isinstance(value, PurePath)]
-        texts = [*self._plan.cache.keys.fingerprint(node).strings, *texts_in(given)]
-        for kind, _, subject in (read.partition(":") for read in record.reads):
-            if kind == "variable":
-                texts.append(os.environ.get(subject, ""))
-            elif kind == "file":
-                texts.append(os.fsdecode(apart.beginning(os.path.abspath(subject))))
-        project = os.getcwd()
-        above = [text.rstrip("/\\") for text in texts if os.path.isabs(text)]
-        return any(project in text for text in texts) or any(within(project, each) for each in above if each)

@@ -214,14 +214,15 @@ oryxnb.import_dataset("sales.csv", name="sales").wait()
 T = [relative, from_root, resolved, given, matched, nested, imported]
 """
 
-    def test_another_folder_and_home_get_every_result(self, team, project):
+    def test_another_folder_and_home_get_every_result(self, team):
         team.cells = self.READS
         for name in ("ana", "ben"):
             (team.folder(name) / "sales.csv").write_text("n\n1\n")
         team("ana").ran()
-        (team.folder("ana") / "sales.csv").write_text("n\n2\n")
         assert team("ben").ran() == []
-        for particular in (str(project), "project of", str(team.bucket), "remote-"):
+        shutil.rmtree(team.folder("ana"))  # as on another machine
+        assert team("ben").ran() == []
+        for particular in (str(team.bucket), "remote-"):
             assert particular.encode() not in team.everything()
         (team.folder("ben") / "sales.csv").write_text("n\n3\n4\n")
         assert len(team("ben").ran()) == 7
@@ -235,14 +236,17 @@ def T(): return len(importlib.metadata.entry_points()), len(open(sys.executable,
         assert b"T()" in team.everything()
         assert not [top for top in (sys.prefix, sys.base_prefix) if top.encode() in team.everything()]
 
-    @pytest.mark.parametrize("path", ["{!r}", "open('where.txt').read()", "os.environ['WHERE']"])
+    @pytest.mark.parametrize(
+        "path", ["{!r}", "open('where.txt').read()", "os.environ['WHERE']", "'/'.join({!r}.split(':'))"]
+    )
     def test_a_path_that_is_spelled_out_is_still_followed(self, team, monkeypatch, path):
         anas = team.folder("ana") / "sales.csv"
         monkeypatch.setenv("WHERE", str(anas))
         for name in ("ana", "ben"):
             (team.folder(name) / "sales.csv").write_text("old")
             (team.folder(name) / "where.txt").write_text(str(anas))
-        team.cells = f"import os\n@task\ndef T(): return open({path.format(str(anas))}).read()"
+        spelled = path.format(str(anas).replace("/", ":" if "join" in path else "/"))
+        team.cells = f"import os\n@task\ndef T(): return open({spelled}).read()"
         team("ana").ran()
         anas.write_text("new")
         assert team("ben").value() == "new"
@@ -410,6 +414,25 @@ class TestFaults:
         assert ben.statuses()["large()"] == "stale"
         assert team("ben").ran() == ["large()"]
         assert team("cy")("flow.outputLoad(large)") == b"\2" * 100_000
+
+    @pytest.mark.parametrize("lost", ["sizes", "part"])
+    @pytest.mark.parametrize("name", ["ana", "ben"])
+    def test_a_deleted_input_is_made_again_for_the_task_that_loads_it(self, team, name, lost):
+        team.cells = """
+@task
+def sizes(): return {2000: bytes(5000), 3000: None}
+@task
+def part(size): return {"data": bytes(size)}
+@oryxnb.requires_each(part, size=sizes)
+@task
+def T(part): return len(part) * RATE"""
+        team("ana", "RATE = 1").ran()
+        for key in team.bucket.objects(f"{OUTPUTS}{lost}/"):
+            team.bucket.delete(key)
+        person = team(name, "RATE = 2")
+        assert "failed" not in person.statuses().values()
+        assert {each.partition("(")[0] for each in person.ran()} == {lost, "T"}
+        assert team("cy", "RATE = 3").value() == 6
 
     def test_an_output_that_goes_during_a_run(self, team):
         team("ana").ran("large")
