@@ -159,7 +159,7 @@ class Graph:
         positions = {each: position for position, each in enumerate(node.inputs)}
         if node in required or node in sources:
             raise cycle_error([node.id, node.id])
-        node.shape = fill(node.shape, required, positions.__getitem__)
+        node.shape = fill(node.shape, required, positions.__getitem__, is_a_shape=True)
 
     def _box(self, owner: Node, question: Question, sources: list[Node]) -> Node:
         self._family(question.cls)  # its code is part of the plan, though it has no node yet

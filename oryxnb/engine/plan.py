@@ -18,7 +18,7 @@ from oryxnb.engine.graph import MADE_UP, Graph, Node, reachable
 from oryxnb.engine.growth import ResultOf
 from oryxnb.engine.keys import take_old_keys
 from oryxnb.engine.reasons import diagnose, kernel_only
-from oryxnb.errors import OryxError
+from oryxnb.errors import OryxError, StoreError
 from oryxnb.fingerprint.distributions import installed
 from oryxnb.kernel import kernel
 from oryxnb.store import RunRecord, Target
@@ -57,6 +57,18 @@ class Move(NamedTuple):
         return [node for node in nodes[self.first :] if node not in known]
 
 
+class _Rewired(NamedTuple):
+    """A node has changed its owners' inputs, so the order no longer holds from position `first` on."""
+
+    node: Node
+    first: int
+    before: dict[Node, tuple[Any, ...]]
+
+    def undo(self) -> None:
+        for owner, wiring in self.before.items():
+            owner.inputs, owner.shape, owner.groups, owner.fan, owner.yields = wiring
+
+
 class Plan:
     """Making one changes nothing, and runs no task. Only its own run may add to it.
 
@@ -88,6 +100,8 @@ class Plan:
             for _ in range(_MOST_PASSES):
                 if not self._assess_all() or not (keys.standing.changes or writers):
                     break
+            if any(isinstance(error, StoreError) for error in self.errors.values()):
+                self._assess_all()  # loading a fan-out's items has shown that a bucket lost them
 
     def _take_on(self, nodes: list[Node]) -> None:
         cache = self.cache
@@ -109,20 +123,36 @@ class Plan:
 
     def _assess_all(self) -> bool:
         """Says whether the graph has changed on the way."""
-        nodes, first, position, has_grown = self.nodes, 0, 0, False
-        for node in nodes if self.resets else ():
+        for node in self.nodes if self.resets else ():
             self._inherit_reset(node)
-        may_grow = self._graph.has_fans or any(spec.yields for spec in self.specs)
-        while may_grow and position < len(nodes):
-            node, position = nodes[position], position + 1
-            if not (node.fan or node.spec.yields):
-                continue
-            self.assess(nodes[first : node.index])
-            first = node.index
-            if move := self.grow(node, lambda each: each.result):
-                first, position, has_grown = move.first, move.first, True
-        self.assess(nodes[first:])
+        if not (self._graph.has_fans or any(spec.yields for spec in self.specs)):
+            self.assess(self.nodes)
+            return False
+        first, has_grown, is_one_by_one = 0, False, False
+        while grown := self._assess_from(first, is_one_by_one):
+            first = min(each.first for each in grown)
+            if self._place(grown):
+                has_grown = True
+            elif len(grown) > 1:
+                is_one_by_one = True  # to find whose inputs fail
+            else:
+                self.assess(self.nodes[first : (first := grown[0].node.index + 1)])
         return has_grown
+
+    def _assess_from(self, first: int, is_one_by_one: bool) -> list[_Rewired]:
+        """As far as the graph is known. Putting it in order is slow, so all that can grow does so first."""
+        grown, unknown = list[_Rewired](), set[Node]()
+        for node in self.nodes[first:]:
+            if unknown and (node in unknown or not unknown.isdisjoint(node.inputs)):
+                unknown.add(node)
+            elif (node.fan or node.spec.yields) and (found := self._open(node, lambda each: each.result)):
+                grown.append(found)
+                unknown.update([node], found.before)
+                if is_one_by_one:
+                    break
+            else:
+                self.assess([node])
+        return grown
 
     def assess(self, nodes: list[Node]) -> None:
         cache = self.cache
@@ -149,6 +179,10 @@ class Plan:
 
     def grow(self, node: Node, result_of: ResultOf) -> Move | None:
         """Add the inputs that results so far tell of: to this node, or to those whose box it is."""
+        found = self._open(node, result_of)
+        return found and self._place([found])
+
+    def _open(self, node: Node, result_of: ResultOf) -> _Rewired | None:
         graph = self._graph
         owners = [each for each in graph.owners.get(node, [node]) if each.index >= 0]
 
@@ -167,28 +201,36 @@ class Plan:
 
     def take_yield(self, node: Node, number: int, tasks: list[Task] | None) -> Move | None:
         """What a running task has yielded takes the place of what it was expected to."""
-        return self._rewire(node, [node], lambda: growth.set_yield(self._graph, node, number, tasks))
+        found = self._rewire(node, [node], lambda: growth.set_yield(self._graph, node, number, tasks))
+        return found and self._place([found])
 
-    def _rewire(self, node: Node, owners: list[Node], change: Callable[[], None]) -> Move | None:
-        """If the change fails, the graph is left as it was, and `errors` has the cause."""
-        graph, before = self._graph, self.nodes[:]
+    def _rewire(self, node: Node, owners: list[Node], change: Callable[[], None]) -> _Rewired | None:
+        """If this fails, or `_place` does, the graph is left as it was, and `errors` has the cause."""
         wired = {each: (each.inputs, each.shape, each.groups, each.fan, each.yields) for each in owners}
-        first = node.index
         self.errors.pop(node, None)
         try:
             change()
-            if all(each.inputs == wired[each][0] and each.yields == wired[each][4] for each in owners):
-                return None
-            for lost in {gone for each in owners for gone in {*wired[each][0]}.difference(each.inputs)}:
-                first = min(first, lost.index if lost in graph.owners else 0)
-            graph.place_from(first)
         except Exception as error:  # from the user's requires(), or from loading the items
             self.errors[node] = error
-            for each in owners:
-                each.inputs, each.shape, each.groups, each.fan, each.yields = wired[each]
+            _Rewired(node, node.index, wired).undo()
+            return None
+        if all(each.inputs == wired[each][0] and each.yields == wired[each][4] for each in owners):
+            return None
+        lost = {gone for each in owners for gone in {*wired[each][0]}.difference(each.inputs)}
+        places = [max(each.index, 0) if each in self._graph.owners else 0 for each in lost]
+        return _Rewired(node, min([node.index, *places]), wired)
+
+    def _place(self, grown: list[_Rewired]) -> Move | None:
+        graph, first = self._graph, min(each.first for each in grown)
+        move = Move(first, self.nodes[first:])
+        try:
+            graph.place_from(first)
+        except Exception as error:  # from the requires() of a new input
+            self.errors |= {grown[0].node: error} if len(grown) == 1 else {}
+            for each in reversed(grown):
+                each.undo()
             graph.place_from(first)
             return None
-        move = Move(first, before[first:])
         for name in ("by_id", "dependents", "named"):
             vars(self).pop(name, None)
         self.cache.reorder()

@@ -12,6 +12,7 @@ from oryxnb.fingerprint.slots import Slots
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.kernel import kernel
 from oryxnb.tasks import aiming, fanouts, identity
+from oryxnb.tasks.loading import NoBranches
 from oryxnb.tasks.parameters import NO_DEFAULT, Parameter
 from oryxnb.tasks.registry import is_task, newest, note_definition
 from oryxnb.tasks.spec import SETTINGS, EachItsOwn, Link, Spec, forget_specs, spec_of
@@ -247,7 +248,9 @@ class Task:
             for name in sources.keys() - spec_of(cls).parameters.keys():
                 raise unknown_parameter(cls, name)
             values = fanouts.values_for(fanouts.Question(cls, shared, values, sources))
-        return {label: cls(**shared, **params) for label, params in expand_grid(values).items()}
+        branches = {label: cls(**shared, **params) for label, params in expand_grid(values).items()}
+        spec = spec_of(cls)
+        return branches or NoBranches([name for name in spec.parameters if name not in spec.insignificant])
 
     def _workflow(self) -> Any:
         from oryxnb.workflow.workflow import workflow_of
@@ -282,6 +285,12 @@ def expand_grid(grid: dict[str, Any]) -> dict[Any, dict[str, Any]]:
         # Labels can agree where values don't: 1 and True, or "a_b" and "a".
         while label in combinations and repr(combinations[label]) != repr(params):
             label = f"{label!r}"
+        if label in combinations:
+            twice = ", ".join(f"{name}={identity.display(name, value)}" for name, value in pairs)
+            raise ParameterError(
+                f"{twice} is given twice, but equal values make one task. Give each value once, as "
+                "sorted(set(values)) does. To repeat one, fan out over numbers, such as a position or a seed."
+            )
         combinations[label] = params
     return combinations
 
@@ -307,7 +316,8 @@ def gather(wiring: Any, found: list[Task], owner: Task) -> Any:
         found += wiring
         return list(range(len(found) - len(wiring), len(found)))
     if isinstance(wiring, dict):
-        return dict(zip(wiring, gather([*wiring.values()], found, owner), strict=True))
+        shape = dict(zip(wiring, gather([*wiring.values()], found, owner), strict=True))
+        return shape or (wiring if isinstance(wiring, NoBranches) else {})
     if wiring is None:
         return []
     if task := as_task(wiring):

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import datetime
 import enum
+import os
 from collections.abc import Callable
+from pathlib import PurePath
 from typing import Any
 
 from oryxnb.fingerprint.secrets import holds_secret, is_secret, parameter_text
@@ -34,12 +36,21 @@ def spell(value: Any, deep_digest: Callable[[Any], str]) -> str:
         return str(value)
     if isinstance(value, enum.Enum):
         return f"{kind.__name__}.{value.name}"
+    if isinstance(value, PurePath) and kind.__module__.startswith("pathlib"):
+        return f"Path({spell(_from_the_project(value), deep_digest)})"
     if _is_literal(value) and not (kind is int and value.bit_length() > 256):
         text = repr(value)
         if holds_secret(text):
             return _spell_secret(value)
         return text if len(text) <= _LONGEST else f"{text[:40]}...<{digest_text(text)}>"
     return f"<{getattr(value, '__name__', kind.__name__)} {deep_digest(value)}>"
+
+
+def _from_the_project(path: PurePath) -> str:
+    """An absolute path inside the project starts with "./", so that the folder can move."""
+    project = PurePath(os.getcwd())
+    is_inside = project != project.parent and path.is_relative_to(project)
+    return f"./{path.relative_to(project).as_posix()}" if is_inside else path.as_posix()
 
 
 def spell_named(name: str, value: Any, deep_digest: Callable[[Any], str]) -> str:

@@ -71,7 +71,11 @@ class TaskData(Task):
             items = (
                 (label, source.params, source.load(keys, as_dict)) for label, source in inputs.labelled()
             )
-            return concat_iter(items, concat_fn, tagkeys if tag else ())
+            frame = concat_iter(items, concat_fn, tagkeys if tag else ())
+            if tag and not concat_fn and not frame.shape[1]:
+                names = [name for name in inputs.empty_columns() if tagkeys is None or name in tagkeys]
+                return frame.reindex(columns=names).astype(object)
+            return frame
 
         if flatten or task is not None:
             return stack(self._inputs().only(task))

@@ -77,6 +77,16 @@ class Workbook(dict[str, Target]):
         return {name: self[name].load(**options) for name in keys or self}
 
 
+class NoBranches(dict[Any, Any]):
+    """A fan-out over no items. Stacked, it still has a column for each of these parameters."""
+
+    def __init__(self, parameters: list[str]) -> None:
+        self.parameters = parameters
+
+    def __repr__(self) -> str:  # as a key spells it
+        return f"<no branches of {self.parameters}>"
+
+
 class Inputs:
     """A task's inputs. `shape` is what `requires()` gave, with a position in `sources` for each task."""
 
@@ -97,7 +107,7 @@ class Inputs:
         branches = {label for group in self.groups.values() for label in group.values()}
         shape = {label: inner for label, inner in self.shape.items() if label not in branches}
         shape |= {
-            name: {key: self.shape[label] for key, label in group.items()}
+            name: {key: self.shape[label] for key, label in group.items()} or group
             for name, group in self.groups.items()
         }
         return Inputs(self.task, shape, self.sources, None)
@@ -117,6 +127,11 @@ class Inputs:
             )
             raise OryxError(f"{self.task} has no input {label!r}.{hint}") from None
 
+    def empty_columns(self) -> list[str]:
+        """The parameters of the fan-outs that have no items."""
+        shapes = [self.shape, *self.groups.values()]
+        return [*{name: None for each in shapes if isinstance(each, NoBranches) for name in each.parameters}]
+
     def labelled(self) -> Iterator[tuple[Any, Outputs]]:
         pending = [(0, self.shape)]
         while pending:
@@ -127,10 +142,12 @@ class Inputs:
                 pending += reversed(list(shape.items() if isinstance(shape, dict) else enumerate(shape)))
 
 
-def fill(shape: Any, items: list[Any], convert: Callable[[Any], Any]) -> Any:
-    """A shape of positions, with the item at each converted."""
+def fill(shape: Any, items: list[Any], convert: Callable[[Any], Any], is_a_shape: bool = False) -> Any:
+    """A shape of positions, with the item at each converted. With `is_a_shape`, into other positions."""
     if isinstance(shape, int):
         return convert(items[shape])
+    if is_a_shape and not shape:
+        return shape
     if isinstance(shape, dict):
-        return {label: fill(inner, items, convert) for label, inner in shape.items()}
-    return [fill(inner, items, convert) for inner in shape]
+        return {label: fill(inner, items, convert, is_a_shape) for label, inner in shape.items()}
+    return [fill(inner, items, convert, is_a_shape) for inner in shape]

@@ -46,19 +46,35 @@ def concat_iter(
 
 
 def _parts(label: Any, params: dict[str, Any], data: Any, concat_fn: Stacker | None) -> Iterator[Any]:
+    import pandas as pd
+
     if not concat_fn and isinstance(data, numbers.Number):
         data = {"value": data}
     if not concat_fn and isinstance(data, dict) and data and not any(map(is_frame, data.values())):
         yield data
         return
     for part in data.values() if isinstance(data, dict) else data if isinstance(data, list) else [data]:
+        if not concat_fn and isinstance(part, pd.Series):
+            part = _as_frame(part)
         if not concat_fn and not is_frame(part):
             raise OryxError(
-                f"Frames, numbers and dicts can be stacked, but {label!r} gave a value of type "
+                f"Frames, Series, numbers and dicts can be stacked, but {label!r} gave a value of type "
                 f"{type(part).__name__}. "
                 "Return one of those, or use a class's inputLoad() or a workflow's outputLoad()."
             )
         yield concat_fn(label, params, part) if concat_fn else part
+
+
+def _as_frame(series: Any) -> Any:
+    """Its labels are data, unless they only count its rows."""
+    import pandas as pd
+
+    index = series.index
+    if not isinstance(index, pd.RangeIndex):
+        unnamed = [f"level_{at}" for at in range(index.nlevels)] if index.nlevels > 1 else ["index"]
+        series = series.rename_axis([name or other for name, other in zip(index.names, unnamed, strict=True)])
+    is_named = isinstance(series.name, str) and series.name not in series.index.names
+    return series.to_frame(series.name if is_named else "value")
 
 
 def _with_index_as_columns(frame: Any) -> Any:

@@ -97,9 +97,8 @@ def _linked_tasks(self: Task) -> Any:
                 added = {name: instance_for(self, target)}
             else:
                 branches = self.requires_grid(target, **link.grid)
-                labels = found.groups[name] = {
-                    key: f"{name}_{key}" if link.named else key for key in branches
-                }
+                labels = {key: f"{name}_{key}" if link.named else key for key in branches}
+                found.groups[name] = labels or branches
                 added = {labels[key]: branch for key, branch in branches.items()}
             for clash in found.keys() & added.keys():
                 raise GraphError(

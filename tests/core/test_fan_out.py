@@ -26,7 +26,7 @@ def fit(rate, segment, power=1):
 
 @oryxnb.requires_each(fit, segment=segments)
 @task
-def T(fit): return dict(zip(fit.get("segment", []), fit.get("value", [])))
+def T(fit): return dict(zip(fit.segment, fit.get("value", [])))
 """
 BOX = "fit(power=1, segment=each of segments(source='segments.txt'))"
 
@@ -142,6 +142,62 @@ def test_fan_outs_nest_and_mix_with_lists(nb, options):
     assert nb.ran(options=options) == ["countries()", "T()"]
 
 
+@pytest.mark.parametrize("options", ["", "workers=2"])
+@pytest.mark.parametrize("items", ["[]", "segments"])
+def test_an_empty_fan_out_has_its_parameters_columns(nb, segments, items, options):
+    segments.write_text("")
+    nb(f"""
+        @oryxnb.requires_each(fit, segment={items})
+        class U(tasks.TaskJson):
+            def run(self): self.save([list(self.inputLoadConcat(task=each)) for each in (None, "fit")])
+        @oryxnb.requires_each(fit, segment={items})
+        @task
+        def T(fit): return list(fit)
+    """)
+    names = ["segment", "power"]
+    assert nb.value("[T, U]", options) == [names, [names, names]]
+
+
+@pytest.mark.parametrize(
+    ("series", "rows"),
+    [
+        ("pd.Series([n])", {"value": [1, 2]}),
+        ("pd.Series({'low': n})", {"index": ["low", "low"], "value": [1, 2]}),
+        ("pd.DataFrame({'k': ['a'], 'x': n}).groupby('k').x.sum()", {"k": ["a", "a"], "x": [1, 2]}),
+        ("pd.DataFrame({'k': [7]}).groupby('k').k.count()", {"k": [7, 7], "value": [1, 1]}),
+    ],
+)
+def test_series_are_stacked_with_their_labels(nb, series, rows):
+    nb(f"import pandas as pd\n@task\ndef part(n): return {series}")
+    nb("@oryxnb.requires_each(part, n=[1, 2])\n@task\ndef T(part): return part.to_dict('list')")
+    assert nb.value() == rows | {"n": [1, 2]}
+
+
+def test_a_path_is_shown_in_a_tasks_name(nb):
+    nb("from pathlib import Path\n@task\ndef read(path): return str(path)")
+    nb("T = [read(Path('a.csv')), read(Path.cwd() / 'a.csv'), read('a.csv')]")
+    assert nb.ran() == ["read(path=Path('a.csv'))", "read(path=Path('./a.csv'))", "read(path='a.csv')"]
+
+
+def test_many_fan_outs_are_put_in_order_together_and_one_can_fail_alone(nb):
+    nb("""
+        @task
+        def items(group): return [1, 2]
+        class Leaf(tasks.TaskJson):
+            group, item = oryxnb.Parameter(), oryxnb.Parameter()
+            def requires(self): return [] if self.group != BAD else 1 / 0
+            def run(self): self.save(self.item)
+        @oryxnb.requires_each(Leaf, item=items)
+        class Group(tasks.TaskJson):
+            def run(self): self.save(sum(self.inputLoad().values()))
+        T, BAD = [Group(group=n) for n in range(3)], None
+    """)
+    ran = nb.ran()
+    assert list(nb.statuses().items()) == [(each, "complete") for each in ran]
+    nb("BAD = 1")
+    assert [each for each in nb.statuses().values() if each != "complete"] == ["failed", "waiting"]
+
+
 def test_in_the_background(nb, segments):
     assert nb("Workflow(T).start().wait().load()") == {"a": 10, "bb": 20}
 
@@ -170,6 +226,7 @@ def test_a_failed_child_holds_back_only_what_reads_it(nb, segments):
             "@task\ndef segments(): return 'north'",
             "gave a value of type str, which has no items to use as segment=",
         ),
+        ("@task\ndef segments(): return ['a', 'b', 'a']", "segment=a is given twice"),
         ("@task\ndef fit(segment: int): return 1", "can't take segment='a'"),
         (
             "class fit(tasks.TaskJson):\n segment = oryxnb.Parameter()\n def requires(self): return T()",

@@ -285,6 +285,28 @@ def cluster(tmp_path_factory, s3_bucket):
                 worker.wait()
 
 
+def test_a_fan_out_over_data_on_a_cluster(cluster, nb, s3_bucket):
+    nb.names["client"] = cluster
+    nb(f"import os\noryxnb.set_dir('s3://{s3_bucket}/runs')")
+    nb("""
+        @task
+        def sizes(): return list(range(COUNT))
+        @task
+        def part(size): return {"process": os.getpid(), "data": bytes(size * 50_000)}
+        @oryxnb.requires_each(part, size=sizes)
+        @task
+        def T(part): return list(part.data.map(len)), set(part.process)
+        COUNT = 2
+    """)
+    result = nb("Workflow(T).run(executor=client)")
+    assert (len(result.ran), result.warnings) == (4, [])
+    nb("COUNT = 3")
+    assert nb.ran(options="executor=client") == ["sizes()", "part(size=2)", "T()"]
+    sizes, processes = nb.value()
+    assert sizes == [0, 50_000, 100_000]
+    assert processes <= set(cluster.run(os.getpid).values())
+
+
 def test_a_cluster_with_no_shared_disk(cluster, pipeline, project, s3_bucket):
     pipeline.names["client"] = cluster
     pipeline(f"oryxnb.enable_cloud_storage('s3', {str(s3_bucket).removeprefix('s3://')!r}, 'runs')")
