@@ -1,6 +1,5 @@
 """Ordinary cells as nodes: the names that they read and bind, and saving and restoring them."""
 
-from oryxnb.cells.needs import cells_needed
 from oryxnb.cells.reading import Reading, reading_of
 
-__all__ = ["Reading", "cells_needed", "reading_of"]
+__all__ = ["Reading", "reading_of"]

@@ -1,160 +1,286 @@
-"""Which cells a name needs, from their text alone, for a notebook that has not run."""
+"""Which steps of a notebook to run for some names.
+
+Every step runs, unless it is harmless and no step that runs uses what it binds. Whether its values are plain
+is known only once the steps above have run, so the question is asked again before each step.
+"""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Container, Iterable, Iterator, Sequence
+import re
+import sys
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from oryxnb.cells.reading import Reading, reading_of
-from oryxnb.cells.setup import chain_of, may_set_up
-from oryxnb.fingerprint.usage import changed_by, root_name
+from oryxnb.cells.harmless import DRAWING, DRAWS, RUNS, WIRING, Judge, changed_in, is_plain
+from oryxnb.cells.reading import Reading
+from oryxnb.fingerprint.scopes import global_names
 
-# Called for what they show, these leave a value as it was.
-_ONLY_SHOW = {"print", "display", "head", "tail", "info", "describe", "plot", "hist", "show", "len", "type"}
-_ONLY_SHOW |= {"summary", "value_counts", "run", "status", "preview", "outputLoad", "Workflow"}
-_PASS_ON = {"zip", "enumerate", "list", "tuple", "dict", "sorted", "reversed"}
-_STREAMS = {"default_rng", "RandomState", "Random", "Generator", "iter", "open", "count", "cycle"}
-_CHANGES_ARGUMENTS = "its arguments"
-_DRAWING = ("matplotlib", "seaborn", "plotly")
-
-
-def cells_needed(cells: Sequence[str], names: Iterable[str]) -> list[int]:
-    """The positions of the cells to run, in order, to give these names the values that they end with.
-
-    Each cell is Python, with its magics as IPython's `transform_cell` spells them. A cell counts if it
-    binds a needed name, may change its value in place, or sets up a library, as `np.random.seed(0)` does.
-    A file that one cell writes and another reads is not seen.
-    """
-    readings = [reading_of(code) for code in cells]
-    imported = {
-        (alias.asname or alias.name.partition(".")[0]): getattr(node, "module", None) or alias.name
-        for reading in readings
-        for node in reading.nodes
-        if isinstance(node, ast.Import | ast.ImportFrom)
-        for alias in node.names
-    }
-    later: dict[str, set[str]] = {}
-    changers: dict[str, set[str]] = {}  # by function, the globals that it plainly changes
-    for reading in readings:
-        for name, inner in reading.later.items():
-            later.setdefault(name, set()).update(inner)
-        changers |= _changed_when_called(reading)
-    sharing, streams = _sharing(readings, later), _streams(readings)
-    changes = []
-    for reading in readings:
-        changed = _may_change(reading, imported, later, changers) | _advanced(reading, streams, later)
-        changes.append(changed.union(*(sharing.get(name, ()) for name in changed)) - imported.keys())
-    chosen = {at for at, reading in enumerate(readings) if may_set_up(reading, imported)}
-    # A function reads its globals when it is called, so each wish carries the place of the caller.
-    wishes = [(name, len(cells), len(cells)) for name in names]
-    wishes += [(name, at, at) for at in chosen for name in readings[at].reads]
-    seen = set(wishes)
-    for name, before, caller in wishes:
-        for at in reversed(range(before)):
-            reading = readings[at]
-            if name in reading.binds or name in changes[at] or "*" in reading.binds:
-                chosen.add(at)
-                more = {(each, at, called) for each in reading.reads for called in (at, caller)}
-                more |= {(each, caller, caller) for each in reading.later.get(name, ())}
-                wishes += more - seen
-                seen |= more
-            if name in reading.surely_binds:
-                break
-    return sorted(chosen)
+# What steps share, other than variables. No variable can have these names.
+_RESULTS, _EFFECTS, _RANDOM = "<results>", "<effects of tasks>", "<random>"
+_EVERY_NAME, _TASK, _FORCED = "<every name>", "<task> ", "<forced>"
+_FORCES = re.compile(r"forced\w*|reset")
+_FINDS_ANY_NAME = {"exec", "eval", "globals", "locals", "vars", "user_ns", "__main__", "modules", "f_globals"}
+_SEEDS = re.compile(r"(?i)seed|set_?state")
+_WORD = re.compile(r"(?<![.\w])[^\W\d]\w*")
+_NAMES_IN_TEXT = re.compile(r"(?i)(?:@|\bfrom\s+|\bjoin\s+)([a-z_]\w*)")
+_FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-def _changed_when_called(reading: Reading) -> dict[str, set[str]]:
-    found = {}
-    for node in reading.nodes:
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            inner = list(ast.walk(node))
-            names = {root_name(value) for each in inner for value in changed_by(each)}
-            names |= {name for each in inner if isinstance(each, ast.Global) for name in each.names}
-            calls = [each.value for each in inner if isinstance(each, ast.Expr)]
-            for call in [each for each in calls if isinstance(each, ast.Call)]:
-                if _ONLY_SHOW.isdisjoint(chain := chain_of(call.func)):
-                    names |= {*chain[:1], *map(root_name, call.args)}
-            found[node.name] = names & reading.later.get(node.name, set())
-            if names - found[node.name] - {""}:  # a local may be another name for an argument
-                found[node.name].add(_CHANGES_ARGUMENTS)
-    return found
+class _Code:
+    """What a step says, or what a definition says for when it is called."""
+
+    def __init__(self, nodes: Sequence[ast.AST], reads: Iterable[str], judge: Judge) -> None:
+        self.reads = set(reads)
+        self.calls = {judge.name_of(node.func) for node in nodes if isinstance(node, ast.Call)}
+        texts = [node.value for node in nodes if isinstance(node, ast.Constant) and type(node.value) is str]
+        self.files = {text for text in texts if re.fullmatch(r"\S*\w[./]\w\S*", text)}
+        for text in texts:  # a query or a formula finds variables by name
+            self.reads.update(
+                (_WORD if "~" in text or "eval" in self.calls else _NAMES_IN_TEXT).findall(text)
+            )
+        words = {getattr(n, "id", None) or getattr(n, "name", None) or getattr(n, "attr", "") for n in nodes}
+        if (words - {"eval"} | self.reads) & _FINDS_ANY_NAME:  # a model's eval() is not Python's
+            self.reads.add(_EVERY_NAME)
+        if any(isinstance(node, ast.keyword) and _FORCES.fullmatch(str(node.arg)) for node in nodes):
+            self.calls.add(_FORCED)
+        self.is_harmless = True
 
 
-def _bindings(readings: list[Reading]) -> Iterator[tuple[set[str], ast.expr]]:
-    """Each assignment or loop: the names that it binds, and the expression that they come from."""
-    for node in (node for reading in readings for node in reading.nodes):
-        if isinstance(node, ast.Assign | ast.AnnAssign | ast.For):
-            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            parts = [part for each in targets for part in ast.walk(each) if isinstance(part, ast.Name)]
-            if value := node.iter if isinstance(node, ast.For) else node.value:
-                yield {part.id for part in parts if isinstance(part.ctx, ast.Store)}, value
+class _Step(_Code):
+    def __init__(self, reading: Reading, cell: int, judge: Judge) -> None:
+        super().__init__(reading.nodes, reading.reads | reading.called, judge)
+        self.cell, self.replaces = cell, reading.surely_binds
+        self.changes = changed_in(reading.nodes)
+        self.is_harmless = judge.is_harmless(reading.nodes) and self.changes <= judge.own
+        self.holds_code = any(isinstance(node, ast.Lambda | ast.GeneratorExp) for node in reading.nodes)
+        self.holds_code |= _EVERY_NAME in self.reads
+        self.functions: list[tuple[str, _Code]] = []
+        self.tasks: dict[str, _Code] = {}
+        for node in reading.nodes:
+            if isinstance(node, _FUNCTIONS | ast.ClassDef):
+                self._define(node, judge)
+        for name, texts in reading.magics:
+            self._read_magic(name, texts, judge)
+        self.variables = {*reading.binds, *self.tasks}
+        self.binds = self.variables | {_TASK + name for name in self.tasks}
+
+    def _define(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, judge: Judge) -> None:
+        body = _Code(list(ast.walk(node)), global_names(node, ()), judge)
+        body.is_harmless = judge.is_harmless_to_call(node)
+        for inner in ast.walk(node):  # any function may be made a task, whose arguments name its inputs
+            body.reads |= {_TASK + name for name in _possible_inputs(inner)}
+        if not judge.is_harmless([node]):  # a decorator or a base class may keep it, or call it
+            self.reads.add(node.name)
+        if judge.is_task(node):
+            self.tasks[node.name] = body
+        else:
+            body.is_harmless &= not isinstance(node, ast.ClassDef)  # its objects are no plain values
+            self.functions.append((node.name, body))
+
+    def _read_magic(self, name: str, texts: list[str], judge: Judge) -> None:
+        words = set(_WORD.findall(" ".join(texts)))
+        command, *rest = (texts[0].split() or ["task" if texts[1:] else ""]) if name == "oryx" else [""]
+        if command in ("task", "sql") and rest:
+            self.tasks[rest[0]] = _Code([], {_TASK + word for word in words - {rest[0]}}, judge)
+        elif name == "oryx":
+            self.reads |= {_TASK + word for word in words} | ({_TASK} if words == {"run"} else set())
+            self.calls |= {"run", command} if command in ("run", "load") else set()
+            self.calls |= {_FORCED} if "--force" in rest else set()
+        elif name not in ("load_ext", "matplotlib", "time"):
+            shares_names = name == "run" and re.search(r"-i\b|\.ipy", " ".join(texts))
+            self.reads |= words | ({_EVERY_NAME} if shares_names else set())
+            self.holds_code |= name != "!"
 
 
-def _held_by(value: ast.expr, functions: Container[str]) -> set[str]:
-    """The names whose objects, or parts of them, an expression may give without a copy."""
-    inner: list[Any] = []
-    match value:
-        case ast.Name():
-            return {value.id}
-        case ast.Attribute() | ast.Subscript() | ast.Starred():
-            inner = [value.value]
-        case ast.List() | ast.Tuple():
-            inner = value.elts
-        case ast.Dict():
-            inner = value.values
-        case ast.Call(func=ast.Attribute(attr="items" | "values" | "get" | "setdefault", value=owner)):
-            inner = [owner]
-        case ast.Call(func=ast.Name(id=name)) if name in _PASS_ON or name in functions:
-            inner = [*value.args, *(each.value for each in value.keywords)]
-    return set().union(*(_held_by(each, functions) for each in inner))
-
-
-def _sharing(readings: list[Reading], functions: Container[str]) -> dict[str, set[str]]:
-    """By name, all the names that may lead to the same objects."""
-    groups: dict[str, set[str]] = {}
-    for names, value in _bindings(readings):
-        if names and (held := _held_by(value, functions)):
-            group = set().union(names, held, *(groups.get(name, ()) for name in names | held))
-            groups.update(dict.fromkeys(group, group))
-    return groups
-
-
-def _streams(readings: list[Reading]) -> set[str]:
-    """The names of what merely using advances: generators of random numbers, iterators and files."""
-    return {
-        name
-        for names, value in _bindings(readings)
-        if isinstance(value, ast.GeneratorExp) or not _STREAMS.isdisjoint(chain_of(value)[-1:])
-        for name in names
+def _possible_inputs(function: ast.AST) -> set[str]:
+    """The arguments with no default, or with None."""
+    if not isinstance(function, _FUNCTIONS):
+        return set()
+    given = function.args
+    defaults = [*[None] * (len(given.args) - len(given.defaults)), *given.defaults, *given.kw_defaults]
+    pairs = zip([*given.args, *given.kwonlyargs], defaults, strict=False)
+    return {each.arg for each, default in pairs if default is None or ast.unparse(default) == "None"} - {
+        "self"
     }
 
 
-def _advanced(reading: Reading, streams: set[str], later: dict[str, set[str]]) -> set[str]:
-    reached = list(reading.reads)
-    for name in reached if streams else ():
-        reached += later.get(name, set()).difference(reached) if name in reading.called else ()
-    return streams.intersection(reached)
+class Needs:
+    """Each step is a reading, and the number of its cell."""
+
+    def __init__(self, readings: Sequence[tuple[Reading, int]]) -> None:
+        nodes = [node for reading, _ in readings for node in reading.nodes]
+        judge = Judge(nodes)
+        self._steps = steps = [_Step(reading, cell, judge) for reading, cell in readings]
+        self.tasks = {name for step in steps for name in step.tasks}
+        self._imports = judge.imports
+        self._foreign = {name for name in judge.imports if not judge.is_known(name)}
+        self._made_of_tasks = set(self.tasks)  # as a workflow is, or a task under a second name
+        for step in steps:
+            if (step.calls & WIRING or step.reads & self._made_of_tasks) and not _uses_results(step):
+                self._made_of_tasks |= step.binds
+        self._bodies: dict[str, list[_Code]] = {}
+        functions = [each for step in steps for each in step.functions]
+        for name, body in functions + [t for step in steps for t in step.tasks.items()]:
+            for key in (name, _TASK + name):
+                self._bodies.setdefault(key, []).append(body)
+        self._risky = {name for name, body in functions if not body.is_harmless}
+        self._helpers = {name for name, _ in functions} - self._risky
+        bodies = [body for each in self._bodies.values() for body in each]
+        for code in [*steps, *bodies]:
+            code.reads = set(self._meant(code.reads))
+        is_seeded = any(_SEEDS.search(name) for code in [*steps, *bodies] for name in code.calls) or any(
+            judge.imports[name][0] not in sys.stdlib_module_names for name in self._foreign
+        )
+        for step in steps:
+            self._follow_calls(step, is_seeded)
+        self._reports = set(self._find_reports())
+
+    def _meant(self, names: Iterable[str]) -> Iterator[str]:
+        """A task keeps its name after `raw = %oryx load raw`, so its definition has a name of its own."""
+        for name in names:
+            plain = name.removeprefix(_TASK)
+            if name == _TASK:
+                yield from (_TASK + each for each in self.tasks)
+            elif plain in self.tasks:
+                yield from (name, _TASK + plain)
+            elif name == plain or plain in self._made_of_tasks:
+                yield plain
+
+    def _reached(self, names: Iterable[str], skip: Collection[str] = ()) -> tuple[set[str], list[_Code]]:
+        """The globals that the definitions behind these names may read, and those definitions."""
+        pending, found, bodies = list(names), set[str](), list[_Code]()
+        for name in pending:
+            for body in () if name.removeprefix(_TASK) in skip else self._bodies.get(name, ()):
+                pending += body.reads - found
+                found |= body.reads
+                bodies.append(body)
+        return found, bodies
+
+    def _follow_calls(self, step: _Step, is_seeded: bool) -> None:
+        """Take on what its helpers do, and what it shares with other steps other than variables."""
+        found, bodies = self._reached(step.reads, skip=self.tasks)
+        step.reads |= found
+        step.calls = step.calls.union(*(body.calls for body in bodies))
+        step.is_harmless &= self._risky.isdisjoint(step.reads) and _EVERY_NAME not in step.reads
+        is_open = bool(step.calls) and not step.is_harmless
+        if step.calls & RUNS:
+            step.binds.add(_RESULTS)
+        if any(name.startswith("outputLoad") for name in step.calls):
+            step.reads.add(_RESULTS)
+        if is_seeded and (is_open or step.calls & DRAWS):
+            step.binds.add(_RANDOM)
+            step.reads.add(_RANDOM)
+        if step.calls & DRAWING:
+            step.binds.add(f"<figure {step.cell}>")
+        if is_open:
+            step.reads.add(f"<figure {step.cell}>")
+        # A run of tasks that may write files or change globals is needed by whatever may read those.
+        if step.calls & RUNS and self._may_have_effects(step):
+            step.binds.add(_EFFECTS)
+        if is_open or any(name.startswith("read_") for name in step.calls):
+            step.reads.add(_EFFECTS)
+
+    def _may_have_effects(self, step: _Step) -> bool:
+        """Of the tasks behind its names, and behind those that they were made from."""
+        names = set(step.reads)
+        for above in reversed(self._steps[: self._steps.index(step)]):
+            names |= above.reads if above.variables & names else set()
+        found, bodies = self._reached(names)
+        return bool((names | found) & self._foreign) or not all(body.is_harmless for body in bodies)
+
+    def _find_reports(self) -> Iterator[int]:
+        """The steps that use results after the last task was defined and run. No task saw what they do."""
+        ends = [
+            at + bool(step.tasks) for at, step in enumerate(self._steps) if step.tasks or step.calls & RUNS
+        ]
+        derived = {_RESULTS}
+        for at, step in enumerate(self._steps):
+            if step.reads & derived or _uses_results(step):
+                derived |= step.binds - {_RANDOM, _EFFECTS} - self._imports.keys()
+                yield from [at] * (at >= max(ends, default=len(self._steps)) and step.changes <= derived)
+
+    def to_run(
+        self,
+        names: Iterable[str],
+        ran: Sequence[bool],
+        namespace: dict[str, Any],
+        always: Collection[int] = (),
+    ) -> set[int]:
+        """The steps to run, as far as is known. `ran` says of each step so far whether it did."""
+        wishes = set(self._meant(_TASK + name if name in self.tasks else name for name in names))
+        real = set(namespace)
+        for step, has_run in zip(self._steps, ran, strict=False):
+            real = real | step.binds if has_run else real - step.replaces
+        read = set().union(*(step.reads for step in self._steps[len(ran) :]))
+        unsure = {name for name in real & read & namespace.keys() if not self._is_plain(name, namespace)}
+        chosen = {*always, *(at for at, has_run in enumerate(ran) if has_run)}
+        while True:
+            before, steps = len(chosen), [self._steps[at] for at in chosen]
+            # A function may be called at any time, by whoever holds it.
+            lasting, bodies = self._reached(wishes.union(*(step.reads for step in steps)))
+            lasting = lasting.union(*(step.reads for step in steps if step.holds_code))
+            reports = self._reports_apart_from(lasting | wishes - self._made_of_tasks, bodies)
+            chosen.update(self._in_doubt(chosen, reports, len(ran), set(real), set(unsure)))
+            chosen.update(self._behind(chosen, wishes, lasting))
+            if len(chosen) == before:
+                return chosen
+
+    def _reports_apart_from(self, names: set[str], bodies: list[_Code]) -> set[int]:
+        """Those that name no file that these definitions do, and no value that they may hold."""
+        files, held = set[str]().union(*(body.files for body in bodies)), set[str]()
+        for at, step in enumerate(self._steps if self._reports else ()):
+            made = step.variables if step.reads & held and at not in self._reports else step.variables & names
+            held |= made - self._imports.keys() - self.tasks
+        return {
+            at for at in self._reports if not (self._steps[at].reads & held or self._steps[at].files & files)
+        }
+
+    def _is_plain(self, name: str, namespace: dict[str, Any]) -> bool:
+        is_ipythons = name in ("get_ipython", "display", "In", "Out", "exit", "quit", "open")
+        return is_ipythons or is_plain(namespace[name], namespace, self._helpers)
+
+    def _in_doubt(
+        self, chosen: set[int], reports: set[int], first: int, real: set[str], unsure: set[str]
+    ) -> Iterator[int]:
+        """`real` has the names bound by steps that run, and `unsure` those that may not be plain."""
+        for at, step in enumerate(self._steps[first:], first):
+            is_unknown = not step.is_harmless or not unsure.isdisjoint(step.reads)
+            if at in chosen or (at not in reports and (is_unknown or step.changes & real)):
+                yield at
+                real |= step.binds
+                made = step.variables - self._helpers
+                if is_unknown:
+                    unsure |= made | step.changes
+                elif step.holds_code or not all(map(_makes_a_plain_value, step.calls)):
+                    unsure |= (made | step.changes) - self._imports.keys() - step.tasks.keys()
+            else:
+                real -= step.replaces
+                unsure -= step.replaces
+
+    def _behind(self, chosen: set[int], wishes: set[str], lasting: set[str]) -> Iterator[int]:
+        """The steps that bind what these read."""
+        wanted = wishes | lasting
+        for at, step in reversed(list(enumerate(self._steps))):
+            may_be_found = _EVERY_NAME in wanted and step.variables and at not in self._reports
+            if at in chosen or step.binds & wanted or may_be_found:
+                yield at
+                wanted = (wanted - step.replaces) | step.reads | lasting
+
+    def must_run(self, at: int) -> bool:
+        """Whatever the names and the values."""
+        return not self._steps[at].is_harmless and at not in self._reports
+
+    def forces_a_run(self, at: int) -> bool:
+        return _FORCED in self._steps[at].calls and bool(self._steps[at].calls & RUNS)
+
+    def reads_from(self, at: int, others: Iterable[int]) -> bool:
+        return any(self._steps[each].variables & self._steps[at].reads for each in others)
 
 
-def _may_change(
-    reading: Reading, imported: dict[str, str], later: dict[str, set[str]], changers: dict[str, set[str]]
-) -> set[str]:
-    names = set(reading.changes)
-    for call in reading.bare_calls:
-        root, *attributes = chain_of(call.func) or [""]
-        if _ONLY_SHOW.isdisjoint([root, *attributes]) and not imported.get(root, "").startswith(_DRAWING):
-            names |= {root if attributes else "", *map(root_name, call.args)}
-    calls = [chain_of(node.func) for node in reading.nodes if isinstance(node, ast.Call)]
-    names |= {chain[0] for chain in calls if len(chain) > 1 and "fit" in chain[-1].split("_")}
-    for node in reading.nodes:
-        if isinstance(node, ast.Call) and _CHANGES_ARGUMENTS in changers.get(
-            "".join(chain_of(node.func)[:1]), ()
-        ):
-            names.update(map(root_name, [*node.args, *(each.value for each in node.keywords)]))
-    decorators = [chain_of(each) for node in reading.nodes for each in getattr(node, "decorator_list", ())]
-    called = [chain[0] for chain in [*calls, *decorators] if chain]
-    for name in called:
-        called += later.get(name, set()).difference(called)
-        names |= changers.get(name, set())
-    return names - imported.keys()
+def _uses_results(step: _Step) -> bool:
+    return any(name in RUNS or name.startswith("outputLoad") for name in step.calls)
+
+
+def _makes_a_plain_value(call: str) -> bool:
+    return call in WIRING or call.endswith(("Workflow", "WorkflowMulti", "Parameter"))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 from oryxnb.cells.reading import Reading, magic_in
 
@@ -94,13 +94,3 @@ def _sets_up(library: str, chain: list[str], is_call: bool, reading: Reading) ->
     if library in _PLAIN:
         return bool(SETTER.search(chain[-1])) and not _SHOWS.search(chain[-1])
     return bool(SETTER.search(chain[-1])) or not _SHOWS.search(".".join(chain[1:] or chain))
-
-
-def may_set_up(reading: Reading, imported: Mapping[str, str]) -> bool:
-    """Going by the text alone, settings and seeds included. `imported` has each imported name's module."""
-    for _, chain, is_call in _targets(reading):
-        is_setting = not is_call or SETTER.search(chain[-1] if chain else "") or "chdir" in chain
-        if chain and chain[0] in imported and (is_setting or "path" in chain or "environ" in chain):
-            return True
-    own = setups_in(reading, lambda name: imported.get(name, "").partition(".")[0] or None)
-    return any(library != "IPython" for library, _, _ in own)

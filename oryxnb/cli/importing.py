@@ -11,7 +11,7 @@ from oryxnb import settings
 from oryxnb.cells import reading_of
 from oryxnb.cells.watching import Watched
 from oryxnb.cli.shell import shell_for
-from oryxnb.cli.steps import Step, Steps
+from oryxnb.cli.steps import Steps
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.files import signature, still_holds
 from oryxnb.kernel import kernel
@@ -25,7 +25,7 @@ from oryxnb.workflow.planning import Imported
 class _Notebook:
     def __init__(self, path: str) -> None:
         self.path, self.names = path, set[str]()  # with "", all of its tasks
-        self._signature, self._ran, self._is_running = "", list[Step](), False
+        self._signature, self._ran, self._is_running = "", list[str](), False
         name = re.sub(r"\W", "_", os.path.basename(path).rpartition(".")[0])
         while getattr(sys.modules.get(name + NOTEBOOK_SUFFIX), "__file__", path) != path:
             name += "_"  # a namesake in another folder
@@ -41,10 +41,11 @@ class _Notebook:
         if self._is_running or (self._signature == (now := signature(self.path)) and are_files_same):
             return False
         steps = Steps(self.path)
-        wanted = steps.needed_for({*self.names - {""}, *(steps.targets if "" in self.names else ())})
-        is_edited = not are_files_same or [step.code for step in wanted] != [step.code for step in self._ran]
+        names = [*self.names - {""}, *(steps.targets if "" in self.names else ())]
+        wanted = [steps.steps[at].code for at in steps.needed_for(names)]  # all that may run
+        is_edited = not are_files_same or wanted != self._ran
         if is_edited:
-            self._run(wanted)
+            self._run(steps, names, wanted)
         self._signature = now
         return is_edited
 
@@ -57,7 +58,7 @@ class _Notebook:
         self.names.update(names or [""])
         self._signature = ""
 
-    def _run(self, steps: list[Step]) -> None:
+    def _run(self, steps: Steps, wishes: list[str], wanted: list[str]) -> None:
         names = vars(self.module)
         # What is kept under a dunder name, such as the registry of tasks, lets new definitions replace old.
         for name in [name for name in names if name not in self._empty and name[:2] != "__"]:
@@ -67,14 +68,14 @@ class _Notebook:
         sys.path += [home] * (home not in sys.path)
         self._ran, self._signature, self._is_running = [], "", True
         recorder, watched = CellRecorder(goes_round_python=True), Watched()
-        texts = [text for step in steps for text in reading_of(step.code).strings]
+        texts = [text for code in wanted for text in reading_of(code).strings]
         try:
             with heard(), recorder.recording(texts):
-                self._shell.run_steps(steps, os.path.basename(self.path))
+                self._shell.run_steps(steps, wishes)
             recorder.finish(folder, [])
             recorder.draws.finish(is_read=False)
             watched.reads = recorder.reads
-            self._ran, self._files = steps, watched.files
+            self._ran, self._files = wanted, watched.files
         finally:
             os.chdir(folder)
             self._is_running, (settings.dirpath, settings.uri) = False, store

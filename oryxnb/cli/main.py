@@ -26,6 +26,7 @@ from oryxnb.workflow.results import RunResult
 FAILED, MISUSED, STOPPED = 1, 2, 130
 _OF_ONE_TASK = ("run", "status", "why", "dag", "diff")
 _OF_THE_GRAPH = ("history", "experiments", "reset", "undo", "accept", "gc")  # these need every task defined
+_DEFINING = "ORYXNB_DEFINING"  # the notebook whose cells this process, or its parent, is running
 _FILE = argument("file", metavar="FILE", help="a notebook or a .py file")
 _JSON = argument("--json", action="store_true", help="print the answer as JSON, and all else to stderr")
 _OUTPUT = argument("--output", metavar="FILE", help="with no target, save the notebook with its outputs")
@@ -168,10 +169,13 @@ def _define(command: Command, args: Any) -> dict[str, Any]:
             raise UsageError(str(error)) from None
     os.chdir(folder)
     os.environ["JPY_SESSION_NAME"] = args.file  # its results are in use by that notebook
+    os.environ["MPLBACKEND"] = "agg"  # or plt.show() would wait for a window to be closed
+    if os.environ.get(_DEFINING) == args.file:
+        raise UsageError(f"A cell of {name} runs oryxnb on {name}, in a circle. Give it the tag `explore`.")
     shell = shell_for(None)
-    shell.run_steps(
-        steps.needed_for(named + steps.targets * (command.name in _OF_THE_GRAPH or not named)), name
-    )
+    shell.may_run_tasks, os.environ[_DEFINING] = command.name == "run", args.file
+    shell.run_steps(steps, named + steps.targets * (command.name in _OF_THE_GRAPH or not named))
+    del os.environ[_DEFINING]
     return shell.user_ns  # type: ignore[no-any-return]
 
 

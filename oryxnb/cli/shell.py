@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable
+import sys
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from types import ModuleType
 from typing import Any
@@ -15,8 +16,9 @@ from oryxnb.attempts.failures import describe
 from oryxnb.cli import commands, task_commands  # noqa: F401 (which fills the table)
 from oryxnb.cli.dataset_import import ARGUMENTS, start_import
 from oryxnb.cli.line import split
-from oryxnb.cli.steps import Step
-from oryxnb.errors import OryxError
+from oryxnb.cli.steps import Step, Steps
+from oryxnb.engine import events
+from oryxnb.errors import NotCompleteError, OryxError
 
 
 class CellError(OryxError):
@@ -25,6 +27,7 @@ class CellError(OryxError):
 
 class QuietShell(InteractiveShell):
     is_main = False  # the process is the notebook's own, so the extension may follow and cache its cells
+    may_run_tasks = True
 
     def showtraceback(self, *args: Any, **options: Any) -> None:
         """`run_steps` raises instead."""
@@ -58,15 +61,61 @@ class QuietShell(InteractiveShell):
         for name in ("matplotlib", "autoreload", "aimport"):
             self.register_magic_function(lambda line: None, "line", name)
 
-    def run_steps(self, steps: Iterable[Step], notebook: str) -> None:
-        for step in steps:
+    def run_steps(self, steps: Steps, names: Sequence[str]) -> None:
+        """Run those that the names need."""
+        ran, unready = list[bool](), list[int]()
+        chosen, is_current = list[int](), False
+        figures = _figures()
+        for at, step in enumerate(steps.steps):
+            if not is_current and not steps.needs.must_run(at):
+                chosen, is_current = steps.needed_for(names, ran, self.user_ns), True
+                for missed in [steps.steps[each] for each in chosen if each < at and not ran[each]]:
+                    raise CellError(
+                        f"Cell {missed.cell} of {steps.name} was left out, and turns out to be needed. "
+                        "Give it the tag `setup`."
+                    )
+            ran.append(at in chosen or steps.needs.must_run(at))
+            must_wait = steps.needs.reads_from(at, unready) or (
+                steps.needs.forces_a_run(at) and not self.may_run_tasks
+            )
+            if ran[-1] and (must_wait or not self._run_step(step, steps.name)):
+                unready.append(at)
+            is_current &= not ran[-1]
+            if step.cell not in [each.cell for each in steps.steps[at + 1 : at + 2]]:
+                for number in _figures() - figures:  # as Jupyter does after each cell
+                    sys.modules["matplotlib.pyplot"].close(number)
+        for cell in sorted({steps.steps[at].cell for at in unready}):
+            print(
+                f"Cell {cell} of {steps.name} was left out: it needs tasks to be run first.", file=sys.stderr
+            )
+
+    def _run_step(self, step: Step, notebook: str) -> bool:
+        """False if it needs a result that it may not compute."""
+
+        def refuse(event: events.Event) -> None:
+            if isinstance(event, events.RunStarted) and event.run.todo and not self.may_run_tasks:
+                raise NotCompleteError("Only `oryxnb run` runs tasks.")
+
+        unsubscribe = events.subscribe(refuse)
+        try:
             with redirect_stdout(io.StringIO()):
                 result = self.run_cell(step.source, store_history=True)  # type: ignore[no-untyped-call]
-            if error := result.error_before_exec or result.error_in_exec:
-                if isinstance(error, KeyboardInterrupt):
-                    raise error
-                trace = describe(error)[0].rstrip()
-                raise CellError(f"Cell {step.cell} of {notebook} failed. Fix it there.\n{trace}")
+        finally:
+            unsubscribe()
+        error = result.error_before_exec or result.error_in_exec
+        if isinstance(error, KeyboardInterrupt):
+            raise error
+        if error and (self.may_run_tasks or not isinstance(error, NotCompleteError)):
+            trace = describe(error)[0].rstrip()
+            raise CellError(
+                f"Cell {step.cell} of {notebook} failed. Fix it there, or if no task needs it, "
+                f"give it the tag `explore`.\n{trace}"
+            )
+        return not error
+
+
+def _figures() -> set[int]:
+    return set(pyplot.get_fignums()) if (pyplot := sys.modules.get("matplotlib.pyplot")) else set()
 
 
 def shell_for(module: ModuleType | None) -> QuietShell:

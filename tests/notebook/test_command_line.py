@@ -6,6 +6,7 @@ import pty
 import signal
 import subprocess
 import sys
+import sysconfig
 import textwrap
 import time
 from pathlib import Path
@@ -19,7 +20,7 @@ PREP = [
     "%load_ext oryxnb\n%matplotlib inline\nfrom pathlib import Path\nimport oryxnb",
     "Path('sales.txt').write_text('10 40 70')",
     "RATE = 2",
-    "Path('explored').touch()",
+    "explored = print(RATE)",
     """
     @oryxnb.task
     def raw(path="sales.txt"):
@@ -41,10 +42,10 @@ PREP = [
 ]
 
 
-def write(path, cells, tags=()):
+def write(path, cells, tags=(), tag="setup"):
     made = [nbformat.v4.new_code_cell(textwrap.dedent(each).strip()) for each in cells]
     for at in tags:
-        made[at].metadata.tags = ["setup"]
+        made[at].metadata.tags = [tag]
     Path(path).parent.mkdir(exist_ok=True)
     nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell("# Title"), *made]), path)
 
@@ -183,8 +184,9 @@ def test_what_had_finished_survives_being_stopped(project):
 class TestImport:
     def test_an_edit_there_makes_results_stale_here(self, nb, capsys):
         write("prep.ipynb", PREP)
-        nb("total = oryxnb.import_notebook('prep.ipynb').total\n@task\ndef T(total): return total + 1")
-        assert (os.path.exists("explored"), os.path.exists("data"), capsys.readouterr().out) == (
+        nb("prep = oryxnb.import_notebook('prep.ipynb')\ntotal = prep.total")
+        nb("@task\ndef T(total): return total + 1")
+        assert (nb("hasattr(prep, 'explored')"), os.path.exists("data"), capsys.readouterr().out) == (
             False,
             False,
             "",
@@ -213,7 +215,7 @@ class TestImport:
     def test_only_some_names_and_the_cells_tagged_setup(self, nb):
         write("prep.ipynb", PREP, tags=[3])
         nb("prep = oryxnb.import_notebook('prep.ipynb', 'raw')")
-        assert (os.path.exists("explored"), nb("hasattr(prep, 'RATE')")) == (True, False)
+        assert nb("hasattr(prep, 'explored'), hasattr(prep, 'boxed')") == (True, False)
         assert nb("oryxnb.import_notebook('prep.ipynb', 'total').total.function([5], 0)") == 10
         with pytest.raises(OryxError, match="Did you mean 'total'"):
             nb("oryxnb.import_notebook('prep.ipynb', 'totl')")
@@ -241,6 +243,35 @@ def test_a_cell_that_writes_the_targets_file_through_a_variable_is_run(read):
     Path("c.txt").write_text("old")
     oryxnb("run p.ipynb T")
     assert Path("c.txt").read_text() == "new"
+
+
+def test_status_runs_no_task_though_a_needed_cell_does():
+    first = "import oryxnb, os\n@oryxnb.task\ndef A(): return os.mkdir('ran') or 5"
+    main = "def main():\n    os.environ['N'] = '1'\n    return oryxnb.runLoad(A)\nN = main()"
+    write("p.ipynb", [first, main, "M = N + 1", "@oryxnb.task\ndef T(): return M"])
+    done = oryxnb("status p.ipynb T")
+    assert ("pending" in done.stdout, os.path.exists("ran")) == (True, False)
+    assert "Cell 3 of p.ipynb was left out: it needs tasks to be run first" in done.stderr
+    oryxnb("run p.ipynb T")
+    assert [row["value"] for row in answer("experiments p.ipynb T") if row["current"]] == [6]
+    write("p.ipynb", [first, "oryxnb.Workflow(A).run(forced_all=True)", "open('p.ipynb').close()", first])
+    assert answer("status p.ipynb A")[0]["status"] == "complete"
+
+
+def test_a_cell_that_runs_the_program_on_its_own_notebook_is_tagged_explore():
+    again = "import os, sys\nassert not os.system(f'{sys.executable} -m oryxnb run p.ipynb raw')"
+    write("p.ipynb", [*PREP[:5], again])
+    assert "in a circle. Give it the tag `explore`" in oryxnb("run p.ipynb raw", 1).stderr
+    write("p.ipynb", [*PREP[:5], again], tags=[5], tag="explore")
+    assert answer("run p.ipynb raw")["success"]
+
+
+def test_the_installed_program(project):
+    (project / "steps.py").write_text(SCRIPT)
+    program = os.path.join(sysconfig.get_path("scripts"), "oryxnb")
+    done = subprocess.run([program, "run", "steps.py", "--json"], capture_output=True, check=True)
+    assert json.loads(done.stdout)["ran"] == ["part(n=1)", "part(n=2)", "both(wait=0)"]
+    assert subprocess.run([program, "run", "steps.py", "none"], capture_output=True).returncode == 2
 
 
 def test_output_never_replaces_a_file_that_is_no_notebook():
