@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
 _POSTGRESQL_NAME_BYTES = 63
+_OID = "to_regclass(concat_ws('.', quote_ident(:schema), quote_ident(:name)))"
 
 _MYSQL_CASCADES = """
     SELECT constraint_schema, table_name FROM information_schema.referential_constraints
@@ -19,11 +20,14 @@ _MYSQL_CASCADES = """
 _CASCADES = {
     "mysql": _MYSQL_CASCADES,
     "mariadb": _MYSQL_CASCADES,
-    "postgresql": """
+    "postgresql": f"""
         SELECT nspname, relname FROM pg_constraint
         JOIN pg_class ON pg_class.oid = conrelid JOIN pg_namespace ON pg_namespace.oid = relnamespace
-        WHERE confrelid = to_regclass(concat_ws('.', quote_ident(:schema), quote_ident(:name)))
-        AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')""",
+        WHERE confrelid = {_OID}
+        AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')
+        UNION SELECT nspname, relname FROM pg_inherits
+        JOIN pg_class ON pg_class.oid = inhrelid JOIN pg_namespace ON pg_namespace.oid = relnamespace
+        WHERE inhparent = {_OID} AND NOT relispartition""",
     "sqlite": """
         SELECT :schema, child.name FROM pragma_foreign_keys, {catalog} child,
         pragma_foreign_key_list(child.name, COALESCE(:schema, 'main')) link
@@ -38,11 +42,19 @@ _MYSQL_TRIGGERS = """
 _TRIGGERS = {
     "mysql": _MYSQL_TRIGGERS,
     "mariadb": _MYSQL_TRIGGERS,
-    "postgresql": """
+    "postgresql": f"""
         SELECT tgname, pg_get_triggerdef(oid) FROM pg_trigger WHERE NOT tgisinternal
-        AND tgrelid = to_regclass(concat_ws('.', quote_ident(:schema), quote_ident(:name)))""",
+        AND tgrelid = {_OID}""",
     "sqlite": "SELECT name, sql FROM {catalog} WHERE type = 'trigger' AND tbl_name = :name COLLATE NOCASE",
 }
+# A row if the table has more to it than its columns: grants, policies, views, partitions, comments.
+_POSTGRESQL_EXTRAS = f"""
+    SELECT 1 FROM pg_class own WHERE own.oid = {_OID} AND (
+        relkind <> 'r' OR relacl IS NOT NULL OR relrowsecurity OR pg_get_userbyid(relowner) <> current_user
+        OR EXISTS (SELECT FROM pg_depend WHERE refobjid = own.oid AND deptype <> 'i')
+        OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = own.oid)
+        OR EXISTS (SELECT FROM pg_description WHERE objoid = own.oid)
+        OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = own.oid AND attacl IS NOT NULL))"""
 _SQLITE_USERS = "SELECT sql FROM {catalog} WHERE type IN ('view', 'trigger')"
 
 
@@ -147,14 +159,15 @@ def refuse_delete_triggers(connection: Any, table: Any) -> None:
 
 
 def can_make_anew(connection: Any, table: Any) -> bool:
-    """Whether dropping a table can be undone, and loses no constraint, default, index, trigger or view."""
+    """Whether dropping a table can be undone, and loses nothing but its columns."""
     is_constrained = any(
         len(each.columns) or isinstance(each, sa.CheckConstraint) for each in table.constraints
     )
     has_rules = any(column.server_default or not column.nullable for column in table.columns)
     if not can_roll_back_ddl(connection) or is_constrained or has_rules or table.indexes:
         return False
-    # The other databases refuse to drop what a view reads.
+    if connection.dialect.name == "postgresql":
+        return not _ask(connection, _POSTGRESQL_EXTRAS, table)
     users = _ask(connection, _SQLITE_USERS, table) if connection.dialect.name == "sqlite" else []
     name = rf"(?i)(?<!\w){re.escape(table.name)}(?!\w)"
     return not _triggers(connection, table) and not any(re.search(name, text) for (text,) in users)

@@ -88,6 +88,10 @@ class Inserter:
             _bound_values(fields.get(name) or [None] * rows, column.type)
             for name, column in zip(self._names, self._table.columns, strict=True)
         ]
+        for name, values in zip(self._names, given, strict=True) if is_mysql(self._connection) else ():
+            column = self._columns[name]  # outside strict mode, it would get 0 or ''
+            if not column.nullable and column.autoincrement is not True and None in values:
+                raise Misfit(f"the field {name!r} is missing, and its column is NOT NULL")
         parameters = column_records(rows, dict(zip(self._table.columns.keys(), given, strict=True)))
         try:
             stored = self._insert(parameters)

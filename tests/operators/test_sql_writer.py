@@ -327,6 +327,34 @@ def test_replacing_fires_no_trigger(database):
     assert rows(database) == rows(database, "child") == [{"a": 1}]
 
 
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+@pytest.mark.parametrize(
+    "extra",
+    [
+        "ALTER TABLE t ENABLE ROW LEVEL SECURITY",
+        "GRANT SELECT ON t TO PUBLIC",
+        "COMMENT ON COLUMN t.a IS 'mine'",
+        "CREATE TABLE child () INHERITS (t); INSERT INTO child VALUES (1)",
+        "CREATE TABLE whole (a bigint) PARTITION BY LIST (a); ALTER TABLE whole ATTACH PARTITION t DEFAULT",
+    ],
+)
+def test_a_table_with_more_than_columns_is_not_made_anew(database, extra):
+    write(database, [{"a": 1}])
+    execute(database, extra)
+    before = rows(database)
+    with pytest.raises(WriteError, match=r"no column for the field 'b'|'child'"):
+        write(database, [{"a": 2, "b": 3}], if_exists="replace")
+    assert rows(database) == before
+
+
+@pytest.mark.parametrize("database", ["pymysql", "no returning"], indirect=True)
+def test_a_missing_key_is_not_stored_as_zero(database):
+    execute(database, "CREATE TABLE t (a INT PRIMARY KEY, b INT)")
+    with pytest.raises(WriteError, match="'a' is missing"):
+        write(database, [{"a": 1, "b": 1}, {"a": None, "b": 2}], if_exists="append")
+    assert rows(database) == []
+
+
 def test_replacing_breaks_no_view(database):
     write(database, [{"a": 1, "b": 2}])
     execute(database, "CREATE VIEW v AS SELECT b FROM t")
