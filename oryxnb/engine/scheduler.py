@@ -111,7 +111,9 @@ class Scheduler:
         with unseen():
             if self.todo or has_refused(cache.location.records) or cache.keys.standing.outdated():
                 self._claims = claims_in(cache.location.records)
-                self._writer = RecordWriter(cache.database, cache.storage, self._claims, cache.commits)
+                self._writer = RecordWriter(
+                    cache.database, cache.storage, self._claims, cache.commits, cache.keys
+                )
                 self._preparer = Preparer(self.plan, self._writer, echo=is_heard and not self._background)
                 roots = {root.name for root in self.plan.roots}
                 cells_go_on = threading.current_thread() is not threading.main_thread()
@@ -120,6 +122,8 @@ class Scheduler:
                     self._sharing.exchange()  # so that no gc takes what this run starts from
                 with hooks.watching(), printing.capturing():
                     self._work()
+                if self._writer.refusal:
+                    raise self._writer.refusal
             else:
                 cache.database.note_use(self._use())
             replaced = {node.key for node in self.ran} if cache.revived else ()
@@ -159,7 +163,8 @@ class Scheduler:
         if outdated := self._cache.keys.standing.outdated():
             self._put_back(outdated, None)
         while not self.cancelled:
-            if not (pool and pool.is_full) and (node := self._queue.take()):
+            may_start = not self._writer.refusal  # what is running may finish, and is kept in memory
+            if may_start and not (pool and pool.is_full) and (node := self._queue.take()):
                 self._start(node)
                 continue
             is_busy = bool(pool and pool.jobs)
@@ -167,7 +172,7 @@ class Scheduler:
             for job, outcome in finished:
                 self._finish(job, outcome)
             if not finished and not self._effects.check():
-                if not is_busy and not self._deferred:
+                if not is_busy and not (may_start and self._deferred):
                     for node in sorted(self._paused, key=lambda node: node.index):
                         self._tries[node] = node.spec.retries
                         self._finish(*self._give_up(node), here=True)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
+import shlex
 from collections.abc import Iterable
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, quote_plus, unquote
 
 from xxhash import xxh32_hexdigest
 
@@ -211,17 +213,29 @@ def _variables_and_literals() -> list[tuple[str, str]]:
     return variables + [(name, literal) for literal, name in list(kernel[_Literals].secret.items())]
 
 
+def _spellings(secret: str) -> list[str]:
+    """As it is, and as a URL, a shell, JSON or `repr` quotes it, once or twice. The longest come first."""
+    found = {
+        secret,
+        shlex.quote(secret),
+        *(each(secret, "", errors="replace") for each in (quote, quote_plus)),
+    }
+    for _ in range(2):
+        found |= {
+            text
+            for each in found
+            for text in (repr(each)[1:-1], repr(f'"{each}')[2:-1], json.dumps(each)[1:-1])
+        }
+    return sorted(found, key=len, reverse=True)
+
+
 def scrub(text: str, named: Iterable[tuple[str, Any]] = ()) -> str:
     """A log or a message, with each secret among these values, the environment and the code taken out."""
-    from urllib.parse import quote
-
     pending = [(name, value, 0) for name, value in [*named, *_variables_and_literals()]]
     for name, value, depth in pending:
         if isinstance(value, str):
             for secret in _secrets_in(name, value) if len(value) < 10_000 else ():
-                for spelling in (
-                    {secret, quote(secret, "", errors="replace")} if len(secret) >= _SHORTEST else ()
-                ):
+                for spelling in _spellings(secret) if len(secret) >= _SHORTEST else ():
                     text = text.replace(spelling, f"<{name}>")
         elif depth < 3:
             inner = value if type(value) is dict else getattr(value, "__dict__", None)

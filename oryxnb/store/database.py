@@ -41,6 +41,7 @@ PRAGMA user_version = {FORMAT}
 """
 _COLUMNS = ", ".join(RunRecord._fields)
 INSERT = f"INSERT INTO records ({_COLUMNS}) VALUES ({', '.join('?' * len(RunRecord._fields))})"
+_SOUND = "json_valid(listing) AND json_valid(coalesce(annotations, 0))"  # or else it counts as lost
 SAME_RUN = "task = ? AND created_ns = ?"
 RENUMBER = (
     f"UPDATE OR IGNORE records SET id = (SELECT max(id) + 1 FROM records) WHERE {SAME_RUN} AND code = ?"
@@ -56,7 +57,7 @@ class Database:
         self._lock = threading.RLock()
         self._stamps_known = stamps = kernel[Stamps]
         if self.path not in stamps.loaded and os.path.exists(self.path):
-            rows = self._read("SELECT * FROM stamps")
+            rows = self._read("SELECT * FROM stamps WHERE json_valid(path)")
             paths = json.loads(f"[{','.join([row[0] for row in rows])}]")
             for path, row in zip(paths, rows, strict=True):
                 stamps.setdefault(path, row[1:])
@@ -100,7 +101,8 @@ class Database:
                 return work(self._connection)
             except (sqlite3.Error, OSError) as error:
                 code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-                damaged = code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or "no such " in str(error)
+                is_garbled = str(error).startswith(("no such ", "Could not decode"))
+                damaged = is_garbled or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
                 if not (damaged and mend):
                     raise store_error(os.path.dirname(self.path), error) from error
             self._set_aside()
@@ -164,13 +166,13 @@ class Database:
     def latest(self, tasks: list[str]) -> dict[str, RunRecord]:
         """Each task's most recently made or used record."""
         newest = "json_each(?) AS wanted CROSS JOIN records ON records.id = "
-        newest += "(SELECT max(id) FROM records WHERE task = wanted.value)"
+        newest += f"(SELECT max(id) FROM records WHERE task = wanted.value) WHERE {_SOUND}"
         return {record[0]: record for record in self._records(newest, json.dumps(tasks))}
 
     def history(self, task: str, code: str | None = None, wiring: str | None = None) -> list[RunRecord]:
         """A task's records, the most recently used first."""
         match = "task = ? AND code = coalesce(?, code) AND wiring = coalesce(?, wiring)"
-        return self._records(f"records WHERE {match} ORDER BY id DESC", task, code, wiring)
+        return self._records(f"records WHERE {match} AND {_SOUND} ORDER BY id DESC", task, code, wiring)
 
     def versions(self, task: str) -> dict[int, RunRecord]:
         """A task's results by number, oldest first. Those that gc has removed keep their numbers."""
@@ -187,11 +189,14 @@ class Database:
     def inventory(self) -> list[Holding]:
         """What every record holds, the least recently used first."""
         columns = "id, task, code, created_ns, digest NOTNULL, listing, coalesce(length(blob), 0)"
-        return self._read(f"SELECT {columns} FROM records ORDER BY id", make=partial(tuple.__new__, Holding))
+        return self._read(
+            f"SELECT {columns} FROM records WHERE {_SOUND} ORDER BY id", make=partial(tuple.__new__, Holding)
+        )
 
     def text(self, digest: str) -> str:
         return "".join(
-            json.loads(text) for (text,) in self._read("SELECT text FROM texts WHERE digest = ?", digest)
+            json.loads(text)
+            for (text,) in self._read("SELECT text FROM texts WHERE digest = ? AND json_valid(text)", digest)
         )
 
     def signatures(self) -> dict[str, list[set[str]]]:
@@ -203,7 +208,7 @@ class Database:
 
     def with_read_of(self, path: str) -> list[RunRecord]:
         """The records that have noted anything of a file."""
-        return self._records("records WHERE instr(annotations, ?)", json.dumps(f":{path}")[1:])
+        return self._records(f"records WHERE instr(annotations, ?) AND {_SOUND}", json.dumps(f":{path}")[1:])
 
     def add(
         self,
@@ -242,7 +247,7 @@ class Database:
             self._write((statement, rows), self._stamps())
 
     def remove(self, ids: list[int]) -> None:
-        stamps = self._read("SELECT path FROM stamps")
+        stamps = self._read("SELECT path FROM stamps WHERE json_valid(path)")
         gone = [row for row in stamps if not os.path.exists(json.loads(row[0]))]
         chosen, rows = "FROM records WHERE id IN (SELECT value FROM json_each(?))", [(json.dumps(ids),)]
         self._write(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Container
 
 from oryxnb.errors import StoreError
 from oryxnb.kernel import kernel
@@ -37,9 +38,17 @@ def has_refused(store: str) -> bool:
 
 
 class RecordWriter:
-    """What the store refuses stays in memory, where it can be loaded, and the next run tries again."""
+    """What the store refuses stays in memory, where it can be loaded, and the next run tries again.
 
-    def __init__(self, database: Database, storage: Storage, claims: Claims, commits: int) -> None:
+    `refusal` is the error for the run to end with, if that befell one of the `planned` tasks.
+    """
+
+    refusal: StoreError | None = None
+
+    def __init__(
+        self, database: Database, storage: Storage, claims: Claims, commits: int, planned: Container[str]
+    ) -> None:
+        self._planned = planned
         self._database, self._storage, self._claims, self._commits = database, storage, claims, commits
         self._waiting = kernel[_Uncommitted][storage.location.records]
         self._batch, self._waiting.refused = self._waiting.refused, []
@@ -60,28 +69,36 @@ class RecordWriter:
         if not self._batch and not use:
             return
         batch, texts, self._batch, self.texts = self._batch, self.texts, [], {}
+        ready, stored = [], []
+        for record in batch:
+            try:
+                is_held = record.blob and len(record.blob) > INLINE_BYTES
+                stored.append(self._storage.spill(record) if is_held else record)
+                ready.append(record)
+            except StoreError as error:
+                self._hold([record], error)
         try:
-            stored = [
-                self._storage.spill(each) if each.blob and len(each.blob) > INLINE_BYTES else each
-                for each in batch
-            ]
             # Counted before and after, so that neither a kill nor a plan made meanwhile misses it.
             self._announce()
             self._database.add(stored, texts, use, self.signatures)
             self._announce()
         except StoreError as error:
-            self._waiting.refused += batch
             self._waiting.texts |= texts
-            if not any(each.digest for each in batch):
-                raise
-            raise StoreError(
-                f"{error}\nWhat was just computed is kept in memory: flow.outputLoad({batch[-1].task}) "
-                "gives it, and the next flow.run() stores it."
-            ) from error
-        for record in batch:
+            self._hold(ready, error)
+            self.refusal = self.refusal or error
+            return
+        for record in ready:
             if self._waiting.records.get(record.task) is record:
                 del self._waiting.records[record.task]
         self._committed = time.perf_counter()
+
+    def _hold(self, records: list[RunRecord], error: StoreError) -> None:
+        self._waiting.refused += records
+        if ours := [each.task for each in records if each.digest and each.task in self._planned]:
+            self.refusal = StoreError(
+                f"{error}\nWhat was just computed is kept in memory: flow.outputLoad({ours[-1]}) "
+                "gives it, and the next flow.run() stores it."
+            )
 
     def _announce(self) -> None:
         self._claims.announce()

@@ -49,7 +49,12 @@ def _write(path: str | os.PathLike[str], text_for: Callable[[str], str]) -> Path
         )
     text = text_for(file.suffix.lower())
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(text, encoding="utf-8")
+    draft = file.with_name(f".{file.name}.partial")  # a full disk must not cut the earlier file
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(file.resolve())
+    finally:
+        draft.unlink(missing_ok=True)
     return file
 
 

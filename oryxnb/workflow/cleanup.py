@@ -109,15 +109,15 @@ def collect_garbage(
 
 
 def _remove(database: Database, storage: Storage, rows: list[int], files: list[Output]) -> None:
-    if rows:
-        waits.say(f"Removing {len(rows):,} old results")
-        database.remove(rows)  # records first: a file without a record harms nothing
-    if storage.location.is_remote:
-        waits.say(f"Removing {len(files):,} files")
-        at_once(storage.remove, files)
-    else:
+    if not storage.location.is_remote:  # files first, since removing records takes room on a full disk
         for file in waits.counted(files, "Removing files"):
             storage.remove(file)
+    if rows:
+        waits.say(f"Removing {len(rows):,} old results")
+        database.remove(rows)
+    if storage.location.is_remote:  # records first, since colleagues take their word
+        waits.say(f"Removing {len(files):,} files")
+        at_once(storage.remove, files)
     database.sweep()
     for path in Path(storage.location.records).glob("tmp/oryx-*"):
         with suppress(OSError):

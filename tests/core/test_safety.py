@@ -129,6 +129,16 @@ class TestDamagedRecords:
         with pytest.warns(UserWarning, match="Some tasks will run again"):
             assert 1 <= len(nb.ran("[T(n) for n in range(60)]")) <= 4
 
+    @pytest.mark.filterwarnings("ignore:The run records were damaged")
+    @pytest.mark.parametrize("bytes_", [b"\xff\xff", b"\0\0"])
+    def test_a_garbled_record_is_computed_again(self, nb, project, bytes_):
+        nb(f"{LARGE}\nflow.run()")
+        path = project / "data/.oryx/records.sqlite"
+        path.write_bytes(path.read_bytes().replace(b'[["data"', b'[["da' + bytes_ + b'"'))
+        nb.restart()
+        nb(LARGE)
+        assert (nb.ran(), nb.ran()) == (["T(n=0)"], [])
+
     def test_a_lost_reset_brings_no_old_result_back(self, nb):
         nb(f"{LARGE}\nflow.run(); flow.reset()")
         self.damage(nb, "reset_tasks")
@@ -154,6 +164,22 @@ def test_a_full_disk_keeps_the_value_within_reach(value):
     """
     assert script(source).splitlines() == ["computing", "True 1000000", "[] True"]
     assert script(source) == "[] True"
+
+
+@posix_only
+def test_what_a_full_disk_refused_holds_back_no_other_work():
+    source = """
+        import resource, signal
+        @task
+        def T(n): return bytes(n)
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, -1))
+        large = Workflow([T(10**6), T(10**6 + 1)])
+        try: large.run(workers=2)
+        except oryxnb.StoreError: print(list(map(len, large.outputLoad())))
+        print(oryxnb.run(T(5)).ran)
+    """
+    assert script(source).splitlines() == ["[1000000, 1000001]", "[T(n=5)]"]
 
 
 @pytest.mark.parametrize("work", ["oryxnb.runLoad(T)", "oryxnb.import_dataset('data/mine.csv').wait()"])
@@ -206,6 +232,15 @@ texts += str(Widget.get_manager_state())"""
         files = [path for path in project.rglob("*") if path.is_file()]
         assert files
         assert [path for path in files if text.encode() in path.read_bytes() or text in path.name] == []
+
+    @pytest.mark.parametrize(
+        "quoted", ["repr(password)", "json.dumps(password)", "repr([shlex.quote(password)])"]
+    )
+    def test_a_password_is_known_however_an_error_quotes_it(self, nb, project, quoted):
+        nb(f"import json, shlex\n@task\ndef T(password): raise OSError({quoted})")
+        nb.names["given"] = "hunter2\\é x"
+        assert nb("Workflow(T(given)).run(abort=False).failed")
+        self.assert_not_stored(project, "hunter2")
 
     def test_no_string_of_the_code_is_stored(self, nb, project):
         nb('''
