@@ -32,7 +32,7 @@ from oryxnb.store.target import WORKBOOK
 from oryxnb.tasks import Task, handles
 from oryxnb.tasks.base import gather
 from oryxnb.tasks.loading import Inputs, Outputs, fill
-from oryxnb.tracking import caches, duck, figures, opaque, printing, variables
+from oryxnb.tracking import caches, duck, figures, opaque, printing, servers, variables
 from oryxnb.tracking.recorder import STARTS_A_PROGRAM, Recorder, active, unseen
 from oryxnb.tracking.streams import Streams
 from oryxnb.tracking.texts import texts_in
@@ -137,6 +137,7 @@ class Attempt(Recorder):
 
         given = self.instructions
         self._figures = figures.open_now()
+        self.may_fetch = given.goes_round_python or not self._modules <= servers.HEARD
         if self.pictures is None and hasattr(self.task, "__oryx_is_a_cell__"):
             self.pictures = []
         self.streams = Streams(given.seeds, given.generators, lambda: self._stream, given.is_alone)
@@ -376,8 +377,7 @@ class Attempt(Recorder):
                 inside = project + os.sep
                 if os.fsencode(inside) in (blob or b"") or inside in "\n".join(self._saved_texts):
                     reads["project:"] = state_of("project:")
-                for cache, count in misses:
-                    caches.share_reads(cache, count, reads)
+                caches.share_reads(misses, reads)
                 if versions := installed().versions_behind(self._modules.union(notes.get("modules", ()))):
                     reads["libraries:"] = versions
             notes["reads"] = reads

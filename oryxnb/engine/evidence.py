@@ -76,6 +76,8 @@ class Evidence:
                 return self.purpose is Purpose.LOAD or self.writers.is_logged(
                     node, subject, record.created_ns
                 )
+            case "cleared":
+                return self.writers.cleared_last(node, subject, record, self.purpose is Purpose.LOAD)
             case "began":
                 return True
             case "set":

@@ -91,6 +91,17 @@ class Writers:
             return any(each.reads.get(f"scratch:{path}") == now for each in others)
         return (is_shared or kind == "edited") and self._lineage(path).keeps(node.key, made, now)
 
+    def cleared_last(self, node: Node, folder: str, record: RunRecord, to_load: bool) -> bool:
+        """Whether no other version of a task has filled a folder since, which may have left more files."""
+        if to_load and not any(read.startswith("output:") for read in record.reads):
+            return True
+        return not any(
+            each.created_ns > record.created_ns
+            and (each.task == node.key or each.task not in self._planned)
+            and f"cleared:{folder}" in each.reads
+            for each in self._database.with_read_of(folder)
+        )
+
     def _first_after(self, node: Node, path: str) -> Node:
         return min((each for each in self._by_path[path] if each.index > node.index), key=attrgetter("index"))
 

@@ -7,6 +7,7 @@ says which module a thing is in, so moving it to another changes nothing.
 from __future__ import annotations
 
 import builtins
+import gc
 import re
 import sys
 from collections import Counter, deque
@@ -154,12 +155,21 @@ class Reach:
                     self._hold(place, label)
                 else:
                     self._deferred.append((place, label))
+            if not self._queue and "__subclasses__" in self.found.mentions:
+                self._subclasses()
             if not self._queue:
                 for usage, namespace in self._usages:
                     self._computed_names(usage, namespace)
             if not self._queue:
                 break
         self._surroundings()
+
+    def _subclasses(self) -> None:
+        gc.collect()  # which drops the classes that a cell has defined again
+        for cls in [each for each in self._documented if isinstance(each, type)]:
+            if not issubclass(cls, self._task_base):
+                label = f"the subclasses of {self._labels[id(cls)]}"
+                self._hold(fixed(cls, "__subclasses__", tuple(type.__subclasses__(cls))), label)
 
     def _surroundings(self) -> None:
         found = self.found

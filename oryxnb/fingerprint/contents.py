@@ -44,7 +44,9 @@ def is_generated(cls: type, name: str, value: Any) -> bool:
 def outline(cls: type) -> list[Any]:
     members: Mapping[str, Any] = cls.__members__ if isinstance(cls, enum.EnumMeta) else {}
     options = repr(vars(cls).get("__dataclass_params__")).split(",match_args")[0].rstrip(")")
-    return [type(cls), cls.__bases__, options, [(name, member.value) for name, member in members.items()]]
+    values = [(name, member.value) for name, member in members.items()]
+    described = [cls.__doc__] * hasattr(cls, "model_json_schema")  # pydantic puts it in the schema
+    return [type(cls), cls.__bases__, options, values, *described]
 
 
 def defaults(function: FunctionType) -> dict[str, Any]:

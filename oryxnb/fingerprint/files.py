@@ -150,6 +150,7 @@ STATES: dict[str, Callable[[str], str]] = {
     "scratch": _file,  # written, and read back
     "edited": _database,  # changed in place
     "began": lambda _: "",  # changed in place, after it was made from nothing
+    "cleared": lambda _: "",  # a folder that was removed and made again
     "touched": _kind,  # appended to or removed. These two last only until the engine has seen them
     "vacated": _kind,  # read, and then removed
     "global": lambda subject: digest_value(find_named(*subject.split(":"))),

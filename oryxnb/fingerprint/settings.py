@@ -179,7 +179,7 @@ def places_for(modules: set[str], mentions: set[str], makes_text: bool) -> dict[
     }
     if mentions & _LOCAL_TIME:
         places[ZONE] = Place((0, ZONE), _zone, lambda _: None)
-    if any(name.endswith("Warning") for name in mentions) and mentions.isdisjoint(_FILTERS):
+    if any(name.endswith(("Warning", "Exception")) for name in mentions) and mentions.isdisjoint(_FILTERS):
         places[WARNINGS] = Place((0, WARNINGS), _warnings_as_errors, lambda _: None)
     if "chdir" in mentions:
         places["the working folder"] = Place((0, "cwd"), os.getcwd, os.chdir)

@@ -171,7 +171,10 @@ class Digested:
 def is_changed_by_use(item: Any) -> bool:
     """Of values that can't be digested, a reader moves on and a picture gains lines. A cursor restarts."""
     kind = type(item)
-    return (hasattr(kind, "__next__") and not hasattr(kind, "execute")) or hasattr(kind, "get_figure")
+    is_reader = (
+        hasattr(kind, "__next__") and not hasattr(kind, "execute") and kind.__module__ != "unittest.mock"
+    )
+    return is_reader or hasattr(kind, "get_figure")
 
 
 class Uses(dict[int, tuple[Any, int]]):

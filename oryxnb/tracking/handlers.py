@@ -190,7 +190,10 @@ def tested(recorder: Recorder, path: Any) -> None:
 
 
 def built(recorder: Recorder, path: Any) -> None:
-    if recorder.native and isinstance(path, str) and "\0" not in path and not is_in_python(path):
+    if not recorder.native or not isinstance(path, str) or "\0" in path or is_in_python(path):
+        return
+    # Resolving a path builds each folder above it, and the task means none of those.
+    if not path.startswith(os.sep) or "_joinrealpath" not in _call().functions:
         recorder.native.note_path(os.path.abspath(path))
 
 

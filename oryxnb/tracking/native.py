@@ -159,9 +159,8 @@ class NativeFiles:
         yield from ((PATTERN, each) for each in patterns if any(fnmatch(path, each) for path in read))
         for folder in listed:
             endings = {os.path.splitext(path)[1] for path in read if os.path.dirname(path) == folder}
-            if folder != self._project and (
-                folder in self._paths or any(within(path, folder) for path in read)
-            ):
+            is_wide = within(self._project, folder) or folder in self._too_wide
+            if not is_wide and (folder in self._paths or any(within(path, folder) for path in read)):
                 yield LISTED, folder
             elif has_children:
                 yield from (

@@ -64,6 +64,7 @@ class Recorder:
     took_entropy = False  # of a cell: it made a generator with no seed
     pictures: list[str] | None = None  # what it has shown, as PNG in base 64, if those are kept
     ran_tasks = False  # of a cell: oryxnb did work of its own in it
+    may_fetch = True  # a web address, from compiled code
     names_are_tried = True  # a file that it names and does not find may have been looked for
     _searched = 0
 
@@ -95,7 +96,7 @@ class Recorder:
         if self.native and (texts := list(texts)):
             with unseen():
                 self.native.note_names(names_in(texts))
-            if scheme := server_named_in(texts, is_data):
+            if scheme := server_named_in(texts, is_data or not self.may_fetch):
                 self.unchecked.add(f"it is given a {scheme}:// address")
 
     def look(self, kind: str, path: str) -> None:
@@ -253,11 +254,13 @@ class Recorder:
                 self._made[path] = "edited"
                 continue
             self._add("touched", path, not within(path, project), project)
+            if os.path.isdir(path):
+                self._add("cleared", path, not within(path, project), project)
             if self._looks.get(("file", path), (MISSING,))[0] != MISSING and not os.path.exists(path):
                 self._add("vacated", path, not within(path, project), project)
         filled = {os.path.dirname(path) for path in self._made}
         for path in dict.fromkeys(self._folders):
-            is_empty_handed = not any(within(each, path) for each in filled)
+            is_empty_handed = not is_noise(path) and not any(within(each, path) for each in filled)
             if (
                 is_empty_handed
                 and os.path.isdir(path)

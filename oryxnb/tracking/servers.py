@@ -8,6 +8,19 @@ from collections.abc import Iterable
 _CLIENTS = {"grpc", "connectorx", "confluent_kafka", "pycurl", "psycopg", "psycopg2", "pyodbc", "MySQLdb"}
 _CLIENTS |= {"adbc_driver_postgresql", "adbc_driver_snowflake", "adbc_driver_flightsql", "asyncpg", "mysql"}
 PYTHON_CLIENTS = {"socket", "urllib", "http", "requests", "httpx", "urllib3", "boto3", "s3fs", "fsspec"}
+# These fetch a web address through Python, if at all.
+HEARD = {"numpy", "pandas", "pyarrow", "scipy", "sklearn", "statsmodels", "matplotlib", "seaborn", "plotly"}
+HEARD |= {
+    "altair",
+    "PIL",
+    "yaml",
+    "jinja2",
+    "tqdm",
+    "dotenv",
+    "pydantic",
+    "pydantic_core",
+    "pydantic_settings",
+}
 POOLS = {"joblib", "multiprocessing", "concurrent", "loky", "dask", "distributed", "ray"}
 
 

@@ -19,6 +19,7 @@ from oryxnb.fingerprint import settings
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.files import Stamps
 from oryxnb.kernel import kernel
+from oryxnb.tracking import caches
 from oryxnb.workers import shipping
 from oryxnb.workers.processes import Worker, cores, give_back, take_worker, thread_limits
 
@@ -70,9 +71,8 @@ class Pool:
             self._bundles[fingerprint] = bundle
             instance = shipping.pack_instance(task, assignment, fingerprint, bundle)
         except Exception as error:  # pickling runs any code
-            self.kept_here[job.node.name] = (
-                f"{', '.join(fingerprint.opaque) or error} can't be sent to a worker"
-            )
+            what = ", ".join(fingerprint.opaque) or "something that it reads"
+            self.kept_here[job.node.name] = f"{what} can't be sent to a worker ({error})"
             return None
         return self._dispatch(job, bundle, instance)
 
@@ -188,7 +188,8 @@ class ThreadPool(Pool):
             with self._guard:
                 self._threads.add(thread)
             settings.write_for_this_thread(notebooks)
-            outcome = attempt.run()
+            with caches.shared_by_threads(attempt.instructions.caches):
+                outcome = attempt.run()
             return "it draws from a shared generator" if attempt.needed_a_stream else outcome
         except Cancelled:
             return "it was cancelled"

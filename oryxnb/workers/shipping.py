@@ -31,7 +31,7 @@ from oryxnb.store.records import Output, read_listing
 from oryxnb.store.storage import Storage
 from oryxnb.tasks import Task, handles
 from oryxnb.tasks.loading import Outputs
-from oryxnb.tracking import hooks, printing
+from oryxnb.tracking import caches, hooks, printing
 from oryxnb.tracking.imports import when_imported
 
 _LARGE_BUFFER = 256 << 10
@@ -186,6 +186,7 @@ def _has_other_settings(values: dict[str, Any]) -> bool:
 def _open(bundle: Bundle) -> tuple[Any, ...]:
     cache = vars(_opened).setdefault("bundles", {})
     if bundle.name not in cache:
+        caches.forget_compiled()
         buffers = [bytearray(bundle.storage.read_file(each.file)) for each in bundle.buffers]
         (cls, instructions, watched, sources, surroundings, values), named = _loads(bundle.data, buffers)
         linecache.cache.update({path: (0, None, lines, path) for path, lines in sources.items() if lines})

@@ -12,6 +12,14 @@ from oryxnb import OryxError
 REACHES = {
     "body": ("", "@@"),
     "constant": ("RATE = @@", "RATE"),
+    "a subclass that is looked up": (
+        "class Base: pass\nclass Kind(Base): rate = @@",
+        "sum(kind.rate for kind in Base.__subclasses__())",
+    ),
+    "a model's description": (
+        "from pydantic import BaseModel\nclass Model(BaseModel): '@@'",
+        "int(Model.model_json_schema()['description'])",
+    ),
     "helper": ("def f(): return @@", "f()"),
     "helper of a helper": ("def g(): return @@\ndef f(): return g()", "f()"),
     "recursion": ("def f(n): return g(n - 1) if n else @@\ndef g(n): return f(n)", "f(3)"),

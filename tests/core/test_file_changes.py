@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+import subprocess
 import sys
 import time
 from contextlib import closing
@@ -325,3 +326,47 @@ class TestTrack:
         )
         with pytest.raises(oryxnb.TaskFailedError, match="can't depend on n"):
             nb.ran()
+
+
+def test_undoing_an_edit_fills_a_rebuilt_folder_again(nb):
+    nb("""
+        import os, shutil
+        @task
+        def parts():
+            shutil.rmtree("x", ignore_errors=True); os.mkdir("x")
+            for n in range(N): open(f"x/{n}.txt", "w").close()
+            return "x"
+        @task
+        def T(parts): return len(os.listdir(parts))
+    """)
+    for count in (2, 3, 2):
+        nb(f"N = {count}")
+        assert (nb.value(), nb.ran()) == (count, [])
+
+
+def test_resolving_a_path_is_no_read_of_the_folders_above_it(nb, tmp_path_factory):
+    top = tmp_path_factory.mktemp("elsewhere")
+    (top / "deep").mkdir()
+    (top / "deep/a.txt").write_text("1")
+    (top / "other.txt").write_text("1")
+    other = subprocess.Popen(
+        ["sh", "-c", "while :; do cat other.txt; ls; sleep 0.01; done"], cwd=top, stdout=subprocess.DEVNULL
+    )
+    try:
+        nb(f"import numpy as np, pathlib, time\nP = pathlib.Path({str(top / 'deep/a.txt')!r})")
+        nb("@task\ndef T(): path = P.resolve(); time.sleep(0.2); return int(np.loadtxt(path))")
+        assert nb.value() == 1
+    finally:
+        other.kill()
+        other.wait()
+    (top / "other.txt").write_text("2")
+    assert nb.ran() == []
+
+
+def test_a_web_address_that_only_python_could_fetch_is_just_text(nb):
+    cells = "import numpy as np\nC = ['https://example.org', 2]\n@task\ndef T(): return np.ones(C[1])"
+    nb(cells)
+    nb.ran()
+    nb.restart()
+    nb(cells)
+    assert nb.ran() == []

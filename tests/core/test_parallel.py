@@ -328,3 +328,20 @@ def test_a_cluster_with_no_shared_disk(cluster, pipeline, project, s3_bucket):
     pipeline("TABLE += 1; Workflow(T).run()")
     assert len(pipeline("Workflow(T).gc()").removed) >= 6
     assert pipeline.ran() == []
+
+
+def test_threads_know_the_files_behind_an_answer_that_another_remembered(nb, project):
+    nb("import functools, time\n@functools.cache\ndef load(): return open('n.txt').read()")
+    nb("@task\ndef first(): text = load(); time.sleep(0.3); return text")
+    nb("@task\ndef second(): time.sleep(0.1); return load()\nflow = Workflow([first, second])")
+    for text in "12":
+        (project / "n.txt").write_text(text)
+        assert not nb("flow.run(workers=2, threads=True)").warnings
+        assert nb("flow.outputLoad()") == [text, text]
+
+
+def test_a_worker_compiles_again_after_a_global_changes(nb):
+    nb("import numba\n@numba.njit\ndef f(x): return x * K\n@task\ndef T(): return f(3)")
+    for factor in (2, 3):
+        nb(f"K = {factor}")
+        assert nb.value(options="workers=2") == 3 * factor
