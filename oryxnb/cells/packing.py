@@ -132,6 +132,11 @@ class Packer:
         self.others.setdefault(id(root), []).append(holder)
         self._labels.setdefault(id(holder), self.label)
 
+    def _shares_with(self, item: Any) -> Doubt:
+        if (other := self._label_of(item)) == self.label:
+            return Doubt("two arrays within it share memory")
+        return Doubt(f"it shares memory with {other}. A .copy() would part them")
+
     def _label_of(self, item: Any) -> str:
         return node.label if (node := self.census.nodes.get(id(item))) else self._labels[id(item)]
 
@@ -191,7 +196,7 @@ class Packer:
                 if is_contiguous(block) and start <= first and last <= end:
                     number = self.number(holder, ("input", path))
                     return self._view_entry(array, number, at, block)
-        raise Doubt(f"it shares memory with {self._label_of(holders[0])}. A .copy() would part them")
+        raise self._shares_with(holders[0])
 
     def _own_entry(self, array: Any, is_alone: bool) -> Any:
         if is_alone and array.size:  # its memory is not ours to lay out again, so none other may share it
@@ -199,7 +204,7 @@ class Packer:
             if type(root).__name__ == "memmap" or type(root.base) is bytearray:
                 raise Doubt("it holds a view of a file or a buffer")
             if others := [each for each in self._arrays if each is not array and root_of(each) is root]:
-                raise Doubt(f"it shares memory with {self._label_of(others[0])}. A .copy() would part them")
+                raise self._shares_with(others[0])
         order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
         flat = array.ravel(order).view("u1") if array.size and array.itemsize else b""
         memory = self._piece(flat) if array.nbytes >= OWN_FILE_BYTES else bytes(flat)
@@ -221,8 +226,9 @@ class Packer:
             whole = [each for each in holders if is_array(each) and each.flags.writeable]
             tables = [each for each in holders if not is_array(each) and id(each) not in self._changed]
             if len(holders) > 1 and (whole or (len(tables) > 1 and not arrays.copies_on_write())):
-                self.label, other = map(self._label_of, list(holders)[:2])
-                raise Doubt(f"it shares memory with {other}. A .copy() would part them")
+                one, other, *_ = holders
+                self.label = self._label_of(one)
+                raise self._shares_with(other)
 
 
 def too_slow(label: str) -> Doubt:
