@@ -53,7 +53,7 @@ _SUMS = (
 _QUERIES = {"query", "eval", "sql", "execute", "sqldf"}
 
 
-@lru_cache(2048)
+@lru_cache(512)  # a tree takes a hundred times the memory of its text
 def reading_of(code: str) -> Reading:
     """Code that does not parse reads and binds nothing."""
     try:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import stat
 import time
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from oryxnb.kernel import kernel
 
 MISSING = "missing"
 RECORDS_FOLDER, OUTPUTS_FOLDER = ".oryx", "oryxnb"
+BY_ABSOLUTE_PATH = ("file", "listing", "pattern", "contents")  # reads that also note where they were made
 _NOISE = {RECORDS_FOLDER, ".ipynb_checkpoints", "__pycache__", ".DS_Store"}
 
 
@@ -184,5 +186,6 @@ def still_holds(read: str, state: str) -> bool:
     if read.startswith("original "):
         # Read by its absolute path. Gone means that the project moved; a copy may still read it there.
         original = read.removeprefix("original ")
-        return not os.path.exists(original.partition(":")[2]) or state_of(original) == state
+        folder = os.path.dirname(re.split(r"[*?[]", original.partition(":")[2])[0])
+        return not os.path.exists(folder) or state_of(original) == state
     return state_of(read) == state

@@ -14,7 +14,15 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.fingerprint import apart
-from oryxnb.fingerprint.files import MISSING, digest_all, is_noise, read_of_source, signature, state_of
+from oryxnb.fingerprint.files import (
+    BY_ABSOLUTE_PATH,
+    MISSING,
+    digest_all,
+    is_noise,
+    read_of_source,
+    signature,
+    state_of,
+)
 from oryxnb.fingerprint.origins import within
 from oryxnb.fingerprint.values import digest_value
 from oryxnb.kernel import kernel
@@ -286,8 +294,8 @@ class Recorder:
             return
         state = CHANGED_MEANWHILE if raced else state_of(f"{kind}:{path if kind == 'file' else shown}")
         self.reads[f"{kind}:{shown}"] = state
-        if was_absolute and inside and kind == "file":
-            self.reads[f"original {kind}:{path}"] = state
+        if was_absolute and inside and kind in BY_ABSOLUTE_PATH:
+            self.reads[f"original {kind}:{path}"] = state if kind == "file" else state_of(f"{kind}:{path}")
 
     def surely_wrote(self) -> list[str]:
         """Without those that may be another task's, which was writing beside it."""

@@ -236,6 +236,16 @@ def T(): return len(importlib.metadata.entry_points()), len(open(sys.executable,
         assert b"T()" in team.everything()
         assert not [top for top in (sys.prefix, sys.base_prefix) if top.encode() in team.everything()]
 
+    @pytest.mark.parametrize("look", ["os.listdir({!r})", "glob.glob({!r} + '/*')"])
+    def test_a_folder_that_is_spelled_out_is_still_followed(self, team, look):
+        for name in ("ana", "ben"):
+            (team.folder(name) / "in").mkdir()
+        anas = team.folder("ana") / "in"
+        team.cells = f"import glob, os\n@task\ndef T(): return len({look.format(str(anas))})"
+        team("ana").ran()
+        (anas / "new").touch()
+        assert team("ben").value() == 1
+
     @pytest.mark.parametrize(
         "path", ["{!r}", "open('where.txt').read()", "os.environ['WHERE']", "'/'.join({!r}.split(':'))"]
     )

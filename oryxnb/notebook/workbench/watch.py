@@ -11,7 +11,11 @@ from oryxnb.fingerprint import files
 if TYPE_CHECKING:
     from oryxnb.engine.plan import Plan
 
-_ON_DISK = {*files.STATES, "original file"} - {"global", "variable", "project"}
+_ON_DISK = {*files.STATES, *(f"original {kind}" for kind in files.BY_ABSOLUTE_PATH)} - {
+    "global",
+    "variable",
+    "project",
+}
 
 
 class Watch:
