@@ -158,6 +158,12 @@ def test_a_fan_out_says_what_it_stands_for_and_follows_its_children(lab):
     bench.shows(complete=4)
     expect(bench.inspector).to_contain_text("2 complete")  # the selection has passed to the children
 
+    notebook.add("%oryx reset numbers")
+    bench.shows(waiting=1, pending=2)
+    bench.select("numbers")
+    bench.button("Reset branch").click()
+    expect(bench.notice).to_contain_text("which took at least")  # the box has no time of its own
+
 
 def test_a_run_of_a_selected_fan_out_is_not_taken_for_one_with_other_parameters(kernel):
     kernel.run(SETUP + HELD + FAN_OUT + "for n in (1, 2): open(f'go{n}', 'w').close()")

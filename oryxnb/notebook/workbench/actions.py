@@ -100,6 +100,7 @@ class Actions:
         self._is_asking = True
         self._bench.notice = macros("inspector").reset_question(
             board.selected[0].name, len(family), whole_family, len(affected), seconds(affected),
+            any(isinstance(node.task, Each) for node in affected),
             rows[:_MOST_LISTED], len(rows[_MOST_LISTED:]),
         )  # fmt: skip
 
