@@ -11,7 +11,7 @@ const FRAME = `
   <label class="ob-workers" title="How many tasks may run at once, each in a process of its own">
     Workers <input type="number" min="1" max="256" value="1"></label>
   <div class="ob-search">
-    <input type="search" placeholder="Find a task" aria-label="Find a task" spellcheck="false">
+    <input type="search" placeholder="Find by name" aria-label="Find by name" spellcheck="false">
     <div class="ob-menu ob-found" hidden></div>
   </div>
   <details class="ob-export"><summary>Export</summary><div class="ob-menu">

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _FRAME_SECONDS = 0.1
 _REST_FOR_EACH_SECOND = 40  # of drawing: a run keeps 97% of the interpreter
 _LONGEST_REST = 4.0
+_PAUSE_SECONDS = 0.3  # a shorter gap between cells is part of a Run All, which no chore should slow
 _CELL_WAITS_SECONDS = 0.02  # a refresh that takes longer is made after the cell has ended
 _WATCH_SECONDS = 0.5  # between looks at the files behind the open graphs
 _CANCEL = "oryxnb_cancel"
@@ -67,7 +68,7 @@ class Session:
         self._ended = False
         self.chores = list(preload.FOR_THE_GRAPH) if self.has_browser else []
         self._later_chores = preload.FOR_TABLES if self.has_browser else ()
-        self._in_cell = True
+        self._in_cell, self._idle_since = True, 0.0
         self._unsubscribe = events.subscribe(self._hear)
         if self.has_browser:
             waits.screens.append(self._bar)
@@ -131,7 +132,7 @@ class Session:
             self._depth = max(0, self._depth - 1)
             if self._depth:
                 return
-            self._in_cell, self._cell_bar = False, None
+            self._in_cell, self._cell_bar, self._idle_since = False, None, time.monotonic()
             self._settings = settings.read_for_this_thread()
             self.catch_up()
             if "pandas" in sys.modules:
@@ -252,4 +253,5 @@ class Session:
                 bench.draw()
         if self.chores and not (self._in_cell or self.runs):
             self._wake.set()
-            self.chores.pop(0)()
+            if time.monotonic() - self._idle_since > _PAUSE_SECONDS:
+                self.chores.pop(0)()
