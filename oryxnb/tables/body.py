@@ -10,12 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from oryxnb.tables.decisions import is_exact
 from oryxnb.tables.errors import listed, quote
 from oryxnb.tables.grid import Grid, piece_of, rows_of
 from oryxnb.tables.header import Header, two_tables
 from oryxnb.tables.report import Report
 from oryxnb.tables.shape import Row, count
-from oryxnb.tables.spellings import family_of
+from oryxnb.tables.spellings import MISSING_MARKS, family_of, is_value
 
 FIRST_ROWS, LAST_ROWS = 1_000, 100  # how many are kept at hand
 FOOTER = re.compile(
@@ -23,6 +24,8 @@ FOOTER = re.compile(
     r"|©|\*+ |\(\d+ rows?\b",
     re.I,
 )
+_WORD = re.compile(r"[^\W\d]\D*$")
+_SUSPECTS, _NEAR = 200, 3  # rows of a piece that are tried as headers, and rows on each side of one
 
 Places = NDArray[np.int64]
 
@@ -108,35 +111,63 @@ class Body:
         return without(piece, skipped)
 
     def _refuse_other_table(self, piece: pa.Table, lone: Places, echoes: Places, repeats: Places) -> None:
-        """Another header has words where the table has values or nothing.
-
-        It follows a gap or a title, or shares a label with the first header.
-        """
-        if not len(lone) + len(echoes) and self._last_full == self._seen - 1:
+        """Another header has no values, and has words where the rows beside it have values."""
+        wordy = self._without_values(piece)
+        if not len(lone) + len(wordy) and self._last_full == self._seen - 1:
             self._last_full += piece.num_rows
             return
         full = np.delete(np.arange(piece.num_rows), lone)
         before = np.concatenate([[self._last_full - self._seen], full[:-1]])[: len(full)]
         self._last_full = self._seen + int(full[-1]) if len(full) else self._last_full
-        starts = np.flatnonzero(((full - before > 1) | np.isin(full, echoes)) & (before + self._seen >= 0))
-        starts = starts[starts + 1 < len(full)]
-        unused = [at for at, label in enumerate(self.grid.labels) if not label and at not in self.shape.used]
-        telling = [at for at in [*self.shape.typed, *unused[:10]] if at < piece.num_columns]
-        words = np.zeros(len(starts), int)
-        for at in telling if len(starts) else ():  # to spare looking at each row of a double-spaced file
-            words += pc.match_substring_regex(piece.column(at).take(full[starts]), r"^\s*\pL").to_numpy()
-        for start in starts[(words >= min(2, max(1, len(telling)))) & ~np.isin(full[starts], repeats)]:
-            row, below = (
-                list(map(str.strip, cells)) for cells in rows_of(piece.take(full[start : start + 2]))
+        is_set_off = (full - before > 1) | np.isin(full, echoes)
+        is_suspect = np.isin(full, np.setdiff1d(wordy, repeats)) & (before + self._seen >= 0)
+        starts = np.flatnonzero((is_suspect & (is_set_off | bool(self.shape.typed)))[:-1])
+        starts = starts[np.argsort(~is_set_off[starts], kind="stable")][:_SUSPECTS]
+        for start in np.sort(starts):
+            near = rows_of(piece.take(full[max(0, start - _NEAR) : start + _NEAR + 1]))
+            near = [list(map(str.strip, cells)) for cells in near]
+            at = min(start, _NEAR)
+            if (odd := self._as_header(near[:at], near[at], near[at + 1 :], is_set_off[start])) is not None:
+                offset, rows = self.header.skip + self._seen + 1, self.report.used.header_rows
+                raise two_tables(rows, offset + int(before[start]), offset + int(full[start]), odd)
+
+    def _as_header(self, above: list[Row], row: Row, below: list[Row], is_set_off: bool) -> list[str] | None:
+        """None if the row is no header. Otherwise, any columns that as text would make it data."""
+        options, labels = self.report.used, self.grid.labels
+        absent = MISSING_MARKS.union(options.missing)
+        words = {at: cell for at, cell in enumerate(row) if _WORD.match(cell) and cell not in absent}
+        if self.shape.values(row):
+            return None
+        if is_set_off:  # by a gap, a title or a label of the first header
+            is_labels = any(
+                at in self.shape.typed or not (labels[at] or at in self.shape.used) for at in words
             )
-            has_words = any(not re.search(r"\d", word) for word in self.shape.words(row))
-            is_labels = not self.shape.values(row) and (has_words or any(row[at] for at in unused))
-            has_values = any(family_of(cell) != "text" for cell in below)
-            if is_labels and count(row) > 1 and (has_values or min(count(row), count(below)) > 2):
-                offset = self.header.skip + self._seen + 1
-                raise two_tables(
-                    self.report.used.header_rows, offset + int(before[start]), offset + int(full[start])
-                )
+            has_values = any(family_of(cell) != "text" for cell in below[0])
+            return [] if is_labels and (has_values or min(count(row), count(below[0])) > 2) else None
+        odd = [
+            at
+            for at in words
+            if not is_exact(labels[at], options)
+            and any(is_value(other[at]) for other in (*above[-1:], below[0]))
+        ]
+        # One odd word is more likely a value, such as `unknown`, unless the table's width changes there.
+        old, new = ({_width(other) for other in side} for side in (above, [row, *below]))
+        is_resized = len(above) > 1 and len(below) > 1 and len(old) == len(new) == 1 and old != new
+        if len({words[at] for at in odd}) < max(len(odd), 2 - is_resized) or any(map(is_value, row)):
+            return None
+        return [label for at, label in enumerate(labels) if at in odd or is_exact(label, options)]
+
+    def _without_values(self, piece: pa.Table) -> Places:
+        """The rows in which no typed column starts as a value does. One column rules out nearly all."""
+        rows = np.arange(piece.num_rows)
+        for at in self.shape.typed:
+            if at < piece.num_columns and len(rows):
+                column = piece.column(at) if len(rows) == piece.num_rows else piece.column(at).take(rows)
+                # Plain digits and dates are passed over first, since matching is slow.
+                is_other = pc.or_(pc.less(column, "0"), pc.greater_equal(column, ":"))
+                rows, column = rows[is_other.to_numpy()], column.filter(is_other)
+                rows = rows[~pc.match_substring_regex(column, r"^(\PL*\d|(?i:true|false)$)").to_numpy()]
+        return rows
 
     def _footer(self, tail: pa.Table) -> int:
         """How many of the last rows are a footer: they hold no values, and something sets them off."""
@@ -154,7 +185,9 @@ class Body:
             return 0
         above, *numbers = self.numbers(list(range(self._kept - len(rows) - 1, self._kept)))
         end = above
-        has_words = any(shape.words(row) and (count(row) == 1 or len(rows) > 1) for row in rows)
+        has_words = any(
+            shape.words(row) and (count(row) == len(shape.words(row)) or len(rows) > 1) for row in rows
+        )
         for at, (row, number) in enumerate(zip(rows, numbers, strict=True)):
             if number > above + 1 or FOOTER.match(_text(row)) or has_words:
                 self.report.note(
@@ -196,6 +229,10 @@ def _places(column: pa.ChunkedArray, cell: str) -> Places:
 
 def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_trim(column, " \t\u00a0\ufeff\x1a\0")
+
+
+def _width(row: Row) -> int:
+    return max((at + 1 for at, cell in enumerate(row) if cell), default=0)
 
 
 def _text(row: Row) -> str:

@@ -107,7 +107,7 @@ def unpack(path: Path, name: str, spare_path: Callable[[], Path]) -> tuple[Path,
             return copy_stream(stream, spare_path()), members[0]
 
 
-def format_of(path: Path, name: str) -> str:
+def format_of(path: Path, name: str, encoding: str) -> str:
     start, suffix = _first_bytes(path), PurePosixPath(name).suffix.lower()
     if start.startswith(b"PAR1\x15") or suffix in (".parquet", ".pq"):
         return "parquet"
@@ -115,9 +115,25 @@ def format_of(path: Path, name: str) -> str:
         return "excel"
     if re.match(rb"(\xef\xbb\xbf)?\s*(<!doctype|<html|<\?xml|<table|%PDF)", start, re.I):
         raise TableError("It is a web page or a document, not a table. Save the table as CSV or Excel.")
+    if start.startswith(b"SQLite format 3\0") or re.match(rb"(?s).{8}DUCK..\0", start):
+        raise TableError(
+            "It is a database, not a table file. Read one of its tables with pd.read_sql(query, connection), "
+            "and pass that frame."
+        )
+    if _is_binary(start, encoding):
+        raise TableError(
+            "It is a binary file, and not Excel or Parquet. Read it with the library that wrote it, "
+            "such as pd.read_feather or pd.read_stata, and pass the frame."
+        )
     if suffix in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]
     return "json" if re.match(rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[\[{])', start) else "csv"
+
+
+def _is_binary(start: bytes, encoding: str) -> bool:
+    """UTF-16 has zero bytes too, but it starts with a mark or has no other control characters."""
+    is_wide = b"\0" in "a".encode(encoding) or start.startswith((b"\xff\xfe", b"\xfe\xff"))
+    return b"\0" in start and not is_wide and bool(re.search(rb"[\x01-\x08\x0e-\x19]", start))
 
 
 def _first_bytes(path: Path) -> bytes:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeVar
@@ -263,15 +263,18 @@ def _like_data(rows: list[Row], shape: Shape) -> list[str]:
     ]
 
 
-def two_tables(rows: tuple[int, ...], last: int, other: int) -> AmbiguityError:
-    """`rows` are the first table's header."""
+def two_tables(rows: tuple[int, ...], last: int, other: int, text: Sequence[str] = ()) -> AmbiguityError:
+    """`rows` are the first table's header. It may be one table, if the columns in `text` are text."""
     header = rows[0] if len(rows) == 1 else list(rows) or False
     return AmbiguityError(
         f"It holds more than one table: one ends in row {last}, and another starts in row {other}. "
         f"For the first, pass header_row={header} and last_row={last}. "
-        f"For the next, pass header_row={other}.",
+        f"For the next, pass header_row={other}."
+        + f" If row {other} is data, pass text={list(text)}."
+        * bool(text),
         choices={
             "First table": {"header_row": header, "last_row": last},
             "Next table": {"header_row": other},
+            **({"One table": {"text": list(text)}} if text else {}),
         },
     )

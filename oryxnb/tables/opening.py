@@ -82,7 +82,7 @@ def _read(
     stack: ExitStack,
     spare_path: Callable[[], Path],
 ) -> Table:
-    form = report.used.format or files.format_of(path, name)
+    form = report.used.format or files.format_of(path, name, report.used.encoding)
     report.use(format=form)
     if form == "parquet":
         return _parquet_table(stack.enter_context(pq.ParquetFile(path, buffer_size=1 << 20)))

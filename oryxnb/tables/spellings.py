@@ -102,7 +102,7 @@ def spellings_of(column: pa.ChunkedArray, missing: Words, kind: str | None, late
     cells = Cells(written)
     size, is_ascii = cells.lengths.sum(), cells.is_ascii
     if cells.may_be_padded():
-        trimmed = Cells(pc.utf8_trim(written, " \t\r\n\0\u00a0\u3000\ufeff"))
+        trimmed = Cells(pc.utf8_trim(written, " \t\r\n\0\x1a\u00a0\u3000\ufeff"))
         cells = trimmed if trimmed.lengths.sum() < size else cells
     spellings = Spellings(written, rows, cells.values, cells.values, None, is_ascii=is_ascii)
     is_trimmed = cells.values is not written

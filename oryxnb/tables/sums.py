@@ -1,4 +1,4 @@
-"""Finds the rows of numbers that are sums or means of the rows above them."""
+"""Finds the rows of numbers that are sums, means or other statistics of the rows above them."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ Flags = NDArray[np.bool_]
 FAINT, WEAK, STRONG = 2, 3, 6
 _ROUNDED, _ROUNDED_IF_NAMED = 1e-4, 2e-3  # how far rounding may have moved a sum
 EDGE = 3  # a last total may have so many rows under it
+_STATISTICS = 8  # rows of them under a table, at most
 _REACH = 300  # rows or totals back, for the start of a sum
 _PATIENCE = 50  # rows named as totals that are none, before the name is taken for an ordinary value
 
@@ -34,15 +35,65 @@ def find_sums(rows: Rows, least: float) -> dict[int, float]:
     return _Search(rows, least).run()
 
 
-def rows_in_first(rows: Rows) -> int:
-    """How many of the rows under the first add up to it, if only some do and it can't be chance; else 0."""
-    claimed = rows.numbers[0]
-    agree = _agree(claimed, np.nancumsum(rows.numbers[1:_REACH], axis=0), 1e-9)
-    for at in np.flatnonzero(_is_most(agree, claimed))[:1].tolist():
-        digits = sum(_digits(number, number) for number in set(claimed[agree[at]]))
-        if 0 < at < len(rows.named) - 2 and digits + rows.hints[0] > STRONG + FAINT:
-            return int(at + 1)
-    return 0
+def sums_at_top(rows: Rows) -> list[int]:
+    """The first row, if only some under it add up to it. Those too, if the next ones add up to it again."""
+    claimed, ends = rows.numbers[0], [0]
+    for _ in range(2):
+        agree = _agree(
+            claimed, np.nancumsum(rows.numbers[ends[-1] + 1 : None if ends[-1] else _REACH], axis=0), 1e-9
+        )
+        for at in np.flatnonzero(_is_most(agree, claimed))[:1].tolist():
+            digits = sum(_digits(number, number) for number in set(claimed[agree[at]]))
+            if at and digits + rows.hints[0] > STRONG + FAINT:
+                ends.append(ends[-1] + at + 1)
+    return list(range(ends[1] + 1)) if len(ends) > 2 else [0] * (len(ends) > 1)
+
+
+def last_statistics(rows: Rows, totals: list[int]) -> tuple[list[int], float]:
+    """The last rows that are each another statistic of the data above them all, and the evidence for it."""
+    size, best = len(rows.named), (list[int](), 0.0)
+    for start in range(max(3, size - _STATISTICS), size):
+        above = [row for row in totals if row < start]
+        is_marked = rows.named[start] or rows.hints[start] > 0
+        if start - len(above) < 3 or (start > 10 * _REACH and not is_marked):  # too little, or slow to sort
+            continue
+        data = np.delete(rows.numbers[:start], above, axis=0)
+        unused, evidence = _statistics(data), 0.0
+        for row in range(start, size):
+            claimed = rows.numbers[row]
+            agree = _rounds_to(claimed, unused)
+            at = agree.sum(axis=1).argmax()
+            alike = (data == claimed)[:, agree[at]].sum(axis=0)  # a common value says little
+            is_most = agree[at].sum() * 2 > (~np.isnan(claimed)).sum()
+            if not is_most or (alike == len(data)).all() or rows.hints[row] < 0:
+                break
+            evidence += np.log10((1 + len(data)) / (1 + alike)).sum() + max(
+                rows.hints[row], WEAK * rows.named[row]
+            )
+            unused[at] = np.nan
+        else:
+            best = max(best, (list(range(start, size)), evidence), key=lambda found: found[1])
+    return best
+
+
+def _statistics(data: Numbers) -> Numbers:
+    """A row for each: count, sum, mean, least, greatest, median, and the spreads of a sample or a whole."""
+    count, total = (~np.isnan(data)).sum(axis=0), np.nansum(data, axis=0)
+    places = np.array([0 * count, count - 1, (count - 1) // 2, count // 2])
+    least, greatest, *middle = np.take_along_axis(np.sort(data, axis=0), places, axis=0)
+    with np.errstate(all="ignore"):
+        variances = np.nansum((data - total / count) ** 2, axis=0) / [count - 1, count]
+        return np.array(
+            [count, total, total / count, least, greatest, sum(middle) / 2, *variances, *variances**0.5]
+        )
+
+
+def _last_digit(claimed: Numbers) -> Numbers:
+    return np.array([10.0 ** -len(f"{value:.6f}".rstrip("0").partition(".")[2]) for value in claimed])
+
+
+def _rounds_to(claimed: Numbers, exact: Numbers) -> Flags:
+    return np.asarray(abs(exact - claimed) <= np.minimum(_last_digit(claimed) / 1.99, abs(claimed) / 50))
 
 
 class _Search:
@@ -110,7 +161,7 @@ class _Search:
         is_at_end = row >= self.size - 1 - EDGE
         if not (is_named or is_at_end) or (mean := self._as_mean(row)) is None:
             return 0
-        if is_named or (row - 1 in self.found and row > self.size - 4):
+        if is_named or (mean and row - 1 in self.found and row > self.size - 4):  # a constant is no evidence
             return STRONG
         mean += self.rows.hints[row]
         return mean if mean >= max(WEAK, self.least) else 0
@@ -133,17 +184,14 @@ class _Search:
     def _as_mean(self, row: int) -> float | None:
         """The evidence that the row is the mean of those above it, or None if it is not."""
         claimed = self.rows.numbers[row]
-        last_digit = np.array(
-            [10.0 ** -len(f"{value:.6f}".rstrip("0").partition(".")[2]) for value in claimed]
-        )
         for start in {0, *self.starts[-2:]} if row < 10 * _REACH or row > self.size - 4 else self.starts[-2:]:
             terms = self._terms(start, row)
             counts = (~np.isnan(terms)).sum(axis=0)
             means = (self.above[row] - self.above[start]) / np.maximum(1, counts)
-            agree = (counts > 1) & (abs(means - claimed) <= np.minimum(last_digit / 1.99, abs(claimed) / 50))
+            agree = (counts > 1) & _rounds_to(claimed, means)
             if _is_most(agree := agree & (claimed != 0), claimed):
                 # A column's usual spread says how many other values a row of data could have had.
-                terms, step = terms[:, agree], last_digit[agree]
+                terms, step = terms[:, agree], _last_digit(claimed)[agree]
                 spread = np.nanmedian(abs(terms - claimed[agree]), axis=0)
                 digits = np.log10(np.maximum(1, 2 * spread / step))
                 is_finer = ~(abs(terms / (10 * step) - (terms / (10 * step)).round()) > 1e-6).any(axis=0)

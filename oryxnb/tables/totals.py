@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 
 from oryxnb.tables.body import Body
 from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
-from oryxnb.tables.errors import quote
+from oryxnb.tables.errors import AmbiguityError, quote
 from oryxnb.tables.numbers import loose_numbers
-from oryxnb.tables.report import Report
-from oryxnb.tables.sums import EDGE, STRONG, WEAK, Flags, Rows, find_sums, rows_in_first
+from oryxnb.tables.report import Choices, Report
+from oryxnb.tables.sums import EDGE, STRONG, WEAK, Flags, Rows, find_sums, last_statistics, sums_at_top
 
 MOST_ROWS = 1 << 20  # as many as a sheet has. Beyond them, only the last rows can be totals.
 _COLUMNS = 8  # of numbers, and of labels, that are looked at
@@ -27,14 +27,17 @@ _AROUND = r"[[:punct:]\s\d]*"
 # Q1 Total, but not Dim Sum
 _NAME = rf"(?i)^{_AROUND}(((\S+\s+){{1,5}})?({_TOTAL})|sum\b|(\S+ )?({_MEAN})){_AROUND}$"
 _PERHAPS_A_NAME = rf"(?i)^{_AROUND}({_TOTAL}|sum)[\s:(]"  # Total sales, or Total Recall
-_PERHAPS_A_MEAN = rf"(?i)\b({_MEAN})\b"  # Average score, or Mean Streets
+# Average score, or Mean Streets; Max may be a person.
+_PERHAPS_A_STATISTIC = rf"(?i)\b({_MEAN}|median|(min|max)(imum)?|(low|high)est|count|std?\.? ?dev|std|sd)\b"
+_SKIP: Choices = {"Skip totals": {"totals": True}}
+_KEEP: Choices = {"Keep totals": {"totals": False}}
 _REMARKS = 8  # rows under the last total; more are the rest of the data
 
 
 @dataclass
 class _Found:
     totals: list[int] = field(default_factory=list)
-    doubtful: list[int] = field(default_factory=list)  # they add up, but perhaps by chance
+    doubtful: dict[int, float] = field(default_factory=dict)  # may be chance; with the evidence for each
 
 
 class Totals:
@@ -46,6 +49,7 @@ class Totals:
         others = [at for at in body.shape.used if at not in marks and at < len(body.grid.labels)]
         self.described_by = sorted({body.lead, *others[:_COLUMNS]})
         self._labels, self._places = pa.table({}), np.zeros(0, np.int64)  # of the rows that were read
+        self._is_all = False  # would totals=True skip just the same rows?
 
     def places(self) -> list[int]:
         """The rows to leave out, counted from 0."""
@@ -59,20 +63,17 @@ class Totals:
         else:
             return []
         if not (totals := self._choose(rows, _search(rows))):
-            if count := rows_in_first(rows):
-                self.report.note(
-                    f"Kept {self._named([0])}, which is the sum of the next {count:,} rows. The table may "
-                    "hold more such subtotals, so leave them out before you add up a column."
-                )
             return []
         self.report.note(
             f"Skipped the totals row{'s' * (len(totals) > 1)}: {self._named(totals)}. "
             f"To keep {'them' if len(totals) > 1 else 'it'}, pass totals=False.",
-            choices={"Keep totals": {"totals": False}},
+            choices=_KEEP,
         )
         if len(self._places) < self.size and len(totals) > 2:
             self.report.note(f"Only the first {MOST_ROWS:,} rows and the last few were searched for totals.")
-        return list(self._places[totals + self._remarks_under(totals[-1], rows)].tolist())
+        remarks = self._remarks_under(totals[-1], rows)
+        self.report.use(totals=True if self._is_all else wanted)
+        return list(self._places[totals + remarks].tolist())
 
     def _choose(self, rows: Rows, found: _Found) -> list[int]:
         last, totals = len(rows.named) - 1, set(found.totals)
@@ -87,23 +88,31 @@ class Totals:
         no_sums = list((others if totals and is_mixed else others[is_plain]).tolist())
         if self.report.used.totals:
             return sorted({*totals, *found.doubtful, *no_sums} or {last})
-        skip_all = {"Skip totals": {"totals": True}}
+        # A row that is named as a total and outgrows the data is likely one, of rows that are not all shown.
+        highest = np.fmax.reduce(rows.numbers[~rows.named], axis=0, initial=0)
+        large = [row for row in no_sums if (rows.numbers[row] > highest).sum() * 2 > len(highest)]
+        likely = [row for row, evidence in found.doubtful.items() if evidence >= STRONG]
+        for some, why in (likely, "worked out from other rows"), (large, "named so, but is not their sum"):
+            if some:
+                raise AmbiguityError(
+                    f"Its rows may hold totals: {self._named(some)}. {_each(some).title()} is {why}. "
+                    "To skip such rows, pass totals=True. To keep every row, pass totals=False.",
+                    choices={**_SKIP, **_KEEP},
+                )
         if totals and is_mixed:
             self.report.note(
                 f"Kept the rows named as totals, since {self._named(no_sums)} are not sums of the rows "
                 "beside them. To skip them all, pass totals=True.",
-                choices=skip_all,
+                choices=_SKIP,
             )
             return []
-        for some, why in (no_sums, "not a sum"), (found.doubtful, "a sum, but perhaps by chance"):
+        for some, why in (no_sums, "not a sum"), ([*found.doubtful], "a sum, but perhaps by chance"):
             if some:
-                subject = "each is" if len(some) > 1 else "it is"
                 self.report.note(
-                    f"Kept {self._named(some)}: {subject} {why}. To skip such rows, pass totals=True.",
-                    choices=skip_all,
+                    f"Kept {self._named(some)}: {_each(some)} is {why}. To skip such rows, pass totals=True.",
+                    choices=_SKIP,
                 )
-        if totals and not (no_sums or found.doubtful):
-            self.report.use(totals=True)
+        self._is_all = not (no_sums or found.doubtful)
         return sorted(totals)
 
     def _remarks_under(self, total: int, rows: Rows) -> list[int]:
@@ -111,16 +120,20 @@ class Totals:
         below = list(range(total + 1, len(rows.named)))
         if not 0 < len(below) <= _REMARKS or self.report.used.last_row or rows.named[below].any():
             return []
-        is_footer = bool(np.isnan(rows.numbers[below]).all())
-        if not is_footer and len(below) > total:  # the total stands above its rows
-            return []
-        (last,) = self.body.numbers([self._places[-1 if is_footer else total]])
-        did, other = ("Skipped", "data") if is_footer else ("Kept", "no data")
-        self.report.note(
-            f"{did} {self._named(below)}, below the last total. If that is {other}, pass last_row={last}.",
-            choices={f"End in row {last}": {"last_row": last}},
-        )
-        return below if is_footer else []
+        end, last = self.body.numbers(self._places[[total, -1]].tolist())
+        if np.isnan(rows.numbers[below]).all():
+            self.report.note(
+                f"Skipped {self._named(below)}, below the last total. If that is data, pass last_row={last}.",
+                choices={f"End in row {last}": {"last_row": last}},
+            )
+            return below
+        if len(below) <= total and not self.report.used.totals:  # else the total stands above its rows
+            raise AmbiguityError(
+                f"There are numbers below its last total: {self._named(below)}. If they are no data, "
+                f"pass last_row={end}. To keep them and skip only the totals, pass totals=True.",
+                choices={f"End in row {end}": {"last_row": end}, **_SKIP},
+            )
+        return []
 
     def _named(self, rows: list[int]) -> str:
         names = []
@@ -181,7 +194,7 @@ class Totals:
         # All columns at once, since an expression takes longer to compile than to match.
         named, perhaps, mean, has_digit, present = (
             _match(cells, pattern).reshape(len(self.described_by), -1)
-            for pattern in (_NAME, _PERHAPS_A_NAME, _PERHAPS_A_MEAN, r"\d", r"\S")
+            for pattern in (_NAME, _PERHAPS_A_NAME, _PERHAPS_A_STATISTIC, r"\d", r"\S")
         )
         named = named & ~named.all(axis=1, keepdims=True) if piece.num_rows > 1 else named  # just a value
         families = np.array([[self.body.shape.typed.get(at, "text")] for at in self.described_by])
@@ -203,20 +216,28 @@ def _search(rows: Rows) -> _Found:
     def search(places: np.ndarray) -> bool:
         totals, doubtful = _one_way(rows.take(places))
         found.totals += places[totals].tolist()
-        found.doubtful += places[doubtful].tolist()
+        found.doubtful |= {int(places[row]): evidence for row, evidence in doubtful.items()}
         return bool(totals)
 
     search(every)
     left = np.delete(every, found.totals)[::-1]
     if len(left) and search(left[int(rows.named[left[0]]) :]):
         search(np.delete(every, found.totals))
-    found.doubtful = sorted({*found.doubtful} - {*found.totals})
+    statistics, evidence = last_statistics(rows, found.totals)
+    hints, is_strong = rows.hints[statistics], len(statistics) > 1 and evidence >= STRONG
+    if is_strong and (rows.named[statistics] | (hints > 0)).any():
+        found.totals = sorted({*found.totals, *statistics})
+    elif is_strong or ((hints >= WEAK).all() and evidence > WEAK + 0.5):
+        found.doubtful |= dict.fromkeys(statistics, STRONG)
+    if 0 not in found.totals:
+        found.doubtful |= dict.fromkeys(sums_at_top(rows), STRONG)
+    found.doubtful = {row: found.doubtful[row] for row in sorted({*found.doubtful} - {*found.totals})}
     return found
 
 
-def _one_way(rows: Rows) -> tuple[list[int], list[int]]:
+def _one_way(rows: Rows) -> tuple[list[int], dict[int, float]]:
     """Sums with no name count if the evidence is strong, and they end the table or are several."""
-    size, named, doubtful = len(rows.named), find_sums(rows, np.inf), list[int]()
+    size, named, doubtful = len(rows.named), find_sums(rows, np.inf), dict[int, float]()
     readings = []
     for least in 1, WEAK, STRONG:  # a sum by chance spoils those after it, so try without the weak too
         sums = find_sums(rows, least)
@@ -231,10 +252,16 @@ def _one_way(rows: Rows) -> tuple[list[int], list[int]]:
         strong = sum(evidence >= STRONG for evidence in nameless.values())
         if (strong > 1 and goes_on) or (ends_table and sum(nameless.values()) >= STRONG):
             readings.append(list(sums))
-        doubtful += [row for row in nameless if nameless[row] >= (WEAK if row == size - 1 else STRONG)]
+        doubtful |= {
+            row: nameless[row] for row in nameless if nameless[row] >= (WEAK if row == size - 1 else STRONG)
+        }
     if readings:  # the one that explains the most of the table, with the fewest sums
-        return max(readings, key=lambda totals: (max(totals), -len(totals))), []
+        return max(readings, key=lambda totals: (max(totals), -len(totals))), {}
     return list(named), doubtful
+
+
+def _each(rows: list[int]) -> str:
+    return "each" if len(rows) > 1 else "it"
 
 
 def _match(column: pa.Array, pattern: str) -> Flags:

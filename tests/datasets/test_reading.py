@@ -1,14 +1,19 @@
 """Files as people save them give the same table as a clean one, or a message that says why not."""
 
 import bz2
+import contextlib
 import csv
 import datetime as dt
 import gzip
 import io
 import json
 import lzma
+import sqlite3
 import zipfile
+from pathlib import Path
 
+import duckdb
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -330,3 +335,20 @@ def test_whatever_the_csv_module_writes_comes_back(rows, separator):
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows([list("abcde"), *rows])
     assert list(zip(*read(text.getvalue(), decimal=".")[0].values(), strict=True)) == rows
+
+
+def test_a_binary_file_is_named_for_what_it_is():
+    with contextlib.closing(sqlite3.connect("a.db")) as connection:
+        connection.execute("CREATE TABLE t (n)")
+    duckdb.connect("b.db").close()
+    frame = pd.DataFrame({"n": [1, 2]})
+    frame.to_feather("c.csv"), frame.to_pickle("d.pkl"), frame.to_stata("e.dta")
+    for name in "a.db", "b.db", "c.csv", "d.pkl", "e.dta":
+        for encoding in "utf-8", "cp1252":
+            with pytest.raises(TableError, match="is a database" if "db" in name else "is a binary file"):
+                read(Path(name).read_bytes(), name, encoding=encoding)
+    assert read("имя,n\nЯ,1\n".encode("utf-16-le"), encoding="utf-16-le")[0] == {"имя": ["Я"], "n": [1]}
+
+
+def test_the_end_mark_of_dos_is_no_part_of_the_last_number():
+    assert read("a,b\n1,2.5\n3,6.2\x1a")[0]["b"] == [2.5, 6.2]

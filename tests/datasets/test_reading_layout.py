@@ -116,6 +116,9 @@ def test_bare_decimal_commas_are_not_taken_for_row_names():
     [
         lines("name,age,n,town", *ROWS, "", "item,cost,count,shop", "pen,2,3,A", "ink,4,5,B"),
         lines("name,age,n,town", *ROWS, "Stock", "item,cost,count", "pen,2,3", "ink,4,5"),
+        lines("name,age,n,town", *ROWS, "item,cost,count,shop", "pen,2,3,A", "ink,4,5,B"),
+        lines("name,age,n,town", *ROWS, "item,cost,,", "pen,2,,", "ink,4,,"),
+        lines("name,n,age", "Ann,7,41", "Bo,9,35", "Cy,4,52", "item,cost,shop", "pen,2,A", "ink,4,B"),
         lines("name,age,n,town", *ROWS, "item,age,cost,shop", "pen,2,3,A", "ink,4,5,B"),
         lines(
             "People,,,,",
@@ -136,8 +139,37 @@ def test_bare_decimal_commas_are_not_taken_for_row_names():
 def test_stacked_tables_are_asked_about_and_each_can_be_read(text):
     with pytest.raises(AmbiguityError, match="more than one table") as caught:
         read(text)
-    first, second = (read(text, **choice)[0] for choice in caught.value.choices.values())
+    first, second, *_ = (read(text, **choice)[0] for choice in caught.value.choices.values())
     assert (first["name"], second["item"]) == (["Ann", "Bo", "Cy"], ["pen", "ink"])
+
+
+def test_a_row_of_words_among_numbers_can_be_called_data():
+    text = lines("name,age,n,town", *ROWS, "Di,unknown,refused,Graz", *ROWS)
+    with pytest.raises(AmbiguityError, match=r"text=\['age', 'n'\]") as caught:
+        read(text)
+    assert read(text, **caught.value.choices["One table"])[0]["n"][2:5] == ["4", "refused", "7"]
+    assert read(text, missing=["unknown", "refused"])[0]["n"][2:5] == [4, None, 7]
+    assert len(read(text.replace("refused", "unknown"))[0]["n"]) == 7
+
+
+@pytest.mark.parametrize(
+    "right", [["name,age", "Ed,1", "Flo,5", "Gus,2", "Hal,6"], ["name,rate", "Ed,1", "Flo,5", ",", ","]]
+)
+def test_tables_that_touch_side_by_side_are_asked_about(right):
+    text = lines(*map(",".join, zip(["name,age", "Ann,41", "Bo,35", "Cy,52", "Di,28"], right, strict=True)))
+    with pytest.raises(AmbiguityError, match="side by side") as caught:
+        read(text)
+    first, second, _ = (read(text, **choice)[0] for choice in caught.value.choices.values())
+    assert (first["age"], second["name"][:2]) == ([41, 35, 52, 28], ["Ed", "Flo"])
+
+
+def test_columns_of_numbers_that_end_early_are_no_second_table():
+    assert read(lines("day,a,b,c", "1,5,7,2", "2,3,9,4", "3,8,1,1", "4,2,,", "5,6,,"))[1] == ""
+
+
+def test_a_figure_beside_the_header_is_no_label():
+    with pytest.raises(AmbiguityError, match="last_column=4"):
+        read(lines("name,age,n,town,,Correlation,-0.83", *(f"{row},,," for row in ROWS)))
 
 
 @pytest.mark.parametrize(
@@ -146,6 +178,7 @@ def test_stacked_tables_are_asked_about_and_each_can_be_read(text):
         [",,,", "Note: people who moved count twice so,,,", "the sum is above the true figure,,,"],
         ["Source: the club", "and its friends"],
         ["", "Confidential"],
+        [",SUM,COUNT,"],
         ["Some", ",also write,,", "at,,the end,"],
         ["", "Source: Ann, Bo, Cy, Di, Ed and others"],
     ],

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from reading import lines, read
 
-from oryxnb.tables import delimited, totals
+from oryxnb.tables import AmbiguityError, delimited, totals
 
 HEADER = "region,units,net"
 N, S, E, W = "North,10,100.5", "South,20,200", "East,30,300", "West,40,400"
@@ -22,6 +22,19 @@ LAYOUTS = {
     "at the top": ["Country,100,1000.5", N, S, E, W],
     "pivot table": ["Area A,30,300.5", N, S, "Area B,70,700", E, W, "Grand Total,100,1000.5"],
     "in another format": [N, S, E, W, 'Total,100 kg,"$1,000.50"'],
+    "statistics": [N, S, E, W, "Min,10,100.5", "Max,40,400", "Average,25,250.1", "Sum,100,1000.5"],
+    "spreads": [N, S, E, W, "Total,100,1000.5", "Median,25,250", "Hajonta,12.9,128.91", "n,4,4"],
+    "extremes": [N, S, E, W, "Lowest,10,100.5", "Highest,40,400"],
+    "statistics under subtotals": [
+        N,
+        S,
+        "A Total,30,300.5",
+        E,
+        W,
+        "B Total,70,700",
+        "Min,10,100.5",
+        "Max,40,400",
+    ],
     "rounded": [N, S, E, W, "Total,,1001"],
 }
 
@@ -61,12 +74,44 @@ def test_a_sum_that_may_be_chance_is_kept_with_a_note():
     assert read(text, totals=True)[0]["n"] == [10, 20, 30, 40]
 
 
-def test_totals_are_all_kept_if_many_do_not_add_up():
-    text = lines("sex,n", "f,11", "m,12", "Total,23", "f,5", "Total,19", "m,7", "Total,43")
-    values, notes = read(text)
-    assert len(values["n"]) == 7
-    assert "totals=True" in notes
-    assert read(text, totals=True)[0]["n"] == [11, 12, 5, 7]
+HALFWAY = ["a,1234.56,", "b,1.11,", "x,1235.67,", "c,2345.67,", "d,1.11,", "y,2346.78,"]
+NESTED = ["Land,91357,84668", "East,40112,33457", "West,51245,51211", "Oslo,30001,7", "Rome,10111,33450"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "skipped"),
+    [
+        (["f,11,1", "m,12,1", "Total,23,2", "f,5,1", "Total,19,3", "m,7,1", "Total,43,9"], {"Total"}),
+        ([N, S, E, W, "Total,120,1207"], {"Total"}),
+        ([*HALFWAY, *(f"r{n},{n + 50}," for n in range(20))], {"x", "y"}),
+        (NESTED, {"Land"}),
+        ([*NESTED, "Bern,51245,51211", "Isle,77,78"], {"Land", "East", "West"}),
+        ([N, S, E, W, "Graz,35,401", "Max,40,401"], {"Max"}),
+        (
+            [*(f"r{n},{n * 7 % 97},{n * 5 % 89}" for n in range(1, 88)), "Pienin,1,1", "Suurin,96,88"],
+            {"Pienin", "Suurin"},
+        ),
+    ],
+)
+def test_rows_that_are_likely_totals_are_asked_about(rows, skipped):
+    text, names = lines(HEADER, *rows), [row.split(",")[0] for row in rows]
+    with pytest.raises(AmbiguityError, match="may hold totals") as caught:
+        read(text)
+    skip, keep = (read(text, **choice)[0]["region"] for choice in caught.value.choices.values())
+    assert (skip, keep) == ([name for name in names if name not in skipped], names)
+
+
+def test_a_row_under_a_subtotal_is_no_mean_for_sharing_its_year():
+    rows = "a,2024,11", "b,2024,12", "A Total,,23", "c,2024,5", "Total,,28"
+    assert read(lines("name,year,n", *rows))[0]["n"] == [11, 12, 5]
+
+
+def test_numbers_below_the_last_total_are_asked_about():
+    text = lines(HEADER, N, S, E, W, "Total,100,1000.5", "Tax,,190.1", "Paid,,800")
+    with pytest.raises(AmbiguityError, match="'Tax' in row 7") as caught:
+        read(text)
+    ended, kept = (read(text, **choice)[0]["region"][3:] for choice in caught.value.choices.values())
+    assert (ended, kept) == (["West"], ["West", "Tax", "Paid"])
 
 
 @pytest.mark.parametrize(
@@ -78,6 +123,8 @@ def test_totals_are_all_kept_if_many_do_not_add_up():
         ["series,kind,points", "a,Sum,103", "b,Sum,103", "c,Sum,103", "d,Mean,103", "e,Rate,103"],
         ["shop,a,b,c", "Bank,12,50,7", "Meat,14,31,2", "Dim Sum,26,81,4", "Oil,3,49,8"],
         ["who,count,paid", "Ann,2,39.98", "Bo,3,59.97", "Cy,5,99.95"],
+        ["who,points", "Ann,5", "Bo,3", "Cy,6", "Max,5"],
+        ["who,a,b", "Ann,5,1", "Bo,3,9", "Cy,4,4", "Di,3,1", "Ed,5,9"],
         ["film,year", "Alien,1979", "Heat,1995", "Total Recall,1990", "Mean Streets,1973", "Up,2009"],
     ],
 )
@@ -101,13 +148,6 @@ def test_a_long_table(monkeypatch, most):
     amounts = [n % 97 + 1 for n in range(3000)]
     rows = [f"r{at},{n}" for at, n in enumerate(amounts)]
     assert read(lines("name,n", *rows, f"Everything,{sum(amounts)}"))[0]["n"] == amounts
-
-
-def test_subtotals_that_stop_halfway_are_all_kept():
-    groups = ["a,1234.56", "b,1.11", "x,1235.67", "c,2345.67", "d,1.11", "y,2346.78"]
-    values, notes = read(lines("name,n", *groups, *(f"r{n},{n + 50}" for n in range(20))))
-    assert len(values["n"]) == 26
-    assert "'x' in row 4, 'y' in row 7" in notes
 
 
 def test_subtotals_all_through_a_long_table(monkeypatch):
@@ -140,11 +180,12 @@ def test_the_rows_under_a_total_at_the_top_are_not_called_a_footer():
     assert "last_row" not in read(lines(HEADER, *LAYOUTS["at the top"]))[1]
 
 
-def test_a_first_row_that_sums_only_some_rows_is_pointed_out():
-    rows = "Land,91357,84668", "East,40112,33457", "West,51245,51211", "Oslo,30001,7", "Rome,10111,33450"
-    values, notes = read(lines("area,a,b", *rows))
-    assert len(values["a"]) == 5
-    assert "'Land' in row 2, which is the sum of the next 2 rows" in notes
+def test_statistics_under_a_long_table():
+    amounts = [n % 97 + 1 for n in range(5000)]
+    assert (
+        read(lines("name,n", *(f"r{at},{n}" for at, n in enumerate(amounts)), "Min,1", "Max,97"))[0]["n"]
+        == amounts
+    )
 
 
 def test_a_code_that_begins_with_sum_is_no_total():
