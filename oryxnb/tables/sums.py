@@ -161,7 +161,8 @@ class _Search:
         is_at_end = row >= self.size - 1 - EDGE
         if not (is_named or is_at_end) or (mean := self._as_mean(row)) is None:
             return 0
-        if is_named or (mean and row - 1 in self.found and row > self.size - 4):  # a constant is no evidence
+        is_expected = is_named or (row - 1 in self.found and row > self.size - 4)
+        if is_expected and (mean or self.rows.hints[row] >= WEAK):  # to equal a constant is no evidence
             return STRONG
         mean += self.rows.hints[row]
         return mean if mean >= max(WEAK, self.least) else 0

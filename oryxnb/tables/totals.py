@@ -213,6 +213,9 @@ def _search(rows: Rows) -> _Found:
     """Totals lie below their rows, or above them, or both, as in a pivot table with its grand total."""
     found, every = _Found(), np.arange(len(rows.named))
 
+    if len(every) > 3 and (rows.numbers == rows.numbers[0]).all():  # any row would be a mean or a copy
+        return found
+
     def search(places: np.ndarray) -> bool:
         totals, doubtful = _one_way(rows.take(places))
         found.totals += places[totals].tolist()
