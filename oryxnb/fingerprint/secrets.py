@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import os
 import re
@@ -55,6 +56,8 @@ _SETTINGS_FILES, _MOST_FILES = (
 )
 # As a failed command's error spells them: `-pX` for MySQL, and `-u name:X` for curl.
 _IN_A_COMMAND = r"(?<=['\s]-p)[^\s']{6,}|(?:(?<= -u )|(?<='-u', '))[^\s':]+:[^\s']+"
+# A key may go by any name in a URL's query, so only short values, numbers and dates stay.
+_QUERY, _QUERY_VALUE = r"\?[\w.%\[\]-]+=[^\s'\"<>)]+", r"(?<==)(?![\d.,:-]+(?:&|$))[^&]{6,}"
 _AFTER_A_LOGIN = r"""(?i)auth(?: ?= ?\w*)?\((?:["'][^"']*["']|\w+), ?$"""
 _SHORTEST = 6
 _MOST_ITEMS = 200
@@ -226,7 +229,14 @@ def _spellings(secret: str) -> list[str]:
             for each in found
             for text in (repr(each)[1:-1], repr(f'"{each}')[2:-1], json.dumps(each)[1:-1])
         }
-    return sorted(found, key=len, reverse=True)
+    return sorted({*found, *_in_base64(secret)}, key=len, reverse=True)
+
+
+def _in_base64(secret: str) -> list[str]:
+    """As an HTTP login has it, after a user's name of any length, less the letters at its ends."""
+    data = secret.encode(errors="replace")
+    wholes = [data[skip : len(data) - (len(data) - skip) % 3] for skip in range(3)]
+    return [base64.b64encode(whole).decode() for whole in wholes if len(whole) >= _SHORTEST]
 
 
 def scrub(text: str, named: Iterable[tuple[str, Any]] = ()) -> str:
@@ -244,6 +254,7 @@ def scrub(text: str, named: Iterable[tuple[str, Any]] = ()) -> str:
             elif isinstance(inner, dict) and len(inner) < _MOST_ITEMS and not hasattr(value, "__spec__"):
                 pending += [(f"{name}.{key}", item, depth + 1) for key, item in list(inner.items())]
     text = re.sub(_IN_A_COMMAND, HIDDEN, text)
+    text = re.sub(_QUERY, lambda query: re.sub(_QUERY_VALUE, HIDDEN, query[0]), text)
     return without_passwords(
         re.sub(_NAMED_WORD, _hidden_if_secret, re.sub(_NAMED_TEXT, _hidden_if_secret, text))
     )
@@ -301,6 +312,7 @@ def known_secrets(named: Iterable[tuple[str, Any]]) -> list[str]:
 def occurs_in(memory: Any, secrets: list[str]) -> bool:
     """Whether some bytes hold any of these texts, as a pickle, Arrow or NumPy would spell it."""
     spellings = [each.encode(code, "surrogatepass") for each in secrets for code in ("utf-8", "utf-32-le")]
+    spellings += [each.encode() for secret in secrets for each in _in_base64(secret)]
     view, longest, step = memoryview(memory).cast("B"), max(map(len, spellings)), 1 << 20
     chunks = (bytes(view[at : at + step + longest]) for at in range(0, len(view), step))
     return any(spelling in chunk for chunk in chunks for spelling in spellings)

@@ -5,7 +5,8 @@ and the memory is not, the records are in no output at all. So:
 
 1. a run whose output is discarded leaves every operator as it found it;
 2. a run that replaces an output starts the operators before that writer where the earlier run did;
-3. the first run into a file or a table does not carry on from runs into a collector.
+3. the first run into a file or a table does not carry on from runs into a collector;
+4. appended rows stand, so an operator before a writer that appends carries on, whatever else it feeds.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from oryxnb.operators.writer import Writer
 
 # For each output, oldest first: the attributes that runs have changed, as they were when its run began.
 Starts = dict[Hashable, dict[str, Saved]]
+_APPENDED = "rows that are added"
 
 
 def _starts(operator: BaseOperator) -> Starts:
@@ -52,6 +54,7 @@ class Rewinder:
             replaced = self._replaced[id(operator)]
             starts = _starts(operator)
             earlier = next((start for output, start in starts.items() if output in replaced), {})
+            earlier = {} if _APPENDED in replaced else earlier
             if all(map(_is_a_preview, starts)) and not all(map(_is_a_preview, replaced)):
                 earlier = next(iter(starts.values()), {})
             self.carried[id(operator)] -= earlier.keys()
@@ -84,7 +87,7 @@ def _outputs_replaced(upstream_first: list[Step]) -> dict[int, set[Hashable]]:
     of_step: dict[Step, set[Hashable]] = {}
     of_operator: dict[int, set[Hashable]] = {}
     for step in reversed(upstream_first):
-        own = step.operator.replaces() if isinstance(step.operator, Writer) else None
+        own = step.operator.replaces() or _APPENDED if isinstance(step.operator, Writer) else None
         of_step[step] = {own, *(output for after in step.following for output in of_step[after])} - {None}
         of_operator.setdefault(id(step.operator), set()).update(of_step[step])
     return of_operator

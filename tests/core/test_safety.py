@@ -242,6 +242,18 @@ texts += str(Widget.get_manager_state())"""
         assert nb("Workflow(T(given)).run(abort=False).failed")
         self.assert_not_stored(project, "hunter2")
 
+    def test_a_key_in_a_url_or_in_a_login_header_is_hidden(self, nb, project):
+        nb("import base64\nOWM, PASSWORD = 'hunter2Tree', 'a long password'")
+        nb("""
+            @task
+            def T():
+                print("Basic", base64.b64encode(f"ann:{PASSWORD}".encode()).decode())
+                raise OSError(f"401 for url: /day?on=2024-01-02&appid={OWM}")
+        """)
+        assert "?on=2024-01-02&appid=•••" in nb("Workflow(T).run(abort=False).failed[0].reason")
+        self.assert_not_stored(project, "hunter2")
+        self.assert_not_stored(project, "bmcgcGFzc3dv")
+
     def test_no_string_of_the_code_is_stored(self, nb, project):
         nb('''
             def connect(*words, key="hunter2-default"): raise OSError("refused")

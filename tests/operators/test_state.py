@@ -202,3 +202,12 @@ def test_an_empty_source_file_empties_no_file_but_a_filter_may():
     step.floor = 5
     flow.run(records(1))
     assert written() == []
+
+
+def test_no_row_is_appended_twice_or_lost_beside_another_writer():
+    first, table = Unseen(), SqlWriter("sqlite:///a.db", "t", if_exists="append")
+    (first >> FrameCollector() >> EndOperator()).run(records(1))
+    flow = first >> [table, ParquetWriter("a.parquet")] >> EndOperator()
+    flow.run(records(1, 2))
+    flow.run(records(1, 2, 3))
+    assert (pd.read_sql("SELECT n FROM t", "sqlite:///a.db").n.tolist(), written()) == ([1, 2, 3], [3])
