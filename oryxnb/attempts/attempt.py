@@ -34,6 +34,7 @@ from oryxnb.tasks.base import gather
 from oryxnb.tasks.loading import Inputs, Outputs, fill
 from oryxnb.tracking import caches, duck, figures, opaque, printing, servers, variables
 from oryxnb.tracking.recorder import STARTS_A_PROGRAM, Recorder, active, unseen
+from oryxnb.tracking.reloading import local_files
 from oryxnb.tracking.streams import Streams
 from oryxnb.tracking.texts import texts_in
 
@@ -356,6 +357,8 @@ class Attempt(Recorder):
                 notes["names"] = sorted({*notes.get("names", ()), *each.names})
                 notes["modules"] = sorted({*notes.get("modules", ()), *each.modules})
         given, reads = self.instructions, self.reads
+        for path in local_files() if given.imports_by_name else ():
+            self.source(path)
         if self.variables_before:
             with unseen():
                 for name in self.variables_before:

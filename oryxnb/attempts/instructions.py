@@ -34,6 +34,7 @@ class Instructions(NamedTuple):
     modules: frozenset[str]  # the libraries that its code reaches
     goes_round_python: bool
     uses_the_shell: bool
+    imports_by_name: bool
     uses_tasks: bool  # other ones, and so needs the notebook's classes and records
     may_draw: bool
     may_connect: bool  # through Python's own modules
@@ -74,6 +75,7 @@ def instructions_for(
         modules=frozenset(third_party(fingerprint.modules)),
         goes_round_python=starts_programs or not _GO_ROUND_PYTHON.isdisjoint(fingerprint.modules),
         uses_the_shell=uses_the_shell,
+        imports_by_name=fingerprint.imports_by_name,
         uses_tasks=fingerprint.uses_tasks or not _PLANNERS.isdisjoint(mentions),
         may_draw=bool(fingerprint.modules & {"random", "_random", "statistics"}),
         may_connect=starts_programs

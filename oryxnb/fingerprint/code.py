@@ -51,6 +51,7 @@ class Fingerprint:
         self.wiring_mentions: set[str] = set()
         self.unreached: set[str] = set()  # the task's members that only its wiring uses
         self.uses_tasks = self.imports_local = self.computes_names = self.reflects = False
+        self.imports_by_name = False  # so any local module may be one that it uses
         self.opaque: dict[str, Slot] = {}  # the values that can't be digested
         self.has_generators = False
         self.may_change = False  # any global
@@ -202,6 +203,8 @@ class Reach:
     def _label(self, item: Any) -> str:
         if id(item) not in self._labels:
             name = item.__name__ if isinstance(item, ModuleType) else item.__qualname__
+            if isinstance(item, FunctionType) and "__wrapped__" in vars(item):
+                name = item.__code__.co_qualname  # a wrapper borrows the name of what it wraps
             label = self._unique(name.replace("<locals>.", ""))
             self._labels[id(item)] = label
             self._queue.append((item, label))
@@ -301,6 +304,8 @@ class Reach:
 
     def _imports(self, usage: Usage, namespace: dict[str, Any]) -> None:
         imports = usage.imports
+        self.found.imports_by_name |= usage.imports_by_name
+        self.found.imports_local |= usage.imports_by_name
         if usage.mentions & {"import_module", "__import__"}:
             imports = imports + [text for text in usage.strings if re.fullmatch(r"\w[\w.]*", text)]
             self._attributes.update(usage.strings)

@@ -16,6 +16,7 @@ _ADDERS = {"append", "appendleft", "extend"}
 _CHANGERS = _ADDERS | {"add", "clear", "discard", "fill", "insert", "pop", "popitem", "remove", "reverse"}
 _CHANGERS |= {"setdefault", "sort", "update"}
 _REFLECTION = {"vars", "dir", "__dict__", "getmembers", "attrgetter", "methodcaller", "__getattribute__"}
+IMPORTERS = {"import_module", "__import__", "locate", "resolve_name", "instantiate"}  # pydoc's, and Hydra's
 _EVALUATORS = {"eval", "exec", "globals"}
 _WHOLE_NAMESPACE = {"get_ipython", "f_globals", "__globals__"}
 _BLIND_TO_ORDER = {"len", "set", "frozenset", "sorted"}
@@ -76,7 +77,7 @@ class Usage:
         self.attributes: set[str] = set()
         self.strings: list[str] = []
         self.computed_with: set[str] = set()  # attributes and calls, other than to print or to raise
-        self.makes_text = False
+        self.makes_text = self.imports_by_name = False  # by a name that it works out
         self.imports: list[str] = []
         self.probes: list[Probe] = []
         found = find_definition(code)
@@ -97,6 +98,7 @@ class Usage:
             self.imports = sorted(self.mentions & (self.locals | {m for m in self.mentions if "." in m}))
             self.reflects |= "getattr" in self.mentions
             self.any_global |= bool(self.mentions & _EVALUATORS)
+            self.imports_by_name = bool(self.mentions & IMPORTERS)
             self.computed_with, self.makes_text = set(self.mentions), True
         for text in self.strings:
             if "{" in text:  # as in "{task.rate}".format(task=self)
@@ -125,6 +127,8 @@ class Usage:
 
     def _note_computing(self, node: ast.AST) -> None:
         match node:
+            case ast.Call(ast.Name(name) | ast.Attribute(attr=name), [first, *_]) if name in IMPORTERS:
+                self.imports_by_name |= not (isinstance(first, ast.Constant) and "import" in name)
             case ast.Attribute(attr=name) | ast.Call(ast.Name(name)):
                 self.computed_with.add(name)
                 self.makes_text |= name in _TEXT_MAKERS or (name == "str" and isinstance(node, ast.Call))

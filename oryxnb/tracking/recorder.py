@@ -309,7 +309,8 @@ def unchecked_state(what: str) -> str:
 
 def _first_signature(kind: str, path: str) -> str:
     """A database's changes may still be in its log. An empty log is what any reader leaves."""
-    logs = [signature(path + end) for end in ("-wal", ".wal")] if kind == "database" else []
+    # By size and time alone: as root, a reader sets the log's owner.
+    logs = [state_of(f"times:{path}{end}") for end in ("-wal", ".wal")] if kind == "database" else []
     return signature(path) + "".join(log for log in logs if log != MISSING and not log.startswith("0 "))
 
 

@@ -52,6 +52,16 @@ def reload_edited(namespaces: Iterable[dict[str, Any]], names_used: set[str]) ->
     return reloaded
 
 
+def local_namespaces() -> list[dict[str, Any]]:
+    return [vars(sys.modules[name]) for name in filter(_is_local, list(sys.modules))]
+
+
+def local_files() -> list[str]:
+    """The source of each local module that is loaded, and the files that it read as it was imported."""
+    paths = [each["__file__"] for each in local_namespaces()]
+    return paths + [read for path in paths for read in kernel[ImportReads].get(path, ())]
+
+
 def _import_graph(names: list[Any]) -> dict[str, set[str]]:
     imports: dict[str, set[str]] = {}
     for name in names:

@@ -16,7 +16,7 @@ from oryxnb.tasks import Task
 from oryxnb.tasks.registry import home_of
 from oryxnb.tasks.spec import forget_specs
 from oryxnb.tracking.recorder import recorders, unseen
-from oryxnb.tracking.reloading import reload_edited
+from oryxnb.tracking.reloading import local_namespaces, reload_edited
 from oryxnb.workflow.followed import Followed, hold_up, names_read
 from oryxnb.workflow.overrides import Overrides
 
@@ -64,6 +64,7 @@ def _with_modules_as_on_disk(make_plan: Callable[[], Plan]) -> Plan:
     homes = [home_of(spec.cls) for spec in plan.specs] + [
         home for each in found for home in each.namespaces.values()
     ]
+    homes += local_namespaces() if any(each.imports_by_name for each in found) else []
     names = {name for each in found for name in each.mentions | each.wiring_mentions}
     with unseen():
         if events.runs():

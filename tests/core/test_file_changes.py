@@ -370,3 +370,16 @@ def test_a_web_address_that_only_python_could_fetch_is_just_text(nb):
     nb.restart()
     nb(cells)
     assert nb.ran() == []
+
+
+@pytest.mark.parametrize("call", ["importlib.import_module", "__import__", "pydoc.locate"])
+def test_a_module_that_is_imported_by_a_computed_name_is_followed(nb, project, monkeypatch, call):
+    monkeypatch.syspath_prepend(project)
+    cells = f"import importlib, pydoc\n@task\ndef T(n, name='a'): return {call}('model_' + name).score()"
+    (project / "model_a.py").write_text("from rates import RATE\ndef score(): return RATE")
+    for rate in (1, 20, 300):
+        (project / "rates.py").write_text(f"RATE = {rate}")
+        if rate == 300:
+            nb.restart()
+        nb(cells)
+        assert (nb.value("[T(0), T(1)]"), nb.ran("[T(0), T(1)]")) == ([rate, rate], [])
