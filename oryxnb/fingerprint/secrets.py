@@ -46,14 +46,17 @@ _LITERAL = (
 _NAME_BEFORE = r"""([\w-]+)["']?\]?(?:\s*:\s*[\w| ]+?)?\s*[=:,]\s*[bfr]?$"""
 # As a printed dict, JSON or a dataclass spells it.
 _NAMED_TEXT = (
-    r"""(?<![\w-])(?P<name>[\w-]{1,60})["']?(?:: ?|=)b?(?P<quote>["'])(?P<text>[^\n]{0,500}?)(?P=quote)"""
+    r"""(?<![\w-])(?P<name>[\w-]{1,60})["']?(?:: ?| ?= ?)b?(?P<quote>["'])(?P<text>[^\n]{0,500}?)(?P=quote)"""
 )
 # As YAML, an INI file or a Series does.
 _NAMED_WORD = r"""(?<![\w-])(?P<name>[\w-]{1,60})(?: ?[:=] *|  +)(?P<text>[^\s"'{\[]\S{0,500})(?<!:)(?!\S)"""
-_SETTINGS_FILES, _MOST_FILES = (
-    (".ini", ".cfg", ".conf", ".yaml", ".yml", ".toml", ".json", ".env", "pgpass"),
-    8,
+# In a file of settings, whatever its format: a name, and the first word or quoted text after it.
+_SETTING = (
+    r"""(?<![\w/-])(?P<name>[\w-]{1,60})(?=["']?(?:\s*(?P<sign>[:=>])\s*(?:[>|][-+]?\s+)?| +)"""
+    r"""(?P<text>"[^"\n]*"|'[^'\n]*'|[^\s<]+))"""
 )
+_SETTINGS_FILE = r"(\.(ini|cfg|co?nf|ya?ml|toml|json|xml|properties|env)|pgpass|netrc)$"
+_MOST_FILES = 8
 # As a failed command's error spells them: `-pX` for MySQL, and `-u name:X` for curl.
 _IN_A_COMMAND = r"(?<=['\s]-p)[^\s']{6,}|(?:(?<= -u )|(?<='-u', '))[^\s':]+:[^\s']+"
 # A key may go by any name in a URL's query, so only short values, numbers and dates stay.
@@ -263,12 +266,13 @@ def scrub(text: str, named: Iterable[tuple[str, Any]] = ()) -> str:
 def secrets_in_files(reads: Iterable[str]) -> list[str]:
     """Those in the files of settings among some reads."""
     paths = [read[5:] for read in reads if read.startswith("file:")]
-    paths = [path for path in paths if path.endswith(_SETTINGS_FILES) or _is_secret_file(path)]
+    paths = [path for path in paths if re.search(_SETTINGS_FILE, path) or _is_secret_file(path)]
     found = []
     for path in filter(os.path.isfile, paths[:_MOST_FILES]):
         content = apart.beginning(os.path.abspath(path)).decode(errors="replace")
-        items = [*re.finditer(_NAMED_TEXT, content), *re.finditer(_NAMED_WORD, content)]
-        found += [item["text"] for item in items if is_secret_name(item["name"])]
+        items = [item for item in re.finditer(_SETTING, content) if is_secret_name(item["name"])]
+        by_spaces = path.endswith(("netrc", "conf"))  # elsewhere, "secret garden" is only words
+        found += [item["text"].strip("'\"") for item in items if item["sign"] or by_spaces]
         found += re.findall(r"(?m)^(?:[^:\n#]*:){4}(.+)", content) * path.endswith("pgpass")
         found += [*_passwords_in(content), content.strip()[:500] * _is_secret_file(path)]
     return [each for each in found if len(each) >= _SHORTEST]

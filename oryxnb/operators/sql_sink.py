@@ -113,6 +113,13 @@ class TableSink(ColumnSink):
             raise ValueError("the table exists. Give if_exists='replace' or if_exists='append'")
         dialects.refuse_unless_transactional(connection, table)
         if writer.if_exists != "append":
+            views = sa.inspect(connection).get_view_names(schema=writer.schema)
+            if dialects.column_key(connection, table.name) in (
+                dialects.column_key(connection, v) for v in views
+            ):
+                raise ValueError(
+                    "it is a view, so replacing its rows would delete a table's. Write to a table"
+                )
             dialects.refuse_to_cascade(connection, table)
             dialects.refuse_delete_triggers(connection, table)
         return table

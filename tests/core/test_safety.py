@@ -254,6 +254,25 @@ texts += str(Widget.get_manager_state())"""
         self.assert_not_stored(project, "hunter2")
         self.assert_not_stored(project, "bmcgcGFzc3dv")
 
+    @pytest.mark.parametrize(
+        ("name", "text"),
+        [
+            ("config.toml", '[db]\npassword = "hunter2x"'),
+            ("my.cnf", "[client]\npassword=hunter2x"),
+            ("netrc", "machine db login me password hunter2x"),
+            ("site.xml", "<db><password>hunter2x</password></db>"),
+            ("site.yaml", "db:\n  password: >-\n    hunter2x"),
+        ],
+    )
+    def test_a_password_from_a_file_of_settings_is_not_logged(self, nb, project, name, text):
+        (project / name).write_text(text)
+        nb(
+            f"import re\n@task\ndef T(): print('got', re.search('h.{{6}}x', open({name!r}).read())[0]); return 1"
+        )
+        assert nb.ran() == ["T()"]
+        (project / name).unlink()
+        self.assert_not_stored(project, "hunter2")
+
     def test_no_string_of_the_code_is_stored(self, nb, project):
         nb('''
             def connect(*words, key="hunter2-default"): raise OSError("refused")

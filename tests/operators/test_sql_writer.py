@@ -355,6 +355,14 @@ def test_a_missing_key_is_not_stored_as_zero(database):
     assert rows(database) == []
 
 
+def test_a_view_is_not_replaced(database):
+    write(database, [{"a": 1, "b": 2}])
+    execute(database, "CREATE VIEW v AS SELECT a FROM t")
+    with pytest.raises(WriteError, match="it is a view"):
+        write(database, [{"a": 1}], "v", if_exists="replace")
+    assert rows(database) == [{"a": 1, "b": 2}]
+
+
 def test_replacing_breaks_no_view(database):
     write(database, [{"a": 1, "b": 2}])
     execute(database, "CREATE VIEW v AS SELECT b FROM t")
