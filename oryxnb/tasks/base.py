@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from typing import Any, ClassVar
 
 from oryxnb.errors import GraphError, ParameterError, Reader, suggest, typed
@@ -248,6 +249,8 @@ class Task:
             for name in sources.keys() - spec_of(cls).parameters.keys():
                 raise unknown_parameter(cls, name)
             values = fanouts.values_for(fanouts.Question(cls, shared, values, sources))
+            for name in sources:
+                _refuse_repeats(name, values[name])
         branches = {label: cls(**shared, **params) for label, params in expand_grid(values).items()}
         spec = spec_of(cls)
         return branches or NoBranches([name for name in spec.parameters if name not in spec.insignificant])
@@ -271,6 +274,19 @@ def _is_ours(cls: type, name: str) -> bool:
     return any(name in vars(base) for base in cls.__mro__ if base.__module__.startswith("oryxnb.tasks"))
 
 
+def _refuse_repeats(name: str, items: list[Any]) -> None:
+    """Nobody sees a task's items as they do a list that they typed, so a repeat would be lost unnoticed."""
+    distinct = Counter(id(each[name]) for each in expand_grid({name: items}).values())
+    for item in items:
+        distinct[id(item)] -= 1
+        if distinct[id(item)] < 0:
+            raise ParameterError(
+                f"{name}={identity.display(name, item)} is given twice, but equal values make one task. "
+                "Give each value once, as sorted(set(values)) does. To repeat one, fan out over numbers, "
+                "such as a position or a seed."
+            )
+
+
 def expand_grid(grid: dict[str, Any]) -> dict[Any, dict[str, Any]]:
     """Each combination, under its value if there is one name, and else under `a_1_b_2`."""
     for name, values in grid.items():
@@ -285,12 +301,6 @@ def expand_grid(grid: dict[str, Any]) -> dict[Any, dict[str, Any]]:
         # Labels can agree where values don't: 1 and True, or "a_b" and "a".
         while label in combinations and repr(combinations[label]) != repr(params):
             label = f"{label!r}"
-        if label in combinations:
-            twice = ", ".join(f"{name}={identity.display(name, value)}" for name, value in pairs)
-            raise ParameterError(
-                f"{twice} is given twice, but equal values make one task. Give each value once, as "
-                "sorted(set(values)) does. To repeat one, fan out over numbers, such as a position or a seed."
-            )
         combinations[label] = params
     return combinations
 

@@ -173,6 +173,13 @@ def test_series_are_stacked_with_their_labels(nb, series, rows):
     assert nb.value() == rows | {"n": [1, 2]}
 
 
+def test_a_value_repeated_in_a_list_counts_once(nb):
+    nb("@task\ndef part(n): return n")
+    nb("@oryxnb.requires_each(part, n=[1, 2, 1])\n@task\ndef T(part): return list(part.value)")
+    assert nb.value() == [1, 2]
+    assert nb("oryxnb.WorkflowMulti(part, {'n': [3, 3]}).run().success")
+
+
 def test_a_path_is_shown_in_a_tasks_name(nb):
     nb("from pathlib import Path\n@task\ndef read(path): return str(path)")
     nb("T = [read(Path('a.csv')), read(Path.cwd() / 'a.csv'), read('a.csv')]")
