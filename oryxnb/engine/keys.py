@@ -135,7 +135,7 @@ class Keys:
             values["@stream"] = handles.stream_name(node.task)
         if self.has_old_keys and (found := self.of_classes.get(node.spec)):
             if found.reflects or node.spec.stacks or not _SEES_EVERY_PARAMETER.isdisjoint(found.mentions):
-                values |= {f"@{each.key}": each.id for each in [node, *node.inputs] if each.key != each.id}
+                values |= {f"@{each.key}": each.id for each in [node, *node.inputs] if each.left_out}
             seen = (found.mentions | node.spec.arguments).intersection(node.left_out)
             values |= {name: node.task.param_kwargs[name] for name in sorted(seen)}
         return deep_digest(values, self.slots) if values else ""
@@ -188,7 +188,10 @@ class Keys:
 
 
 def take_old_keys(database: Database, nodes: list[Node]) -> dict[str, RunRecord]:
-    """Give tasks with no record the keys that they had before a parameter was added with a default."""
+    """Give tasks with no record the keys that they had before a parameter was added with a default.
+
+    In a store that 0.1.0 wrote, a key also has a digest in place of each Path.
+    """
     signatures = database.signatures()
     earlier: dict[Spec, list[set[str]]] = {}  # the sets of parameters that each class has gained
     for spec in {node.spec for node in nodes}:
@@ -197,10 +200,14 @@ def take_old_keys(database: Database, nodes: list[Node]) -> dict[str, RunRecord]
             (names - each for each in signatures.get(spec.name, ()) if each < names), key=len
         )
     candidates = [
-        (node, handles.id_without(node.task, added), added)
+        (node, handles.id_without(node.task, added, digested), added)
         for node in nodes
-        for added in earlier[node.spec]
-        if added <= handles.at_their_defaults(node.task) and not node.key.endswith(MADE_UP)
+        if not node.key.endswith(MADE_UP) and node.spec.name in signatures
+        for paths in [handles.path_parameters(node.task)]
+        for added in [set(), *earlier[node.spec]]
+        if not added or added <= handles.at_their_defaults(node.task)
+        for digested in ([[], paths] if paths else [[]])
+        if added or digested
     ]
     found = database.latest([key for _, key, _ in candidates]) if candidates else {}
     for node, key, added in reversed(candidates):

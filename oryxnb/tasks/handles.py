@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Collection
 from operator import attrgetter
+from pathlib import PurePath
 from typing import Any
 
 from oryxnb.fingerprint.values import digest_value
@@ -56,13 +57,19 @@ def _are_equal(one: Any, other: Any) -> bool:
     return one is other or digest_value(one) == digest_value(other)
 
 
-def id_without(task: Task, names: Collection[str]) -> str:
+def id_without(task: Task, names: Collection[str], digested: Collection[str] = ()) -> str:
     spelled = [
-        f"{name}={identity.spell_named(name, task.param_kwargs[name], deep_digest)}"
-        for name in task.param_kwargs
+        f"{name}={identity.spell_by_digest(value, deep_digest)}"
+        if name in digested
+        else f"{name}={identity.spell_named(name, value, deep_digest)}"
+        for name, value in task.param_kwargs.items()
         if name not in task._spec.insignificant and name not in names
     ]
     return f"{task.task_family}({', '.join(spelled)})"
+
+
+def path_parameters(task: Task) -> list[str]:
+    return [name for name, value in task.param_kwargs.items() if isinstance(value, PurePath)]
 
 
 def stream_name(task: Task) -> str:

@@ -43,7 +43,11 @@ def spell(value: Any, deep_digest: Callable[[Any], str]) -> str:
         if holds_secret(text):
             return _spell_secret(value)
         return text if len(text) <= _LONGEST else f"{text[:40]}...<{digest_text(text)}>"
-    return f"<{getattr(value, '__name__', kind.__name__)} {deep_digest(value)}>"
+    return spell_by_digest(value, deep_digest)
+
+
+def spell_by_digest(value: Any, deep_digest: Callable[[Any], str]) -> str:
+    return f"<{getattr(value, '__name__', type(value).__name__)} {deep_digest(value)}>"
 
 
 def _from_the_project(path: PurePath) -> str:

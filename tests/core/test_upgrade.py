@@ -43,6 +43,15 @@ def big(raw, floor=100):
     return raw[raw.amount > floor]
 
 @task
+def lines(file):
+    return len(file.read_text().splitlines())
+
+@oryxnb.requires_each(lines, file=[Path("stock.csv"), Path("/dev/null")])
+class Lines(tasks.TaskJson):
+    def run(self):
+        self.save(list(self.inputLoad().values()))
+
+@task
 def large():
     return pd.DataFrame({"x": np.sqrt(np.arange(50_000))})
 
@@ -119,6 +128,9 @@ flows = {
     "raw": Workflow(raw),
     "big": Workflow(big),
     "biggest": Workflow(big, {"floor": 500}),
+    "lines": Workflow(lines, {"file": Path("sales.csv")}),
+    "lines_here": Workflow(lines, {"file": Path.cwd() / "sales.csv"}),
+    "Lines": Workflow(Lines),
     "large": Workflow(large),
     "report": Workflow(report),
     "noise": Workflow(noise),
@@ -252,7 +264,7 @@ def test_accept_code_keeps_every_old_result(kernel, before):
     (kernel.folder / "stamp.txt").write_text("Tuesday")
     (kernel.folder / "sales.csv").write_text("shop,amount\nRome,900\n")
     kept = kernel.value("[name for name, flow in flows.items() if flow.complete()]")
-    assert kept == ["large", "noise", "renewed", "scaled", "login", "Daily", "stocked"]
+    assert kept == ["Lines", "large", "noise", "renewed", "scaled", "login", "Daily", "stocked"]
 
 
 def test_an_old_store_can_be_run_again(kernel, before):
