@@ -1,19 +1,21 @@
 """Which steps of a notebook to run for some names.
 
-Every step runs, unless it is harmless and no step that runs uses what it binds. Whether its values are plain
-is known only once the steps above have run, so the question is asked again before each step.
+A step is left out if it changes nothing in the kernel, and no code that runs uses what it binds or could read
+what it writes. Whether its values are plain is known only once the steps above have run, so the question is
+asked again before each step.
 """
 
 from __future__ import annotations
 
 import ast
 import re
-import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-from oryxnb.cells.harmless import DRAWING, DRAWS, RUNS, WIRING, Judge, changed_in, is_plain
-from oryxnb.cells.reading import Reading
+from oryxnb.cells.known_calls import DRAWING, DRAWS, RUNS, WIRING, KnownCalls, changed_in, is_plain
+from oryxnb.cells.outside import LIBRARIES, words_in
+from oryxnb.cells.reading import Reading, reading_of
 from oryxnb.fingerprint.scopes import global_names
 
 # What steps share, other than variables. No variable can have these names.
@@ -30,9 +32,9 @@ _FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
 class _Code:
     """What a step says, or what a definition says for when it is called."""
 
-    def __init__(self, nodes: Sequence[ast.AST], reads: Iterable[str], judge: Judge) -> None:
+    def __init__(self, nodes: Sequence[ast.AST], reads: Iterable[str], known: KnownCalls) -> None:
         self.reads = set(reads)
-        self.calls = {judge.name_of(node.func) for node in nodes if isinstance(node, ast.Call)}
+        self.calls = {known.name_of(node.func) for node in nodes if isinstance(node, ast.Call)}
         texts = [node.value for node in nodes if isinstance(node, ast.Constant) and type(node.value) is str]
         self.files = {text for text in texts if re.fullmatch(r"\S*\w[./]\w\S*", text)}
         for text in texts:  # a query or a formula finds variables by name
@@ -45,44 +47,47 @@ class _Code:
         if any(isinstance(node, ast.keyword) and _FORCES.fullmatch(str(node.arg)) for node in nodes):
             self.calls.add(_FORCED)
         self.is_harmless = True
+        self.writes, self.readable = known.outside.effects(nodes).places, known.outside.readable(nodes)
 
 
 class _Step(_Code):
-    def __init__(self, reading: Reading, cell: int, judge: Judge) -> None:
-        super().__init__(reading.nodes, reading.reads | reading.called, judge)
+    def __init__(self, reading: Reading, cell: int, known: KnownCalls) -> None:
+        super().__init__(reading.nodes, reading.reads | reading.called, known)
         self.cell, self.replaces = cell, reading.surely_binds
-        self.changes = changed_in(reading.nodes)
-        self.is_harmless = judge.is_harmless(reading.nodes) and self.changes <= judge.own
+        self.changes, self.only_saved = changed_in(reading.nodes), _only_saved(reading.nodes, known)
+        self.is_harmless = known.is_harmless(reading.nodes) and self.changes <= known.own
         self.holds_code = any(isinstance(node, ast.Lambda | ast.GeneratorExp) for node in reading.nodes)
         self.holds_code |= _EVERY_NAME in self.reads
         self.functions: list[tuple[str, _Code]] = []
         self.tasks: dict[str, _Code] = {}
         for node in reading.nodes:
             if isinstance(node, _FUNCTIONS | ast.ClassDef):
-                self._define(node, judge)
+                self._define(node, known)
         for name, texts in reading.magics:
-            self._read_magic(name, texts, judge)
+            self._read_magic(name, texts, known)
         self.variables = {*reading.binds, *self.tasks}
         self.binds = self.variables | {_TASK + name for name in self.tasks}
 
-    def _define(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, judge: Judge) -> None:
-        body = _Code(list(ast.walk(node)), global_names(node, ()), judge)
-        body.is_harmless = judge.is_harmless_to_call(node)
+    def _define(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, known: KnownCalls) -> None:
+        body = _Code(list(ast.walk(node)), global_names(node, ()), known)
+        body.is_harmless = known.is_harmless_to_call(node)
         for inner in ast.walk(node):  # any function may be made a task, whose arguments name its inputs
             body.reads |= {_TASK + name for name in _possible_inputs(inner)}
-        if not judge.is_harmless([node]):  # a decorator or a base class may keep it, or call it
+        if not known.is_harmless([node]):  # a decorator or a base class may keep it, or call it
             self.reads.add(node.name)
-        if judge.is_task(node):
+        if known.is_task(node):
             self.tasks[node.name] = body
         else:
             body.is_harmless &= not isinstance(node, ast.ClassDef)  # its objects are no plain values
             self.functions.append((node.name, body))
 
-    def _read_magic(self, name: str, texts: list[str], judge: Judge) -> None:
+    def _read_magic(self, name: str, texts: list[str], known: KnownCalls) -> None:
         words = set(_WORD.findall(" ".join(texts)))
         command, *rest = (texts[0].split() or ["task" if texts[1:] else ""]) if name == "oryx" else [""]
         if command in ("task", "sql") and rest:
-            self.tasks[rest[0]] = _Code([], {_TASK + word for word in words - {rest[0]}}, judge)
+            self.tasks[rest[0]] = _Code([], {_TASK + word for word in words - {rest[0]}}, known)
+            body = reading_of("".join(texts[1:])).written
+            self.tasks[rest[0]].readable = known.outside.readable([n for e in body for n in ast.walk(e)])
         elif name == "oryx":
             self.reads |= {_TASK + word for word in words} | ({_TASK} if words == {"run"} else set())
             self.calls |= {"run", command} if command in ("run", "load") else set()
@@ -91,6 +96,14 @@ class _Step(_Code):
             shares_names = name == "run" and re.search(r"-i\b|\.ipy", " ".join(texts))
             self.reads |= words | ({_EVERY_NAME} if shares_names else set())
             self.holds_code |= name != "!"
+
+
+def _only_saved(nodes: Sequence[ast.AST], known: KnownCalls) -> set[str]:
+    """The variables that are only given to `dump`, or only name a file to write. Neither changes them."""
+    dumps = [node for node in nodes if isinstance(node, ast.Call) and known.name_of(node.func) == "dump"]
+    given = known.outside.effects(nodes).names.union(*(call.args[:1] for call in dumps))
+    saved = {each for each in given if isinstance(each, ast.Name)}
+    return {each.id for each in saved} - {n.id for n in nodes if isinstance(n, ast.Name) and n not in saved}
 
 
 def _possible_inputs(function: ast.AST) -> set[str]:
@@ -106,15 +119,16 @@ def _possible_inputs(function: ast.AST) -> set[str]:
 
 
 class Needs:
-    """Each step is a reading, and the number of its cell."""
+    """Each step is a reading, and the number of its cell. `given` has the command line's words."""
 
-    def __init__(self, readings: Sequence[tuple[Reading, int]]) -> None:
+    def __init__(self, readings: Sequence[tuple[Reading, int]], folder: str, given: Iterable[str]) -> None:
         nodes = [node for reading, _ in readings for node in reading.nodes]
-        judge = Judge(nodes)
-        self._steps = steps = [_Step(reading, cell, judge) for reading, cell in readings]
+        self._known = known = KnownCalls(nodes, folder)
+        self._given = set[str]().union(*map(words_in, given))
+        self._steps = steps = [_Step(reading, cell, known) for reading, cell in readings]
         self.tasks = {name for step in steps for name in step.tasks}
-        self._imports = judge.imports
-        self._foreign = {name for name in judge.imports if not judge.is_known(name)}
+        self._imports = known.imports
+        self._foreign = {name for name in known.imports if not known.is_known(name)}
         self._made_of_tasks = set(self.tasks)  # as a workflow is, or a task under a second name
         for step in steps:
             if (step.calls & WIRING or step.reads & self._made_of_tasks) and not _uses_results(step):
@@ -130,7 +144,7 @@ class Needs:
         for code in [*steps, *bodies]:
             code.reads = set(self._meant(code.reads))
         is_seeded = any(_SEEDS.search(name) for code in [*steps, *bodies] for name in code.calls) or any(
-            judge.imports[name][0] not in sys.stdlib_module_names for name in self._foreign
+            known.imports[name][0] not in LIBRARIES for name in self._foreign
         )
         for step in steps:
             self._follow_calls(step, is_seeded)
@@ -162,6 +176,8 @@ class Needs:
         found, bodies = self._reached(step.reads, skip=self.tasks)
         step.reads |= found
         step.calls = step.calls.union(*(body.calls for body in bodies))
+        step.writes = step.writes.union(*(body.writes for body in bodies))
+        step.only_saved -= found
         step.is_harmless &= self._risky.isdisjoint(step.reads) and _EVERY_NAME not in step.reads
         is_open = bool(step.calls) and not step.is_harmless
         if step.calls & RUNS:
@@ -173,12 +189,12 @@ class Needs:
             step.reads.add(_RANDOM)
         if step.calls & DRAWING:
             step.binds.add(f"<figure {step.cell}>")
-        if is_open:
+        if is_open or step.writes:
             step.reads.add(f"<figure {step.cell}>")
         # A run of tasks that may write files or change globals is needed by whatever may read those.
         if step.calls & RUNS and self._may_have_effects(step):
             step.binds.add(_EFFECTS)
-        if is_open or any(name.startswith("read_") for name in step.calls):
+        if is_open or step.writes or any(name.startswith(("read", "open", "exists")) for name in step.calls):
             step.reads.add(_EFFECTS)
 
     def _may_have_effects(self, step: _Step) -> bool:
@@ -187,7 +203,7 @@ class Needs:
         for above in reversed(self._steps[: self._steps.index(step)]):
             names |= above.reads if above.variables & names else set()
         found, bodies = self._reached(names)
-        return bool((names | found) & self._foreign) or not all(body.is_harmless for body in bodies)
+        return bool((names | found) & self._foreign) or any(b.writes or not b.is_harmless for b in bodies)
 
     def _find_reports(self) -> Iterator[int]:
         """The steps that use results after the last task was defined and run. No task saw what they do."""
@@ -221,10 +237,21 @@ class Needs:
             lasting, bodies = self._reached(wishes.union(*(step.reads for step in steps)))
             lasting = lasting.union(*(step.reads for step in steps if step.holds_code))
             reports = self._reports_apart_from(lasting | wishes - self._made_of_tasks, bodies)
+            chosen.update(self._writing_for([*steps, *bodies]) - reports)
             chosen.update(self._in_doubt(chosen, reports, len(ran), set(real), set(unsure)))
             chosen.update(self._behind(chosen, wishes, lasting))
             if len(chosen) == before:
                 return chosen
+
+    def _writing_for(self, running: list[_Code]) -> set[int]:
+        """The steps that write what this code could read, or make the folder that it writes in."""
+        patterns = self._given.union(*(code.readable for code in running))
+        folders = {folder for code in running for place in code.writes for folder in Path(place).parents}
+        return {
+            at
+            for at, step in enumerate(self._steps)
+            if self._known.outside.overlap(step.writes, patterns) or folders & {*map(Path, step.writes)}
+        }
 
     def _reports_apart_from(self, names: set[str], bodies: list[_Code]) -> set[int]:
         """Those that name no file that these definitions do, and no value that they may hold."""
@@ -245,7 +272,8 @@ class Needs:
     ) -> Iterator[int]:
         """`real` has the names bound by steps that run, and `unsure` those that may not be plain."""
         for at, step in enumerate(self._steps[first:], first):
-            is_unknown = not step.is_harmless or not unsure.isdisjoint(step.reads)
+            used = step.reads - step.only_saved - self._known.for_outside
+            is_unknown = not step.is_harmless or not unsure.isdisjoint(used)
             if at in chosen or (at not in reports and (is_unknown or step.changes & real)):
                 yield at
                 real |= step.binds

@@ -160,7 +160,7 @@ def _define(command: Command, args: Any) -> dict[str, Any]:
     from oryxnb.cli.shell import shell_for
     from oryxnb.cli.steps import Steps
 
-    steps = Steps(args.file)
+    steps = Steps(args.file, args.target)
     named = [word.partition(".")[0] for word in args.target if "=" not in word]
     for each in named:
         try:

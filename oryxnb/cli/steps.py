@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from IPython.core.inputtransformer2 import TransformerManager
 
 from oryxnb.cells import Reading, reading_of
-from oryxnb.cells.harmless import OF_WORKFLOWS
+from oryxnb.cells.known_calls import OF_WORKFLOWS
 from oryxnb.cells.needs import Needs
 from oryxnb.cells.setup import chain_of
 from oryxnb.errors import OryxError, suggest
@@ -43,7 +43,7 @@ def read_cells(path: str) -> list[dict[str, Any]]:
 
 
 class Steps:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, given: Iterable[str] = ()) -> None:
         self.name, transformer = os.path.basename(path), TransformerManager()
         cells = [
             Step(number, source, transformer.transform_cell(source), "setup" in tags)
@@ -53,7 +53,8 @@ class Steps:
         ]
         self._broken = [cell for cell in cells if not reading_of(cell.code).body and not _parses(cell.code)]
         self.steps = [step for cell in cells if cell not in self._broken for step in _split(cell)]
-        self.needs = Needs([(reading_of(step.code), step.cell) for step in self.steps])
+        readings = [(reading_of(step.code), step.cell) for step in self.steps]
+        self.needs = Needs(readings, os.path.dirname(os.path.abspath(path)), given)
         nodes = [node for step in self.steps for node in reading_of(step.code).nodes]
         self.targets = sorted({*self.needs.tasks, *_assigned(nodes, _MAKES_A_TARGET)})
 

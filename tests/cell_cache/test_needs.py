@@ -3,6 +3,8 @@
 import contextlib
 import io
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,24 @@ import oryxnb
 TOP = "import os, sys, random, oryxnb\nimport numpy as np, pandas as pd\nfrom pathlib import Path"
 FRAME = "df = pd.DataFrame({'x': [1, 2, 3], 'y': [2, 4, 7]})"
 TEN_TIMES = "def prep(d):\n    d['x'] = d['x'] * 10\n    return d"
+
+
+@pytest.fixture
+def server():
+    """Answers with the number of requests so far."""
+
+    class Counting(BaseHTTPRequestHandler):
+        def do_GET(self):
+            made.asked.append(self.path)
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"%d" % len(made.asked))
+
+    with HTTPServer(("127.0.0.1", 0), Counting) as made:
+        made.asked, made.url = [], f"http://127.0.0.1:{made.server_port}"
+        threading.Thread(target=made.serve_forever, args=[0.01]).start()
+        yield made
+        made.shutdown()
 
 
 def write(cells):
@@ -97,6 +117,105 @@ def test_exploring_is_left_out(nb, source, exploring):
     assert (module.T.function(), hasattr(module, "seen"), Path("data").exists()) == (3, False, False)
 
 
+READS = "@oryxnb.task\ndef T(path='in/sales.csv'): return pd.read_csv(path).x.sum() + len(df)"
+LOG = "with open(LOG, 'a') as f:\n    f.write('ran')"
+
+
+@pytest.mark.parametrize(
+    "unrelated",
+    [
+        "Path('marker').touch()",
+        "from pathlib import Path as P\nmarker = P('in') / 'marker.txt'\nmarker.write_text(str(len(df)))",
+        LOG,
+        "print(len(df), file=open('marker', mode='w'))",
+        "def note(text): open('marker', 'a').write(text)\nnote('ran')",
+        "os.makedirs('out', exist_ok=True)\ndf.to_csv('out/all.csv', index=False)",
+        "import json\nwith Path('marker').open('w') as out: json.dump([1], out)",
+        "import pickle\npickle.dump(rng, open('marker', 'wb'))",
+        "import matplotlib.pyplot as plt\ndf.plot()\nplt.savefig('marker.png')",
+        "import sqlite3\ncon = sqlite3.connect('marker')\ndf.to_sql('t', con)\ncon.close()",
+        "import time\nfrom sklearn.linear_model import Ridge\ntime.sleep(0)\nm = Ridge().fit(df, df.y)\n"
+        "import joblib\njoblib.dump(m, 'marker')",
+        "from urllib.request import urlopen\nurlopen('URL').read()",
+        "!touch marker\n!echo ran >> log.txt",
+        "%pip --version\n!pip --version",
+        "name = input('Who? ')",
+        "raise RuntimeError('stop here')",
+        "assert os.path.exists('nothing'), 'stop here'",
+    ],
+)
+def test_outside_effects_that_the_target_cannot_read_are_left_out(nb, server, unrelated):
+    Path("in").mkdir()
+    Path("in/sales.csv").write_text("x\n5")
+    setup = f"{FRAME}\nrng = np.random.default_rng(0)\nLOG = Path('log.txt')\n{LOG}"
+    unrelated = f"seen = 1\n{unrelated}".replace("URL", server.url)
+    write([setup, unrelated, READS, unrelated])
+    module = oryxnb.import_notebook("p.ipynb", "T")
+    assert (module.T.function(), hasattr(module, "seen"), server.asked) == (8, False, [])
+    assert (Path("log.txt").read_text(), list(Path().rglob("marker*"))) == ("ran", [])
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "open('out/c_1.txt').read()",
+        "open(f'out/c_{len(df) - 2}.txt').read()",
+        "open('%s/c_%d.txt' % ('out', 1)).read()",
+        "(Path.cwd() / 'out' / 'c_1').with_suffix('.txt').read_text()",
+        "open(os.environ['ORYX_TEST']).read()",
+        "load(os.environ['ORYX_TEST'])",
+        "next(Path('out').iterdir()).read_text()",
+        "os.listdir('out') and 'new'",
+        "list(Path().glob('*/*')) and 'new'",
+        "__import__('glob').glob('o*/*.txt') and 'new'",
+        "__import__('duckdb').sql(\"from read_csv('out/*.txt', header=false)\").fetchall()[0][0]",
+        "own()",
+        "shell()",
+    ],
+)
+def test_a_file_that_the_target_could_read_is_written(nb, monkeypatch, read):
+    monkeypatch.setenv("ORYX_TEST", "out/c_1.txt")
+    Path("own_reader.py").write_text("def read(): return open('out/c_1.txt').read()")
+    cells = [
+        "os.makedirs('out')",
+        "Path('out/c_1.txt').write_text('new')",
+        "def load(name='other.csv'): return open(name).read()",
+        "def own():\n    import own_reader\n    return own_reader.read()",
+        "def shell(): return os.popen('cat $ORYX_TEST').read()",
+    ]
+    write([FRAME, *cells, f"@oryxnb.task\ndef T(): return {read}"])
+    assert oryxnb.import_notebook("p.ipynb", "T").T.function() == "new"
+
+
+@pytest.mark.parametrize(
+    ("cells", "expression"),
+    [
+        (
+            ["df.to_sql('t', sqlite3.connect('a.db'))"],
+            "len(pd.read_sql('select * from t', sqlite3.connect('a.db')))",
+        ),
+        (
+            ["con = sqlite3.connect(':memory:')", "df.to_sql('t', con)"],
+            "len(pd.read_sql('select * from t', con))",
+        ),
+        (["np.save('a', df.x)"], "len(np.load('a.npy'))"),
+        (["Path('a').write_text('abc')", "p = Path('a')", "p.rename('b')"], "len(open('b').read())"),
+        (["import shutil", "Path('a').write_text('abc')", "shutil.copy('a', 'b')"], "len(open('b').read())"),
+        (["Path('out').mkdir()"], "Path('out/a').write_text('abc')"),
+        (["urlopen('URL/add')", "urlopen('URL/add')"], "int(urlopen('URL/count').read())"),
+    ],
+)
+def test_other_effects_that_the_target_could_read_are_kept(nb, server, cells, expression):
+    top = f"import sqlite3\nfrom urllib.request import urlopen\n{FRAME}"
+    write(
+        [
+            each.replace("URL", server.url)
+            for each in [top, *cells, f"@oryxnb.task\ndef T(): return {expression}"]
+        ]
+    )
+    assert oryxnb.import_notebook("p.ipynb", "T").T.function() == 3
+
+
 WRITES = "@oryxnb.task\ndef A(): return Path('c.txt').write_text('new')"
 GIVES = "@oryxnb.task\ndef A(): return 'new'"
 
@@ -121,3 +240,13 @@ def test_a_run_whose_outcome_the_target_reads_is_kept(nb, cells):
     Path("c.txt").write_text("old")
     write([task if each == "TASK" else each for each in cells] + [task] * ("TASK" not in cells))
     assert oryxnb.import_notebook("p.ipynb", "T").T.function() == "new"
+
+
+def test_a_future_import_holds_for_later_cells(nb):
+    write(
+        [
+            "from __future__ import annotations",
+            "@oryxnb.task\ndef T():\n    def f(a: Later): pass\n    return 1",
+        ]
+    )
+    assert oryxnb.import_notebook("p.ipynb", "T").T.function() == 1

@@ -245,6 +245,16 @@ def test_a_cell_that_writes_the_targets_file_through_a_variable_is_run(read):
     assert Path("c.txt").read_text() == "new"
 
 
+def test_a_cell_writes_its_file_only_if_the_command_could_read_it():
+    write("p.ipynb", [PREP[0], "Path('explored').touch()", "Path('more.txt').write_text('1 2')", *PREP[1:]])
+    oryxnb("status p.ipynb total")
+    oryxnb("run p.ipynb total")
+    assert (os.path.exists("explored"), os.path.exists("more.txt")) == (False, False)
+    write("p.ipynb", [*PREP[:5], "Path('explored').touch()", "Path('more.txt').write_text('1 2')"])
+    assert answer("run p.ipynb raw path=more.txt")["success"]
+    assert not os.path.exists("explored")
+
+
 def test_status_runs_no_task_though_a_needed_cell_does():
     first = "import oryxnb, os\n@oryxnb.task\ndef A(): return os.mkdir('ran') or 5"
     main = "def main():\n    os.environ['N'] = '1'\n    return oryxnb.runLoad(A)\nN = main()"

@@ -1,4 +1,4 @@
-"""The code that is known to change nothing. All else may change anything.
+"""The code that is known to change nothing in the kernel. All else may change anything.
 
 It calls only what is listed here, on plain values, and assigns only into objects that it made itself.
 """
@@ -12,6 +12,7 @@ from collections.abc import Collection, Sequence
 from types import FunctionType, ModuleType
 from typing import Any
 
+from oryxnb.cells import outside
 from oryxnb.cells.reading import magic_in
 from oryxnb.cells.setup import chain_of
 from oryxnb.fingerprint.scopes import name_bound_by
@@ -25,10 +26,12 @@ def _words(text: str) -> set[str]:
 
 _MODELS = _words("sklearn statsmodels xgboost lightgbm")
 _LIBRARIES = _MODELS | _words("oryxnb pandas numpy scipy matplotlib seaborn plotly math time datetime pprint")
+_IMPORTS = _LIBRARIES | outside.LIBRARIES - {"__future__"} | {"urllib.request"}
 _BUILTINS = _words("""
     abs all any bool dict display enumerate float format get_ipython int isinstance len list max min print
     range repr reversed round set sorted str sum tuple type zip
 """)  # fmt: skip
+_BUILTINS |= {name for name in dir(builtins) if name.endswith(("Error", "Exception", "Exit", "Interrupt"))}
 RUNS = _words("run start runLoad runIt runIterConcat")
 OF_WORKFLOWS = RUNS | _words("""
     load outputLoad outputLoadAll outputLoadConcat outputLoadMeta Workflow WorkflowMulti accept accept_code
@@ -50,13 +53,16 @@ _CALCULATES = _COPIES | _words("""
     nunique perf_counter pivot pivot_table pprint quantile query read_excel rename resample reshape rolling
     round select_dtypes set_index shift size sleep sort_index split std strip sum summarize summary tail
     time to_datetime to_dict to_frame to_numpy tolist unique unstack upper value_counts values var where
-    zeros
+    zeros now isoformat strftime
 """)  # fmt: skip
 _OF_ONE_ARRAY = _words("abs exp log log1p sqrt")  # a second one would be written to
 # A model is no plain value, so these count only for one that no cell that runs has made.
 _FITS = _words("fit fit_transform predict predict_proba score set_params transform")
-_OF_MODELS = re.compile(r"[A-Z]\w*|\w+_(score|error|report|matrix)|train_test_split|make_pipeline|ols")
+_OF_MODELS = re.compile(
+    r"[A-Z]\w*|\w+_(score|error|report|matrix)|train_test_split|make_pipeline|ols|load_\w+"
+)
 DRAWS = _words("sample fit fit_transform train_test_split cross_val_score barplot lineplot")
+DRAWS |= _words("make_blobs make_classification make_regression")
 _CHANGES = _words("append extend")
 _METHODS = OF_WORKFLOWS | WIRING | DRAWING | DRAWS | _CALCULATES | _OF_ONE_ARRAY | _FITS | _CHANGES
 # As in df.apply(seen.append), which calls it where no call is to be seen.
@@ -101,10 +107,10 @@ def changed_in(nodes: Sequence[ast.AST]) -> set[str]:
     return {getattr(each, "id", "") for each in found}
 
 
-class Judge:
+class KnownCalls:
     """For one notebook, given all the nodes that run with its cells."""
 
-    def __init__(self, nodes: Sequence[ast.AST]) -> None:
+    def __init__(self, nodes: Sequence[ast.AST], folder: str) -> None:
         self.own = _own_names(nodes)
         self._variables = {name_bound_by(node) for node in nodes if isinstance(node, ast.Name)}
         self.imports: dict[str, list[str]] = {}
@@ -113,6 +119,13 @@ class Judge:
                 for each in node.names:
                     path = f"{node.module}.{each.name}" if isinstance(node, ast.ImportFrom) else each.name
                     self.imports[name_bound_by(each) or ""] = path.split(".")
+                    if isinstance(node, ast.Import) and not each.asname:  # `import os.path` binds os
+                        del self.imports[name_bound_by(each) or ""][1:]
+        self._has_paths = any(path[0] == "pathlib" for path in self.imports.values())
+        self.outside = outside.Outside(self.imports, nodes, folder)
+        # Names such as `os` and `Path`, which are allowed only in the calls that `outside` knows.
+        libraries = outside.LIBRARIES - _LIBRARIES
+        self.for_outside = {name for name, path in self.imports.items() if path[0] in libraries}
 
     def name_of(self, node: ast.expr) -> str:
         """What a function is called in its library, whatever it was imported as."""
@@ -126,7 +139,8 @@ class Judge:
     def is_harmless(self, nodes: Sequence[ast.AST]) -> bool:
         called = {node.func for node in nodes if isinstance(node, ast.Call)}
         variables = self._variables | {name_bound_by(n) for n in nodes if isinstance(n, ast.Name | ast.arg)}
-        return all(self._allows(node, node in called, variables) for node in nodes)
+        outward = self.outside.effects(nodes).nodes
+        return all(node in outward or self._allows(node, node in called, variables) for node in nodes)
 
     def is_harmless_to_call(self, definition: ast.AST) -> bool:
         nodes = list(ast.walk(definition))
@@ -143,10 +157,10 @@ class Judge:
             case ast.Global() | ast.Nonlocal() | ast.Await() | ast.Yield() | ast.YieldFrom():
                 return False
             case ast.Import(names):
-                return all(each.name.partition(".")[0] in _LIBRARIES for each in names)
+                return all(each.name in _IMPORTS or each.name.split(".")[0] in _LIBRARIES for each in names)
             case ast.ImportFrom(module, names):
                 path = str(module).split(".")
-                return path[0] in _LIBRARIES and "experimental" not in path and names[0].name != "*"
+                return path[0] in _IMPORTS and "experimental" not in path and names[0].name != "*"
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 return all(self.name_of(each) in WIRING for each in node.decorator_list)
             case ast.ClassDef(_, _, keywords, body, decorators):
@@ -159,6 +173,8 @@ class Judge:
                 return not (given[2:] or {each.arg for each in keywords} & {"path", "env"})
             case ast.Call():
                 return self._allows_call(node, variables)
+            case ast.Name(name) if name in self.for_outside:
+                return False
             case ast.Attribute() | ast.Name() if not is_called:
                 is_variable = isinstance(node, ast.Name) and node.id in variables
                 return is_variable or self.name_of(node) not in {"open", "exec", "eval", "next", *_PASSED_ON}
@@ -180,6 +196,8 @@ class Judge:
                 return text.split()[:1] not in (["on"], ["off"], ["import"])
             return magic[0] in _QUIET_MAGICS or (magic[0] == "!" and bool(_QUIET_COMMAND.fullmatch(text)))
         if any(_WRITING_OPTIONS.fullmatch(str(each.arg)) for each in call.keywords):
+            return False
+        if call.args and (name == "copy" or (name == "rename" and self._has_paths)):  # perhaps of a file
             return False
         if isinstance(call.func, ast.Name) and library not in _LIBRARIES:
             # Any other name is a function or a task, whose value is checked.
