@@ -15,6 +15,7 @@ from oryxnb.engine.growth import YIELDS
 from oryxnb.engine.jobs import Job
 from oryxnb.engine.outside import Contacts
 from oryxnb.engine.plan import Plan
+from oryxnb.errors import OryxError
 from oryxnb.fingerprint import secrets
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.kernel import kernel
@@ -64,6 +65,11 @@ class Preparer:
 
     def prepare(self, job: Job, results: list[RunRecord | None]) -> tuple[Assignment, Instructions]:
         node, fingerprint = job.node, job.fingerprint
+        if fingerprint.outdated:
+            raise OryxError(
+                f"it uses {fingerprint.outdated[0]}() as it was before its module was edited. Run again the "
+                "cell that made an object or a subclass of it, or that put it in a list, a dict or a model."
+            )
         instructions = self._instructions.get(fingerprint) or self._first_of(node.spec, fingerprint)
         if instructions.caches or node.spec.tracks or fingerprint.opaque or fingerprint.logs:
             self._look_first(job, instructions)

@@ -20,7 +20,7 @@ from oryxnb.fingerprint.origins import is_user_class, is_user_module
 from oryxnb.fingerprint.probes import Probe
 from oryxnb.fingerprint.shapes import ATOMS
 from oryxnb.fingerprint.slots import Key, Place, Slot, Slots, fixed, in_class, in_closure, in_dict
-from oryxnb.fingerprint.usage import Usage, mentions_of, usage_of
+from oryxnb.fingerprint.usage import Usage, is_outdated, mentions_of, usage_of
 from oryxnb.fingerprint.values import digest_text, digest_value
 
 # Calls that look names up from inside a string: df.query("x > @LIMIT"), SQL over frames, formulas.
@@ -51,6 +51,7 @@ class Fingerprint:
         self.wiring_mentions: set[str] = set()
         self.unreached: set[str] = set()  # the task's members that only its wiring uses
         self.uses_tasks = self.imports_local = self.computes_names = self.reflects = False
+        self.outdated: list[str] = []  # functions that a value still holds, from before their module's edit
         self.imports_by_name = False  # so any local module may be one that it uses
         self.opaque: dict[str, Slot] = {}  # the values that can't be digested
         self.has_generators = False
@@ -247,6 +248,9 @@ class Reach:
     def _function(self, function: FunctionType, label: str) -> None:
         found, usage, namespace = self.found, usage_of(function.__code__), function.__globals__
         found.parts[f"{label}()"], found.sources[f"{label}()"] = usage.digest, usage.source
+        if is_outdated(function.__code__):
+            found.outdated.append(label)
+            found.parts[f"{label}()"] += " outdated"
         found.mentions |= usage.mentions
         found.strings += usage.strings
         found.probes.update({probe.key: (probe, function) for probe in usage.probes})

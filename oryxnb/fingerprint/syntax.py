@@ -24,6 +24,10 @@ class LoadedSources(dict[str, str]):
     """By path, the text that each local module had when it was imported."""
 
 
+class ReloadedCode(dict[str, set[CodeType]]):
+    """By path, all the code of each local module that oryxnb has reloaded."""
+
+
 def nested_code(code: CodeType) -> Iterator[CodeType]:
     found = [code]
     for each in found:

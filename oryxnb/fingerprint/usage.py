@@ -9,8 +9,9 @@ from types import CodeType
 
 from oryxnb.fingerprint.probes import Probe, find_probes
 from oryxnb.fingerprint.scopes import global_names
-from oryxnb.fingerprint.syntax import Definition, canonical, find_definition, nested_code
+from oryxnb.fingerprint.syntax import Definition, ReloadedCode, canonical, find_definition, nested_code
 from oryxnb.fingerprint.values import digest_text, digest_value
+from oryxnb.kernel import kernel
 
 _ADDERS = {"append", "appendleft", "extend"}
 _CHANGERS = _ADDERS | {"add", "clear", "discard", "fill", "insert", "pop", "popitem", "remove", "reverse"}
@@ -192,3 +193,12 @@ def _is_report(node: ast.AST) -> bool:
         case ast.Expr(ast.Call(ast.Name(name) | ast.Attribute(attr=name), _, keywords)):
             return name in _REPORTERS and not any(word.arg == "file" for word in keywords)
     return isinstance(node, ast.Raise)
+
+
+def is_outdated(code: CodeType) -> bool:
+    """Whether its module has been reloaded, and no longer has this code."""
+    present = kernel[ReloadedCode].get(code.co_filename)
+    if present is None or code in present:
+        return False
+    namesakes = [each for each in present if each.co_qualname == code.co_qualname]
+    return usage_of(code).digest not in {usage_of(each).digest for each in namesakes}

@@ -16,7 +16,7 @@ from typing import Any
 from oryxnb.fingerprint.distributions import installed
 from oryxnb.fingerprint.files import signature
 from oryxnb.fingerprint.origins import is_in_python, is_installed
-from oryxnb.fingerprint.syntax import LoadedSources
+from oryxnb.fingerprint.syntax import LoadedSources, ReloadedCode
 from oryxnb.kernel import kernel
 from oryxnb.tracking import variables
 
@@ -70,6 +70,7 @@ class ImportWatcher:
         if spec.origin.endswith(".py") and not is_installed(spec.origin):
             sources = kernel[LoadedSources]
             kernel[ImportReads].pop(spec.origin, None)
+            kernel[ReloadedCode].pop(spec.origin, None)
             _watch_opens()
             with suppress(OSError, SyntaxError, ValueError):  # the import itself will report it
                 text = read_source(spec.origin)

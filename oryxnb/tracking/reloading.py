@@ -21,7 +21,7 @@ from typing import Any
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.files import signature
 from oryxnb.fingerprint.origins import is_installed
-from oryxnb.fingerprint.syntax import LoadedSources
+from oryxnb.fingerprint.syntax import LoadedSources, ReloadedCode, nested_code
 from oryxnb.kernel import kernel
 from oryxnb.tracking import variables
 from oryxnb.tracking.imports import ImportReads, Unpickled, read_source
@@ -128,7 +128,8 @@ def _reload(module: ModuleType) -> None:
     before = dict(vars(module))
     kernel[ImportReads].pop(path, None)
     variables.put_back(path)
-    exec(compile(tree, path, "exec", dont_inherit=True), vars(module))
+    exec(code := compile(tree, path, "exec", dont_inherit=True), vars(module))
+    kernel[ReloadedCode][path] = set(nested_code(code))
     kernel[LoadedSources][path] = text
     linecache.checkcache(path)
     for namespace, nodes in users:

@@ -383,3 +383,26 @@ def test_a_module_that_is_imported_by_a_computed_name_is_followed(nb, project, m
             nb.restart()
         nb(cells)
         assert (nb.value("[T(0), T(1)]"), nb.ran("[T(0), T(1)]")) == ([rate, rate], [])
+
+
+@pytest.mark.parametrize(
+    ("cell", "call"),
+    [
+        ("held = m.Model()", "held.f()"),
+        ("held = {'a': m.g}", "held['a']()"),
+        ("class Own(m.Model): pass", "Own().f()"),
+    ],
+)
+def test_no_task_runs_on_code_that_its_module_no_longer_has(nb, project, monkeypatch, cell, call):
+    monkeypatch.syspath_prepend(project)
+    module = "class Model:\n    def f(self): return {0}\ndef g(): return {0}"
+    (project / "m.py").write_text(module.format(1))
+    nb(f"import m\n{cell}\n@task\ndef T(): return {call}")
+    assert nb.value() == 1
+    (project / "m.py").write_text("OTHER = 5\n" + module.format(1))
+    assert nb.ran() == []
+    (project / "m.py").write_text(module.format(22))
+    with pytest.raises(oryxnb.OryxError, match="before its module was edited"):
+        nb.value()
+    nb(cell)
+    assert nb.value() == 22

@@ -266,9 +266,8 @@ texts += str(Widget.get_manager_state())"""
     )
     def test_a_password_from_a_file_of_settings_is_not_logged(self, nb, project, name, text):
         (project / name).write_text(text)
-        nb(
-            f"import re\n@task\ndef T(): print('got', re.search('h.{{6}}x', open({name!r}).read())[0]); return 1"
-        )
+        nb("import re")
+        nb(f"@task\ndef T(): print('got', re.search('h.{{6}}x', open({name!r}).read())[0]); return 1")
         assert nb.ran() == ["T()"]
         (project / name).unlink()
         self.assert_not_stored(project, "hunter2")
