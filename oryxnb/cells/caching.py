@@ -384,7 +384,10 @@ class Attempt:
 def _refuse_passwords(values: list[Labelled]) -> None:
     for each in values:
         is_text = type(each.value) is str and (len(each.value) < 10_000 or each is values[-1])
-        if is_text and secrets.without_passwords(each.value) != each.value:
+        columns = each.value.columns if is_frame(each.value) and each.value.ndim > 1 else ()
+        if secrets.has_passwords(columns) or (
+            is_text and secrets.without_passwords(each.value) != each.value
+        ):
             raise Doubt(f"{each.label} holds a password, which is never written to disk")
 
 

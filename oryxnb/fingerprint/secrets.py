@@ -26,12 +26,14 @@ _SECRET_TEXT_NAME = (
 )
 # These do only if they hold a user and a password, as a pair.
 _LOGIN_NAME = r"(?i)(^|_)(log_?[io]n|account|conn|connection)(_(info|details|args))?$"
-# A password by its place: in a URL, a connection string, a query or a header.
+# A password by its place: in a URL, a connection string, a query, a command, SQL or a header.
 _PASSWORD = (
     r"://[^/\s:@]*:(?P<login>(?!\d+[/?])\S+)@"
     r"|(?i:(?:(?<=%3B)|(?<![a-z0-9/]))(?:(?<!old)pwd|passw(?:or)?d|secret|token|api_?key|accountkey|sig|signature)"
     r"(?:=|%3D))(?P<field>\{[^}]*\}|(?!/|None\b)[^\s;&'\"<,)]+)"
     r"|(?<![\w/.])\w+/(?P<oracle>[^\s/@]+)@(?://)?[\w.-]+:\d"
+    r"|(?i:--(?:password|token|secret|api-key)['\"]?,? ['\"]?|\b(?:password|identified by|\w*secret\w*) \\?')"
+    r"(?P<after>[^\s'\"\\]{4,})"
     r"|Bearer (?P<bearer>[^\s'\"]{8,})"
 )
 URL_LOGIN = r"(?<=://)([^/?\s:]*)(?::([^/?\n]*))?@"  # the user, then the password
@@ -108,6 +110,13 @@ def _passwords_in(text: str) -> list[str]:
     return [found[found.lastgroup or 0] for found in re.finditer(_PASSWORD, text)]
 
 
+def has_passwords(columns: Iterable[Any]) -> bool:
+    """Of a table. A column called `token` or `pass` is more often data."""
+    return any(
+        re.search(r"(?i)passw|secret\b|(api|access|private|secret)[ _-]?key", str(name)) for name in columns
+    )
+
+
 def holds_secret(text: str) -> bool:
     """Whether a value, as Python spells it, has a password, a token, or a key that is named like one."""
     if re.search(_PASSWORD, text) or re.search(_TOKEN, text):
@@ -129,7 +138,8 @@ def column_value(name: str, value: Any, hidden: dict[str, str]) -> Any:
     if type(value) is dict:
         return {key: column_value(str(key), item, hidden) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(column_value(_name_of_items(name, value), item, hidden) for item in value)
+        name = "password" if _passwords_in(repr(value)) else _name_of_items(name, value)
+        return type(value)(column_value(name, item, hidden) for item in value)
     if not isinstance(value, str):
         return value
     is_a_word = value.isalpha() and len(value) < 16 and not re.search("(?i)passw|pwd|secret", name)

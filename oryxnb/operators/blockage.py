@@ -75,13 +75,13 @@ def refuse_if_begun(given: Any, operators: list[BaseOperator]) -> None:
 def refuse_to_empty(
     upstream_first: list[Step], given: Any, at_stake: Container[Hashable], carried: dict[int, set[str]]
 ) -> None:
-    """Raise if records would give way to none because of an empty file, or of what an operator remembers.
+    """Raise if records would give way to none because of an empty source, or of what an operator remembers.
 
     `carried` has, by each operator's id, the attributes that it kept from an earlier run.
     """
     causes: dict[Step, str] = {}
-    if isinstance(given, Reader) and not upstream_first[0].received:
-        causes[upstream_first[0]] = "The source holds no records, as after a failed download"
+    if isinstance(given, Reader | Iterator) and not upstream_first[0].received:
+        causes[upstream_first[0]] = "The source holds no records, as after a failed download or once used up"
     for step in upstream_first if at_stake else ():
         operator, cause = step.operator, causes.get(step)
         if isinstance(operator, Writer):

@@ -115,9 +115,14 @@ class Inserter:
         left = [tuple(row) for row in reversed(stored)]
         numbered = [self._columns[name].primary_key for name in self._names]
 
+        def is_same(at: int, given: Any, stored: Any) -> bool:
+            # SQLite 3.40 returns an integer column as floats, if the table's first column is of those.
+            is_whole = type(given) is int and isinstance(self._columns[self._names[at]].type, sa.Integer)
+            return _same(given, stored) or (is_whole and type(stored) is float and float(given) == stored)
+
         def differences(row: tuple[Any, ...], other: tuple[Any, ...]) -> list[int]:
             cells = enumerate(zip(row, other, numbered, strict=True))
-            return [at for at, (a, b, is_key) in cells if not (_same(a, b) or (a is None and is_key))]
+            return [at for at, (a, b, is_key) in cells if not (is_same(at, a, b) or (a is None and is_key))]
 
         for row in given:
             if not left:

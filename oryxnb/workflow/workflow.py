@@ -19,6 +19,7 @@ from oryxnb.errors import GraphError, OryxError, ParameterError, suggest
 from oryxnb.store.location import Location, PathLike, locate
 from oryxnb.store.target import META, META_JSON
 from oryxnb.tasks import Task, handles
+from oryxnb.tasks.identity import display
 from oryxnb.tasks.loading import Inputs, Outputs
 from oryxnb.tasks.parameters import Parameter
 from oryxnb.tasks.registry import newest
@@ -114,7 +115,7 @@ class Workflow:
 
     def parameters(self) -> dict[str, tuple[Parameter, Any]]:
         """The default tasks' parameters that all flows agree on, each with its value or None."""
-        found = {}
+        found = Parameters()
         for target in filter(is_task_class, listed(self.default_task)):
             for name, parameter in spec_of(newest(target)).parameters.items():
                 default = parameter.task_value() if parameter.has_task_value() else None
@@ -608,6 +609,11 @@ class Workflow:
         from oryxnb.views.display import workflow_bundle
 
         return workflow_bundle(self)
+
+
+class Parameters(dict[str, tuple[Parameter, Any]]):
+    def __repr__(self) -> str:  # which a saved notebook keeps
+        return "{" + ", ".join(f"{name!r}: {display(name, value)}" for name, (_, value) in self.items()) + "}"
 
 
 class Affected(list[Task]):

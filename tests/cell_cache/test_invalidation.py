@@ -90,6 +90,13 @@ def test_an_array_is_stored_once_and_the_least_recently_used_go(shell):
     assert worked(shell.run_all([one, three, two])) == [2]
 
 
+def test_a_table_of_passwords_is_not_written(shell):
+    Path("logins.csv").write_text("user,password\nme,open-sesame")
+    runs = shell.run_all(["import pandas as pd", "work(); logins = pd.read_csv('logins.csv')"])
+    assert "logins holds a password" in runs[1].notes[0]
+    assert not any(b"open-sesame" in path.read_bytes() for path in Path("data").rglob("*") if path.is_file())
+
+
 @pytest.mark.parametrize(
     "source", ["os.environ['WHERE']", "input()", "dict(password='open-sesame')['password']"]
 )

@@ -201,6 +201,8 @@ class TestSecrets:
             ("conn", "'DRIVER={SQL Server};UID=me;PWD=hunter2'"),
             ("dsn", "'host=db password=hunter2 user=me'"),
             ("db_pass", "'hunter2'"),
+            ("sql", "\"CREATE USER me WITH PASSWORD 'hunter2'\""),
+            ("words", "['--user', 'me', '--password', 'hunter2']"),
             ("login", "('me', 'hunter2')"),
             ("creds", "['me', 'hunter2']"),
             ("login", "{'user': 'me', 'password': 'hunter2'}"),
@@ -220,7 +222,8 @@ flow = Workflow([stacked, broken])""")
         shown = """
 from ipywidgets import Widget
 result = flow.run(abort=False); flow.export("report.html"); flow.export("graph.svg")
-things = [result, flow.status(), flow.why(), flow.history(rows), flow.preview(print_it=False)]
+things = [result, flow.parameters(), flow.status(), flow.why(), flow.history(rows)]
+things.append(flow.preview(print_it=False))
 texts = str([get_ipython().display_formatter.format(each) for each in things])
 display(flow)
 texts += str(Widget.get_manager_state())"""

@@ -355,6 +355,11 @@ def test_a_missing_key_is_not_stored_as_zero(database):
     assert rows(database) == []
 
 
+def test_a_long_id_after_a_float_is_kept(database):
+    write(database, [{"score": 0.5, "id": 2**60 + 1}])
+    assert rows(database) == [{"score": 0.5, "id": 2**60 + 1}]
+
+
 def test_a_view_is_not_replaced(database):
     write(database, [{"a": 1, "b": 2}])
     execute(database, "CREATE VIEW v AS SELECT a FROM t")

@@ -196,8 +196,9 @@ def test_an_empty_source_file_empties_no_file_but_a_filter_may():
     flow.run("in.jsonl")
     flow.run("in.jsonl")
     flow.run(records(1))
-    with pytest.raises(FlowError, match="The source holds no records"):
-        flow.run("in.jsonl")
+    for source in ("in.jsonl", iter([])):
+        with pytest.raises(FlowError, match="The source holds no records"):
+            flow.run(source)
     assert written() == [1]
     step.floor = 5
     flow.run(records(1))
