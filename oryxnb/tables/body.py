@@ -21,10 +21,12 @@ from oryxnb.tables.spellings import MISSING_MARKS, family_of, is_value
 FIRST_ROWS, LAST_ROWS = 1_000, 100  # how many are kept at hand
 FOOTER = re.compile(
     r"#(\s|#)|```|(sources?|notes?|quelle)\s*:|(generated|exported|printed|created)( on | by | at |:)"
-    r"|©|\*+ |\(\d+ rows?\b",
+    r"|©|\*+ |\(\d+ rows?\b|-{3,}$",
     re.I,
 )
 _WORD = re.compile(r"[^\W\d]\D*$")
+_FOOTER_ROWS = 500  # at most
+_SENTENCE = 60  # characters; a name is shorter
 _SUSPECTS, _NEAR = 200, 3  # rows of a piece that are tried as headers, and rows on each side of one
 
 Places = NDArray[np.int64]
@@ -53,10 +55,10 @@ class Body:
             if self.first.num_rows < FIRST_ROWS:
                 self.first = pa.concat_tables([self.first, piece]).slice(0, FIRST_ROWS)
             held = pa.concat_tables([held, piece]) if held.num_rows else piece
-            if done < 1 and (passed := held.num_rows - 2 * LAST_ROWS) > 0:  # any rows may be the last
+            if done < 1 and (passed := held.num_rows - _FOOTER_ROWS - LAST_ROWS) > 0:  # any may be the last
                 yield held.slice(0, passed), done
                 held = held.slice(passed)
-        footer = self._footer(held.slice(max(0, held.num_rows - LAST_ROWS)))
+        footer = self._footer(held.slice(max(0, held.num_rows - _FOOTER_ROWS)))
         held = held.slice(0, held.num_rows - footer)
         self.first = self.first.slice(0, self._kept - footer)
         self.last = held.slice(max(0, held.num_rows - LAST_ROWS))
@@ -188,23 +190,27 @@ class Body:
         has_words = any(
             shape.words(row) and (count(row) == len(shape.words(row)) or len(rows) > 1) for row in rows
         )
-        for at, (row, number) in enumerate(zip(rows, numbers, strict=True)):
-            if number > above + 1 or FOOTER.match(_text(row)) or has_words:
+        names = self.first.column(self.lead).slice(0, self._kept - len(rows))
+        too_long = max(_SENTENCE, 2 * (pc.max(pc.utf8_length(names)).as_py() or 0))
+        kept = 0
+        for row, number in zip(rows, numbers, strict=True):
+            is_sentence = count(row) == 1 and len(_text(row[: self.lead + 1])) > too_long
+            if number > above + 1 or FOOTER.match(_text(row)) or has_words or is_sentence:
                 self.report.note(
-                    f"Skipped {listed(list(map(_text, rows[at:])))} below the table. "
+                    f"Skipped {listed(list(map(_text, rows[kept:])))} below the table. "
                     f"If that is data, pass last_row={numbers[-1]}.",
                     choices={"Keep the last rows": {"last_row": numbers[-1]}},
                 )
-                return len(rows) - at
-            above = number
-        are_all_lone_rows = self._lone == len(rows) and all(count(row) == 1 for row in rows)
-        if shape.typed and shape.cells > 2 and are_all_lone_rows:
+                break
+            above, kept = number, kept + 1
+        are_all_lone_rows = self._lone <= len(rows) and all(count(row) == 1 for row in rows[:kept])
+        if kept and shape.typed and shape.cells > 2 and are_all_lone_rows:
             self.report.note(
-                f"Kept {listed(list(map(_text, rows)))} at the end, with no other cells. "
+                f"Kept {listed(list(map(_text, rows[:kept])))} at the end, with no other cells. "
                 f"If that is no data, pass last_row={end}.",
                 choices={f"End in row {end}": {"last_row": end}},
             )
-        return 0
+        return len(rows) - kept
 
 
 def without(piece: pa.Table, places: Places) -> pa.Table:

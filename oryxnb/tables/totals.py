@@ -22,15 +22,16 @@ _TOTAL = (
     r"(sub[- ]?|grand ?)?tot(als?|ale|aal|alt|aux)|(zwischen|gesamt)?summe|summa|(ins)?gesamt|razem"
     r"|итого|всего|[合总總小][计計]|총계"
 )
-_MEAN = r"average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|gemiddelde"
+_MEAN = r"average|avg|mean|median|mittelwert|durchschnitt|moyenne|promedio|gemiddelde"
 _AROUND = r"[[:punct:]\s\d]*"
 # Q1 Total, but not Dim Sum
 _NAME = rf"(?i)^{_AROUND}(((\S+\s+){{1,5}})?({_TOTAL})|sum\b|(\S+ )?({_MEAN})){_AROUND}$"
 _PERHAPS_A_NAME = rf"(?i)^{_AROUND}({_TOTAL}|sum)[\s:(]"  # Total sales, or Total Recall
 # Average score, or Mean Streets; Max may be a person.
-_PERHAPS_A_STATISTIC = rf"(?i)\b({_MEAN}|median|(min|max)(imum)?|(low|high)est|count|std?\.? ?dev|std|sd)\b"
+_PERHAPS_A_STATISTIC = rf"(?i)\b({_MEAN}|(min|max)(imum)?|(low|high)est|count|std?\.? ?dev|std|sd)\b"
 _SKIP: Choices = {"Skip totals": {"totals": True}}
 _KEEP: Choices = {"Keep totals": {"totals": False}}
+_BY_CHANCE = 2  # of many rows named as totals, so many may add up and be none
 _REMARKS = 8  # rows under the last total; more are the rest of the data
 
 
@@ -92,6 +93,9 @@ class Totals:
         highest = np.fmax.reduce(rows.numbers[~rows.named], axis=0, initial=0)
         large = [row for row in no_sums if (rows.numbers[row] > highest).sum() * 2 > len(highest)]
         likely = [row for row, evidence in found.doubtful.items() if evidence >= STRONG]
+        # To keep several that do add up would count their rows twice.
+        if is_mixed and len(found.totals) > _BY_CHANCE:
+            likely = sorted({*likely, *found.totals})
         for some, why in (likely, "worked out from other rows"), (large, "named so, but is not their sum"):
             if some:
                 raise AmbiguityError(

@@ -254,3 +254,48 @@ def test_a_lone_cell_at_the_end_is_pointed_out():
     assert "last_row=4" in read(text)[1]
     assert read(text, last_row=4)[0]["name"] == ["Ann", "Bo", "Cy"]
     assert read(lines("name,age,n,town", ROWS[0], "Di,,,", *ROWS[1:], "Ed,,,"))[1] == ""
+
+
+READINGS = "2024-03-14,1.5,20", "2024-03-15,2.5,24", "2024-03-16,4,21", "2024-03-17,3,29"
+
+
+@pytest.mark.parametrize(
+    ("header", "label"),
+    [
+        ([",in,out", ",kWh,kWh", ",Avg,Avg"], "in kWh Avg"),
+        (["day,in,out", ",$m,$m"], "in $m"),
+        ([",in,out", "Start,2024-03-14,2024-03-14", "Count,4,4", "Series,A1X,A2X"], "in 2024-03-14 4 A1X"),
+    ],
+)
+def test_more_rows_of_labels_are_asked_about(header, label):
+    text = lines(*header, *READINGS, *READINGS)
+    with pytest.raises(AmbiguityError, match="header_row=") as caught:
+        read(text)
+    joined, kept = caught.value.choices.values()
+    assert read(text, **joined)[0][label] == [1.5, 2.5, 4, 3] * 2
+    assert header[-1].split(",")[1] in list(read(text, **kept)[0].values())[1]
+
+
+def test_an_odd_value_in_a_first_row_of_data_casts_no_doubt_on_the_header():
+    _, notes = read(lines("id,age,ticket", "1,22,A/5 211", "2,38,17599", "3,26,3101", "4,35,1138"))
+    assert "Kept 'ticket' as text" in notes and "header_row" not in notes
+
+
+@pytest.mark.parametrize("remarks", [2, 150])
+def test_remarks_in_a_column_of_their_own_are_a_footer(remarks):
+    footer = ["---,,,,", *(f"Remark {number},,,," for number in range(remarks))]
+    values, notes = read(lines("Notes,name,age,n,town", *(f",{row}" for row in ROWS), *footer))
+    assert values["age"] == [41, 35, 52] and f"last_row={5 + remarks}" in notes
+
+
+def test_footnotes_need_no_gap():
+    footnote = "1 The figures for the year before have been adjusted for late reports.,,,"
+    values, notes = read(lines("name,age,n,town", *ROWS, footnote, "2 Provisional.,,,"))
+    assert values["name"] == ["Ann", "Bo", "Cy"] and "last_row=6" in notes
+
+
+def test_a_lone_cell_above_a_footer_is_kept_with_a_note():
+    text = lines("name,age,n,town", *ROWS, "Provisional,,,", "Source: the club,,,")
+    values, notes = read(text)
+    assert values["name"][-1] == "Provisional" and "If that is no data, pass last_row=4" in notes
+    assert read(text, last_row=4)[0]["name"] == ["Ann", "Bo", "Cy"]

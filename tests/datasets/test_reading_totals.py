@@ -190,3 +190,23 @@ def test_statistics_under_a_long_table():
 
 def test_a_code_that_begins_with_sum_is_no_total():
     assert read(lines("station,n", "MLM006,31", "SUM0062,17", "CA004,5"))[1] == ""
+
+
+def test_subtotals_are_asked_about_when_totals_across_the_groups_follow():
+    sold = [[(7919 * (5 * month + day) ** 2) % 9973 for day in range(1, 6)] for month in range(3)]
+    groups = zip(["Jan", "Feb", "Mar", "Total"], [*sold, [*map(sum, zip(*sold, strict=True))]], strict=True)
+    rows = [
+        f"{month},{day},{amount}"
+        for month, amounts in groups
+        for day, amount in zip([1, 2, 3, 4, 5, "Total"], [*amounts, sum(amounts)], strict=True)
+    ]
+    text = lines("month,day,sold", *rows)
+    with pytest.raises(AmbiguityError, match="totals=True"):
+        read(text)
+    assert read(text, totals=True)[0]["sold"] == [amount for month in sold for amount in month]
+
+
+def test_a_median_of_other_rows_gets_a_note():
+    text = lines("state,rate", "A,91.5", "B,97.2", "C,88.1", "D,93.4", "Median,94.5")
+    assert "Kept 'Median' in row 6" in read(text)[1]
+    assert read(text, totals=True)[0]["state"] == ["A", "B", "C", "D"]
