@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from oryxnb.basics import is_frame
 from oryxnb.operators.checkpoint import Checkpoint
+from oryxnb.operators.effects import only_computes
 from oryxnb.operators.errors import RejectedRows, WriteError
 from oryxnb.operators.records import Context, frame_records, isolate, with_inferred_types
 from oryxnb.operators.step import SET_ASIDE, Execute, Parts, Step, checked_pairs, is_pair
@@ -54,11 +56,13 @@ class Attempts:
 
     def _each_row_that_works(self, frame: Any, context: Context) -> Any:
         """A frame that fails is tried in halves, down to the rows at fault."""
-        step, to_do = self._step, [frame]
+        step, to_do = self._step, [range(len(frame))]
         pairs: list[Any] = []
-        failed_before = step.failed
+        good: list[int] = []
+        failed_before, before_halves = step.failed, None
         while to_do:
-            part = to_do.pop()
+            rows = to_do.pop()
+            part = frame if len(rows) == len(frame) else _rows_of(frame, slice(rows.start, rows.stop))
             # Else an operator that notes what it has seen would drop the good rows on their second coming.
             checkpoint = Checkpoint(self._operator, libraries=False)
             try:
@@ -67,21 +71,56 @@ class Attempts:
                 if part is frame and type(outcome) is not list:
                     return outcome
                 pairs += [] if outcome is None else checked_pairs(outcome)
-            except RejectedRows as rows:
-                for record, cause in rows.rejected:
+                good += rows
+            except RejectedRows as verdict:
+                for record, cause in verdict.rejected:
                     step.note_failure(cause, record, None)
-                pairs += [(rows.passed, context)] * bool(len(rows.passed))
+                pairs += [(verdict.passed, context)] * bool(len(verdict.passed))
+                before_halves = None  # a validator judges each row by itself
             except Exception as error:
                 if isinstance(error, self._fatal):
                     raise
                 checkpoint.restore()
                 if len(part) > 1 and not (part is frame and self._lacks_a_column(frame, context, error)):
-                    middle = len(part) // 2
-                    to_do += map(with_inferred_types, (part.iloc[middle:], part.iloc[:middle]))
+                    if part is frame and self._may_repeat:
+                        before_halves = Checkpoint(self._operator)
+                    to_do += _halves(rows)
                 else:
-                    for record in frame_records(part):
-                        step.note_failure(error, record, None)
+                    self._set_rows_aside(part, error)
+        if before_halves and good:
+            pairs = self._together(frame, good, context, before_halves)
         return Parts(pairs, len(frame) - (step.failed - failed_before))
+
+    def _together(self, frame: Any, rows: list[int], context: Context, before: Checkpoint) -> list[Any]:
+        """The outcome for these rows as one frame, since a sum or a guessed date format differs by halves.
+
+        A row that fails only beside the earlier ones, as a repeated key does, is set aside.
+        """
+        kept: list[int] = []
+        outcome, after, to_do = None, before, [rows]
+        while to_do:
+            more = to_do.pop()
+            before.restore()
+            try:
+                retries = self._operator.retries if len(more) == 1 else 0
+                outcome = self._with_retries(_rows_of(frame, kept + more), context, retries)
+            except Exception as error:
+                if len(more) > 1:
+                    to_do += _halves(more)
+                else:
+                    self._set_rows_aside(_rows_of(frame, more), error)
+            else:
+                kept, after = kept + more, Checkpoint(self._operator)
+        after.restore()
+        return [] if outcome is None else list(checked_pairs(outcome))
+
+    @cached_property
+    def _may_repeat(self) -> bool:
+        return not self._fatal and only_computes(self._operator)
+
+    def _set_rows_aside(self, frame: Any, error: Exception) -> None:
+        for record in frame_records(frame):
+            self._step.note_failure(error, record, None)
 
     def _lacks_a_column(self, frame: Any, context: Context, error: Exception) -> bool:
         """Or the code lacks a name. Then no row is at fault, and trying each would take minutes."""
@@ -95,3 +134,12 @@ class Attempts:
         finally:
             checkpoint.restore()
         return False
+
+
+def _rows_of(frame: Any, rows: slice | list[int]) -> Any:
+    return with_inferred_types(frame.iloc[rows])
+
+
+def _halves(rows: Any) -> tuple[Any, Any]:
+    """The second first, for a stack."""
+    return rows[len(rows) // 2 :], rows[: len(rows) // 2]

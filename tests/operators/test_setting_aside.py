@@ -250,6 +250,68 @@ def test_a_failed_try_at_a_chunk_is_forgotten_by_the_operator():
     assert (collector.frame.n.tolist(), step.rows) == ([0, 1, 2, 3, 4, 6, 7], 7)
 
 
+def test_the_good_rows_of_a_chunk_give_what_they_would_without_the_bad_one():
+    @operator
+    def totals(chunk):
+        return chunk.assign(n=chunk.n.astype(float)).groupby("shop", as_index=False).n.sum()
+
+    collector = FrameCollector()
+    run(totals >> collector, pd.DataFrame({"shop": [*"aaaabb"], "n": [*"12x456"]}), chunk_size=10)
+    assert collector.frame.values.tolist() == [["a", 7], ["b", 11]]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_bad_date_does_not_change_how_its_neighbours_are_read():
+    days = pd.DataFrame({"day": ["13/01/2024", "02/03/2024", "bad", "04/05/2024", "2024-06-07"]})
+    collector = FrameCollector()
+    flow = run(operator(lambda chunk: chunk.apply(pd.to_datetime)) >> collector, days, chunk_size=10)
+    assert collector.frame.day.dt.month.tolist() == [1, 3, 5]
+    assert flow.failed_records.day.tolist() == ["bad", "2024-06-07"]
+
+
+def test_a_row_that_fails_only_beside_another_is_set_aside():
+    class Unique(BaseOperator):
+        def __init__(self):
+            self.rows, self.total = 0, np.zeros(1)
+
+        def execute(self, data, context):
+            if not data.id.is_unique:
+                raise ValueError("an id comes twice")
+            self.rows += len(data)
+            self.total += data.id.sum()
+            return data, context
+
+    step, collector = Unique(), FrameCollector()
+    flow = run(step >> collector, pd.DataFrame({"id": [1, 2, 2, 3, 1], "n": range(5)}), chunk_size=10)
+    assert (collector.frame.n.tolist(), flow.failed_records.n.tolist()) == ([0, 1, 3], [2, 4])
+    assert (step.rows, step.total[0], counts(flow, "Unique")) == (3, 6, (5, 3, 0, 2))
+
+
+@pytest.mark.parametrize(
+    ("send", "sent"),
+    [
+        ("log.extend(chunk.n)", "log"),
+        ("seen.update(dict.fromkeys(chunk.n + 10 * len(seen)))", "[n % 10 for n in seen]"),
+        ("chunk.to_sql('t', db, if_exists='append')", "[n for n, in db.execute('SELECT n FROM t')]"),
+        ("chunk.to_csv('a.csv', mode='a', header=False)", "list(pd.read_csv('a.csv', header=None)[1])"),
+        ("print(*chunk.n, file=file, flush=True)", "list(map(int, Path('b').read_text().split()))"),
+    ],
+)
+def test_good_rows_are_not_sent_out_twice(nb, send, sent):
+    nb(f"""
+        import sqlite3, pandas as pd
+        from pathlib import Path
+        log, seen, db, file = [], {{}}, sqlite3.connect(":memory:"), open("b", "w")
+        @oryxnb.operator(on_error="set_aside")
+        def export(chunk):
+            chunk = chunk.astype(int)
+            {send}
+        (export >> oryxnb.EndOperator()).run(pd.DataFrame({{"n": [*"12x4"]}}), chunk_size=10)
+    """)
+    assert nb(sent) == [1, 2, 4]
+    nb("db.close(); file.close()")
+
+
 def test_a_missing_column_is_not_looked_for_in_every_row():
     calls = []
     flow = run(
