@@ -11,6 +11,7 @@ from oryxnb.errors import ParameterError, Reader, typed
 from oryxnb.kernel import kernel
 from oryxnb.store import RunRecord
 from oryxnb.tasks import Task
+from oryxnb.tasks.waiting import Each
 from oryxnb.views import words
 from oryxnb.workflow import Workflow, debug_values
 from oryxnb.workflow.naming import is_task_class
@@ -184,6 +185,7 @@ def undo(call: Call) -> None:
 
 
 def _count(tasks: list[Any]) -> str:
+    tasks = [task for task in tasks if not isinstance(task, Each)]  # a fan-out's box is no task
     return f"{words.counted(len(tasks), 'task')}: {words.listing(tasks)}" if tasks else "no task"
 
 

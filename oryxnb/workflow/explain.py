@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from oryxnb.engine.graph import Node
+from oryxnb.engine.graph import Node, build
 from oryxnb.engine.plan import Plan
 from oryxnb.engine.reasons import causes
 from oryxnb.fingerprint import secrets
@@ -16,7 +16,8 @@ _MOST_SHOWN = 10
 class Why:
     """One task's part of an explanation."""
 
-    def __init__(self, plan: Plan, node: Node) -> None:
+    def __init__(self, plan: Plan, node: Node, awaited: Node | None = None) -> None:
+        """`awaited` is the task that must run to tell whether a fan-out still has this one."""
         cache = plan.cache
         self.task, self.status = _name(node), node.status
         self.reasons = [node.reason] if node.reason else []
@@ -37,6 +38,9 @@ class Why:
             self.diff = code_diff(plan, before.code, node)
         elif node.status == "waiting":
             self.reasons += _root_causes(node)
+        elif awaited and node.status == "complete":
+            self.status, self.is_kernel_only = "waiting", False
+            self.reasons = [f"its item comes from {awaited.id}, which must run first", *_root_causes(awaited)]
 
     def __str__(self) -> str:
         lines = [f"{self.task} is {self.status}{':' if self.reasons else '.'}"]
@@ -49,6 +53,32 @@ class Why:
 def _name(node: Node) -> str:
     """A fan-out that is asked about by name is in the plan twice, and its second node has a number."""
     return id_of(node.task) if isinstance(node.task, Each) else node.id
+
+
+def _children(node: Node) -> list[Node]:
+    return [each for each in node.inputs if each not in node.fan.sources] if node.fan else []
+
+
+def _awaited(plan: Plan) -> dict[Node, Node]:
+    """The children that waiting fan-outs last had and nothing else needs, each with its item's source."""
+    found: dict[Node, Node] = {}
+    owners = set()
+    for owner in plan.nodes:
+        sources = {each.id: each for each in owner.fan.sources if not each.result} if owner.fan else {}
+        if not sources:
+            continue
+        owners.add(owner)
+        unopened = {node.id: node.task for node in build([owner.task])[0]}
+        for box in (task for task in unopened.values() if isinstance(task, Each)):
+            for source in sources.keys() & map(id_of, box._question.sources.values()):
+                old = [each for each in _children(owner) if each.name == box.task_family]
+                found |= {each: sources[source] for each in old if each.id not in unopened}
+    roots = set(plan.roots)
+    return {
+        node: source
+        for node, source in found.items()
+        if node not in roots and owners.issuperset(plan.dependents[node.index])
+    }
 
 
 def _limit(node: Node, untracked: list[str]) -> str:
@@ -102,11 +132,16 @@ class Explanation(Drawn):
     """`tasks` has a `Why` for each task asked about, up to a limit, those that are not complete first."""
 
     def __init__(self, plan: Plan, nodes: list[Node]) -> None:
-        nodes = list({_name(node): node for node in nodes}.values())
+        nodes = [
+            each for node in nodes for each in (isinstance(node.task, Each) and _children(node)) or [node]
+        ]
+        nodes, awaited = list({_name(node): node for node in nodes}.values()), _awaited(plan)
         self.count = len(nodes)
         self.tasks = [
-            Why(plan, node)
-            for node in sorted(nodes, key=lambda node: node.status == "complete")[:_MOST_SHOWN]
+            Why(plan, node, awaited.get(node))
+            for node in sorted(nodes, key=lambda node: (node.status == "complete", node not in awaited))[
+                :_MOST_SHOWN
+            ]
         ]
         self.reasons = list(dict.fromkeys(reason for each in self.tasks for reason in each.reasons))
         self.untracked = list(dict.fromkeys(item for each in self.tasks for item in each.untracked))

@@ -347,3 +347,40 @@ assert table.changed[1] == "size() was edited"
 assert [each.task_family for each in oryxnb.run(score()).ran] == ["size", "score"]
 """
     assert not kernel.run(checks).error
+
+
+SHOP_FITS = """
+@oryxnb.task
+def shops(): return ["a", "b", "c"]
+@oryxnb.task
+def years(): return [2020]
+@oryxnb.task
+def fit(shop): return shop
+@oryxnb.task
+def trend(year): return year
+class Both(oryxnb.tasks.TaskJson):
+    def requires(self):
+        return [self.requires_grid(fit, shop=shops), self.requires_grid(trend, year=years), fit(shop="z")]
+    def run(self): self.save(1)
+flow = oryxnb.Workflow(Both)
+flow.run()
+flow.reset(shops)
+"""
+
+
+def test_why_agrees_with_the_graph_while_a_fan_out_waits(kernel):
+    kernel.run(SETUP + SHOP_FITS)
+    expected = {f"fit(shop='{shop}')": "waiting" for shop in "abc"} | {"fit(shop='z')": "complete"}
+    for asking in ("flow.why(fit)", "%oryx why fit"):
+        kernel.run(f"said = {asking}")
+        assert kernel.value("{each.task: each.status for each in said.tasks}") == expected
+        assert "shops() is pending: it was reset" in kernel.value("str(said)")
+    assert kernel.value("str(flow.why(trend))") == "trend(year=2020) is complete."
+    kernel.run("flow.run()")
+    assert "waiting" not in kernel.value("str(flow.why(fit))")
+
+
+def test_a_reset_and_its_undoing_count_the_same_tasks(kernel):
+    kernel.run(SETUP + SHOP_FITS)
+    assert kernel.run("%oryx reset fit").text.startswith("Reset 5 tasks")
+    assert kernel.run("%oryx undo").text.startswith("Took back the reset of 5 tasks")
