@@ -101,15 +101,21 @@ def flow_html(flow: Flow, selectable: bool = False) -> str:
         steps = every[:STEPS_SHOWN] + notable[:STEPS_SHOWN]
     elif every:
         layout = lay_out(tuple(view.width for view in steps), _links(flow))
-    for view in steps:
+    rows, run = steps, flow.last_run
+    if run and run.reading.failed:  # lines that could not be read, which no operator got
+        counts = add_up([run.reading]) | {"records_in": run.records}
+        counts["records_out"] = run.records - run.reading.failed
+        rows = [StepView(run.reading.name, "", False, counts, run.reading), *steps]
+    for view in rows:
         view.tables = _tables(view.step) if selectable and view.step else []
     state, headline = _headline(flow)
     html: str = _template().render(
         steps=steps,
+        rows=rows,
         left_out=len(every) - len(steps),
         layout=layout,
         box_height=BOX_HEIGHT,
-        run=flow.last_run,
+        run=run,
         state=state,
         headline=headline,
         selectable=selectable,

@@ -169,3 +169,12 @@ def best(score): return score.auc.max()
     expect(panel.locator("figcaption b")).to_have_text("loss")
     panel.get_by_role("button", name="loss").click()
     expect(depths).to_have_text(["4", "2", "1"])
+
+
+def test_a_values_stray_spaces_are_shown(lab):
+    task = "@oryxnb.task\ndef names(): return pd.DataFrame({'name': ['  New  York']})\n%oryx run names"
+    notebook = lab.open([SETUP + task, "%oryx show names"])
+    notebook.run_all()
+    bench = Bench(notebook.output(1))
+    bench.select("names")
+    assert bench.inspector.locator(".ob-rows td").inner_text() == "  New  York"

@@ -82,3 +82,12 @@ def test_the_widget_follows_a_run_and_shows_samples_while_the_cell_is_busy(lab):
     notebook.add("flow = wait >> EndOperator()")
     expect(view).to_contain_text("2 steps, not run yet")
     assert not notebook.errors() and not lab.outside_requests
+
+
+def test_lines_that_could_not_be_read_are_in_the_view(project):
+    (project / "in.jsonl").write_text('1\n{"cut\n3\n')
+    flow = double >> EndOperator()
+    flow.run("in.jsonl", on_error="set_aside")
+    page = BeautifulSoup(flow_html(flow, selectable=True), "html.parser")
+    assert [cell.text for cell in page.select("[data-operator='The source'] td")][:4] == ["3", "2", "0", "1"]
+    assert "line 2 is not JSON" in page.select_one("[data-samples='The source']").text
