@@ -36,7 +36,9 @@ class Cell:
         self.under: dict[str, Cell | None] = {}  # the cell that had made each of those before it
         self.sharing: list[tuple[str, str]] = []  # if it changes its inputs, those that held the same objects
         self.files: dict[str, str] = {}
-        self.streams: dict[str, tuple[str, object]] = {}  # how it left the shared generators that it used
+        self.streams: dict[str, tuple[str, object]] = {}  # how it left the shared generators and the settings
+        self.found: dict[str, object] = {}  # the settings that it used, if no cell had set them
+        self.left_over: set[str] = set()  # names that it may have bound only in an earlier run
         self.effect = ""  # in words, what it did outside the kernel
         self.twice: set[str] = set()  # the names that it read from its own result
         self.error = ""

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
+from oryxnb.cells import surroundings
 from oryxnb.cells.cell import Cell, Read
 from oryxnb.cells.looks import Look, is_task
 from oryxnb.cells.page import Page
@@ -20,6 +21,7 @@ from oryxnb.fingerprint.scopes import name_bound_by
 from oryxnb.fingerprint.values import digest_text
 
 DELETED = "deleted"
+_UNSET = Read(None, "")
 _CONNECTIONS = {"Connection", "DuckDBPyConnection", "Engine"}
 _OF_IPYTHON = {"In", "Out", "exit", "quit", "get_ipython", "open"}
 
@@ -39,6 +41,7 @@ class Start:
 
     def __init__(self, identities: dict[str, int], reached: dict[str, Held], changes: set[str]) -> None:
         self.identities, self.reached, self.changes = identities, reached, changes
+        self.folder = surroundings.present(surroundings.FOLDER)
 
 
 class Notebook:
@@ -146,11 +149,36 @@ class Notebook:
         bound |= reading.binds & loops & self.namespace.keys() if not cell.error else set()
         are_data = all(held.look.is_data for held in start.reached.values())
         only_reads = reading.only_glances or (reading.only_computes and are_data)
-        changed = {} if only_reads else self._changed_in_place(reading, start, bound, watched.ran_tasks)
-        sharing = self._sharing(start) if changed else []
-        is_repeat = reading.text == cell.ran_as and all(
-            cell.reads.get(name) == each for name, each in read.items() if name not in changed
+        # With other inputs it may bind these, so they pass through it.
+        skipped = {
+            name: held.look
+            for name in reading.binds - reading.surely_binds - bound
+            if (held := self.holding(name)) and not isinstance(self.namespace[name], ModuleType)
+        }
+        changed = (
+            dict(skipped) if only_reads else self._changed_in_place(reading, start, bound, watched.ran_tasks)
         )
+        sharing = self._sharing(start) if changed else []
+        looked_at = [held.look for held in start.reached.values()]
+        use = surroundings.Use(cell, reading, self.namespace, looked_at, watched, start.folder)
+        read |= self._settings_read(cell, use)
+        is_repeat = reading.text == cell.ran_as and all(
+            cell.reads.get(name, _UNSET) == each for name, each in read.items() if name not in changed
+        )
+        unread = [
+            name
+            for name in (skipped.keys() & changed.keys() & cell.writes.keys()) - start.reached.keys()
+            if changed[name].digest == skipped[name].digest and not self._is_from_above(name, cell)
+        ]
+        is_same_way = is_repeat and watched.files == cell.files and not watched.is_random
+        cell.left_over &= set(unread)
+        for name in unread:
+            del changed[name]
+            if name in cell.reads:
+                read[name] = cell.reads[name]
+            elif (under := cell.under.get(name)) and name in under.writes and not is_same_way:
+                read[name] = Read(under, under.writes[name])
+                cell.left_over.add(name)
         for name in changed.keys() & cell.writes.keys() if not self.places else ():
             held, look = self.held[name], changed[name]
             is_as_it_was = look.digest == held.look.digest and (look.is_whole or is_repeat)
@@ -164,10 +192,10 @@ class Notebook:
             source = self.stream_writers.get(name)
             read[name] = Read(source, source.writes.get(name, "") if source else "")
         unknown = os.urandom(8).hex() if watched.effect or watched.is_random or cell.is_reset else ""
-        versions = sorted((name, each.version) for name, each in read.items())
+        versions = sorted((name, each.version) for name, each in read.items() if each != _UNSET)
         lineage = digest_text(f"{reading.text}{versions}{sorted(watched.files.items())}{unknown}")
         earlier = {name: self.held[name].writer for name in self.held.keys() & {*bound, *changed}}
-        writes = {}
+        writes = {name: cell.writes[name] for name in unread}
         looks = {held.identity: held.look for held in start.reached.values() if reading.only_glances}
         for name in bound | changed.keys():
             if name in self.namespace:
@@ -181,6 +209,12 @@ class Notebook:
         for name, (version, state) in watched.streams.items():
             earlier[name], writes[name] = self.stream_writers.get(name), version
             self.stream_writers[name], cell.streams[name] = cell, state
+        for name, version in use.written(read, self.held, lineage).items():
+            earlier[name], writes[name] = self.stream_writers.get(name), version
+            self.stream_writers[name], cell.streams[name] = cell, (name, surroundings.present(name))
+        for name in use.read & cell.writes.keys() if not self.places else ():
+            if not name.startswith(surroundings.MODULE):  # as with `setdefault`, it found its work done
+                writes.setdefault(name, cell.writes[name])
         for name in writes.keys() - cell.under.keys():
             other = earlier.get(name)
             cell.under[name] = other if other and other.rank < cell.rank else None
@@ -192,6 +226,32 @@ class Notebook:
             # A connection sees the database as it is, so writing through it leaves this cell current.
             cell.files = {k: v for k, v in cell.files.items() if not k.startswith("database:")}
         self.changes += 1
+
+    def _settings_read(self, cell: Cell, use: surroundings.Use) -> dict[str, Read]:
+        """A setting that the cell itself has left, or one below it, does not move it in the graph."""
+        read, below = {}, set[Cell]()
+        for name in use.read:
+            source, old = self.stream_writers.get(name), cell.reads.get(name)
+            seen, is_module = source, name.startswith(surroundings.MODULE)
+            if source is None:
+                cell.found[name] = use.before.get(name, surroundings.present(name))
+            elif not self.places:
+                below = below or self._made_from(cell)
+                if source in below or (is_module and old and self._is_later(source, cell)):
+                    source = old.source if old else None
+                    seen = source if is_module or name in cell.writes else seen
+            read[name] = Read(source, seen.writes.get(name, "") if seen else "")
+        return read
+
+    def _is_later(self, other: Cell, cell: Cell) -> bool:
+        if self.page.knows(other) and self.page.knows(cell):
+            return self.page.places[other.id] > self.page.places[cell.id]
+        return other.rank > cell.rank
+
+    def _is_from_above(self, name: str, cell: Cell) -> bool:
+        if self.places:  # where what it read last time has been made for it
+            return name in cell.reads or self._is_as_on_the_page(name, cell)
+        return self.held[name].writer not in self._made_from(cell)
 
     def _is_as_on_the_page(self, name: str, cell: Cell) -> bool:
         """When only some cells run again, a name may hold what another would have replaced by now."""

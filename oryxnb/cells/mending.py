@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
+from oryxnb.cells import surroundings
 from oryxnb.cells.cell import QUICK_SECONDS, Cell
 from oryxnb.cells.following import Notebook
 from oryxnb.cells.given import given
@@ -96,6 +97,7 @@ class Mender:
         forced: Collection[Cell] = (),
     ) -> list[Cell]:
         notebook, ran = self._notebook, list[Cell]()
+        turned: set[Cell] = set()  # each skipped a branch this time, which sends us back for a value
 
         def todo() -> list[Cell]:
             chosen = [*standing.behind(goals), *(cell for cell in forced if cell not in ran)]
@@ -106,7 +108,7 @@ class Mender:
         with self._sparing_the_rest(standing, ran) as aside:
             while cells:
                 cell = cells[0]
-                if (name := standing.lacks(cell)) or ran.count(cell) > 2:
+                if (name := standing.lacks(cell)) or ran.count(cell) > 2 + len(turned):
                     what = name or "A value"
                     raise StaleCellError(
                         f"{what} can't be made as {cell.name} needs it. Use Restart & Run All."
@@ -118,6 +120,14 @@ class Mender:
                 is_fresh = cell in forced and not standing.causes(cell) and not standing.mark(cell)
                 self._run_one(standing, cells, is_asked_for, may_restore=not is_fresh)
                 ran.append(cell)
+                for name, provider in standing.providers[cell].items():  # a later cell's equal value stood in
+                    if (
+                        provider
+                        and name in cell.reads
+                        and cell.reads[name].version == provider.writes.get(name)
+                    ):
+                        cell.reads[name] = cell.reads[name]._replace(source=provider)
+                turned.update([cell] * bool(cell.left_over))
                 if cell.error:
                     raise StaleCellError(f"{_capital(cell.name)} had to run again, and raised {cell.error}.")
                 standing = Standing(notebook, ran, aside)
@@ -130,6 +140,7 @@ class Mender:
         notebook, namespace = self._notebook, self.namespace
         before = {name: (held, namespace[name]) for name in notebook.held if (held := notebook.holding(name))}
         generators, writers = streams.shared_states(), dict(notebook.stream_writers)
+        generators |= {name: surroundings.present(name) for name in filter(surroundings.is_setting, writers)}
         reached = notebook.reached
         try:
             yield before
@@ -139,15 +150,16 @@ class Mender:
                 makers = [standing.position[cell] for cell in ran if name in cell.writes]
                 place = standing.position.get(held.writer, -1) if held.writer else len(standing.order)
                 is_taken = makers and held.writer not in ran and place > max(makers)
+                is_taken = is_taken and (held.writer is None or name in held.writer.writes)
                 if is_taken and Look(value, namespace).digest == held.look.digest:  # not changed in place
                     namespace[name], notebook.held[name] = value, held
                 is_remade = isinstance(value, Workflow) and type(namespace.get(name)) is type(value)
                 if is_remade and not any(id(value) in each.look.parts for each in notebook.held.values()):
                     vars(value).update(vars(namespace[name]))  # an open widget may still hold it
             for name, writer in writers.items():
-                if writer not in ran and writer in standing.position:
+                if writer not in ran and (writer in standing.position or surroundings.is_setting(name)):
                     module = writer.streams[name][0]
-                    streams.put_shared({module: generators[module]})
+                    surroundings.put(module, generators[module])
                     notebook.stream_writers[name] = writer
 
     def _run_one(self, standing: Standing, cells: list[Cell], is_asked_for: bool, may_restore: bool) -> None:
@@ -156,13 +168,14 @@ class Mender:
         if threading.current_thread() is not threading.main_thread():
             obstacle = "this is not the notebook's own thread"
         if not obstacle:
-            sources = standing.providers[cell].items()
-            streams.put_shared(
-                dict(each.streams[name] for name, each in sources if each and name in each.streams)
-            )
-            for name, each in sources:
+            writers = self._notebook.stream_writers
+            for name, each in standing.providers[cell].items():
                 if each and name in each.streams:
-                    self._notebook.stream_writers[name] = each
+                    surroundings.put(*each.streams[name])
+                    writers[name] = each
+                elif name in cell.found and name in writers:
+                    del writers[name]
+                    surroundings.put(name, cell.found[name])
             if self._shell.rerun(cell, is_asked_for or cell.seconds < QUICK_SECONDS, may_restore):
                 return
             obstacle = f"it takes {duration(cell.seconds)}"

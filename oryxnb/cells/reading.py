@@ -155,6 +155,8 @@ class Reading:
             calls = [node for node in _evaluated(statement) if isinstance(node, ast.Call)]
             if not all(re.search(_WIRING, ast.unparse(call.func)) for call in calls):
                 return None
+            if each not in makers[0].surely_binds:  # it may keep what another cell gave it
+                outer.add(each)
             names += makers[0].reads.difference(names)
         return outer
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import heapq
 import os
 from collections.abc import Collection, Iterable
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from oryxnb.cells.cell import Cell
 from oryxnb.cells.following import DELETED, Held, Notebook
 from oryxnb.cells.looks import Look, is_task
 from oryxnb.cells.reading import reading_of
+from oryxnb.cells.surroundings import is_kept_in, is_setting
 from oryxnb.fingerprint.files import MISSING, state_of, still_holds
 from oryxnb.workflow import Workflow
 
@@ -34,6 +36,7 @@ class Standing:
         for cell in self._on_page:
             for name in cell.writes:
                 self._writers.setdefault(name, []).append(cell)
+        self._setters = [cell for cell in live if cell.has_id and any(map(is_setting, cell.streams))]
         self.providers = {cell: {name: self._provider(cell, name) for name in cell.reads} for cell in live}
         self.order = self._in_order(live)
         self.position = {cell: at for at, cell in enumerate(self.order)}
@@ -56,6 +59,9 @@ class Standing:
             above = [
                 each for each in self._writers.get(name, ()) if page.places[each.id] < page.places[cell.id]
             ]
+            return above[-1] if above else None
+        if source is None and is_setting(name):  # a cell above may have begun to set it
+            above = [each for each in self._setters if name in each.writes and each.rank < cell.rank]
             return above[-1] if above else None
         return source if source is not cell else None
 
@@ -106,6 +112,8 @@ class Standing:
                 source, version = cell.reads[name]
                 if provider and provider is not self.notebook.running and provider.writes[name] != version:
                     found.append(Cause(name, _change(name, provider, source)))
+                elif provider and name in provider.left_over and provider is not self.notebook.running:
+                    found.append(Cause(name, _left_over(name, provider)))
             files = {} if cell in self._ran else cell.files  # one that never stops changing is read once
             found += [Cause("", _file_change(*each)) for each in files.items() if not still_holds(*each)]
         return [] if cell is self.notebook.running else self._causes[cell]
@@ -162,6 +170,8 @@ class Standing:
         held = self.notebook.holding(name)
         if name in cell.streams or cell is self.notebook.running:
             return True
+        if name in cell.left_over:
+            return False
         if cell.writes[name] == DELETED:
             return name not in self.notebook.namespace
         # An equal list from another cell may be shared with other names than this one's was.
@@ -189,7 +199,13 @@ class Standing:
             names = {each for each in names if not isinstance(self.notebook.namespace.get(each), type)}
         if names is None or cell.is_reset or name in names:
             return None
-        return {each: provider for each, provider in self.providers[cell].items() if each in names}
+        values = [self.notebook.namespace.get(each) for each in names]
+        modules = {each.__name__.partition(".")[0] for each in values if isinstance(each, ModuleType)}
+        return {
+            each: provider
+            for each, provider in self.providers[cell].items()
+            if each in names or is_kept_in(each, modules)
+        }
 
     def outdated(self, name: str, cell: Cell) -> list[Cell]:
         """The cells that are stale or waiting, among this one and those behind its value of the name."""
@@ -250,6 +266,10 @@ def _change(name: str, provider: Cell, source: Cell | None) -> str:
         return f"{name} now comes from {provider.name}"
     verb = "may have changed" if " " in provider.writes[name] else "changed"  # it could not be digested
     return f"{name} {verb} in {provider.name}"
+
+
+def _left_over(name: str, cell: Cell) -> str:
+    return f"{name} may be left from an earlier run of {cell.name}"
 
 
 def _file_change(read: str, state: str) -> str:

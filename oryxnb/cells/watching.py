@@ -48,6 +48,7 @@ class Watched:
         self.changed = ""  # and what it changed there that can't be stored
         self.drawn: dict[str, str] = {}  # by module, how its generator stood, if the cell drew from that
         self.left: dict[str, Any] = {}  # by module, the state of a generator that it moved
+        self.variables: dict[str, str | None] = {}  # those of the environment that it set, as they were
         self.is_random = self.ran_tasks = self.prompts = self.set_variables = self.loads_code = False
 
     def after(self, earlier: Watched) -> Watched:
@@ -55,6 +56,7 @@ class Watched:
         self.reads, self.outside = earlier.reads | self.reads, earlier.outside or self.outside
         self.drawn = {k: v for k, v in self.drawn.items() if k not in earlier.left} | earlier.drawn
         self.left, self.changed = earlier.left | self.left, earlier.changed or self.changed
+        self.variables |= earlier.variables
         self.is_random |= earlier.is_random
         self.ran_tasks |= earlier.ran_tasks
         self.prompts |= earlier.prompts
@@ -121,6 +123,9 @@ class Watch:
         found.is_random |= not _FRESH_ENTROPY.isdisjoint(mentions) or any(map(_has_no_seed, calls))
         found.prompts |= not _PROMPTS.isdisjoint(mentions)
         magics = [name for name, _ in reading.magics if name not in _HARMLESS_MAGICS]
+        for name, lines in reading.magics:
+            if name in ("env", "set_env") and (given := re.match(r"\s*(\w+)[=\s]+\S", lines[0])):
+                found.variables.setdefault(given[1], os.environ.get(given[1]))
         if magics:
             found.outside = "it starts another program" if magics[0] == "!" else f"it uses %{magics[0]}"
         elif servers.client_among(modules, texts):
@@ -148,6 +153,7 @@ class Watch:
         if any(read.startswith("code:") for read in recorder.reads):
             found.loads_code = True
         found.set_variables |= recorder.set_variables
+        found.variables = recorder.variables_before | found.variables
         found.ran_tasks |= recorder.ran_tasks
         is_database = any(read.startswith("database:") for read in recorder.reads)
         outside = [found.outside, *sorted(recorder.unchecked), "it talks to a database" * is_database]

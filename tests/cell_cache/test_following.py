@@ -1,5 +1,6 @@
 """With the extension alone, a task's answer is Restart & Run All's."""
 
+import decimal
 import json
 import os
 import re
@@ -296,3 +297,141 @@ def test_without_ids_running_the_cell_that_an_error_names_is_enough(nb):
             nb("%oryx load T")
         nb(cell)
     assert answer(nb) == 24
+
+
+EDITS = {
+    "a branch is now taken": (["on = 0", "d = [1, 2]", "if on: d = d[:1]"], "on = 1", "d"),
+    "a branch is now skipped": (["on = 1", "n = 1000", "if on: n = 10"], "on = 0", "n"),
+    "and a cell read its value": (["on = 1", "m = 1000", "if on: m = 10", "n = m * 2"], "on = 0", "n"),
+    "and a later cell took its name": (
+        ["on = 1", "m = 9", "if on: m = 10", "n = m * 2", "m = 0"],
+        "on = 0",
+        "n, m",
+    ),
+    "a value passes a skipped branch": (["k = 1", "n = k", "if 0: n = 10"], "k = 2", "n"),
+    "a loop finds nothing": (["k = 1", "n = None", "for c in [1, 2]:\n    if c > k: n = c"], "k = 9", "n"),
+    "a try fails": (["t = '1'", "n = 0", "try: n = int(t)\nexcept ValueError: pass"], "t = 'x'", "n"),
+    "a variable": (["os.environ['STAGE'] = 'a'", "n = os.getenv('STAGE')"], "os.environ['STAGE'] = 'b'", "n"),
+    "a variable by magic": (["%env STAGE=a", "n = os.environ['STAGE']"], "%env STAGE=b", "n"),
+    "a variable that was not set": (["pass", "n = os.getenv('STAGE')"], "os.environ['STAGE'] = 'b'", "n"),
+    "a default for a variable": (
+        ["k = 'a'", "os.environ.setdefault('STAGE', k)", "n = os.getenv('STAGE')"],
+        "k = 'b'",
+        "n",
+    ),
+    "a variable that is set twice": (
+        ["k = 1", "%env STAGE=a", "n = os.getenv('STAGE') * k", "%env STAGE=b"],
+        "k = 2",
+        "n, os.getenv('STAGE')",
+    ),
+    "the folder": (["k = 'a'", "os.chdir(k)", "n = open('n').read()", "os.chdir('..')"], "k = 'b'", "n"),
+    "a later folder": (["k = 1", "n = open('a/n').read() * k", "os.chdir('b')"], "k = 2", "n, os.getcwd()"),
+    "a variable chooses a branch": (
+        ["%env STAGE=a", "n = 1", "if os.getenv('STAGE') == 'a': n = 2"],
+        "%env STAGE=b",
+        "n",
+    ),
+    "a later setting": (
+        ["k = 1", "n = decimal.Decimal(k) / 3", "decimal.getcontext().prec = 2"],
+        "k = 2",
+        "n, decimal.Decimal(1) / 7",
+    ),
+    "a local module": (["conf.N = 2", "n = conf.N * 2"], "conf.N = 3", "n"),
+    "a library": (
+        ["decimal.getcontext().prec = 3", "n = decimal.Decimal(1) / 3"],
+        "decimal.getcontext().prec = 5",
+        "n",
+    ),
+}
+
+
+@pytest.fixture
+def surroundings(nb, project, monkeypatch):
+    """Gives a function that puts back what a restart would."""
+    for name in "ab":
+        Path(name).mkdir()
+        Path(name, "n").write_text(name)
+    Path("conf.py").write_text("N = 1")
+
+    def clear():
+        os.chdir(project)
+        os.environ.pop("STAGE", None)
+        decimal.getcontext().prec = 28
+
+    with decimal.localcontext():
+        yield clear
+    clear()
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+@pytest.mark.parametrize(
+    "case, by_hand",
+    [
+        *((case, [1]) for case in EDITS),
+        ("a branch is now skipped", [1, 3]),
+        ("and a cell read its value", [1, 3, 4]),
+    ],
+)
+def test_an_edit_and_its_undoing(nb, surroundings, case, is_saved, by_hand):
+    cells, edit, result = EDITS[case]
+    versions = [
+        ["import os, conf, decimal", first, *cells[1:], TASK.format(result)] for first in (cells[0], edit)
+    ]
+    if is_saved:
+        save(*range(len(versions[0])), "last")
+    nb.run_all(versions[0])
+    turns = [1] if cells[0] == "pass" else [1, 0, 1]
+    got = [answer(nb)]
+    for turn in turns:
+        for at in by_hand:
+            nb(versions[turn][at], str(at))
+        with warnings.catch_warnings(action="error", category=UserWarning):
+            got.append(answer(nb))
+    nb.first, plain = "", []
+    for version in versions:
+        surroundings()
+        nb.run_all(version)
+        plain.append(nb.value("T.function()"))
+    assert plain[0] != plain[1]
+    assert got == [plain[turn] for turn in [0, *turns]]
+
+
+def test_a_cell_that_is_commented_out_gives_its_name_back(nb):
+    nb.run_all(["d = [1, 2]", "d = d[:1]", TASK.format("d")])
+    nb("# d = d[:1]", "1")
+    nb("flow = oryxnb.Workflow(T); flow.run(); got = flow.outputLoad()", "last")
+    assert nb.names["got"] == [1, 2]
+
+
+def test_running_slow_cells_again_as_they_are_holds_nothing_up(nb, surroundings):
+    cells = [
+        "import os, conf; k = 0",
+        "os.environ.setdefault('STAGE', 'a'); conf.N = 2\nif os.path.isdir('a'): os.chdir('a')",
+        "work()\nfor i in range(2): k = 5\nn = os.getenv('STAGE') * conf.N + open('n').read()",
+        TASK.format("k, n"),
+    ]
+    nb.run_all(cells)
+    for at in (2, 1, 1):
+        nb(cells[at], str(at))
+        with warnings.catch_warnings(action="error", category=UserWarning):
+            assert answer(nb) == (5, "aaa")
+
+
+def test_a_table_in_duckdbs_own_connection(nb):
+    pytest.importorskip("duckdb")
+    make, read = (
+        "duckdb.sql('create or replace table t as select {} a')",
+        "n = duckdb.sql('from t').fetchall()",
+    )
+    nb.run_all(["import duckdb", make.format(1), "duckdb.sql('select 1')", read, TASK.format("n")])
+    try:
+        nb("duckdb.sql('select 2')", "2")
+        assert answer(nb) == [(1,)]
+        nb(make.format(2), "1")
+        with pytest.raises(OryxError, match="the state of duckdb changed"):
+            answer(nb)
+        nb("duckdb.sql('select 2')", "2")
+        nb(read, "3")
+        assert answer(nb) == [(2,)]
+    finally:
+        nb("duckdb.sql('drop table t')")

@@ -42,6 +42,9 @@ open('out.txt', 'w').write(str(N))|print(open('out.txt').read())|%time N = N + 1
 """
 
 
+BRANCHES = ["if k1 % 2:\n    N = #", "if k2 % 2:\n    L = [#]", "for j in range(k1 % 3):\n    N = j"]
+
+
 def forms(text):
     return [form.replace("\\n", "\n") for line in text.strip().splitlines() for form in line.split("|")]
 
@@ -142,8 +145,11 @@ def test_the_cache_changes_nothing_but_the_time(shell, project, seed):
     assert any(restored for *_, restored in cached)
 
 
-@pytest.mark.parametrize("seed", sorted({*SEEDS, 13, 23}))  # those two have found faults
-def test_a_task_gives_what_restart_and_run_all_would(shell, seed):
+@pytest.mark.parametrize(  # the seeds that are named have found faults
+    "seed, branches",
+    [(seed, []) for seed in sorted({*SEEDS, 13, 23})] + [(seed, BRANCHES) for seed in (30, 43, 44, 64)],
+)
+def test_a_task_gives_what_restart_and_run_all_would(shell, seed, branches):
     """After each edit, only a cell that reads no variable is run by hand."""
     rng = random.Random(seed)
     task = "import oryxnb\n@oryxnb.task\ndef T(): return repr([n1, n2, l1, l2, d1, o1.held, a1, t1.to_dict(), f1(1)])"
@@ -152,7 +158,7 @@ def test_a_task_gives_what_restart_and_run_all_would(shell, seed):
         "k1 = 1",
         "k2 = 2",
         *(
-            new_cell(rng, [*forms(STEADY), "N += k1", "L.append(k2)"] + ["N = k1 + k2"] * 3, 0)
+            new_cell(rng, [*forms(STEADY), "N += k1", "L.append(k2)"] + ["N = k1 + k2", *branches] * 3, 0)
             for _ in range(8)
         ),
         task,
