@@ -17,8 +17,11 @@ from oryxnb.fingerprint import apart
 from oryxnb.kernel import kernel
 
 HIDDEN = "•••"
+_KEY_KINDS = (
+    "api|access|private|account|subscription|licen[sc]e|encryption|signing|master|client|app|service|ai"
+)
 _SECRET_NAME = (
-    r"(?i)token(?!s|iz)|secret|passw|pwd$|credential|(api|access|private)[_-]?key|auth(?!or)|(^|_)pin$"
+    rf"(?i)token(?!s|iz)|secret|passw|pwd$|credential|({_KEY_KINDS})[_-]?key(?!word)|auth(?!or)|(^|_)pin$"
 )
 # These name a secret only if they hold text: `high_pass=0.5` is none.
 _SECRET_TEXT_NAME = (
@@ -280,7 +283,7 @@ def secrets_in_files(reads: Iterable[str]) -> list[str]:
     found = []
     for path in filter(os.path.isfile, paths[:_MOST_FILES]):
         content = apart.beginning(os.path.abspath(path)).decode(errors="replace")
-        items = [item for item in re.finditer(_SETTING, content) if is_secret_name(item["name"])]
+        items = [item for item in re.finditer(_SETTING, content) if _is_secret_setting(item)]
         by_spaces = path.endswith(("netrc", "conf"))  # elsewhere, "secret garden" is only words
         found += [item["text"].strip("'\"") for item in items if item["sign"] or by_spaces]
         found += re.findall(r"(?m)^(?:[^:\n#]*:){4}(.+)", content) * path.endswith("pgpass")
@@ -294,6 +297,11 @@ def without_those_in_files(text: str, reads: Iterable[str]) -> str:
         for length in range(len(value), _SHORTEST - 1, -1):
             text = text.replace(value[:length], HIDDEN).replace(value[-length:], HIDDEN)
     return text
+
+
+def _is_secret_setting(item: re.Match[str]) -> bool:
+    is_a_key = item["name"].lower().endswith("key") and re.search(_TOKEN, item["text"])
+    return bool(is_a_key) or is_secret_name(item["name"])
 
 
 def _is_secret_file(path: str) -> bool:

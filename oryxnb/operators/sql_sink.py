@@ -22,6 +22,8 @@ from oryxnb.operators.sql_rows import Inserter, is_of_another_kind, misfit
 if TYPE_CHECKING:
     from oryxnb.operators.sql_writer import SqlWriter
 
+_MARKED_ROWS = 1000
+
 
 class TableSink(ColumnSink):
     refuses_late = True
@@ -109,7 +111,7 @@ class TableSink(ColumnSink):
         if not sa.inspect(connection).has_table(writer.table, schema=writer.schema):
             return None
         table = self._reflect(connection, writer.table)
-        if writer.if_exists == "fail" and writer._oryx_made_table != (self.identity, {*table.columns.keys()}):
+        if writer.if_exists == "fail" and writer._oryx_made_table != self._mark(connection, table):
             raise ValueError("the table exists. Give if_exists='replace' or if_exists='append'")
         dialects.refuse_unless_transactional(connection, table)
         if writer.if_exists != "append":
@@ -123,6 +125,12 @@ class TableSink(ColumnSink):
             dialects.refuse_to_cascade(connection, table)
             dialects.refuse_delete_triggers(connection, table)
         return table
+
+    def _mark(self, connection: Any, table: Any) -> tuple[Any, ...]:
+        """What tells the table that a writer made from one that was made or filled since."""
+        rows = connection.execute(sa.select(sa.func.count()).select_from(table)).scalar()
+        first = connection.execute(sa.select(sa.literal_column("*")).select_from(table).limit(_MARKED_ROWS))
+        return self.identity, table.columns.keys(), rows, hash(repr(first.all()))
 
     def _transaction(self) -> Any:
         """Writers to one database share a transaction. In SQLite a second one would wait for the first."""
@@ -154,9 +162,14 @@ class TableSink(ColumnSink):
             self._fill(connection, self._create(connection, self.writer.table))
         elif self.names:
             self._fill_out_of_sight()
-        columns = set(self.names.values() if table is None else table.columns.keys())
-        note = partial(vars(self.writer).update, _oryx_made_table=(self.identity, columns))
-        self.outputs.commits.append((self.writer.table, note))
+        if self.writer.if_exists == "fail" and (table is not None or self.names):
+            self.outputs.commits.append((self.writer.table, self._note_made))
+
+    def _note_made(self) -> None:
+        with self.engine.connect() as connection:
+            self.writer._oryx_made_table = self._mark(
+                connection, self._reflect(connection, self.writer.table)
+            )
 
     def _stored_names(self, connection: Any) -> dict[str, str]:
         fields: dict[str, str] = {}

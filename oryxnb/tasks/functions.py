@@ -219,6 +219,7 @@ def function_task(function: Any, wiring: Wiring, options: dict[str, Any]) -> typ
     inspect.unwrap(function).__oryx_task_body__ = True
     members = {name: getattr(function, name) for name in ("__module__", "__qualname__", "__doc__")}
     members |= {
+        "__module__": function.__module__ or "__main__",  # under `exec` it may have none
         "function": staticmethod(function),
         "_wiring": wiring,
         "_argument_names": tuple(wiring.arguments),

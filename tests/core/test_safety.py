@@ -201,6 +201,7 @@ class TestSecrets:
             ("conn", "'DRIVER={SQL Server};UID=me;PWD=hunter2'"),
             ("dsn", "'host=db password=hunter2 user=me'"),
             ("db_pass", "'hunter2'"),
+            ("options", "{'account_key': 'hunter2'}"),
             ("sql", "\"CREATE USER me WITH PASSWORD 'hunter2'\""),
             ("words", "['--user', 'me', '--password', 'hunter2']"),
             ("login", "('me', 'hunter2')"),
@@ -261,6 +262,7 @@ texts += str(Widget.get_manager_state())"""
         ("name", "text"),
         [
             ("config.toml", '[db]\npassword = "hunter2x"'),
+            ("kaggle.json", '{"key": "hunter2x0123456789abcdef"}'),
             ("my.cnf", "[client]\npassword=hunter2x"),
             ("netrc", "machine db login me password hunter2x"),
             ("site.xml", "<db><password>hunter2x</password></db>"),

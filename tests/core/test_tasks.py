@@ -339,6 +339,10 @@ class TestFunctions:
         assert nb.value("T, {'path': 'both.csv'}") == ("both.csv", "both.csv")
         assert nb.value("export") == ("train.csv", "out.csv")
 
+    def test_a_task_made_by_exec_with_no_module(self, nb):
+        nb("names = {'task': task}; exec('@task\\ndef T(): return 2', names)")
+        assert nb.value("names['T']") == 2
+
     def test_coroutines_and_generators(self, nb):
         nb("@task\nasync def A(): return 2\n@task\ndef T(A): yield from range(A)")
         assert nb.value() == [0, 1]

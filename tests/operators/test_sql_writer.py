@@ -360,6 +360,15 @@ def test_a_long_id_after_a_float_is_kept(database):
     assert rows(database) == [{"score": 0.5, "id": 2**60 + 1}]
 
 
+def test_a_writer_keeps_off_rows_that_others_put_in_its_table(database):
+    flow = SqlWriter(database, "t") >> EndOperator()
+    flow.run([{"a": 1}])
+    execute(database, "UPDATE t SET a = 2")
+    with pytest.raises(WriteError, match="the table exists"):
+        flow.run([{"a": 3}])
+    assert rows(database) == [{"a": 2}]
+
+
 def test_a_view_is_not_replaced(database):
     write(database, [{"a": 1, "b": 2}])
     execute(database, "CREATE VIEW v AS SELECT a FROM t")
