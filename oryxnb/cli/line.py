@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import string
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
@@ -13,6 +14,19 @@ from oryxnb.errors import OryxError, suggest
 # Not shlex: it would eat the backslashes of a Windows path, and the quotes inside `origins=["EWR", "JFK"]`.
 _WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\[.*?\](?=\s|$)|\{.*?\}(?=\s|$)|\{[^{}]*\}|\S)+""")
 _QUOTED = re.compile(r"""([\w.-]+=)?(["'])(.*)\2""")
+_ONE_VALUE = re.compile(r"(\w+=)(?:\$([\w.]+)|\{([^{}]+)\})")
+
+
+class Given(str):
+    """A word such as `code=$code` or `code="1234"`, whose value is more than its text tells."""
+
+    value: Any
+
+
+def _given(word: str, value: Any) -> Given:
+    given = Given(word)
+    given.value = value
+    return given
 
 
 class UsageError(OryxError):
@@ -26,12 +40,17 @@ def split(line: str, values: dict[str, Any] | None = None) -> list[str]:
 
 
 def _read(word: str, values: dict[str, Any] | None) -> Iterator[str]:
+    if values is not None and (whole := _ONE_VALUE.fullmatch(word)):
+        with suppress(Exception):  # the braces are a dict's or hold a format, or else `_filled` says why
+            value = eval(whole[2] or whole[3], values)
+            yield _given(f"{whole[1]}{value}", value)
+            return
     filled = word if values is None else _filled(word, values)
     if filled != word and not re.match(r"""[\w.-]+=|["']""", word):
         yield from split(filled)  # `$words` may stand for several
     else:
         quoted = _QUOTED.fullmatch(filled)
-        yield (quoted[1] or "") + quoted[3] if quoted else filled
+        yield _given((quoted[1] or "") + quoted[3], quoted[3]) if quoted else filled
 
 
 def _filled(word: str, values: dict[str, Any]) -> str:

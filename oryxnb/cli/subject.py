@@ -9,11 +9,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from oryxnb.cli.commands import UsageError
+from oryxnb.cli.line import Given
 from oryxnb.engine import graph
 from oryxnb.errors import ParameterError, suggest
 from oryxnb.tasks import Task
 from oryxnb.tasks.aiming import parameter_for
 from oryxnb.tasks.base import unknown_parameter
+from oryxnb.tasks.parameters import NO_DEFAULT, Parameter
 from oryxnb.tasks.registry import newest, tasks_in
 from oryxnb.tasks.spec import forget_specs, spec_of
 from oryxnb.views.words import listing
@@ -142,8 +144,9 @@ def resolve(words: Sequence[str], namespace: dict[str, Any]) -> Subject:
     if named[1:] or (named and isinstance(named[0], Workflow)):
         raise UsageError("Name one task, one workflow, or a workflow and then one of its tasks.")
     subject = Subject(namespace, flow, next(iter(named), None))
-    texts = dict(word.split("=", 1) for word in words if "=" in word)
-    return replace(subject, params={name: _parse(subject, name, text) for name, text in texts.items()})
+    return replace(
+        subject, params={word.partition("=")[0]: _parse(subject, word) for word in words if "=" in word}
+    )
 
 
 def value_named(name: str, namespace: dict[str, Any]) -> Any:
@@ -178,12 +181,26 @@ def classes_of(subject: Subject) -> list[Any]:
     return [newest(target) for target in targets if is_task_class(target)]
 
 
-def _parse(subject: Subject, name: str, text: str) -> Any:
+def _is_to_be_read(parameter: Parameter, value: Any) -> bool:
+    """Text or a number is read as if typed where the parameter is of another type. The rest goes as it is."""
+    default = parameter.default
+    kinds = parameter.declared - {"none"} or {type(default).__name__} - {"NoneType"}
+    is_typed = bool(kinds) and (default is not NO_DEFAULT or bool(parameter.declared))
+    differs = type(parameter) is not Parameter or (is_typed and type(value).__name__ not in kinds)
+    return differs and isinstance(value, str | int | float)
+
+
+def _parse(subject: Subject, word: str) -> Any:
+    name, _, text = word.partition("=")
     if not (classes := classes_of(subject)):
         raise UsageError(f"{name}={text} can't be set: only a task class, or its workflow, takes parameters.")
     for cls in classes:
         if parameter := parameter_for(spec_of(cls), name):
             try:
+                if isinstance(word, Given):
+                    value = Parameter.normalize(parameter, word.value)
+                    if not _is_to_be_read(parameter, value):
+                        return value if value is None else parameter.normalize(value)
                 return parameter.parse(text)
             except (TypeError, ValueError) as error:
                 raise ParameterError(f"{cls.task_family} can't take {name}={text}: {error}") from None

@@ -384,3 +384,12 @@ def test_a_reset_and_its_undoing_count_the_same_tasks(kernel):
     kernel.run(SETUP + SHOP_FITS)
     assert kernel.run("%oryx reset fit").text.startswith("Reset 5 tasks")
     assert kernel.run("%oryx undo").text.startswith("Took back the reset of 5 tasks")
+
+
+def test_a_value_from_the_notebook_keeps_its_type(kernel):
+    kernel.run(SETUP + "@oryxnb.task\ndef echo(x, year: str = '', n: int = 0): return [x, year, n]")
+    for value in ("'1234'", "'None'", "1.5", "None", "pd.Timestamp('2024-01-01')", "['1', (2,)]"):
+        for word in ("$v", "{v}"):
+            kernel.run(f"v = {value}\ngot = %oryx load echo x={word}\nassert got[0] == v, got")
+    kernel.run('got = %oryx load echo x="1234" year={2024} n={"5"}')
+    assert kernel.value("got") == ["1234", "2024", 5]
