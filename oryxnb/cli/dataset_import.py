@@ -51,7 +51,7 @@ _FLAGS = {"true": True, "false": False}
 
 def options_of(call: Call, words: list[str], *others: str) -> dict[str, Any]:
     """From flags, and from words such as `sheet="Q1"`, which is how notes and errors spell them."""
-    from oryxnb.datasets.readings import plain_options
+    from oryxnb.datasets.storage.readings import plain_options
     from oryxnb.tables import ReadOptions
 
     given = {name: value for name in [*READING, *others] if (value := getattr(call.args, name)) is not None}

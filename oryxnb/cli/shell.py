@@ -41,7 +41,7 @@ class QuietShell(InteractiveShell):
         def oryx(line: str, cell: str | None = None) -> Any:
             name, *words = split(line, self.user_ns) or [""]
             if name == "sql" and words and cell:  # a notebook would also run it
-                from oryxnb.datasets.sql_cells import sql_task
+                from oryxnb.datasets.sql.cells import sql_task
 
                 return sql_task(words[0], cell, self.user_ns)
             if name == "import":

@@ -11,12 +11,12 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from oryxnb.datasets.catalog import Catalog, Entry
 from oryxnb.datasets.errors import DatasetError, StaleDatasetWarning, UnknownDatasetError
 from oryxnb.datasets.freshness import current_digest, refreshed, settled, tracked, version_of
-from oryxnb.datasets.importing import CANCELLED, running
-from oryxnb.datasets.sources import Source
-from oryxnb.datasets.stored import StoredTable
+from oryxnb.datasets.importing.imports import CANCELLED, running
+from oryxnb.datasets.importing.sources import Source
+from oryxnb.datasets.storage.catalog import Catalog, Entry
+from oryxnb.datasets.storage.stored import StoredTable
 from oryxnb.datasets.summary import Summary
 from oryxnb.tracking.recorder import CHANGED_MEANWHILE, recorders, unseen
 from oryxnb.workflow import waits

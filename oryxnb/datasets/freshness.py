@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from oryxnb.datasets.catalog import Catalog, Entry
 from oryxnb.datasets.digests import digest_of
 from oryxnb.datasets.errors import DatasetError, UnknownDatasetError
-from oryxnb.datasets.importing import Import, key_of, running
-from oryxnb.datasets.parts import digest_of_files, load_parts
-from oryxnb.datasets.sources import Source
+from oryxnb.datasets.importing.imports import Import, key_of, running
+from oryxnb.datasets.importing.sources import Source
+from oryxnb.datasets.storage.catalog import Catalog, Entry
+from oryxnb.datasets.storage.parts import digest_of_files, load_parts
 from oryxnb.fingerprint.files import MISSING
 from oryxnb.tracking.recorder import CHANGED_MEANWHILE, recorders, unseen
 

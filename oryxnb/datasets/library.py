@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from oryxnb.basics import is_url
-from oryxnb.datasets.catalog import Catalog, Entry
 from oryxnb.datasets.dataset import Dataset, infos_of, one_line
 from oryxnb.datasets.digests import digest_arrow, digest_file
 from oryxnb.datasets.errors import DatasetError, NameTakenError, UnknownDatasetError
 from oryxnb.datasets.freshness import EVERY_NAME, tracked, version_of
-from oryxnb.datasets.importing import Import, key_of
+from oryxnb.datasets.importing.imports import Import, key_of
+from oryxnb.datasets.importing.sources import Source
 from oryxnb.datasets.loading import load_libraries
-from oryxnb.datasets.readings import plain_options
-from oryxnb.datasets.sources import Source
+from oryxnb.datasets.storage.catalog import Catalog, Entry
+from oryxnb.datasets.storage.readings import plain_options
 from oryxnb.errors import suggest
 from oryxnb.store import default_root
 from oryxnb.tables import ReadOptions, files

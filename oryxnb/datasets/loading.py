@@ -20,8 +20,8 @@ def load_libraries() -> None:
         "pyarrow.parquet",
         "pandas",
         "oryxnb.tables.opening",
-        "oryxnb.datasets.filing",
-        "oryxnb.datasets.opening",
+        "oryxnb.datasets.storage.table_writer",
+        "oryxnb.datasets.importing.opening",
     ):
         load(module)
     load("oryxnb.datasets.pandas_types").teach_arrow()

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from oryxnb.datasets.digests import digest_of
-from oryxnb.datasets.parquet_rows import ParquetRows
-from oryxnb.datasets.profile import profile, profile_table
-from oryxnb.datasets.stored import kept_summary
+from oryxnb.datasets.storage.stored import kept_summary
+from oryxnb.datasets.summaries.parquet_rows import ParquetRows
+from oryxnb.datasets.summaries.profile import profile, profile_table
 from oryxnb.datasets.summary import SUMMARY_VERSION, Summary, by_names
 from oryxnb.store import Target
 from oryxnb.tracking.recorder import unseen

@@ -12,12 +12,12 @@ from typing import Any
 from oryxnb.basics import is_url
 from oryxnb.datasets.dataset import Dataset
 from oryxnb.datasets.errors import SummaryError
+from oryxnb.datasets.importing.opening import Opener
+from oryxnb.datasets.importing.sources import Source
 from oryxnb.datasets.library import project_catalog
-from oryxnb.datasets.opening import Opener
 from oryxnb.datasets.outputs import summarize_output
-from oryxnb.datasets.profile import profile_table
-from oryxnb.datasets.sources import Source
-from oryxnb.datasets.stored import StoredTable
+from oryxnb.datasets.storage.stored import StoredTable
+from oryxnb.datasets.summaries.profile import profile_table
 from oryxnb.datasets.summary import Summary
 from oryxnb.store import Target
 from oryxnb.tables import ReadOptions, open_table

@@ -64,9 +64,11 @@ def decide(grid: Grid, columns: list[Evidence], report: Report) -> list[Decision
             raise TableError(
                 f"text= names {label!r}, which is no column.{suggest(label, grid.labels)}", "text"
             )
-    judge = _Judge(grid, [replace(column, remarks=set(column.remarks)) for column in columns], options)
-    decisions = [decision for at in range(len(columns)) if (decision := judge.decide(at))]
-    for (note, *about), names in judge.notes.items():
+    chooser = _TypeChooser(
+        grid, [replace(column, remarks=set(column.remarks)) for column in columns], options
+    )
+    decisions = [decision for at in range(len(columns)) if (decision := chooser.decide(at))]
+    for (note, *about), names in chooser.notes.items():
         report.note(note.replace("{}", some_of(names, _LISTED), 1), *about)
     # A convention stands for the file only if every column that could tell agrees.
     told = {
@@ -84,7 +86,7 @@ def is_exact(label: str, options: ReadOptions) -> bool:
     return options.text if isinstance(options.text, bool) else label in options.text
 
 
-class _Judge:
+class _TypeChooser:
     def __init__(self, grid: Grid, columns: list[Evidence], options: ReadOptions) -> None:
         self.grid, self.columns, self.options = grid, columns, options
         self.notes: dict[tuple[str, ...], list[str]] = {}  # a sentence and its options: the columns in it

@@ -118,7 +118,10 @@ class LargeSales(oryxnb.FlowTask):
 """,
     # Not as %%oryx sql cells, which would run their inputs before those could be accepted.
     """
-from oryxnb.datasets.sql_cells import sql_task
+try:
+    from oryxnb.datasets.sql.cells import sql_task
+except ImportError:  # in 0.1.0
+    from oryxnb.datasets.sql_cells import sql_task
 sql_task("by_shop", "SELECT shop, sum(amount) AS amount FROM big GROUP BY shop ORDER BY shop", globals())
 sql_task("stocked", "SELECT item FROM stock WHERE units > 0", globals());
 """,

@@ -15,7 +15,9 @@ import pytest
 from s3 import s3_bucket  # noqa: F401
 
 import oryxnb
-from oryxnb.datasets import DatasetError, StaleDatasetWarning, filing, joining
+from oryxnb.datasets import DatasetError, StaleDatasetWarning
+from oryxnb.datasets.importing import joining
+from oryxnb.datasets.storage import table_writer
 
 
 def write(**files):
@@ -78,7 +80,7 @@ def test_a_pattern_does_not_take_in_the_store():
 
 
 def test_only_new_and_changed_files_are_read_again(parsed, monkeypatch):
-    monkeypatch.setattr(filing, "ROW_GROUP_ROWS", 2)
+    monkeypatch.setattr(table_writer, "ROW_GROUP_ROWS", 2)
     write(a="n,day\n1,2024-01-01\n2,2024-01-02\n3,\n", c="n,day\n4,\n", d="n,day\n5,\n")
     sales = oryxnb.import_dataset("sales").wait()
     for change, read, numbers in [

@@ -17,7 +17,7 @@ import requests
 from lab import PATIENCE, private_environment
 
 import oryxnb
-from oryxnb.datasets.catalog import Catalog, Entry
+from oryxnb.datasets.storage.catalog import Catalog, Entry
 from oryxnb.notebook.server.warmup import WarmUp
 
 SALES = "Region,Amount,Day\nnorth,1.5,2024-01-05\nsouth,inf,2024-02-06\n,,2024-03-07\n"

@@ -25,14 +25,9 @@ import xxhash
 from s3 import s3_bucket  # noqa: F401
 
 import oryxnb
-from oryxnb.datasets import (
-    DatasetError,
-    StaleDatasetWarning,
-    UnknownDatasetError,
-    filing,
-    parquet_rows,
-    stored,
-)
+from oryxnb.datasets import DatasetError, StaleDatasetWarning, UnknownDatasetError
+from oryxnb.datasets.storage import stored, table_writer
+from oryxnb.datasets.summaries import parquet_rows
 from oryxnb.errors import OryxError
 from oryxnb.tables import delimited
 
@@ -431,7 +426,7 @@ def test_a_newer_format_is_refused(sales):
 def test_a_late_row_can_overturn_what_has_been_written(monkeypatch, held, last, kind):
     monkeypatch.setattr(delimited, "LONGEST_ROW", 4096)
     monkeypatch.setattr(delimited, "_PIECE_ROWS", 500)
-    monkeypatch.setattr(filing, "ROW_GROUP_ROWS", 1000)
+    monkeypatch.setattr(table_writer, "ROW_GROUP_ROWS", 1000)
     monkeypatch.setattr(stored, "SUMMARISED_IN_MEMORY", held)
     counts = range(5000)
     cells = pd.DataFrame(

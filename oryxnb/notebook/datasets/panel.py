@@ -18,14 +18,14 @@ import traitlets
 
 from oryxnb.cli.dataset_import import bind
 from oryxnb.datasets import Dataset, library
-from oryxnb.datasets.catalog import Catalog, Workspace
 from oryxnb.datasets.dataset import Origin
 from oryxnb.datasets.errors import NameTakenError
-from oryxnb.datasets.importing import Import
-from oryxnb.datasets.opening import Opener
-from oryxnb.datasets.preview import Preview, first_lines, preview_of_source, preview_of_stored
-from oryxnb.datasets.readings import plain_options
-from oryxnb.datasets.sources import Source
+from oryxnb.datasets.importing.imports import Import
+from oryxnb.datasets.importing.opening import Opener
+from oryxnb.datasets.importing.preview import Preview, first_lines, preview_of_source, preview_of_stored
+from oryxnb.datasets.importing.sources import Source
+from oryxnb.datasets.storage.catalog import Catalog, Workspace
+from oryxnb.datasets.storage.readings import plain_options
 from oryxnb.errors import OryxError
 from oryxnb.notebook.datasets.code import code_for
 from oryxnb.notebook.datasets.preview import has_lines, preview_data

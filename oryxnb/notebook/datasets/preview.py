@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from oryxnb.views.words import one_line
 
 if TYPE_CHECKING:
-    from oryxnb.datasets.preview import Preview
+    from oryxnb.datasets.importing.preview import Preview
 
 _MOST_COLUMNS = 60
 _CONTROLS: dict[str, tuple[str, dict[Any, str]]] = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from oryxnb.datasets import DatasetError
-from oryxnb.datasets.catalog import Catalog
+from oryxnb.datasets.storage.catalog import Catalog
 
 
 class Upload:

@@ -124,7 +124,7 @@ def _table_named(call: Call) -> Any:
 def sql(call: Call) -> Any:
     """Query datasets, tasks' outputs and frames by name, with DuckDB. $name is a variable."""
     from oryxnb.cli.subject import Subject
-    from oryxnb.datasets.sql_cells import SqlTask, run_sql, sql_task
+    from oryxnb.datasets.sql.cells import SqlTask, run_sql, sql_task
 
     def workflow_of(task: Any) -> Any:
         return Subject(call.namespace, task=task).workflow()

@@ -22,7 +22,7 @@ from oryxnb.errors import OryxError
 from oryxnb.notebook.server.warmup import WarmUp
 
 if TYPE_CHECKING:
-    from oryxnb.datasets.importing import Import
+    from oryxnb.datasets.importing.imports import Import
     from oryxnb.notebook.server.service import Service
 
 LARGEST_UPLOAD = 2 * 10**9

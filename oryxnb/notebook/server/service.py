@@ -12,12 +12,12 @@ from typing import Any
 from tornado import httputil
 
 from oryxnb.datasets import library
-from oryxnb.datasets.catalog import Catalog
 from oryxnb.datasets.dataset import infos_of
 from oryxnb.datasets.errors import NameTakenError, SummaryError, UnknownDatasetError
-from oryxnb.datasets.importing import Import
+from oryxnb.datasets.importing.imports import Import
 from oryxnb.datasets.loading import load_libraries
-from oryxnb.datasets.stored import StoredTable
+from oryxnb.datasets.storage.catalog import Catalog
+from oryxnb.datasets.storage.stored import StoredTable
 from oryxnb.errors import OryxError, suggest
 from oryxnb.tables import ReadOptions, TableError, files
 

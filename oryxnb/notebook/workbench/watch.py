@@ -53,8 +53,8 @@ def _holds(read: str, state: str) -> bool:
 def _is_a_local_dataset(read: str) -> bool:
     if not read.startswith("dataset:"):
         return False
-    from oryxnb.datasets.catalog import Catalog
-    from oryxnb.datasets.sources import Source
+    from oryxnb.datasets.importing.sources import Source
+    from oryxnb.datasets.storage.catalog import Catalog
 
     root, _, name = read.partition(":")[2].rpartition("/")
     records = Catalog(Path(root).absolute()).named(name)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from oryxnb.datasets.joint_schema import JointSchema
+from oryxnb.datasets.importing.joint_schema import JointSchema
 from oryxnb.datasets.labels import printable, some_of
-from oryxnb.datasets.parts import Part
+from oryxnb.datasets.storage.parts import Part
 from oryxnb.tables import ReadOptions, Report
 
 _WAYS: dict[str, dict[Any, str]] = {

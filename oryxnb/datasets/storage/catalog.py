@@ -24,8 +24,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from oryxnb.datasets.errors import DatasetError
-from oryxnb.datasets.replacing import check_replacement
-from oryxnb.datasets.stored import StoredTable
+from oryxnb.datasets.storage.replacing import check_replacement
+from oryxnb.datasets.storage.stored import StoredTable
 from oryxnb.store.location import make_folder
 
 FORMAT_VERSION = 2  # every record of format 1 is one of format 2

@@ -16,9 +16,9 @@ import pyarrow as pa
 from oryxnb.datasets.columns import Column, Columns, arrow_column
 from oryxnb.datasets.digests import digest_file
 from oryxnb.datasets.errors import DatasetError
-from oryxnb.datasets.parquet_files import ROW_GROUP_ROWS, Writer
-from oryxnb.datasets.parquet_rows import ParquetRows
-from oryxnb.datasets.profile import RowsInMemory, profile
+from oryxnb.datasets.storage.parquet_files import ROW_GROUP_ROWS, Writer
+from oryxnb.datasets.summaries.parquet_rows import ParquetRows
+from oryxnb.datasets.summaries.profile import RowsInMemory, profile
 from oryxnb.datasets.summary import Summary
 from oryxnb.tables.compact import full_size, in_form
 from oryxnb.tables.threads import begin
@@ -26,7 +26,7 @@ from oryxnb.tables.threads import begin
 _ROW_GROUP_BYTES = 16 << 20
 
 
-class Filing:
+class TableWriter:
     """Up to `most_held` bytes are summarised from memory. A larger table is read back."""
 
     def __init__(self, path: Path, most_held: int) -> None:

@@ -9,10 +9,10 @@ from typing import Any, Protocol
 
 from oryxnb.datasets.columns import Column, Columns, columns_of
 from oryxnb.datasets.errors import SummaryError
-from oryxnb.datasets.figures import bins_for, figures_of
-from oryxnb.datasets.groups import Key, in_order, split
+from oryxnb.datasets.summaries.figures import bins_for, figures_of
+from oryxnb.datasets.summaries.groups import Key, in_order, split
+from oryxnb.datasets.summaries.tallies import Tally, tally
 from oryxnb.datasets.summary import ColumnSummary, Group, Summary, by_names, positions_of
-from oryxnb.datasets.tallies import Tally, tally
 from oryxnb.tables.slugs import unique_slugs
 from oryxnb.tables.threads import WORKERS, WORTH_THREADS, shared_out
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from oryxnb.datasets import library
 from oryxnb.datasets.dataset import Dataset
-from oryxnb.datasets.sql import Query, QueryError
+from oryxnb.datasets.sql.query import Query, QueryError
 from oryxnb.errors import GraphError, suggest
 from oryxnb.store import Target
 from oryxnb.tables.slugs import slugify

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from oryxnb.datasets.bins import BAR_FOR_EACH
 from oryxnb.datasets.columns import Column
 from oryxnb.datasets.schema import is_text
+from oryxnb.datasets.summaries.bins import BAR_FOR_EACH
 from oryxnb.datasets.summary import MEASURES
 
 COMMONEST_KEPT = 1_000

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from oryxnb.datasets.joining import Joiner
-from oryxnb.datasets.sources import Member, Source
+from oryxnb.datasets.importing.joining import Joiner
+from oryxnb.datasets.importing.sources import Member, Source
 from oryxnb.errors import OryxError
 from oryxnb.tables import ReadOptions, Table, TableError, open_table
 from oryxnb.tables.table import Draft

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from oryxnb.datasets.errors import DatasetError
-from oryxnb.datasets.parts import Part
+from oryxnb.datasets.storage.parts import Part
 from oryxnb.tables.errors import quote
 
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from oryxnb.datasets.errors import DatasetError
-from oryxnb.datasets.folders import TABLE_SUFFIXES
+from oryxnb.datasets.importing.folders import TABLE_SUFFIXES
 from oryxnb.fingerprint import apart
 
 _NO_DATABASE = re.compile(rf"(?i)\.({TABLE_SUFFIXES}|txt|gz|bz2|xz|zst|zip)$")

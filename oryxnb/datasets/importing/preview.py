@@ -9,10 +9,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from oryxnb.datasets.opening import Opener
-from oryxnb.datasets.readings import plain_report
+from oryxnb.datasets.importing.opening import Opener
 from oryxnb.datasets.schema import simpletype_of
-from oryxnb.datasets.stored import StoredTable
+from oryxnb.datasets.storage.readings import plain_report
+from oryxnb.datasets.storage.stored import StoredTable
 from oryxnb.errors import OryxError
 from oryxnb.tables import ReadOptions, Report, TableError, files, open_table
 from oryxnb.tables.compact import in_form

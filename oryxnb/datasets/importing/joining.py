@@ -15,14 +15,14 @@ import pyarrow as pa
 
 from oryxnb.datasets.digests import digest_file
 from oryxnb.datasets.errors import ChangedMeanwhileError, DatasetError
-from oryxnb.datasets.joint_report import joint_report
-from oryxnb.datasets.joint_schema import JointSchema, Key, keys_of, plain_type
+from oryxnb.datasets.importing.joint_report import joint_report
+from oryxnb.datasets.importing.joint_schema import JointSchema, Key, keys_of, plain_type
+from oryxnb.datasets.importing.sources import Member
 from oryxnb.datasets.labels import printable, some_of
-from oryxnb.datasets.parquet_files import RowRanges
-from oryxnb.datasets.parts import Part, load_parts
-from oryxnb.datasets.readings import plain_report
-from oryxnb.datasets.sources import Member
-from oryxnb.datasets.stored import StoredTable
+from oryxnb.datasets.storage.parquet_files import RowRanges
+from oryxnb.datasets.storage.parts import Part, load_parts
+from oryxnb.datasets.storage.readings import plain_report
+from oryxnb.datasets.storage.stored import StoredTable
 from oryxnb.tables import AmbiguityError, ReadOptions, Table, TableError, open_table
 from oryxnb.tables.errors import quote
 

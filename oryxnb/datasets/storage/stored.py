@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from oryxnb.datasets.digests import digest_of
 from oryxnb.datasets.errors import DatasetError
 from oryxnb.datasets.loading import load, load_libraries
-from oryxnb.datasets.readings import plain_report
+from oryxnb.datasets.storage.readings import plain_report
 from oryxnb.datasets.summary import SUMMARY_VERSION, Summary, by_names, positions_of
 
 if TYPE_CHECKING:
@@ -56,8 +56,8 @@ class StoredTable:
 
         def compute() -> Summary:
             load_libraries()
-            from oryxnb.datasets.parquet_rows import ParquetRows
-            from oryxnb.datasets.profile import profile
+            from oryxnb.datasets.summaries.parquet_rows import ParquetRows
+            from oryxnb.datasets.summaries.profile import profile
 
             summary = profile(ParquetRows(self.path, labels=labels), keys)
             return replace(summary, memory=self.summary().memory) if keys else summary
@@ -82,28 +82,28 @@ class StoredTable:
 
     def copy_for_pandas(self, target: Path) -> None:
         """Write a Parquet file from which plain pandas reads what `to_pandas` gives."""
-        from oryxnb.datasets.parquet_files import copy_for_pandas
+        from oryxnb.datasets.storage.parquet_files import copy_for_pandas
 
         copy_for_pandas(self.path, self.summary(), target)
 
     def write(self, open_with: Callable[..., AbstractContextManager[Table]], progress: Progress) -> None:
         """`open_with` takes a `draft`, as `open_table` does. So most files are written as they are read."""
-        from oryxnb.datasets.filing import Filing, flush
+        from oryxnb.datasets.storage.table_writer import TableWriter, flush
 
         self.folder.mkdir()
         with ExitStack() as stack:
-            filing = stack.enter_context(closing(Filing(self.path, SUMMARISED_IN_MEMORY)))
-            with open_with(draft=filing.add) as table:
+            writer = stack.enter_context(closing(TableWriter(self.path, SUMMARISED_IN_MEMORY)))
+            with open_with(draft=writer.add) as table:
                 schema, notes = table.schema, table.notes
                 if not schema.names:
                     raise DatasetError("The table has no columns.")
                 if not table.is_drafted:
-                    filing.close()
-                    filing = stack.enter_context(closing(Filing(self.path, SUMMARISED_IN_MEMORY)))
+                    writer.close()
+                    writer = stack.enter_context(closing(TableWriter(self.path, SUMMARISED_IN_MEMORY)))
                     for batch in table.compact_batches():
-                        filing.add(schema, batch)
-                        progress("Storing", filing.rows / max(1, table.rows))
-            summary, digest = filing.finish(schema, lambda done: progress("Summarising", done))
+                        writer.add(schema, batch)
+                        progress("Storing", writer.rows / max(1, table.rows))
+            summary, digest = writer.finish(schema, lambda done: progress("Summarising", done))
         content = digest_of([digest, schema.names])
         about = {"rows": summary.rows, "schema": summary.schema, "notes": notes, "content": content}
         about["reading"] = plain_report(table.report)

@@ -12,15 +12,15 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from oryxnb.datasets.catalog import Catalog, Entry
 from oryxnb.datasets.digests import digest_file, digest_of
 from oryxnb.datasets.errors import ChangedMeanwhileError, DatasetError
+from oryxnb.datasets.importing.sources import Source, stamp_of_files
 from oryxnb.datasets.labels import printable, some_of
 from oryxnb.datasets.loading import load_libraries
-from oryxnb.datasets.parts import digest_of_files, load_parts, save_parts
-from oryxnb.datasets.replacing import check_files
-from oryxnb.datasets.sources import Source, stamp_of_files
-from oryxnb.datasets.stored import StoredTable
+from oryxnb.datasets.storage.catalog import Catalog, Entry
+from oryxnb.datasets.storage.parts import digest_of_files, load_parts, save_parts
+from oryxnb.datasets.storage.replacing import check_files
+from oryxnb.datasets.storage.stored import StoredTable
 from oryxnb.errors import OryxError
 from oryxnb.tables import ReadOptions
 from oryxnb.tables.threads import shared_out
@@ -157,8 +157,8 @@ class Import:
 
     def _import_folder(self, record: Entry, source: Source) -> None:
         load_libraries()
-        from oryxnb.datasets.filing import flush
-        from oryxnb.datasets.joining import Joiner
+        from oryxnb.datasets.importing.joining import Joiner
+        from oryxnb.datasets.storage.table_writer import flush
 
         root, options = self.catalog.root, record.options
         members, left_out = source.members(root)

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from oryxnb.basics import is_url
-from oryxnb.datasets import folders, urls
-from oryxnb.datasets.catalog import Entry
 from oryxnb.datasets.digests import digest_file, digest_of
 from oryxnb.datasets.errors import DatasetError
-from oryxnb.datasets.held_files import safe_to_open
+from oryxnb.datasets.importing import folders, urls
+from oryxnb.datasets.importing.held_files import safe_to_open
 from oryxnb.datasets.labels import printable, some_of
+from oryxnb.datasets.storage.catalog import Entry
 from oryxnb.errors import import_extra
 from oryxnb.fingerprint.files import signature
 from oryxnb.tables import files

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oryxnb.datasets.bins import Bins, calendar_bins, number_bins, spell_time
+from oryxnb.datasets.summaries.bins import Bins, calendar_bins, number_bins, spell_time
+from oryxnb.datasets.summaries.tallies import Counted, Sorted
 from oryxnb.datasets.summary import Figures
-from oryxnb.datasets.tallies import Counted, Sorted
 
 _QUARTILES = {"25%": 0.25, "50%": 0.5, "75%": 0.75}
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

@@ -16,11 +16,19 @@ from numpy.typing import NDArray
 
 from oryxnb.datasets.columns import Column, arrow_column
 from oryxnb.datasets.database import batches_of, connect, literal_path
-from oryxnb.datasets.groups import Key, check_group_count, split
 from oryxnb.datasets.pandas_types import teach_arrow
-from oryxnb.datasets.profile import Parts, loaded_parts
 from oryxnb.datasets.schema import is_text
-from oryxnb.datasets.tallies import COMMONEST_KEPT, Counted, Sorted, Tally, clock_of, is_sortable, tally
+from oryxnb.datasets.summaries.groups import Key, check_group_count, split
+from oryxnb.datasets.summaries.profile import Parts, loaded_parts
+from oryxnb.datasets.summaries.tallies import (
+    COMMONEST_KEPT,
+    Counted,
+    Sorted,
+    Tally,
+    clock_of,
+    is_sortable,
+    tally,
+)
 from oryxnb.tables.threads import WORKERS
 
 LOADED_WHOLE = 400 << 20  # bytes that the columns being tallied may need between them

@@ -19,7 +19,7 @@ from oryxnb.datasets.frames import column_names, snapshot, to_pandas
 from oryxnb.datasets.outputs import parquet_file_of
 from oryxnb.datasets.pandas_types import as_text, is_from_pandas, teach_arrow
 from oryxnb.datasets.schema import is_text
-from oryxnb.datasets.sql_columns import ColumnNames
+from oryxnb.datasets.sql.columns import ColumnNames
 from oryxnb.store import Target
 from oryxnb.tracking.recorder import unseen
 

@@ -1,0 +1,1 @@
+"""From a file, a folder or a URL to a table: finding, reading, joining and previewing it."""

@@ -1,0 +1,1 @@
+"""DuckDB queries over datasets, tasks and frames."""

@@ -1,0 +1,1 @@
+"""What is kept on disk: the catalog, and each table's rows and notes."""

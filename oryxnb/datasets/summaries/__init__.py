@@ -1,0 +1,1 @@
+"""Computing a summary's figures and charts."""
