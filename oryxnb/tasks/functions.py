@@ -110,7 +110,7 @@ def _declared(annotation: Any) -> frozenset[str]:
         return frozenset()
     text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
     text = re.sub(r"^(?:typing\.)?Optional\[(.*)\]$", r"\1 | None", text)
-    return frozenset(re.findall(r"\w+", re.sub(r"\[.*\]", "", text).lower()))
+    return frozenset(re.findall(r"\w+", re.sub(r"\[.*\]|\w+\.", "", text).lower()))
 
 
 class TaskFunction(TaskData):

@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 import copy
 import datetime
+import decimal
 import enum
 import json
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from oryxnb.errors import suggest
@@ -57,13 +59,15 @@ class Parameter:
             return self.normalize(text)
         if isinstance(self.default, str) or self.declared - {"none"} == {"str"}:
             return text
+        kinds = self.declared - {"none"} or {type(self.default).__name__.lower()}
+        if len(kinds) == 1 and kinds <= _READERS.keys():
+            return _READERS[min(kinds)](text)
         try:
             value = ast.literal_eval(text.strip())
         except (ValueError, SyntaxError):
             if text.lstrip().startswith(("[", "{", "(")):
                 raise ValueError("its brackets don't hold Python values. Put any text in quotes.") from None
             value = text
-        kinds = self.declared - {"none"} or {type(self.default).__name__}
         if kinds <= {"list", "tuple", "dict", "set"} and isinstance(value, str | int | float):
             raise ValueError(f"it takes a {' or a '.join(sorted(kinds))}.")
         return value
@@ -165,6 +169,43 @@ class EnumParameter(Parameter):
         return self.enum[name]
 
 
+def _time(text: str) -> datetime.datetime:
+    try:
+        return datetime.datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError("it takes a time, such as 2024-03-31 or 2024-03-31T08:00.") from None
+
+
+def _timestamp(text: str) -> Any:
+    import pandas as pd
+
+    _time(text)  # pandas would guess at 01/02/2024
+    return pd.Timestamp(text)
+
+
+def _duration(text: str) -> Any:
+    import pandas as pd
+
+    if not any(map(str.isalpha, text)):  # pandas would take 7 for nanoseconds
+        raise ValueError("it takes a length of time with its unit, such as 7D or 90min.")
+    return pd.Timedelta(text)
+
+
+def _decimal(text: str) -> decimal.Decimal:
+    FloatParameter().normalize(text)  # refuses what is no number
+    return decimal.Decimal(text)
+
+
+# How typed text is read, by the name of the annotation's type, or else of the default's.
+_READERS: dict[str, Callable[[str], Any]] = {
+    "bool": BoolParameter().normalize,
+    "date": DateParameter().normalize,
+    "datetime": _time,
+    "decimal": _decimal,
+    "timedelta": lambda text: _duration(text).to_pytimedelta(),
+    "timestamp": _timestamp,
+    **dict.fromkeys(["path", "posixpath", "windowspath"], Path),
+}
 _KINDS_KEPT: dict[type, tuple[type, ...]] = {
     Parameter: (bool, int, float, str),
     BoolParameter: (bool,),

@@ -64,6 +64,26 @@ def answer(line, code=0):
     return json.loads(oryxnb(f"{line} --json", code).stdout)
 
 
+@pytest.mark.parametrize("head", ["", "from __future__ import annotations"])
+def test_typed_values_get_the_type_of_the_annotation_or_of_the_default(project, head):
+    (project / "job.py").write_text(f"""{head}
+import datetime as dt, decimal, pathlib, oryxnb, pandas as pd
+
+@oryxnb.task
+def job(
+    file: pathlib.Path, day: dt.date | None = None, strict: bool | None = None, folder=pathlib.Path("out"),
+    since=pd.Timestamp("2020-01-01"), until: dt.datetime = None, window=dt.timedelta(1),
+    fee=decimal.Decimal(1),
+):
+    print(folder / file.name, day.year, strict, since.quarter, until + window, repr(fee))
+""")
+    line = "run job.py job file=in/7 day=2024-03-31 strict=false folder=2024 since=2024-04-01 fee=1.10"
+    done = oryxnb(f"{line} until=2024-01-01T08:00 window=36h")
+    assert done.stdout.startswith("2024/7 2024 False 2 2024-01-02 20:00:00 Decimal('1.10')\n")
+    assert "with its unit" in oryxnb("run job.py job window=7", 2).stderr
+    assert "such as 2024-03-31" in oryxnb("run job.py job since=01/02/2024", 2).stderr
+
+
 def test_it_runs_only_what_the_target_needs_in_the_notebooks_folder(project):
     write("work/prep.ipynb", PREP)
     assert [row["status"] for row in answer("status work/prep.ipynb total")] == ["pending", "pending"]
