@@ -360,7 +360,7 @@ def unknown_parameter(cls: type[Task], name: str) -> ParameterError:
 
 def _is_setting(name: str, value: Any) -> bool:
     """Whether a task's member says how to wire it, rather than what it computes."""
-    return name in ("task_family", "_links", "_wiring") or isinstance(value, Parameter)
+    return name in ("task_family", "_links", "_wiring", "_argument_names") or isinstance(value, Parameter)
 
 
 def reach(slots: Slots) -> Reach:

@@ -69,7 +69,9 @@ def id_without(task: Task, names: Collection[str], digested: Collection[str] = (
 
 
 def path_parameters(task: Task) -> list[str]:
-    return [name for name, value in task.param_kwargs.items() if isinstance(value, PurePath)]
+    """Those that 0.1.0 spelled by their digests: paths, and times too."""
+    values = task.param_kwargs
+    return [name for name in values if isinstance(values[name], PurePath) or identity.is_time(values[name])]
 
 
 def stream_name(task: Task) -> str:

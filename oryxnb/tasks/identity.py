@@ -14,6 +14,8 @@ from oryxnb.fingerprint.shapes import ATOMS
 from oryxnb.fingerprint.values import digest_text, digest_value
 
 _LONGEST = 120
+_TIMES = frozenset(["datetime", "timedelta", "Timestamp", "Timedelta", "Period", "datetime64"])
+_TIME_LIBRARIES = frozenset(["datetime", "zoneinfo", "pytz", "pandas", "numpy"])
 
 
 def _is_literal(value: Any) -> bool:
@@ -30,6 +32,14 @@ def _is_literal(value: Any) -> bool:
     return True
 
 
+def is_time(value: Any) -> bool:
+    """Whether this is a time, a period or a duration that its text and its unit spell in full."""
+    if type(value).__name__ not in _TIMES or getattr(value, "fold", False):
+        return False
+    kinds = type(value), type(getattr(value, "tzinfo", None) or datetime.UTC)
+    return all(kind.__module__.partition(".")[0] in _TIME_LIBRARIES for kind in kinds)
+
+
 def spell(value: Any, deep_digest: Callable[[Any], str]) -> str:
     kind = type(value)
     if kind is datetime.date:
@@ -38,6 +48,11 @@ def spell(value: Any, deep_digest: Callable[[Any], str]) -> str:
         return f"{kind.__name__}.{value.name}"
     if isinstance(value, PurePath) and kind.__module__.startswith("pathlib"):
         return f"Path({spell(_from_the_project(value), deep_digest)})"
+    if is_time(value):
+        details = [getattr(value, name, None) for name in ("tzinfo", "unit", "freqstr", "dtype")]
+        return (
+            f"{kind.__name__}({', '.join(repr(str(each)) for each in [value, *details] if each is not None)})"
+        )
     if _is_literal(value) and not (kind is int and value.bit_length() > 256):
         text = repr(value)
         if holds_secret(text):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
@@ -48,7 +47,7 @@ def concat_iter(
 def _parts(label: Any, params: dict[str, Any], data: Any, concat_fn: Stacker | None) -> Iterator[Any]:
     import pandas as pd
 
-    if not concat_fn and isinstance(data, numbers.Number):
+    if not concat_fn and not isinstance(data, pd.DataFrame | pd.Series | dict | list):
         data = {"value": data}
     if not concat_fn and isinstance(data, dict) and data and not any(map(is_frame, data.values())):
         yield data
@@ -58,9 +57,9 @@ def _parts(label: Any, params: dict[str, Any], data: Any, concat_fn: Stacker | N
             part = _as_frame(part)
         if not concat_fn and not is_frame(part):
             raise OryxError(
-                f"Frames, Series, numbers and dicts can be stacked, but {label!r} gave a value of type "
-                f"{type(part).__name__}. "
-                "Return one of those, or use a class's inputLoad() or a workflow's outputLoad()."
+                f"{label!r} gave a value of type {type(part).__name__} in a {type(data).__name__}, where "
+                "only frames can be stacked. Return a Series for a row each, or a tuple for one row. "
+                "Of a task's several outputs, choose one with keys=."
             )
         yield concat_fn(label, params, part) if concat_fn else part
 

@@ -173,6 +173,48 @@ def test_series_are_stacked_with_their_labels(nb, series, rows):
     assert nb.value() == rows | {"n": [1, 2]}
 
 
+@pytest.mark.parametrize(
+    ("output", "rows"),
+    [
+        ("f'out/{n}.csv'", ["1 'out/1.csv'", "2 'out/2.csv'"]),
+        ("None", ["1 None", "2 None"]),
+        ("np.full((1, 2), n)", ["1 array([[1, 1]])", "2 array([[2, 2]])"]),
+        ("(n, 'a')", ["1 (1, 'a')", "2 (2, 'a')"]),
+        ("range(n)", ["1 range(0, 1)", "2 range(0, 2)"]),
+    ],
+)
+def test_outputs_that_are_no_tables_are_gathered_as_values(nb, output, rows):
+    nb(f"import numpy as np\n@task\ndef part(n): return {output}")
+    nb("""
+@oryxnb.requires_each(part, n=[1, 2])
+@task
+def T(part): return [f"{n} {value!r}" for n, value in zip(part.n, part.value)]
+""")
+    assert nb.value() == rows
+
+
+def test_items_that_are_times_are_named_in_words_and_kept_apart(nb):
+    nb("""
+import datetime as dt, numpy as np, pandas as pd
+day = pd.Timestamp("2024-03-31").as_unit("s")
+times = [day, day.as_unit("ns"), day.tz_localize("UTC"), day.tz_localize("Africa/Accra"), day.to_pydatetime()]
+times += [day.to_period("D"), day.to_datetime64(), dt.timedelta(0), dt.timedelta(1), pd.Timedelta(days=1)]
+@task
+def T(when): return repr(when) + getattr(when, "unit", "")
+""")
+    assert nb("all(oryxnb.runLoad(T, {'when': each}) == T.function(each) for each in times)")
+    named = nb("oryxnb.Workflow(T, {'when': day}).experiments()").when.tolist()
+    assert len(set(named)) == 10
+    assert named[0] == "Timestamp('2024-03-31 00:00:00', 's')"
+    assert not [each for each in named if "<" in each]
+
+
+def test_a_new_argument_is_told_as_an_edit_of_the_function(nb):
+    nb("@task\ndef T(): return 1\noryxnb.runIt(T)")
+    nb("@task\ndef T(n=2): return n\noryxnb.runIt(T)")
+    assert nb("oryxnb.Workflow(T).experiments()").changed.tolist() == ["first run", "T() was edited"]
+
+
 def test_a_value_repeated_in_a_list_counts_once(nb):
     nb("@task\ndef part(n): return n")
     nb("@oryxnb.requires_each(part, n=[1, 2, 1])\n@task\ndef T(part): return list(part.value)")

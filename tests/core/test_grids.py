@@ -13,7 +13,7 @@ def test_scores_stack_as_rows(nb, returned, column):
 
 
 def test_what_is_no_row_is_refused(nb):
-    nb("@task\ndef model(depth): return {depth}")
+    nb("@task\ndef model(depth): return [{depth}]")
     nb("grid = oryxnb.WorkflowMulti(model, {'depth': [1, 2]})\ngrid.run()")
     with pytest.raises(oryxnb.OryxError, match="gave a value of type set"):
         nb("grid.outputLoadConcat()")

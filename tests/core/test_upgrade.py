@@ -81,6 +81,10 @@ def scaled(table, factor=2):
     return table * factor
 
 @task
+def year(since):
+    return since.year
+
+@task
 def login(db_pass):
     return len(db_pass)
 
@@ -139,6 +143,7 @@ flows = {
     "noise": Workflow(noise),
     "renewed": Workflow(renewed),
     "scaled": Workflow(scaled, {"table": pd.DataFrame({"x": [1, 2]})}),
+    "later": Workflow(year, {"since": pd.Timestamp("2024-05-01")}),
     "login": Workflow(login, {"db_pass": "hunter2"}),
     "Split": Workflow(Split),
     "Daily": Workflow(Daily, {"day": datetime.date(2024, 5, 1), "shops": ["Oslo", "Rome"]}),
@@ -267,7 +272,7 @@ def test_accept_code_keeps_every_old_result(kernel, before):
     (kernel.folder / "stamp.txt").write_text("Tuesday")
     (kernel.folder / "sales.csv").write_text("shop,amount\nRome,900\n")
     kept = kernel.value("[name for name, flow in flows.items() if flow.complete()]")
-    assert kept == ["Lines", "large", "noise", "renewed", "scaled", "login", "Daily", "stocked"]
+    assert kept == ["Lines", "large", "noise", "renewed", "scaled", "later", "login", "Daily", "stocked"]
 
 
 def test_an_old_store_can_be_run_again(kernel, before):
