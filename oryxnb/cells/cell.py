@@ -6,6 +6,7 @@ import ast
 import re
 from typing import NamedTuple
 
+from oryxnb.cells.borrowed import Borrowed
 from oryxnb.cells.reading import reading_of
 from oryxnb.fingerprint import secrets
 
@@ -36,6 +37,7 @@ class Cell:
         self.under: dict[str, Cell | None] = {}  # the cell that had made each of those before it
         self.sharing: list[tuple[str, str]] = []  # if it changes its inputs, those that held the same objects
         self.files: dict[str, str] = {}
+        self.borrowed = Borrowed({}, (), ())
         self.streams: dict[str, tuple[str, object]] = {}  # how it left the shared generators and the settings
         self.found: dict[str, object] = {}  # the settings that it used, if no cell had set them
         self.left_over: set[str] = set()  # names that it may have bound only in an earlier run

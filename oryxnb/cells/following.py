@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from oryxnb.cells import surroundings
+from oryxnb.cells.borrowed import Borrowed
 from oryxnb.cells.cell import Cell, Read
 from oryxnb.cells.looks import Look, is_task
 from oryxnb.cells.page import Page
@@ -18,6 +19,7 @@ from oryxnb.cells.setup import chain_of, only_shows
 from oryxnb.cells.watching import Watched
 from oryxnb.fingerprint.files import still_holds
 from oryxnb.fingerprint.scopes import name_bound_by
+from oryxnb.fingerprint.usage import usage_of
 from oryxnb.fingerprint.values import digest_text
 
 DELETED = "deleted"
@@ -70,8 +72,14 @@ class Notebook:
         for cell in reversed(self.cells.values()):
             if cell.source == source and not cell.has_id:
                 reads = cell.reads.items()
-                if not all(still_holds(*each) for each in cell.files.items()) or any(
-                    maker and maker.writes.get(name, version) != version for name, (maker, version) in reads
+                has_files = all(still_holds(*each) for each in cell.files.items())
+                if (
+                    not has_files
+                    or cell.borrowed.changed()
+                    or any(
+                        maker and maker.writes.get(name, version) != version
+                        for name, (maker, version) in reads
+                    )
                 ):
                     return cell.id
         return None
@@ -221,6 +229,9 @@ class Notebook:
         self._note(cell, reading, read, writes)
         cell.sharing = [pair for pair in sharing if changed and pair[1] in read]
         cell.files, cell.effect, cell.is_reset = watched.files, watched.effect, False
+        mentions = [usage_of(each.__code__).mentions for look in looked_at for each in look.functions]
+        used = () if (reading.only_glances and not bound) or cell.only_imports else read.keys() | bound
+        cell.borrowed = Borrowed(self.namespace, used, reading.mentions.union(*mentions))
         cell.ran_tasks = watched.ran_tasks or any(name == "oryx" for name, _ in reading.magics)
         if any(type(self.namespace.get(name)).__name__ in _CONNECTIONS for name in bound):
             # A connection sees the database as it is, so writing through it leaves this cell current.

@@ -114,6 +114,7 @@ class Standing:
                     found.append(Cause(name, _change(name, provider, source)))
                 elif provider and name in provider.left_over and provider is not self.notebook.running:
                     found.append(Cause(name, _left_over(name, provider)))
+            found += [Cause(name, f"{what} was edited") for name, what in cell.borrowed.changed()]
             files = {} if cell in self._ran else cell.files  # one that never stops changing is read once
             found += [Cause("", _file_change(*each)) for each in files.items() if not still_holds(*each)]
         return [] if cell is self.notebook.running else self._causes[cell]

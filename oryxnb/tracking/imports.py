@@ -27,6 +27,12 @@ class ImportReads(dict[str, dict[str, str]]):
     """By a local module's path, the signature of each file that it read as it was imported."""
 
 
+class LocalImports:
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+        self.reloads = 0  # by oryxnb, by the user or by %autoreload
+
+
 class Unpickled(set[str]):
     """The local modules that tasks reach only through the pickles that they load."""
 
@@ -71,6 +77,8 @@ class ImportWatcher:
             sources = kernel[LoadedSources]
             kernel[ImportReads].pop(spec.origin, None)
             kernel[ReloadedCode].pop(spec.origin, None)
+            kernel[LocalImports].names.add(name)
+            kernel[LocalImports].reloads += target is not None
             _watch_opens()
             with suppress(OSError, SyntaxError, ValueError):  # the import itself will report it
                 text = read_source(spec.origin)

@@ -24,7 +24,7 @@ from oryxnb.fingerprint.origins import is_installed
 from oryxnb.fingerprint.syntax import LoadedSources, ReloadedCode, nested_code
 from oryxnb.kernel import kernel
 from oryxnb.tracking import variables
-from oryxnb.tracking.imports import ImportReads, Unpickled, read_source
+from oryxnb.tracking.imports import ImportReads, LocalImports, Unpickled, read_source
 
 _FROM = re.compile(r"from +([\w.]+) +import")
 _started = time.time()
@@ -53,7 +53,7 @@ def reload_edited(namespaces: Iterable[dict[str, Any]], names_used: set[str]) ->
 
 
 def local_namespaces() -> list[dict[str, Any]]:
-    return [vars(sys.modules[name]) for name in filter(_is_local, list(sys.modules))]
+    return [vars(sys.modules[name]) for name in filter(is_local, list(sys.modules))]
 
 
 def local_files() -> list[str]:
@@ -65,7 +65,7 @@ def local_files() -> list[str]:
 def _import_graph(names: list[Any]) -> dict[str, set[str]]:
     imports: dict[str, set[str]] = {}
     for name in names:
-        if name not in imports and _is_local(name):
+        if name not in imports and is_local(name):
             imports[name] = _imports(vars(sys.modules[name]))
             names += imports[name]
     return imports
@@ -82,7 +82,7 @@ def _named_modules(namespace: dict[str, Any], names: set[str]) -> Iterator[Any]:
             yield _imported_name(node, namespace)
 
 
-def _is_local(name: str) -> bool:
+def is_local(name: str) -> bool:
     module = sys.modules.get(name)
     path = getattr(module, "__dict__", {}).get("__file__") or ""
     return path.endswith(".py") and not is_installed(path) and module is not sys.modules["__main__"]
@@ -91,7 +91,7 @@ def _is_local(name: str) -> bool:
 def _imports(namespace: dict[str, Any]) -> set[str]:
     names = {value.__name__ for value in list(namespace.values()) if type(value) is ModuleType}
     names |= {_absolute(name, namespace) for text in _texts(namespace) for name in _FROM.findall(text)}
-    return set(filter(_is_local, names)) - {namespace.get("__name__")}
+    return set(filter(is_local, names)) - {namespace.get("__name__")}
 
 
 def _is_edited(module: ModuleType) -> bool:
@@ -129,6 +129,7 @@ def _reload(module: ModuleType) -> None:
     kernel[ImportReads].pop(path, None)
     variables.put_back(path)
     exec(code := compile(tree, path, "exec", dont_inherit=True), vars(module))
+    kernel[LocalImports].reloads += 1
     kernel[ReloadedCode][path] = set(nested_code(code))
     kernel[LoadedSources][path] = text
     linecache.checkcache(path)
@@ -176,7 +177,7 @@ def _statements(namespace: dict[str, Any]) -> list[ast.AST]:
 
 
 def _user_namespaces(but: ModuleType) -> Iterator[tuple[dict[str, Any], list[ast.AST]]]:
-    for module in [sys.modules[name] for name in ["__main__", *filter(_is_local, list(sys.modules))]]:
+    for module in [sys.modules[name] for name in ["__main__", *filter(is_local, list(sys.modules))]]:
         if module is not but:
             yield vars(module), _statements(vars(module))
 

@@ -4,6 +4,7 @@ import decimal
 import json
 import os
 import re
+import sys
 import time
 import warnings
 from pathlib import Path
@@ -435,3 +436,29 @@ def test_a_table_in_duckdbs_own_connection(nb):
         assert answer(nb) == [(2,)]
     finally:
         nb("duckdb.sql('drop table t')")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["import m", "X = m.f()", TASK.format("X")],
+        ["import m\nX = m.f()", TASK.format("X")],
+        ["from m import f as g", "X = [g]", TASK.format("X[0]()")],
+        ["from m import RATE", "X = RATE + 0", TASK.format("X")],
+        ["from m import Model", "X = Model()", TASK.format("X.n")],
+        ["from m import Model", "class Own(Model): pass", TASK.format("Own().n")],
+        ["from m import f", "import oryxnb\n@oryxnb.task\ndef T(g=f): return g()"],
+    ],
+)
+def test_an_edit_to_a_module_reaches_a_task_through_the_cells_that_used_it(nb, project, monkeypatch, cells):
+    monkeypatch.syspath_prepend(project)
+    monkeypatch.setitem(sys.modules, "m", None)  # so that it is forgotten afterwards
+    del sys.modules["m"]
+    module = "RATE = {0}\ndef f(): return {0}\nclass Model:\n    def __init__(self): self.n = {0}\n"
+    Path("m.py").write_text(module.format(1))
+    nb.run_all(cells)
+    assert answer(nb) == 1
+    Path("m.py").write_text(module.format(1) + "def other(): pass")
+    assert nb.value("oryxnb.Workflow(T).complete()")
+    Path("m.py").write_text(module.format(22))
+    assert answer(nb) == 22
