@@ -48,6 +48,8 @@ _LITERAL = (
     r"""(?s)#[^\n]*|(\"\"\"|''')(?:\\.|.)*?(?:\1|\Z)"""
     r"""|(?<=[fF])(["'])(?:\\.|\{[^{}\n]*\}|(?!\2)[^\n])*\2|(["'])(?:\\.|(?!\3)[^\n])*\3?"""
 )
+# A quoted word that mixes cases and digits, as a password does and a name or a path seldom does.
+_MADE_UP_WORD = r"""["'](?=.*[a-z])(?=.*[A-Z!@#&*])(?=.*\d)[^\s./_{}%\\-]{8,}["']"""
 _NAME_BEFORE = r"""([\w-]+)["']?\]?(?:\s*:\s*[\w| ]+?)?\s*[=:,]\s*[bfr]?$"""
 # As a printed dict, JSON or a dataclass spells it.
 _NAMED_TEXT = (
@@ -201,7 +203,7 @@ def source_to_store(source: str) -> str:
         stand_in = f"#<{digest}>" if found[0][0] == "#" else f"'<{digest}>'"
         if name := _secret_name_of(found):
             known.secret[found[0].strip("'\"")] = name
-        else:
+        elif not re.fullmatch(_MADE_UP_WORD, found[0]):
             known.harmless[stand_in] = found[0]
         return stand_in
 

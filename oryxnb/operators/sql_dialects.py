@@ -29,9 +29,9 @@ _CASCADES = {
         JOIN pg_class ON pg_class.oid = inhrelid JOIN pg_namespace ON pg_namespace.oid = relnamespace
         WHERE inhparent = {_OID} AND NOT relispartition""",
     "sqlite": """
-        SELECT :schema, child.name FROM pragma_foreign_keys, {catalog} child,
+        SELECT :schema, child.name FROM {catalog} child,
         pragma_foreign_key_list(child.name, COALESCE(:schema, 'main')) link
-        WHERE foreign_keys AND child.type = 'table'
+        WHERE child.type = 'table'
         AND link."table" = :name COLLATE NOCASE AND child.name <> :name COLLATE NOCASE
         AND on_delete NOT IN ('RESTRICT', 'NO ACTION')""",
 }
@@ -186,6 +186,6 @@ def refuse_to_cascade(connection: Any, table: Any) -> None:
     for schema, name in children:
         if has_rows(connection, name, schema):
             raise ValueError(
-                f"replacing its rows would delete or change rows of the table {name!r}, which refers to it. "
+                f"replacing its rows would delete or orphan rows of the table {name!r}, which refers to it. "
                 "Write to another table, and update this one from that"
             )

@@ -22,8 +22,6 @@ from oryxnb.operators.sql_rows import Inserter, is_of_another_kind, misfit
 if TYPE_CHECKING:
     from oryxnb.operators.sql_writer import SqlWriter
 
-_MARKED_ROWS = 1000
-
 
 class TableSink(ColumnSink):
     refuses_late = True
@@ -128,9 +126,10 @@ class TableSink(ColumnSink):
 
     def _mark(self, connection: Any, table: Any) -> tuple[Any, ...]:
         """What tells the table that a writer made from one that was made or filled since."""
-        rows = connection.execute(sa.select(sa.func.count()).select_from(table)).scalar()
-        first = connection.execute(sa.select(sa.literal_column("*")).select_from(table).limit(_MARKED_ROWS))
-        return self.identity, table.columns.keys(), rows, hash(repr(first.all()))
+        rows = connection.execute(
+            sa.select(sa.literal_column("*")).select_from(table).execution_options(yield_per=2000)
+        )
+        return self.identity, table.columns.keys(), sum(hash(repr(row)) for row in rows)
 
     def _transaction(self) -> Any:
         """Writers to one database share a transaction. In SQLite a second one would wait for the first."""

@@ -277,6 +277,12 @@ texts += str(Widget.get_manager_state())"""
         (project / name).unlink()
         self.assert_not_stored(project, "hunter2")
 
+    def test_a_diff_does_not_bring_back_a_password_that_was_taken_out(self, nb):
+        nb("@task\ndef T(): return max('bob', 'Tr0ub4dorX')[:0]")
+        nb.ran()
+        nb("@task\ndef T(): return ''")
+        assert "max('bob', '•••')" in nb("Workflow(T).why().diff")
+
     def test_no_string_of_the_code_is_stored(self, nb, project):
         nb('''
             def connect(*words, key="hunter2-default"): raise OSError("refused")

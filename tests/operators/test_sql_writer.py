@@ -216,8 +216,6 @@ def test_zoned_times_are_not_shifted_by_the_connections_zone(database):
 
 @pytest.mark.parametrize("action", ["CASCADE", "SET NULL"])
 def test_replacing_never_changes_another_table(database, action):
-    if database.name == "sqlite":
-        sa.event.listen(database, "connect", lambda driver, _: driver.execute("PRAGMA foreign_keys = ON"))
     execute(database, "CREATE TABLE t (a INTEGER PRIMARY KEY)")
     execute(database, f"CREATE TABLE kid (a INTEGER, FOREIGN KEY (a) REFERENCES t (a) ON DELETE {action})")
     write(database, [{"a": 1}], if_exists="replace")
