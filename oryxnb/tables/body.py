@@ -21,7 +21,7 @@ from oryxnb.tables.spellings import MISSING_MARKS, family_of, is_value
 FIRST_ROWS, LAST_ROWS = 1_000, 100  # how many are kept at hand
 FOOTER = re.compile(
     r"#(\s|#)|```|(sources?|notes?|quelle)\s*:|(generated|exported|printed|created)( on | by | at |:)"
-    r"|©|\*+ |\(\d+ rows?\b|-{3,}$",
+    r"|©|\*+ |\(\d+ rows?\b|-{3,}$|#[A-Z/0]{3,5}[!?]$",
     re.I,
 )
 _WORD = re.compile(r"[^\W\d]\D*$")

@@ -20,6 +20,7 @@ Item = TypeVar("Item")
 
 HEAD_ROWS = 150  # how many rows to look at, not counting empty ones and comments
 _HEAD_CELLS = 6_000  # or fewer, if they are long
+_TALLEST = 8  # rows of a header, with its titles
 _UNIT = re.compile(rf"\[.{{1,15}}\]|\(\D{{1,15}}\)|({UNIT_PATTERN})(/\w{{1,3}})?|-")
 _NEAR_VALUE = re.compile(r"\W*\d")  # such as <5
 
@@ -79,7 +80,7 @@ def find_header(head: list[Row], report: Report) -> Header:
         )
     if not places:
         return Header([""] * max(map(len, rows[first:])), first, shape)
-    labels, skip = _labels([rows[at] for at in places]), places[-1] + 1
+    labels, skip = _labels([rows[at] for at in places], shape), places[-1] + 1
     if skip + 1 < len(rows) and _is_units(rows[skip], shape):
         pairs = zip(labels, rows[skip], strict=False)
         units = ", ".join(f"{label} in {unit}" for label, unit in pairs if unit.strip("-"))
@@ -109,13 +110,20 @@ def _filled(rows: list[Row], start: int) -> list[int]:
 def _first_table(rows: list[Row], filled: list[int]) -> list[int]:
     """The first run of rows between empty ones that is more than a title or some names with their values."""
     kept = set(filled)
-    for _, run in groupby(range(len(rows)), lambda at: any(rows[at])):
-        block = [at for at in run if at in kept]
+
+    def is_table(block: list[int]) -> bool:
         pairs = [rows[at] for at in block if count(rows[at]) == 2]
         is_listing = len(pairs) > 3 and all(any(map(is_value, row)) for row in pairs[1:])
-        if is_listing or sum(count(rows[at]) > 2 for at in block) > 2:
-            return block
-    return filled
+        return is_listing or sum(count(rows[at]) > 2 for at in block) > 2
+
+    runs = groupby(range(len(rows)), lambda at: any(rows[at]))
+    tables = filter(is_table, ([at for at in run if at in kept] for _, run in runs))
+    first, second = next(tables, filled), next(tables, None)
+    if second and len(first) <= _TALLEST:  # it may be a header that a gap sets off from its data
+        shape = Shape.of([rows[at] for at in second])
+        if shape.is_data(rows[second[0]]) and not any(shape.is_data(rows[at]) for at in first):
+            return second
+    return first
 
 
 def _locate(rows: list[Row], filled: list[int], shape: Shape) -> tuple[int, list[int]]:
@@ -173,7 +181,7 @@ def _completes(upper: Row, header: list[Row], shape: Shape) -> bool:
     is_title = count(upper) == 1 and bool(cell_at(upper, shape.used[0]))
     if is_title or len(upper) < len(header[0]) or upper[0].endswith(":") or shape.is_data(upper):
         return False
-    return _distinct(_labels([upper, *header]), shape) > _distinct(_labels(header), shape)
+    return _distinct([upper, *header], shape) > _distinct(header, shape)
 
 
 def _continues(lower: Row, header: list[Row], below: list[Row], shape: Shape) -> bool:
@@ -182,7 +190,7 @@ def _continues(lower: Row, header: list[Row], below: list[Row], shape: Shape) ->
         return False
     later = {cell for row in below for cell in row}
     words = {word for word in shape.words(lower) if not _NEAR_VALUE.match(word)} - later
-    gained = _distinct(_labels([*header, lower]), shape) - _distinct(_labels(header), shape)
+    gained = _distinct([*header, lower], shape) - _distinct(header, shape)
     if shape.is_series(lower):
         return gained > 0 and not cell_at(lower, shape.used[0])
     return not shape.values(lower) and (len(words) > 1 or gained > 1 - len(words))
@@ -216,15 +224,19 @@ def _refuse_more_labels(rows: list[Row], places: list[int], skip: int, shape: Sh
     )
 
 
-def _distinct(labels: Row, shape: Shape) -> int:
+def _distinct(header: list[Row], shape: Shape) -> int:
+    labels = _labels(header, shape)
     return len({cell_at(labels, at) for at in shape.used} - {""})
 
 
-def _labels(header: list[Row]) -> Row:
+def _labels(header: list[Row], shape: Shape) -> Row:
     """Each column's cells, joined. A group's name stands for the columns up to the next name."""
     width = max(map(len, header))
     columns = [[cell_at(row, at) for row in header] for at in range(width)]
     for at in range(1, width):
+        # After `FIPS` over `Code`, a column of another kind with a label of its own is in no group.
+        if shape.turns_to_text(at) and header[-1].count(columns[at][-1]) == 1:
+            continue
         for level in range(len(header) - 1):
             if columns[at][level] or not any(columns[at][level + 1 :]):
                 break

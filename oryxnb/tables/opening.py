@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import lzma
 import os
 import re
@@ -9,7 +10,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,13 +21,15 @@ import pyarrow.parquet as pq
 from oryxnb.basics import is_url
 from oryxnb.tables import files
 from oryxnb.tables.delimited import read_delimited
-from oryxnb.tables.errors import TableError
+from oryxnb.tables.errors import TableError, quote
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.records import read_records
 from oryxnb.tables.report import Report
 from oryxnb.tables.table import Draft, Table, table_of
 from oryxnb.tables.workbook import read_workbook
 
+_ENCODINGS = "cp1252", "mac_roman", "cp1250", "cp1251", "gbk", "cp950", "cp932"  # as Excel saves CSV files
+_NOT_UTF8 = r"[A-Za-z]{0,20}[\udc80-\udcff][^\0-?]*"
 _DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 _BATCH_BYTES = 16 << 20
 
@@ -117,11 +120,9 @@ def _explained(name: str, report: Report, path: Path | None = None) -> Iterator[
         about = []
         if isinstance(error, UnicodeError) or "invalid utf8" in str(error).lower():
             about = ["encoding"]
-            line = _first_line_not_in_utf8(path) if path and options.codec == "utf-8-sig" else None
-            cause = (
-                f"{f'Line {line}' if line else 'It'} is not text in {options.encoding}. Pass its "
-                "encoding=, such as 'cp1252' for a file from Excel in Western Europe or America, or 'utf-16'."
-            )
+            line, readings = _first_word_not_in_utf8(path) if path else (None, "")
+            where = f"Line {line}" if line and options.codec == "utf-8-sig" else "It"
+            cause = f"{where} is not text in {options.encoding}. Pass its encoding=. {readings}".rstrip()
         else:
             cause = f"{str(error).rstrip('.') or type(error).__name__}."
         refusal = TableError(f"{lead} {cause}", *about)
@@ -129,9 +130,19 @@ def _explained(name: str, report: Report, path: Path | None = None) -> Iterator[
         raise refusal from error
 
 
-def _first_line_not_in_utf8(path: Path) -> int | None:
+def _first_word_not_in_utf8(path: Path) -> tuple[int | None, str]:
+    """Its line, and how it reads in common encodings. A wrong one would garble the text with no error."""
     with path.open(encoding="utf-8", errors="surrogateescape") as file:
         for number, line in enumerate(file, 1):
-            if not line.isascii() and re.search("[\udc80-\udcff]", line):
-                return number
-    return None
+            if not line.isascii() and (word := re.search(_NOT_UTF8, line)):
+                raw, rest = (
+                    text.encode(errors="surrogateescape") for text in (word[0], line + file.read(1 << 20))
+                )
+                readings: dict[str, str] = {}
+                for encoding in _ENCODINGS:
+                    with suppress(UnicodeError):
+                        codecs.getincrementaldecoder(encoding)().decode(rest)
+                        readings.setdefault(quote(raw.decode(encoding), 20), encoding)
+                each = ", ".join(f"{text} with encoding={name!r}" for text, name in readings.items())
+                return number, f"A word in it reads {each}."
+    return None, ""

@@ -73,6 +73,10 @@ class Shape:
     def is_data(self, row: Row) -> bool:
         return len(self.values(row)) > len(self.words(row)) and not self.is_series(row)
 
+    def turns_to_text(self, at: int) -> bool:
+        """Is this a column of text, after one of values?"""
+        return at - 1 in self.typed and at not in self.typed and len(self.used) <= _COLUMNS
+
     def covered(self, row: Row) -> int:
         return sum(bool(cell_at(row, at)) for at in self.used)
 

@@ -43,7 +43,7 @@ def sums_at_top(rows: Rows) -> list[int]:
             claimed, np.nancumsum(rows.numbers[ends[-1] + 1 : None if ends[-1] else _REACH], axis=0), 1e-9
         )
         for at in np.flatnonzero(_is_most(agree, claimed))[:1].tolist():
-            digits = sum(_digits(number, number) for number in set(claimed[agree[at]]))
+            digits = digits_in(claimed[agree[at]])
             if at and digits + rows.hints[0] > STRONG + FAINT:
                 ends.append(ends[-1] + at + 1)
     return list(range(ends[1] + 1)) if len(ends) > 2 else [0] * (len(ends) > 1)
@@ -221,6 +221,10 @@ def _in_steps(terms: Numbers) -> NDArray[np.int64]:
 def _doubles(terms: Numbers, claimed: Numbers) -> bool:
     """In 1, 2, 4, 8 and so on, every number is about the sum of those before it."""
     return bool(np.isclose(terms[-2:], [claimed / 4, claimed / 2], rtol=0.01).all())
+
+
+def digits_in(numbers: Numbers) -> int:
+    return sum(_digits(number, number) for number in set(numbers[abs(numbers) > 0]))
 
 
 def _digits(claimed: float, exact: float) -> int:

@@ -14,7 +14,17 @@ from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
 from oryxnb.tables.errors import AmbiguityError, quote
 from oryxnb.tables.numbers import loose_numbers
 from oryxnb.tables.report import Choices, Report
-from oryxnb.tables.sums import EDGE, STRONG, WEAK, Flags, Rows, find_sums, last_statistics, sums_at_top
+from oryxnb.tables.sums import (
+    EDGE,
+    STRONG,
+    WEAK,
+    Flags,
+    Rows,
+    digits_in,
+    find_sums,
+    last_statistics,
+    sums_at_top,
+)
 
 MOST_ROWS = 1 << 20  # as many as a sheet has. Beyond them, only the last rows can be totals.
 _COLUMNS = 8  # of numbers, and of labels, that are looked at
@@ -26,9 +36,10 @@ _MEAN = r"average|avg|mean|median|mittelwert|durchschnitt|moyenne|promedio|gemid
 _AROUND = r"[[:punct:]\s\d]*"
 # Q1 Total, but not Dim Sum
 _NAME = rf"(?i)^{_AROUND}(((\S+\s+){{1,5}})?({_TOTAL})|sum\b|(\S+ )?({_MEAN})){_AROUND}$"
-_PERHAPS_A_NAME = rf"(?i)^{_AROUND}({_TOTAL}|sum)[\s:(]"  # Total sales, or Total Recall
+_PERHAPS_A_NAME = rf"(?i)^{_AROUND}({_TOTAL}|sum)[\s:,(]"  # Total sales, or Total Recall
 # Average score, or Mean Streets; Max may be a person.
 _PERHAPS_A_STATISTIC = rf"(?i)\b({_MEAN}|(min|max)(imum)?|(low|high)est|count|std?\.? ?dev|std|sd)\b"
+_ONLY_A_NAME = r"(?i)\b(sub|grand)[- ]?total"  # Total alone may be a company
 _SKIP: Choices = {"Skip totals": {"totals": True}}
 _KEEP: Choices = {"Keep totals": {"totals": False}}
 _BY_CHANCE = 2  # of many rows named as totals, so many may add up and be none
@@ -91,7 +102,11 @@ class Totals:
             return sorted({*totals, *found.doubtful, *no_sums} or {last})
         # A row that is named as a total and outgrows the data is likely one, of rows that are not all shown.
         highest = np.fmax.reduce(rows.numbers[~rows.named], axis=0, initial=0)
-        large = [row for row in no_sums if (rows.numbers[row] > highest).sum() * 2 > len(highest)]
+        claimed = rows.numbers[no_sums]
+        is_large = (claimed > highest).sum(axis=1) * 2 > (~np.isnan(claimed)).sum(axis=1)
+        large = [row for row, is_so in zip(no_sums, is_large, strict=True) if is_so]
+        if not large and no_sums[-1:] == [last] and self._stands_apart(last):  # as a total of rates does
+            large = [last]
         likely = [row for row, evidence in found.doubtful.items() if evidence >= STRONG]
         # To keep several that do add up would count their rows twice.
         if is_mixed and len(found.totals) > _BY_CHANCE:
@@ -118,6 +133,10 @@ class Totals:
                 )
         self._is_all = not (no_sums or found.doubtful)
         return sorted(totals)
+
+    def _stands_apart(self, row: int) -> bool:
+        above, own = self.body.numbers(self._places[[max(0, row - 1), row]].tolist())
+        return own > above + 1 or any(_match(cells, _ONLY_A_NAME)[0] for cells in self._labels.take([row]))
 
     def _remarks_under(self, total: int, rows: Rows) -> list[int]:
         """A few rows under the last total are a footer, unless they have numbers."""
@@ -230,6 +249,10 @@ def _search(rows: Rows) -> _Found:
     left = np.delete(every, found.totals)[::-1]
     if len(left) and search(left[int(rows.named[left[0]]) :]):
         search(np.delete(every, found.totals))
+    # One short number amid the data says little: a list of words and their counts has `mean` and `total`.
+    lone = found.totals[0] if len(found.totals) == 1 else 0
+    if EDGE < lone < len(every) - 1 - _REMARKS and digits_in(rows.numbers[lone]) < WEAK:
+        found.totals, found.doubtful[lone] = [], STRONG
     statistics, evidence = last_statistics(rows, found.totals)
     hints, is_strong = rows.hints[statistics], len(statistics) > 1 and evidence >= STRONG
     if is_strong and (rows.named[statistics] | (hints > 0)).any():

@@ -209,6 +209,17 @@ def test_an_error_says_which_options_it_is_about_and_what_was_used():
     assert caught.value.options == ("encoding",)
 
 
+@pytest.mark.parametrize("given", [{}, {"encoding": "ascii"}])
+@pytest.mark.parametrize(
+    ("word", "encoding"), [("Liège", "cp1252"), ("Liège", "mac_roman"), ("Омск", "cp1251")]
+)
+def test_an_error_shows_how_a_word_reads_in_each_encoding(word, encoding, given):
+    content = f"town,n\n{word},1\n".encode(encoding)
+    with pytest.raises(TableError, match=f"'{word}' with encoding='{encoding}'"):
+        read(content, **given)
+    assert read(content, encoding=encoding)[0]["town"] == [word]
+
+
 def test_options_overrule_what_is_found():
     assert read("x,y\na,b\n1,2\n", header_row=2)[0] == {"a": [1], "b": [2]}
     assert read("a:b\n1:2\n", sep=":")[0] == {"a": [1], "b": [2]}

@@ -299,3 +299,25 @@ def test_a_lone_cell_above_a_footer_is_kept_with_a_note():
     values, notes = read(text)
     assert values["name"][-1] == "Provisional" and "If that is no data, pass last_row=4" in notes
     assert read(text, last_row=4)[0]["name"] == ["Ann", "Bo", "Cy"]
+
+
+def test_a_tall_header_that_a_gap_sets_off():
+    header = ",State,Town,,,Jobless", "Area,postal,postal,,Labour,rate", "code,code,code,Name,force,(%)"
+    rows = (f"A{n},1{n},4{n * n},Town {n},{900 - n * n},3.{n}" for n in range(1, 7))
+    values, _ = read(lines("Work by town,,,,,", ",,,,,", *header, ",,,,,", *rows))
+    labels = [
+        "Area code",
+        "State postal code",
+        "Town postal code",
+        "Name",
+        "Labour force",
+        "Jobless rate (%)",
+    ]
+    assert list(values) == labels
+    assert values["Labour force"] == [899, 896, 891, 884, 875, 864]
+
+
+def test_a_stray_error_under_the_table_is_no_row():
+    values, notes = read(lines("name,age,n,town", *ROWS, ",,#REF!,"))
+    assert values["name"] == ["Ann", "Bo", "Cy"]
+    assert "last_row=5" in notes

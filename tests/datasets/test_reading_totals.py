@@ -11,6 +11,15 @@ N, S, E, W = "North,10,100.5", "South,20,200", "East,30,300", "West,40,400"
 
 LAYOUTS = {
     "name last": [N, S, E, W, "Q1 Total,100,1000.5"],
+    "a name with a comma": [
+        N,
+        S,
+        '"Total, north",30,300.5',
+        E,
+        "Total (east),30,300",
+        W,
+        '"Total, west",40,400',
+    ],
     "any name": [N, S, E, W, "Yhteensä,100,1000.5"],
     "a remark under it": [N, S, E, W, "Total,100,1000.5", "Confidential"],
     "an average under it": [N, S, E, W, "Total,100,1000.5", "Per region,25,250.13"],
@@ -84,6 +93,15 @@ NESTED = ["Land,91357,84668", "East,40112,33457", "West,51245,51211", "Oslo,3000
         (["f,11,1", "m,12,1", "Total,23,2", "f,5,1", "Total,19,3", "m,7,1", "Total,43,9"], {"Total"}),
         ([N, S, E, W, "Total,120,1207"], {"Total"}),
         ([*HALFWAY, *(f"r{n},{n + 50}," for n in range(20))], {"x", "y"}),
+        (
+            [f"{word},1," if word != "a" else "a,12," for word in [*"abcdefg", "mean", *"hijklmnopqr"]],
+            {"mean"},
+        ),
+        (
+            [N, S, E, W, "Total,100,1000.5", "Total paid,90,", "Total due,70,"],
+            {"Total", "Total paid", "Total due"},
+        ),
+        ([N, S, E, W, "Grand Total,27,311"], {"Grand Total"}),
         (NESTED, {"Land"}),
         ([*NESTED, "Bern,51245,51211", "Isle,77,78"], {"Land", "East", "West"}),
         ([N, S, E, W, "Graz,35,401", "Max,40,401"], {"Max"}),
@@ -99,6 +117,13 @@ def test_rows_that_are_likely_totals_are_asked_about(rows, skipped):
         read(text)
     skip, keep = (read(text, **choice)[0]["region"] for choice in caught.value.choices.values())
     assert (skip, keep) == ([name for name in names if name not in skipped], names)
+
+
+def test_a_total_of_rates_after_a_gap_is_asked_about():
+    text = lines("force,solved", "Avon,0.31", "Kent,0.12", "Essex,0.2", ",", "Total,0.27")
+    with pytest.raises(AmbiguityError, match="'Total' in row 6"):
+        read(text)
+    assert read(text, totals=True)[0]["force"] == ["Avon", "Kent", "Essex"]
 
 
 def test_a_row_under_a_subtotal_is_no_mean_for_sharing_its_year():
