@@ -201,10 +201,19 @@ def _parse(subject: Subject, word: str) -> Any:
                     value = Parameter.normalize(parameter, word.value)
                     if not _is_to_be_read(parameter, value):
                         return value if value is None else parameter.normalize(value)
-                return parameter.parse(text)
+                is_untyped = not (parameter.declared or parameter.has_task_value())
+                known = _values_spelled(subject, name, text) if is_untyped else []
+                return known[0] if known else parameter.parse(text)
             except (TypeError, ValueError) as error:
                 raise ParameterError(f"{cls.task_family} can't take {name}={text}: {error}") from None
     raise unknown_parameter(classes[-1], name)
+
+
+def _values_spelled(subject: Subject, name: str, text: str) -> list[Any]:
+    """Where nothing gives a parameter a type, as in a fan-out's child, the graph's own values do."""
+    tasks = subject._instances(subject._surroundings())
+    values = [task.param_kwargs[name] for task in tasks if name in task.param_kwargs]
+    return [value for value in values if text in (str(value), str(value).removesuffix(" 00:00:00"))]
 
 
 def whole_notebook(namespace: dict[str, Any], params: dict[str, Any]) -> Workflow:

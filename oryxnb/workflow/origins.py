@@ -80,7 +80,7 @@ class Origins:
     def _own_causes(self, old: RunRecord, new: RunRecord) -> Iterator[Cause]:
         if old.task != new.task:
             then, now = parameters_in(old.task), parameters_in(new.task)
-            for name in [name for name in now if then.get(name, now[name]) != now[name]]:
+            for name in [name for name in now if repr(then.get(name, now[name])) != repr(now[name])]:
                 yield Cause(Kind.CHANGED_FROM, (name, repr(then[name]), repr(now[name])))
         then, now = (self._cache.keys.manifest(each.code) for each in (old, new))
         labels = [

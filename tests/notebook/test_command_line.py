@@ -309,3 +309,21 @@ def test_output_never_replaces_a_file_that_is_no_notebook():
     Path("s.csv").write_text("x")
     assert ".ipynb" in oryxnb("run p.ipynb --output s.csv", code=2).stderr
     assert Path("s.csv").read_text() == "x"
+
+
+def test_a_typed_value_means_the_fan_outs_own_item():
+    Path("days.py").write_text(
+        textwrap.dedent("""
+            import datetime, oryxnb
+            @oryxnb.task
+            def days(): return [datetime.date(2024, 1, 1)]
+            @oryxnb.task
+            def one(day): print("got", repr(day)); return 1
+            @oryxnb.requires_each(one, day=days)
+            @oryxnb.task
+            def top(one): return len(one)
+        """)
+    )
+    oryxnb("run days.py top")
+    oryxnb("reset days.py one day=2024-01-01")
+    assert "got datetime.date(2024, 1, 1)" in oryxnb("run days.py top").stdout
