@@ -148,6 +148,9 @@ class Attempt(Recorder):
             # A parameter that a function only passes upstream may name a server that it never meets.
             own = {k: v for k, v in self.task.param_kwargs.items() if k not in given.unseen_parameters}
             self.note_texts([*given.texts, *texts_in(own)])
+        with unseen():
+            for name in given.variables:
+                self.variable(name)
         if given.client:
             self.unchecked.add("it talks to a server")
         if given.uses_the_shell:

@@ -16,6 +16,7 @@ from oryxnb.tracking.texts import texts_in
 
 _PLANNERS = {"Workflow", "WorkflowMulti", "runLoad", "runIt", "runIterConcat", "requires", "deps", "clone"}
 _PLANNERS |= {"clone_parent", "clone_parents"}
+ENVIRONMENT = {"environ", "getenv"}
 TIMES = {"st_mtime", "st_mtime_ns", "st_size", "st_ctime", "getmtime", "getsize", "getctime"}
 _TAKE_ABSENCE = {"FileNotFoundError", "OSError", "IOError", "IOException", "Exception", "imread"}
 _WRITER = (
@@ -44,6 +45,7 @@ class Instructions(NamedTuple):
     names_project: bool
     unseen_parameters: frozenset[str]
     texts: list[str]  # that may name files
+    variables: list[str]  # of the environment, which it may read in another process
     files: tuple[str, ...]  # behind the values that it reaches, and those given to `track=`
     databases: tuple[str, ...]
     client: str | None  # a library that reaches servers unheard
@@ -87,6 +89,9 @@ def instructions_for(
         or bool(mentions & {"cwd", "getcwd", "abspath", "resolve", "absolute"}),
         unseen_parameters=frozenset(spec.parameters.keys() - spec.arguments if spec.arguments else ()),
         texts=texts,
+        variables=[text for text in texts if re.fullmatch(r"[A-Z][A-Z\d_]+", text)]
+        if mentions & ENVIRONMENT
+        else [],
         files=(*spec.tracked_paths, *(path for value in values for path in value.files)),
         databases=tuple(path for value in values for path in value.databases),
         client=servers.client_among(fingerprint.modules, texts)

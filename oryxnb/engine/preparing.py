@@ -8,7 +8,7 @@ from typing import Any
 
 from oryxnb.attempts.attempt import Assignment, Outcome
 from oryxnb.attempts.failures import with_cell_names
-from oryxnb.attempts.instructions import Instructions, instructions_for
+from oryxnb.attempts.instructions import ENVIRONMENT, Instructions, instructions_for
 from oryxnb.engine import loads
 from oryxnb.engine.graph import Node
 from oryxnb.engine.growth import YIELDS
@@ -29,6 +29,7 @@ from oryxnb.tasks.spec import Spec
 from oryxnb.tracking import caches, figures, opaque, variables
 from oryxnb.tracking.changes import Logs
 from oryxnb.tracking.recorder import recorders, unchecked_state
+from oryxnb.tracking.reloading import is_local
 
 _THE_SAME_EVERYWHERE = (
     "file:",
@@ -42,6 +43,12 @@ _THE_SAME_EVERYWHERE = (
 )
 
 
+def _needs_fresh_processes(fingerprint: Fingerprint) -> bool:
+    """A cell's code is sent to another process whole. A module's, and the environment, are not."""
+    names = [each.get("__name__", "") for each in fingerprint.namespaces.values()]
+    return any(map(is_local, names)) or not fingerprint.mentions.isdisjoint(ENVIRONMENT)
+
+
 class Preparer:
     def __init__(self, plan: Plan, writer: RecordWriter, echo: bool) -> None:
         self._plan, self._cache, self._writer, self._echo = plan, plan.cache, writer, echo
@@ -50,6 +57,8 @@ class Preparer:
         self._by, self._variables = person(), kernel[variables.Owners]
         if not recorders():
             figures.close_left_open()
+            if any(map(_needs_fresh_processes, plan.cache.keys.of_classes.values())):
+                caches.end_warm_pool()
         self._log_lengths: dict[Node, list[int]] = {}
 
     def take_back_logs(self, node: Node) -> bool:

@@ -117,7 +117,18 @@ MATPLOTLIB, SKLEARN, DECIMAL = "Matplotlib's rcParams", "a setting of sklearn", 
 COLOURS = "Matplotlib's one-letter colours"  # which seaborn changes
 TORCH = "PyTorch's default dtype"
 POLARS, ZONE, WARNINGS = "a setting of polars", "the time zone", "which warnings are errors"
+XARRAY, MPMATH = "an option of xarray", "mpmath's precision"
+_XARRAY = {"arithmetic_join": "inner", "arithmetic_broadcast": True, "keep_attrs": "default"}
 SETTINGS = {
+    XARRAY: Settings(
+        "xarray", lambda xr: dict(xr.get_options()), lambda _: _XARRAY, lambda xr, v: xr.set_options(**v)
+    ),
+    MPMATH: Settings(
+        "mpmath",
+        lambda mpmath: {"bits": mpmath.mp.prec},
+        lambda _: {"bits": 53},
+        lambda mpmath, values: setattr(mpmath.mp, "prec", values["bits"]),
+    ),
     POLARS: Settings("polars", _polars, lambda _: _POLARS, _set_polars),
     PANDAS: _pandas(is_for_display=False),
     PANDAS_DISPLAY: _pandas(is_for_display=True),
@@ -171,6 +182,8 @@ def places_for(modules: set[str], mentions: set[str], makes_text: bool) -> dict[
         SKLEARN: "sklearn" in modules or bool(mentions & {"transform", "fit_transform"}),
         DECIMAL: "decimal" in modules,
         TORCH: "torch" in modules,
+        XARRAY: "xarray" in modules,
+        MPMATH: "mpmath" in modules,
         POLARS: "polars" in modules and (shows or "Config" in mentions),
     }
     counts[COLOURS] = counts[MATPLOTLIB]

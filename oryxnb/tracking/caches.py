@@ -53,6 +53,13 @@ def forget_compiled() -> None:
         dispatcher.Dispatcher._memo.clear()
 
 
+def end_warm_pool() -> None:
+    """joblib keeps its processes between calls, with the modules and variables that they began with."""
+    pool = getattr(sys.modules.get("joblib.externals.loky.reusable_executor"), "_executor", None)
+    if pool and not pool._pending_work_items:  # or else a cell is using it
+        pool.shutdown(wait=True)
+
+
 class _Threads(dict[int, tuple[set[int], threading.Event]]):
     """For each thread of a pool: the ids of its task's caches, and whether it has told what it read."""
 

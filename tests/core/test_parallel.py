@@ -10,7 +10,7 @@ from multiprocessing import get_context
 
 import psutil
 import pytest
-from cells import PRELUDE, start_script
+from cells import PRELUDE, script, start_script
 from s3 import s3_bucket as s3_bucket
 
 import oryxnb
@@ -345,3 +345,17 @@ def test_a_worker_compiles_again_after_a_global_changes(nb):
     for factor in (2, 3):
         nb(f"K = {factor}")
         assert nb.value(options="workers=2") == 3 * factor
+
+
+def test_joblibs_processes_see_an_edited_module_and_a_changed_variable(project):
+    (project / "rates.py").write_text("def rate(): return 1")
+    printed = script("""
+        import joblib, os, pathlib, rates
+        def mode(): return os.environ["MODE"]
+        @task
+        def T(): return joblib.Parallel(2)(joblib.delayed(each)() for each in [rates.rate, mode])
+        for rate, os.environ["MODE"] in [(1, "dev"), (22, "dev"), (22, "prod")]:
+            pathlib.Path("rates.py").write_text(f"def rate(): return {rate}")
+            print(oryxnb.runLoad(T))
+    """)
+    assert printed.splitlines() == ["[1, 'dev']", "[22, 'dev']", "[22, 'prod']"]
