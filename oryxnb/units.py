@@ -26,12 +26,15 @@ def to_seconds(span: Any) -> float:
     if text == "forever":
         return float("inf")
     try:
-        return float(text[:-1]) * units[text[-1]] if text[-1:] in units else float(text)
+        seconds = float(text[:-1]) * units[text[-1]] if text[-1:] in units else float(text)
     except ValueError:
+        seconds = -1
+    if not seconds >= 0:
         raise ValueError(
             f"{span!r} is not a length of time. Give seconds, a timedelta, or "
             "text such as '12h', '30d' or 'forever'."
-        ) from None
+        )
+    return seconds
 
 
 def spell_bytes(count: float) -> str:

@@ -392,4 +392,6 @@ def _refuse_passwords(values: list[Labelled]) -> None:
 
 
 def _holds_any(pieces: list[Any], hidden: list[str]) -> bool:
+    if secrets.holds_marked_secret(pieces[0]):
+        return True
     return bool(hidden) and any(secrets.occurs_in(piece, hidden) for piece in pieces)

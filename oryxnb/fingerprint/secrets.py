@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
@@ -37,6 +38,7 @@ _PASSWORD = (
     r"|(?<![\w/.])\w+/(?P<oracle>[^\s/@]+)@(?://)?[\w.-]+:\d"
     r"|(?i:--(?:password|token|secret|api-key)['\"]?,? ['\"]?|\b(?:password|identified by|\w*secret\w*) \\?')"
     r"(?P<after>[^\s'\"\\]{4,})"
+    r"|(?<![\w-])(?:-u|--user)['\"]?,? ['\"]?[^\s'\":]+:(?P<pair>[^\s'\"]+)"
     r"|Bearer (?P<bearer>[^\s'\"]{8,})"
 )
 URL_LOGIN = r"(?<=://)([^/?\s:]*)(?::([^/?\n]*))?@"  # the user, then the password
@@ -64,8 +66,7 @@ _SETTING = (
 )
 _SETTINGS_FILE = r"(\.(ini|cfg|co?nf|ya?ml|toml|json|xml|properties|env)|pgpass|netrc)$"
 _MOST_FILES = 8
-# As a failed command's error spells them: `-pX` for MySQL, and `-u name:X` for curl.
-_IN_A_COMMAND = r"(?<=['\s]-p)[^\s']{6,}|(?:(?<= -u )|(?<='-u', '))[^\s':]+:[^\s']+"
+_IN_A_COMMAND = r"(?<=['\s]-p)[^\s']{6,}"  # MySQL's password
 # A key may go by any name in a URL's query, so only short values, numbers and dates stay.
 _QUERY, _QUERY_VALUE = r"\?[\w.%\[\]-]+=[^\s'\"<>)]+", r"(?<==)(?![\d.,:-]+(?:&|$))[^&]{6,}"
 _AFTER_A_LOGIN = r"""(?i)auth(?: ?= ?\w*)?\((?:["'][^"']*["']|\w+), ?$"""
@@ -207,7 +208,14 @@ def source_to_store(source: str) -> str:
             known.harmless[stand_in] = found[0]
         return stand_in
 
-    return re.sub(_LITERAL, mark, source)
+    def mark_number(found: re.Match[str]) -> str:
+        return (
+            f"{found[1]}{found[2]}'<{xxh32_hexdigest(found[3].encode())}>'"
+            if is_secret(found[1], 0)
+            else found[0]
+        )
+
+    return re.sub(r"\b(\w+)( ?= ?)(\d{4,})\b", mark_number, re.sub(_LITERAL, mark, source))
 
 
 def source_restored(stored: str) -> str:
@@ -289,7 +297,9 @@ def secrets_in_files(reads: Iterable[str]) -> list[str]:
         by_spaces = path.endswith(("netrc", "conf"))  # elsewhere, "secret garden" is only words
         found += [item["text"].strip("'\"") for item in items if item["sign"] or by_spaces]
         found += re.findall(r"(?m)^(?:[^:\n#]*:){4}(.+)", content) * path.endswith("pgpass")
-        found += [*_passwords_in(content), content.strip()[:500] * _is_secret_file(path)]
+        found += _passwords_in(content)
+        if _is_secret_file(path) and not re.search(_SETTINGS_FILE, path):
+            found += [word[:500] for word in [content.strip(), *content.split()[:_MOST_ITEMS]]]
     return [each for each in found if len(each) >= _SHORTEST]
 
 
@@ -307,7 +317,14 @@ def _is_secret_setting(item: re.Match[str]) -> bool:
 
 
 def _is_secret_file(path: str) -> bool:
-    return is_secret_name(os.path.basename(path).removesuffix(".txt"))
+    """By its name, or as a small text that only its owner may read, such as an SSH key."""
+    name = os.path.basename(path).removesuffix(".txt")
+    if is_secret_name(name):
+        return True
+    with suppress(OSError):
+        status = os.stat(path) if re.fullmatch(r"\.?[^.]+(\.pem|\.key)?", name) else None
+        return bool(status and not status.st_mode & 0o044 and status.st_size < 8000)
+    return False
 
 
 def _hidden_if_secret(item: re.Match[str]) -> str:
@@ -331,6 +348,11 @@ def known_secrets(named: Iterable[tuple[str, Any]]) -> list[str]:
         if type(each[1]) is str and len(each[1]) < 10_000
     ]
     return sorted({secret for each in texts for secret in _secrets_in(*each) if len(secret) >= _SHORTEST})
+
+
+def holds_marked_secret(pickled: Any) -> bool:
+    """Whether a pickle holds a value that its own class or header calls a secret."""
+    return re.search(rb"\x8c.Secret(Str|Bytes)\x94|PRIVATE KEY-----", pickled, re.S) is not None
 
 
 def occurs_in(memory: Any, secrets: list[str]) -> bool:

@@ -90,6 +90,15 @@ def test_an_array_is_stored_once_and_the_least_recently_used_go(shell):
     assert worked(shell.run_all([one, three, two])) == [2]
 
 
+@pytest.mark.parametrize("value", ["open('id').read().split()", "pydantic.SecretStr('open-' + 'sesame')"])
+def test_a_private_files_words_and_a_marked_secret_are_not_written(shell, value):
+    Path("id").write_text("ann open-sesame")
+    Path("id").chmod(0o600)
+    runs = shell.run_all(["import pydantic", f"work(); pair = {value}"])
+    assert "pair holds a secret" in runs[1].notes[0]
+    assert not any(b"open-sesame" in path.read_bytes() for path in Path("data").rglob("*") if path.is_file())
+
+
 def test_a_table_of_passwords_is_not_written(shell):
     Path("logins.csv").write_text("user,password\nme,open-sesame")
     runs = shell.run_all(["import pandas as pd", "work(); logins = pd.read_csv('logins.csv')"])

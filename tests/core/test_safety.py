@@ -201,6 +201,7 @@ class TestSecrets:
             ("conn", "'DRIVER={SQL Server};UID=me;PWD=hunter2'"),
             ("dsn", "'host=db password=hunter2 user=me'"),
             ("db_pass", "'hunter2'"),
+            ("command", "'curl --user me:hunter2 host'"),
             ("options", "{'account_key': 'hunter2'}"),
             ("sql", "\"CREATE USER me WITH PASSWORD 'hunter2'\""),
             ("words", "['--user', 'me', '--password', 'hunter2']"),
@@ -289,12 +290,14 @@ texts += str(Widget.get_manager_state())"""
             @task
             def T():
                 # it was hunter2-comment
+                password = 48151623
                 note = """one
                 hunter2-long"""
                 return connect("me", 'hunter2-plain', f"{note}hunter2-formatted")
             failure = Workflow(T).run(abort=False).failed[0]
         ''')
         assert """connect("me", 'hunter2-plain'""" in nb("failure.traceback")
+        self.assert_not_stored(project, "48151623")
         self.assert_not_stored(project, "hunter2")
 
     def test_a_diff_shows_the_strings_that_are_known_and_harmless(self, nb):
