@@ -25,6 +25,7 @@ FOOTER = re.compile(
     re.I,
 )
 _WORD = re.compile(r"[^\W\d]\D*$")
+_LABEL = re.compile(rf"{_WORD.pattern}|[^\W\d]{{3,}}\s")
 _FOOTER_ROWS = 500  # at most
 _SENTENCE = 60  # characters; a name is shorter
 _SUSPECTS, _NEAR = 200, 3  # rows of a piece that are tried as headers, and rows on each side of one
@@ -137,7 +138,9 @@ class Body:
         """None if the row is no header. Otherwise, any columns that as text would make it data."""
         options, labels = self.report.used, self.grid.labels
         absent = MISSING_MARKS.union(options.missing)
-        words = {at: cell for at, cell in enumerate(row) if _WORD.match(cell) and cell not in absent}
+        # A label may hold digits, as `Sales 2024` does. With nothing to set it off, that may be a code.
+        is_word = _LABEL.match if is_set_off else _WORD.match
+        words = {at: cell for at, cell in enumerate(row) if is_word(cell) and cell not in absent}
         if self.shape.values(row):
             return None
         if is_set_off:  # by a gap, a title or a label of the first header

@@ -134,6 +134,7 @@ def test_bare_decimal_commas_are_not_taken_for_row_names():
         ),
         lines("name,age,n,town", *ROWS, "", "Stock", "item,a,b,c,d", "pen,x,y,z,3", "ink,x,y,z,4"),
         lines("name,age", "Ann,41", "Bo,35", "Cy,52", "", "item,a,b,c", "pen,1,5,3", "ink,7,2,4"),
+        lines("name,age", "Ann,41", "Bo,35", "Cy,52", "", "item,cost in 2024", "pen,1", "ink,7"),
     ],
 )
 def test_stacked_tables_are_asked_about_and_each_can_be_read(text):
