@@ -16,7 +16,7 @@ FAINT, WEAK, STRONG = 2, 3, 6
 _ROUNDED, _ROUNDED_IF_NAMED = 1e-4, 2e-3  # how far rounding may have moved a sum
 EDGE = 3  # a last total may have so many rows under it
 _STATISTICS = 8  # rows of them under a table, at most
-_REACH = 300  # rows or totals back, for the start of a sum
+REACH = 300  # rows or totals back, for the start of a sum
 _PATIENCE = 50  # rows named as totals that are none, before the name is taken for an ordinary value
 
 
@@ -40,9 +40,9 @@ def sums_at_top(rows: Rows) -> list[int]:
     claimed, ends = rows.numbers[0], [0]
     for _ in range(2):
         agree = _agree(
-            claimed, np.nancumsum(rows.numbers[ends[-1] + 1 : None if ends[-1] else _REACH], axis=0), 1e-9
+            claimed, np.nancumsum(rows.numbers[ends[-1] + 1 : None if ends[-1] else REACH], axis=0), 1e-9
         )
-        for at in np.flatnonzero(_is_most(agree, claimed))[:1].tolist():
+        for at in np.flatnonzero(mostly(agree, claimed))[:1].tolist():
             digits = digits_in(claimed[agree[at]])
             if at and digits + rows.hints[0] > STRONG + FAINT:
                 ends.append(ends[-1] + at + 1)
@@ -55,7 +55,7 @@ def last_statistics(rows: Rows, totals: list[int]) -> tuple[list[int], float]:
     for start in range(max(3, size - _STATISTICS), size):
         above = [row for row in totals if row < start]
         is_marked = rows.named[start] or rows.hints[start] > 0
-        if start - len(above) < 3 or (start > 10 * _REACH and not is_marked):  # too little, or slow to sort
+        if start - len(above) < 3 or (start > 10 * REACH and not is_marked):  # too little, or slow to sort
             continue
         data = np.delete(rows.numbers[:start], above, axis=0)
         unused, evidence = _statistics(data), 0.0
@@ -116,7 +116,7 @@ class _Search:
             suspects[max(0, self.size - 1 - EDGE - at) :] = True
             for start in {0, self.starts[-1]} if self.least < np.inf else ():
                 sums = self.above[at:stop] - self.above[start]
-                suspects |= _is_most(_agree(window, sums, _ROUNDED), window)
+                suspects |= mostly(_agree(window, sums, _ROUNDED), window)
             step *= 2
             for row in (at + np.flatnonzero(suspects)).tolist():
                 if evidence := self._evidence(row):
@@ -132,16 +132,16 @@ class _Search:
 
     def _evidence(self, row: int) -> float:
         claimed, is_named = self.rows.numbers[row], self.rows.named[row]
-        usual = [*self.starts[:-_REACH:-1], 0]
+        usual = [*self.starts[:-REACH:-1], 0]
         # A row with a name may also be the sum of just some rows, back to the last one with a name.
-        near = takewhile(lambda start: not self.rows.named[start], range(row - 1, max(0, row - _REACH), -1))
+        near = takewhile(lambda start: not self.rows.named[start], range(row - 1, max(0, row - REACH), -1))
         starts = np.array([*usual, *near] if is_named else usual)
         sums = self.above[row] - self.above[starts]
         agree = _agree(claimed, sums, _ROUNDED_IF_NAMED if is_named else _ROUNDED)
         best = int(agree.sum(axis=1).argmax())
         if agree[best].any():
-            columns, is_most = agree[best], _is_most(agree[best], claimed)
-            terms = self._terms(max(starts[best], row - 10 * _REACH), row)[:, columns]
+            columns, is_most = agree[best], mostly(agree[best], claimed)
+            terms = self._terms(max(starts[best], row - 10 * REACH), row)[:, columns]
             said, counts = claimed[columns], (np.nan_to_num(terms) != 0).sum(axis=0)
             digits = np.array(list(map(_digits, said, sums[best, columns])))
             if not is_named:
@@ -170,7 +170,7 @@ class _Search:
     def _without_name(self, row: int, terms: Numbers, columns: Flags, digits: NDArray[np.int64]) -> float:
         """`terms` and `digits` are of the `columns` in which the row adds up."""
         claimed, counts = self.rows.numbers[row], (np.nan_to_num(terms) != 0).sum(axis=0)
-        if counts.max() < 2 or _doubles(terms, claimed[columns]):
+        if counts.max() < 2 or doubles(terms, claimed[columns]):
             return 0
         # At one price, 19.99 + 39.98 = 59.97 says no more than 1 + 2 = 3 beside it.
         pairs = zip(_in_steps(terms)[counts > 1], digits[counts > 1], strict=True)
@@ -185,12 +185,12 @@ class _Search:
     def _as_mean(self, row: int) -> float | None:
         """The evidence that the row is the mean of those above it, or None if it is not."""
         claimed = self.rows.numbers[row]
-        for start in {0, *self.starts[-2:]} if row < 10 * _REACH or row > self.size - 4 else self.starts[-2:]:
+        for start in {0, *self.starts[-2:]} if row < 10 * REACH or row > self.size - 4 else self.starts[-2:]:
             terms = self._terms(start, row)
             counts = (~np.isnan(terms)).sum(axis=0)
             means = (self.above[row] - self.above[start]) / np.maximum(1, counts)
             agree = (counts > 1) & _rounds_to(claimed, means)
-            if _is_most(agree := agree & (claimed != 0), claimed):
+            if mostly(agree := agree & (claimed != 0), claimed):
                 # A column's usual spread says how many other values a row of data could have had.
                 terms, step = terms[:, agree], _last_digit(claimed)[agree]
                 spread = np.nanmedian(abs(terms - claimed[agree]), axis=0)
@@ -207,18 +207,27 @@ def _agree(claimed: Numbers, sums: Numbers, rounding: float) -> Flags:
     return np.asarray((claimed != 0) & (abs(claimed - sums) <= rounding * abs(claimed)))
 
 
-def _is_most(agree: Flags, claimed: Numbers) -> Flags:
+def mostly(agree: Flags, claimed: Numbers) -> Flags:
     """Of the row's numbers, at least half: the others may be rates, years or numbering."""
     return np.asarray(agree.sum(axis=-1) * 2 >= np.maximum(1, (abs(claimed) > 0).sum(axis=-1)))
 
 
 def _in_steps(terms: Numbers) -> NDArray[np.int64]:
     """Each column's sum, as a multiple of the largest amount that divides all its terms."""
-    whole = (np.nan_to_num(terms).clip(-1e11, 1e11) * 1e4).round().astype(np.int64)
+    whole = _whole(terms)
     return np.asarray(abs(whole.sum(axis=0)) // np.maximum(1, np.gcd.reduce(whole)))
 
 
-def _doubles(terms: Numbers, claimed: Numbers) -> bool:
+def steps_of(numbers: Numbers) -> Numbers:
+    """What each column seems to be rounded to."""
+    return np.asarray(np.maximum(1, np.gcd.reduce(_whole(numbers))) / 1e4)
+
+
+def _whole(numbers: Numbers) -> NDArray[np.int64]:
+    return np.asarray((np.nan_to_num(numbers).clip(-1e11, 1e11) * 1e4).round(), np.int64)
+
+
+def doubles(terms: Numbers, claimed: Numbers) -> bool:
     """In 1, 2, 4, 8 and so on, every number is about the sum of those before it."""
     return bool(np.isclose(terms[-2:], [claimed / 4, claimed / 2], rtol=0.01).all())
 

@@ -13,6 +13,7 @@ from oryxnb.tables.body import Body
 from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
 from oryxnb.tables.errors import AmbiguityError, quote
 from oryxnb.tables.numbers import loose_numbers
+from oryxnb.tables.outline import find_outline
 from oryxnb.tables.report import Choices, Report
 from oryxnb.tables.sums import (
     EDGE,
@@ -50,6 +51,7 @@ _REMARKS = 8  # rows under the last total; more are the rest of the data
 class _Found:
     totals: list[int] = field(default_factory=list)
     doubtful: dict[int, float] = field(default_factory=dict)  # may be chance; with the evidence for each
+    rough: list[int] = field(default_factory=list)  # totals under which some subtotals were missed
 
 
 class Totals:
@@ -99,6 +101,11 @@ class Totals:
         is_mixed = len(others) > max(1, len(found.totals) // 4)  # to skip only some would mislead
         no_sums = list((others if totals and is_mixed else others[is_plain]).tolist())
         if self.report.used.totals:
+            if found.rough:
+                self.report.note(
+                    f"The rows that are left add up to {self._named(found.rough)} only within 1%. "
+                    "Some may be subtotals of one row or of small numbers, which look like data."
+                )
             return sorted({*totals, *found.doubtful, *no_sums} or {last})
         # A row that is named as a total and outgrows the data is likely one, of rows that are not all shown.
         highest = np.fmax.reduce(rows.numbers[~rows.named], axis=0, initial=0)
@@ -261,6 +268,12 @@ def _search(rows: Rows) -> _Found:
         found.doubtful |= dict.fromkeys(statistics, STRONG)
     if 0 not in found.totals:
         found.doubtful |= dict.fromkeys(sums_at_top(rows), STRONG)
+    left = np.delete(every, found.totals)
+    for places in left, left[::-1]:
+        if outline := find_outline(rows.take(places)):
+            found.rough += [int(places[0])] * outline.is_rough
+            for row in places[outline.totals].tolist():
+                found.doubtful[row] = max(outline.evidence, found.doubtful.get(row, 0))
     found.doubtful = {row: found.doubtful[row] for row in sorted({*found.doubtful} - {*found.totals})}
     return found
 

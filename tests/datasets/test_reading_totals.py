@@ -85,6 +85,12 @@ def test_a_sum_that_may_be_chance_is_kept_with_a_note():
 
 HALFWAY = ["a,1234.56,", "b,1.11,", "x,1235.67,", "c,2345.67,", "d,1.11,", "y,2346.78,"]
 NESTED = ["Land,91357,84668", "East,40112,33457", "West,51245,51211", "Oslo,30001,7", "Rome,10111,33450"]
+IN_FIVES = ["Oslo,20590,30675", "Rome,11085,9115", "Bern,990,1045", "Graz,965,1015", "Linz,1475,1675"]
+# Each number is rounded on its own.
+OUTLINE = [
+    *("Land,1510.3,1275", "North,178.0,154", "Oslo,39.7,35", "Fjord,138.4,118", "Voss,26.2,24"),
+    *("Odda,112.1,95", "South,1313.2,1104", "Rome,275.5,227", "Bari,1037.6,876", "Isle,19.1,17"),
+]
 
 
 @pytest.mark.parametrize(
@@ -103,6 +109,10 @@ NESTED = ["Land,91357,84668", "East,40112,33457", "West,51245,51211", "Oslo,3000
         ),
         ([N, S, E, W, "Grand Total,27,311"], {"Grand Total"}),
         (NESTED, {"Land"}),
+        ([*IN_FIVES, "Land,35110,43520"], {"Land"}),
+        (["Land,35110,43520", *IN_FIVES], {"Land"}),
+        (OUTLINE, {"Land", "North", "Fjord", "South"}),
+        (OUTLINE[::-1], {"Land", "North", "Fjord", "South"}),
         ([*NESTED, "Bern,51245,51211", "Isle,77,78"], {"Land", "East", "West"}),
         ([N, S, E, W, "Graz,35,401", "Max,40,401"], {"Max"}),
         (
@@ -163,6 +173,30 @@ def test_random_numbers_hold_no_totals(low):
     for size in [5, 12, 40, 900] * 10:
         rows = [f"r{at},{n}" for at, n in enumerate(random.integers(low, 30, size))]
         assert len(read(lines("name,n", *rows))[0]["n"]) == size
+
+
+def test_a_subtotal_that_looks_like_data_does_not_hide_the_others():
+    rows = ["Land,4659.1,4157"]
+    for n in range(5):
+        rows += [
+            f"R{n},{728.1 + 100 * n},{648 + 90 * n}",
+            f"a,{300.2 + 100 * n},{267 + 90 * n}",
+            "b,427.8,380",
+        ]
+    text = lines(HEADER, *rows, "Isle,19.1,17", "Elba,19.1,17")
+    with pytest.raises(AmbiguityError, match="'Land' in row 2"):
+        read(text)
+    values, notes = read(text, totals=True)
+    assert values["region"] == [*"ab" * 5, "Isle", "Elba"]
+    assert "only within 1%" in notes
+
+
+def test_a_ranking_holds_no_totals():
+    random = np.random.default_rng(0)
+    for size in [6, 15, 60] * 20:
+        sizes = np.sort(random.lognormal(5, 2, size))[::-1]
+        rows = [f"r{at},{n:.1f},{n * random.uniform(0.8, 0.9):.0f}" for at, n in enumerate(sizes)]
+        assert len(read(lines("name,n,m", *rows))[0]["n"]) == size
 
 
 @pytest.mark.parametrize("most", [1 << 20, 1500], ids=["searched", "added up"])

@@ -1,0 +1,62 @@
+"""Finds a total above its rows, and levels of subtotals under it, when each number is rounded on its own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oryxnb.tables.sums import FAINT, REACH, STRONG, WEAK, Numbers, Rows, doubles, mostly, steps_of
+
+_CLOSE, _ROUGH = 1e-4, 1e-2  # how far the whole may be off; the second, if many subtotals vouch for it
+_MANY = 5
+
+
+@dataclass(frozen=True)
+class Outline:
+    totals: list[int]
+    evidence: float
+    is_rough: bool  # then some subtotals were likely missed
+
+
+def find_outline(rows: Rows) -> Outline | None:
+    """The rows that are in no subtotal must add up to the first. A subtotal by chance would spoil that."""
+    numbers = np.nan_to_num(rows.numbers)
+    is_largest = (numbers[:1] > numbers[1:].max(axis=0, initial=0)).any()
+    if len(numbers) < 4 or not is_largest or doubles(numbers[:0:-1], numbers[0]):
+        return None
+    steps = steps_of(numbers)
+    levels = (FAINT, WEAK) if len(numbers) < 10 * REACH else ()
+    readings = [(list[int](), numbers[1:]), *(_fold(numbers, steps, least) for least in levels)]
+    for off in _CLOSE, _ROUGH:
+        for subtotals, parts in readings:
+            evidence = _evidence(numbers[0], parts, steps, off)[-1] + rows.hints[0]
+            if evidence >= WEAK and off == _CLOSE:
+                return Outline([0, *subtotals], evidence + WEAK * (len(subtotals) > 1), False)
+            if evidence > 1 and off == _ROUGH and len(subtotals) >= max(_MANY, len(parts) / 2):
+                return Outline([0, *subtotals], STRONG, True)
+    return None
+
+
+def _fold(numbers: Numbers, steps: Numbers, least: float) -> tuple[list[int], Numbers]:
+    """From the bottom up, each subtotal takes the place of its rows. Gives them, and the numbers left."""
+    parts, top, subtotals = numbers.copy(), len(numbers), []
+    for row in range(len(numbers) - 1, 0, -1):
+        terms = parts[top : top + REACH]
+        if len(fits := np.flatnonzero(_evidence(numbers[row], terms, steps, _CLOSE) >= least)):
+            misses = abs(np.cumsum(terms, axis=0)[fits] - numbers[row]) / steps
+            top += 1 + int(fits[misses[:, misses.min(axis=0) < REACH**0.5].sum(axis=1).argmin()])
+            subtotals.append(row)
+        top -= 1
+        parts[top] = numbers[row]
+    return subtotals, parts[top:]
+
+
+def _evidence(claimed: Numbers, terms: Numbers, steps: Numbers, off: float) -> Numbers:
+    """The digits in which `claimed` agrees with the sum of the first term, of the first two, and so on."""
+    counts = np.cumsum(terms != 0, axis=0)
+    slack = np.maximum(steps * np.sqrt(1 + counts), off * abs(claimed))
+    agree = (claimed != 0) & (counts > 1) & (abs(np.cumsum(terms, axis=0) - claimed) <= slack)
+    digits = np.log10(np.maximum(1, abs(claimed) / (2 * slack)))
+    is_new = ~np.triu(claimed[:, None] == claimed, 1).any(axis=0)  # a repeated column adds nothing
+    return np.asarray((digits * agree * is_new).sum(axis=1) * mostly(agree, claimed))
