@@ -77,6 +77,14 @@ class Body:
         before = np.searchsorted(skipped - np.arange(len(skipped)), places, side="right")
         return list((before + np.array(places, np.int64) + self.header.skip + 1).tolist())
 
+    def long_rows(self) -> list[tuple[int, str]]:
+        """For each, how many rows were kept before it, and its text."""
+        skipped, first = np.concatenate(self._skipped), self.header.skip + 1
+        return [
+            (number - first - int(np.searchsorted(skipped, number - first)), text)
+            for number, text in sorted((self.report.long_rows or {}).items())
+        ]
+
     def _within_columns(self, piece: pa.Table) -> pa.Table:
         """The other columns are emptied, so that each keeps its position."""
         for at, name in enumerate(piece.column_names):
@@ -106,7 +114,9 @@ class Body:
             titled = np.setdiff1d(lone, np.concatenate([empty, comments]))
             plain = np.setdiff1d(repeats, [titled + 1, titled + 2])
             self._refuse_other_table(piece, lone, echoes, plain)
-        skipped = np.sort(np.concatenate([empty, comments, repeats]))
+        long = np.array(list(self.report.long_rows or ()), np.int64) - self.header.skip - 1 - self._seen
+        long = long[(long >= 0) & (long < piece.num_rows)]
+        skipped = np.unique(np.concatenate([empty, comments, repeats, long]))
         self._skipped.append(skipped + self._seen)
         self._seen, self._kept = self._seen + piece.num_rows, self._kept + piece.num_rows - len(skipped)
         self._lone += len(lone) - len(empty) - len(comments)
@@ -198,7 +208,8 @@ class Body:
         kept = 0
         for row, number in zip(rows, numbers, strict=True):
             is_sentence = count(row) == 1 and len(_text(row[: self.lead + 1])) > too_long
-            if number > above + 1 or FOOTER.match(_text(row)) or has_words or is_sentence:
+            has_gap = any(each not in (self.report.long_rows or ()) for each in range(above + 1, number))
+            if has_gap or FOOTER.match(_text(row)) or has_words or is_sentence:
                 self.report.note(
                     f"Skipped {listed(list(map(_text, rows[kept:])))} below the table. "
                     f"If that is data, pass last_row={numbers[-1]}.",

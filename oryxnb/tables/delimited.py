@@ -246,11 +246,16 @@ class _Reader:
             block = pa.concat_tables([block, piece_of(list(mended.values()), self.columns)]).take(order)
         block = block.slice(0, max(0, last_row + 1 - first))
         for column in block.columns[self.width :]:
-            if (at := pc.index(pc.not_equal(pc.utf8_trim_whitespace(column), ""), True).as_py()) >= 0:
+            is_full = pc.not_equal(pc.utf8_trim_whitespace(column), "").combine_chunks()
+            for at in pc.indices_nonzero(is_full).to_pylist():
                 extras.setdefault(at, column[at].as_py())
-        if extras:
-            at = min(extras)
-            raise self._too_long(first + at, extras[at], rows_of(block[max(0, at - 20) : at + 1]))
+        for at in sorted(extras):
+            rows = rows_of(block[max(0, at - 20) : at + 1])
+            self._refuse_another_table(first + at, extras[at], rows)
+            if self.report.long_rows is None:
+                raise self._too_long(first + at, extras[at])
+            text = uneven.get(at) or self.dialect.plain(rows[-1]).decode().rstrip("\r\n")
+            self.report.long_rows[first + at] = text
         return block.select(range(self.width))
 
     def _mend(self, number: int, text: str) -> list[str]:
@@ -274,11 +279,13 @@ class _Reader:
                 number += 1
         return number
 
-    def _too_long(self, number: int, cell: str, rows: list[list[str]]) -> TableError:
+    def _refuse_another_table(self, number: int, cell: str, rows: list[list[str]]) -> None:
         """`rows` end with that row."""
         gap = len(list(takewhile(lambda row: count(row) < 2, rows[-2::-1])))
         if gap and self.width > 1 and not any(map(is_value, [*rows[-1], cell])):
-            return two_tables(self.report.used.header_rows, number - gap - 1, number)
+            raise two_tables(self.report.used.header_rows, number - gap - 1, number)
+
+    def _too_long(self, number: int, cell: str) -> TableError:
         return TableError(
             f"Row {number} has more cells than the {self.width} in the header: {quote(cell)} has no column. "
             f"Put quotes around values that contain {self.dialect.sep!r}, or pass sep= or header_row=. "

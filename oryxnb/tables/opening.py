@@ -44,6 +44,7 @@ def open_table(
     scratch: Path | None = None,
     progress: Callable[[float], None] = lambda done: None,
     draft: Draft | None = None,
+    skips_long_rows: bool = False,
 ) -> Iterator[Table]:
     """Open a path, an fsspec URL or an open file as a table.
 
@@ -54,7 +55,7 @@ def open_table(
     options, name = options or ReadOptions(), name or files.file_name(source)
     is_path = isinstance(source, str | os.PathLike) and not is_url(source)
     path = files.existing_file(source) if is_path else None
-    report = Report(options)
+    report = Report(options, long_rows={} if skips_long_rows else None)
     with ExitStack() as stack:
 
         def spare_path() -> Path:

@@ -28,6 +28,8 @@ class Report:
     notes: list[str] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
     sheets: list[str] = field(default_factory=list)
+    # Rows with more cells than the header, by their numbers in the file. With None, one is an error.
+    long_rows: dict[int, str] | None = None
 
     def use(self, **options: Any) -> None:
         self.used = replace(self.used, **options)

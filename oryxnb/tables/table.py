@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -39,6 +39,7 @@ class Table:
     is_drafted: bool = False  # did the draft get all of it, in this very schema?
     report: Report = field(default_factory=lambda: Report(ReadOptions()))
     units: dict[str, str] = field(default_factory=dict)  # what came off each column of numbers, or ""
+    long_rows: Sequence[tuple[int, str]] = ()  # that were skipped: how many rows precede each, and its text
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Each call starts from the first row."""
@@ -60,6 +61,7 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
     body = Body(grid, grid.header, report) if grid.header else None
     survey = _Survey(grid, body.pieces if body else grid.pieces, report.used, draft)
     survey.run(progress)
+    totals: list[int] = []
     if body and (totals := Totals(body, survey.rows, survey.decimal_marks(), report).places()):
         # A total's label or format may have changed the type of its column.
         survey = _Survey(grid, lambda: _leaving_out(totals, body.pieces()), report.used, None)
@@ -76,6 +78,9 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
             for each in decisions
             if pa.types.is_integer(each.type) or pa.types.is_floating(each.type)
         },
+        long_rows=[(at - sum(total < at for total in totals), text) for at, text in body.long_rows()]
+        if body
+        else (),
     )
 
 
