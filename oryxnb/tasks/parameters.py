@@ -68,6 +68,8 @@ class Parameter:
             if text.lstrip().startswith(("[", "{", "(")):
                 raise ValueError("its brackets don't hold Python values. Put any text in quotes.") from None
             value = text
+        if self.declared & kinds and kinds <= {"int", "float"} and not isinstance(value, int | float):
+            return (FloatParameter() if "float" in kinds else IntParameter()).normalize(text)
         if kinds <= {"list", "tuple", "dict", "set"} and isinstance(value, str | int | float):
             raise ValueError(f"it takes a {' or a '.join(sorted(kinds))}.")
         return value
