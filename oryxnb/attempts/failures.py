@@ -76,7 +76,12 @@ def _where_it_stopped(stop: KeyboardInterrupt) -> list[str]:
 
 
 def _with_cells_lines(text: str) -> str:
-    """A cell task is compiled with one more line above its body than its cell has."""
+    """A cell task is compiled with one more line above its body, and a `return` before its last value."""
+    text = re.sub(
+        r'(File "<task (\w+) \w+>", line \d+, in \2\n +(?:.*; *)?)return (.*\n)(?:( +) {7}(?=[~^]+\n))?',
+        r"\1\3\4",
+        text,
+    )
     return re.sub(
         r'File "<task (\w+) \w+>", line (\d+)',
         lambda found: f"Cell %%oryx task {found[1]}, line {int(found[2]) - 1}",
