@@ -517,9 +517,14 @@ class Workflow:
         events.emit(events.StoreChanged())
 
     @waits.showing(CHECKING)
-    def reset(self, task: Any = None, confirm: bool = False, *, flow: Any = None) -> list[Task]:
-        """Make a task, or a whole family, and all downstream of it run again. Gives the tasks affected."""
-        return self._reset(*self._named(task, flow))
+    def reset(
+        self, task: Any = None, confirm: bool = False, *, flow: Any = None, stored: Iterable[str] = ()
+    ) -> list[Task]:
+        """Make a task, or a whole family, and all downstream of it run again. Gives the tasks affected.
+
+        `stored` names tasks outside the graph to reset with them, as `history` spells them.
+        """
+        return self._reset(*self._named(task, flow), stored)
 
     @waits.showing(CHECKING)
     def reset_upstream(
@@ -541,10 +546,10 @@ class Workflow:
         """Reset a task wherever the graph of `task_downstream` has it."""
         return self._reset(*self._named(task, flow, root=task_downstream))
 
-    def _reset(self, plan: Plan, nodes: list[Node]) -> list[Task]:
+    def _reset(self, plan: Plan, nodes: list[Node], stored: Iterable[str] = ()) -> list[Task]:
         nodes = plan.with_members(nodes)
         if nodes:
-            plan.cache.database.reset(node.key for node in nodes)
+            plan.cache.database.reset([*(node.key for node in nodes), *stored])
             events.emit(events.StoreChanged())
         return Affected(node.task for node in plan.downstream(nodes))
 
