@@ -156,6 +156,8 @@ class _CsvSink(ColumnSink):
                 value.encode()  # half of a character fails now, while its record is known
             return "'" + value if self.writer.escape_formulas and _FORMULA.match(value) else value
         value = python_value(value)
+        if isinstance(value, (bytes, bytearray)):
+            raise Misfit(f"the field {name!r} holds {brief(value, name)}, which is bytes. Decode it first")
         if isinstance(value, (list, tuple, set, dict)):
             return _field_json(name, value)
         return value if value is None or isinstance(value, (int, float)) else self._cell(name, str(value))

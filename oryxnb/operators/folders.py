@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from oryxnb.operators.errors import ReadError
-from oryxnb.operators.readers import Location, Reader, TableReader
+from oryxnb.operators.readers import Location, Reader, TableReader, Unreadable
 
 
 def list_files(folder: Location, pattern: str = "*") -> list[str]:
@@ -29,7 +29,7 @@ class FolderReader(Reader):
     def __init__(self, folder: Location, pattern: str, options: dict[str, Any]) -> None:
         self.folder, self.pattern, self.options = os.fspath(folder), pattern, {"slugs": True, **options}
 
-    def _batches(self) -> Iterator[Any]:
+    def _batches(self, skip: Unreadable | None) -> Iterator[Any]:
         import pyarrow as pa
 
         if not (paths := list_files(self.folder, self.pattern)):
@@ -37,7 +37,7 @@ class FolderReader(Reader):
         self.notes = []
         for path in paths:
             reader = TableReader(path, None, **self.options)
-            for batch in reader._batches():
+            for batch in reader._batches(skip):
                 yield batch.append_column("source_file", pa.repeat(path, len(batch)))
             self.schema = [*reader.schema, pa.field("source_file", pa.string())]
             self.notes += [f"{path}: {note}" for note in reader.notes]

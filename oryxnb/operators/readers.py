@@ -35,14 +35,18 @@ class Reader:
     counts_in = "record"  # what a place in it is called
 
     def __iter__(self) -> Iterator[Any]:
-        return chain.from_iterable(map(_arrow_records, self._slices(None)))
+        return self.records(None)
 
-    def frames(self, size: int) -> Iterator[pd.DataFrame]:
+    def records(self, skip: Unreadable | None) -> Iterator[Any]:
+        """A row that can't be read goes to `skip`, with the number of good rows before it, or else raises."""
+        return chain.from_iterable(map(_arrow_records, self._slices(None, skip)))
+
+    def frames(self, size: int, skip: Unreadable | None = None) -> Iterator[pd.DataFrame]:
         """The records as frames of at most `size` rows."""
-        return map(_arrow_frame, self._slices(size))
+        return map(_arrow_frame, self._slices(size, skip))
 
-    def _slices(self, size: int | None) -> Iterator[Any]:
-        for batch in self._batches():
+    def _slices(self, size: int | None, skip: Unreadable | None) -> Iterator[Any]:
+        for batch in self._batches(skip):
             names = batch.schema.names
             if len(set(names)) < len(names):
                 twice = next(name for name in names if names.count(name) > 1)
@@ -51,7 +55,7 @@ class Reader:
             for start in range(0, len(batch), rows):
                 yield batch.slice(start, rows)
 
-    def _batches(self) -> Iterator[Any]:
+    def _batches(self, skip: Unreadable | None) -> Iterator[Any]:
         raise NotImplementedError
 
 
@@ -62,7 +66,7 @@ class ArrowReader(Reader):
         self.table = table
         self.rows = len(table) if hasattr(table, "__len__") else None
 
-    def _batches(self) -> Iterator[Any]:
+    def _batches(self, skip: Unreadable | None) -> Iterator[Any]:
         import pyarrow as pa
 
         batches = pa.RecordBatchReader.from_stream(self.table)
@@ -116,14 +120,23 @@ class FileReader(Reader):
 
 
 class TableReader(FileReader):
-    def _batches(self) -> Iterator[Any]:
+    def _batches(self, skip: Unreadable | None) -> Iterator[Any]:
         from oryxnb.tables import ReadOptions, open_table
         from oryxnb.tables.slugs import unique_slugs
 
         options = ReadOptions.of({name: value for name, value in self.options.items() if name != "slugs"})
         refuse_open_database(self.path)
-        with self._reading(), open_table(self.path, options, storage_options=self.storage_options) as table:
-            self.rows, self.notes = table.rows, table.notes
+        with (
+            self._reading(),
+            open_table(
+                self.path, options, storage_options=self.storage_options, skips_long_rows=bool(skip)
+            ) as table,
+        ):
+            self.rows, self.notes = table.rows + len(table.long_rows), table.notes
+            for rows_before, text in table.long_rows:
+                assert skip
+                cause = "a row has more cells than the header. Put quotes around values that hold a separator"
+                skip(self._refuse(cause), text, rows_before)
             names = [label or f"column_{at}" for at, label in enumerate(table.schema.names, 1)]
             if self.options.get("slugs"):
                 names = unique_slugs(names)
@@ -133,7 +146,7 @@ class TableReader(FileReader):
 
 
 class ParquetReader(FileReader):
-    def _batches(self) -> Iterator[Any]:
+    def _batches(self, skip: Unreadable | None) -> Iterator[Any]:
         import pyarrow.parquet as pq
 
         with self._open() as file:
@@ -155,8 +168,8 @@ class JsonLinesReader(FileReader):
     def __iter__(self) -> Iterator[Any]:
         return map(itemgetter(1), self.numbered(None))
 
-    def frames(self, size: int) -> Iterator[pd.DataFrame]:
-        return in_frames(self.numbered(None), size, None)
+    def frames(self, size: int, skip: Unreadable | None = None) -> Iterator[pd.DataFrame]:
+        return in_frames(self.numbered(skip), size, skip)
 
     def numbered(self, unreadable: Unreadable | None) -> Iterator[tuple[int, Any]]:
         """Each line's number and value. A line that has none goes to `unreadable`, or else raises."""
@@ -230,7 +243,10 @@ def _arrow_frame(batch: Any) -> pd.DataFrame:
 
 
 def in_frames(
-    numbered: Iterable[tuple[int, Any]], size: int, unreadable: Unreadable | None
+    numbered: Iterable[tuple[int, Any]],
+    size: int,
+    unreadable: Unreadable | None,
+    note: Callable[[list[Any]], None] = lambda records: None,
 ) -> Iterator[pd.DataFrame]:
     def records() -> Iterator[Any]:
         for number, record in numbered:
@@ -245,4 +261,5 @@ def in_frames(
 
     stream = records()
     while batch := list(islice(stream, size)):
+        note(batch)
         yield to_frame(batch)

@@ -21,6 +21,7 @@ from oryxnb.operators.routes import send
 from oryxnb.operators.rules import check_rules, finalize_order
 from oryxnb.operators.state import attributes_of, watching
 from oryxnb.operators.step import Execute, Step
+from oryxnb.operators.strays import without_strays
 from oryxnb.operators.writer import Writer
 
 if TYPE_CHECKING:
@@ -90,7 +91,7 @@ class FlowRun:
     def _position(self) -> int | None:
         if not self._is_feeding or self._first.first_rows is not None:
             return None
-        return self.source.line if self.source and self.counts_in == "line" else self.records
+        return self.source.position(self._first.received) if self.source else self.records
 
     def start(self) -> None:
         self._places: dict[int, list[Step]] = {}
@@ -121,7 +122,10 @@ class FlowRun:
         if type(operator).execute is EndOperator.execute:
             return None
         if isinstance(operator, Writer):
-            return Attempts(step, operator.execute_at(step), True).execute if sets_aside else operator.execute
+            execute = operator.execute_at(step) if sets_aside else operator.execute
+            if self.source and self.source.gathers:
+                execute = without_strays(execute, self.source, list(self.steps.values()))
+            return Attempts(step, execute, True).execute if sets_aside else execute
         guarded = sets_aside or operator.retries
         return Attempts(step, operator.execute, sets_aside).execute if guarded else operator.execute
 
@@ -236,13 +240,24 @@ class FlowRun:
         """The records that failed: a row each, with operator, error, reason and record."""
         return failure_frame(self)
 
+    def failed_by_step(self) -> str:
+        """Each step's count, if several may have failed the same record, so that a sum would mislead."""
+        failing = [step for step in (self.reading, *self.steps.values()) if step.failed]
+        forks = any(step.forks for step in (self.reading, *self.steps.values()))
+        # A writer passes on even what it can't hold.
+        if failing[1:] and (forks or any(isinstance(step.operator, Writer) for step in failing[:-1])):
+            return ", ".join(f"{step.failed:,} by {step.name}" for step in failing)
+        return ""
+
     def __repr__(self) -> str:
         expected = self.expected
         count = f"{self.records:,} of {expected:,}" if expected else f"{self.records:,}"
         noun = "record" if count == "1" else "records"
         failed = f", {self.failed:,} failed" if self.failed else ""
         if self.failed and self.state == "complete":
-            failed = f", {self.failed:,} set aside in the flow's .failures"
+            steps = self.failed_by_step()
+            what = f"set aside ({steps})" if steps else f"{self.failed:,} set aside"
+            failed = f", {what} in the flow's .failures"
         return "\n".join(
             [f"{self.state.capitalize()}: {count} {noun} in {self.seconds:.2f} s{failed}", *self.notes]
         )

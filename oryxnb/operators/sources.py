@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from functools import partial
 from typing import Any
 
 from oryxnb.basics import is_frame
@@ -20,7 +22,7 @@ from oryxnb.operators.readers import (
     read_parquet,
     read_table,
 )
-from oryxnb.operators.records import frame_records, isolate
+from oryxnb.operators.records import Record, frame_records, isolate
 
 _READERS: dict[str, Callable[[Any], Reader]] = {
     ".jsonl": read_jsonl,
@@ -50,22 +52,44 @@ class Source:
         self._size = chunk_size
         self.counts_in = given.counts_in if isinstance(given, Reader) else "record"
         self.line = 0  # of a JSON Lines file: the one that was last read
+        # Are its chunks made of records, which may differ in their fields? `chunk` has those of the latest.
+        is_table = is_frame(given) or (isinstance(given, Reader) and not isinstance(given, JsonLinesReader))
+        self.gathers = bool(chunk_size) and not is_table
+        self.chunk: list[Record] = []
+        self.on_chunk: list[Callable[[], None]] = []
+        self._gaps: list[
+            int
+        ] = []  # for each row of a table that could not be read, how many good ones precede
 
     def items(self, unreadable: Unreadable | None) -> Iterable[Any]:
         """What to send through a flow. Nobody else holds them, so operators may change them."""
         given, size = self.given, self._size
         if isinstance(given, JsonLinesReader):
             if size:
-                return in_frames(given.numbered(unreadable), size, unreadable)
+                return in_frames(given.numbered(unreadable), size, unreadable, self._note_chunk)
             return self._noting_lines(given.numbered(unreadable))
         if isinstance(given, Reader):
-            return given.frames(size) if size else given
+            skip = partial(self._skip, unreadable) if unreadable else None
+            return given.frames(size, skip) if size else given.records(skip)
         if is_frame(given):
             if not size:
                 return frame_records(given)
             return (isolate(given.iloc[start : start + size]) for start in range(0, len(given), size))
         records = map(isolate, given)
-        return in_frames(enumerate(records, 1), size, unreadable) if size else records
+        return in_frames(enumerate(records, 1), size, unreadable, self._note_chunk) if size else records
+
+    def _note_chunk(self, records: list[Record]) -> None:
+        self.chunk = records
+        for listener in self.on_chunk:
+            listener()
+
+    def _skip(self, unreadable: Unreadable, error: Exception, text: Any, rows_before: int) -> None:
+        self._gaps.append(rows_before)
+        unreadable(error, text, rows_before + len(self._gaps))
+
+    def position(self, sent: int) -> int:
+        """Where the latest record stands in the source, from 1, once `sent` have been given."""
+        return self.line if self.counts_in == "line" else sent + bisect_left(self._gaps, sent)
 
     def _noting_lines(self, numbered: Iterable[tuple[int, Any]]) -> Iterator[Any]:
         for number, record in numbered:

@@ -115,6 +115,7 @@ class Step:
         reason = str(error)
         if record is None:  # which says nothing of where it came from
             origin = f" It came from {self.counts_in} {position}." if position else ""
+            origin = " Or is its line null?" * (self.counts_in == "line") + origin
             reason = f"{reason.rstrip('.')}. " * (reason != NO_RECORD) + NO_RECORD + origin
         self._failures.append(Failure(self.name, type(error).__name__, reason, isolate(record), position))
 

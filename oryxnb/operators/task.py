@@ -120,7 +120,8 @@ class FlowTask(TaskPqPandas):
         if run.failed:
             self.saveMeta(run.failures)
             hint = self.failures_hint(self._outputs().storage.location)
-            print(f"Set aside {run.failed:,} of {run.records:,} records. To see them: {hint}")
+            what = run.failed_by_step() or f"{run.failed:,} of {run.records:,} records"
+            print(f"Set aside {what}. To see them: {hint}")
 
     def failures_hint(self, location: Location) -> str:
         """The Python that gives this task's failures in a store."""

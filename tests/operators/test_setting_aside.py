@@ -21,6 +21,7 @@ from oryxnb import (
     FilterOperator,
     FlowError,
     NoOpOperator,
+    OryxError,
     ValidatorOperator,
     operator,
 )
@@ -203,7 +204,7 @@ def test_a_missing_return_is_set_aside_with_its_line(after):
     good, bad = b'{"price": 1, "count": 1}', b'{"price": 1, "count": 0}'
     flow = run(forgetful >> after, lines(good, b"", bad, good))
     assert flow.failures.line.tolist() == [3]
-    assert flow.failures.reason[0].endswith("lack a return? It came from line 3.")
+    assert flow.failures.reason[0].endswith("lack a return? Or is its line null? It came from line 3.")
     assert counts(flow, "EndOperator")[0] in (2, 3)
     flow.run(map(json.loads, [good, bad]), on_error="set_aside")
     assert flow.failures.reason[0].endswith("It came from record 2.")
@@ -368,3 +369,50 @@ def test_an_empty_result_keeps_its_columns(steps, source, more, chunk_size):
 def test_columns_are_not_guessed_past_an_operator_that_may_change_them():
     run(NOTHING >> add_total >> ParquetWriter("a.parquet"), ORDERS)
     assert pq.read_schema("a.parquet").names == []
+
+
+@pytest.mark.parametrize("chunk_size", [None, 2])
+def test_a_csv_row_that_is_too_long_is_set_aside(chunk_size):
+    rows = ["1,ok,2", "2,Smith, John,3", "", "3,ok,4", "4,bad,5", "5,ok,6", "6,ok,1,200"]
+    Path("in.csv").write_text("id,name,n\n" + "\n".join(rows))
+    kept = FrameCollector()
+    check = ValidatorOperator([{"name": "name", "type": "enum", "symbols": ["ok"]}])
+    flow = run(check >> kept, "in.csv", chunk_size=chunk_size)
+    assert kept.frame.n.tolist() == [2, 4, 6]
+    assert flow.failures.record.tolist()[:2] == ["2,Smith, John,3", "6,ok,1,200"]
+    assert flow.failures.row.dropna().tolist() == ([2, 6] if chunk_size else [2, 6, 4])
+    assert "6 records" in repr(flow) and "Skipped 1 empty row." in flow.last_run.notes
+    with pytest.raises(OryxError, match="Row 3 has more cells"):
+        flow.run("in.csv")
+
+
+def test_long_rows_are_set_aside_in_a_folder_and_far_down_a_file():
+    Path("in").mkdir()
+    Path("in/a.csv").write_text("id,n\n1,2\n2,3,4\n3,4\n4,5\n")
+    Path("in/a2.csv").write_text("id,n\n" + "1,2,\n" * 25 + "7,8,9\n")
+    Path("in/b.csv").write_text("id,n\n" + "1234567890123,1234567890123\n" * 200_000 + "5,6,7\n8,9\n")
+    kept = FrameCollector()
+    flow = run(kept, "in", chunk_size=100_000)
+    assert len(kept.frame) == 200_029 and kept.frame.id.iloc[-1] == 8
+    assert flow.failures.record.tolist() == ["2,3,4", '"7","8","9"', "5,6,7"]
+    assert "b.csv" in flow.failures.reason[2]
+
+
+def test_a_long_row_does_not_make_a_footer_of_the_row_below_it():
+    Path("in.csv").write_text("name,city\nAna,Oslo\nBo,Rome\nCy,Rome,Italy\nDi,\n")
+    run(kept := FrameCollector(), "in.csv")
+    assert kept.frame.name.tolist() == ["Ana", "Bo", "Di"]
+
+
+def test_a_chunk_stores_no_column_that_only_records_set_aside_had():
+    source = lines(b'{"p": 1, "none": null}', b"7", b'{"p": "x", "error": "down", "none": 1}', b'{"p": 2}')
+    check = ValidatorOperator([{"name": "p", "type": "numeric"}])
+    run(check >> ParquetWriter("out.parquet"), source, chunk_size=9)
+    assert read("out.parquet") == [{"p": 1, "none": None}, {"p": 2, "none": None}]
+
+
+def test_a_record_that_several_writers_refuse_is_not_counted_as_several():
+    writers = JsonLinesWriter("out.jsonl") >> CsvWriter("out.csv")
+    flow = run(writers, [{"name": "tea"}, {"name": b"caf\xc3\xa9"}])
+    assert "set aside (1 by JsonLinesWriter, 1 by CsvWriter)" in repr(flow)
+    assert read("out.csv") == [{"name": "tea"}]
