@@ -4,10 +4,17 @@ from __future__ import annotations
 
 import io
 import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
 from oryxnb.basics import is_frame
+from oryxnb.fingerprint.secrets import is_secret, scrub
+
+_MOST_PARTS = 20
+_PLAIN = (str, bytes, bytearray, int, float, complex, type(None))
 
 
 def library_of(value: Any) -> str:
@@ -40,27 +47,43 @@ class Change:
         self.statistics: list[tuple[str, str, Any, Any]] = []  # column, statistic, before, after
         self.pictures: tuple[bytes, bytes] | None = None
         self.text = ""
+        if same:
+            self.rows = (len(old), len(new)) if is_frame(old) and is_frame(new) else None
+        elif not self._compare_whole(old, new):
+            self.text = _patch(old, new)
+            self._compare_parts(old, new)
+        if not self.same and not self._shows():
+            self.notes.append("it is stored differently, so it changed in a part that can't be shown here")
+
+    def _shows(self) -> bool:
+        found = [self.pictures, self.text, self.notes, self.statistics, self.added, self.removed]
+        return any(found) or len(set(self.rows or ())) > 1
+
+    def _compare_whole(self, old: Any, new: Any) -> bool:
+        """False unless they are tables, arrays or pictures."""
         if is_frame(old) and is_frame(new):
             self._compare_frames(old, new)
-        elif same:
-            return
         elif _are_both("pandas", "to_frame", old, new):
             self._note("the name", old.name, new.name)
             self._compare_frames(old.to_frame("values"), new.to_frame("values"))
-        elif (
-            _are_both("numpy", "ravel", old, new)
-            and old.ndim
-            and new.ndim
-            and not (old.dtype.names or new.dtype.names)
-        ):
+        elif _are_both("numpy", "ravel", old, new) and not any(map(_is_odd_array, (old, new))):
             self._compare_arrays(old, new)
         elif (before := picture_of(old)) and (after := picture_of(new)):
             self.same, self.pictures = before == after, None if before == after else (before, after)
         else:
-            self.text = _patch(old, new)
-        found = [self.pictures, self.text, self.notes, self.statistics, self.added, self.removed]
-        if not self.same and not any(found) and len(set(self.rows or ())) < 2:
-            self.notes.append("it is stored differently, but no difference shows here")
+            return False
+        return True
+
+    def _compare_parts(self, old: Any, new: Any) -> None:
+        """A value's text leaves out most of a long array, and all that a model has learned."""
+        for count, (path, part) in enumerate(_changed_parts(old, new, plain_too=not self.text)):
+            if count == _MOST_PARTS:
+                self.notes.append("more parts changed")
+                break
+            self.notes += [f"in {path or 'it'}, {line}" for line in part._outline()]
+            for column, *figures in part.statistics:
+                label = path if column == "values" else f"{path}[{column!r}]"
+                self.statistics.append((label, *figures))  # type: ignore[arg-type]
 
     def _note(self, what: str, old: Any, new: Any) -> None:
         if old != new:
@@ -70,7 +93,12 @@ class Change:
         import pandas as pd
 
         self._note("the shape", old.shape, new.shape)
-        before, after = (pd.Series(each.ravel()) for each in (old, new))
+        # pandas takes neither a matrix nor another machine's byte order.
+        flat = (getattr(each, "A", each).ravel() for each in (old, new))
+        before, after = (
+            pd.Series(each if each.dtype.isnative else each.astype(each.dtype.newbyteorder("=")))
+            for each in flat
+        )
         if old.shape != new.shape or not before.equals(after):
             self._compare_columns("values", before, after, is_aligned=old.shape == new.shape)
 
@@ -98,7 +126,7 @@ class Change:
     def _compare_columns(self, label: str, old: Any, new: Any, is_aligned: bool) -> None:
         then, now = _statistics(old), _statistics(new)
         changed = [
-            (label, name, then.get(name), value)
+            (label, name, *_told_apart(then.get(name), value))
             for name, value in now.items()
             if repr(then.get(name)) != repr(value)
         ]
@@ -106,16 +134,79 @@ class Change:
             changed.append((label, "differing", "", f"{count:,} of {len(new):,}"))
         self.statistics += changed
 
-    def __str__(self) -> str:
-        if self.same:
-            return "the same output"
+    def _outline(self) -> list[str]:
         lines = [f"rows: {self.rows[0]:,} -> {self.rows[1]:,}"] if self.rows else []
         lines += [*self.notes, self.text, "the picture changed" * bool(self.pictures)]
         for word, names in (("added", self.added), ("removed", self.removed)):
             lines += [f"columns {word}: {', '.join(names)}"] * bool(names)
+        return list(filter(None, lines))
+
+    def __str__(self) -> str:
+        if self.same:
+            return "the same output"
+        lines = self._outline()
         for column, name, old, new in self.statistics:
             lines.append(f"{column} {name}: {'' if old == '' else _brief(old) + ' -> '}{_brief(new)}")
-        return "\n".join(filter(None, lines))
+        return "\n".join(lines)
+
+
+def _changed_parts(old: Any, new: Any, plain_too: bool) -> Iterator[tuple[str, Change]]:
+    """Each table, array and picture inside that differs, by its path. Also other values, if `plain_too`."""
+    to_do, seen = [("", old, new)], dict[tuple[int, int], Any]()
+    while to_do:
+        path, old, new = to_do.pop()
+        are_plain = isinstance(old, _PLAIN) or isinstance(new, _PLAIN)
+        if (id(old), id(new)) in seen or (are_plain and (not plain_too or repr(old) == repr(new))):
+            continue
+        seen[id(old), id(new)] = old, new  # held, or their ids could be used again
+        part = Change(path, None, None, same=True)
+        if are_plain or not part._compare_whole(old, new):
+            before, after = _parts_of(old), _parts_of(new)
+            if before or after:
+                to_do += [(path + key, before[key], after[key]) for key in reversed(after) if key in before]
+                if plain_too and before.keys() != after.keys():
+                    part.notes.append("parts were added or removed")
+            elif plain_too and (texts := (_text(old), _text(new)))[0] != texts[1]:
+                is_fit = max(map(len, texts)) < 60 and not any(is_secret(path, each) for each in (old, new))
+                part.notes.append(scrub(" became ".join(texts)) if is_fit else "the value changed")
+        if part._shows():
+            yield path.removeprefix("."), part
+
+
+def _parts_of(value: Any) -> dict[str, Any]:
+    """Items and attributes, each by how Python reaches it."""
+    if isinstance(value, Mapping):
+        return {f"[{key!r}]": item for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return {f"[{at}]": item for at, item in enumerate(value)}
+    if library_of(value) == "numpy" and hasattr(value, "ravel"):
+        if value.dtype == object:
+            return {f".flat[{at}]": item for at, item in enumerate(value.flat)}
+        return {f"[{name!r}]": value[name] for name in value.dtype.names or ()}
+    with suppress(TypeError):  # a class, or something that is pickled by other means
+        if isinstance(state := value.__getstate__(), dict):
+            return {f".{name}": item for name, item in state.items()}
+    return {}
+
+
+def _is_odd_array(array: Any) -> bool:
+    """One with fields, with no dimension, or of objects such as the trees of a model."""
+    holds_objects = array.dtype == object and not all(isinstance(item, _PLAIN) for item in array.flat)
+    return bool(array.dtype.names or not array.ndim or holds_objects)
+
+
+def _text(value: Any) -> str:
+    return _without_addresses(str(value) if library_of(value) == "numpy" else repr(value))
+
+
+def _without_addresses(text: str) -> str:
+    """They differ each time that an object is loaded."""
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", text)
+
+
+def _told_apart(old: Any, new: Any) -> tuple[Any, Any]:
+    """In full, where they would be rounded to the same figure."""
+    return (repr(old), repr(new)) if _brief(old) == _brief(new) else (old, new)
 
 
 def _are_both(library: str, method: str, *values: Any) -> bool:
@@ -129,9 +220,9 @@ def _patch(old: Any, new: Any) -> str:
     def lines(value: Any) -> list[str]:
         if library_of(value) in ("altair", "plotly") and hasattr(value, "to_json"):
             value = json.loads(value.to_json())  # their own text says next to nothing
-        return (value if isinstance(value, str) else pprint.pformat(value, sort_dicts=False)).splitlines()[
-            :2000
-        ]
+        if not isinstance(value, str):
+            value = _without_addresses(pprint.pformat(value, sort_dicts=False))
+        return list(value.splitlines()[:2000])
 
     return "\n".join(list(difflib.unified_diff(lines(old), lines(new), lineterm=""))[2:200])
 

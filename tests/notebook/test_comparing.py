@@ -11,6 +11,7 @@ IMPORTS = "import numpy as np, pandas as pd\nfrom matplotlib.figure import Figur
 
 def compared(nb, old, new):
     nb(IMPORTS + "def chart(*y): figure = Figure(); figure.subplots().plot(y); return figure")
+    nb("class Model:\n    def __init__(self, learned): self.learned, self.itself = learned, self")
     for value in (old, new):
         nb(f"@task\ndef T(): return {value}")
         nb.ran()
@@ -26,7 +27,16 @@ def compared(nb, old, new):
         ("pd.DataFrame({'n': [1, 2]})", "pd.DataFrame({'n': [1, 2]}, [7, 8])", "the index changed", "\nn "),
         ("pd.DataFrame({'n': [1, 2]})", "pd.DataFrame({'n': [1, 2]})[::-1]", "another order", "\nn "),
         ("pd.Series(['a', None, 'b'])", "pd.Series(['b', None, 'a'])", "differing: 2 of 3", "distinct"),
-        ("[chart(1, 2)]", "[chart(2, 1)]", "stored differently", "same"),
+        ("[chart(1, 2)]", "[chart(2, 1)]", "in [0], the picture changed", "same"),
+        ("{'m': np.zeros(2000)}", "{'m': np.eye(1, 2000, 900)[0]}", "['m'] differing: 1 of 2,000", "stored"),
+        ("Model(np.ones(3))", "Model(np.arange(3.0))", "learned max: 1 -> 2", "0x"),
+        ("[np.array([1], '>i4')]", "[np.array([2], '>i4')]", "[0] max: 1 -> 2", "stored"),
+        ("Model(0.5)", "Model(0.75)", "in learned, 0.5 became 0.75", "itself"),
+        ("Model({'password': 'hunter2'})", "Model({'password': 'hunter3'})", "value changed", "hunter"),
+        ("np.array([Model(1)])", "np.array([Model(2)])", "flat[0].learned, 1 became 2", "stored"),
+        ("[pd.DataFrame({'n': range(99)})]", "[pd.DataFrame({'n': range(98)})]", "[0]['n'] max", "stored"),
+        ("np.zeros(2000, 'i4,f8')", "np.ones(2000, 'i4,f8')", "['f1'] differing: 2,000", "stored"),
+        ("pd.Series([2.0])", "pd.Series([2.000000001])", "mean: 2.0 -> 2.000000001", "2 -> 2"),
         ("chart(1, 2)", "chart(1, 1 + 1)", "the same output", "picture"),
     ],
 )
