@@ -15,7 +15,7 @@ from oryxnb.tasks.waiting import Each
 from oryxnb.views import words
 from oryxnb.workflow import Workflow, debug_values
 from oryxnb.workflow.naming import is_task_class
-from oryxnb.workflow.versions import rerun_since_reset
+from oryxnb.workflow.versions import rerun_since_reset, stored_alike
 
 WORKERS = argument("--workers", type=int, metavar="N", help="run up to N tasks at once, in processes")
 _reset_by_magic: list[Workflow] = []  # `undo` must find these, though no name in the notebook holds them
@@ -157,17 +157,21 @@ def _show_again(record: RunRecord) -> None:
 def reset(call: Call) -> None:
     """Make a task, and all that depends on it, run again. Nothing is deleted.
 
-    A task's name alone means each of its instances in the notebook's graph.
+    A task's name alone means every parameter that it has run with.
     """
     subject = subject_of(call)
     flow, tasks = subject.family()
+    stored: list[str] = []
     if call.args.upstream or call.args.only or (subject.flow is None and tasks is None):
         only = call.args.only and [name for names in call.args.only for name in names.split(",")]
         affected = flow.reset_upstream(tasks, only=only)
     else:
-        affected = flow.reset(tasks)
+        if tasks and subject.flow is None and is_task_class(subject.task):
+            stored = stored_alike(aimed(flow, tasks).plan(), subject.params)
+        affected = flow.reset(tasks, stored=stored)
     _reset_by_magic[:] = [*_reset_by_magic[-20:], flow]
-    print(f"Reset {_count(affected)}. To take it back: {typed('undo')}")
+    also = f", and {len(stored):,} more that ran with other parameters" * bool(stored)
+    print(f"Reset {_count(affected)}{also}. To take it back: {typed('undo')}")
 
 
 @command("undo", TARGET, examples=["%oryx undo"])

@@ -38,7 +38,7 @@ def states_of(plan: Plan) -> list[State]:
     """By node index."""
     return [
         State(node.status, last.seconds, last.rows, node.reason * node.is_kernel_only)
-        if (last := node.last)
+        if (last := node.last) and (last.digest or node.status == "failed")  # a failure's time is no result's
         else State(node.status)
         for node in plan.nodes
     ]

@@ -23,21 +23,27 @@ _ABANDONED_AFTER = 86400  # seconds, for a half-written file
 
 
 class Cleanup(Drawn):
-    """What `gc` removed, or with `dry_run` would remove: `removed` has a task, a time and a size for each."""
+    """What `gc` removed, or with `dry_run` would remove.
 
-    def __init__(self, removed: list[tuple[str, float, int]], kept_bytes: int, dry_run: bool) -> None:
-        self.removed, self.kept_bytes, self.dry_run = removed, kept_bytes, dry_run
+    `removed` has a task, a time and a size for each result. `failures` counts the records of failed runs.
+    """
+
+    def __init__(
+        self, removed: list[tuple[str, float, int]], failures: int, kept_bytes: int, dry_run: bool
+    ) -> None:
+        self.removed, self.failures, self.kept_bytes, self.dry_run = removed, failures, kept_bytes, dry_run
         self.bytes = sum(size for _, _, size in removed)
 
     def __str__(self) -> str:
-        if not self.removed:
+        if not self.removed and not self.failures:
             return f"Nothing to remove. The store holds {spell_bytes(self.kept_bytes)}."
         counts, sizes = Counter[str](), Counter[str]()
         for task, _, size in self.removed:
             counts[task.partition("(")[0]] += 1
             sizes[task.partition("(")[0]] += size
         verb = "Would remove" if self.dry_run else "Removed"
-        what = f"{len(self.removed):,} old result{'s' * (len(self.removed) > 1)}"
+        kinds = {"old result": len(self.removed), "old traceback": self.failures}
+        what = " and ".join(f"{count:,} {kind}{'s' * (count > 1)}" for kind, count in kinds.items() if count)
         head = f"{verb} {what}, {spell_bytes(self.bytes)}, leaving {spell_bytes(self.kept_bytes)}."
         return "\n".join(
             [
@@ -92,7 +98,7 @@ def collect_garbage(
     total = sum({out.file: out.size for outputs in files_in.values() for out in outputs}.values())
     total += sum([each.inline_bytes for each in holdings])
     doomed, files, removed = [], [], []
-    for row, task, _, created_ns, _, listing, size in holdings:
+    for row, task, _, created_ns, succeeded, listing, size in holdings:
         too_old = limit is None if cutoff is None else created_ns / 1e9 < cutoff
         if row not in kept and (too_old or (limit is not None and total > limit)):
             for output in files_in[listing]:
@@ -102,10 +108,10 @@ def collect_garbage(
                     size += output.size
             total -= size
             doomed.append(row)
-            removed.append((task, created_ns / 1e9, size))
+            removed += [(task, created_ns / 1e9, size)] * succeeded
     if not dry_run:
         _remove(database, storage, doomed, files)
-    return Cleanup(removed, total, dry_run)
+    return Cleanup(removed, len(doomed) - len(removed), total, dry_run)
 
 
 def _remove(database: Database, storage: Storage, rows: list[int], files: list[Output]) -> None:
@@ -113,7 +119,7 @@ def _remove(database: Database, storage: Storage, rows: list[int], files: list[O
         for file in waits.counted(files, "Removing files"):
             storage.remove(file)
     if rows:
-        waits.say(f"Removing {len(rows):,} old results")
+        waits.say(f"Removing {len(rows):,} old records")
         database.remove(rows)
     if storage.location.is_remote:  # records first, since colleagues take their word
         waits.say(f"Removing {len(files):,} files")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from oryxnb.engine.graph import MADE_UP, Node
@@ -12,7 +12,7 @@ from oryxnb.errors import OryxError
 from oryxnb.store import RunRecord
 from oryxnb.tasks.loading import Outputs
 from oryxnb.workflow.changes import Change
-from oryxnb.workflow.origins import Origins
+from oryxnb.workflow.origins import Origins, parameters_in
 from oryxnb.workflow.results import Drawn
 
 
@@ -69,6 +69,17 @@ def history(plan: Plan, nodes: list[Node], families: Iterable[str] = ()) -> Any:
             )
     columns = ["task", "version", "created", "by", "seconds", "rows", "bytes", "changed", "current"]
     return pd.DataFrame(rows, columns=columns).astype({"rows": "Int64"})
+
+
+def stored_alike(plan: Plan, names: Collection[str]) -> list[str]:
+    """The keys of the other stored tasks of the roots' family that agree with them in these parameters."""
+    node, in_graph = plan.roots[0], {each.key for each in plan.roots}
+    own = parameters_in(node.key)
+    return [
+        key
+        for key in plan.cache.database.tasks_of(node.name)
+        if key not in in_graph and all(parameters_in(key).get(name) == own.get(name) for name in names)
+    ]
 
 
 def rerun_since_reset(plan: Plan) -> list[Node]:

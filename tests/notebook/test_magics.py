@@ -393,3 +393,28 @@ def test_a_value_from_the_notebook_keeps_its_type(kernel):
             kernel.run(f"v = {value}\ngot = %oryx load echo x={word}\nassert got[0] == v, got")
     kernel.run('got = %oryx load echo x="1234" year={2024} n={"5"}')
     assert kernel.value("got") == ["1234", "2024", 5]
+
+
+def test_reset_takes_every_stored_instance_that_has_the_parameters_given(kernel):
+    kernel.run(SETUP + "@oryxnb.task\ndef T(shop='a', n=1): ran.append([shop, n])")
+    runs = "%oryx run T\n%oryx run T n=2\n%oryx run T shop=b\n%oryx run T shop=b n=2"
+    kernel.run(runs)
+    assert "and 1 more" in kernel.run("%oryx reset T shop=b").text
+    assert ran_by(kernel, runs) == [["b", 1], ["b", 2]]
+    assert ran_by(kernel, "%oryx reset T\n%oryx undo\n" + runs) == []
+    assert len(ran_by(kernel, "%oryx reset T\n" + runs)) == 4
+
+
+def test_an_optional_number_takes_no_text(kernel):
+    kernel.run(SETUP + "@oryxnb.task\ndef T(cap: float | None = None, depth=3): return [cap, depth]")
+    for text in ("ten", "1,5"):
+        assert "takes a number" in kernel.run(f"%oryx run T cap={text}", fails=True).error
+    assert kernel.run("%oryx load T cap=inf depth=auto").shown() == "[inf, 'auto']"
+
+
+def test_a_failed_cell_task_shows_what_was_typed_and_leaves_no_result(kernel):
+    kernel.run(SETUP)
+    kernel.run("%%oryx task T\nn = 0\nabs(1 / n)")
+    assert "\n    abs(1 / n)\n        ~~^~~\n" in kernel.run("%oryx run T", fails=True).error
+    kernel.run("%%oryx task T\n1")
+    assert "Removed 1 old traceback," in kernel.run("%oryx run T\n%oryx gc").shown()

@@ -317,3 +317,20 @@ def test_a_report_draws_altair_and_plotly_offline(lab_browser, nb):
     assert page.get_by_alt_text("A figure").evaluate("image => image.naturalWidth") > 100
     assert page.title() == "bars, line"
     page.context.close()
+
+
+def test_a_chosen_parameter_outlasts_a_slip_in_the_wiring(lab):
+    first = "@oryxnb.task\ndef first(city='Oslo'): return city\n"
+    last = "@oryxnb.task\ndef last(first): return 1 / 0\n"
+    notebook, bench = opened(lab, SETUP + first + last, "%oryx show last")
+    city = bench.root.get_by_label("city", exact=True)
+    city.fill("Rome")
+    city.press("Enter")
+    bench.run(complete=1, failed=1)
+    notebook.add(last.replace("(first)", "(frist)"))
+    expect(bench.notice).to_contain_text("frist")
+    notebook.add(last.replace("1 / 0", "first"))
+    expect(bench.node("last")).not_to_have_attribute("data-status", "failed")
+    expect(bench.node("last")).not_to_contain_text(" ms")
+    expect(bench.node("first")).to_have_attribute("data-status", "complete")
+    expect(city).to_have_value("Rome")

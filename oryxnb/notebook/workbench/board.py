@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.engine import events
@@ -28,6 +29,7 @@ _OPENS_AT_A_TIME = 8
 class Board:
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
+        self._chosen: dict[str, Any] = {}  # a slip in an edit can take a parameter away until it is mended
         self.expired = self._thoroughly = True
         self._costs = {False: 0.0, True: 0.0}
         self._revealed: set[str] = set()
@@ -56,7 +58,8 @@ class Board:
         """Only with `ask` are servers asked again: the functions given to `track`, and remote files."""
         began, self.expired = time.perf_counter(), False
         self._thoroughly |= ask
-        self.subject = self.subject.without_lost_params()
+        self._chosen |= self.subject.params
+        self.subject = replace(self.subject, params=self._chosen).without_lost_params()
         flow = self.subject.workflow(several=True)
         with reusing_answers(not ask):
             self.flow, self.plan = flow, flow.plan(reuse_large=not self._thoroughly)
