@@ -24,7 +24,7 @@ from oryxnb.store.memory import memory
 from oryxnb.store.records import UNCHECKED, person, write_notes
 from oryxnb.store.writer import RecordWriter
 from oryxnb.tasks import handles
-from oryxnb.tasks.base import deep_digest
+from oryxnb.tasks.base import deep_digest, reach
 from oryxnb.tasks.spec import Spec
 from oryxnb.tracking import caches, figures, opaque, variables
 from oryxnb.tracking.changes import Logs
@@ -106,6 +106,10 @@ class Preparer:
         found = self._instructions[fingerprint] = instructions_for(
             spec, fingerprint, self._cache.storage, keys.flows, self._echo
         )
+        if found.caches[1:]:  # a compiled function takes in those that it calls, so they go first
+            found.caches.sort(
+                key=lambda each: len(reach(keys.slots).from_code(keys.slots.digested(each).code).parts)
+            )
         self._cache_digests[fingerprint] = [deep_digest(each, keys.slots) for each in found.caches]
         self._writer.texts |= keys.texts(fingerprint)
         self._writer.signatures.add((spec.name, " ".join(spec.significant)))

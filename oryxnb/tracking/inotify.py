@@ -82,7 +82,8 @@ class Watcher:
                 return False
             self._watched.add(path)
             known = self._paths.get(watch)
-            if known and known != path and os.path.realpath(known) == os.path.realpath(path):
+            # A folder goes by its real name if it has been met under that, since a link may be moved.
+            if known and known != path and os.path.realpath(known) == os.path.realpath(path) != path:
                 return False
             self._paths[watch] = path
             return True

@@ -19,6 +19,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatch
 from importlib.util import source_from_cache
+from pathlib import PurePath
 
 from oryxnb.fingerprint.files import is_noise
 from oryxnb.fingerprint.origins import is_in_python, within
@@ -32,8 +33,8 @@ from oryxnb.tracking.inotify import (
 )
 from oryxnb.tracking.others import Others, listening, tell_all
 
-READ, WROTE, READ_BACK, READ_FIRST, PATTERN, LISTED, ABSENT, UNSEEN = (
-    "read", "wrote", "read back", "read first", "pattern", "listed", "absent", "unseen",
+READ, WROTE, READ_BACK, READ_FIRST, PATTERN, LISTED, ABSENT, UNSEEN, LINK = (
+    "read", "wrote", "read back", "read first", "pattern", "listed", "absent", "unseen", "link",
 )  # fmt: skip
 _FILE_NAME, _MOST_ABSENT = r"[\w*]\.[a-z][a-z0-9]{1,7}$", 200
 _SYSTEM = ("/proc", "/sys", "/dev", "/usr", "/etc", "/lib", "/bin")
@@ -169,8 +170,20 @@ class NativeFiles:
         for path in self._appended:
             if not any(each[:1] == "+" and each != self._mark for each in self._others.by_path.get(path, ())):
                 yield WROTE, path
+        yield from self._links(read)
         yield from self._unwatched(known)
         yield from (each for each in self._not_found(read, takes_absence) if each[1] not in known)
+
+    def _links(self, read: list[str]) -> Iterator[tuple[str, str]]:
+        """Those in the project by which it may have reached the files that it read."""
+        inside = [path for path in self._paths if within(path, self._project)] if read else []
+        above = {
+            str(each)
+            for folder in set(map(os.path.dirname, inside))
+            for each in PurePath(folder, "x").parents
+        }
+        folders = above.union(inside)
+        yield from ((LINK, each) for each in sorted(folders) if os.path.islink(each))
 
     def _is_under_a_name(self, path: str) -> bool:
         folder = os.path.dirname(path)

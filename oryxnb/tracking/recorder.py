@@ -180,7 +180,7 @@ class Recorder:
 
         assert self.native
         looks = {native.READ: "file", native.PATTERN: "pattern", native.LISTED: "listing"}
-        looks[native.ABSENT] = "exists"
+        looks |= {native.ABSENT: "exists", native.LINK: "link"}
         opened = {path for kind, path in self._looks if kind in ("file", "database")}
         for finding, path in self.native.findings(
             {*opened, *self._own}, self.has_children, self.takes_absence
@@ -213,8 +213,9 @@ class Recorder:
         if self.native:
             self.native.note_names(text for text in output_texts if "\0" not in text)
             self._take_native()
-        if any(kind == "database" and os.path.exists(path + "-wal") for kind, path in self._looks):
-            gc.collect()  # a connection that was dropped unclosed moves its log into the file only now
+        if databases := [path for kind, path in self._looks if kind == "database"]:
+            # A connection that was dropped unclosed ends now, with its log, and not in another task.
+            gc.collect(2 if any(os.path.exists(path + "-wal") for path in databases) else 1)
         for (kind, path), (first, _) in self._looks.items():
             if kind == "database" and _first_signature(kind, path) != first and not self._own.get(path):
                 self._made.setdefault(path, "edited")

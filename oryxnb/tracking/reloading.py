@@ -38,12 +38,12 @@ def reload_edited(namespaces: Iterable[dict[str, Any]], names_used: set[str]) ->
     outdated = [name for name in imports if _is_edited(sys.modules[name])]
     for name in outdated:
         outdated += [user for user, own in imports.items() if name in own and user not in outdated]
-    reloaded = False
+    reloaded, before = False, {name: dict(vars(sys.modules[name])) for name in outdated}
     while outdated:
         first = next((name for name in outdated if imports[name].isdisjoint(outdated)), outdated[0])
         outdated.remove(first)
         try:
-            _reload(sys.modules[first])
+            _reload(sys.modules[first], before[first])
             reloaded = True
         except Exception:  # the module's own code ran
             named = [name for home in homes for name in _named_modules(home, names_used)]
@@ -113,7 +113,8 @@ def _is_edited(module: ModuleType) -> bool:
         return True
 
 
-def _reload(module: ModuleType) -> None:
+def _reload(module: ModuleType, before: dict[str, Any]) -> None:
+    """`before` is what it held before any module was reloaded, which is what others took from it."""
     path = module.__file__ or ""
     text = read_source(path)
     tree = ast.parse(text, path)
@@ -125,7 +126,6 @@ def _reload(module: ModuleType) -> None:
             "reloading it here would lose "
             f"values set since. Restart the kernel, or call importlib.reload({module.__name__})."
         )
-    before = dict(vars(module))
     kernel[ImportReads].pop(path, None)
     variables.put_back(path)
     exec(code := compile(tree, path, "exec", dont_inherit=True), vars(module))

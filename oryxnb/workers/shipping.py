@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import io
 import linecache
 import marshal
@@ -174,6 +175,8 @@ def _digest(watched: list[Any]) -> str:
 
 def _take_settings(values: dict[str, Any]) -> None:
     """A library that is not loaded gets its settings if it ever is."""
+    if values[settings.MATPLOTLIB].get("image.cmap") == "rocket":  # seaborn's theme, with its own colour map
+        importlib.import_module("seaborn")
     for label, each in settings.SETTINGS.items():
         when_imported(each.module, lambda _, each=each, label=label: each.write(values[label]), label)  # type: ignore[misc]
 

@@ -406,3 +406,25 @@ def test_no_task_runs_on_code_that_its_module_no_longer_has(nb, project, monkeyp
         nb.value()
     nb(cell)
     assert nb.value() == 22
+
+
+def test_a_link_to_a_folder_is_followed_each_time_that_it_moves(nb, project):
+    for n in (1, 2, 3):
+        (project / f"v{n}").mkdir()
+        pd.DataFrame({"x": [n]}).to_parquet(project / f"v{n}/d.pq")
+    nb("import polars as pl\n@task\ndef T(): return pl.read_parquet('latest/d.pq')['x'][0]")
+    for n in (1, 2, 3, 1):
+        (project / "latest").unlink(missing_ok=True)
+        (project / "latest").symlink_to(f"v{n}")
+        assert nb.value() == n
+
+
+def test_a_name_that_a_package_passes_on_follows_an_edit(nb, project, monkeypatch):
+    monkeypatch.syspath_prepend(project)
+    (project / "lib").mkdir()
+    (project / "lib/__init__.py").write_text("from .core import score")
+    (project / "lib/core.py").write_text("def score(): return 1")
+    nb("from lib import score\n@task\ndef T(): return score()")
+    assert nb.value() == 1
+    (project / "lib/core.py").write_text("def score(): return 22")
+    assert nb.value() == 22

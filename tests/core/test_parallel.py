@@ -340,11 +340,13 @@ def test_threads_know_the_files_behind_an_answer_that_another_remembered(nb, pro
         assert nb("flow.outputLoad()") == [text, text]
 
 
-def test_a_worker_compiles_again_after_a_global_changes(nb):
-    nb("import numba\n@numba.njit\ndef f(x): return x * K\n@task\ndef T(): return f(3)")
+@pytest.mark.parametrize("workers", [1, 2])
+def test_numba_compiles_again_after_a_global_changes(nb, workers):
+    nb("import numba\n@numba.njit\ndef g(x): return x * K\n@numba.njit\ndef f(x): return g(x)")
+    nb("@task\ndef T(): return f(3)")
     for factor in (2, 3):
         nb(f"K = {factor}")
-        assert nb.value(options="workers=2") == 3 * factor
+        assert nb.value(options=f"workers={workers}") == 3 * factor
 
 
 def test_joblibs_processes_see_an_edited_module_and_a_changed_variable(project):
