@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import json
+import os
 import re
 from typing import Any
 
@@ -16,12 +17,14 @@ from oryxnb.fingerprint.values import digest_text, digest_value
 from oryxnb.kernel import kernel
 from oryxnb.store import RunRecord, pickling
 from oryxnb.store.database import Database
+from oryxnb.store.location import file_of
 from oryxnb.tasks import handles
 from oryxnb.tasks.base import deep_digest, reach
 from oryxnb.tasks.spec import SETTINGS, Spec
 from oryxnb.tracking.changes import Journal, Standing
 from oryxnb.tracking.texts import texts_in
 
+HOME = "<file>"  # in a manifest's `shown`, the file that defines the task
 _SEES_EVERY_PARAMETER = {"param_kwargs", "to_str_params", "task_id", "inputLoadConcat", "clone", "requires"}
 
 
@@ -81,6 +84,7 @@ class Keys:
             found.parts["an attached flow"] = deep_digest(self.flows, slots)
         if spec.tracks or spec.tracked_paths:
             found.parts["track="] = digest_value([len(spec.tracks), spec.tracked_paths])
+        found.shown[HOME] = os.path.basename(file_of(spec.cls.__module__))
         return found.seal()
 
     def fingerprint(self, node: Node) -> Fingerprint:

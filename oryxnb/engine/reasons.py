@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import re
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from oryxnb.engine import loads
 from oryxnb.engine.cache import Cache, holds_classes_from_elsewhere
 from oryxnb.engine.graph import Node
+from oryxnb.engine.keys import HOME
 from oryxnb.fingerprint.files import MISSING, state_of
 from oryxnb.fingerprint.secrets import scrub
 from oryxnb.kernel import kernel
@@ -25,6 +27,7 @@ class Kind(enum.Enum):
     """Each has the sentence that says it."""
 
     EDITED = "{} was edited"
+    NAMESAKE = "{} in {} differs from the one in {}"
     CHANGED = "{} changed"
     CHANGED_FROM = "{} changed from {} to {}"
     ADDED = "{} was added"
@@ -72,6 +75,13 @@ class Cause(NamedTuple):
 
 def _cause(kind: Kind, *details: str) -> Cause:
     return Cause(kind, details)
+
+
+def edit_of(label: str, family: str, now: dict[str, str], then: dict[str, str]) -> Cause:
+    """Tasks of one name share a history, so the earlier code may be another file's."""
+    homes = (now.get(HOME, ""), then.get(HOME, ""))
+    is_a_namesake = all(homes) and homes[0] != homes[1] and re.split(r"[.(]", label)[0] == family
+    return _cause(Kind.NAMESAKE, label, *homes) if is_a_namesake else _cause(Kind.EDITED, label)
 
 
 def diagnose(cache: Cache, node: Node, reset_by: Node | None) -> tuple[str, str]:
@@ -180,7 +190,7 @@ def _code_causes(cache: Cache, node: Node, record: RunRecord) -> Iterator[Cause]
         if label not in changed:
             yield _cause(Kind.ADDED if label in fingerprint.parts else Kind.REMOVED, label)
         elif label in fingerprint.sources:
-            yield _cause(Kind.EDITED, label)
+            yield edit_of(label, node.name, fingerprint.shown, stored["shown"])
         else:
             yield (
                 _cause(Kind.CHANGED_FROM, label, before, after)

@@ -55,13 +55,18 @@ def locate(path: PathLike | None = None, env: str | None = None) -> Location:
     return Location(os.path.join(root, RECORDS_FOLDER), os.path.join(root, OUTPUTS_FOLDER))
 
 
+def file_of(module: str) -> str:
+    """The script or the notebook that a module is, or "" if nothing tells."""
+    names = getattr(sys.modules.get(module), "__dict__", {})
+    path = names.get("__vsc_ipynb_file__") or names.get("__file__")
+    if module == "__main__" and "get_ipython" in names and ("ipykernel" in sys.modules or not path):
+        path = names.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")
+    return str(path or "")
+
+
 def user_name(location: Location) -> str:
     """This notebook or script, by its path from the store. One that has no path is unlike any other."""
-    main = vars(sys.modules["__main__"])
-    path = main.get("__vsc_ipynb_file__") or main.get("__file__")
-    if "get_ipython" in main and ("ipykernel" in sys.modules or not path):
-        path = main.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")
-    if not path or is_installed(path):
+    if not (path := file_of("__main__")) or is_installed(path):
         return f"kernel {kernel.id}"
     # A kernel starts in its notebook's folder.
     path = path if os.path.isabs(path) else os.path.join(_FIRST_FOLDER, os.path.basename(path))
