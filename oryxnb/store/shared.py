@@ -145,6 +145,8 @@ class SharedDatabase(Replica):
                 make_folder(path.parent)
                 path.write_text(os.urandom(16).hex())
             machine = f"{path.read_text()} {path}"  # a copy of the project has the file too
+        elif user.startswith("kernel "):  # such as pytest, which would otherwise be a new user in each job
+            user = ""
         return digest_text(f"{machine} {user}")
 
     def uses(self) -> list[tuple[str, list[int]]]:

@@ -601,11 +601,14 @@ class TestGc:
         team("ben", "RATE = 3; flow.run(); flow.gc()")
         assert self.outputs(team) == [2, 3]
 
+    @pytest.mark.parametrize("file", ["", "del __file__; "], ids=["a script", "no file, as under pytest"])
     @pytest.mark.parametrize(("machine", "kept"), [("", [1, 2]), ("nightly", [2])])
-    def test_throwaway_machines_count_as_one_only_if_they_say_so(self, team, monkeypatch, machine, kept):
+    def test_throwaway_machines_count_as_one_only_if_they_say_so(
+        self, team, monkeypatch, machine, kept, file
+    ):
         monkeypatch.setenv("ORYXNB_MACHINE", machine)
         for rate in (1, 2):
-            team("ci", f"RATE = {rate}; flow.run()")
+            team("ci", f"{file}RATE = {rate}; flow.run()")
             shutil.rmtree("data")
         monkeypatch.delenv("ORYXNB_MACHINE")
         team("ana", "flow.gc()")
