@@ -9,7 +9,7 @@ from typing import Any
 
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
-from oryxnb.engine.reasons import Cause, Kind
+from oryxnb.engine.reasons import Cause, Kind, edit_of
 from oryxnb.fingerprint.distributions import read_versions
 from oryxnb.fingerprint.secrets import HIDDEN
 from oryxnb.store import RunRecord
@@ -30,8 +30,19 @@ def parameters_in(key: str) -> dict[str, Any]:
     return found
 
 
+def _changed_parameters(old: RunRecord, new: RunRecord) -> dict[str, tuple[str, str]]:
+    then, now = (parameters_in(each.task) if old.task != new.task else {} for each in (old, new))
+    values = {name: (repr(then[name]), repr(now[name])) for name in now if name in then}
+    return {name: (was, is_now) for name, (was, is_now) in values.items() if was != is_now}
+
+
 def _family(record: RunRecord) -> str:
     return record.task.partition("(")[0]
+
+
+def _succeeds(new: RunRecord, old: RunRecord, handed_down: set[tuple[str, str]]) -> bool:
+    """Whether its parameters changed only as its reader's did. If not, it is another item of a fan-out."""
+    return _family(old) == _family(new) and handed_down.issuperset(_changed_parameters(old, new).values())
 
 
 def _subject(cause: Cause) -> str:
@@ -72,16 +83,17 @@ class Origins:
         for old, new in pairs:
             if (old.created_ns, new.created_ns) not in seen:
                 seen.add((old.created_ns, new.created_ns))
-                causes |= dict.fromkeys([*self._own_causes(old, new), *self._trace(old, new, pairs)])
+                found = [*self._own_causes(old, new), *self._trace(old, new, pairs)]
+                if not found and new is not after and old.inputs == new.inputs and old.digest != new.digest:
+                    found = [Cause(Kind.CHANGED, (f"the output of {new.task}",))]  # as a server's may
+                causes |= dict.fromkeys(found)
         told = [*map(word, causes), *["reset"] * (before.epoch < after.epoch)] or ["ran again"]
         more = [f"and {len(told) - _MOST_CAUSES:,} more"] * (len(told) > _MOST_CAUSES)
         return comma.join(told[:_MOST_CAUSES] + more)
 
     def _own_causes(self, old: RunRecord, new: RunRecord) -> Iterator[Cause]:
-        if old.task != new.task:
-            then, now = parameters_in(old.task), parameters_in(new.task)
-            for name in [name for name in now if repr(then.get(name, now[name])) != repr(now[name])]:
-                yield Cause(Kind.CHANGED_FROM, (name, repr(then[name]), repr(now[name])))
+        for name, values in _changed_parameters(old, new).items():
+            yield Cause(Kind.CHANGED_FROM, (name, *values))
         then, now = (self._cache.keys.manifest(each.code) for each in (old, new))
         labels = [
             each for each in now["parts"] | then["parts"] if then["parts"].get(each) != now["parts"].get(each)
@@ -90,8 +102,10 @@ class Origins:
         for label in [each for each in labels if each in then["parts"] and each in now["parts"]] or labels:
             if label in then["shown"] and label in now["shown"]:
                 yield Cause(Kind.CHANGED_FROM, (label, then["shown"][label], now["shown"][label]))
+            elif label.endswith("()"):
+                yield edit_of(label, _family(new), now["shown"], then["shown"])
             else:
-                yield Cause(Kind.EDITED if label.endswith("()") else Kind.CHANGED, (label,))
+                yield Cause(Kind.CHANGED, (label,))
         for read, state in new.reads.items():
             kind, _, subject = read.partition(":")
             if old.reads.get(read, state) == state:
@@ -123,14 +137,15 @@ class Origins:
         }
         by_task = {each.task: each for each in gone.values()}
         named = self._inputs.get(_family(new), [])
+        handed_down = set(_changed_parameters(old, new).values())
         for position, mark in enumerate(now):
             record = None if mark in same else self._input(mark, new)
-            # One with other parameters is its successor if it is in the same place.
             before = record and (by_task.get(record.task) or (len(then) == len(now) and gone.get(position)))
-            if record and before and _family(before) == _family(record):
+            if record and before and _succeeds(record, before, handed_down):
                 pairs.append((before, record))
             elif record:
-                yield Cause(Kind.INPUT if len(then) == len(now) else Kind.NEW_INPUT, (record.task,))
+                is_same_task = len(then) == len(now) and not before
+                yield Cause(Kind.INPUT if is_same_task else Kind.NEW_INPUT, (record.task,))
             elif mark not in same:
                 yield Cause(Kind.CHANGED, (named[position].name if len(named) == len(now) else "an input",))
         if len(now) < len(then) or same.issuperset(now):

@@ -92,6 +92,22 @@ def test_experiments_trace_a_change_through_the_children(nb, segments):
     ]
 
 
+def test_experiments_take_no_item_for_another(nb, segments):
+    nb.ran()
+    segments.write_text("a ccc")
+    nb.ran()
+    assert nb("Workflow(T).experiments().changed[1]") == (
+        "its input fit(segment='ccc', power=1) is new or changed; segments.txt changed"
+    )
+
+
+def test_experiments_name_an_output_that_changed_by_itself(nb, segments):
+    nb("import time\n@task(max_age=1e-9)\ndef rate(): return time.time_ns()")
+    nb.ran()
+    nb.ran()
+    assert nb("Workflow(T).experiments().changed[1]") == "the output of rate() changed"
+
+
 def test_children_are_reset_one_by_one_even_while_the_box_waits(nb, segments):
     nb.ran()
     nb("Workflow(T).reset(fit(segment='a'))")

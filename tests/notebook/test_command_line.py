@@ -327,3 +327,19 @@ def test_a_typed_value_means_the_fan_outs_own_item():
     oryxnb("run days.py top")
     oryxnb("reset days.py one day=2024-01-01")
     assert "got datetime.date(2024, 1, 1)" in oryxnb("run days.py top").stdout
+
+
+def test_experiments_tell_a_namesake_in_another_file_from_an_edit(project):
+    source = "import oryxnb\n@oryxnb.task\ndef raw(): return {}"
+    (project / "job.py").write_text(source.format(1))
+    oryxnb("run job.py raw")
+    for name, number in [("a.ipynb", 2), ("b.ipynb", 3), ("b.ipynb", 4)]:
+        write(name, [source.format(number)])
+        oryxnb(f"run {name} raw")
+    assert [row["changed"] for row in answer("experiments b.ipynb raw")][1:] == [
+        "raw() in a.ipynb differs from the one in job.py",
+        "raw() in b.ipynb differs from the one in a.ipynb",
+        "raw() was edited",
+    ]
+    write("c.ipynb", [source.format(5)])
+    assert "raw() in c.ipynb differs from the one in b.ipynb" in oryxnb("why c.ipynb raw").stdout
