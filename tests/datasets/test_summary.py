@@ -303,3 +303,9 @@ def test_20_columns_take_under_100_kb():
 
 def test_to_dict_is_plain_data(orders):
     assert json.loads(json.dumps(oryxnb.summarize(orders).to_dict()))["rows"] == len(orders)
+
+
+def test_long_whole_numbers_keep_their_spread():
+    ids = pd.DataFrame({"id": [2**60, 2**60 + 1, 2**60 + 2]})
+    figures = oryxnb.summarize(ids).to_dict()["columns"]["id"]["summary"]
+    assert (figures["mean"], figures["std"]) == (2.0**60, 1)

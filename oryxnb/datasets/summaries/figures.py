@@ -64,6 +64,7 @@ class _Scan:
         self.seen = self.cardinality = 0
         self.total = self.squares = 0.0
         self.last: Any = None
+        self.origin = 0  # taken off whole numbers that are too long for a float to tell apart
         self.below = [0] * (len(cuts) + 2)  # values before the first bar, each later bar, and the end
         places = [0, count - 1, *((count - 1) * share for share in _QUARTILES.values())]
         self.ranked: dict[int, Any] = {rank: math.nan for at in places for rank in (int(at), math.ceil(at))}
@@ -78,8 +79,11 @@ class _Scan:
         stop = int(run.searchsorted(np.inf)) if self.last == math.inf else len(run)
         inner = run.searchsorted(np.array(self.cuts, run.dtype)).tolist()
         self.below = [sum(pair) for pair in zip(self.below, [start, *inner, stop], strict=True)]
+        if not self.seen and run.dtype.kind in "iu" and run.item(0) > 2**53:
+            self.origin = run.item(0)
         for at in range(0, len(run), _BLOCK):
-            self._add_moments(run[at : at + _BLOCK].astype(np.float64))
+            block = run[at : at + _BLOCK]
+            self._add_moments((block - self.origin if self.origin else block).astype(np.float64))
 
     def _add_moments(self, block: NDArray[np.float64]) -> None:
         """Chan's way to join the sums of squared deviations of two parts."""
@@ -97,7 +101,7 @@ class _Scan:
 
     def statistics(self) -> dict[str, Any]:
         return {
-            "mean": self.total / self.count if self.count else math.nan,
+            "mean": self.origin + self.total / self.count if self.count else math.nan,
             "std": math.sqrt(self.squares / (self.count - 1)) if self.count > 1 else math.nan,
             "min": self.ranked[0],
             **{name: self._quantile(share) for name, share in _QUARTILES.items()},
