@@ -31,6 +31,7 @@ class Cell:
         self.stored_as = ""  # a digest of the part that the cache may skip
         self.number: int | None = None  # as in In[3]
         self.asked_at = 0.0  # when the user last ran it
+        self.finished = 0  # the order in which cells last ran
         self.seconds = 0.0  # that running it takes, less its leading imports
         self.reads: dict[str, Read] = {}
         self.writes: dict[str, str] = {}  # the version of each name that it bound or changed
@@ -40,6 +41,11 @@ class Cell:
         self.borrowed = Borrowed({}, (), ())
         self.streams: dict[str, tuple[str, object]] = {}  # how it left the shared generators and the settings
         self.found: dict[str, object] = {}  # the settings that it used, if no cell had set them
+        self.assigned: dict[tuple[str, str], object] = {}  # the attributes of the user's modules that it set
+        self.lasting: set[str] = set()  # the modules' states that it changed in a way that can't be undone
+        self.too_late: dict[str, Cell] = {}  # those that it used as a cell below it had left them
+        self.ties: dict[str, set[str]] = {}  # for each name that it wrote, the names that share its objects
+        self.tied: dict[str, set[str]] = {}  # the same for those that it changed in place, as it found them
         self.left_over: set[str] = set()  # names that it may have bound only in an earlier run
         self.effect = ""  # in words, what it did outside the kernel
         self.twice: set[str] = set()  # the names that it read from its own result

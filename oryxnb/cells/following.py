@@ -7,19 +7,19 @@ import os
 import time
 from collections.abc import Iterable
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from oryxnb.cells import surroundings
 from oryxnb.cells.borrowed import Borrowed
 from oryxnb.cells.cell import Cell, Read
 from oryxnb.cells.looks import Look, is_task
+from oryxnb.cells.modules import Attribute
 from oryxnb.cells.page import Page
 from oryxnb.cells.reading import Reading
 from oryxnb.cells.setup import chain_of, only_shows
 from oryxnb.cells.watching import Watched
 from oryxnb.fingerprint.files import still_holds
 from oryxnb.fingerprint.scopes import name_bound_by
-from oryxnb.fingerprint.usage import usage_of
 from oryxnb.fingerprint.values import digest_text
 
 DELETED = "deleted"
@@ -38,12 +38,13 @@ class Held:
         self.identity, self.look, self.version, self.writer = identity, look, version, writer
 
 
-class Start:
+class Start(NamedTuple):
     """How things stood as a cell began."""
 
-    def __init__(self, identities: dict[str, int], reached: dict[str, Held], changes: set[str]) -> None:
-        self.identities, self.reached, self.changes = identities, reached, changes
-        self.folder = surroundings.present(surroundings.FOLDER)
+    identities: dict[str, int]
+    reached: dict[str, Held]
+    changes: set[str]
+    outside: surroundings.Before
 
 
 class Notebook:
@@ -53,6 +54,7 @@ class Notebook:
         self.cells: dict[str, Cell] = {}
         self.held: dict[str, Held] = {}
         self.stream_writers: dict[str, Cell] = {}
+        self.originals: dict[Attribute, tuple[str, Any]] = {}  # before any cell set it, with the edition
         self.running: Cell | None = None
         self.places: list[Cell] = []  # the order of the cells, while stale ones run again
         self.ran_tasks = False  # the running cell has
@@ -115,7 +117,8 @@ class Notebook:
                     names += held.look.reads - reading.surely_binds
                     changes |= held.look.changes
         self.reached = reached
-        return Start(self.identities(), reached, changes)
+        outside = surroundings.Before(reading, self.namespace, [held.look for held in reached.values()])
+        return Start(self.identities(), reached, changes, outside)
 
     def reached_by(self, reading: Reading) -> list[tuple[Any, Look]]:
         """The values that some statements reach as things stand, in the middle of a cell too."""
@@ -167,8 +170,9 @@ class Notebook:
             dict(skipped) if only_reads else self._changed_in_place(reading, start, bound, watched.ran_tasks)
         )
         sharing = self._sharing(start) if changed else []
-        looked_at = [held.look for held in start.reached.values()]
-        use = surroundings.Use(cell, reading, self.namespace, looked_at, watched, start.folder)
+        use = surroundings.Use(cell, reading, self.namespace, start.outside, watched, self.stream_writers)
+        too_late, cell.too_late = cell.too_late, {}
+        before = cell.writes
         read |= self._settings_read(cell, use)
         is_repeat = reading.text == cell.ran_as and all(
             cell.reads.get(name, _UNSET) == each for name, each in read.items() if name not in changed
@@ -221,22 +225,49 @@ class Notebook:
             earlier[name], writes[name] = self.stream_writers.get(name), version
             self.stream_writers[name], cell.streams[name] = cell, (name, surroundings.present(name))
         for name in use.read & cell.writes.keys() if not self.places else ():
-            if not name.startswith(surroundings.MODULE):  # as with `setdefault`, it found its work done
+            if not name.startswith(
+                (surroundings.MODULE, surroundings.FILE)
+            ):  # as with `setdefault`, it found its work done
                 writes.setdefault(name, cell.writes[name])
         for name in writes.keys() - cell.under.keys():
             other = earlier.get(name)
             cell.under[name] = other if other and other.rank < cell.rank else None
+        tied = {
+            name: source.ties.get(name, set())
+            for name in changed
+            if (source := read[name].source) and self.held[name].look.parts and name not in skipped
+        }
         self._note(cell, reading, read, writes)
+        cell.tied = {
+            name: ties if cell.reads[name].source is earlier[name] else cell.tied.get(name, ties)
+            for name, ties in tied.items()
+        }
+        cell.ties = self._ties(cell, bound, start)
+        if cell.writes == before and not too_late:  # they made no difference
+            cell.too_late = {}
+        if not self.places:
+            cell.twice.update(map(".".join, start.outside.modules.built_on(cell.assigned, is_repeat)))
+        cell.assigned, cell.lasting = use.assigned, use.lasting
+        for each in use.assigned:
+            self.originals.setdefault(each, start.outside.modules.original(each))
         cell.sharing = [pair for pair in sharing if changed and pair[1] in read]
         cell.files, cell.effect, cell.is_reset = watched.files, watched.effect, False
-        mentions = [usage_of(each.__code__).mentions for look in looked_at for each in look.functions]
         used = () if (reading.only_glances and not bound) or cell.only_imports else read.keys() | bound
-        cell.borrowed = Borrowed(self.namespace, used, reading.mentions.union(*mentions))
+        cell.borrowed = Borrowed(self.namespace, used, start.outside.mentions)
         cell.ran_tasks = watched.ran_tasks or any(name == "oryx" for name, _ in reading.magics)
         if any(type(self.namespace.get(name)).__name__ in _CONNECTIONS for name in bound):
             # A connection sees the database as it is, so writing through it leaves this cell current.
             cell.files = {k: v for k, v in cell.files.items() if not k.startswith("database:")}
-        self.changes += 1
+        cell.finished = self.changes = self.changes + 1
+
+    def _ties(self, cell: Cell, bound: set[str], start: Start) -> dict[str, set[str]]:
+        """An equal value that shares other objects is another value to a cell that changes it in place."""
+        parts = {name: self.held[name].look.parts for name in self.held.keys() & {*bound, *start.reached}}
+        parts = {name: each for name, each in parts.items() if each}
+        return {name: {name} for name in cell.writes.keys() - bound} | {
+            name: {other for other in parts if other != name and not parts[name].isdisjoint(parts[other])}
+            for name in bound & parts.keys()
+        }
 
     def _settings_read(self, cell: Cell, use: surroundings.Use) -> dict[str, Read]:
         """A setting that the cell itself has left, or one below it, does not move it in the graph."""
@@ -244,11 +275,16 @@ class Notebook:
         for name in use.read:
             source, old = self.stream_writers.get(name), cell.reads.get(name)
             seen, is_module = source, name.startswith(surroundings.MODULE)
+            is_file = name.startswith(surroundings.FILE)
             if source is None:
                 cell.found[name] = use.before.get(name, surroundings.present(name))
             elif not self.places:
                 below = below or self._made_from(cell)
-                if source in below or (is_module and old and self._is_later(source, cell)):
+                is_ordered = (is_module and old) or (is_file and cell.ran_as)
+                if source in below or (is_ordered and self._is_later(source, cell)):
+                    is_misled = is_module or (is_file and old and old.source)
+                    if is_misled and source is not cell and name not in cell.writes:
+                        cell.too_late[name] = source
                     source = old.source if old else None
                     seen = source if is_module or name in cell.writes else seen
             read[name] = Read(source, seen.writes.get(name, "") if seen else "")

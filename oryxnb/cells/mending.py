@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-from oryxnb.cells import surroundings
+from oryxnb.cells import modules, surroundings
 from oryxnb.cells.cell import QUICK_SECONDS, Cell
 from oryxnb.cells.following import Notebook
 from oryxnb.cells.given import given
@@ -18,7 +18,7 @@ from oryxnb.errors import OryxError
 from oryxnb.tracking import streams
 from oryxnb.units import duration
 from oryxnb.workflow import Workflow
-from oryxnb.workflow.followed import GIVEN
+from oryxnb.workflow.followed import GIVEN, Reached
 
 
 class StaleCellError(OryxError):
@@ -45,12 +45,17 @@ class Mender:
         if self._notebook.running and threading.current_thread() is threading.main_thread():
             self._notebook.ran_tasks = True
 
+    def settings_read(self, reached: Callable[[], Reached]) -> set[str]:
+        known = list(filter(surroundings.is_setting, self._notebook.stream_writers))
+        return surroundings.read_by_tasks(known, reached()) if known else set()
+
     def blockers(self, names: Collection[str]) -> dict[str, str]:
         """For each name that is not up to date, the reason that a task which reads it waits."""
         standing, found = Standing(self._notebook), dict[str, str]()
         sources = given(self._notebook, names).keys()
         for name, cell in self._wanted(standing, {*names, *sources}).items():
-            if cells := standing.to_run({name: cell}, ()):
+            chosen = [*standing.behind(standing.retied()), *[cell] * standing.is_displaced(name, cell)]
+            if cells := standing.to_run({name: cell}, chosen):
                 held_up = [name, *(each for each in names if name in sources and each.startswith(GIVEN))]
                 found |= dict.fromkeys(held_up, f"{_culprit(standing, cells).name} must run first")
         return found
@@ -59,7 +64,8 @@ class Mender:
         """Before tasks run. Says whether any cell was run."""
         standing, sources = Standing(self._notebook), given(self._notebook, names)
         wanted = self._wanted(standing, {*names, *sources})
-        ran = self._mend(standing, wanted, [], is_asked_for=False)
+        displaced = [cell for name, cell in wanted.items() if standing.is_displaced(name, cell)]
+        ran = self._mend(standing, wanted, [], is_asked_for=False, forced=displaced)
         if ran:
             self._shell.say(f"Ran first, being out of date: {', '.join(cell.name for cell in ran)}.")
         for name, read in sorted(sources.items()):
@@ -100,7 +106,8 @@ class Mender:
         turned: set[Cell] = set()  # each skipped a branch this time, which sends us back for a value
 
         def todo() -> list[Cell]:
-            chosen = [*standing.behind(goals), *(cell for cell in forced if cell not in ran)]
+            behind = standing.behind([*goals, *standing.retied()])
+            chosen = [*behind, *(cell for cell in forced if cell not in ran)]
             return standing.to_run(wanted, chosen)
 
         if not (cells := todo()):
@@ -112,6 +119,11 @@ class Mender:
                     what = name or "A value"
                     raise StaleCellError(
                         f"{what} can't be made as {cell.name} needs it. Use Restart & Run All."
+                    )
+                if clash := standing.set_below(cell):
+                    raise StaleCellError(
+                        f"{_capital(cell.name)} must run again, but {clash[1].name}, which is below it, has "
+                        f"changed {clash[0]}. Use Restart & Run All."
                     )
                 for name, provider in standing.providers[cell].items():
                     if provider and standing.is_aside(name, provider):
@@ -141,7 +153,7 @@ class Mender:
         before = {name: (held, namespace[name]) for name in notebook.held if (held := notebook.holding(name))}
         generators, writers = streams.shared_states(), dict(notebook.stream_writers)
         generators |= {name: surroundings.present(name) for name in filter(surroundings.is_setting, writers)}
-        reached = notebook.reached
+        reached, attributes = notebook.reached, {each: modules.get(each) for each in notebook.originals}
         try:
             yield before
         finally:
@@ -156,8 +168,18 @@ class Mender:
                 is_remade = isinstance(value, Workflow) and type(namespace.get(name)) is type(value)
                 if is_remade and not any(id(value) in each.look.parts for each in notebook.held.values()):
                     vars(value).update(vars(namespace[name]))  # an open widget may still hold it
+            last = standing.attributes_for(None)
+            attributes |= {each: last[each] for cell in ran for each in cell.assigned if each in last}
+            for each, value in attributes.items():
+                modules.put(each, value)
             for name, writer in writers.items():
-                if writer not in ran and (writer in standing.position or surroundings.is_setting(name)):
+                setters = [cell for cell in ran if name in cell.writes and surroundings.is_setting(name)]
+                place = standing.position.get(writer, -1)
+                is_stuck = name.startswith(surroundings.FILE) or any(name in cell.lasting for cell in setters)
+                if setters and (is_stuck or standing.position[setters[-1]] > place):
+                    surroundings.put(*setters[-1].streams[name])
+                    notebook.stream_writers[name] = setters[-1]
+                elif writer not in ran and (writer in standing.position or surroundings.is_setting(name)):
                     module = writer.streams[name][0]
                     surroundings.put(module, generators[module])
                     notebook.stream_writers[name] = writer
@@ -169,7 +191,11 @@ class Mender:
             obstacle = "this is not the notebook's own thread"
         if not obstacle:
             writers = self._notebook.stream_writers
+            for attribute, value in standing.attributes_for(cell).items():
+                modules.put(attribute, value)
             for name, each in standing.providers[cell].items():
+                if name.startswith(surroundings.FILE) and not each:
+                    continue
                 if each and name in each.streams:
                     surroundings.put(*each.streams[name])
                     writers[name] = each

@@ -8,12 +8,14 @@ from collections.abc import Collection, Iterable
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from oryxnb.cells import modules
 from oryxnb.cells.cell import Cell
 from oryxnb.cells.following import DELETED, Held, Notebook
 from oryxnb.cells.looks import Look, is_task
 from oryxnb.cells.reading import reading_of
-from oryxnb.cells.surroundings import is_kept_in, is_setting
+from oryxnb.cells.surroundings import FILE, MODULE, can_put, is_kept_in, is_setting
 from oryxnb.fingerprint.files import MISSING, state_of, still_holds
+from oryxnb.fingerprint.values import digest_text
 from oryxnb.workflow import Workflow
 
 Aside = dict[str, tuple[Held, Any]]
@@ -114,17 +116,63 @@ class Standing:
                     found.append(Cause(name, _change(name, provider, source)))
                 elif provider and name in provider.left_over and provider is not self.notebook.running:
                     found.append(Cause(name, _left_over(name, provider)))
+                elif self._is_retied(cell, name):
+                    found.append(Cause(name, f"{name} now shares its objects with other names than before"))
             found += [Cause(name, f"{what} was edited") for name, what in cell.borrowed.changed()]
             files = {} if cell in self._ran else cell.files  # one that never stops changing is read once
-            found += [Cause("", _file_change(*each)) for each in files.items() if not still_holds(*each)]
+            found += [
+                Cause("", _file_change(read, state))
+                for read, state in files.items()
+                if not still_holds(read, state) and not self._is_overwritten_below(cell, read)
+            ]
         return [] if cell is self.notebook.running else self._causes[cell]
+
+    def _is_retied(self, cell: Cell, name: str) -> bool:
+        provider = self.providers[cell].get(name)
+        if not provider or provider is self.notebook.running or name not in cell.tied or cell in self._ran:
+            return False
+        return provider.ties.get(name, set()) != cell.tied[name] or bool(self._newly_tied(cell, name))
+
+    def _newly_tied(self, cell: Cell, name: str) -> set[str]:
+        """The names that have come to share what the cell changes in place, as when a branch is skipped."""
+        provider = self.providers[cell].get(name)
+        ties = provider.ties.get(name, set()) - {name} if provider and cell not in self._ran else set()
+        found = ties - cell.tied[name]
+        for other in ties.difference(*(pair for pair in cell.sharing if name in pair)):
+            between = self.order[self.position[provider or cell] + 1 : self.position[cell]]
+            binders = [each for each in between if other in reading_of(each.code).binds]
+            is_new = any(each.finished > cell.finished for each in binders)
+            if is_new and all(other in each.ties.get(other, ()) for each in binders):
+                found.add(other)
+        return found
+
+    def retied(self) -> list[Cell]:
+        """The cells that may now change more names in place than they did."""
+        return [cell for cell in self.order if any(self._newly_tied(cell, name) for name in cell.tied)]
+
+    def _is_overwritten_below(self, cell: Cell, read: str) -> bool:
+        """Then what counts is the file as a cell above wrote it."""
+        name = FILE + read.removeprefix("file:")
+        writer = self.notebook.stream_writers.get(name)
+        if (
+            not writer
+            or not self.providers[cell].get(name)
+            or self.position.get(writer, -1) <= self.position[cell]
+        ):
+            return False
+        return writer.writes.get(name) == digest_text(state_of(read))
 
     def mark(self, cell: Cell) -> str:
         """What is wrong with it that no run of other cells would mend."""
         if cell.twice:
             return f"it ran again over its own result, in {', '.join(sorted(cell.twice))}"
+        for name, other in cell.too_late.items():
+            if self.position.get(other, -1) > self.position[cell]:
+                return f"it used {name} as {other.name}, which is below it, had left it"
         lost = [
-            name for name, each in self.providers[cell].items() if each is None and cell.reads[name].source
+            name
+            for name, each in self.providers[cell].items()
+            if each is None and cell.reads[name].source and not name.startswith(FILE)  # a file stays
         ]
         return f"it read {', '.join(sorted(lost))}, which no cell above it makes" if lost else ""
 
@@ -148,7 +196,40 @@ class Standing:
 
     def holder(self, name: str) -> Cell | None:
         held = self.notebook.holding(name)
-        return held.writer if held else None
+        return held.writer if held else self.notebook.stream_writers.get(name)
+
+    def is_displaced(self, name: str, cell: Cell) -> bool:
+        """Whether another cell has since set what this one had set outside its variables."""
+        writer = self.notebook.stream_writers.get(name)
+        if not writer or not is_setting(name) or writer.writes.get(name) == cell.writes[name]:
+            return False
+        if name.startswith(MODULE) and not can_put(name) and name not in cell.lasting:
+            return any(modules.get(each) is not value for each, value in cell.assigned.items())
+        return True
+
+    def attributes_for(self, cell: Cell | None) -> dict[modules.Attribute, Any]:
+        """Those that cells set in the user's modules, as this cell would find them, or else the last."""
+        originals = self.notebook.originals.items()
+        found = {each: value for each, (edition, value) in originals if edition == modules.edition(each[0])}
+        for each in self.order[: self.position[cell] if cell else None]:
+            found |= each.assigned
+        return found
+
+    def set_below(self, cell: Cell) -> tuple[str, Cell] | None:
+        """A module's state that the cell uses, and a cell below that has changed it past putting back."""
+        known = self.attributes_for(cell).keys() | cell.assigned.keys()
+        for other in self.order[self.position[cell] + 1 :]:
+            lost = [
+                each
+                for each, value in other.assigned.items()
+                if each not in known and modules.get(each) is value
+            ]
+            names = other.lasting | {MODULE + module.partition(".")[0] for module, _ in lost}
+            for name in sorted(names & cell.reads.keys()):
+                only_sets = name in cell.lasting and all(map(is_setting, cell.writes))
+                if not only_sets and self.notebook.stream_writers.get(name) is not self.providers[cell][name]:
+                    return name, other
+        return None
 
     def maker(self, name: str) -> Cell | None:
         """The cell whose value of a name the running cell would find, in Restart & Run All."""
@@ -170,7 +251,11 @@ class Standing:
         """Whether the kernel has the name as this cell left it."""
         held = self.notebook.holding(name)
         if name in cell.streams or cell is self.notebook.running:
-            return True
+            return (
+                cell is self.notebook.running
+                or not name.startswith(FILE)
+                or not self.is_displaced(name, cell)
+            )
         if name in cell.left_over:
             return False
         if cell.writes[name] == DELETED:
@@ -201,11 +286,11 @@ class Standing:
         if names is None or cell.is_reset or name in names:
             return None
         values = [self.notebook.namespace.get(each) for each in names]
-        modules = {each.__name__.partition(".")[0] for each in values if isinstance(each, ModuleType)}
+        homes = {each.__name__.partition(".")[0] for each in values if isinstance(each, ModuleType)}
         return {
             each: provider
             for each, provider in self.providers[cell].items()
-            if each in names or is_kept_in(each, modules)
+            if each in names or is_kept_in(each, homes)
         }
 
     def outdated(self, name: str, cell: Cell) -> list[Cell]:
@@ -243,7 +328,7 @@ class Standing:
         missing, written = set(), dict[str, Cell]()
         for cell in sorted(cells, key=self.position.__getitem__):
             for name, provider in self.providers[cell].items():
-                if provider and name not in provider.streams:
+                if provider and (name not in provider.streams or name.startswith(FILE)):
                     is_there = written[name] is provider if name in written else self._is_held(name, provider)
                     missing.update([provider] * (not is_there and provider is not self.notebook.running))
             for pair in cell.sharing if written.keys().isdisjoint(cell.reads) else ():

@@ -1,7 +1,7 @@
 """What one cell sets for those after it, outside the notebook's names.
 
-An environment variable, the working folder and the state of a module are each followed as a variable is,
-under a name that none can have. Those that can be read are put back for a cell that runs again.
+An environment variable, the working folder, a written file and the state of a module are each followed as a
+variable is, under a name that none can have. Where possible, they are put back for a cell that runs again.
 """
 
 from __future__ import annotations
@@ -9,33 +9,88 @@ from __future__ import annotations
 import ast
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from fnmatch import fnmatch
 from types import ModuleType
 from typing import Any
 
 from oryxnb.cells.ambient import library_of
 from oryxnb.cells.cell import Cell, Read
 from oryxnb.cells.looks import Look
+from oryxnb.cells.modules import Snapshot, get
 from oryxnb.cells.reading import Reading
 from oryxnb.cells.setup import SETTER, setups_in
 from oryxnb.cells.watching import Watched
+from oryxnb.engine.written import WRITES
 from oryxnb.fingerprint import settings
+from oryxnb.fingerprint.files import state_of
+from oryxnb.fingerprint.usage import usage_of
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.tracking import streams
+from oryxnb.workflow.followed import Reached
 
 FOLDER, VARIABLE, MODULE = "the working folder", "the environment variable ", "the state of "
-_READABLE = {
+FILE = "the file "
+_PANDAS = MODULE + "pandas' options"
+_OPTIONS = {
+    _PANDAS: settings.PANDAS,
+    MODULE + "pandas' display options": settings.PANDAS_DISPLAY,
+    MODULE + "NumPy's print options": settings.NUMPY_DISPLAY,
+}
+_READABLE = {name: settings.SETTINGS[label] for name, label in _OPTIONS.items()} | {
     MODULE + each.module: each
     for each in map(settings.SETTINGS.__getitem__, (settings.SKLEARN, settings.DECIMAL, settings.TORCH))
 }
+_SETS_OPTIONS = {"set_option", "reset_option", "options", "set_printoptions"}
+_MAKES_TEXT = {"str", "repr", "to_string", "to_html", "to_latex", "array2string", "array_str", "array_repr"}
 _ASKS_FOR_FOLDER = {"getcwd", "cwd", "abspath", "realpath", "resolve", "absolute", "chdir"}
 _ONLY_SHOW = {"IPython", "logging", "warnings", "_warnings", "matplotlib", "seaborn", "pylab", "oryxnb"}
 _SELECTS = re.compile(r"(?i)\s*\(?(select|from|with|describe|show|summarize|explain|pivot)\b")
 
 
 def is_setting(name: str) -> bool:
-    return name.startswith((FOLDER, VARIABLE, MODULE))
+    return name.startswith((FOLDER, VARIABLE, MODULE, FILE))
+
+
+def can_put(name: str) -> bool:
+    return name in _READABLE or not name.startswith((MODULE, FILE))
+
+
+def files_among(names: Iterable[str], reads: Collection[str]) -> set[str]:
+    """The written files that these reads take in."""
+    paths = {name.removeprefix(FILE) for name in names if name.startswith(FILE)}
+    found = set[str]()
+    for kind, _, subject in (read.partition(":") for read in reads) if paths else ():
+        if kind in ("file", "exists", "times", "database", "edited"):
+            found |= paths & {os.path.abspath(subject)}
+        elif kind == "listing":
+            found.update(path for path in paths if os.path.dirname(path) == os.path.abspath(subject))
+        elif kind in ("pattern", "pattern times", "contents"):
+            pattern = os.path.abspath(subject).replace("**" + os.sep, "*")
+            found.update(path for path in paths if fnmatch(path, pattern))
+    return {FILE + path for path in found}
+
+
+def read_by_tasks(names: Collection[str], reached: Reached) -> set[str]:
+    """Those of the settings that one class's tasks have read, or may be about to."""
+    found = files_among(names, reached.reads)
+    found.update(VARIABLE + each[9:] for each in reached.reads if each.startswith("variable:"))
+    found.update(MODULE + module.partition(".")[0] for module in reached.modules)
+    found.update(name for name, label in _OPTIONS.items() if label in reached.settings)
+    if _ASKS_FOR_FOLDER & reached.mentions or any(each.startswith("file:") for each in reached.reads):
+        found.add(FOLDER)
+    words = {word for text in reached.texts for word in (text, *re.split(r"""[\s'"/\\]+""", text))}
+    patterns = [word for word in words if "*" in word and word.strip("*")]
+    for name in names if reached.will_run else ():
+        if name.startswith(FILE):
+            parts = os.path.relpath(name.removeprefix(FILE)).split(os.sep)
+            is_named = not words.isdisjoint({*parts, os.path.splitext(parts[-1])[0]})
+            found.update([name] * bool(is_named or any(fnmatch(parts[-1], each) for each in patterns)))
+        elif name.startswith(VARIABLE):
+            is_named = name.removeprefix(VARIABLE) in words
+            found.update([name] * bool(is_named or reached.mentions & {"environ", "getenv", "expandvars"}))
+    return found.intersection(names)
 
 
 def is_kept_in(name: str, modules: set[str]) -> bool:
@@ -69,29 +124,52 @@ def put(name: str, state: Any) -> None:
         os.environ.pop(variable) if state is None else os.environ.update({variable: state})
 
 
+class Before:
+    """How things stood as a cell began. `looks` are at the values that it reaches."""
+
+    def __init__(self, reading: Reading, namespace: dict[str, Any], looks: list[Look]) -> None:
+        self.looks, self.folder = looks, present(FOLDER)
+        codes = [usage_of(each.__code__) for look in looks for each in look.functions]
+        self.mentions = reading.mentions.union(*(each.mentions for each in codes))
+        self.options = {name: present(name) for name in _OPTIONS if _SETS_OPTIONS & self.mentions}
+        self.modules = Snapshot(reading, looks, self.mentions, namespace)
+
+
 class Use:
-    """The settings that a cell has just read and set. `looks` are at the values that it reached."""
+    """The settings that a cell has just read and set. `known` are those that any cell has set."""
 
     def __init__(
         self,
         cell: Cell,
         reading: Reading,
         namespace: dict[str, Any],
-        looks: list[Look],
+        start: Before,
         watched: Watched,
-        folder: str | None,
+        known: Collection[str],
     ) -> None:
-        self._files = watched.files
+        self._files, looks, folder = watched.files, start.looks, start.folder
+        reads = (read.partition(":") for read in watched.reads if read.startswith((*WRITES, "touched:")))
+        self._wrote = {os.path.abspath(path) for _, _, path in reads}
         self.before = {VARIABLE + name: old for name, old in watched.variables.items()}
         if folder != present(FOLDER) and not watched.ran_tasks:  # for which other cells may have run
             self.before[FOLDER] = folder
         self._statements: dict[str, list[ast.AST]] = {}
         for module, node in _modules_set_up(reading, namespace):
             self._statements.setdefault(MODULE + module, []).append(node)
+        self._note_own_modules(cell, reading, start.modules, watched.ran_tasks)
+        options = {name for name, old in start.options.items() if _differs(name, old) or name in cell.writes}
+        self.before |= {name: start.options[name] for name in options}
         modules = {module for look in looks for module in look.modules}
         modules.update(str(each.__module__) for look in looks for each in look.functions)
         modules.update(reading.imports if reading.imports and not cell.only_imports else ())
+        modules.update(start.modules.names)
         self.read = {MODULE + module.partition(".")[0] for module in modules} | self._statements.keys()
+        self.read |= options | files_among(known, self._files)
+        if modules & {"pandas", "numpy"} and not reading.only_glances:
+            keeps_text = _MAKES_TEXT & start.mentions and any(
+                type(namespace.get(name)) is str for name in reading.binds
+            )
+            self.read.update(_OPTIONS if keeps_text else [_PANDAS] * ("pandas" in modules))
         asked = [each.removeprefix("variable:") for each in watched.reads if each.startswith("variable:")]
         self.read.update(VARIABLE + name for name in asked if name)
         if (
@@ -102,18 +180,45 @@ class Use:
         ):
             self.read.add(FOLDER)
 
+    def _note_own_modules(self, cell: Cell, reading: Reading, snapshot: Snapshot, ran_tasks: bool) -> None:
+        """A call that finds its work done, as on a second run, still counts."""
+        is_repeat = reading.text == cell.ran_as
+        assigned = set() if ran_tasks else snapshot.assigned()
+        if snapshot.acts and (is_repeat or reading.bare_calls):
+            assigned |= {each for each in cell.assigned if each[0] in snapshot.names}
+            used = {name.partition(".")[0] for name in snapshot.names}
+            self.lasting = {name for name in cell.lasting if name.removeprefix(MODULE) in used}
+        else:
+            self.lasting = set()
+        in_place = () if ran_tasks else snapshot.changed_in_place()
+        self.lasting.update(MODULE + module.partition(".")[0] for module in in_place)
+        self.assigned = {each: get(each) for each in assigned}
+        own = {MODULE + module.partition(".")[0] for module, _ in assigned}
+        self._unspelled = set(self.lasting)
+        self._values = sorted((key, snapshot.digest(value)) for key, value in self.assigned.items())
+        self.lasting.update(name for name in self._statements.keys() - own if not can_put(name))
+        self._statements |= {name: [] for name in (own | self._unspelled) - self._statements.keys()}
+
     def written(self, read: dict[str, Read], held: Mapping[str, Any], lineage: str) -> dict[str, str]:
         """The version of each. A module's stands for all the statements that have set it up so far."""
         writes = {name: digest_text(repr(present(name))) for name in self.before}
+        writes |= {FILE + path: digest_text(state_of(f"edited:{path}")) for path in self._wrote}
         for name, nodes in self._statements.items():
             inner = [each for node in nodes for each in ast.walk(node) if each is not node]
             names = {each.id for each in inner if isinstance(each, ast.Name)}
             values = [held[each].version for each in sorted(names & held.keys())]
             outer = [each.version for key, each in sorted(read.items()) if is_setting(key) and each.version]
             files = any(isinstance(each, ast.Call) for each in inner) and self._files
-            tables = lineage * (name == MODULE + "duckdb")  # a query may read anything
-            writes[name] = digest_text(repr([list(map(ast.unparse, nodes)), values, outer, files, tables]))
+            tables = lineage * (name in (MODULE + "duckdb", *self._unspelled))  # these may read anything
+            writes[name] = digest_text(
+                repr([list(map(ast.unparse, nodes)), values, outer, files, tables, self._values])
+            )
         return writes
+
+
+def _differs(name: str, old: dict[str, Any]) -> bool:
+    only_warns = {"mode.chained_assignment": None}
+    return bool(old | only_warns != present(name) | only_warns)
 
 
 def _modules_set_up(reading: Reading, namespace: dict[str, Any]) -> Iterator[tuple[str, ast.AST]]:

@@ -9,6 +9,8 @@ import time
 import warnings
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from oryxnb.errors import NotCompleteError, OryxError
@@ -48,8 +50,6 @@ def test_an_edit_reaches_a_task_through_the_cells_between(nb):
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 def test_a_file_that_a_cell_read(nb, kind):
-    import pandas as pd
-
     write = lambda n: getattr(pd.DataFrame({"x": [n, None]}), f"to_{kind}")(f"a.{kind}")  # noqa: E731
     write(1)
     cells = [
@@ -338,6 +338,46 @@ EDITS = {
         "n, decimal.Decimal(1) / 7",
     ),
     "a local module": (["conf.N = 2", "n = conf.N * 2"], "conf.N = 3", "n"),
+    "a module that is set twice": (
+        ["k = 1", "conf.N = 2", "n = conf.N * k", "conf.N = 5"],
+        "k = 2",
+        "n, conf.N",
+    ),
+    "a module that is set below": (["k = 1", "n = conf.get() * k", "conf.N = 5"], "k = 2", "n, conf.N"),
+    "a module that is added to": (["k = 1", "conf.N += k", "n = conf.N"], "k = 2", "n"),
+    "a module's own setter": (["conf.choose(2)", "n = conf.get()"], "conf.choose(3)", "n"),
+    "a setter beside its import": (
+        ["import uses\nuses.conf.choose(2)", "n = uses.get()"],
+        "import uses\nuses.conf.choose(3)",
+        "n",
+    ),
+    "a module's dict": (["conf.put(2)", "n = conf.D['a']"], "conf.put(3)", "n"),
+    "a module through another": (["conf.N = 2", "import uses", "n = uses.get()"], "conf.N = 3", "n"),
+    "a task reads a module": (["k = 2", "conf.N = k"], "k = 3", "conf.N"),
+    "a task calls a module": (["k = 2", "conf.choose(k)"], "k = 3", "conf.get()"),
+    "a task reads a variable": (["k = 'a'", "os.environ['STAGE'] = k"], "k = 'b'", "os.getenv('STAGE')"),
+    "a task reads what is set twice": (["k = 2", "conf.N = k", "conf.N *= 5"], "k = 3", "conf.N"),
+    "a task reads a setting": (["k = 2", "decimal.getcontext().prec = k"], "k = 3", "decimal.Decimal(1) / 3"),
+    "a display option": (
+        ["pd.set_option('display.precision', 2)", "n = pd.Series([1 / 3]).to_string()"],
+        "pd.set_option('display.precision', 4)",
+        "n",
+    ),
+    "a print option": (
+        ["k = 2", "np.set_printoptions(precision=k)", "n = str(np.ones(1) / 3)"],
+        "k = 4",
+        "n",
+    ),
+    "an equal value that shares nothing": (
+        ["k = 0", "n = [2]; o = [n]", "if k: n = [2]", "o[0].append(1)"],
+        "k = 1",
+        "n",
+    ),
+    "a copy in place of a second name": (
+        ["k = 0", "n = [2]", "o = list(n) if k else n", "o.append(1)"],
+        "k = 1",
+        "n, o",
+    ),
     "a library": (
         ["decimal.getcontext().prec = 3", "n = decimal.Decimal(1) / 3"],
         "decimal.getcontext().prec = 5",
@@ -352,12 +392,20 @@ def surroundings(nb, project, monkeypatch):
     for name in "ab":
         Path(name).mkdir()
         Path(name, "n").write_text(name)
-    Path("conf.py").write_text("N = 1")
+    Path("conf.py").write_text(
+        "N, L, D = 1, [0], {}\ndef get(): return N\ndef put(v): D['a'] = v\n"
+        "def choose(v):\n    global N\n    N = v"
+    )
+    Path("uses.py").write_text("import conf\ndef get(): return conf.N")
 
     def clear():
         os.chdir(project)
         os.environ.pop("STAGE", None)
         decimal.getcontext().prec = 28
+        pd.reset_option("display.precision")
+        np.set_printoptions(precision=8)
+        for name in ("conf", "uses"):
+            sys.modules.pop(name, None)
 
     with decimal.localcontext():
         yield clear
@@ -376,7 +424,8 @@ def surroundings(nb, project, monkeypatch):
 def test_an_edit_and_its_undoing(nb, surroundings, case, is_saved, by_hand):
     cells, edit, result = EDITS[case]
     versions = [
-        ["import os, conf, decimal", first, *cells[1:], TASK.format(result)] for first in (cells[0], edit)
+        ["import os, conf, decimal, numpy as np, pandas as pd", first, *cells[1:], TASK.format(result)]
+        for first in (cells[0], edit)
     ]
     if is_saved:
         save(*range(len(versions[0])), "last")
@@ -462,3 +511,75 @@ def test_an_edit_to_a_module_reaches_a_task_through_the_cells_that_used_it(nb, p
     assert nb.value("oryxnb.Workflow(T).complete()")
     Path("m.py").write_text(module.format(22))
     assert answer(nb) == 22
+
+
+WRITE = "open('o/f.txt', 'w').write(str(k))"
+
+
+@pytest.mark.parametrize("has_run", [False, True])
+@pytest.mark.parametrize(
+    "write, read, result",
+    [
+        (WRITE, "n = open('o/f.txt').read()", "n"),
+        (WRITE, "pass", "open('o/f.txt').read()"),
+        (WRITE, "name = 'f'", "open(f'o/{name}.txt').read()"),
+        ("open(f'o/{k}', 'w').close()", "n = max(os.listdir('o'))", "n"),
+        ("open(f'o/{k}.txt', 'w').close()", "n = max(glob.glob('o/*.txt'))[2]", "n"),
+        ("pd.DataFrame({'a': [str(k)]}).to_parquet('o/p')", "n = pd.read_parquet('o/p').a[0]", "n"),
+        (
+            "pd.DataFrame({'a': [str(k)]}).to_sql('t', c := sqlite3.connect('o/d.db'), if_exists='replace')\n"
+            "c.close()",
+            "n = (d := sqlite3.connect('o/d.db')).execute('select a from t').fetchone()[0]; d.close()",
+            "n",
+        ),
+    ],
+)
+def test_a_file_that_a_stale_cell_wrote_holds_up_its_readers(nb, write, read, result, has_run):
+    os.mkdir("o")
+    nb.run_all(["import os, glob, sqlite3, pandas as pd", "k = 1", write, read, TASK.format(result)])
+    assert not has_run or answer(nb) == "1"
+    nb("k = 2", "1")
+    with pytest.raises(OryxError, match=r"In\[4\]\) is out of date: k changed"):
+        answer(nb)
+    nb(write, "2")
+    if "sqlite3" in read:
+        nb(read, "3")
+    assert answer(nb) == "2"
+
+
+def test_a_stale_cell_that_writes_another_file_holds_nothing_up(nb):
+    Path("in.txt").write_text("a")
+    nb.run_all(["k = 1", "open('out.txt', 'w').write(str(k))", TASK.format("open('in.txt').read()")])
+    nb("k = 2", "0")
+    assert answer(nb) == "a"
+
+
+def test_a_file_that_two_cells_write(nb):
+    write, read = "open('f', 'w').write('{}')", "n = open('f').read() * k"
+    nb.run_all(["k = 1", write.format("a"), read, write.format("b"), TASK.format("n")])
+    assert answer(nb) == "a"
+    nb("k = 2", "0")
+    with pytest.raises(OryxError, match=r"write\('a'\).* must run before it"):
+        answer(nb)
+    nb(write.format("a"), "1")
+    assert answer(nb) == "aa"
+
+
+def test_a_cell_is_not_run_over_a_change_to_a_module_that_cant_be_undone(nb, surroundings):
+    cells = ["import conf", "k = 1", "n = len(conf.L) * k", "conf.L.append(1)", TASK.format("n")]
+    nb.run_all(cells)
+    nb("k = 2", "1")
+    with pytest.raises(OryxError, match=r"conf.L.append\(1\).*below it, has changed the state of conf"):
+        answer(nb)
+    nb(cells[2], "2")
+    with pytest.warns(UserWarning, match="it used the state of conf as"):
+        answer(nb)
+
+
+@pytest.mark.parametrize("setter", ["conf.N += k", "if k: conf.N = 5"])
+def test_a_cell_that_runs_over_what_it_left_in_a_module_is_marked(nb, surroundings, setter):
+    nb.run_all(["import conf", "k = 1", setter, TASK.format("conf.N")])
+    nb("k = 0", "1")
+    nb(setter, "2")
+    with pytest.warns(UserWarning, match="over its own result, in conf.N"):
+        answer(nb)

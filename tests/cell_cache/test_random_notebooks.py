@@ -4,6 +4,7 @@
 
 import os
 import random
+import sys
 from itertools import combinations
 from pathlib import Path
 
@@ -179,3 +180,17 @@ def test_a_task_gives_what_restart_and_run_all_would(shell, seed, branches):
         Path("in.txt").write_text(number)
         shell.run_all(sources)
         assert got == shell.value("T.function()")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_so_it_does_where_cells_set_a_modules_state(shell, seed, monkeypatch):
+    Path("conf.py").write_text("x, y = 1, 2\ndef get(): return x + y\ndef put(v):\n    global y\n    y = v")
+    restart = shell.restart
+    monkeypatch.setattr(shell, "restart", lambda: (sys.modules.pop("conf", None), restart()))
+    monkeypatch.setitem(globals(), "START", START + "\nimport conf")
+    setters = ["conf.x = k1", "conf.x += k2", "conf.put(k2)", "conf.y = 7", "if k1 % 2: conf.x = 4"]
+    readers = ["N = conf.get()", "N = conf.x + k1"]
+    try:
+        test_a_task_gives_what_restart_and_run_all_would(shell, seed, setters + readers)
+    finally:
+        del sys.modules["conf"]
