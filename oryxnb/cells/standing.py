@@ -112,6 +112,8 @@ class Standing:
             found = self._causes[cell] = [Cause("", "it was reset")] * cell.is_reset
             for name, provider in sorted(self.providers[cell].items()):
                 source, version = cell.reads[name]
+                if name.startswith(FILE):  # the disk says whether it has changed
+                    continue
                 if provider and provider is not self.notebook.running and provider.writes[name] != version:
                     found.append(Cause(name, _change(name, provider, source)))
                 elif provider and name in provider.left_over and provider is not self.notebook.running:
@@ -123,7 +125,7 @@ class Standing:
             found += [
                 Cause("", _file_change(read, state))
                 for read, state in files.items()
-                if not still_holds(read, state) and not self._is_overwritten_below(cell, read)
+                if not still_holds(read, state) and not self._is_overwritten_below(cell, read, state)
             ]
         return [] if cell is self.notebook.running else self._causes[cell]
 
@@ -150,17 +152,13 @@ class Standing:
         """The cells that may now change more names in place than they did."""
         return [cell for cell in self.order if any(self._newly_tied(cell, name) for name in cell.tied)]
 
-    def _is_overwritten_below(self, cell: Cell, read: str) -> bool:
-        """Then what counts is the file as a cell above wrote it."""
+    def _is_overwritten_below(self, cell: Cell, read: str, state: str) -> bool:
+        """Whether it read the file as a cell above makes it, and only a cell below has changed it since."""
         name = FILE + read.removeprefix("file:")
-        writer = self.notebook.stream_writers.get(name)
-        if (
-            not writer
-            or not self.providers[cell].get(name)
-            or self.position.get(writer, -1) <= self.position[cell]
-        ):
+        above, last = self.providers[cell].get(name), self.notebook.stream_writers.get(name)
+        if not above or not last or self.position.get(last, -1) <= self.position[cell]:
             return False
-        return writer.writes.get(name) == digest_text(state_of(read))
+        return [above.writes[name], last.writes.get(name)] == [*map(digest_text, (state, state_of(read)))]
 
     def mark(self, cell: Cell) -> str:
         """What is wrong with it that no run of other cells would mend."""
