@@ -170,6 +170,11 @@ def reset(call: Call) -> None:
             stored = stored_alike(aimed(flow, tasks).plan(), subject.params)
         affected = flow.reset(tasks, stored=stored)
     _reset_by_magic[:] = [*_reset_by_magic[-20:], flow]
+    if subject.params and is_task_class(subject.task) and not stored and flow.history(list(affected)).empty:
+        hint = typed("history", subject.task.task_family)
+        return print(
+            f"There is no result of {words.listing(tasks or [])} to reset. To list those stored: {hint}"
+        )
     also = f", and {len(stored):,} more that ran with other parameters" * bool(stored)
     print(f"Reset {_count(affected)}{also}. To take it back: {typed('undo')}")
 
