@@ -71,7 +71,8 @@ class Parameter:
         if self.declared & kinds and kinds <= {"int", "float"} and not isinstance(value, int | float):
             return (FloatParameter() if "float" in kinds else IntParameter()).normalize(text)
         if kinds <= {"list", "tuple", "dict", "set"} and isinstance(value, str | int | float):
-            raise ValueError(f"it takes a {' or a '.join(sorted(kinds))}.")
+            example = {"dict": {"name": value}, "set": {value}, "tuple": (value,)}.get(min(kinds), [value])
+            raise ValueError(f"it takes a {' or a '.join(sorted(kinds))}, such as {example}.")
         return value
 
     @property

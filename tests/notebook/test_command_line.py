@@ -343,3 +343,14 @@ def test_experiments_tell_a_namesake_in_another_file_from_an_edit(project):
     ]
     write("c.ipynb", [source.format(5)])
     assert "raw() in c.ipynb differs from the one in b.ipynb" in oryxnb("why c.ipynb raw").stdout
+
+
+def test_a_mistyped_value_is_told_what_to_type(project):
+    (project / "job.py").write_text("import oryxnb\n@oryxnb.task\ndef slow(k=1, cols=['a']): return k")
+    oryxnb("run job.py slow")
+    assert oryxnb("reset job.py slow k=9").stdout == (
+        "There is no result of slow(k=9, cols=['a']) to reset. "
+        "To list those stored: oryxnb history job.py slow\n"
+    )
+    assert oryxnb("reset job.py slow k=1").stdout.startswith("Reset 1 task")
+    assert "it takes a list, such as ['b']." in oryxnb("run job.py slow cols=b", 2).stderr
