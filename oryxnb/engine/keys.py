@@ -21,6 +21,7 @@ from oryxnb.store.location import file_of
 from oryxnb.tasks import handles
 from oryxnb.tasks.base import deep_digest, reach
 from oryxnb.tasks.spec import SETTINGS, Spec
+from oryxnb.tracking import setups
 from oryxnb.tracking.changes import Journal, Standing
 from oryxnb.tracking.texts import texts_in
 
@@ -74,7 +75,9 @@ class Keys:
         self.standing = Standing(self.slots, order, {spec.name for spec in self._specs}, read)
 
     def _walk(self, spec: Spec, slots: Slots, texts: tuple[str, ...]) -> Fingerprint:
-        found = reach(slots).from_task(spec.cls, spec.ignore_globals, SETTINGS, self.read_lists, texts)
+        found = reach(slots).from_task(
+            spec.cls, spec.ignore_globals, SETTINGS, self.read_lists, texts, setups.in_force
+        )
         if spec.format not in ("auto", "pickle", "json", "markdown"):
             found.modules.add("pandas")
         if spec.code_version is not None:

@@ -13,7 +13,7 @@ import sys
 from collections import Counter, deque
 from collections.abc import Callable, Container, Iterable
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from oryxnb.fingerprint import contents, dates, secrets, settings
 from oryxnb.fingerprint.origins import is_user_class, is_user_module
@@ -28,6 +28,16 @@ _SQL = {"sql", "execute", "sqldf"}
 _NAMES_IN_TEXT = _SQL | {"eval", "exec", "globals", "query", "evaluate", "from_formula", "model_matrix"}
 _NAMES_IN_TEXT |= {"ols", "wls", "gls", "glm", "gee", "rlm", "logit", "probit", "mnlogit", "poisson"}
 _NAMES_IN_TEXT |= {"negativebinomial", "quantreg", "phreg", "mixedlm", "dmatrix", "dmatrices"}
+
+
+class Setup(NamedTuple):
+    """A cell's statement that changed something inside a library."""
+
+    library: str
+    verb: str
+    text: str
+    names: list[str]  # the globals in it
+    strings: set[str]
 
 
 class Fingerprint:
@@ -52,6 +62,7 @@ class Fingerprint:
         self.unreached: set[str] = set()  # the task's members that only its wiring uses
         self.uses_tasks = self.imports_local = self.computes_names = self.reflects = False
         self.outdated: list[str] = []  # functions that a value still holds, from before their module's edit
+        self.set_up: set[str] = set()  # the libraries that a cell has changed in a way that can't be read
         self.imports_by_name = False  # so any local module may be one that it uses
         self.opaque: dict[str, Slot] = {}  # the values that can't be digested
         self.has_generators = False
@@ -90,6 +101,7 @@ class Reach:
         settings: Container[str],
         read_lists: Container[Key],
         texts: Iterable[str],
+        setups: Callable[[], list[Setup]],
     ) -> Fingerprint:
         """A list in `read_lists` is no log, as some task reads it.
 
@@ -120,6 +132,7 @@ class Reach:
             else:
                 self._hold(place, label)
         self._finish()
+        self._setups(setups() if self.found.modules else [])
         self._library_state()
         binds = self.found.reflects or any(
             usage.changed - usage.locals or usage.any_global for usage, _ in self._usages
@@ -189,6 +202,20 @@ class Reach:
             found.parts["today's date"] = found.shown["today's date"] = dates.today(found.mentions)
         if "argv" in found.mentions:
             found.parts["sys.argv"] = digest_value(sys.argv[1:])
+
+    def _setups(self, setups: list[Setup]) -> None:
+        """Those of its libraries, and those that registered a name which it uses, such as a dialect's."""
+        found, main = self.found, vars(sys.modules["__main__"])
+        for setup in setups:
+            is_named = setup.verb.startswith("register") and not setup.strings.isdisjoint(self._all_texts())
+            if is_named or setup.library in {module.lstrip("_") for module in found.modules}:
+                label = f"the setup of {setup.library}"
+                found.parts[label] = digest_text(found.parts.get(label, "") + setup.text)
+                found.set_up.add(setup.library)
+                for name in setup.names:
+                    self._hold(in_dict(main, name), name)
+        if found.set_up:
+            self._finish()
 
     def _library_state(self) -> None:
         makes_text = any(usage.makes_text for usage, _ in self._usages)

@@ -41,7 +41,7 @@ def _main() -> dict[str, Any]:
     return vars(sys.modules["__main__"])
 
 
-def _cells() -> list[str]:
+def sources() -> list[str]:
     return _main().get("_ih") or ["".join(linecache.getlines(_main().get("__file__") or ""))]
 
 
@@ -95,7 +95,7 @@ def _statement(statement: ast.stmt) -> Statement:
 
 def begun(since: Position | None = None) -> Iterator[tuple[Position, Statement]]:
     """The statements that have begun, the latest first, back to the one that was running at `since`."""
-    now, cells = position(), _cells()
+    now, cells = position(), sources()
     for number in range(min(now.cell, len(cells) - 1), (since.cell if since else 0) - 1, -1):
         for statement in reversed(statements_of(cells[number])):
             if (number, statement.first) <= now and (not since or (number, statement.last) >= since):
@@ -145,7 +145,7 @@ def describe_binding(name: str) -> str:
 
 def lines_run() -> list[str]:
     """The lines of every statement that has begun."""
-    cells = _cells()
+    cells = sources()
     return [
         line for start, each in begun() for line in cells[start.cell].split("\n")[each.first - 1 : each.last]
     ]

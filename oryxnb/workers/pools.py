@@ -215,6 +215,10 @@ def _obstacle(fingerprint: Fingerprint, instructions: Instructions, isolates: bo
     may_draw = instructions.generators or (instructions.seeds and "random" in fingerprint.mentions)
     if may_draw and not isolates:
         return "it may draw from the notebook's seeded random generator"
+    if not isolates and settings.MATPLOTLIB in fingerprint.slots:
+        return "it may draw, and threads would share Matplotlib's current figure"
+    if isolates and fingerprint.set_up:
+        return f"a cell has set up {min(fingerprint.set_up)}, which a worker would lack"
     for label, slot in fingerprint.slots.items():
         if slot.value.stateful or slot.key in fingerprint.changes:
             return f"it reads and changes {label}"
@@ -224,7 +228,7 @@ def _obstacle(fingerprint: Fingerprint, instructions: Instructions, isolates: bo
             return f"{label} belongs to one thread"
     finds_by_name = fingerprint.computes_names or "__subclasses__" in fingerprint.mentions
     if isolates and (fingerprint.imports_local or finds_by_name):
-        return "it imports a local module, or finds globals by name, as it runs"
+        return "it imports a local module, finds globals by name, or uses a patched library"
     return None
 
 

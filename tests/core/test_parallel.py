@@ -361,3 +361,26 @@ def test_joblibs_processes_see_an_edited_module_and_a_changed_variable(project):
             print(oryxnb.runLoad(T))
     """)
     assert printed.splitlines() == ["[1, 'dev']", "[22, 'dev']", "[22, 'prod']"]
+
+
+@pytest.mark.parametrize(
+    ("setup", "call"),
+    [
+        ("def times(*_): return @@\nyaml.SafeLoader.add_constructor('!n', times)", "yaml.safe_load('!n x')"),
+        ("csv.register_dialect('own', delimiter='@@')", "int(csv.get_dialect('own').delimiter)"),
+        ("N = @@\ncalendar.setfirstweekday(N)", "calendar.firstweekday()"),
+        ("calendar.OWN = @@", "calendar.OWN"),
+    ],
+)
+def test_what_a_cell_set_up_in_a_library_counts_and_is_not_lost_in_workers(setup, call):
+    def run(number):
+        cells = f"import calendar, csv, yaml\n{setup}\n@task\ndef T(): return {call}\n".replace("@@", number)
+        return script(cells + "result = Workflow(T).run(workers=2); print(result.load(), len(result.ran))")
+
+    assert list(map(run, "232")) == ["2 1", "3 1", "2 0"]
+
+
+def test_threads_do_not_share_a_figure(nb):
+    nb("import matplotlib.pyplot as plt, time")
+    nb("@task\ndef T(n): plt.figure(); plt.title(str(n)); time.sleep(0.1); return plt.gca().get_title()")
+    assert nb.value("[T(0), T(1)]", "workers=2, threads=True") == ["0", "1"]
