@@ -111,10 +111,7 @@ class Change:
             else:
                 self.notes.append("the index changed")
         self._note("the index's name", list(old.index.names), list(new.index.names))
-        before, after = (
-            {str(label): column for label, column in frame.reset_index(drop=True).items()}
-            for frame in (old, new)
-        )
+        before, after = _columns_of(old), _columns_of(new)
         self.added = [label for label in after if label not in before]
         self.removed = [label for label in before if label not in after]
         if list(before) != list(after) and before.keys() == after.keys():
@@ -171,6 +168,17 @@ def _changed_parts(old: Any, new: Any, plain_too: bool) -> Iterator[tuple[str, C
                 part.notes.append(scrub(" became ".join(texts)) if is_fit else "the value changed")
         if part._shows():
             yield path.removeprefix("."), part
+
+
+def _columns_of(frame: Any) -> dict[str, Any]:
+    """By name. A second column called `n` is `n (2)`."""
+    columns: dict[str, Any] = {}
+    for label, column in frame.reset_index(drop=True).items():
+        name, number = str(label), 1
+        while name in columns:
+            name = f"{label} ({(number := number + 1)})"
+        columns[name] = column
+    return columns
 
 
 def _parts_of(value: Any) -> dict[str, Any]:

@@ -38,6 +38,9 @@ def compared(nb, old, new):
         ("np.zeros(2000, 'i4,f8')", "np.ones(2000, 'i4,f8')", "['f1'] differing: 2,000", "stored"),
         ("pd.Series([2.0])", "pd.Series([2.000000001])", "mean: 2.0 -> 2.000000001", "2 -> 2"),
         ("chart(1, 2)", "chart(1, 1 + 1)", "the same output", "picture"),
+        ("pd.DataFrame({'n': [1]})", "pd.DataFrame({'n': [1]})[['n', 'n']]", "added: n (2)", "stored"),
+        ("pd.DataFrame([[1, 5]], columns=['n', 'n'])", "pd.DataFrame({'n': [1]})", "removed: n (2)", "max"),
+        ("pd.DataFrame({0: [1], '0': [5]})", "pd.DataFrame({0: [2], '0': [5]})", "0 max: 1 -> 2", "(2)"),
     ],
 )
 def test_a_comparison_says_what_differs(nb, old, new, said, unsaid):
