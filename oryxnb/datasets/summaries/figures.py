@@ -100,9 +100,12 @@ class _Scan:
         return [stop - start for start, stop in zip(self.below, self.below[1:], strict=False)]
 
     def statistics(self) -> dict[str, Any]:
+        is_constant = self.count > 1 and self.ranked[0] == self.ranked[self.count - 1]  # so no rounding shows
         return {
             "mean": self.origin + self.total / self.count if self.count else math.nan,
-            "std": math.sqrt(self.squares / (self.count - 1)) if self.count > 1 else math.nan,
+            "std": math.sqrt(self.squares * (not is_constant) / (self.count - 1))
+            if self.count > 1
+            else math.nan,
             "min": self.ranked[0],
             **{name: self._quantile(share) for name, share in _QUARTILES.items()},
             "max": self.ranked[self.count - 1],

@@ -157,7 +157,11 @@ class Inspector:
             helpers = {
                 label: text for label, text in fingerprint.sources.items() if not label.startswith(own)
             }
-            values = {label: text for label, text in fingerprint.shown.items() if not label.startswith(own)}
+            values = {
+                label: text
+                for label, text in fingerprint.shown.items()
+                if not label.startswith(own) and label != HOME
+            }
         if hasattr(task, "get_flow"):
             from oryxnb.views.operators import flow_html
 
