@@ -42,6 +42,8 @@ class _Code:
                 (_WORD if "~" in text or "eval" in self.calls else _NAMES_IN_TEXT).findall(text)
             )
         words = {getattr(n, "id", None) or getattr(n, "name", None) or getattr(n, "attr", "") for n in nodes}
+        if "dir" in words and any(isinstance(n, ast.Call) and ast.unparse(n) == "dir()" for n in nodes):
+            self.reads.add(_EVERY_NAME)
         if (words - {"eval"} | self.reads) & _FINDS_ANY_NAME:  # a model's eval() is not Python's
             self.reads.add(_EVERY_NAME)
         if any(isinstance(node, ast.keyword) and _FORCES.fullmatch(str(node.arg)) for node in nodes):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -105,6 +106,11 @@ class QuietShell(InteractiveShell):
         error = result.error_before_exec or result.error_in_exec
         if isinstance(error, KeyboardInterrupt):
             raise error
+        if isinstance(error, NameError) and re.fullmatch(r"_{1,3}|_\d+|Out", error.name or ""):
+            raise CellError(
+                f"Cell {step.cell} of {notebook} uses `{error.name}`, but no cell shows an output here. "
+                "Assign that value to a variable in the cell that computes it."
+            )
         if error and (self.may_run_tasks or not isinstance(error, NotCompleteError)):
             trace = describe(error)[0].rstrip()
             raise CellError(
@@ -126,5 +132,7 @@ def shell_for(module: ModuleType | None) -> QuietShell:
     make: Any = QuietShell if module else QuietShell.instance
     shell: QuietShell = make(config=config, user_module=module)
     shell.is_main = module is None
+    for name in ("_", "__", "___", "Out"):  # IPython starts them empty, which would pass for a cell's output
+        shell.user_ns.pop(name, None)
     shell.take_over_magics()
     return shell

@@ -77,6 +77,8 @@ def write(cells):
         ([FRAME, "def keep(d): d.to_csv('c.txt')", "keep(df)"], "open('c.txt').read()"),
         (["a = 1", "exec('b = a + 1')"], "b"),
         (["a = 1", "b = globals()['a']"], "b"),
+        (["a = 1", "b = 5 if 'a' in dir() else 6"], "b"),
+        (["a, _ = 1, 2", "b = _"], "b"),
         (["pi = 3", "from math import *"], "pi"),
         ([FRAME, "limit = 1", "b = len(df.query('x > @limit'))"], "b"),
     ],
@@ -91,6 +93,13 @@ def test_it_gives_what_every_cell_gives(nb, monkeypatch, cells, expression):
     start()
     write([*cells, f"@oryxnb.task\ndef T(): return {expression}"])
     assert oryxnb.import_notebook("p.ipynb", "T").T.function() == plain["answer"]
+
+
+@pytest.mark.parametrize("shown", ["_", "__", "_3", "Out[3]"])
+def test_a_shown_output_is_never_taken_as_empty(nb, shown):
+    write([FRAME, "df.dropna()", f"df = {shown}", "@oryxnb.task\ndef T(): return len(df)"])
+    with pytest.raises(oryxnb.OryxError, match=r"Cell 4 .* Assign that value to a variable"):
+        oryxnb.import_notebook("p.ipynb", "T")
 
 
 @pytest.mark.parametrize(
