@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
+from oryxnb.engine.keys import HOME
 from oryxnb.fingerprint.secrets import scrub
 from oryxnb.notebook.workbench import strays
 from oryxnb.notebook.workbench.source import coloured, definition
