@@ -36,6 +36,7 @@ class Cell:
         self.reads: dict[str, Read] = {}
         self.writes: dict[str, str] = {}  # the version of each name that it bound or changed
         self.under: dict[str, Cell | None] = {}  # the cell that had made each of those before it
+        self.gained: set[str] = set()  # those of other cells that it began to write after its first run
         self.sharing: list[tuple[str, str]] = []  # if it changes its inputs, those that held the same objects
         self.files: dict[str, str] = {}
         self.borrowed = Borrowed({}, (), ())

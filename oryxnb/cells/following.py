@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 import time
 from collections.abc import Iterable
 from types import ModuleType
@@ -20,11 +21,16 @@ from oryxnb.cells.setup import chain_of, only_shows
 from oryxnb.cells.watching import Watched
 from oryxnb.fingerprint.files import still_holds
 from oryxnb.fingerprint.scopes import name_bound_by
+from oryxnb.fingerprint.usage import usage_of
 from oryxnb.fingerprint.values import digest_text
+from oryxnb.tracking.texts import texts_in
 
 DELETED = "deleted"
 _UNSET = Read(None, "")
 _CONNECTIONS = {"Connection", "DuckDBPyConnection", "Engine"}
+_WRITES_TABLES = {"to_sql", "write_database", "executemany", "executescript", "commit", "begin", "register"}
+_WRITING_SQL = re.compile(r"(?im)(^|;)\s*(create|insert|update|delete|drop|alter|merge|replace|truncate)\s")
+_LOOKS_UP = {"eval", "exec", "globals"}
 _OF_IPYTHON = {"In", "Out", "exit", "quit", "get_ipython", "open"}
 
 
@@ -110,7 +116,10 @@ class Notebook:
     def begin(self, reading: Reading) -> Start:
         reached: dict[str, Held] = {}
         names, changes = list(reading.reads), set(reading.changes)
+        names.sort(key=_LOOKS_UP.__contains__)
         for name in names:
+            if name in _LOOKS_UP and name not in self.namespace:
+                names += self._spelled(reading, reached)
             if name in self.namespace and name not in reached and not self._is_the_shells(name):
                 held = reached[name] = self.holding(name) or self._hold(name, None, "")
                 if not reading.only_glances:
@@ -118,7 +127,39 @@ class Notebook:
                     changes |= held.look.changes
         self.reached = reached
         outside = surroundings.Before(reading, self.namespace, [held.look for held in reached.values()])
+        changes |= self._databases_written(reading, reached, outside.mentions)
         return Start(self.identities(), reached, changes, outside)
+
+    def _texts(self, reading: Reading, reached: dict[str, Held]) -> list[str]:
+        found = list(reading.strings)
+        for name, held in reached.items():
+            found += () if held.look.is_table else texts_in(self.namespace[name])
+            found += (text for each in held.look.functions for text in usage_of(each.__code__).strings)
+        return found
+
+    def _spelled(self, reading: Reading, reached: dict[str, Held]) -> list[str]:
+        """The names from above that `eval("a * 2")` or `globals()[f"df_{year}"]` may look up."""
+        words = tuple(set(re.findall(r"[^\W\d]\w*", " ".join(self._texts(reading, reached)))))
+        cell = self.running
+        below = self.made_from(cell) if cell else set()
+        return [
+            name
+            for name, held in self.held.items()
+            if (name.startswith(words) or name.endswith(words)) and name not in reading.surely_binds
+            if held.writer not in below or (cell and name in cell.reads)
+        ]
+
+    def _databases_written(self, reading: Reading, reached: dict[str, Held], mentions: set[str]) -> set[str]:
+        """The names of the connections that it writes through, and of those behind them."""
+        values = [self.namespace[name] for name in reached]
+        found = [each for each in values if type(each).__name__ in (*_CONNECTIONS, "Cursor")]
+        if not found or not (
+            mentions & _WRITES_TABLES or any(map(_WRITING_SQL.search, self._texts(reading, reached)))
+        ):
+            return set()
+        found += [getattr(each, "connection", each) for each in found if type(each).__name__ == "Cursor"]
+        ids = {id(one) for each in found for one in (each, getattr(each, "engine", each))}
+        return {name for name, held in self.held.items() if held.identity in ids}
 
     def reached_by(self, reading: Reading) -> list[tuple[Any, Look]]:
         """The values that some statements reach as things stand, in the middle of a cell too."""
@@ -194,7 +235,7 @@ class Notebook:
         for name in changed.keys() & cell.writes.keys() if not self.places else ():
             held, look = self.held[name], changed[name]
             is_as_it_was = look.digest == held.look.digest and (look.is_whole or is_repeat)
-            if is_as_it_was and held.writer in self._made_from(cell):  # it ran again, to no effect
+            if is_as_it_was and held.writer in self.made_from(cell):  # it ran again, to no effect
                 del changed[name]
         for name in changed.keys() - start.reached.keys() - reading.binds if self.places else ():
             if not self._is_as_on_the_page(name, cell):
@@ -232,6 +273,7 @@ class Notebook:
         for name in writes.keys() - cell.under.keys():
             other = earlier.get(name)
             cell.under[name] = other if other and other.rank < cell.rank else None
+            cell.gained.update([name] * bool(other and cell.finished and cell.has_id))
         tied = {
             name: source.ties.get(name, set())
             for name in changed
@@ -279,7 +321,7 @@ class Notebook:
             if source is None:
                 cell.found[name] = use.before.get(name, surroundings.present(name))
             elif not self.places:
-                below = below or self._made_from(cell)
+                below = below or self.made_from(cell)
                 is_ordered = (is_module and old) or (is_file and cell.ran_as)
                 if source in below or (is_ordered and self._is_later(source, cell)):
                     is_misled = is_module or (is_file and old and old.source)
@@ -298,7 +340,7 @@ class Notebook:
     def _is_from_above(self, name: str, cell: Cell) -> bool:
         if self.places:  # where what it read last time has been made for it
             return name in cell.reads or self._is_as_on_the_page(name, cell)
-        return self.held[name].writer not in self._made_from(cell)
+        return self.held[name].writer not in self.made_from(cell)
 
     def _is_as_on_the_page(self, name: str, cell: Cell) -> bool:
         """When only some cells run again, a name may hold what another would have replaced by now."""
@@ -322,7 +364,8 @@ class Notebook:
         calls = [chain_of(call.func) for call in reading.bare_calls if not reading.ends_with(call)]
         acted_on = {chain[0] for chain in calls if len(chain) > 1 and not only_shows(chain)}
         changed, touched = {}, set[int]()
-        for name in (start.reached.keys() | reading.binds) & self.held.keys() & self.namespace.keys():
+        used = start.reached.keys() | reading.binds | start.changes
+        for name in used & self.held.keys() & self.namespace.keys():
             before = self.held[name].look
             if isinstance(self.namespace[name], ModuleType) and name not in bound:
                 continue
@@ -351,7 +394,7 @@ class Notebook:
 
     def _note(self, cell: Cell, reading: Reading, read: dict[str, Read], writes: dict[str, str]) -> None:
         """A cell that reads what came from itself keeps its place in the graph, and is marked."""
-        below = self._made_from(cell) if cell.writes else set()
+        below = self.made_from(cell) if cell.writes else set()
         twice, before = set(), cell.writes
         for name, (source, version) in list(read.items()):
             if source in below:
@@ -370,7 +413,7 @@ class Notebook:
         cell.reads, cell.writes, cell.ran_as = read, writes, reading.text
         cell.twice = set() if is_harmless else twice
 
-    def _made_from(self, cell: Cell) -> set[Cell]:
+    def made_from(self, cell: Cell) -> set[Cell]:
         """The cell, and all that have read from it."""
         readers: dict[Cell | None, list[Cell]] = {}
         for each in self.cells.values():

@@ -179,7 +179,8 @@ class Look:
             return f"{item.__name__}{contents.annotations_of(item)}", [members, item.__bases__]
         if isinstance(item, type) or not is_user_function(item):
             self.modules.add(str(item.__module__).partition(".")[0])
-            return f"{item.__module__}.{item.__qualname__}", [getattr(item, "__wrapped__", None)]
+            registered = vars(item).get("registry", {}).values() if type(item) is FunctionType else ()
+            return f"{item.__module__}.{item.__qualname__}", [getattr(item, "__wrapped__", None), *registered]
         usage = usage_of(item.__code__)
         self.functions.append(item)
         if item.__globals__ is self._namespace:

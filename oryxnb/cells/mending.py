@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -15,7 +16,8 @@ from oryxnb.cells.given import given
 from oryxnb.cells.looks import Look
 from oryxnb.cells.standing import Aside, Standing
 from oryxnb.errors import OryxError
-from oryxnb.tracking import streams
+from oryxnb.fingerprint.values import Digested
+from oryxnb.tracking import caches, streams
 from oryxnb.units import duration
 from oryxnb.workflow import Workflow
 from oryxnb.workflow.followed import GIVEN, Reached
@@ -184,6 +186,21 @@ class Mender:
                     surroundings.put(module, generators[module])
                     notebook.stream_writers[name] = writer
 
+    def _forget_answers(self, standing: Standing, cell: Cell) -> None:
+        """A function under `@cache`, or compiled, would answer from the values and files that it had."""
+        causes, found = {cause.name for cause in standing.causes(cell)}, []
+        for name in cell.reads:
+            if (held := self._notebook.holding(name)) and held.look.functions:
+                behind = list(held.look.reads)
+                for each in filter(None, map(self._notebook.holding, behind)):
+                    behind += each.look.reads.difference(behind)
+                if any(not each or each in behind or surroundings.is_setting(each) for each in causes):
+                    found += [(len(behind), each) for each in Digested(self.namespace[name]).caches]
+        for _, cache in sorted(
+            found, key=lambda pair: pair[0]
+        ):  # a compiled one takes in those that it calls
+            caches.empty_if_outdated(cache, os.urandom(8).hex(), lambda *_: False)
+
     def _run_one(self, standing: Standing, cells: list[Cell], is_asked_for: bool, may_restore: bool) -> None:
         cell = cells[0]
         obstacle = "" if is_asked_for else cell.effect
@@ -202,6 +219,8 @@ class Mender:
                 elif name in cell.found and name in writers:
                     del writers[name]
                     surroundings.put(name, cell.found[name])
+            if is_asked_for or cell.seconds < QUICK_SECONDS:
+                self._forget_answers(standing, cell)
             if self._shell.rerun(cell, is_asked_for or cell.seconds < QUICK_SECONDS, may_restore):
                 return
             obstacle = f"it takes {duration(cell.seconds)}"

@@ -136,6 +136,13 @@ class Reading:
         self.called: set[str] = set()  # those that the cell itself uses
         self.surely_binds = self._follow(self.body, set())
         self.changes = {root_name(value) for node in self.nodes for value in changed_by(node)} - {""}
+        self.registered = [  # each definition under a decorator like `@f.register`, with that `f`
+            (root_name(getattr(each, "func", each)), node)
+            for node in self.nodes
+            for each in getattr(node, "decorator_list", ())
+            if ".register" in ast.unparse(each)
+        ]
+        self.changes |= {name for name, _ in self.registered} - {""}
         self._read_texts()
 
     def behind(self, name: str, namespace: dict[str, Any]) -> set[str] | None:

@@ -38,6 +38,7 @@ class Standing:
         for cell in self._on_page:
             for name in cell.writes:
                 self._writers.setdefault(name, []).append(cell)
+        self._gainers = [cell for cell in live if cell.gained and not self._page.knows(cell)]
         self._setters = [cell for cell in live if cell.has_id and any(map(is_setting, cell.streams))]
         self.providers = {cell: {name: self._provider(cell, name) for name in cell.reads} for cell in live}
         self.order = self._in_order(live)
@@ -57,7 +58,9 @@ class Standing:
     def _provider(self, cell: Cell, name: str) -> Cell | None:
         """The cell that would give this one the name, in Restart & Run All."""
         source, page = self._surviving(cell.reads[name].source, name), self._page
-        if page.knows(cell) and (source is None or page.knows(source)):
+        if gainers := [each for each in self._gainers if name in each.gained and name in each.writes]:
+            source = self._after_edits(cell, name, source, gainers)
+        elif page.knows(cell) and (source is None or page.knows(source)):
             above = [
                 each for each in self._writers.get(name, ()) if page.places[each.id] < page.places[cell.id]
             ]
@@ -66,6 +69,21 @@ class Standing:
             above = [each for each in self._setters if name in each.writes and each.rank < cell.rank]
             return above[-1] if above else None
         return source if source is not cell else None
+
+    def _after_edits(self, cell: Cell, name: str, source: Cell | None, gainers: list[Cell]) -> Cell | None:
+        """Edits have made cells write the name, and no save has placed them since.
+
+        They are where the last save had them, or else where they first ran.
+        """
+        places = self._page.places
+        if source and all(each.id in places for each in (cell, source, *gainers)):
+            cells = filter(None, map(self.notebook.cells.get, places))
+            writers = [each for each in cells if name in each.writes and not self.is_gone(each)]
+            above = [each for each in writers if places[each.id] < places[cell.id]]
+            return above[-1] if above else source
+        between = [each for each in gainers if source and source.rank < each.rank < cell.rank]
+        below = self.notebook.made_from(cell) if between else set()
+        return next((each for each in reversed(between) if each not in below), source)
 
     def _in_order(self, cells: list[Cell]) -> list[Cell]:
         """As on the page where that is known, else as they first ran, and each after those that it reads."""

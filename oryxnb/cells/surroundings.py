@@ -230,6 +230,9 @@ def _modules_set_up(reading: Reading, namespace: dict[str, Any]) -> Iterator[tup
             return value.__name__.partition(".")[0]
         return library_of(name, reading, namespace)
 
+    for name, definition in reading.registered:
+        if isinstance(namespace.get(name), ModuleType):
+            yield from [(module, definition)] if (module := home(name)) and module not in _ONLY_SHOW else []
     for module, name, node in setups_in(reading, home):
         if module in _ONLY_SHOW:
             continue

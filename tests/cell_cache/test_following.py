@@ -583,3 +583,100 @@ def test_a_cell_that_runs_over_what_it_left_in_a_module_is_marked(nb, surroundin
     nb(setter, "2")
     with pytest.warns(UserWarning, match="over its own result, in conf.N"):
         answer(nb)
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+@pytest.mark.parametrize("edit", ["xs = xs[1:]", "xs.pop()"])
+def test_an_edit_that_makes_a_cell_change_a_name_reaches_the_cells_below(nb, edit, is_saved):
+    if is_saved:
+        save(*range(5))
+    nb.run_all(["xs = [1, 2]", f"# {edit}", "n = len(xs)", TASK.format("n"), "pass"])
+    assert answer(nb) == 2
+    nb(edit, "1")
+    assert answer(nb) == 1
+    nb("pass", "4")
+    nb("xs = [7]", "4")  # and none above it
+    assert answer(nb) == 1
+
+
+def test_such_an_edit_above_a_cell_that_changes_the_name_too(nb):
+    save(*range(4))
+    nb.run_all(["xs = [1, 2]", "pass", "xs.append(sum(xs))", TASK.format("xs")])
+    nb("xs = xs[1:]", "1")
+    assert answer(nb) == [2, 2]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["pass", "n = eval('k_a * 1')"],
+        ["def get(end): return globals()[f'k_{end}']", "n = get('a')"],
+        ["@functools.cache\ndef f(): return k_a", "n = f()"],
+        ["def g(): return k_a\n@functools.cache\ndef f(): return g()", "n = f()"],
+    ],
+)
+def test_a_value_reached_by_its_spelling_or_through_a_memo(nb, cells):
+    nb.run_all(["import functools", "k_a = 1", *cells, TASK.format("n")])
+    assert answer(nb) == 1
+    nb("k_a = 2", "1")
+    assert answer(nb) == 2
+
+
+def test_a_memo_is_emptied_for_its_file_and_kept_otherwise(nb):
+    Path("f").write_text("a")
+    memo = "import functools\n@functools.cache\ndef f(): return open('f').read()"
+    nb.run_all(["k = 1", memo, "n = f() * k", TASK.format("n")])
+    Path("f").write_text("bb")
+    assert answer(nb) == "bb"
+    nb("k = 2", "0")
+    assert (answer(nb), nb.value("f.cache_info().hits")) == ("bbbb", 1)
+
+
+@pytest.mark.filterwarnings("ignore:registration of accessor", "ignore:Restart & Run All may")
+@pytest.mark.parametrize(
+    "define, use",
+    [
+        ("@f.register\ndef _(x: int): return {}", "n = f(0)"),
+        (
+            "@pd.api.extensions.register_series_accessor('mine')\n"
+            "class Mine:\n    def __init__(self, series): self.n = {}",
+            "n = pd.Series([0]).mine.n",
+        ),
+    ],
+)
+def test_a_definition_that_a_decorator_registers(nb, monkeypatch, define, use):
+    monkeypatch.setattr(pd.Series, "mine", None, raising=False)
+    monkeypatch.setattr(pd.Series, "_accessors", set(pd.Series._accessors))
+    first = "import functools, pandas as pd\n@functools.singledispatch\ndef f(x): return 0"
+    nb.run_all([first, define.format(1), use, TASK.format("n")])
+    assert answer(nb) == 1
+    nb(define.format(2), "1")
+    assert answer(nb) == 2
+
+
+@pytest.mark.filterwarnings("ignore:Restart & Run All may")
+@pytest.mark.parametrize(
+    "connect, write",
+    [
+        ("import duckdb; c = duckdb.connect()", "c.execute(f'create or replace table t as select {k} a')"),
+        (
+            "import sqlite3; c = sqlite3.connect(':memory:'); cur = c.cursor()",
+            "cur.executescript(f'drop table if exists t; create table t as select {k} a')",
+        ),
+        (
+            "import sqlalchemy; c = sqlalchemy.create_engine('sqlite:///d.db')",
+            "pd.DataFrame({'a': [k]}).to_sql('t', c, if_exists='replace')",
+        ),
+    ],
+)
+def test_a_table_written_through_a_connection_holds_up_its_readers(nb, connect, write):
+    query = "c.sql('select a from t').df()" if "duck" in connect else "pd.read_sql('select a from t', c)"
+    read = f"n = int({query}.a[0])"
+    nb.run_all([f"import pandas as pd\n{connect}", "k = 1", write, read, TASK.format("n")])
+    assert answer(nb) == 1
+    for id, cell in [("1", "k = 2"), ("2", write)]:
+        nb(cell, id)
+        with pytest.raises(OryxError, match="out of date"):
+            answer(nb)
+    nb(read, "3")
+    assert answer(nb) == 2
