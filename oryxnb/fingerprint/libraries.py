@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import re
 from contextlib import closing, nullcontext
@@ -155,6 +156,8 @@ def _workbook(book: Any) -> Shape:
 
 
 def _groups(groups: Any) -> Shape:
+    groups = copy.copy(groups)
+    groups._cache = {}  # the user's own must not remember the frame's columns as they are now
     chosen = [getattr(groups, "_selection", None), groups.as_index, groups.group_keys]
     return Shape("groups", [groups.obj, groups.ngroup(), groups.size(), chosen])
 

@@ -683,3 +683,9 @@ class T(tasks.TaskPickle):
         nb("PLUS = 10")
         assert nb.value() == (12, 12)
         assert nb.ran() == []
+
+
+def test_looking_at_a_groupby_leaves_it_as_it_was(nb):
+    nb("import pandas as pd\ndf = pd.DataFrame({'g': [1], 'y': [2]})\ngroups = df.groupby('g')")
+    nb("@task\ndef T(): return list(groups.sum())\nWorkflow(T).status()\ndf['z'] = 3")
+    assert nb("list(groups.sum())") == ["y", "z"]
