@@ -6,10 +6,11 @@ import enum
 import json
 import os
 import re
+import sys
 from typing import Any
 
 from oryxnb.engine.graph import MADE_UP, Node
-from oryxnb.fingerprint import dates, secrets
+from oryxnb.fingerprint import contents, dates, secrets
 from oryxnb.fingerprint.code import Fingerprint, reads_names_in_text
 from oryxnb.fingerprint.distributions import third_party
 from oryxnb.fingerprint.slots import Key, Slots
@@ -157,6 +158,8 @@ class Keys:
     def digest_of_named(self, names: list[list[str]]) -> str:
         """Of the user's classes and functions, each given by its module and name."""
         if (key := repr(names)) not in self._classes_in_outputs:
+            for module in {module for module, _ in names} - sys.modules.keys():
+                contents.local_module(module, None)  # which only unpickling would have imported
             found = [pickling.lookup(module, name, required=False) for module, name in names]
             self._classes_in_outputs[key] = deep_digest(
                 [each for each in found if each is not None], self.slots

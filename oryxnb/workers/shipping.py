@@ -34,6 +34,7 @@ from oryxnb.tasks import Task, handles
 from oryxnb.tasks.loading import Outputs
 from oryxnb.tracking import caches, hooks, printing
 from oryxnb.tracking.imports import when_imported
+from oryxnb.tracking.reloading import local_namespaces, reload_edited
 
 _LARGE_BUFFER = 256 << 10
 _pickling = threading.Lock()  # cloudpickle's list of modules to send whole is global
@@ -190,6 +191,7 @@ def _open(bundle: Bundle) -> tuple[Any, ...]:
     cache = vars(_opened).setdefault("bundles", {})
     if bundle.name not in cache:
         caches.forget_compiled()
+        reload_edited(local_namespaces(), set())  # those that an earlier task's pickles imported here
         buffers = [bytearray(bundle.storage.read_file(each.file)) for each in bundle.buffers]
         (cls, instructions, watched, sources, surroundings, values), named = _loads(bundle.data, buffers)
         linecache.cache.update({path: (0, None, lines, path) for path, lines in sources.items() if lines})

@@ -384,3 +384,17 @@ def test_threads_do_not_share_a_figure(nb):
     nb("import matplotlib.pyplot as plt, time")
     nb("@task\ndef T(n): plt.figure(); plt.title(str(n)); time.sleep(0.1); return plt.gca().get_title()")
     assert nb.value("[T(0), T(1)]", "workers=2, threads=True") == ["0", "1"]
+
+
+def test_a_warm_worker_follows_the_module_behind_a_pickle(project):
+    (project / "mod.py").write_text("class M:\n    def f(self): return 1")
+    printed = script("""
+        import mod, pathlib, pickle
+        pathlib.Path("m.pkl").write_bytes(pickle.dumps(mod.M()))
+        @task
+        def T(): return pickle.loads(pathlib.Path("m.pkl").read_bytes()).f()
+        for n in (1, 22):
+            pathlib.Path("mod.py").write_text(f"class M:\\n    def f(self): return {n}")
+            print(Workflow(T).run(workers=2).load())
+    """)
+    assert printed.split() == ["1", "22"]
