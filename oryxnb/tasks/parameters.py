@@ -71,7 +71,10 @@ class Parameter:
         if self.declared & kinds and kinds <= {"int", "float"} and not isinstance(value, int | float):
             return (FloatParameter() if "float" in kinds else IntParameter()).normalize(text)
         if kinds <= {"list", "tuple", "dict", "set"} and isinstance(value, str | int | float):
-            example = {"dict": {"name": value}, "set": {value}, "tuple": (value,)}.get(min(kinds), [value])
+            items = value.split(",") if isinstance(value, str) else [value]
+            example = {"dict": {"name": value}, "set": set(items), "tuple": tuple(items)}.get(
+                min(kinds), items
+            )
             raise ValueError(f"it takes a {' or a '.join(sorted(kinds))}, such as {example}.")
         return value
 

@@ -87,7 +87,8 @@ class Origins:
                 if not found and new is not after and old.inputs == new.inputs and old.digest != new.digest:
                     found = [Cause(Kind.CHANGED, (f"the output of {new.task}",))]  # as a server's may
                 causes |= dict.fromkeys(found)
-        told = [*map(word, causes), *["reset"] * (before.epoch < after.epoch)] or ["ran again"]
+        roots = [each for each in causes if each.kind is not Kind.NEW_INPUT]  # new items follow from these
+        told = [*map(word, roots or causes), *["reset"] * (before.epoch < after.epoch)] or ["ran again"]
         more = [f"and {len(told) - _MOST_CAUSES:,} more"] * (len(told) > _MOST_CAUSES)
         return comma.join(told[:_MOST_CAUSES] + more)
 

@@ -88,7 +88,7 @@ def test_experiments_trace_a_change_through_the_children(nb, segments):
     nb.ran()
     assert nb("Workflow(T).experiments().changed.tolist()")[1:] == [
         "power changed from 1 to 2",
-        "its input fit(segment='ccc', power=1) is new or changed; segments.txt changed",
+        "segments.txt changed",
     ]
 
 
@@ -96,9 +96,7 @@ def test_experiments_take_no_item_for_another(nb, segments):
     nb.ran()
     segments.write_text("a ccc")
     nb.ran()
-    assert nb("Workflow(T).experiments().changed[1]") == (
-        "its input fit(segment='ccc', power=1) is new or changed; segments.txt changed"
-    )
+    assert nb("Workflow(T).experiments().changed[1]") == ("segments.txt changed")
 
 
 def test_experiments_name_an_output_that_changed_by_itself(nb, segments):
