@@ -51,6 +51,7 @@ class Start(NamedTuple):
     reached: dict[str, Held]
     changes: set[str]
     outside: surroundings.Before
+    only_glances: bool
 
 
 class Notebook:
@@ -117,18 +118,22 @@ class Notebook:
         reached: dict[str, Held] = {}
         names, changes = list(reading.reads), set(reading.changes)
         names.sort(key=_LOOKS_UP.__contains__)
+        only_glances = reading.only_glances and not self.may_run_methods(reading)
         for name in names:
             if name in _LOOKS_UP and name not in self.namespace:
                 names += self._spelled(reading, reached)
             if name in self.namespace and name not in reached and not self._is_the_shells(name):
                 held = reached[name] = self.holding(name) or self._hold(name, None, "")
-                if not reading.only_glances:
+                if not only_glances:
                     names += held.look.reads - reading.surely_binds
                     changes |= held.look.changes
         self.reached = reached
         outside = surroundings.Before(reading, self.namespace, [held.look for held in reached.values()])
         changes |= self._databases_written(reading, reached, outside.mentions)
-        return Start(self.identities(), reached, changes, outside)
+        return Start(self.identities(), reached, changes, outside, only_glances)
+
+    def may_run_methods(self, reading: Reading) -> bool:
+        return any(look.has_methods for _, look in self.reached_by(reading))
 
     def _texts(self, reading: Reading, reached: dict[str, Held]) -> list[str]:
         found = list(reading.strings)
@@ -200,7 +205,7 @@ class Notebook:
         }
         bound |= reading.binds & loops & self.namespace.keys() if not cell.error else set()
         are_data = all(held.look.is_data for held in start.reached.values())
-        only_reads = reading.only_glances or (reading.only_computes and are_data)
+        only_reads = start.only_glances or (reading.only_computes and are_data)
         # With other inputs it may bind these, so they pass through it.
         skipped = {
             name: held.look
@@ -249,7 +254,7 @@ class Notebook:
         lineage = digest_text(f"{reading.text}{versions}{sorted(watched.files.items())}{unknown}")
         earlier = {name: self.held[name].writer for name in self.held.keys() & {*bound, *changed}}
         writes = {name: cell.writes[name] for name in unread}
-        looks = {held.identity: held.look for held in start.reached.values() if reading.only_glances}
+        looks = {held.identity: held.look for held in start.reached.values() if start.only_glances}
         for name in bound | changed.keys():
             if name in self.namespace:
                 value = self.namespace[name]
@@ -294,7 +299,7 @@ class Notebook:
             self.originals.setdefault(each, start.outside.modules.original(each))
         cell.sharing = [pair for pair in sharing if changed and pair[1] in read]
         cell.files, cell.effect, cell.is_reset = watched.files, watched.effect, False
-        used = () if (reading.only_glances and not bound) or cell.only_imports else read.keys() | bound
+        used = () if (start.only_glances and not bound) or cell.only_imports else read.keys() | bound
         cell.borrowed = Borrowed(self.namespace, used, start.outside.mentions)
         cell.ran_tasks = watched.ran_tasks or any(name == "oryx" for name, _ in reading.magics)
         if any(type(self.namespace.get(name)).__name__ in _CONNECTIONS for name in bound):

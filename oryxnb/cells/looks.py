@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import gc
 from collections import deque
-from functools import partial
+from functools import cached_property, partial
 from itertools import compress
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -57,6 +57,11 @@ def _held_by(item: Any) -> list[Any]:
     return found
 
 
+def _filled_in(item: Any) -> list[str]:
+    names = attributes_of(item) or () if is_user_class(type(item)) else ()
+    return [name for name in names if isinstance(getattr(type(item), str(name), None), cached_property)]
+
+
 class Look:
     """With `is_unchanged`, no large array or frame has changed since it was last digested."""
 
@@ -70,6 +75,8 @@ class Look:
         self.changes: set[str] = set()  # and those that it plainly changes
         self.functions: list[FunctionType] = []
         self.modules: set[str] = set()
+        self.has_methods = False  # of the user's, which `value.size` or `print(value)` may run
+        self._answers: list[str] = []  # the cached properties that are filled, which digests leave out
         if type(value) in ATOMS:
             self.digest = digest_value(value)
             self.reads = names_in_formulas([value] * (type(value) is str))
@@ -87,7 +94,8 @@ class Look:
                 word, inner, self.is_whole, self.is_data = "", [], False, False
             words.append(f"{type(item).__name__} {len(inner)} {word}")
             pending += inner
-        self.digest = digest_text("\n".join(words))
+        self.digest = digest_text("\n".join(words + sorted(self._answers)))
+        self.has_methods = bool(self.functions) and type(value) is not FunctionType
 
     def shares(self, ids: set[int]) -> bool:
         return not (ids.isdisjoint(self.parts) and ids.isdisjoint(self.memory))
@@ -165,6 +173,7 @@ class Look:
                 elif _can_change(type(each)):
                     self.is_data = False
                     level += _held_by(each)
+                    self._answers += _filled_in(each)
         return is_unseen
 
     def _code(self, item: Any) -> tuple[str, list[Any]]:

@@ -302,6 +302,9 @@ class Standing:
         if names is None or cell.is_reset or name in names:
             return None
         values = [self.notebook.namespace.get(each) for each in names]
+        objects = [each for each in names if not isinstance(self.notebook.namespace.get(each), type)]
+        if any(held.look.has_methods for held in map(self.notebook.held.get, objects) if held):
+            return None  # `n = data.size` may be a call
         homes = {each.__name__.partition(".")[0] for each in values if isinstance(each, ModuleType)}
         return {
             each: provider

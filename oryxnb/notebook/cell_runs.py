@@ -95,7 +95,7 @@ class CellRun:
                 return True
         self._rest, self._began = rest, time.perf_counter()
         self._earlier, self._watched = self._watched, Watched()
-        is_trivial = rest.is_trivial(self._notebook.namespace)
+        is_trivial = rest.is_trivial(self._notebook.namespace) and not self._notebook.may_run_methods(rest)
         if self._cache.is_on and is_usual and not is_trivial:
             with self._guarded():
                 if self._restore(filename):

@@ -680,3 +680,26 @@ def test_a_table_written_through_a_connection_holds_up_its_readers(nb, connect, 
             answer(nb)
     nb(read, "3")
     assert answer(nb) == 2
+
+
+@pytest.mark.parametrize("source", ["K", "Path('k.txt').read_text()"])
+@pytest.mark.parametrize(
+    "base, member, use",
+    [
+        ("", "@property\n    def v", "n = o.v"),
+        ("", "@cached_property\n    def v", "n = o.v"),
+        ("ABC", "@cached_property\n    def v", "n = o.v"),
+        ("ABC", "@cached_property\n    def v", "n = o.v.strip()"),
+        ("", "def __str__", "n = f'{o}'"),
+        ("", "def head", "n = o.head()"),
+    ],
+)
+def test_a_cell_that_only_names_an_object_may_run_its_code(nb, source, base, member, use):
+    Path("k.txt").write_text("a")
+    first = "from abc import ABC\nfrom functools import cached_property\nfrom pathlib import Path"
+    define = f"def get(): return {source}\nclass Data({base}):\n    {member}(self): return get()"
+    nb.run_all([first, define, "o = Data()", "K = 'a'", use, TASK.format("n")])
+    assert answer(nb) == "a"
+    Path("k.txt").write_text("bb")
+    nb("K = 'bb'", "3")
+    assert answer(nb) == "bb"
