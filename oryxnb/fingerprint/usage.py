@@ -17,7 +17,8 @@ _ADDERS = {"append", "appendleft", "extend"}
 _CHANGERS = _ADDERS | {"add", "clear", "discard", "fill", "insert", "pop", "popitem", "remove", "reverse"}
 _CHANGERS |= {"setdefault", "sort", "update"}
 _REFLECTION = {"vars", "dir", "__dict__", "getmembers", "attrgetter", "methodcaller", "__getattribute__"}
-IMPORTERS = {"import_module", "__import__", "locate", "resolve_name", "instantiate"}  # pydoc's, and Hydra's
+IMPORTERS = {"import_module", "__import__", "exec", "exec_module", "run_path", "run_module", "resolve_name"}
+IMPORTERS |= {"locate", "instantiate"}  # pydoc's, and Hydra's
 _EVALUATORS = {"eval", "exec", "globals"}
 _WHOLE_NAMESPACE = {"get_ipython", "f_globals", "__globals__"}
 _BLIND_TO_ORDER = {"len", "set", "frozenset", "sorted"}
@@ -129,7 +130,9 @@ class Usage:
     def _note_computing(self, node: ast.AST) -> None:
         match node:
             case ast.Call(ast.Name(name) | ast.Attribute(attr=name), [first, *_]) if name in IMPORTERS:
-                self.imports_by_name |= not (isinstance(first, ast.Constant) and "import" in name)
+                self.imports_by_name |= not (
+                    isinstance(first, ast.Constant) and name in ("import_module", "__import__", "exec")
+                )
             case ast.Attribute(attr=name) | ast.Call(ast.Name(name)):
                 self.computed_with.add(name)
                 self.makes_text |= name in _TEXT_MAKERS or (name == "str" and isinstance(node, ast.Call))

@@ -13,8 +13,6 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from oryxnb.fingerprint.origins import is_in_python, is_installed, within
-from oryxnb.kernel import kernel
-from oryxnb.tracking.imports import Unpickled
 from oryxnb.tracking.recorder import (
     STARTS_A_PROGRAM,
     Recorder,
@@ -174,7 +172,6 @@ def _unpickled(recorder: Recorder, module: str, name: str) -> None:
         file = getattr(PathFinder.find_spec(module.partition(".")[0]), "origin", None)
     if module == "__main__" or (file and not is_installed(file)):
         recorder.reads[f"code:{module}:{name}"] = ""
-        kernel[Unpickled].add(module)
 
 
 def tested(recorder: Recorder, path: Any) -> None:

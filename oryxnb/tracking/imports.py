@@ -33,10 +33,6 @@ class LocalImports:
         self.reloads = 0  # by oryxnb, by the user or by %autoreload
 
 
-class Unpickled(set[str]):
-    """The local modules that tasks reach only through the pickles that they load."""
-
-
 def read_source(path: str) -> str:
     with open(path, "rb") as file:
         return decode_source(file.read())

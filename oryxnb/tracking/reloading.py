@@ -24,17 +24,17 @@ from oryxnb.fingerprint.origins import is_installed
 from oryxnb.fingerprint.syntax import LoadedSources, ReloadedCode, nested_code
 from oryxnb.kernel import kernel
 from oryxnb.tracking import variables
-from oryxnb.tracking.imports import ImportReads, LocalImports, Unpickled, read_source
+from oryxnb.tracking.imports import ImportReads, LocalImports, read_source
 
 _FROM = re.compile(r"from +([\w.]+) +import")
 _started = time.time()
 
 
 def reload_edited(namespaces: Iterable[dict[str, Any]], names_used: set[str]) -> bool:
-    """Reload the edited modules that these namespaces use, and then the modules that import those."""
+    """Reload the edited local modules, and then those that import them. Only a failure in use is raised."""
     homes = list({id(namespace): namespace for namespace in namespaces}.values())
     used = [name for home in homes for name in [home.get("__name__"), *_imports(home)]]
-    imports = _import_graph([*used, *kernel[Unpickled]])
+    imports = _import_graph([*used, *sorted(kernel[LocalImports].names)])
     outdated = [name for name in imports if _is_edited(sys.modules[name])]
     for name in outdated:
         outdated += [user for user, own in imports.items() if name in own and user not in outdated]

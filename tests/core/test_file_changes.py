@@ -428,3 +428,18 @@ def test_a_name_that_a_package_passes_on_follows_an_edit(nb, project, monkeypatc
     assert nb.value() == 1
     (project / "lib/core.py").write_text("def score(): return 22")
     assert nb.value() == 22
+
+
+@pytest.mark.parametrize(
+    "call", ["runpy.run_path('etl.py')['answer']", "pickle.load(open('m.pkl', 'rb')).f()"]
+)
+def test_a_module_that_no_code_names_follows_each_edit(nb, project, monkeypatch, call):
+    monkeypatch.syspath_prepend(project)
+    (project / "etl.py").write_text("from lib import M\nanswer = M().f()")
+    (project / "m.pkl").write_bytes(b"clib\nM\n)R.")
+    for n in (1, 22, 22, 333):
+        (project / "lib.py").write_text(f"class M:\n    def f(self): return {n}")
+        if n < 100:
+            nb.restart()
+        nb(f"import pickle, runpy\n@task\ndef T(): return {call}")
+        assert nb.value() == n
