@@ -10,7 +10,7 @@ import re
 import sys
 from contextlib import suppress
 from functools import lru_cache
-from types import ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from oryxnb.fingerprint.code import Setup
@@ -56,7 +56,7 @@ def _candidates(source: str) -> list[tuple[int, str, str, Setup]]:
 
 
 def _library_of(value: Any) -> str:
-    is_named = isinstance(value, type) or (callable(value) and hasattr(value, "__name__"))
+    is_named = isinstance(value, type | FunctionType | BuiltinFunctionType)
     module = value.__name__ if isinstance(value, ModuleType) else value.__module__ if is_named else None
     return module.partition(".")[0].lstrip("_") if module and not is_user_module(module) else ""
 
