@@ -384,6 +384,7 @@ def test_threads_do_not_share_a_figure(nb):
     nb("import matplotlib.pyplot as plt, time")
     nb("@task\ndef T(n): plt.figure(); plt.title(str(n)); time.sleep(0.1); return plt.gca().get_title()")
     assert nb.value("[T(0), T(1)]", "workers=2, threads=True") == ["0", "1"]
+    nb("plt.close('all')")
 
 
 def test_a_warm_worker_follows_the_module_behind_a_pickle(project):
