@@ -103,6 +103,32 @@ def tracked(): return 1
     assert "3 complete, 1 stale" in download.value.path().read_text(encoding="utf-8")
 
 
+def test_modules_that_give_only_values_are_watched_with_the_files_that_they_read(lab):
+    edits = {"config.py": "VAT = 25", "limits.py": "CAP = 30", "rate.txt": "35"}
+    for name, text in edits.items():
+        (lab.folder / name).write_text(text[:-1])
+    (lab.folder / "rates.py").write_text("RATE = int(open('rate.txt').read())")
+    tasks = """
+import config, rates
+from limits import CAP
+@oryxnb.task
+def vat(): return config.VAT
+@oryxnb.task
+def cap(): return CAP
+@oryxnb.task
+def rate(): return rates.RATE
+"""
+    notebook, bench = opened(lab, SETUP + tasks, "%oryx")
+    bench.run(complete=3)
+    for name, text in edits.items():
+        (lab.folder / name).write_text(text)
+        bench.shows(complete=2, stale=1)
+        bench.run(complete=3)
+    expect(notebook.add("print([oryxnb.Workflow(t).outputLoad() for t in (vat, cap, rate)])")).to_have_text(
+        "[25, 30, 35]"
+    )
+
+
 def test_the_footer_keeps_to_its_parameters_and_cancel_gets_past_a_cell(lab):
     (lab.folder / "go1").touch()
     notebook, bench = opened(lab, SETUP + HELD, "%oryx show last")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oryxnb.fingerprint import files
+from oryxnb.tracking.reloading import local_files
 
 if TYPE_CHECKING:
     from oryxnb.engine.plan import Plan
@@ -29,6 +30,7 @@ class Watch:
             if read.partition(":")[0] in _ON_DISK or _is_a_local_dataset(read)
         }
         paths = {path for each in plan.cache.keys.of_classes.values() for path in each.filenames}
+        paths.update(local_files())  # a module may give a task only values, and none of its code
         external = [node for node in plan.nodes if node.spec.external]
         paths.update(path for node in external for path in plan.cache.external_files(node).values())
         self._signatures = {path: files.signature(path) for path in paths}
