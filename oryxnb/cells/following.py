@@ -16,7 +16,7 @@ from oryxnb.cells.cell import Cell, Read
 from oryxnb.cells.looks import Look, is_task
 from oryxnb.cells.modules import Attribute
 from oryxnb.cells.page import Page
-from oryxnb.cells.reading import Reading
+from oryxnb.cells.reading import QUERIES, Reading, names_in_queries
 from oryxnb.cells.setup import chain_of, only_shows
 from oryxnb.cells.watching import Watched
 from oryxnb.fingerprint.files import still_holds
@@ -116,12 +116,11 @@ class Notebook:
 
     def begin(self, reading: Reading) -> Start:
         reached: dict[str, Held] = {}
-        names, changes = list(reading.reads), set(reading.changes)
-        names.sort(key=_LOOKS_UP.__contains__)
+        names, changes = [*reading.reads, *self._queried(reading)], set(reading.changes)
         only_glances = reading.only_glances and not self.may_run_methods(reading)
         for name in names:
             if name in _LOOKS_UP and name not in self.namespace:
-                names += self._spelled(reading, reached)
+                names += self._spelled(reading)
             if name in self.namespace and name not in reached and not self._is_the_shells(name):
                 held = reached[name] = self.holding(name) or self._hold(name, None, "")
                 if not only_glances:
@@ -135,23 +134,44 @@ class Notebook:
     def may_run_methods(self, reading: Reading) -> bool:
         return any(look.has_methods for _, look in self.reached_by(reading))
 
-    def _texts(self, reading: Reading, reached: dict[str, Held]) -> list[str]:
+    def _texts(self, reading: Reading) -> list[str]:
         found = list(reading.strings)
-        for name, held in reached.items():
-            found += () if held.look.is_table else texts_in(self.namespace[name])
-            found += (text for each in held.look.functions for text in usage_of(each.__code__).strings)
+        for value, look in self.reached_by(reading):
+            found += () if look.is_table else texts_in(value)
+            found += (text for each in look.functions for text in usage_of(each.__code__).strings)
         return found
 
-    def _spelled(self, reading: Reading, reached: dict[str, Held]) -> list[str]:
+    def _spelled(self, reading: Reading) -> list[str]:
         """The names from above that `eval("a * 2")` or `globals()[f"df_{year}"]` may look up."""
-        words = tuple(set(re.findall(r"[^\W\d]\w*", " ".join(self._texts(reading, reached)))))
+        words = tuple(set(re.findall(r"[^\W\d]\w*", " ".join(self._texts(reading)))))
+        found = {name for name in self.held if name.startswith(words) or name.endswith(words)}
+        return self._not_below(found - reading.surely_binds)
+
+    def _queried(self, reading: Reading) -> list[str]:
+        """The names from above that `df.query(RULE)` or `df = duckdb.sql("from df")` may look up."""
+        if reading.only_computes or not self._queries(reading):
+            return []
+        found, bound, own = set[str](), set[str](), list[str]()
+        for part in reading.statements:
+            if self._queries(part):
+                found |= names_in_queries(self._texts(part) + (own if bound & part.reads else [])) - bound
+            else:
+                own += self._texts(part)
+            bound |= part.surely_binds
+        return self._not_below(found)
+
+    def _queries(self, reading: Reading) -> bool:
+        functions = [each for _, look in self.reached_by(reading) for each in look.functions]
+        used = [reading.mentions, *(usage_of(each.__code__).mentions for each in functions)]
+        return not all(map(QUERIES.isdisjoint, used))
+
+    def _not_below(self, names: set[str]) -> list[str]:
         cell = self.running
-        below = self.made_from(cell) if cell else set()
+        below = self.made_from(cell) if cell and names else set()
         return [
             name
-            for name, held in self.held.items()
-            if (name.startswith(words) or name.endswith(words)) and name not in reading.surely_binds
-            if held.writer not in below or (cell and name in cell.reads)
+            for name in sorted(names & self.held.keys())
+            if self.held[name].writer not in below or (cell and name in cell.reads)
         ]
 
     def _databases_written(self, reading: Reading, reached: dict[str, Held], mentions: set[str]) -> set[str]:
@@ -159,7 +179,7 @@ class Notebook:
         values = [self.namespace[name] for name in reached]
         found = [each for each in values if type(each).__name__ in (*_CONNECTIONS, "Cursor")]
         if not found or not (
-            mentions & _WRITES_TABLES or any(map(_WRITING_SQL.search, self._texts(reading, reached)))
+            mentions & _WRITES_TABLES or any(map(_WRITING_SQL.search, self._texts(reading)))
         ):
             return set()
         found += [getattr(each, "connection", each) for each in found if type(each).__name__ == "Cursor"]

@@ -50,7 +50,7 @@ _SUMS = (
     ast.operator,
     ast.expr_context,
 )
-_QUERIES = {"query", "eval", "sql", "execute", "sqldf"}
+QUERIES = {"query", "eval", "sql", "execute", "sqldf"}
 
 
 @lru_cache(512)  # a tree takes a hundred times the memory of its text
@@ -79,6 +79,10 @@ def names_in_formulas(texts: Iterable[str]) -> set[str]:
         text for text in texts if len(text) < 10_000 and "~" in text and "/~" not in text and text[0] != "~"
     ]
     return set(re.findall(r"(?<![.\w])[^\W\d]\w*", " ".join(formulas)))
+
+
+def names_in_queries(texts: Iterable[str]) -> set[str]:
+    return set(re.findall(_MARKED_NAMES, " ".join(texts)))
 
 
 def _parsed(text: str) -> list[ast.stmt] | None:
@@ -149,7 +153,7 @@ class Reading:
         """If definitions and plain assignments alone make this name, what they read from other cells."""
         names, outer = [name], set()
         for each in names:
-            makers = [part for part in self._statements if each in part.binds]
+            makers = [part for part in self.statements if each in part.binds]
             if not makers:
                 outer.add(each)
                 continue
@@ -171,7 +175,7 @@ class Reading:
         """These names, and all that its own statements made them from."""
         found = list(names)
         for name in itertools.filterfalse(is_task, found):
-            for part in self._statements:
+            for part in self.statements:
                 found += part.reads.difference(found) if name in part.binds | part.changes else ()
             found += self.later.get(name, set()).difference(found)
         return set(found)
@@ -182,7 +186,7 @@ class Reading:
         return any(isinstance(node, kinds) or getattr(node, "is_async", 0) for node in self.nodes)
 
     @cached_property
-    def _statements(self) -> list[Reading]:
+    def statements(self) -> list[Reading]:
         return [Reading([each]) for each in self.body]
 
     def is_trivial(self, namespace: dict[str, Any]) -> bool:
@@ -275,8 +279,8 @@ class Reading:
                 self.reads.update(re.findall(r"(?<![.\w])[^\W\d]\w*", text))
         if not self.only_computes:
             self.reads |= names_in_formulas(self.strings) - self.surely_binds
-        if not _QUERIES.isdisjoint(self.mentions):
-            self.reads.update(set(re.findall(_MARKED_NAMES, " ".join(self.strings))) - self.surely_binds)
+        if not QUERIES.isdisjoint(self.mentions):
+            self.reads.update(names_in_queries(self.strings) - self.surely_binds)
 
     def _follow(self, statements: Iterable[ast.stmt], bound: set[str]) -> set[str]:
         """Note what the statements read. Gives the names that are bound after them, whichever way they go."""

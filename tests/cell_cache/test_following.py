@@ -622,6 +622,35 @@ def test_a_value_reached_by_its_spelling_or_through_a_memo(nb, cells):
     assert answer(nb) == 2
 
 
+@pytest.mark.parametrize(
+    "above, query",
+    [
+        ("rule = 'a > @low'", "n = len(df.query(rule))"),
+        ("rules = {'k': 'a > @low'}", "n = sum([len(df.query(each)) for each in rules.values()])"),
+        ("rule = 'a > @low'\ndef count(): return len(df.query(rule))", "n = count()"),
+        ("def count(rule): return len(df.query(rule))", "rule = 'a > @low'\nn = count(rule)"),
+        ("pass", "n = low = len(df.query('a > @low'))"),
+    ],
+)
+def test_a_value_that_only_a_query_names(nb, above, query):
+    frame = "import pandas as pd\ndf = pd.DataFrame({'a': [1, 2, 3, 4]})"
+    nb.run_all([frame, "low = 1", above, query, TASK.format("n")])
+    assert answer(nb) == 3
+    nb("low = 2", "1")
+    assert answer(nb) == 2
+
+
+def test_a_query_does_not_read_from_above_what_its_own_cell_made(nb):
+    query = "low = 0\nn = len(pd.DataFrame({'a': [1, 2]}).query(rule))"
+    nb.run_all(["import pandas as pd\nrule = 'a > @low'", "low = 1", query, TASK.format("n")])
+    assert answer(nb) == 2
+    nb("low = 2", "1")
+    nb(query, "2")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert answer(nb) == 2
+
+
 def test_a_memo_is_emptied_for_its_file_and_kept_otherwise(nb):
     Path("f").write_text("a")
     memo = "import functools\n@functools.cache\ndef f(): return open('f').read()"
