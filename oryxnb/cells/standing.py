@@ -301,6 +301,8 @@ class Standing:
             names = {each for each in names if not isinstance(self.notebook.namespace.get(each), type)}
         if names is None or cell.is_reset or name in names:
             return None
+        if cell.borrowed.changed() and not (callable(value) or isinstance(value, Workflow | ModuleType)):
+            return None  # it may be made from a name that this very cell imports
         values = [self.notebook.namespace.get(each) for each in names]
         objects = [each for each in names if not isinstance(self.notebook.namespace.get(each), type)]
         if any(held.look.has_methods for held in map(self.notebook.held.get, objects) if held):

@@ -77,7 +77,8 @@ class Preparer:
         if fingerprint.outdated:
             raise OryxError(
                 f"it uses {fingerprint.outdated[0]}() as it was before its module was edited. Run again the "
-                "cell that made an object or a subclass of it, or that put it in a list, a dict or a model."
+                "cell that made an object or a subclass of it, or that put it in a list, a dict or a model. "
+                "If no cell did, restart the kernel."
             )
         instructions = self._instructions.get(fingerprint) or self._first_of(node.spec, fingerprint)
         if instructions.caches or node.spec.tracks or fingerprint.opaque or fingerprint.logs:

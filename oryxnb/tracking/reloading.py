@@ -21,6 +21,7 @@ from typing import Any
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.files import signature
 from oryxnb.fingerprint.origins import is_installed
+from oryxnb.fingerprint.scopes import name_bound_by, own_nodes
 from oryxnb.fingerprint.syntax import LoadedSources, ReloadedCode, nested_code
 from oryxnb.kernel import kernel
 from oryxnb.tracking import variables
@@ -133,18 +134,33 @@ def _reload(module: ModuleType, before: dict[str, Any]) -> None:
     kernel[ReloadedCode][path] = set(nested_code(code))
     kernel[LoadedSources][path] = text
     linecache.checkcache(path)
-    for namespace, nodes in users:
-        for node in nodes:
-            if isinstance(node, ast.ImportFrom) and _imported_name(node, namespace) == module.__name__:
-                for alias in node.names:
-                    for name in before if alias.name == "*" else [alias.name]:
-                        bound = alias.asname or name
-                        if (
-                            name[:2] != "__"
-                            and name in before
-                            and namespace.get(bound, nodes) is before[name]
-                        ):
-                            namespace[bound] = getattr(module, name)
+    for namespace, _ in users:
+        for bound, name in _taken_from(module, namespace).items():
+            if name in vars(module) and (name not in before or namespace.get(bound, before) is before[name]):
+                namespace[bound] = vars(module)[name]
+
+
+def _taken_from(module: ModuleType, namespace: dict[str, Any]) -> dict[str, str]:
+    """The variables that were last bound by `from module import ...`, each with its name there."""
+    taken: dict[str, str] = {}
+    for text in _texts(namespace):
+        with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+            for statement in ast.parse(text).body:
+                nodes = own_nodes([statement])[0]
+                for name in map(name_bound_by, nodes):
+                    taken.pop(name or "", None)
+                for node in [each for each in nodes if isinstance(each, ast.ImportFrom)]:
+                    source = sys.modules.get(_imported_name(node, namespace))
+                    for bound, name in _bound_by(node, source).items():
+                        taken.update({bound: name}) if source is module else taken.pop(bound, None)
+    return taken
+
+
+def _bound_by(node: ast.ImportFrom, source: ModuleType | None) -> dict[str, str]:
+    if node.names[0].name != "*":
+        return {each.asname or each.name: each.name for each in node.names}
+    names = getattr(source, "__dict__", {})
+    return {name: name for name in names.get("__all__") or [name for name in names if name[0] != "_"]}
 
 
 def _absolute(name: str, namespace: dict[str, Any]) -> str:

@@ -494,6 +494,7 @@ def test_a_table_in_duckdbs_own_connection(nb):
         ["import m\nX = m.f()", TASK.format("X")],
         ["from m import f as g", "X = [g]", TASK.format("X[0]()")],
         ["from m import RATE", "X = RATE + 0", TASK.format("X")],
+        ["from m import RATE\nX = RATE + 0", TASK.format("X")],
         ["from m import Model", "X = Model()", TASK.format("X.n")],
         ["from m import Model", "class Own(Model): pass", TASK.format("Own().n")],
         ["from m import f", "import oryxnb\n@oryxnb.task\ndef T(g=f): return g()"],

@@ -443,3 +443,12 @@ def test_a_module_that_no_code_names_follows_each_edit(nb, project, monkeypatch,
             nb.restart()
         nb(f"import pickle, runpy\n@task\ndef T(): return {call}")
         assert nb.value() == n
+
+
+def test_a_reload_binds_only_the_names_that_the_import_was_last_to_bind(nb, project, monkeypatch):
+    monkeypatch.syspath_prepend(project)
+    (project / "conf.py").write_text("N = 100")
+    nb("RATE = 1\nfrom conf import *\nN = 100\n@task\ndef T(): return N, RATE")
+    assert nb.value() == (100, 1)
+    (project / "conf.py").write_text("N = 5000\nRATE = 9")
+    assert nb.value() == (100, 9)
