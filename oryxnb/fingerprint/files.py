@@ -21,6 +21,7 @@ from oryxnb.kernel import kernel
 MISSING = "missing"
 RECORDS_FOLDER, OUTPUTS_FOLDER = ".oryx", "oryxnb"
 BY_ABSOLUTE_PATH = ("file", "listing", "pattern", "contents")  # reads that also note where they were made
+OF_A_SESSION = r"JPY_|SSH_|TERM|XDG_SESSION|(OLDPWD|SHLVL|_)$"  # variables that differ at each launch
 _NOISE = {RECORDS_FOLDER, ".ipynb_checkpoints", "__pycache__", ".DS_Store"}
 
 
@@ -137,7 +138,7 @@ def _database(path: str) -> str:
 
 def _variable(name: str) -> str:
     if not name:  # the list of them all
-        return digest_text(repr(sorted(os.environ)))
+        return digest_text(repr(sorted(each for each in os.environ if not re.match(OF_A_SESSION, each))))
     return digest_text(os.environ[name]) if name in os.environ else MISSING
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import glob
 import os
+import re
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,7 @@ from oryxnb.fingerprint import apart
 from oryxnb.fingerprint.files import (
     BY_ABSOLUTE_PATH,
     MISSING,
+    OF_A_SESSION,
     digest_all,
     is_noise,
     read_of_source,
@@ -140,7 +142,8 @@ class Recorder:
             self.look("database", path)
 
     def variable(self, name: str) -> None:
-        if name not in self.ignored and f"${name}" not in self._own:
+        is_swept_up = "variable:" in self.reads and re.match(OF_A_SESSION, name)  # with all the others
+        if not is_swept_up and name not in self.ignored and f"${name}" not in self._own:
             self.reads.setdefault(f"variable:{name}", state_of(f"variable:{name}"))
             self.note_texts([os.environ.get(name, "")] * bool(name))
 

@@ -689,3 +689,9 @@ def test_looking_at_a_groupby_leaves_it_as_it_was(nb):
     nb("import pandas as pd\ndf = pd.DataFrame({'g': [1], 'y': [2]})\ngroups = df.groupby('g')")
     nb("@task\ndef T(): return list(groups.sum())\nWorkflow(T).status()\ndf['z'] = 3")
     assert nb("list(groups.sum())") == ["y", "z"]
+
+
+def test_a_copy_of_the_environment_outlives_a_new_jupyter_server():
+    source = "import os\n@task\ndef T(): return dict(os.environ)['RATE']\nprint(len(oryxnb.run(T()).ran))"
+    launches = [("1", "10"), ("1", "11"), ("2", "11")]
+    assert [script(source, RATE=rate, JPY_PARENT_PID=pid) for rate, pid in launches] == ["1", "0", "1"]
