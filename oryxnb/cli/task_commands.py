@@ -175,7 +175,7 @@ def reset(call: Call) -> None:
         return print(
             f"There is no result of {words.listing(tasks or [])} to reset. To list those stored: {hint}"
         )
-    also = f", and {len(stored):,} more that ran with other parameters" * bool(stored)
+    also = f"; also {len(stored):,} that ran with other parameters, and all below those" * bool(stored)
     print(f"Reset {_count(affected)}{also}. To take it back: {typed('undo')}")
 
 

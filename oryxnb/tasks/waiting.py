@@ -28,6 +28,10 @@ class Each(TaskAggregator):
     def child_class(self) -> type[Task]:
         return self._question.cls
 
+    @property
+    def item_sources(self) -> list[Task]:
+        return list(self._question.sources.values())
+
     def requires(self) -> Any:
         cls, shared, grid, _ = self._question
         fixed = {name: [value] for name, value in shared.items()}

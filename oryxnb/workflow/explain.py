@@ -70,7 +70,7 @@ def _awaited(plan: Plan) -> dict[Node, Node]:
         owners.add(owner)
         unopened = {node.id: node.task for node in build([owner.task])[0]}
         for box in (task for task in unopened.values() if isinstance(task, Each)):
-            for source in sources.keys() & map(id_of, box._question.sources.values()):
+            for source in sources.keys() & map(id_of, box.item_sources):
                 old = [each for each in _children(owner) if each.name == box.task_family]
                 found |= {each: sources[source] for each in old if each.id not in unopened}
     roots = set(plan.roots)

@@ -7,7 +7,7 @@ import re
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -82,6 +82,12 @@ def api(tmp_path_factory):
         deadline = time.monotonic() + PATIENCE
         while not (address := re.search(r"http://127\.0\.0\.1:[1-9]\d*/user/me/", log.read_text())):
             assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.1)
+        while True:  # it names its address a moment before it listens
+            with suppress(requests.ConnectionError):
+                requests.get(f"{address[0]}api")
+                break
+            assert time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
         yield Client(address[0], root)
     finally:
