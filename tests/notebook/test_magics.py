@@ -399,7 +399,7 @@ def test_reset_takes_every_stored_instance_that_has_the_parameters_given(kernel)
     kernel.run(SETUP + "@oryxnb.task\ndef T(shop='a', n=1): ran.append([shop, n])")
     runs = "%oryx run T\n%oryx run T n=2\n%oryx run T shop=b\n%oryx run T shop=b n=2"
     kernel.run(runs)
-    assert "and 1 more" in kernel.run("%oryx reset T shop=b").text
+    assert "also 1 that ran" in kernel.run("%oryx reset T shop=b").text
     assert ran_by(kernel, runs) == [["b", 1], ["b", 2]]
     assert ran_by(kernel, "%oryx reset T\n%oryx undo\n" + runs) == []
     assert len(ran_by(kernel, "%oryx reset T\n" + runs)) == 4
