@@ -11,7 +11,7 @@ import gc
 import io
 import random
 import sys
-from collections import OrderedDict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
 from functools import cache
 from operator import is_
@@ -187,6 +187,7 @@ class Census:
             if "__builtins__" in item:
                 return []  # a module's globals
             pairs = self._add(item, path, "pairs", label)
+            attributes += [("default", item.default_factory)] if isinstance(item, defaultdict) else []
             if ATOMS.issuperset(map(type, pairs)):
                 return attributes
             steps = [repr(key) if type(key) in ATOMS else at for at, key in enumerate(pairs[::2])]
@@ -281,6 +282,7 @@ def _is_a_constant(item: Any) -> bool:
         return True
     by_value = kind.__hash__ not in (None, object.__hash__) and kind.__name__ not in (
         "method",
+        "method-wrapper",  # such as a counter's __next__
         "ReferenceType",
     )
     return (

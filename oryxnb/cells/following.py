@@ -30,7 +30,7 @@ _UNSET = Read(None, "")
 _CONNECTIONS = {"Connection", "DuckDBPyConnection", "Engine"}
 _WRITES_TABLES = {"to_sql", "write_database", "executemany", "executescript", "commit", "begin", "register"}
 _WRITING_SQL = re.compile(r"(?im)(^|;)\s*(create|insert|update|delete|drop|alter|merge|replace|truncate)\s")
-_LOOKS_UP = {"eval", "exec", "globals"}
+_LOOKS_UP = {"eval", "exec", "globals", "locals", "vars"}
 _OF_IPYTHON = {"In", "Out", "exit", "quit", "get_ipython", "open"}
 
 

@@ -88,7 +88,10 @@ class Mender:
             if is_new and (mark := standing.mark(cell)):
                 self._warned.add((cell, cell.asked_at))
                 text = f"Restart & Run All may give another result, because of {cell.name}: {mark}."
-                warnings.warn(text, stacklevel=2)
+                how = "To rebuild it, select it in `%oryx cells` and press Run."
+                warnings.warn_explicit(
+                    f"{text} {how}", UserWarning, "oryxnb", 0
+                )  # no line of ours is at fault
         return bool(ran)
 
     def run(self, cells: list[Cell], forced: Collection[Cell]) -> list[Cell]:

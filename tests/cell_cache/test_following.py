@@ -611,6 +611,7 @@ def test_such_an_edit_above_a_cell_that_changes_the_name_too(nb):
     "cells",
     [
         ["pass", "n = eval('k_a * 1')"],
+        ["pass", "n = int('{k_a}'.format(**locals()))"],
         ["def get(end): return globals()[f'k_{end}']", "n = get('a')"],
         ["@functools.cache\ndef f(): return k_a", "n = f()"],
         ["def g(): return k_a\n@functools.cache\ndef f(): return g()", "n = f()"],
