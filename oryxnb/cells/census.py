@@ -180,7 +180,7 @@ class Census:
     def _enter(self, item: Any, path: str, label: str) -> Iterable[tuple[Any, Any]]:
         kind: Any = type(item)
         library = kind.__module__.partition(".")[0]
-        attributes = [(".", own)] if (own := attributes_of(item)) is not None else []
+        attributes: list[tuple[Any, Any]] = [(".", own)] if (own := attributes_of(item)) is not None else []
         if isinstance(item, tuple | frozenset):
             return _within(item, label) + attributes
         if isinstance(item, dict):

@@ -59,7 +59,7 @@ def test_a_restored_cell_leaves_what_it_would(shell, name):
 JUST_RUN = {
     "a used-up iterator": ("it = iter([1, 2])", "a = list(it)", "uses up it"),
     "a counter's method": ("import itertools; take = itertools.count().__next__", "a = take()", "take"),
-    "a dict's counter": ("import collections as c, itertools as i; ids = c.defaultdict(i.count().__next__)", "a = ids[1]", "uses up ids"),
+    "a dict's counter": ("import collections as c, itertools as i; ids = c.defaultdict(i.count().__next__)", "a = ids[1]", "changes ids"),
     "a generator": ("", "a = [1]; g = (i for i in range(3)); z = 2", "g can't be stored"),
     "a generator put into an input": ("d = {}", "a = 1; d['g'] = (i for i in range(3))", "d can't be stored"),
     "a generator shown": ("", "a = 1; (i for i in range(3))", "its output can't be stored"),
