@@ -248,18 +248,26 @@ def in_frames(
     unreadable: Unreadable | None,
     note: Callable[[list[Any]], None] = lambda records: None,
 ) -> Iterator[pd.DataFrame]:
-    def records() -> Iterator[Any]:
+    def records() -> Iterator[tuple[int, Any]]:
         for number, record in numbered:
             if is_frame(record):
                 raise FlowError("The source gives frames already. Leave chunk_size out.")
             if record is not None:
-                yield as_record(record)
+                yield number, record
             elif unreadable:
                 unreadable(ReadError("It can't be a row of a frame"), None, number)
             else:
                 raise ReadError(f"Item {number} of the source is None, which can't be a row of a frame.")
 
-    stream = records()
-    while batch := list(islice(stream, size)):
-        note(batch)
-        yield to_frame(batch)
+    stream, has_fields = records(), False
+    while items := list(islice(stream, size)):
+        has_fields = has_fields or any(type(item) is dict for _, item in items)
+        batch = []
+        for number, item in items:
+            if unreadable and has_fields and isinstance(item, str | int | float | list):
+                unreadable(ReadError("Unlike the other records, it has no fields"), item, number)
+            else:
+                batch.append(as_record(item))
+        if batch:
+            note(batch)
+            yield to_frame(batch)

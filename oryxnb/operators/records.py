@@ -159,6 +159,8 @@ def to_frame(records: list[Record]) -> pd.DataFrame:
         values = [record.get(name) for record in records]
         if set(map(type, values)) == {int, type(None)}:
             frame[name] = pd.array(values)
+        elif frame[name].abs().max() >= 2**53 and int in map(type, values):
+            frame[name] = pd.Series(values, dtype=object)
     return frame
 
 

@@ -416,3 +416,13 @@ def test_a_record_that_several_writers_refuse_is_not_counted_as_several():
     flow = run(writers, [{"name": "tea"}, {"name": b"caf\xc3\xa9"}])
     assert "set aside (1 by JsonLinesWriter, 1 by CsvWriter)" in repr(flow)
     assert read("out.csv") == [{"name": "tea"}]
+
+
+def test_a_chunk_neither_rounds_long_ids_nor_takes_in_a_bare_value():
+    flow = JsonLinesWriter("out.jsonl") >> EndOperator()
+    flow.run([{"id": 2**60 + 1}, "restarted", {"id": 1.5}], chunk_size=10, on_error="set_aside")
+    assert list(map(json.loads, Path("out.jsonl").read_text().splitlines())) == [
+        {"id": 2**60 + 1},
+        {"id": 1.5},
+    ]
+    assert flow.failures.record.tolist() == ["restarted"]
