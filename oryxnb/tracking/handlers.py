@@ -159,7 +159,7 @@ def _compiled(recorder: Recorder, source: Any, filename: Any) -> None:
         return
     if user := next((frame for frame in callers() if not is_installed(frame.f_code.co_filename)), None):
         mark = "__pd_eval_local_" if packages.isdisjoint({"patsy", "formulaic"}) else r"\b"
-        for name in set(re.findall(mark + r"(\w+)", os.fsdecode(source))) - user.f_locals.keys():
+        for name in set(re.findall(mark + r"(\w+)", os.fsdecode(source))).difference(user.f_locals):
             value = user.f_globals.get(name, os)
             if not isinstance(value, ModuleType) and not hasattr(value, "__oryx_links__"):
                 recorder.reads[f"code:{user.f_globals['__name__']}:{name}"] = ""
