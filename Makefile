@@ -16,7 +16,7 @@ lint: .venv/.test .venv/.lint
 	$(BIN)/lint-imports
 
 soak: .venv/.test
-	ORYXNB_KILLS=500 ORYXNB_EXAMPLES=1500 $(BIN)/python -m pytest tests/core/test_faults.py tests/core/test_promise*.py
+	ORYXNB_KILLS=500 ORYXNB_EXAMPLES=1500 $(BIN)/python -m pytest -o faulthandler_timeout=0 tests/core/test_faults.py tests/core/test_promise*.py
 
 bench: .venv-bench/.peers
 	.venv-bench/bin/python benchmarks/run.py $(ONLY)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 # fsspec can put these in front of a local path, as in `zip::sales.zip`.
@@ -25,3 +28,15 @@ def is_url(source: Any) -> bool:
 def encodable(value: Any, errors: str = "replace") -> str:
     """As text without lone surrogates, which a badly encoded file name leaves and UTF-8 can't hold."""
     return str(value).encode(errors=errors).decode()
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For work that makes many objects and little garbage, where collecting would be half of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

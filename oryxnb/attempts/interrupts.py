@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import dis
-import sys
 import threading
 import time
 from collections.abc import Callable
 from types import FrameType
+
+from oryxnb.tracking.stacks import stack_of
 
 _RETRY_SECONDS = 0.01
 _TO_FINISH_SECONDS = 0.2
@@ -28,7 +29,7 @@ def interrupt(thread: int | None, withdraw: bool = False) -> None:
         _put_off.pop(thread, None)
         if withdraw:
             _raise_in(thread, None)
-        elif stack := _stack_of(thread):
+        elif stack := stack_of(thread):
             _put_off[thread] = stack[-1]
     if not withdraw:
         _deliver(thread)
@@ -40,13 +41,13 @@ def unless_it_finishes(thread: int, stop: Callable[[], None]) -> None:
     A blocking call has to be waited out in any case, and is often all of a task's work. So a task that is
     in one, or is storing its output, gets a moment after that in which to end.
     """
-    stack = _stack_of(thread)
+    stack = stack_of(thread)
     top, at = (stack[0], stack[0].f_lasti) if stack else (None, 0)
     # In a loop, being at the same place does not show that it is the same call.
     may_be_blocked = top is not None and not _is_in_a_loop(top, at)
 
     def is_held() -> bool:
-        now = _stack_of(thread)
+        now = stack_of(thread)
         is_blocked = may_be_blocked and now[:1] == [top] and now[0].f_lasti == at
         return is_blocked or any(frame.f_code.co_qualname in _STORING for frame in now)
 
@@ -73,7 +74,7 @@ def _is_in_a_loop(frame: FrameType, at: int) -> bool:
 def _deliver(thread: int) -> None:
     """An import is let finish: a package that is stopped half way stays broken until Python restarts."""
     with _lock:
-        outermost, stack = _put_off.pop(thread, None), _stack_of(thread)
+        outermost, stack = _put_off.pop(thread, None), stack_of(thread)
         if not stack or stack[-1] is not outermost:
             return
         if not any(frame.f_code.co_filename.startswith("<frozen importlib") for frame in stack):
@@ -83,14 +84,6 @@ def _deliver(thread: int) -> None:
     retry = threading.Timer(_RETRY_SECONDS, _deliver, [thread])
     retry.daemon = True
     retry.start()
-
-
-def _stack_of(thread: int) -> list[FrameType]:
-    stack, frame = [], sys._current_frames().get(thread)
-    while frame:
-        stack.append(frame)
-        frame = frame.f_back
-    return stack
 
 
 def _raise_in(thread: int, error: type[BaseException] | None) -> None:

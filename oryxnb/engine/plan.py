@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import gc
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from oryxnb.attempts.failures import describe
+from oryxnb.basics import collector_paused
 from oryxnb.engine import events, growth, loads
 from oryxnb.engine.cache import Cache
 from oryxnb.engine.evidence import Purpose
@@ -32,18 +31,6 @@ from oryxnb.tracking.recorder import unseen
 
 _asking = threading.local()
 _MOST_PASSES = 10
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """For work that makes many objects and little garbage, where collecting would be half of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class Move(NamedTuple):

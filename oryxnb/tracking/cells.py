@@ -18,6 +18,7 @@ from oryxnb.fingerprint.origins import is_user_function, is_user_module
 from oryxnb.fingerprint.scopes import name_bound_by, own_nodes
 from oryxnb.fingerprint.shapes import ATOMS
 from oryxnb.fingerprint.usage import changed_by, mentions_of, root_name
+from oryxnb.tracking.stacks import stack_of
 
 ENDED = sys.maxsize
 
@@ -48,11 +49,9 @@ def sources() -> list[str]:
 def position() -> Position:
     """The line that is running, or the end of the last cell."""
     line, main = ENDED, _main()
-    frame = sys._current_frames().get(threading.main_thread().ident or 0)
-    while frame:
+    for frame in stack_of(threading.main_thread().ident):
         if frame.f_code.co_name == "<module>" and frame.f_globals is main:
             line = frame.f_lineno or line
-        frame = frame.f_back
     return Position(len(main.get("_ih") or [""]) - 1, line)
 
 

@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from oryxnb.engine.plan import Plan, collector_paused
+from oryxnb.basics import collector_paused
+from oryxnb.engine.plan import Plan
 from oryxnb.errors import OryxError
 from oryxnb.store.bucket import at_once
 from oryxnb.store.database import Database

@@ -286,3 +286,23 @@ def test_drawing_and_status_unpickle_nothing(project):
     assert not (project / "unpickled").exists()
     pickle.loads(flow.outputPath().read_bytes())
     assert (project / "unpickled").exists()
+
+
+@pytest.mark.parametrize("call", ["run()", "start().wait()"])
+def test_a_garbage_collection_at_any_moment_does_not_hang_a_run(call):
+    source = f"""
+        import faulthandler, gc, threading
+        faulthandler.dump_traceback_later(100, exit=True)
+        class Client:  # freeing a thread-local takes the interpreter's lock on its list of threads
+            def __init__(self): self.circle, self.per_thread = self, threading.local()
+        @task
+        def T(): return RATE
+        RATE = 0
+        Workflow(T).run()
+        gc.callbacks.append(lambda phase, info: Client())
+        for RATE in range(1, 8):
+            gc.set_threshold(RATE, 10**6, 10**6)
+            Workflow(T).{call}
+        print(Workflow(T).outputLoad())
+    """
+    assert script(source) == "7"

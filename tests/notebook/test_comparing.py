@@ -1,10 +1,11 @@
 """What History and `diff` say of two versions, and what Cancel keeps."""
 
 import os
-import sys
 import time
 
 import pytest
+
+from oryxnb.tracking.stacks import stack_of
 
 IMPORTS = "import numpy as np, pandas as pd\nfrom matplotlib.figure import Figure\n"
 
@@ -65,7 +66,7 @@ def test_cancel_keeps_a_task_that_ends_with_the_call_that_it_is_in(nb, monkeypat
     nb(f"import os, time\n@task\ndef slow():\n    os.read({ours}, 1)\n    {rest}")
     nb("@task\ndef T(slow): return 2")
     run = nb("Workflow(T).start()")
-    while sys._current_frames()[run.thread.ident].f_code.co_name != "slow":
+    while stack_of(run.thread.ident)[0].f_code.co_name != "slow":
         time.sleep(0.01)
     for _ in range(presses):
         run.cancel()
