@@ -38,11 +38,23 @@ _OPTIONS = {
     MODULE + "pandas' display options": settings.PANDAS_DISPLAY,
     MODULE + "NumPy's print options": settings.NUMPY_DISPLAY,
 }
-_READABLE = {name: settings.SETTINGS[label] for name, label in _OPTIONS.items()} | {
+_FOR_TASKS = _OPTIONS | {MODULE + settings.MATPLOTLIB: settings.MATPLOTLIB}  # a cell's plot is only shown
+_READABLE = {name: settings.SETTINGS[label] for name, label in _FOR_TASKS.items()} | {
     MODULE + each.module: each
     for each in map(settings.SETTINGS.__getitem__, (settings.SKLEARN, settings.DECIMAL, settings.TORCH))
 }
 _SETS_OPTIONS = {"set_option", "reset_option", "options", "set_printoptions"}
+_SETS_STYLE = {
+    "style",
+    "rcParams",
+    "rc",
+    "rc_file",
+    "set",
+    "set_theme",
+    "set_style",
+    "set_context",
+    "set_palette",
+}
 _MAKES_TEXT = {"str", "repr", "to_string", "to_html", "to_latex", "array2string", "array_str", "array_repr"}
 _ASKS_FOR_FOLDER = {"getcwd", "cwd", "abspath", "realpath", "resolve", "absolute", "chdir"}
 _ONLY_SHOW = {"IPython", "logging", "warnings", "_warnings", "matplotlib", "seaborn", "pylab", "oryxnb"}
@@ -77,7 +89,7 @@ def read_by_tasks(names: Collection[str], reached: Reached) -> set[str]:
     found = files_among(names, reached.reads)
     found.update(VARIABLE + each[9:] for each in reached.reads if each.startswith("variable:"))
     found.update(MODULE + module.partition(".")[0] for module in reached.modules)
-    found.update(name for name, label in _OPTIONS.items() if label in reached.settings)
+    found.update(name for name, label in _FOR_TASKS.items() if label in reached.settings)
     if _ASKS_FOR_FOLDER & reached.mentions or any(each.startswith("file:") for each in reached.reads):
         found.add(FOLDER)
     words = {word for text in reached.texts for word in (text, *re.split(r"""[\s'"/\\]+""", text))}
@@ -131,7 +143,11 @@ class Before:
         self.looks, self.folder = looks, present(FOLDER)
         codes = [usage_of(each.__code__) for look in looks for each in look.functions]
         self.mentions = reading.mentions.union(*(each.mentions for each in codes))
-        self.options = {name: present(name) for name in _OPTIONS if _SETS_OPTIONS & self.mentions}
+        self.options = {
+            name: present(name)
+            for name in _FOR_TASKS
+            if self.mentions & (_SETS_OPTIONS if name in _OPTIONS else _SETS_STYLE)
+        }
         self.modules = Snapshot(reading, looks, self.mentions, namespace)
 
 

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import sys
+from functools import cache
 from typing import Any
 
 from oryxnb.engine.graph import MADE_UP, Node
@@ -62,6 +63,7 @@ class Keys:
 
     def start_again(self) -> None:
         """Put the fingerprints together from what the slots hold now."""
+        self._setups = cache(setups.in_force)
         self.of_classes = {spec: self._walk(spec, self.slots, ()) for spec in self._specs}
         self._of_tasks: dict[Any, Fingerprint] = {}
         self._differences: dict[tuple[str, Fingerprint], tuple[str, ...]] = {}
@@ -77,7 +79,7 @@ class Keys:
 
     def _walk(self, spec: Spec, slots: Slots, texts: tuple[str, ...]) -> Fingerprint:
         found = reach(slots).from_task(
-            spec.cls, spec.ignore_globals, SETTINGS, self.read_lists, texts, setups.in_force
+            spec.cls, spec.ignore_globals, SETTINGS, self.read_lists, texts, self._setups
         )
         if spec.format not in ("auto", "pickle", "json", "markdown"):
             found.modules.add("pandas")

@@ -31,13 +31,14 @@ _NAMES_IN_TEXT |= {"negativebinomial", "quantreg", "phreg", "mixedlm", "dmatrix"
 
 
 class Setup(NamedTuple):
-    """A cell's statement that changed something inside a library."""
+    """A statement that changed something inside a library."""
 
     library: str
     verb: str
     text: str
-    names: list[str]  # the globals in it
-    strings: set[str]
+    places: list[Place]  # of the values in it
+    strings: frozenset[str]
+    home: int  # the id of the namespace whose own lines led to it
 
 
 class Fingerprint:
@@ -62,7 +63,7 @@ class Fingerprint:
         self.unreached: set[str] = set()  # the task's members that only its wiring uses
         self.uses_tasks = self.imports_local = self.computes_names = self.reflects = False
         self.outdated: list[str] = []  # functions that a value still holds, from before their module's edit
-        self.set_up: set[str] = set()  # the libraries that a cell has changed in a way that can't be read
+        self.set_up: set[str] = set()  # the libraries that were set up by code which a worker won't run
         self.imports_by_name = False  # so any local module may be one that it uses
         self.opaque: dict[str, Slot] = {}  # the values that can't be digested
         self.has_generators = False
@@ -206,15 +207,16 @@ class Reach:
     def _setups(self, setups: list[Setup]) -> None:
         """Those of its libraries, and those that registered a name which it uses, such as a dialect's."""
         found, main = self.found, vars(sys.modules["__main__"])
+        imported = found.namespaces.keys() - {id(main)}
         for setup in setups:
             is_named = setup.verb.startswith("register") and not setup.strings.isdisjoint(self._all_texts())
             if is_named or setup.library in {module.lstrip("_") for module in found.modules}:
                 label = f"the setup of {setup.library}"
                 found.parts[label] = digest_text(found.parts.get(label, "") + setup.text)
-                found.set_up.add(setup.library)
-                for name in setup.names:
-                    self._hold(in_dict(main, name), name)
-        if found.set_up:
+                found.set_up.update([setup.library] * (setup.home not in imported))
+                for place in setup.places:
+                    self._hold(place, place.key[1])
+        if self._queue:
             self._finish()
 
     def _library_state(self) -> None:

@@ -218,7 +218,7 @@ def _obstacle(fingerprint: Fingerprint, instructions: Instructions, isolates: bo
     if not isolates and settings.MATPLOTLIB in fingerprint.slots:
         return "it may draw, and threads would share Matplotlib's current figure"
     if isolates and fingerprint.set_up:
-        return f"a cell has set up {min(fingerprint.set_up)}, which a worker would lack"
+        return f"your code has set up {min(fingerprint.set_up)}, which a worker would lack"
     for label, slot in fingerprint.slots.items():
         if slot.value.stateful or slot.key in fingerprint.changes:
             return f"it reads and changes {label}"

@@ -446,6 +446,26 @@ def test_an_edit_and_its_undoing(nb, surroundings, case, is_saved, by_hand):
     assert got == [plain[turn] for turn in [0, *turns]]
 
 
+def test_a_task_that_draws_follows_the_cell_that_set_the_style(nb, project):
+    import matplotlib
+
+    style = project / "own.mplstyle"
+    style.write_text("lines.linewidth: 3")
+    with matplotlib.rc_context():
+        nb.run_all(
+            [
+                "import matplotlib.style, oryxnb\nfrom matplotlib.lines import Line2D",
+                "matplotlib.style.use('own.mplstyle')",
+                "@oryxnb.task\ndef T(): return Line2D([], []).get_linewidth()",
+            ]
+        )
+        assert answer(nb) == 3
+        style.write_text("lines.linewidth: 12")
+        assert answer(nb) == 12
+        style.write_text("font.size: 12")
+        assert answer(nb) == matplotlib.rcParamsDefault["lines.linewidth"]
+
+
 def test_a_cell_that_is_commented_out_gives_its_name_back(nb):
     nb.run_all(["d = [1, 2]", "d = d[:1]", TASK.format("d")])
     nb("# d = d[:1]", "1")

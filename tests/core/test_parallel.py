@@ -269,9 +269,13 @@ class TestBackground:
 @pytest.fixture
 def cluster(tmp_path_factory, s3_bucket):
     """A Dask scheduler, and two workers that each have a folder of their own."""
+    import dask
     from distributed import Client, LocalCluster
 
-    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None, protocol="tcp://") as scheduler:
+    with (
+        dask.config.set({"distributed.worker.profile.enabled": False}),  # its sampling can hang Python 3.11
+        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None, protocol="tcp://") as scheduler,
+    ):
         options = ["--nthreads=1", "--no-nanny", "--no-dashboard", "--host=127.0.0.1"]
         command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler.scheduler_address, *options]
         workers = [subprocess.Popen(command, cwd=tmp_path_factory.mktemp("worker")) for _ in range(2)]
@@ -370,6 +374,13 @@ def test_joblibs_processes_see_an_edited_module_and_a_changed_variable(project):
         ("csv.register_dialect('own', delimiter='@@')", "int(csv.get_dialect('own').delimiter)"),
         ("N = @@\ncalendar.setfirstweekday(N)", "calendar.firstweekday()"),
         ("calendar.OWN = @@", "calendar.OWN"),
+        ("for N in [1, @@]:\n    calendar.setfirstweekday(N)", "calendar.firstweekday()"),
+        ("N = @@\nif N == 3:\n    calendar.setfirstweekday(3)", "calendar.firstweekday() or 2"),
+        ("def prepare(): calendar.setfirstweekday(@@)\nprepare()", "calendar.firstweekday()"),
+        (
+            "def start(n):\n    import calendar\n    calendar.OWN = n\ndef prepare(n): start(n)\nprepare(@@)",
+            "calendar.OWN",
+        ),
     ],
 )
 def test_what_a_cell_set_up_in_a_library_counts_and_is_not_lost_in_workers(setup, call):
@@ -378,6 +389,44 @@ def test_what_a_cell_set_up_in_a_library_counts_and_is_not_lost_in_workers(setup
         return script(cells + "result = Workflow(T).run(workers=2); print(result.load(), len(result.ran))")
 
     assert list(map(run, "232")) == ["2 1", "3 1", "2 0"]
+
+
+@pytest.mark.parametrize(
+    ("module", "use"),
+    [("calendar.OWN = @@", "import own"), ("def start(): calendar.OWN = @@", "import own\nown.start()")],
+)
+def test_what_a_local_module_set_up_in_a_library_counts(project, module, use):
+    def run(number):
+        (project / "own.py").write_text(f"import calendar\n{module}".replace("@@", number))
+        cells = f"import calendar\n{use}\n@task\ndef T(): return calendar.OWN\n"
+        cells += "result = Workflow(T).run(workers=2); print(result.load(), len(result.ran))"
+        return script(cells, PYTHONDONTWRITEBYTECODE="1")
+
+    assert list(map(run, "232")) == ["2 1", "3 1", "2 0"]
+
+
+def test_of_two_calls_that_set_a_library_up_the_later_decides(nb, monkeypatch):
+    monkeypatch.setattr("calendar.OWN", 0, raising=False)
+    nb("import calendar\ndef choose(n): calendar.OWN = n\n@task\ndef T(): return calendar.OWN")
+    for number in (2, 3, 2):
+        nb(f"choose({number})")
+        assert nb.value() == number
+
+
+def test_a_scripts_main_function_may_set_a_library_up_and_then_run():
+    source = """
+        import calendar
+        @task
+        def T(): return calendar.firstweekday()
+        def main():
+            assert oryxnb.runLoad(T) == 0
+            calendar.setfirstweekday(@@)
+            result = Workflow(T).run()
+            print(result.load(), len(result.ran))
+        if __name__ == "__main__":
+            main()
+    """
+    assert [script(source.replace("@@", each)) for each in "232"] == ["2 1", "3 1", "2 0"]
 
 
 def test_threads_do_not_share_a_figure(nb):
