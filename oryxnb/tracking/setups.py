@@ -14,6 +14,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import repeat, starmap
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -30,7 +31,10 @@ from oryxnb.tracking import cells
 from oryxnb.tracking.imports import LocalImports
 from oryxnb.tracking.stacks import stack_of
 
-_MAY_HAVE_ONE = re.compile(r"(register|add_|set|addfont)\w*\(|\b(?!self\b)\w+\.[\w.]+(\[.*\])? *=")
+# The name that begins each statement which looks like one. Parsing is slow, and is mostly spared.
+_ROOTS = re.compile(
+    r"(?m)(?:^|[;:])[ \t]*+(?=(\w+))(?:[\w.]*(?:register|add_|set|addfont)\w*\(|\w++\.[\w.]++(?:\[.*\])? *=)"
+)
 _SETS, _REGISTERS = r"register\w*|add_\w+|set\w*", r"register\w*|addfont"
 _SHAPES_NO_RESULT = r"(?i)verbos|thread|logg|seed|renderer|recursion"
 # Their settings are read, or followed in another way.
@@ -99,8 +103,13 @@ def _steps(source: str, of_function: bool = False) -> tuple[_Step, ...]:
 
 
 @lru_cache(8192)
-def _may_have_one(source: str) -> bool:
-    return bool(_MAY_HAVE_ONE.search(source))
+def _roots(source: str) -> frozenset[str]:
+    return frozenset(_ROOTS.findall(source))
+
+
+def _may_have_one(source: str, namespace: dict[str, Any]) -> bool:
+    values = (namespace.get(root, sys.modules.get(root)) for root in _roots(source))
+    return not _UNRELATED.issuperset(filter(None, map(_library_of, values)))
 
 
 def _library_of(value: Any) -> str:
@@ -170,9 +179,10 @@ def in_force() -> list[Setup]:
     """The latest for each thing that has been set."""
     loaded = filter(None, map(sys.modules.get, sorted(kernel[LocalImports].names)))
     modules = [(kernel[LoadedSources].get(vars(each).get("__file__", ""), ""), vars(each)) for each in loaded]
-    if not any(map(_may_have_one, [*cells.sources(), *(source for source, _ in modules)])):
+    main = vars(sys.modules["__main__"])
+    if not any(starmap(_may_have_one, [*zip(cells.sources(), repeat(main)), *modules])):
         return []
-    search, now, main = _Search(), cells.position(), vars(sys.modules["__main__"])
+    search, now = _Search(), cells.position()
     for source, namespace in modules:
         for step in _steps(source):
             if "__name__" not in step.names:  # which is how a module keeps lines for when it is a script
