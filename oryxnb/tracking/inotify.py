@@ -196,8 +196,12 @@ def _is_entered(folder: str) -> bool:
 
 
 _watchers: dict[int, Watcher] = {}
+_locks: dict[int, threading.Lock] = {}
 
 
 def watcher() -> Watcher:
     """This process's own: a forked child must not take its parent's events."""
-    return _watchers.get(os.getpid()) or _watchers.setdefault(os.getpid(), Watcher())
+    if (process := os.getpid()) not in _watchers:
+        with _locks.setdefault(process, threading.Lock()):  # each user may have only 128 watchers
+            _watchers[process] = _watchers.get(process) or Watcher()
+    return _watchers[process]
