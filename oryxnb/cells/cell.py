@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from oryxnb.cells.borrowed import Borrowed
-from oryxnb.cells.reading import reading_of
+from oryxnb.cells.reading import Reading, reading_of
 from oryxnb.fingerprint import secrets
 
 SLOW_SECONDS = 0.1  # a quicker cell is never stored
@@ -27,6 +27,7 @@ class Cell:
         self.id, self.has_id = id, has_id  # without an id from the front end, each run is a new cell
         self.rank = rank  # the order in which cells first ran
         self.source = self.code = ""  # as it was typed, and as Python
+        self.reading: Reading | None = None  # held, so that its code is parsed only once
         self.ran_as = ""  # the same without comments, once it has run
         self.stored_as = ""  # a digest of the part that the cache may skip
         self.number: int | None = None  # as in In[3]

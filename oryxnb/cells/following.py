@@ -16,7 +16,7 @@ from oryxnb.cells.cell import Cell, Read
 from oryxnb.cells.looks import Look, is_task
 from oryxnb.cells.modules import Attribute
 from oryxnb.cells.page import Page
-from oryxnb.cells.reading import QUERIES, Reading, names_in_queries
+from oryxnb.cells.reading import QUERIES, Reading, names_in_queries, reading_of
 from oryxnb.cells.setup import chain_of, only_shows
 from oryxnb.cells.watching import Watched
 from oryxnb.fingerprint.files import still_holds
@@ -73,6 +73,7 @@ class Notebook:
         key = id or self._out_of_date(source) or f"run {len(self.cells)}"
         cell = self.cells.get(key) or self.cells.setdefault(key, Cell(key, len(self.cells), id is not None))
         cell.source, cell.code, cell.number = source, code, number
+        cell.reading = reading_of(code) if cell.has_id else None
         cell.asked_at, cell.deleted_at = time.time(), 0.0
         return cell
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 import ast
 import linecache
 import sys
-from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
 from oryxnb.cells.doubt import Doubt
-from oryxnb.cells.reading import Reading
+from oryxnb.cells.reading import Reading, kept_with_reading
 from oryxnb.fingerprint import contents
 from oryxnb.fingerprint.code import Reach
 from oryxnb.fingerprint.slots import Place, Slots
@@ -28,7 +27,7 @@ class _ExactSlots(Slots):
         return Digested(value)
 
 
-@lru_cache(512)
+@kept_with_reading
 def _as_function(reading: Reading) -> CodeType:
     """What the cell binds before it reads is local, and so no input."""
     outer = sorted(reading.binds & reading.reads)

@@ -6,9 +6,8 @@ They are quick, and what they make is then an input to the rest like any other.
 from __future__ import annotations
 
 import ast
-from functools import lru_cache
 
-from oryxnb.cells.reading import Reading, magic_in
+from oryxnb.cells.reading import Reading, kept_with_reading, magic_in
 from oryxnb.cells.setup import SETTER, chain_of
 
 _ALWAYS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -28,7 +27,7 @@ def _opens(statement: ast.stmt) -> bool:
     return isinstance(statement, _ALWAYS)
 
 
-@lru_cache(2048)
+@kept_with_reading
 def split(reading: Reading) -> tuple[Reading, Reading]:
     """The opening, and the rest. A last expression is always in the rest, since it is shown."""
     statements = reading.written

@@ -6,13 +6,15 @@ import ast
 import itertools
 import re
 from collections.abc import Callable, Collection, Iterable
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cached_property, lru_cache, wraps
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from oryxnb.fingerprint.scopes import global_names, name_bound_by, own_nodes
 from oryxnb.fingerprint.usage import changed_by, root_name
 from oryxnb.workflow import Workflow
 
+T = TypeVar("T")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _PLAIN_BINDERS = (*_DEFINITIONS, ast.Import, ast.ImportFrom)
 _WIRING = r"(Parameter|\btask|\brequires|\brequires_each|\binherits|\bWorkflow|\bWorkflowMulti)$"
@@ -53,13 +55,29 @@ _SUMS = (
 QUERIES = {"query", "eval", "sql", "execute", "sqldf"}
 
 
-@lru_cache(512)  # a tree takes a hundred times the memory of its text
+# A tree takes a hundred times the memory of its text, so only the last few outlive the cells that hold them.
+_held: WeakValueDictionary[str, Reading] = WeakValueDictionary()
+
+
+@lru_cache(64)
 def reading_of(code: str) -> Reading:
     """Code that does not parse reads and binds nothing."""
     try:
-        return Reading(ast.parse(code).body)
+        return _held.get(code) or _held.setdefault(code, Reading(ast.parse(code).body))
     except (SyntaxError, ValueError, RecursionError):
         return Reading([])
+
+
+def kept_with_reading(derive: Callable[[Reading], T]) -> Callable[[Reading], T]:
+    """A cache whose entries go when their readings do."""
+
+    @wraps(derive)
+    def cached(reading: Reading) -> Any:
+        if derive not in reading.derived:
+            reading.derived[derive] = derive(reading)
+        return reading.derived[derive]
+
+    return cached
 
 
 def magic_in(node: ast.AST) -> tuple[str, list[str]] | None:
@@ -123,6 +141,7 @@ class Reading:
 
     def __init__(self, statements: list[ast.stmt], name: str = "", uncalled: Collection[str] = ()) -> None:
         self._uncalled = uncalled
+        self.derived: dict[Any, Any] = {}
         self.written, self.name = statements, name  # of the function or class, if they are its body
         is_timed = any((magic_in(n) or [""])[0] == "time" for each in statements for n in ast.walk(each))
         self.body = _Untimed().visit(ast.parse(self.text)).body if is_timed else statements

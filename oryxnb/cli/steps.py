@@ -51,11 +51,12 @@ class Steps:
             for source, tags in [("".join(cell.get("source", "")), cell.get("metadata", {}).get("tags", ()))]
             if cell.get("cell_type") == "code" and source.strip() and "explore" not in tags
         ]
-        self._broken = [cell for cell in cells if not reading_of(cell.code).body and not _parses(cell.code)]
+        read = {cell: reading_of(cell.code) for cell in cells}  # held, so that each is parsed only once
+        self._broken = [cell for cell in cells if not read[cell].body and not _parses(cell.code)]
         self.steps = [step for cell in cells if cell not in self._broken for step in _split(cell)]
-        readings = [(reading_of(step.code), step.cell) for step in self.steps]
-        self.needs = Needs(readings, os.path.dirname(os.path.abspath(path)), given)
-        nodes = [node for step in self.steps for node in reading_of(step.code).nodes]
+        self._readings = [(reading_of(step.code), step.cell) for step in self.steps]
+        self.needs = Needs(self._readings, os.path.dirname(os.path.abspath(path)), given)
+        nodes = [node for reading, _ in self._readings for node in reading.nodes]
         self.targets = sorted({*self.needs.tasks, *_assigned(nodes, _MAKES_A_TARGET)})
 
     def needed_for(
@@ -79,7 +80,7 @@ class Steps:
 
     def check_known(self, name: str) -> None:
         self._check_broken({name})
-        binds = {each for step in self.steps for each in reading_of(step.code).binds}
+        binds = {each for reading, _ in self._readings for each in reading.binds}
         imports = any("'oryx', 'import" in step.code for step in self.steps)
         if name not in binds.union(self.targets) and "*" not in binds and not imports:
             raise OryxError(

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 from oryxnb.attempts.failures import TaskFailedError, TaskFailure
+from oryxnb.engine import loads
 from oryxnb.engine.graph import Node
-from oryxnb.engine.plan import Plan
 from oryxnb.engine.scheduler import Scheduler
 from oryxnb.tasks import Task
+from oryxnb.tasks.loading import Outputs
 from oryxnb.units import duration
 from oryxnb.workflow import waits
 
@@ -31,51 +33,53 @@ class Drawn:
 
 
 class RunResult(Drawn):
-    def __init__(self, plan: Plan, nodes: list[Node]) -> None:
-        self._plan, self._nodes = plan, nodes
-        self._ran: list[Node] = []
-        self._records: list[Any] = []
+    """It keeps no plan. IPython keeps all that a cell has shown, and a plan holds every global that its
+    tasks read, and an open database.
+    """
+
+    def __init__(self) -> None:
+        self.ran: list[Task] = []
+        self.complete: list[Task] = []  # the tasks whose stored results were used
+        self.not_run: list[Task] = []  # the tasks that a failure or Cancel held back
         self.failed: list[TaskFailure] = []
         self.warnings: list[str] = []
-        self.cancelled = False
+        self.success = self.cancelled = False
         self.seconds = 0.0
+        self._reasons: list[str] = []
+        self._roots: list[tuple[Node, Outputs]] = []
 
     def finish(self, scheduler: Scheduler, seconds: float) -> None:
-        self._records, self._ran, self.failed = (
-            scheduler.results,
-            [*scheduler.ran],
-            [*scheduler.failures.values()],
-        )
+        plan, records = scheduler.plan, scheduler.results
+        self._sort(scheduler, plan.nodes, list(scheduler.ran))
         self.warnings, self.cancelled, self.seconds = scheduler.warnings, scheduler.cancelled, seconds
+        self._home = plan.location, plan.cache.keys.flows
+        for root in plan.roots:
+            alone = Node(root.task, root.spec, root.id)
+            alone.epoch = root.epoch
+            self._roots.append((alone, plan.outputs(root, lambda node: records[node.index])))
+        pending = [outputs for _, outputs in self._roots]
+        for outputs in pending:
+            outputs.on_spill = None  # it holds the database, and only paths need it
+            pending += outputs.members.sources if outputs.members else ()
 
-    @property
-    def ran(self) -> list[Task]:
-        return [node.task for node in self._ran]
-
-    @property
-    def complete(self) -> list[Task]:
-        """The tasks whose stored results were used."""
-        ran = set(self._ran)
-        return [node.task for node in self._nodes if self._records[node.index] and node not in ran]
-
-    @property
-    def not_run(self) -> list[Task]:
-        """The tasks that a failure or Cancel held back."""
-        failed = {failure.task for failure in self.failed}
-        return [
-            node.task for node in self._nodes if not self._records[node.index] and node.task not in failed
-        ]
+    def _sort(self, scheduler: Scheduler, nodes: list[Node], ran: list[Node]) -> None:
+        records, failures = scheduler.results, scheduler.failures
+        lacking = dict.fromkeys(node for node in nodes if not records[node.index])
+        self.success = not lacking
+        self.ran = [node.task for node in ran]
+        self._reasons = [_BECAUSE_OF_OTHERS.get(node.status, node.reason) for node in ran]
+        self.complete = [node.task for node in nodes if records[node.index] and node not in scheduler.ran]
+        self.not_run = [node.task for node in lacking if node not in failures]
+        self.failed = list(failures.values())
 
     @property
     def reasons(self) -> dict[str, str]:
         """Why each task ran, by its `task_id`."""
-        return {node.task.task_id: _BECAUSE_OF_OTHERS.get(node.status, node.reason) for node in self._ran}
+        return {task.task_id: reason for task, reason in zip(self.ran, self._reasons, strict=True)}
 
     @property
-    def success(self) -> bool:
-        return all(self._records[node.index] for node in self._nodes)
-
-    scheduling_succeeded = success
+    def scheduling_succeeded(self) -> bool:
+        return self.success
 
     @property
     def first_exception(self) -> BaseException | None:
@@ -93,12 +97,9 @@ class RunResult(Drawn):
     @waits.showing("Loading")
     def load(self) -> Any:
         """What this run's task came to, or a list for several."""
-        for root in self._plan.roots:
-            self._plan.note_load(root, self._records[root.index])
-        values = [
-            self._plan.outputs(root, lambda node: self._records[node.index]).load()
-            for root in self._plan.roots
-        ]
+        for root, outputs in self._roots:
+            loads.note_load(root, outputs.record, *self._home)
+        values = [outputs.load() for _, outputs in self._roots]
         return values[0] if len(values) == 1 else values
 
     def raise_failures(self) -> None:
@@ -107,7 +108,7 @@ class RunResult(Drawn):
 
     def summary(self) -> str:
         counts: dict[str, list[Any]] = {
-            "ran": self._ran,
+            "ran": self.ran,
             "already complete": self.complete,
             "failed": self.failed,
             "not run": self.not_run,
@@ -128,15 +129,12 @@ class RunResult(Drawn):
 class MultiRunResult(RunResult, dict[Any, RunResult]):
     """The whole run, and under each flow's name that flow's part of it."""
 
-    def __init__(self, whole: RunResult, flows: dict[Any, list[Node]]) -> None:
+    def __init__(self, whole: RunResult, scheduler: Scheduler, flows: dict[Any, list[Node]]) -> None:
         vars(self).update(vars(whole))
-        self._order = {node: position for position, node in enumerate(whole._ran)}
-        self.update({name: self._part(nodes) for name, nodes in flows.items()})
-
-    def _part(self, nodes: list[Node]) -> RunResult:
-        part = RunResult(self._plan, nodes)
-        tasks = {node.task for node in nodes} if self.failed else ()
-        part._ran = sorted((node for node in nodes if node in self._order), key=self._order.__getitem__)
-        part.failed = [failure for failure in self.failed if failure.task in tasks]
-        part._records, part.cancelled, part.seconds = self._records, self.cancelled, self.seconds
-        return part
+        order = {node: position for position, node in enumerate(scheduler.ran)}
+        for name, roots in flows.items():
+            nodes = scheduler.plan.upstream(roots)
+            part = self[name] = copy.copy(whole)
+            part._sort(scheduler, nodes, sorted(order.keys() & nodes, key=order.__getitem__))
+            tasks = {node.task for node in nodes} if self.failed else ()
+            part.failed, part.warnings = [each for each in self.failed if each.task in tasks], []

@@ -24,7 +24,7 @@ class Run:
         self.nested = bool(recorders())
         self.scheduler = scheduler = Scheduler(plan, pool, self, background)
         self.todo, self.unsettled, self.running = scheduler.todo, scheduler.unsettled, scheduler.running
-        self.result = RunResult(plan, plan.nodes)
+        self.result = RunResult()
         self.error: BaseException | None = None  # what stopped a background run, other than its tasks
         self.thread = threading.current_thread()
         self.done = False

@@ -311,7 +311,7 @@ class Workflow:
         if abort:
             result.raise_failures()
         if self._is_multi and flow is None:
-            return MultiRunResult(result, {name: plan.upstream(nodes) for name, nodes in roots.items()})
+            return MultiRunResult(result, run.scheduler, roots)
         return result
 
     def start(
