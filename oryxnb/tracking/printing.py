@@ -1,15 +1,18 @@
-"""Keeping what each task prints with that task, whichever thread it prints from."""
+"""Keeping what each task prints with that task, whichever thread or forked process it prints from."""
 
 from __future__ import annotations
 
 import functools
+import os
 import sys
+import tempfile
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from oryxnb.tracking.recorder import Recorder, recorders
+from oryxnb.tracking.recorder import Recorder, recorders, unseen
 
 LONGEST_LOG = 200_000
 _lock = threading.Lock()
@@ -24,8 +27,40 @@ class _Here(threading.local):
 _here = _Here()
 
 
+class _Spool(str):
+    """Ends the `printed` of a task that has forked. The rest is in a file that its children share."""
+
+    def __init__(self) -> None:
+        with unseen(), tempfile.TemporaryFile("ab") as file:
+            self.file = os.dup(file.fileno())
+        weakref.finalize(self, os.close, self.file)
+
+    def read(self) -> str:
+        """Its start and its end, if it is much longer than a log."""
+        most, size = 4 * LONGEST_LOG, os.fstat(self.file).st_size
+        data = os.pread(self.file, most, 0) + os.pread(self.file, most, max(most, size - most))
+        return data.decode(errors="replace")
+
+
+def _before_fork() -> None:
+    for recorder in recorders()[:1]:
+        if not _spool_of(recorder.printed):
+            recorder.printed.append(_Spool())
+
+
+def _spool_of(printed: list[str]) -> list[_Spool]:
+    return [each for each in printed[-1:] if isinstance(each, _Spool)]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork)
+
+
 def note(recorder: Recorder, text: str) -> None:
     printed = recorder.printed
+    for spool in _spool_of(printed):
+        os.write(spool.file, text.encode(errors="replace"))
+        return
     printed.append(text)
     if len(printed) > LONGEST_LOG:
         del printed[LONGEST_LOG // 4 : -LONGEST_LOG // 4]
@@ -96,6 +131,6 @@ def capturing() -> Iterator[None]:
 
 
 def joined(printed: list[str]) -> str:
-    text = "".join(printed)
+    text = "".join(each.read() if isinstance(each, _Spool) else each for each in printed)
     half = LONGEST_LOG // 2
     return text if len(text) <= LONGEST_LOG else f"{text[:half]}\n[... cut ...]\n{text[-half:]}"
