@@ -181,7 +181,7 @@ class JsonLinesReader(FileReader):
                         line.encode()  # fails on a byte that could not be decoded
                     if line.isspace():
                         continue
-                    value = json.loads(line)
+                    value = json.loads(line.rstrip("\n"))
                 except (ValueError, RecursionError) as error:
                     text = (
                         line.rstrip("\n").encode(errors="surrogateescape").decode(errors="backslashreplace")
@@ -197,7 +197,7 @@ class JsonLinesReader(FileReader):
         if isinstance(error, UnicodeError):
             encoding = self.options["encoding"]
             return f"is not {encoding} text: {shown}. Give its encoding, such as encoding='utf-16'"
-        cause = getattr(error, "msg", error)
+        cause = str(getattr(error, "msg", error)).removesuffix(" at").removesuffix(" starting")
         return f"is not JSON ({cause}): {shown}. JSON Lines has one whole value on each line"
 
 

@@ -87,6 +87,7 @@ def test_json_lines_take_a_mark_blank_lines_and_uneven_records():
     ("name", "content", "message"),
     [
         ("a.jsonl", b'{"a": 1}\n{"a": \n', "line 2 is not JSON"),
+        ("a.jsonl", b'{"a": "cu\n', "Unterminated string.: "),
         ("a.jsonl", b'{"a": "\xe9"}', "Give its encoding"),
         ("a.jsonl.gz", gzip.compress(b"1\n" * 99)[:-9], "Can't read a.jsonl.gz"),
         ("a.parquet", b"a,b", "Can't read a.parquet"),
