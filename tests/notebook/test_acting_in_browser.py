@@ -170,7 +170,7 @@ class Report(oryxnb.tasks.TaskJson):
     sizes.fill("[2, 3]")
     sizes.press("Enter")
     controls.locator("[type=date]").fill("2024-04-02")
-    controls.locator("[type=number]").fill("7")
+    controls.get_by_label("floor").fill("7")
     controls.get_by_role("checkbox").check()
     expect(bench.node("Report")).to_have_attribute("aria-label", re.compile("strict=True"))
     bench.run(complete=1)
@@ -181,4 +181,4 @@ class Report(oryxnb.tasks.TaskJson):
 
     notebook.add(task.replace("strict", "lenient"))
     expect(controls.get_by_role("checkbox", name="lenient")).not_to_be_checked()
-    expect(controls.locator("[type=number]")).to_have_value("7")
+    expect(controls.get_by_label("floor")).to_have_value("7")

@@ -307,7 +307,7 @@ def given(Total, code: str | None = None, size: Literal["small", "medium"] = "sm
 
 def test_the_log_has_what_threads_and_children_print(lab):
     task = """
-import os, subprocess, sys
+import multiprocessing, os, subprocess, sys
 from concurrent.futures import ThreadPoolExecutor
 @oryxnb.task(ignore_files=["*go"], max_age="forever")
 def noisy():
@@ -315,6 +315,7 @@ def noisy():
     print("\\x1b[31mred\\x1b[0m", "10%\\r100%", sep="\\n")
     thread = threading.Thread(target=print, args=["thread"]); thread.start(); thread.join()
     with ThreadPoolExecutor() as pool: pool.submit(print, "pool").result()
+    with multiprocessing.get_context("fork").Pool(2) as pool: pool.map(print, ["fork"])
     subprocess.run([sys.executable, "-c", "import sys; sys.exit('child')"])
     return os.waitstatus_to_exitcode(os.system("echo shell && exit 3"))
 """
@@ -323,7 +324,7 @@ def noisy():
     other = notebook.add("open('go', 'w').close()\ncode = %oryx load noisy\nprint(code)")
     bench.shows(complete=1)
     bench.select("noisy")
-    assert bench.tab("Log").locator("pre").inner_text() == "red\n100%\nthread\npool\nchild\nshell\n"
+    assert bench.tab("Log").locator("pre").inner_text() == "red\n100%\nthread\npool\nfork\nchild\nshell\n"
     expect(other).to_have_text("3")
 
 
@@ -360,3 +361,59 @@ def test_a_chosen_parameter_outlasts_a_slip_in_the_wiring(lab):
     expect(bench.node("last")).not_to_contain_text(" ms")
     expect(bench.node("first")).to_have_attribute("data-status", "complete")
     expect(city).to_have_value("Rome")
+
+
+def test_a_task_gets_the_number_in_its_box_or_does_not_run(lab):
+    task = """
+@oryxnb.task
+def given(seed: int = 1, rate=1.5, floor=100, strict: bool = None):
+    ran.append((seed, rate, floor, strict))
+    return 0
+"""
+    notebook, bench = opened(lab, SETUP + task, "%oryx show given")
+
+    def type_in(name, text):
+        box = bench.root.get_by_label(name, exact=True)
+        box.clear()
+        box.press_sequentially(text)
+        expect(box).to_have_value(text)
+
+    expect(bench.root.get_by_label("strict", exact=True)).to_have_value("None")
+    type_in("seed", "3.5")
+    bench.button("Run").click(force=True)  # with no Enter, the click is what sends the value
+    for name, text in ("rate", "2"), ("floor", "99.5"):
+        type_in(name, text)
+    expect(bench.node("given")).to_have_attribute("aria-label", re.compile("rate=2.0"))
+    expect(bench.notice).to_contain_text("seed can't have that value: it takes a whole number")
+    expect(bench.button("Run")).to_be_disabled()
+    type_in("seed", "9007199254740993")
+    bench.page.keyboard.press("Enter")
+    bench.run(complete=1)
+    expect(notebook.add("print(ran)")).to_have_text("[(9007199254740993, 2.0, 99.5, None)]")
+
+
+def test_a_mended_failure_does_not_come_back(lab):
+    task = "@oryxnb.task\ndef share(): print('printed'); return 10 / {}\n"
+    notebook, bench = opened(lab, SETUP + task.format(2), "%oryx")
+    bench.run(complete=1)
+    notebook.add(task.format(0))
+    bench.run(failed=1)
+    bench.select("share")
+    expect(bench.tab("Log")).to_contain_text("ZeroDivisionError")
+    for divisor, status in (2, "complete"), (5, "stale"):
+        notebook.add(task.format(divisor))
+        bench.shows(**{status: 1})
+        expect(bench.tab("Data")).to_contain_text("5.0")
+        expect(bench.tab("Log")).to_contain_text("printed")
+        expect(bench.inspector).not_to_contain_text("ZeroDivisionError")
+
+
+def test_a_plot_stays_with_the_run_that_made_it(lab):
+    task = "from IPython.display import HTML\n@oryxnb.task\ndef draws(): display(HTML('<i>{}</i>')); return 1"
+    notebook, bench = opened(lab, SETUP + task.format("older"), "%oryx")
+    bench.run(complete=1)
+    bench.select("draws")
+    bench.tab("Log")
+    expect(bench.root.locator(".oryx-rich")).to_have_text("older")
+    notebook.add(task.format("newer") + "\n%oryx run draws")
+    expect(bench.root.locator(".oryx-rich")).to_have_text("")

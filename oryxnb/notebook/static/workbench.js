@@ -194,6 +194,7 @@ function render({ model, el }) {
     el.classList.add("ob-dead");
     $(".ob-gone").textContent = `${text} Run the cells up to this one again: stored results are kept.`;
     regions.activity({});
+    regions.notice("");
     regions.panel("");
     for (const box of el.querySelectorAll(".ob-box[data-status=running]")) box.dataset.status = "stopped";
     const words = document.createTreeWalker(el, NodeFilter.SHOW_TEXT);

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.engine import events
-from oryxnb.errors import ParameterError
 from oryxnb.tasks.waiting import Each
 from oryxnb.views import words
 from oryxnb.views.graph import families
@@ -63,7 +61,7 @@ class Actions:
     def run(self, workers: int, only: bool = False) -> None:
         self.dismiss()
         self._bench.widget.workers = workers
-        if self._board.flow and not self.runs():
+        if self._board.flow and not self.runs() and not self._bench.controls.refusals:
             # A fan-out comes with the task that gathers it. Named too, it would count as one more task.
             goals = [node for node in self._goals(only) if only or not self._is_gathered(node)]
             self._started = self._flow_for(goals).start(
@@ -131,14 +129,10 @@ class Actions:
         if self._is_asking:
             self.dismiss()
 
-    def set_parameter(self, name: str, read: Callable[[], Any]) -> None:
+    def set_parameters(self, chosen: dict[str, Any]) -> None:
         self.dismiss()
-        try:
-            value = read()
-        except (TypeError, ValueError) as error:
-            raise ParameterError(f"{name} can't have that value: {error}") from None
         subject = self._board.subject
-        self._board.subject = replace(subject, params={**subject.params, name: value})
+        self._board.subject = replace(subject, params={**subject.params, **chosen})
         self._board.expire(thoroughly=False)
 
     def select(self, key: str | None, open: bool = False) -> None:

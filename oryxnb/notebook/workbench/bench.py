@@ -52,7 +52,7 @@ class Workbench:
             self._problem = macros("inspector").notice(str(error))
         self.inspector = Inspector(self.board, session.shell)
         self.actions = Actions(self)
-        self.controls = Controls(self._change_parameter)
+        self.controls = Controls(self._change_parameters)
         self.widget = GraphWidget(workers=workers)
         self.widget.on_msg(self._receive)
         self._rich = ipywidgets.Output().add_class("oryx-rich")
@@ -90,6 +90,7 @@ class Workbench:
             try:
                 yield
             except Exception as error:  # plans run the user's `requires()`
+                self.session.catch_up()  # first, as a run's start clears the notice
                 self.notice = _as_problem(error)
             self.session.catch_up()
             if self.board.expired and not self.asleep:
@@ -117,13 +118,15 @@ class Workbench:
                 file = getattr(self.actions, action)(**message)
         self.widget.send({"view": view, "file": file})
 
-    def _change_parameter(self, name: str, read: Any) -> None:
+    def _change_parameters(self, chosen: dict[str, Any]) -> None:
         with self._acting():
-            self.actions.set_parameter(name, read)
+            self.actions.set_parameters(chosen)
 
     def hear(self, heard: Sequence[events.Event]) -> None:
         self.board.hear(heard)
         for event in heard:
+            if isinstance(event, events.RunStarted) and self.actions.concerns(event.run):
+                self.actions.dismiss()  # an earlier run's error, say
             if isinstance(event, events.RunFinished) and self.actions.concerns(event.run):
                 self._last_run = event.run
                 if event.run.error and event.run.background:
@@ -179,7 +182,8 @@ class Workbench:
             widget.found = self._found()
 
     def _notices(self) -> str:
-        return self._problem + self.notice
+        refusals = [_as_problem(OryxError(text)) for text in list(self.controls.refusals.values())]
+        return self._problem + "".join(refusals) + self.notice
 
     def _inspected(self) -> str:
         return self.inspector.html()
@@ -204,7 +208,7 @@ class Workbench:
         board = self.board
         for run in self.actions.runs():
             return self._progress(run)
-        if not board.graph or self._problem:
+        if not board.graph or self._problem or self.controls.refusals:
             return {}
         todo, own = self.actions.todo(), self.actions.todo(only=True)
         can = ["run", *["reset"] * bool(board.selected), *["undo"] * bool(board.plan.resets)]

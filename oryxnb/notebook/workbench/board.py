@@ -154,7 +154,10 @@ class Board:
         return self.states[node.index].status
 
     def record(self, node: Node) -> RunRecord | None:
-        return self._records.get(node, node.last)
+        """The run that the inspector tells of. A failure counts only while the task is failed."""
+        record = self._records.get(node, node.last)
+        is_mended = record and not record.digest and self.status(node) != "failed"
+        return self.plan.cache.last_success(node) if is_mended else record
 
     def select_box(self, key: str | None, open_fold: bool) -> None:
         box = next((box for box in self.graph.boxes if box.key == key), None) if self.graph else None

@@ -16,7 +16,6 @@ from oryxnb.tasks.parameters import (
     DateParameter,
     EnumParameter,
     FloatParameter,
-    IntParameter,
     Parameter,
 )
 
@@ -28,10 +27,11 @@ _LONGEST_TEXT = 200
 
 
 class Controls:
-    """`on_change` hears a parameter's name and a function that gives its new value, or raises ValueError."""
+    """`on_change` hears the new value by its name, or nothing if the parameter has refused it."""
 
-    def __init__(self, on_change: Callable[[str, Callable[[], Any]], None]) -> None:
+    def __init__(self, on_change: Callable[[dict[str, Any]], None]) -> None:
         self.box = ipywidgets.HBox(layout={"display": "none"}).add_class("oryx-params")
+        self.refusals: dict[str, str] = {}  # for each control that shows what its parameter can't take
         self._on_change = on_change
         self._built_for: Any = None
 
@@ -59,6 +59,7 @@ class Controls:
         self.box.layout.display = None if self.box.children else "none"
 
     def close_controls(self) -> None:
+        self.refusals = {}
         for control in self.box.children:
             control.close()
 
@@ -67,23 +68,22 @@ class Controls:
         plain = type(value) if type(parameter) is Parameter else None
         if value is not None:
             value = parameter.normalize(value)
-        is_a_number = value is not None and not parameter.may_be_none  # a number's box can't be left empty
-        if options := _options(parameter):
-            none = [("None", None)] * (parameter.may_be_none and ("None", None) not in options)
-            control = ipywidgets.Dropdown(options=none + options, value=value)
-        elif isinstance(parameter, BoolParameter) or plain is bool:
+        is_a_switch = isinstance(parameter, BoolParameter) or plain is bool
+        allows_none = parameter.may_be_none or value is None
+        if options := _options(parameter) or [("True", True), ("False", False)] * (
+            is_a_switch and allows_none
+        ):
+            none = [("None", None)] * (allows_none and ("None", None) not in options)
+            labels, values = zip(*none, *options, strict=True)
+            # By position, because a menu whose value is None is drawn blank.
+            control = ipywidgets.Dropdown(options=[(label, at) for at, label in enumerate(labels)])
+            control.value, read = values.index(value), values.__getitem__
+        elif is_a_switch:
             control = ipywidgets.Checkbox(bool(value), indent=False)
         elif isinstance(parameter, DateParameter) or plain is datetime.date:
             control = ipywidgets.DatePicker(value=value)
-        elif isinstance(parameter, IntParameter) and is_a_number:
-            control = ipywidgets.IntText(value)
-        elif (isinstance(parameter, FloatParameter) or plain is float) and is_a_number:
-            control = ipywidgets.FloatText(value)
-        elif (
-            plain is int and is_a_number
-        ):  # with no declared type, 100 may become 99.5, and must come back as 100
-            control, read = ipywidgets.FloatText(value), lambda typed: int(typed) if typed % 1 == 0 else typed
         elif isinstance(value, _TYPED) and len(str(value)) <= _LONGEST_TEXT:
+            # Numbers too: a browser's number box drops keys that don't fit, and rounds long integers.
             control = ipywidgets.Text("" if value is None else str(value), continuous_update=False)
             control.placeholder = "None" * parameter.may_be_none
             read = partial(_typed, parameter, plain)
@@ -92,8 +92,12 @@ class Controls:
         control.description, control.tooltip = name, parameter.description
 
         def changed(change: Any) -> None:
-            is_cleared = change.new is None and parameter.may_be_none
-            self._on_change(name, lambda: None if is_cleared else read(change.new))
+            self.refusals.pop(name, None)
+            try:
+                chosen = {name: None if change.new is None and parameter.may_be_none else read(change.new)}
+            except Exception as error:  # a parameter's class may be the user's
+                chosen, self.refusals[name] = {}, f"{name} can't have that value: {error}"
+            self._on_change(chosen)
 
         control.observe(changed, "value")
         return control
@@ -104,6 +108,8 @@ def _typed(parameter: Parameter, was: type | None, text: str) -> Any:
     if was is str and (text or not parameter.may_be_none):
         return text
     value = parameter.parse(text)
+    if was in (int, float) and not parameter.declared and type(value) not in (was, type(None)):
+        return FloatParameter().normalize(text)  # 100 may become 99.5
     if was in (list, tuple, dict) and isinstance(value, str):
         raise ValueError(f"it takes a {was.__name__}.")
     return value

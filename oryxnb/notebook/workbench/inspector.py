@@ -173,8 +173,9 @@ class Inspector:
         return self._macros.code(coloured("\n\n\n".join(sources)), values, flow)
 
     def _log(self, node: Node) -> Any:
-        self.displays = strays.DISPLAYS.get(node.id, [])
-        return self._macros.log(self.board.record(node), self.board.status(node))
+        record = self.board.record(node)
+        self.displays = strays.displays_of(node.id, record)
+        return self._macros.log(record, self.board.status(node))
 
     def experiments(self) -> Experiments:
         plan, family = self.board.plan, self.board.family(self.board.selected[0])

@@ -173,7 +173,7 @@ class Session:
     def _hear(self, event: events.Event) -> None:
         if type(event) is events.TaskChanged:
             if event.run.background and event.status != "running":
-                strays.file_under(event.node.id)
+                strays.file_under(event.node.id, event.record)
             self._queue.append(event)
             return
         if type(event) is events.RunStarted:

@@ -10,11 +10,13 @@ from oryxnb.tracking import own_figures
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+    from oryxnb.store import RunRecord
+
 _MOST_KEPT = 20  # displays for one task
 _here = threading.local()  # `.displays`, on the thread of a background run
 
-# What each task displayed when it last ran in the background, by its id, for the inspector's Log.
-DISPLAYS: dict[str, list[dict[str, Any]]] = {}
+# What each task displayed when it last ran in the background, by its id, with that run's time.
+_displayed: dict[str, tuple[int, list[dict[str, Any]]]] = {}
 
 
 def catch(shell: InteractiveShell) -> None:
@@ -25,13 +27,17 @@ def catch(shell: InteractiveShell) -> None:
     own_figures.keep_apart()
 
 
-def file_under(task_id: str) -> None:
+def file_under(task_id: str, record: RunRecord | None) -> None:
     """Call on the same thread when a task has ended."""
     own_figures.close_own()
-    if displays := getattr(_here, "displays", None):
-        DISPLAYS[task_id], _here.displays = displays, []
-    elif DISPLAYS:
-        DISPLAYS.pop(task_id, None)
+    displays, _here.displays = getattr(_here, "displays", []), []
+    if displays and record:
+        _displayed[task_id] = record.created_ns, displays
+
+
+def displays_of(task_id: str, record: RunRecord | None) -> list[dict[str, Any]]:
+    made, displays = _displayed.get(task_id, (0, []))
+    return displays if record and record.created_ns == made else []
 
 
 def _keep(message: dict[str, Any]) -> None:
