@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
+from oryxnb.engine import events
 from oryxnb.engine.cache import Cache
 from oryxnb.engine.evidence import accepted_upgrade
 from oryxnb.engine.graph import Node
@@ -17,9 +18,10 @@ from oryxnb.store.bucket import RefusedError
 from oryxnb.store.migration import OLD_FORMAT
 from oryxnb.tasks.handles import stream_name
 from oryxnb.tracking.streams import Seeds, seed_state
+from oryxnb.workflow.results import Affected
 
 
-def accept(plan: Plan, nodes: list[Node], whole_upgrade: bool) -> list[Node]:
+def accept(plan: Plan, nodes: list[Node], whole_upgrade: bool) -> Affected:
     """File each node's last result under its present code and libraries. Changed files and inputs still
     count.
 
@@ -56,7 +58,8 @@ def accept(plan: Plan, nodes: list[Node], whole_upgrade: bool) -> list[Node]:
             sharing = Sharing(plan, [accepted.get(node) or results[node] for node in plan.nodes])
             with suppress(RefusedError):  # a reader accepts for themselves
                 sharing.send(digest for digest, text in texts.items() if text == "accepted")
-    return list(accepted)
+    events.emit(events.StoreChanged())
+    return Affected(node.task for node in accepted)
 
 
 def _had_these_inputs(cache: Cache, record: RunRecord, node: Node, inputs: list[RunRecord]) -> bool:

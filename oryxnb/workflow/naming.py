@@ -12,6 +12,8 @@ from oryxnb.tasks import Task, TaskFunction
 from oryxnb.tasks.aiming import aim, parameter_for
 from oryxnb.tasks.base import as_task, unknown_parameter
 from oryxnb.tasks.handles import id_of, own_parameters, renewed
+from oryxnb.tasks.identity import display
+from oryxnb.tasks.parameters import Parameter
 from oryxnb.tasks.registry import newest, tasks_in
 from oryxnb.tasks.spec import spec_of
 
@@ -118,3 +120,29 @@ def debug_values(flow: Workflow, task: Any = None) -> dict[str, Any]:
     stand_in.save = lambda data, **_: data
     stand_in.saveMeta = stand_in.metaSave = stand_in.saveMetaJson = stand_in.track = lambda *_: None
     return {**chosen.param_kwargs, "self": stand_in, "inputs": stand_in.inputLoad()}
+
+
+class Parameters(dict[str, tuple[Parameter, Any]]):
+    def __repr__(self) -> str:  # which a saved notebook keeps
+        return "{" + ", ".join(f"{name!r}: {display(name, value)}" for name, (_, value) in self.items()) + "}"
+
+
+def shared_parameters(targets: list[Any], flows: list[dict[str, Any]]) -> Parameters:
+    found = Parameters()
+    for target in filter(is_task_class, targets):
+        for name, parameter in spec_of(newest(target)).parameters.items():
+            default = parameter.task_value() if parameter.has_task_value() else None
+            values = [params.get(name, default) for params in flows]
+            if len(set(map(repr, values))) == 1:
+                found[name] = (parameter, values[0])
+    return found
+
+
+def of_families(plan: Plan, nodes: list[Node], only: Any) -> list[Node]:
+    """Those of the nodes that `only` names. With None, all."""
+    if only is None:
+        return nodes
+    families = set(map(family_of, listed(only)))
+    for missing in families - {node.name for node in plan.nodes}:
+        raise not_in_graph(plan, missing)
+    return [node for node in nodes if node.name in families]

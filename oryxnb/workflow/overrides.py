@@ -1,4 +1,4 @@
-"""`overrides=`: values that stand for tasks' outputs, as in a test."""
+"""Outputs that the user gives: `overrides=`, as in a test, and those of external tasks."""
 
 from __future__ import annotations
 
@@ -7,13 +7,15 @@ import time
 from typing import Any
 
 from oryxnb.attempts.saving import digest_of, name_outputs, staged
+from oryxnb.engine import events
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
-from oryxnb.errors import GraphError
+from oryxnb.errors import GraphError, OryxError
 from oryxnb.store import RunRecord
 from oryxnb.store.location import Location
 from oryxnb.store.records import write_notes
 from oryxnb.store.storage import Storage
+from oryxnb.tasks import Task
 from oryxnb.tasks.handles import id_of
 from oryxnb.tasks.spec import Spec
 from oryxnb.workflow.naming import family_of, instantiate, is_task_class
@@ -71,3 +73,18 @@ class Overrides:
                 f"overrides= has {name}, which is no input in this workflow's graph. Remove it, or override "
                 "a task that the others take as an argument or require."
             )
+
+
+def put_in_place(plan: Plan, task: Task, data: Any, from_list: bool, options: dict[str, Any]) -> None:
+    """Write an external task's output where it is looked for."""
+    places = plan.cache.external_files(plan.roots[0])
+    if any("://" in place for place in places.values()):
+        raise OryxError(
+            f"{task} is external, and its file can't be put in a store at a URL. Set `path` on it to a "
+            "folder, or make it an ordinary task that returns the value."
+        )
+    spec = plan.roots[0].spec
+    format = "pickle" if spec.format == "auto" else str(spec.format)
+    for name, value in name_outputs(task, spec.outputs, format, data, from_list).items():
+        plan.cache.storage.place(places[name], staged(task, value, format, options, spec.in_memory))
+    events.emit(events.StoreChanged())

@@ -1,4 +1,4 @@
-"""Gathering a workflow's outputs, and the routes through its graph."""
+"""Gathering a workflow's outputs and statuses, and the routes through its graph."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from oryxnb.workflow import waits
 _MOST_PATHS = 10_000
 
 
-def is_tag(name: str, plan: Plan) -> bool:
+def _is_tag(name: str, plan: Plan) -> bool:
     spec = plan.roots[0].spec
     return name not in spec.secret and (name not in spec.parameters or spec.parameters[name].significant)
 
@@ -57,3 +57,32 @@ def routes(roots: list[Node], band: set[Node], goals: set[Node]) -> list[list[Ta
             )
         pending += [(each, depth + 1) for each in reversed(dict.fromkeys(node.inputs)) if each in band]
     return found
+
+
+def tagged(
+    plan: Plan,
+    roots: dict[Any, list[Node]],
+    params: dict[Any, dict[str, Any]],
+    load: Callable[[Outputs], Any],
+) -> list[tuple[Any, dict[str, Any], Any]]:
+    """Each root's label, the parameters that become its columns, and its output."""
+    items = []
+    wanted = [(name, node) for name, nodes in roots.items() for node in nodes]
+    for name, node in waits.counted(wanted, "Loading"):
+        plan.note_load(node)
+        tags = {key: value for key, value in params[name].items() if _is_tag(key, plan)}
+        label, tags = (node.id, tags | node.values) if len(roots[name]) > 1 else (name, tags)
+        items.append((label, tags, load(plan.outputs(node))))
+    return items
+
+
+def status_table(plan: Plan) -> Any:
+    import pandas as pd
+
+    rows = [
+        (node.name, node.params, node.status, node.reason, last and last.seconds, last and last.rows)
+        for node in plan.nodes
+        for last in [node.last]
+    ]
+    frame = pd.DataFrame(rows, columns=["task", "params", "status", "reason", "seconds", "rows"])
+    return frame.astype({"seconds": float, "rows": "Int64"})

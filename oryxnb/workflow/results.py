@@ -138,3 +138,11 @@ class MultiRunResult(RunResult, dict[Any, RunResult]):
             part._sort(scheduler, nodes, sorted(order.keys() & nodes, key=order.__getitem__))
             tasks = {node.task for node in nodes} if self.failed else ()
             part.failed, part.warnings = [each for each in self.failed if each.task in tasks], []
+
+
+class Affected(list[Task]):
+    """Tasks, shown as a line rather than as a list of thousands."""
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        shown = ", ".join(map(repr, self[:6])) + ", ..." * (len(self) > 6)
+        printer.text(f"{len(self):,} task{'s' * (len(self) != 1)}{': ' * bool(self)}{shown}")

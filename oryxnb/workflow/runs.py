@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from oryxnb.attempts.failures import stopping_briefly
 from oryxnb.engine import events
@@ -98,3 +99,11 @@ def wait_for_others(plan: Plan) -> bool:
         while any(not run.done and not run.unsettled.isdisjoint(wanted) for run in runs):
             time.sleep(0.01)
     return True
+
+
+def pool_for(workers: int | None, executor: Any, threads: bool) -> Pool | None:
+    if workers in (None, 1) and executor is None:
+        return None
+    from oryxnb.workers.pools import make_pool
+
+    return make_pool(workers, executor, threads)

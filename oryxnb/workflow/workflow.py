@@ -3,49 +3,38 @@
 from __future__ import annotations
 
 import copy
-import functools
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import Any, Self
 
-from oryxnb.attempts.attempt import Attempt
-from oryxnb.attempts.saving import name_outputs, staged
 from oryxnb.engine import events
 from oryxnb.engine.evidence import Purpose
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
-from oryxnb.engine.sharing import Sharing
 from oryxnb.errors import GraphError, OryxError, ParameterError, suggest
-from oryxnb.store.location import Location, PathLike, locate
+from oryxnb.store.location import Location, PathLike
 from oryxnb.store.target import META, META_JSON
 from oryxnb.tasks import Task, handles
-from oryxnb.tasks.identity import display
 from oryxnb.tasks.loading import Inputs, Outputs
 from oryxnb.tasks.parameters import Parameter
-from oryxnb.tasks.registry import newest
-from oryxnb.tasks.spec import forget_specs, spec_of
+from oryxnb.tasks.spec import forget_specs
 from oryxnb.tasks.stacking import concat_iter
-from oryxnb.tracking.recorder import recorders
-from oryxnb.workflow import accepting, cleanup, nesting, reading, versions, waits
+from oryxnb.workflow import accepting, cleanup, nesting, reading, resets, versions, waits
 from oryxnb.workflow.experiments import experiments
 from oryxnb.workflow.explain import Explanation
 from oryxnb.workflow.naming import (
     check_names,
     family_of,
-    instantiate,
-    is_task_class,
     listed,
     matching,
-    not_in_graph,
+    of_families,
     only_one,
+    shared_parameters,
     stored_names,
 )
-from oryxnb.workflow.overrides import Overrides
-from oryxnb.workflow.planning import current_plan
+from oryxnb.workflow.overrides import put_in_place
+from oryxnb.workflow.planner import CHECKING, Planner, store_for
 from oryxnb.workflow.results import MultiRunResult, RunResult
-from oryxnb.workflow.runs import Run, wait_for_others
-
-CHECKING = "Checking what has changed"
+from oryxnb.workflow.runs import Run, pool_for
 
 
 class Workflow:
@@ -115,122 +104,24 @@ class Workflow:
 
     def parameters(self) -> dict[str, tuple[Parameter, Any]]:
         """The default tasks' parameters that all flows agree on, each with its value or None."""
-        found = Parameters()
-        for target in filter(is_task_class, listed(self.default_task)):
-            for name, parameter in spec_of(newest(target)).parameters.items():
-                default = parameter.task_value() if parameter.has_task_value() else None
-                values = [params.get(name, default) for params in self.params_by_flow().values()]
-                if len(set(map(repr, values))) == 1:
-                    found[name] = (parameter, values[0])
-        return found
+        return shared_parameters(listed(self.default_task), list(self.params_by_flow().values()))
 
     @property
     def location(self) -> Location:
-        if self._location:
-            return self._location
-        path = self.path
-        for target in listed(self.default_task)[:1] if path is None else ():
-            path = (
-                spec_of(newest(target)).path
-                if is_task_class(target)
-                else handles.store_path(instantiate(target, {}))
-            )
-        running = [each for each in recorders() if isinstance(each, Attempt)]
-        if path is None and self.env is None and running:
-            return running[0].instructions.storage.location
-        return locate(path, self.env)
+        return self._location or store_for(listed(self.default_task), self.path, self.env)
 
-    def _defaults(self) -> list[Any]:
-        if self.default_task is None:
-            raise GraphError(
-                "This workflow has no default task. Pass one, or call flow.set_default(SomeTask)."
-            )
-        return listed(self.default_task)
-
-    def _roots(self, tasks: Any, flow: Any = None) -> dict[Any, list[Task]]:
-        """Each flow's instances. A family that needs parameters means those in the graph."""
-        forget_specs()
-        found: dict[Any, list[Task]] = {}
-        whole = functools.cache(lambda: self._plan(self._roots(None, flow)))
-
-        def in_graph(target: Any, name: Any) -> list[Task]:
-            plan, tops = whole()
-            named = family_of(target)
-            return [node.task for node in plan.upstream(tops[name]) if named in (node.name, node.id)]
-
-        for name, params in self.params_by_flow(flow).items():
-            found[name] = []
-            for target in self._defaults() if tasks is None else listed(tasks):
-                try:
-                    if not isinstance(target, str):
-                        found[name].append(instantiate(target, params))
-                        if self._made_in and is_task_class(target):
-                            nesting.check_passed_on(self._made_in, found[name][-1], params)
-                        continue
-                except ParameterError:
-                    if tasks is None or self.default_task is None or target in self._defaults():
-                        raise
-                    if not in_graph(target, name):
-                        raise
-                if not (members := in_graph(target, name)):
-                    raise not_in_graph(self.plan(flow=name), target)
-                found[name] += members
-        return found
+    @property
+    def _planner(self) -> Planner:
+        return Planner(self, self._made_in, self._checks_overrides)
 
     def plan(self, task: Any = None, reuse_large: bool = False, *, flow: Any = None) -> Plan:
         """A snapshot of the graph and its statuses."""
-        return self._plan(self._roots(task, flow), reuse_large=reuse_large)[0]
-
-    @waits.showing(CHECKING)
-    def _plan(
-        self, roots: dict[Any, list[Task]], purpose: Purpose = Purpose.LOOK, reuse_large: bool = False
-    ) -> tuple[Plan, dict[Any, list[Node]]]:
-        overrides = Overrides(self.overrides, self.location) if self.overrides else None
-        plan = current_plan(
-            [task for tasks in roots.values() for task in tasks],
-            self.location,
-            self.attached,
-            purpose,
-            reuse_large,
-            overrides,
-        )
-        if (
-            overrides
-            and self._checks_overrides
-            and {root.name for root in plan.roots} == set(map(family_of, listed(self.default_task)))
-        ):
-            overrides.check_used(plan)
-        nesting.check_reached(plan, {name for params in self.params_by_flow().values() for name in params})
-        nodes = iter(plan.roots)
-        return plan, {name: [next(nodes) for _ in tasks] for name, tasks in roots.items()}
-
-    @waits.showing(CHECKING)
-    def _settled(self, tasks: Any, flow: Any, purpose: Purpose) -> tuple[Plan, dict[Any, list[Node]]]:
-        """A plan made once any background run has finished with these tasks."""
-        while True:
-            plan, nodes = self._plan(self._roots(tasks, flow), purpose)
-            if not wait_for_others(plan):
-                return plan, nodes
-
-    def _loadable(self, tasks: Any, flow: Any) -> tuple[Plan, dict[Any, list[Node]]]:
-        plan, nodes = self._settled(tasks, flow, Purpose.LOAD)
-        if plan.location.is_remote:
-            Sharing(plan, [node.result for node in plan.nodes]).note_load()
-        is_a_part = (tasks is not None or flow is not None) and self.default_task is not None
-        if is_a_part and plan.cache.keys.standing.changes and not all(root.result for root in plan.roots):
-            # Which changes to globals a task sees depends on its place in the whole graph.
-            with suppress(ParameterError):
-                whole = self._settled(None, None, Purpose.LOAD)[0]
-                if all(root.id in whole.by_id for root in plan.roots):
-                    return whole, {
-                        name: [whole.by_id[each.id] for each in found] for name, found in nodes.items()
-                    }
-        return plan, nodes
+        return self._planner.plan(task, flow, reuse_large=reuse_large)[0]
 
     @waits.showing("Loading")
     def _each(self, task: Any, flow: Any, answer: Callable[[Plan, Node], Any]) -> Any:
         """An answer about one task of each flow."""
-        plan, nodes = self._loadable(task, flow)
+        plan, nodes = self._planner.loadable(task, flow)
         several = isinstance(self.default_task if task is None else task, list | tuple)
         answers = {}
         for name, roots in nodes.items():
@@ -241,33 +132,13 @@ class Workflow:
             )
         return self._by_flow(answers, flow)
 
-    def _named(self, task: Any, flow: Any, root: Any = None) -> tuple[Plan, list[Node]]:
-        """The whole graph, and in it an instance, or every instance of a family. With no task, the roots."""
-        has_graph = root is not None or self.default_task is not None or task is None
-        try:
-            plan = self._as_last_seen(root, flow) if has_graph else self._as_last_seen(task, flow)
-        except ParameterError:
-            if task is None:
-                raise
-            # The default task lacks a parameter that this one may not need.
-            plan = self._as_last_seen(task, flow)
-        if task is None:
-            return plan, list(dict.fromkeys(plan.roots))
-        if outside := [target for target in listed(task) if not matching(plan, target)]:
-            plan = self._as_last_seen([*(node.task for node in plan.roots), *outside], flow)
-        return plan, list(dict.fromkeys(node for target in listed(task) for node in matching(plan, target)))
-
-    def _as_last_seen(self, task: Any, flow: Any) -> Plan:
-        """A plan in which a fan-out whose items must be made again has those that it last had."""
-        return self._plan(self._roots(task, flow), Purpose.UPKEEP)[0]
-
     def _handed_out(self, task: Task, location: Location | None = None) -> Task:
         return handles.at_home(task, (location or self.location, self.attached, self.overrides))
 
     def get_task(self, task: Any = None, *, flow: Any = None) -> Any:
         """The instance of a task that this workflow's parameters give."""
         found = {}
-        for name, tasks in self._roots(task, flow).items():
+        for name, tasks in self._planner.roots(task, flow).items():
             if len(tasks) > 1 and not isinstance(self.default_task if task is None else task, list | tuple):
                 only_one(self.plan(tasks).roots)
             found[name] = (
@@ -276,7 +147,7 @@ class Workflow:
         return self._by_flow(found, flow)
 
     def one_task(self, task: Any = None) -> Task:
-        return self._handed_out(only_one(self._named(task, None)[1]).task)
+        return self._handed_out(only_one(self._planner.named(task, None)[1]).task)
 
     def run(
         self,
@@ -294,14 +165,15 @@ class Workflow:
         flow: Any = None,
     ) -> RunResult:
         """Run what is not complete. A failure stops its own branch, and `abort` raises it at the end."""
-        pool = _pool(workers, executor, threads)
+        pool = pool_for(workers, executor, threads)
         if forced_all_upstream:
             self.reset_upstream(tasks, flow=flow)
         elif forced_all:
-            self._reset(*_with_roots(self.plan(tasks, flow=flow)))
+            plan = self.plan(tasks, flow=flow)
+            resets.reset(plan, plan.roots)
         if forced is not None:
-            self._reset(*self._named(forced, flow, root=tasks))
-        plan, roots = self._settled(tasks, flow, Purpose.RUN)
+            resets.reset(*self._planner.named(forced, flow, root=tasks))
+        plan, roots = self._planner.settled(tasks, flow, Purpose.RUN)
         run = Run(plan, pool)
         if run.todo and not run.nested and waits.terminal():
             from oryxnb.views.terminal import show_progress
@@ -324,8 +196,8 @@ class Workflow:
         flow: Any = None,
     ) -> Run:
         """Run in the background. What comes back has `wait()`, `cancel()` and `done`."""
-        pool = _pool(workers, executor, threads)
-        return Run(self._plan(self._roots(tasks, flow), Purpose.RUN)[0], pool, background=True).start()
+        pool = pool_for(workers, executor, threads)
+        return Run(self._planner.plan(tasks, flow, Purpose.RUN)[0], pool, background=True).start()
 
     def complete(self, task: Any = None, cascade: bool = True, *, flow: Any = None) -> bool:
         return all(node.result for node in self.plan(task, flow=flow).roots)
@@ -333,15 +205,7 @@ class Workflow:
     @waits.showing(CHECKING)
     def status(self, task: Any = None, *, flow: Any = None) -> Any:
         """A frame with a row for each task."""
-        import pandas as pd
-
-        rows = [
-            (node.name, node.params, node.status, node.reason, last and last.seconds, last and last.rows)
-            for node in self.plan(task, flow=flow).nodes
-            for last in [node.last]
-        ]
-        frame = pd.DataFrame(rows, columns=["task", "params", "status", "reason", "seconds", "rows"])
-        return frame.astype({"seconds": float, "rows": "Int64"})
+        return reading.status_table(self.plan(task, flow=flow))
 
     @waits.showing(CHECKING)
     def preview(
@@ -358,41 +222,43 @@ class Workflow:
         """The graph as a text tree."""
         from oryxnb.views.tree import tree
 
-        _, roots = self._plan(self._roots(tasks, flow))
+        _, roots = self._planner.plan(tasks, flow)
         texts = {name: tree(tops, show_params, clip_params, indent) for name, tops in roots.items()}
         return print(*texts.values(), sep="\n") if print_it else self._by_flow(texts, flow)
 
     @waits.showing(CHECKING)
     def why(self, task: Any = None, *, flow: Any = None) -> Explanation:
         """What has changed since a task, or each of a family, last ran."""
-        return Explanation(*self._named(task, flow))
+        return Explanation(*self._planner.named(task, flow))
 
     @waits.showing("Reading the history")
     def history(self, task: Any = None, *, flow: Any = None, all_params: bool = False) -> Any:
         """A frame with a row for each stored version of a task. `all_params` goes beyond this graph's."""
         if not all_params:
-            return versions.history(*self._named(task, flow))
+            return versions.history(*self._planner.named(task, flow))
         plan = self.plan(flow=flow)
-        families = list(dict.fromkeys(map(family_of, self._defaults() if task is None else listed(task))))
+        families = list(
+            dict.fromkeys(map(family_of, self._planner.defaults() if task is None else listed(task)))
+        )
         return versions.history(plan, [node for name in families for node in matching(plan, name)], families)
 
     @waits.showing("Reading the history")
     def experiments(self, task: Any = None, *, flow: Any = None) -> Any:
         """A frame of a task's results under all parameters: what changed, and the output's numbers."""
-        return experiments(*self._named(task, flow))
+        return experiments(*self._planner.named(task, flow))
 
     @waits.showing("Comparing the versions")
     def diff(
         self, task: Any = None, old: int | None = None, new: int | None = None, *, flow: Any = None
     ) -> versions.Diff:
         """How a task's output differs between two versions: by default the current one and the one before."""
-        plan, nodes = self._named(task, flow)
+        plan, nodes = self._planner.named(task, flow)
         return versions.Diff(plan, only_one(nodes), old, new)
 
     @waits.showing(CHECKING)
     def dependents(self, task: Any, root: Any = None, paths: bool = False, *, flow: Any = None) -> Any:
         """A task and all that need it; with `paths`, each route to it from the root."""
-        plan, roots = self._plan(self._roots(root, flow))
+        plan, roots = self._planner.plan(root, flow)
         goals = set(matching(plan, task))
         band = set(plan.downstream(goals))
         if paths:
@@ -408,7 +274,7 @@ class Workflow:
         """A task and all that it needs; with `target`, only those on the way to that."""
         if target is not None:
             return Workflow.dependents(self, target, task, paths, flow=flow)
-        plan, roots = self._plan(self._roots(task, flow))
+        plan, roots = self._planner.plan(task, flow)
         return self._by_flow(self._tasks_under(plan, roots, plan.nodes), flow)
 
     def _tasks_under(self, plan: Plan, roots: dict[Any, list[Node]], nodes: Iterable[Node]) -> dict[Any, Any]:
@@ -481,18 +347,10 @@ class Workflow:
         tagkeys: Any = None,
     ) -> Any:
         """Every flow's output, or every instance's of a family, stacked with a column for each parameter."""
-        plan, roots = self._loadable(task, None)
-        items = []
-        wanted = [(name, node) for name, nodes in roots.items() for node in nodes]
-        for name, node in waits.counted(wanted, "Loading"):
-            plan.note_load(node)
-            tags = {
-                key: value
-                for key, value in self.params_by_flow(name)[name].items()
-                if reading.is_tag(key, plan)
-            }
-            label, tags = (node.id, tags | node.values) if len(roots[name]) > 1 else (name, tags)
-            items.append((label, tags, plan.outputs(node).load(keys, as_dict)))
+        plan, roots = self._planner.loadable(task, None)
+        items = reading.tagged(
+            plan, roots, self.params_by_flow(), lambda outputs: outputs.load(keys, as_dict)
+        )
         return concat_iter(items, concat_fn, tagkeys)
 
     def outputs_of(self, task: Task) -> Outputs:
@@ -503,18 +361,7 @@ class Workflow:
 
     def supply(self, task: Task, data: Any, from_list: bool, options: dict[str, Any]) -> None:
         """Put an external task's output in place."""
-        plan = self.plan(task)
-        places = plan.cache.external_files(plan.roots[0])
-        if any("://" in place for place in places.values()):
-            raise OryxError(
-                f"{task} is external, and its file can't be put in a store at a URL. Set `path` on it to a "
-                "folder, or make it an ordinary task that returns the value."
-            )
-        spec = plan.roots[0].spec
-        format = "pickle" if spec.format == "auto" else str(spec.format)
-        for name, value in name_outputs(task, spec.outputs, format, data, from_list).items():
-            plan.cache.storage.place(places[name], staged(task, value, format, options, spec.in_memory))
-        events.emit(events.StoreChanged())
+        put_in_place(self.plan(task), task, data, from_list, options)
 
     @waits.showing(CHECKING)
     def reset(
@@ -524,68 +371,44 @@ class Workflow:
 
         `stored` names tasks outside the graph to reset with them, as `history` spells them.
         """
-        return self._reset(*self._named(task, flow), stored)
+        return resets.reset(*self._planner.named(task, flow), stored)
 
     @waits.showing(CHECKING)
     def reset_upstream(
         self, task: Any = None, confirm: bool = False, only: Any = None, *, flow: Any = None
     ) -> list[Task]:
         """Reset a task and all that it needs, or of those `only` some families."""
-        plan, nodes = self._named(task, flow)
-        nodes = plan.upstream(nodes)
-        if only is not None:
-            families = set(map(family_of, listed(only)))
-            for missing in families - {node.name for node in plan.nodes}:
-                raise not_in_graph(plan, missing)
-            nodes = [node for node in nodes if node.name in families]
-        return self._reset(plan, nodes)
+        plan, nodes = self._planner.named(task, flow)
+        return resets.reset(plan, of_families(plan, plan.upstream(nodes), only))
 
     def reset_downstream(
         self, task: Any = None, task_downstream: Any = None, confirm: bool = False, *, flow: Any = None
     ) -> list[Task]:
         """Reset a task wherever the graph of `task_downstream` has it."""
-        return self._reset(*self._named(task, flow, root=task_downstream))
-
-    def _reset(self, plan: Plan, nodes: list[Node], stored: Iterable[str] = ()) -> list[Task]:
-        nodes = plan.with_members(nodes)
-        if nodes:
-            plan.cache.database.reset([*(node.key for node in nodes), *stored])
-            events.emit(events.StoreChanged())
-        return Affected(node.task for node in plan.downstream(nodes))
+        return resets.reset(*self._planner.named(task, flow, root=task_downstream))
 
     def undo_reset(self, task: Any = None, *, flow: Any = None) -> list[Task]:
         """Take back the last reset that touches this graph. Gives the tasks affected."""
-        plan = self._as_last_seen(task, flow)
-        if not plan.resets:
-            return Affected()
-        last = max(plan.resets.values())
-        plan.cache.database.undo_reset(last)
-        events.emit(events.StoreChanged())
-        return Affected(node.task for node in plan.nodes if node.epoch == last)
+        return resets.undo(self._planner.as_last_seen(task, flow))
 
     @waits.showing(CHECKING)
     def accept(self, task: Any = None, *, flow: Any = None) -> list[Task]:
         """Keep the last result of a task, or of every task, despite edits and upgrades."""
-        plan, nodes = self._named(task, flow)
-        return self._accept(plan, plan.nodes if task is None else nodes, task is None)
+        plan, nodes = self._planner.named(task, flow)
+        return accepting.accept(plan, plan.nodes if task is None else nodes, task is None)
 
     @waits.showing(CHECKING)
     def accept_code(self, task: Any = None, *, flow: Any = None) -> list[Task]:
         """`accept`, for a task and all upstream of it."""
-        plan, nodes = self._named(task, flow)
-        return self._accept(plan, plan.upstream(nodes), task is None)
-
-    def _accept(self, plan: Plan, nodes: list[Node], whole_upgrade: bool) -> list[Task]:
-        accepted = accepting.accept(plan, nodes, whole_upgrade)
-        events.emit(events.StoreChanged())
-        return Affected(node.task for node in accepted)
+        plan, nodes = self._planner.named(task, flow)
+        return accepting.accept(plan, plan.upstream(nodes), task is None)
 
     @waits.showing(CHECKING)
     def gc(
         self, older_than: Any = None, max_size: Any = None, dry_run: bool = False, *, task: Any = None
     ) -> cleanup.Cleanup:
         """Delete results that are not current: all, one task's, those past an age, or down to a size."""
-        plan = self._settled(None, None, Purpose.UPKEEP)[0]
+        plan = self._planner.settled(None, None, Purpose.UPKEEP)[0]
         only = None if task is None else {name for each in listed(task) for name in stored_names(plan, each)}
         removed = cleanup.collect_garbage(plan, older_than, max_size, dry_run, only)
         events.emit(events.StoreChanged())
@@ -616,19 +439,6 @@ class Workflow:
         return workflow_bundle(self)
 
 
-class Parameters(dict[str, tuple[Parameter, Any]]):
-    def __repr__(self) -> str:  # which a saved notebook keeps
-        return "{" + ", ".join(f"{name!r}: {display(name, value)}" for name, (_, value) in self.items()) + "}"
-
-
-class Affected(list[Task]):
-    """Tasks, shown as a line rather than as a list of thousands."""
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        shown = ", ".join(map(repr, self[:6])) + ", ..." * (len(self) > 6)
-        printer.text(f"{len(self):,} task{'s' * (len(self) != 1)}{': ' * bool(self)}{shown}")
-
-
 def workflow_of(tasks: Any) -> Workflow:
     """A workflow for bare tasks, in the store of the workflow that handed them out, if one did."""
     flow = Workflow(tasks)
@@ -637,15 +447,3 @@ def workflow_of(tasks: Any) -> Workflow:
         flow._location, flow.attached, flow.overrides = home
         flow._checks_overrides = False  # they are for the whole graph, of which this is a part
     return flow
-
-
-def _pool(workers: int | None, executor: Any, threads: bool) -> Any:
-    if workers in (None, 1) and executor is None:
-        return None
-    from oryxnb.workers.pools import make_pool
-
-    return make_pool(workers, executor, threads)
-
-
-def _with_roots(plan: Plan) -> tuple[Plan, list[Node]]:
-    return plan, plan.roots
