@@ -15,8 +15,9 @@ from xxhash import xxh3_128_hexdigest
 
 from oryxnb.errors import StoreError
 from oryxnb.fingerprint import files
+from oryxnb.store import sqlite
 from oryxnb.store.database import Database
-from oryxnb.store.location import make_folder
+from oryxnb.store.location import make_folder, write_whole
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS cells (
@@ -43,8 +44,7 @@ class CellResults(Database):
 
     def _open(self) -> sqlite3.Connection:
         connection = super()._open()
-        for statement in _SCHEMA.split(";"):
-            connection.execute(statement)
+        sqlite.create(connection, _SCHEMA)
         return connection
 
     def find(self, key: str) -> list[CellRecord]:
@@ -73,14 +73,7 @@ class CellResults(Database):
         digest = xxh3_128_hexdigest(data)
         path = os.path.join(self._folder, digest)
         if files.file_digest(path, is_ours=True) != digest:
-            temporary = f"{path}.{os.urandom(4).hex()}"
-            try:
-                with open(temporary, "wb") as file:
-                    file.write(data)
-                os.replace(temporary, path)
-            finally:
-                with suppress(FileNotFoundError):
-                    os.remove(temporary)
+            write_whole(path, data)
             files.stamp(path, digest)
         return digest, data.nbytes
 
@@ -116,7 +109,7 @@ class CellResults(Database):
         for name in set(os.listdir(self._folder)) - kept.keys() if os.path.isdir(self._folder) else ():
             path = os.path.join(self._folder, name)
             with suppress(OSError):
-                is_ours = re.fullmatch(r"[0-9a-f]{32}(\.[0-9a-f]{8})?", name)
+                is_ours = re.fullmatch(r"[0-9a-f]{32}(\.[0-9a-f]{8}(\.tmp)?)?", name)
                 if is_ours and (name in loose or time.time() - os.stat(path).st_mtime > _ABANDONED_AFTER):
                     os.remove(path)
         return total

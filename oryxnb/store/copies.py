@@ -11,7 +11,7 @@ from xxhash import xxh3_128
 
 from oryxnb.fingerprint import files
 from oryxnb.kernel import kernel
-from oryxnb.store.location import make_folder
+from oryxnb.store.location import make_folder, write_whole
 from oryxnb.store.records import Output
 
 MOST_BYTES = 2 << 30
@@ -57,9 +57,7 @@ class Copies:
     def keep_downloaded(self, file: str, data: bytes) -> None:
         make_folder(self._folder)
         self._make_room(len(data))
-        temporary = self.path(f"{os.urandom(8).hex()}.tmp")
-        temporary.write_bytes(data)
-        temporary.replace(self.path(file))
+        write_whole(self.path(file), data)
 
     def in_use(self, file: str) -> Path:
         """The path of a copy, which becomes the last to be dropped."""

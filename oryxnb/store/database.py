@@ -18,6 +18,7 @@ from oryxnb.errors import StoreError
 from oryxnb.fingerprint.files import Stamps
 from oryxnb.fingerprint.secrets import scrub
 from oryxnb.kernel import kernel
+from oryxnb.store import sqlite
 from oryxnb.store.location import make_folder
 from oryxnb.store.migration import BY_COLUMN, from_format_1
 from oryxnb.store.records import Holding, RunRecord, Use
@@ -66,16 +67,10 @@ class Database:
     def _open(self) -> sqlite3.Connection:
         if not os.path.exists(self.path):
             make_folder(os.path.dirname(self.path))
-        connection = sqlite3.connect(self.path, timeout=120, isolation_level=None, check_same_thread=False)
+        connection = sqlite.connect(self.path)
         self._close = weakref.finalize(self, connection.close)
         self._inode = os.stat(self.path).st_ino
-        (version,) = connection.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT:
-            raise StoreError(
-                f"{self.path} is in format {version}, and this oryxnb reads format {FORMAT}. "
-                "Upgrade oryxnb, or choose another folder with oryxnb.set_dir()."
-            )
-        # Not WAL, which is unsafe on the network drives that home folders are often on.
+        version = sqlite.format_of(connection, self.path, FORMAT, StoreError)
         connection.execute("PRAGMA journal_mode = TRUNCATE")
         # An empty file has nothing to lose, so it need not wait for the disk.
         connection.execute(f"PRAGMA synchronous = {'NORMAL' if version else 'OFF'}")
@@ -86,9 +81,7 @@ class Database:
                 if not version:
                     raise
                 # A read-only store is read through a copy, which refuses writes as it does.
-                connection.backup(
-                    connection := sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-                )
+                connection.backup(connection := sqlite.connect(":memory:"))
                 _bring_up_to_date(connection)
                 connection.execute("PRAGMA query_only = ON")
         connection.execute("PRAGMA synchronous = NORMAL")
@@ -122,8 +115,7 @@ class Database:
             damaged, ["records", "texts", "resets", "reset_tasks", "uses", "signatures", "removed"]
         )
         rows["records"] = [(*row, "")[:14] for row in rows["records"]]  # format 1 had no `by`
-        with self._use(lambda connection: connection, mend=False) as connection:
-            connection.execute("BEGIN IMMEDIATE")
+        with sqlite.transaction(self._use(lambda connection: connection, mend=False)) as connection:
             for table, found in rows.items():
                 if found:
                     marks = ", ".join("?" * len(found[0]))
@@ -153,8 +145,7 @@ class Database:
 
     def _write(self, *batches: tuple[str, Sequence[Sequence[Any]]]) -> None:
         def work(connection: sqlite3.Connection) -> None:
-            with connection:
-                connection.execute("BEGIN IMMEDIATE")
+            with sqlite.transaction(connection):
                 for statement, rows in batches:
                     connection.executemany(statement, rows)
 
@@ -291,11 +282,9 @@ class Database:
 
 
 def _bring_up_to_date(connection: sqlite3.Connection) -> None:
-    with connection:
-        connection.execute("BEGIN IMMEDIATE")
+    with sqlite.transaction(connection):
         (version,) = connection.execute("PRAGMA user_version").fetchone()  # another kernel may have done it
-        for statement in _SCHEMA.split(";"):
-            connection.execute(statement)
+        sqlite.create(connection, _SCHEMA)
         if version == 1:
             connection.execute(f"ALTER TABLE records ADD {BY_COLUMN}")
             from_format_1(connection)

@@ -94,3 +94,13 @@ def enable_cloud_storage(protocol: str, bucket: str, prefix: str | None = None) 
 
 def enable_gcs(bucket: str, prefix: str | None = None) -> str:
     return enable_cloud_storage("gcs", bucket, prefix)
+
+
+def write_whole(path: PathLike, data: bytes | memoryview) -> None:
+    """Nobody sees a part of the file, and a failure leaves nothing behind."""
+    temporary = Path(f"{os.fspath(path)}.{os.urandom(4).hex()}.tmp")
+    try:
+        temporary.write_bytes(data)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

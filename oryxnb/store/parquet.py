@@ -13,7 +13,6 @@ from typing import Any, BinaryIO
 
 from oryxnb.basics import encodable
 from oryxnb.store import pickling
-from oryxnb.store.behind import written_behind
 from oryxnb.store.columns import restore, to_arrow
 
 _MARK = b"oryxnb1"
@@ -53,8 +52,7 @@ def dump(frame: Any, file: BinaryIO, **options: Any) -> None:
         nan_gaps = exact and column.dtype == object and array.null_count and None not in column.to_numpy()
         layout.append((column.dtype, bool(nan_gaps), None if exact else column.array))
     table = pa.table(arrays, schema=pa.schema(fields))
-    with written_behind(file, frame.size > _WORTH_THREADS) as sink:
-        pq.write_table(table, sink, **(options or _quick_options(table)))
+    pq.write_table(table, file, **(options or _quick_options(table)))
     subclass = None if type(frame) is pd.DataFrame else frame
     # The row numbers that a filter leaves are in the last column already.
     in_last_column = type(index) is pd.Index and index.dtype == "int64"

@@ -6,6 +6,7 @@ import json
 import sqlite3
 from collections.abc import Iterable
 
+from oryxnb.store import sqlite
 from oryxnb.store.batches import Batch, TeamUse, record_id
 from oryxnb.store.database import INSERT, RENUMBER, SAME_RUN, Database
 from oryxnb.store.location import Location
@@ -36,7 +37,8 @@ class Replica(Database):
     def _open(self) -> sqlite3.Connection:
         connection = super()._open()
         if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'team_uses'").fetchone():
-            connection.executescript(f"BEGIN IMMEDIATE; {_SCHEMA}; COMMIT")
+            with sqlite.transaction(connection):
+                sqlite.create(connection, _SCHEMA)
         return connection
 
     def _assume_the_worst(self, connection: sqlite3.Connection, lost: set[str]) -> None:
@@ -72,8 +74,7 @@ class Replica(Database):
         """Add the facts of these batches, and forget the batches that are gone, in one transaction."""
 
         def work(connection: sqlite3.Connection) -> None:
-            with connection:
-                connection.execute("BEGIN IMMEDIATE")
+            with sqlite.transaction(connection):
                 connection.executemany("DELETE FROM held WHERE batch = ?", [(name,) for name in gone])
                 for name, batch in batches.items():
                     _add_facts(connection, name, batch)

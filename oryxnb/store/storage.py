@@ -17,7 +17,7 @@ from oryxnb.store.bucket_files import BucketFiles
 from oryxnb.store.database import store_error
 from oryxnb.store.folder_files import FolderFiles
 from oryxnb.store.formats import FORMATS, Staged
-from oryxnb.store.location import Location, locate, make_folder
+from oryxnb.store.location import Location, locate, make_folder, write_whole
 from oryxnb.store.memory import memory
 from oryxnb.store.records import Output, RunRecord, write_listing
 
@@ -139,9 +139,7 @@ class Storage:
     def place(self, path: str, output: Staged) -> None:
         """Write an external task's output, whole, where it is looked for."""
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        temporary = Path(f"{path}.{os.urandom(4).hex()}.tmp")
-        temporary.write_bytes(output.data)  # type: ignore[arg-type]
-        temporary.replace(path)
+        write_whole(path, output.data)  # type: ignore[arg-type]
 
     def blob(self, record: RunRecord) -> bytes | None:
         if record.blob is not None:

@@ -26,19 +26,18 @@ from filelock import FileLock, Timeout
 from oryxnb.datasets.errors import DatasetError
 from oryxnb.datasets.storage.replacing import check_replacement
 from oryxnb.datasets.storage.stored import StoredTable
+from oryxnb.store import sqlite
 from oryxnb.store.location import make_folder
 
 FORMAT_VERSION = 2  # every record of format 1 is one of format 2
 
 _SCHEMA = f"""
-BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS imports (
     number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE, name TEXT, state TEXT, key TEXT, details TEXT
 );
 CREATE INDEX IF NOT EXISTS by_name ON imports (name, state);
 CREATE INDEX IF NOT EXISTS by_state ON imports (state);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
+PRAGMA user_version = {FORMAT_VERSION}
 """
 _KILLED = "The import was cut short: its process ended first. Import it again."
 
@@ -215,25 +214,17 @@ class Catalog:
 
     @contextmanager
     def _writing(self) -> Iterator[sqlite3.Connection]:
-        with self._connected() as database, database:
-            database.execute("BEGIN IMMEDIATE")
+        with self._connected() as database, sqlite.transaction(database):
             yield database
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
         try:
             make_folder(self.folder)
-            with closing(
-                sqlite3.connect(self.folder / "catalog.sqlite", timeout=60, isolation_level=None)
-            ) as database:
-                (version,) = database.execute("PRAGMA user_version").fetchone()
-                if version > FORMAT_VERSION:
-                    raise DatasetError(
-                        f"The datasets in {self.folder} are in format {version}, and this oryxnb reads up to "
-                        f"{FORMAT_VERSION}. Upgrade oryxnb."
-                    )
-                if not version:
-                    database.executescript(_SCHEMA)
+            with closing(sqlite.connect(path := self.folder / "catalog.sqlite")) as database:
+                if not sqlite.format_of(database, path, FORMAT_VERSION, DatasetError):
+                    with sqlite.transaction(database):
+                        sqlite.create(database, _SCHEMA)
                 yield database
         except (sqlite3.Error, OSError) as error:
             raise DatasetError(

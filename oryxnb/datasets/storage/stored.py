@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import json
-import uuid
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +15,7 @@ from oryxnb.datasets.errors import DatasetError
 from oryxnb.datasets.loading import load, load_libraries
 from oryxnb.datasets.storage.readings import plain_report
 from oryxnb.datasets.summary import SUMMARY_VERSION, Summary, by_names, positions_of
+from oryxnb.store.location import write_whole
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -121,12 +121,7 @@ def kept_summary(path: Path, compute: Callable[[], Summary]) -> Summary:
         return Summary.from_json(path.read_text("utf-8"))
     except (OSError, ValueError, KeyError, TypeError):
         summary = compute()
-    partial = path.with_name(f"{uuid.uuid4().hex}.tmp")
-    try:
+    with suppress(OSError):  # a full or read-only disk costs only the time to compute it again
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_text(summary.to_json(), "utf-8")
-        partial.replace(path)
-    except OSError:  # a full or read-only disk costs only the time to compute it again
-        if partial.exists():
-            partial.unlink()
+        write_whole(path, summary.to_json().encode())
     return summary
