@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import signal
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from oryxnb.operators.errors import WriteError
+from oryxnb.workers.signals import interrupt_put_off
 
 
 class Outputs:
@@ -33,7 +32,7 @@ class Outputs:
 
     def publish(self, then: Callable[[], None]) -> None:
         done: list[str] = []
-        with _interrupt_put_off():
+        with interrupt_put_off():
             for shown, commit in self.commits:
                 try:
                     commit()
@@ -46,25 +45,3 @@ class Outputs:
                 done.append(shown)
             self.is_published = True
             then()
-
-
-@contextmanager
-def _interrupt_put_off() -> Iterator[None]:
-    """Stop takes effect after the block, and not between two commits. A second Stop does not wait."""
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-    put_off: list[Any] = []
-
-    def note(*arguments: Any) -> None:
-        put_off.append(arguments)
-        signal.signal(signal.SIGINT, handler)
-
-    signal.signal(signal.SIGINT, note)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    if put_off:
-        handler(*put_off[0])

@@ -22,6 +22,7 @@ from oryxnb.kernel import kernel
 from oryxnb.tracking import caches
 from oryxnb.workers import shipping
 from oryxnb.workers.processes import Worker, cores, give_back, take_worker, thread_limits
+from oryxnb.workers.signals import interrupt_put_off
 
 MOST_WORKERS = 1024
 _GRACE = 10.0  # past a timeout, for a worker to start, or to report it itself
@@ -143,8 +144,9 @@ class ProcessPool(Pool):
         self._workers: dict[Future[Any], Worker] = {}
 
     def _dispatch(self, job: Job, bundle: shipping.Bundle, instance: bytes) -> Future[Any]:
-        worker, future = take_worker(self._limits, shipping.run_bundle, bundle, instance)
-        self._workers[future] = worker
+        with interrupt_put_off():  # or a worker might have the task before `stop` knows of it
+            worker, future = take_worker(self._limits, shipping.run_bundle, bundle, instance)
+            self._workers[future], self._jobs[future] = worker, job
         return future
 
     def collect(self, timeout: float) -> Finished:
@@ -165,7 +167,9 @@ class ProcessPool(Pool):
         return outcome
 
     def _abandon(self, future: Future[Any]) -> None:
-        self._workers.pop(future).kill()
+        with interrupt_put_off():
+            if worker := self._workers.pop(future, None):
+                worker.kill()
 
 
 class ThreadPool(Pool):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import functools
+import multiprocessing
 import os
 import signal
 import threading
@@ -33,6 +34,8 @@ def _start_worker(lifeline: Any) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the kernel's interrupt is the scheduler's to handle
+    # A task's own pools start as usual. Left at "loky", the children of a "spawn" pool die as they start.
+    multiprocessing.set_start_method(None, force=True)
     threading.Thread(target=wait_for_the_end, daemon=True).start()
 
 
@@ -64,6 +67,13 @@ class Worker:
             initargs=(_lifeline()[0],),
         )
 
+    def begin(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        try:
+            return self.executor.submit(function, *arguments)  # type: ignore[no-any-return]
+        except BaseException:  # such as Cancel, in a run that a background task began
+            self.kill()
+            raise
+
     def kill(self) -> None:
         self.executor.shutdown(wait=True, kill_workers=True)
 
@@ -77,10 +87,10 @@ def take_worker(
             worker = _idle.pop()
         except IndexError:
             worker = Worker(limits)
-            return worker, worker.executor.submit(function, *arguments)
+            return worker, worker.begin(function, *arguments)
         with suppress(RuntimeError):  # it died while idle
             if worker.limits == limits:
-                return worker, worker.executor.submit(function, *arguments)
+                return worker, worker.begin(function, *arguments)
         worker.kill()
 
 

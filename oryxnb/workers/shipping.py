@@ -226,7 +226,9 @@ def run_bundle(bundle: Bundle, instance: bytes) -> Outcome | str:
         pickling.shipped.reset(token)
     lacks_a_table = type(outcome.error).__name__ == "CatalogException"  # DuckDB's
     lacks_a_name = isinstance(outcome.error and outcome.error.__cause__, NameError)  # in a formula
-    if isinstance(outcome.error, NameError | ImportError | AttributeError) or lacks_a_table or lacks_a_name:
+    # A task's own pool pickles a function by its name, and a worker's copy goes by none.
+    lacks = NameError | ImportError | AttributeError | pickle.PicklingError
+    if isinstance(outcome.error, lacks) or lacks_a_table or lacks_a_name:
         return f"a worker lacks something that it needs ({type(outcome.error).__name__})"
     outputs = read_listing(outcome.listing)
     obstacles = {

@@ -1,12 +1,13 @@
 """Worker processes, threads, executors and Dask give what a serial run gives."""
 
 import os
+import pkgutil
 import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from multiprocessing import get_context
+from multiprocessing import active_children, get_context
 
 import psutil
 import pytest
@@ -213,6 +214,49 @@ def test_the_kernels_interrupt_stops_workers(kernel, project):
     kernel.manager.interrupt_kernel()
     assert kernel.value("list(flow.status().status)") == ["complete", "pending"]
     assert is_gone(int((project / "pid").read_text()))
+
+
+@pytest.mark.parametrize(
+    "step", ["loky.ProcessPoolExecutor.submit", "loky.backend.process.LokyProcess.start"]
+)
+def test_stop_while_a_task_is_handed_over_leaves_no_worker(nb, monkeypatch, step):
+    original = pkgutil.resolve_name(step)
+
+    def then_stop(*arguments):
+        outcome = original(*arguments)
+        signal.raise_signal(signal.SIGINT)
+        return outcome
+
+    monkeypatch.setattr("oryxnb.workers.processes._idle", [])
+    monkeypatch.setattr(step, then_stop)
+    before = set(active_children())
+    with pytest.raises(KeyboardInterrupt):
+        nb("import time\n@task\ndef T(): time.sleep(20)\nWorkflow(T).run(workers=2)")
+    assert set(active_children()) <= before
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        "get_context('spawn').Pool(1)",
+        "ProcessPoolExecutor(1, get_context('spawn'))",
+        "ProcessPoolExecutor(1)",
+    ],
+)
+@pytest.mark.parametrize(("function", "kept_here"), [("abs", 0), ("size", 1)])
+def test_a_task_may_start_a_pool_of_its_own(pool, function, kept_here):
+    printed = script(f"""
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import get_context
+        def size(n): return abs(n)
+        @task(timeout=60)
+        def T():
+            with {pool} as pool: return list(pool.map({function}, [-1, 2]))
+        if __name__ == "__main__":
+            result = Workflow(T).run(workers=2)
+            print(result.load(), len(result.warnings))
+    """)
+    assert printed == f"[1, 2] {kept_here}"
 
 
 def test_no_worker_outlives_its_kernel(project):
