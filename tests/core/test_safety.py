@@ -119,6 +119,17 @@ class TestDamagedRecords:
         with pytest.warns(UserWarning, match="Every result was saved"):
             assert nb.ran() == []
 
+    @pytest.mark.parametrize("length", [1, 16])
+    def test_results_survive_damage_to_the_files_first_bytes(self, nb, project, length):
+        nb(f"{LARGE}\nflow.run()")
+        nb.restart()
+        path = project / "data/.oryx/records.sqlite"
+        path.write_bytes(damaged := bytes(length) + path.read_bytes()[length:])
+        nb(LARGE)
+        with pytest.warns(UserWarning, match="Every result was saved"):
+            assert nb.ran() == []
+        assert [each.read_bytes() for each in path.parent.glob("*damaged*")] == [damaged]
+
     def test_one_bad_page_costs_only_its_own_records(self, nb):
         cells = "@task\ndef T(n): return bytes([n]) * 1000"
         nb(cells)
