@@ -104,12 +104,8 @@ class Change:
 
     def _compare_frames(self, old: Any, new: Any) -> None:
         self.rows = (len(old), len(new))
-        if len(old) == len(new) and not old.index.equals(new.index):
-            if old.index.is_unique and new.index.is_unique and new.index.isin(old.index).all():
-                self.notes.append("the rows are in another order")
-                old = old.reindex(new.index)
-            else:
-                self.notes.append("the index changed")
+        if not (_only_counts(old.index) and _only_counts(new.index)):
+            old = self._compare_indexes(old, new.index)
         self._note("the index's name", list(old.index.names), list(new.index.names))
         before, after = _columns_of(old), _columns_of(new)
         self.added = [label for label in after if label not in before]
@@ -119,6 +115,25 @@ class Change:
         for label in after:
             if label in before and not before[label].equals(after[label]):
                 self._compare_columns(label, before[label], after[label], len(old) == len(new))
+
+    def _compare_indexes(self, frame: Any, new: Any) -> Any:
+        """Gives the old frame, in the new order if it has the same labels."""
+        old = frame.index
+        self._note("the index's type", str(old.dtype), str(new.dtype))
+        if old.equals(new):
+            return frame
+        if old.nlevels != new.nlevels:
+            self._note("the number of the index's levels", old.nlevels, new.nlevels)
+            return frame
+        labels = {"gained": new[~new.isin(old)].unique(), "lost": old[~old.isin(new)].unique()}
+        if moves := [f"{verb} {_some(each)}" for verb, each in labels.items() if len(each)]:
+            self.notes.append(f"the index changed: it {', and '.join(moves)}")
+        elif old.is_unique and new.is_unique:
+            self.notes.append("the rows are in another order")
+            return frame.reindex(new)
+        else:
+            self.notes.append("the index changed")
+        return frame
 
     def _compare_columns(self, label: str, old: Any, new: Any, is_aligned: bool) -> None:
         then, now = _statistics(old), _statistics(new)
@@ -168,6 +183,18 @@ def _changed_parts(old: Any, new: Any, plain_too: bool) -> Iterator[tuple[str, C
                 part.notes.append(scrub(" became ".join(texts)) if is_fit else "the value changed")
         if part._shows():
             yield path.removeprefix("."), part
+
+
+def _only_counts(index: Any) -> bool:
+    """0, 1, 2 and so on, which says no more than the number of rows does."""
+    import pandas as pd
+
+    return index.dtype.kind == "i" and index.name is None and index.equals(pd.RangeIndex(len(index)))
+
+
+def _some(labels: Any) -> str:
+    shown = ", ".join(repr(each) if isinstance(each, str) else str(each) for each in labels[:3])
+    return scrub(shown) + f" and {len(labels) - 3:,} more" * (len(labels) > 3)
 
 
 def _columns_of(frame: Any) -> dict[str, Any]:
