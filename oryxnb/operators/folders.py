@@ -34,10 +34,16 @@ class FolderReader(Reader):
 
         if not (paths := list_files(self.folder, self.pattern)):
             raise ReadError(f"No file in {self.folder!r} matches {self.pattern!r}.")
-        self.notes = []
+        self.notes, given = [], 0
+
+        def skip_in_folder(error: Exception, text: Any, rows_before: int) -> None:
+            assert skip
+            skip(error, text, given + rows_before)  # a file tells of these before it gives a row
+
         for path in paths:
             reader = TableReader(path, None, **self.options)
-            for batch in reader._batches(skip):
+            for batch in reader._batches(skip and skip_in_folder):
+                given += len(batch)
                 yield batch.append_column("source_file", pa.repeat(path, len(batch)))
             self.schema = [*reader.schema, pa.field("source_file", pa.string())]
             self.notes += [f"{path}: {note}" for note in reader.notes]

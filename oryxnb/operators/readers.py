@@ -5,6 +5,8 @@ from __future__ import annotations
 import io
 import json
 import os
+import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -132,17 +134,31 @@ class TableReader(FileReader):
                 self.path, options, storage_options=self.storage_options, skips_long_rows=bool(skip)
             ) as table,
         ):
-            self.rows, self.notes = table.rows + len(table.long_rows), table.notes
-            for rows_before, text in table.long_rows:
+            self.rows = table.rows + len(table.long_rows)
+            gaps = [rows_before for rows_before, _ in table.long_rows]
+            self.notes = [_counting_gaps(note, gaps) for note in table.notes]
+            in_file = sorted(table.report.long_rows or ())
+            for row, (rows_before, text) in zip(in_file, table.long_rows, strict=True):
                 assert skip
-                cause = "a row has more cells than the header. Put quotes around values that hold a separator"
-                skip(self._refuse(cause), text, rows_before)
+                cause = f"the file's row {row:,} has more cells than the header"
+                mend = "Put quotes around values that hold a separator"
+                skip(self._refuse(f"{cause}. {mend}"), text, rows_before)
             names = [label or f"column_{at}" for at, label in enumerate(table.schema.names, 1)]
             if self.options.get("slugs"):
                 names = unique_slugs(names)
             self.schema = table.schema.empty_table().rename_columns(names).schema
             for batch in table.batches():
                 yield batch.rename_columns(names)
+
+
+def _counting_gaps(note: str, gaps: list[int]) -> str:
+    """A table numbers only the data rows that it gives, and a flow also those that were set aside."""
+
+    def counted(found: re.Match[str]) -> str:
+        row = int(found[0].replace(",", ""))
+        return f"{row + bisect_left(gaps, row):,}"
+
+    return re.sub(r"(?<= in data row )[\d,]+(?= is no )", counted, note)
 
 
 class ParquetReader(FileReader):

@@ -110,11 +110,15 @@ class Step:
         self.added += max(rows_out - rows_in, 0)
         self.dropped += max(rows_in - rows_out, 0)
 
+    def _place(self, position: int) -> str:
+        """A plain "row" is the file's own, as a spreadsheet numbers it."""
+        return f"{'data row' if self.counts_in == 'row' else self.counts_in} {position}"
+
     def note_failure(self, error: BaseException, record: Any, position: int | None) -> None:
         self.failed += count_rows(record)
         reason = str(error)
         if record is None:  # which says nothing of where it came from
-            origin = f" It came from {self.counts_in} {position}." if position else ""
+            origin = f" It came from {self._place(position)}." if position else ""
             origin = " Or is its line null?" * (self.counts_in == "line") + origin
             reason = f"{reason.rstrip('.')}. " * (reason != NO_RECORD) + NO_RECORD + origin
         self._failures.append(Failure(self.name, type(error).__name__, reason, isolate(record), position))
@@ -164,7 +168,7 @@ class Step:
         cause = reason if isinstance(error, FlowError) else f"{type(error).__name__}: {reason}"
         shown = f"a frame of {len(data):,} rows" if is_frame(data) else brief(data)
         if position and self.counts_in != "record":
-            shown += f", from {self.counts_in} {position}"
+            shown += f", from {self._place(position)}"
         return OperatorError(
             f"{self.name} failed. {cause}\nRecord: {shown}\n"
             'To carry on past such records, use on_error="set_aside" and read the flow\'s .failures.',

@@ -214,7 +214,7 @@ def test_a_place_is_given_only_where_it_is_known():
     Path("a.csv").write_text("price,count\n1,1\n2,\n3,3\n")
     assert run(add_total, "a.csv").failures.row.tolist() == [2]
     assert run(ToFrames() >> ToRecords() >> add_total, "a.csv").failures.row.isna().tolist() == [True]
-    with pytest.raises(OperatorError, match="from row 2"):
+    with pytest.raises(OperatorError, match="from data row 2"):
         through(add_total, "a.csv")
 
 
@@ -384,6 +384,34 @@ def test_a_csv_row_that_is_too_long_is_set_aside(chunk_size):
     assert "6 records" in repr(flow) and "Skipped 1 empty row." in flow.last_run.notes
     with pytest.raises(OryxError, match="Row 3 has more cells"):
         flow.run("in.csv")
+
+
+def test_every_row_number_can_be_found_in_the_file():
+    rows = ["name,n", "ok,1", "", '"two\nlines",2', "long,3,3", "ok,4", "bad,oops", *["ok,1"] * 40]
+    Path("in.csv").write_text("\n".join(rows))
+    flow = run(ValidatorOperator([{"name": "name", "type": "enum", "symbols": ["ok"]}]), "in.csv")
+    assert flow.failures.row.tolist() == [3, 2, 5]
+    assert "row 5 has more cells" in flow.failures.reason[0]
+    assert "'oops' in data row 5 " in flow.last_run.notes[-1]
+    with pytest.raises(OryxError, match="Row 5 has more cells"):
+        flow.run("in.csv")
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_line_number_counts_blank_lines_and_no_break_inside_a_value(end):
+    text = end.join(["", '{"n": "a\u2028b\\n"}', " ", '{"n": 1}', '{"n'])
+    Path("in.jsonl").write_bytes(text.encode())
+    flow = run(ValidatorOperator([{"name": "n", "type": "string"}]), "in.jsonl")
+    assert sorted(flow.failures.line) == [4, 5]
+
+
+def test_a_folders_records_are_numbered_across_its_files():
+    Path("in").mkdir()
+    Path("in/a.csv").write_text("id,n\n1,1\n2,1\n3,1\n4,1\n")
+    Path("in/b.csv").write_text("id,n\n5,1\n6,1,1\n7,1\n8,1\n")
+    flow = run(operator(lambda row: None if row["id"] in (3, 5, 7) else row) >> add_total, "in")
+    came = flow.failures.reason.str.extract(r"came from record (\d+)")[0].dropna()
+    assert came.tolist() == ["3", "5", "7"]
 
 
 def test_long_rows_are_set_aside_in_a_folder_and_far_down_a_file():
