@@ -63,3 +63,21 @@ def test_the_extension_loads_under_capture_and_signs_stay_out_of_it(kernel):
     kernel.run(f"%%capture caught\n%load_ext oryxnb\n{SLOW}\n_ = flow.complete()")
     assert kernel.value("len(caught.outputs)") == 0
     assert kernel.run("flow.complete()").signs
+
+
+def test_unloading_just_after_a_run_leaves_no_thread(kernel):
+    kernel.run("import oryxnb, threading, time\n@oryxnb.task\ndef T(): return 1")
+    kernel.run("""
+%load_ext oryxnb
+from oryxnb.notebook.workbench.session import session_of
+session = session_of(get_ipython())
+(views,) = [each for each in threading.enumerate() if each.name == "oryxnb-views"]
+with session.lock:
+    oryxnb.runLoad(T)
+    session.catch_up()
+session._wake.set()
+time.sleep(0.02)  # into the rest before its next frame
+%unload_ext oryxnb
+views.join(10)
+""")
+    assert not kernel.value("views.is_alive()")

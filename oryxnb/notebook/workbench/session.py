@@ -225,7 +225,7 @@ class Session:
     def _wait_for_news(self) -> bool:
         """Until there is something to draw. False once the session has ended."""
         rest = _WATCH_SECONDS
-        while not self._wake.wait(rest):
+        while not self._ended and not self._wake.wait(rest):  # `end`'s wake may have been cleared
             began = time.perf_counter()
             for bench in self._awake() if not self._in_cell else ():
                 if bench.views and (watch := bench.board.watch) and watch.has_changed():
