@@ -417,3 +417,23 @@ def test_a_plot_stays_with_the_run_that_made_it(lab):
     expect(bench.root.locator(".oryx-rich")).to_have_text("older")
     notebook.add(task.format("newer") + "\n%oryx run draws")
     expect(bench.root.locator(".oryx-rich")).to_have_text("")
+
+
+def test_a_click_counts_though_it_is_what_enters_a_typed_parameter(lab):
+    tasks = """
+@oryxnb.task
+def part(city, n: int = 1): return n
+@oryxnb.requires_each(part, city=["Oslo", "Rome"])
+@oryxnb.task
+def whole(part, n: int = 1): return n
+"""
+    _, bench = opened(lab, SETUP + tasks, "%oryx show whole")
+    number, heading = bench.root.get_by_label("n", exact=True), bench.inspector.locator(".ob-heading")
+    for n, city, held in [(2, "Rome", 0), (3, "Oslo", 400)]:
+        number.fill(str(n))
+        bench.node("part", city).click(delay=held)
+        expect(heading).to_contain_text(re.compile(f"{city}.*n.*{n}", re.S))
+    number.fill("4")
+    (why := bench.root.get_by_role("tab", name="Why")).click(delay=400)
+    expect(why).to_have_attribute("aria-selected", "true")
+    assert not lab.script_errors

@@ -39,6 +39,7 @@ const FRAME = `
 <div class="ob-inspector"></div>
 <style></style>`;
 
+const LONGEST_CLICK = 1000; // ms: after that it is a drag
 const SHORTCUTS = { "+": "zoomIn", "=": "zoomIn", "-": "zoomOut", 0: "fit", f: "fit", r: "run", "/": "find" };
 
 // Replaces a region's HTML, and keeps the keyboard's place in it.
@@ -49,6 +50,27 @@ function fill(region, html) {
   region.querySelector(".ob-table")?.scrollTo(scrolled, 0);
   const buttons = [...region.querySelectorAll("[data-send]")];
   buttons.find((button) => button.dataset.send === focused)?.focus({ preventScroll: true });
+}
+
+// A click is lost if what it began on is replaced, or moves, before it ends. So drawing waits for it.
+// Gives a function that takes the drawings.
+function betweenClicks(root) {
+  let waiting = null;
+  root.addEventListener("pointerdown", () => {
+    if (waiting) return;
+    waiting = new Set();
+    const ended = new AbortController();
+    const end = () => {
+      if (ended.signal.aborted) return;
+      ended.abort();
+      const drawings = waiting;
+      waiting = null;
+      for (const draw of drawings) draw();
+    };
+    window.addEventListener("click", () => setTimeout(end), { capture: true, signal: ended.signal });
+    setTimeout(end, LONGEST_CLICK);
+  });
+  return (draw) => (waiting ? waiting.add(draw) : draw());
 }
 
 function download({ name, text }) {
@@ -180,9 +202,12 @@ function render({ model, el }) {
     },
     workers: (count) => (workers.value = count),
   };
+  const soon = betweenClicks(el);
   for (const [name, show] of Object.entries(regions)) {
-    model.on(`change:${name}`, () => show(model.get(name)));
-    show(model.get(name));
+    const draw = () => el.classList.contains("ob-dead") || show(model.get(name));
+    // At once for the toolbar, since Run may be pressed as the value that it waited for is entered.
+    model.on(`change:${name}`, name === "activity" ? draw : () => soon(draw));
+    draw();
   }
   model.on("msg:custom", (answer) => {
     if (answer.view !== view) return;

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.engine import events
@@ -131,9 +130,7 @@ class Actions:
 
     def set_parameters(self, chosen: dict[str, Any]) -> None:
         self.dismiss()
-        subject = self._board.subject
-        self._board.subject = replace(subject, params={**subject.params, **chosen})
-        self._board.expire(thoroughly=False)
+        self._board.choose(chosen)
 
     def select(self, key: str | None, open: bool = False) -> None:
         self._leave_selection()

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from oryxnb.cli.subject import Subject
     from oryxnb.engine.graph import Node
     from oryxnb.store import RunRecord
-    from oryxnb.views.graph import Graph
+    from oryxnb.views.graph import Box, Graph
     from oryxnb.workflow.runs import Run
 
 _OPENS_WHOLE = 24  # a larger fold opens a part at a time
@@ -39,6 +39,7 @@ class Board:
         self.flow: Any = None
         self.plan: Any = None
         self.graph: Graph | None = None
+        self._earlier: list[Box] = []  # from before a parameter was chosen: a click on one may be on its way
         self.watch: Watch | None = None
         self.nodes: dict[str, Node] = {}
         self._fan_outs: list[Node] = []  # whose items are not known yet
@@ -50,6 +51,11 @@ class Board:
     def expire(self, thoroughly: bool) -> None:
         """`thoroughly` if a large value may have changed in place."""
         self.expired, self._thoroughly = True, thoroughly or (self.expired and self._thoroughly)
+
+    def choose(self, params: dict[str, Any]) -> None:
+        self.subject = replace(self.subject, params={**self.subject.params, **params})
+        self._earlier = self.graph.boxes if self.graph else []
+        self.expire(thoroughly=False)
 
     def seconds_to_refresh(self) -> float:
         return self._costs[self._thoroughly]
@@ -87,12 +93,21 @@ class Board:
                         self._note(node, "complete", record)
 
     def _successors(self, nodes: list[Node]) -> list[Node]:
-        """The same tasks in the new plan. Else a fan-out's children, or an only task of the same name."""
+        """The same tasks in the new plan.
+
+        Else a fan-out's children, an only task of that name, or one that differs only in chosen parameters.
+        """
         same = [self.nodes[node.id] for node in nodes if node.id in self.nodes]
         if same or len(nodes) != 1:
             return same
         namesakes = self.family(nodes[0])
-        return namesakes if len(namesakes) == 1 or isinstance(nodes[0].task, Each) else []
+        if len(namesakes) == 1 or isinstance(nodes[0].task, Each):
+            return namesakes
+        twins = [node for node in namesakes if self._unchosen(node) == self._unchosen(nodes[0])]
+        return twins if len(twins) == 1 else []
+
+    def _unchosen(self, node: Node) -> dict[str, str]:
+        return {name: value for name, value in node.params.items() if name not in self._chosen}
 
     def family(self, node: Node) -> list[Node]:
         return self.plan.named.get(node.name, [])  # type: ignore[no-any-return]
@@ -160,8 +175,10 @@ class Board:
         return self.plan.cache.last_success(node) if is_mended else record
 
     def select_box(self, key: str | None, open_fold: bool) -> None:
-        box = next((box for box in self.graph.boxes if box.key == key), None) if self.graph else None
-        self.selected = list(box.members) if box else []
+        boxes = self.graph.boxes if self.graph else []
+        box = next((box for box in boxes if box.key == key), None)
+        earlier = [node for each in self._earlier if each.key == key for node in each.members]
+        self.selected = list(box.members) if box else self._successors(earlier)
         if box and box.folded:
             if box.members[0].name == box.members[-1].name:
                 self.selected = self.family(box.members[0])
