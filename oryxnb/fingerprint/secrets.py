@@ -91,10 +91,10 @@ def _name_of_items(name: str, items: Any) -> str:
     return "password" if is_secret(name, items) else name
 
 
-def without_passwords(text: str, mark: str = HIDDEN) -> str:
+def without_passwords(text: str) -> str:
     def hide(found: re.Match[str]) -> str:
         start, end = found.span(found.lastgroup or 0)
-        return text[found.start() : start] + mark + text[end : found.end()]
+        return text[found.start() : start] + HIDDEN + text[end : found.end()]
 
     return re.sub(_PASSWORD, hide, text)
 

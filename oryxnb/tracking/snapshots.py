@@ -68,7 +68,7 @@ def _library_type(item: Any, module: str, *names: str) -> bool:
     return any(isinstance(item, getattr(sys.modules.get(module), name, ())) for name in names)
 
 
-def _is_frame(item: Any) -> bool:
+def _is_frame_or_series(item: Any) -> bool:
     return _library_type(item, "pandas", "DataFrame", "Series")
 
 
@@ -81,7 +81,7 @@ def _cost(item: Any) -> int:
         return 16 * len(item)
     if _library_type(item, "numpy", "ndarray"):
         return int(item.nbytes) if item.flags.writeable else 0
-    return 8 * int(item.size) if _is_frame(item) and not _copies_on_write() else 0
+    return 8 * int(item.size) if _is_frame_or_series(item) and not _copies_on_write() else 0
 
 
 def _copy_of(item: Any) -> tuple[Any, list[Any]]:
@@ -94,7 +94,7 @@ def _copy_of(item: Any) -> tuple[Any, list[Any]]:
         return None, list(item)
     if _library_type(item, "numpy", "ndarray"):
         return item.copy() if item.flags.writeable else None, []
-    if _is_frame(item):
+    if _is_frame_or_series(item):
         return item.copy(deep=not _copies_on_write()), []
     if isinstance(item, MethodType):
         return None, [item.__self__]
@@ -118,7 +118,7 @@ def _steps(item: Any, saved: Any) -> list[Step]:
             added = now[len(saved) :]
             return [Step(partial(_remove, item, added), is_narrow=True)] * bool(added)
         return [Step(partial(_refill, item, saved), is_narrow=False)]
-    if _is_frame(item):
+    if _is_frame_or_series(item):
         is_same = (
             item.equals(saved) and item.axes[0].names == saved.axes[0].names and item.attrs == saved.attrs
         )

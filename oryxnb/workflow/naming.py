@@ -107,9 +107,9 @@ def notebook_tasks(namespace: dict[str, Any]) -> list[type[Task]]:
     return [cls for cls in own if cls.run is not Task.run or not spec_of(cls).runs]
 
 
-def debug_values(flow: Workflow, task: Any = None) -> dict[str, Any]:
+def debug_values(flow: Workflow) -> dict[str, Any]:
     """The names that let a task's body be run line by line. Its inputs are computed first if need be."""
-    chosen = flow.one_task(task)
+    chosen = flow.one_task()
     plan = flow.plan(chosen)
     flow.run([node.task for node in plan.roots[0].inputs])
     if isinstance(chosen, TaskFunction):
