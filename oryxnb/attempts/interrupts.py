@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import dis
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -20,6 +21,10 @@ _put_off: dict[int, FrameType] = {}  # a thread's outermost frame tells it from 
 
 class Cancelled(BaseException):
     """Not an Exception, so that a task's own `except Exception` lets it through."""
+
+
+class _Nothing(BaseException):
+    """Raised only to be caught."""
 
 
 def interrupt(thread: int | None, withdraw: bool = False) -> None:
@@ -87,4 +92,15 @@ def _deliver(thread: int) -> None:
 
 
 def _raise_in(thread: int, error: type[BaseException] | None) -> None:
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), error and ctypes.py_object(error))
+    """Python 3.11 keeps one flag for all threads, which only a raised exception clears.
+
+    While it is set, code under a debugger or a profiler hangs. So this thread raises one at once. The other
+    thread sets the flag again when it next runs, if its own exception is still to come.
+    """
+    send, here = ctypes.pythonapi.PyThreadState_SetAsyncExc, ctypes.c_ulong(threading.get_ident())
+    send(ctypes.c_ulong(thread), error and ctypes.py_object(error))
+    if sys.version_info < (3, 12):
+        try:  # noqa: SIM105 (calling `suppress` could hang)
+            send(here, ctypes.py_object(_Nothing))
+        except _Nothing:
+            pass

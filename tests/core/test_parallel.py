@@ -207,6 +207,26 @@ def test_cancel_keeps_what_had_finished(nb, project, options, naps):
     assert naps > 1 or is_gone(int((project / "pid").read_text()))
 
 
+@pytest.mark.parametrize(
+    ("body", "options"), [("return 1", "workers=2, threads=True"), ("threading.Event().wait()", "")]
+)
+def test_a_debugger_works_after_a_thread_was_stopped_or_spared(body, options):
+    printed = script(f"""
+        import faulthandler, sys, threading
+        faulthandler.dump_traceback_later(100, exit=True)
+        @task(timeout={None if options else 0.1})
+        def T(): {body}
+        Workflow(T).run(abort=False, {options})
+        def traced(): pass
+        calls = []
+        sys.settrace(lambda frame, *_: calls.append(frame.f_code.co_name))
+        traced()
+        sys.settrace(None)
+        print(calls)
+    """)
+    assert printed == "['traced']"
+
+
 def test_the_kernels_interrupt_stops_workers(kernel, project):
     kernel.run(f"{PRELUDE}NAPS = 1{BLOCKED}")
     kernel.client.execute("flow.run(workers=2)", stop_on_error=False)
