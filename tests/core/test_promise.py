@@ -51,6 +51,8 @@ class Promise(RuleBasedStateMachine):
     @rule()
     def restart(self):
         self.nb.restart()
+        # With no path, each kernel would count as another notebook, whose last results gc spares.
+        self.nb.names["__vsc_ipynb_file__"] = str(self.folder / "promise.ipynb")
         (self.folder / "local.py").write_text(f"SHIFT = {self.world['module']}\n")
         self.nb("import glob, local, numpy as np\nFRAME = np.zeros(3)\nlog = []")
         for source, value in self.world.items():
