@@ -366,7 +366,8 @@ def callers() -> Iterator[FrameType]:
 def _is_hook(frame: FrameType) -> bool:
     name = str(frame.f_globals.get("__name__"))
     ours = name.startswith("oryxnb.tracking") and name != "oryxnb.tracking.inotify"
-    return ours or frame.f_code.co_name == "_modified_open"  # what `open` is in an IPython cell
+    # What `open` is in an IPython cell, and what ipykernel 6.29 puts around every thread's `run`.
+    return ours or frame.f_code.co_name in ("_modified_open", "run_closure")
 
 
 def package_of(frame: FrameType) -> str:

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
 
@@ -112,6 +113,21 @@ flow = Workflow(T)""")
         (project / "a").write_text(a)
         (project / "b").write_text(b)
         assert kernel.value(f"flow.run({options}).success and flow.outputLoad()") == a + b
+
+
+def test_a_thread_that_ipykernel_6_wraps_still_works_for_the_task(nb, project, monkeypatch):
+    names = {"__name__": "ipykernel.ipkernel", "run": threading.Thread.run}
+    exec("def run_closure(self): run(self)", names)
+    monkeypatch.setattr(threading.Thread, "run", names["run_closure"])
+    nb("""
+        from concurrent.futures import ThreadPoolExecutor
+        def read(name): return open(name).read()
+        @task
+        def T(): return ThreadPoolExecutor().submit(read, "a").result()
+    """)
+    for text in "12":
+        (project / "a").write_text(text)
+        assert nb.value() == text
 
 
 def test_a_library_first_imported_inside_run_is_seen():
