@@ -43,7 +43,7 @@ class Body:
         self._reset()
 
     def _reset(self) -> None:
-        self._seen = self._kept = self._empty = self._repeats = self._lone = 0
+        self._seen = self._kept = self._empty = self._repeats = 0
         self._skipped: list[Places] = [np.zeros(0, np.int64)]  # counted from 0 below the header
         self._comment = ""
         self._last_full = -1  # the last row so far with more than a title in it
@@ -119,7 +119,6 @@ class Body:
         skipped = np.unique(np.concatenate([empty, comments, repeats, long]))
         self._skipped.append(skipped + self._seen)
         self._seen, self._kept = self._seen + piece.num_rows, self._kept + piece.num_rows - len(skipped)
-        self._lone += len(lone) - len(empty) - len(comments)
         self._empty, self._repeats = self._empty + len(empty), self._repeats + len(repeats)
         return without(piece, skipped)
 
@@ -199,7 +198,6 @@ class Body:
         if not rows:
             return 0
         above, *numbers = self.numbers(list(range(self._kept - len(rows) - 1, self._kept)))
-        end = above
         has_words = any(
             shape.words(row) and (count(row) == len(shape.words(row)) or len(rows) > 1) for row in rows
         )
@@ -217,13 +215,6 @@ class Body:
                 )
                 break
             above, kept = number, kept + 1
-        are_all_lone_rows = self._lone <= len(rows) and all(count(row) == 1 for row in rows[:kept])
-        if kept and shape.typed and shape.cells > 2 and are_all_lone_rows:
-            self.report.note(
-                f"Kept {listed(list(map(_text, rows[:kept])))} at the end, with no other cells. "
-                f"If that is no data, pass last_row={end}.",
-                choices={f"End in row {end}": {"last_row": end}},
-            )
         return len(rows) - kept
 
 

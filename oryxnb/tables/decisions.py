@@ -249,12 +249,7 @@ class _TypeChooser:
             value, row = quote(column.stray[0]), column.stray[1]
             note = f"Kept {{}} as text: {value} in data row {row + 1:,} is no {column.family}. "
             note += f"If it means no value, pass missing=[{value}]."
-            if not row and self.grid.header and self.grid.header.may_go_on:
-                rows = [*self.options.header_rows, self.grid.header.skip + 1]
-                note += f" If that row is labels too, pass header_row={rows}."
-                self._note(note, at, "missing", "header_row")
-            else:
-                self._note(note, at, "missing")
+            self._note(note, at, "missing")
         elif reasons:
             self._note(_WHY_TEXT[reasons[0]], at)
         elif column.types and "point" in self.grid.ruled_out.get(at, ()):

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby, takewhile
+from itertools import groupby
 from typing import TypeVar
 
-from oryxnb.tables.errors import AmbiguityError, TableError, listed, quote
+from oryxnb.tables.errors import AmbiguityError, TableError, listed
 from oryxnb.tables.numbers import UNIT_PATTERN
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.report import Report
@@ -30,7 +30,7 @@ class Header:
     labels: list[str]
     skip: int  # rows before the first row of data
     shape: Shape  # of the data
-    may_go_on: bool = False  # is the next row unlike the data?
+    is_given: bool = False  # by header_row=
 
 
 def head_of(rows: Iterable[Item], cells_of: Callable[[Item], Row], options: ReadOptions) -> list[Item]:
@@ -91,9 +91,7 @@ def find_header(head: list[Row], report: Report) -> Header:
             choices={"Units in the labels": {"header_row": both}},
         )
         skip += 1
-    if not given:
-        _refuse_more_labels(rows, places, skip, shape)
-    return Header(labels, skip, shape, skip < len(rows) and not shape.is_data(rows[skip]))
+    return Header(labels, skip, shape, bool(given))
 
 
 def _filled(rows: list[Row], start: int) -> list[int]:
@@ -196,34 +194,6 @@ def _continues(lower: Row, header: list[Row], below: list[Row], shape: Shape) ->
     return not shape.values(lower) and (len(words) > 1 or gained > 1 - len(words))
 
 
-def _refuse_more_labels(rows: list[Row], places: list[int], skip: int, shape: Shape) -> None:
-    """Among top rows that don't start as data does, one with words for values may be labels."""
-
-    def starts_oddly(at: int) -> bool:
-        cell, family = cell_at(rows[at], shape.used[0]), shape.typed.get(shape.used[0])
-        return any(rows[at]) and (not cell or family not in (None, family_of(cell)))
-
-    def is_labels(row: Row) -> bool:
-        words = [word for word in shape.words(row) if not _NEAR_VALUE.match(word)]
-        return not shape.values(row) and len(words) > max(1, len(shape.typed) // 2)
-
-    top = list(takewhile(starts_oddly, range(skip, len(rows)))) if shape.typed else []
-    last = max((at for at in top if is_labels(rows[at])), default=None)
-    if last is None or not any(map(shape.is_data, rows[last + 1 :])):
-        return
-    now = [at + 1 for at in range(places[0], skip)]
-    joined, kept = [*now, *range(skip + 1, last + 2)], now if len(now) > 1 else now[0]
-    raise AmbiguityError(
-        f"Row {last + 1} has words such as {quote(shape.words(rows[last])[-1])} where the rows below "
-        f"have values. If the header goes down to it, pass header_row={joined}. "
-        f"If it is data, pass header_row={kept}.",
-        choices={
-            f"The header ends in row {last + 1}": {"header_row": joined},
-            f"The header ends in row {skip}": {"header_row": kept},
-        },
-    )
-
-
 def _distinct(header: list[Row], shape: Shape) -> int:
     labels = _labels(header, shape)
     return len({cell_at(labels, at) for at in shape.used} - {""})
@@ -275,13 +245,6 @@ def _explain(rows: list[Row], first: int, places: list[int], shape: Shape, repor
             f"Read {listed(values)} in row {first + 1} as labels. If it is data, pass header_row=False.",
             choices={"No header": {"header_row": False}},
         )
-    elif first + 2 < len(rows) and not shape.values(rows[first + 1]):
-        other = first + 2
-        if any(cell_at(rows[first + 1], at) and not cell_at(rows[first], at) for at in shape.used[1:]):
-            report.note(
-                f"Row {first + 1} lacks some labels. If row {other} is the header, pass header_row={other}.",
-                choices={f"Row {other} is the header": {"header_row": other}},
-            )
 
 
 def _is_table(rows: list[Row]) -> bool:

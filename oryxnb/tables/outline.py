@@ -1,10 +1,11 @@
-"""Finds a total above its rows, and levels of subtotals under it, when each number is rounded on its own."""
+"""Finds totals and subtotals above their rows, when each number is rounded on its own."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oryxnb.tables.sums import FAINT, REACH, STRONG, WEAK, Numbers, Rows, doubles, mostly, steps_of
 
@@ -60,3 +61,46 @@ def _evidence(claimed: Numbers, terms: Numbers, steps: Numbers, off: float) -> N
     digits = np.log10(np.maximum(1, abs(claimed) / (2 * slack)))
     is_new = ~np.triu(claimed[:, None] == claimed, 1).any(axis=0)  # a repeated column adds nothing
     return np.asarray((digits * agree * is_new).sum(axis=1) * mostly(agree, claimed))
+
+
+def near_sums(numbers: Numbers) -> dict[int, float]:
+    """The evidence for each row that those just under it add up to. It needs no name and no grand total."""
+    if (size := len(numbers)) < 4:
+        return {}
+    numbers = np.nan_to_num(numbers).clip(-1e18, 1e18)
+    numbers = numbers[:, list({column.tobytes(): at for at, column in enumerate(numbers.T)}.values())]
+    ends, evidence = _nearest_sums(numbers, numbers)
+    if not len(rows := np.flatnonzero(evidence > 0.5)):
+        return {}
+    # How often a row fits as well in another's place says how likely chance is.
+    chance = np.sort(_nearest_sums(np.roll(numbers, size // 2, axis=0), numbers)[1])
+    as_good = size - np.searchsorted(chance, evidence / 2)
+    evidence = np.where(as_good > 2, np.minimum(evidence, np.log10(size / np.maximum(1, as_good))), evidence)
+    chains: dict[int, list[int]] = {}  # subtotals whose groups follow each other, by the row after the last
+    for row in rows.tolist():
+        (chain := chains.pop(row, [])).append(row)
+        after = int(ends[row]) + 1
+        chains[after] = max(chain, chains.get(after, []), key=len)
+    weighed = ((chain, evidence[chain].sum() - np.log10(size)) for chain in chains.values())
+    return {row: weight for chain, weight in weighed if weight >= WEAK for row in chain}
+
+
+def _nearest_sums(claimed: Numbers, numbers: Numbers) -> tuple[NDArray[np.int64], Numbers]:
+    """For each row, where the rows under it come nearest to its claim, and the digits that then agree."""
+    size, steps = len(numbers), steps_of(numbers)
+    sums, counts = np.cumsum(numbers, axis=0), np.cumsum(numbers != 0, axis=0)
+    ends, evidence = np.zeros(size, np.int64), np.zeros(size)
+    for at in np.argsort(-sums[-1] / steps)[:2]:  # the finest columns say where a sum ends
+        after = np.searchsorted(np.maximum.accumulate(sums[:, at]), sums[:, at] + claimed[:, at])
+        for end in np.clip([after - 1, after], 0, size - 1):
+            terms = np.maximum(0, counts[end] - counts)
+            miss = abs(sums[end] - sums - claimed)
+            agree = (terms > 1) & (miss <= steps * np.sqrt(1 + terms))
+            # A growing sum passes any number, so the size of its terms says how near it may come by chance.
+            term = (claimed - np.maximum(numbers[end], np.roll(numbers, -1, axis=0))) / np.maximum(
+                1, terms - 1
+            )
+            digits = np.log10(np.maximum(1, term / (2 * miss + steps))) * agree
+            found = (digits.sum(axis=1) + digits.max(axis=1)) / 2 * mostly(agree, claimed)
+            ends, evidence = np.where(found > evidence, end, ends), np.maximum(found, evidence)
+    return ends, evidence

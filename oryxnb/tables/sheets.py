@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from oryxnb.errors import suggest
 from oryxnb.tables.errors import AmbiguityError, TableError
-from oryxnb.tables.report import Report
+from oryxnb.tables.report import Choices, Report
 
 _ROWS = 1_000  # that are looked at. A table so long is no legend.
+_LEGEND = re.compile(r"\b(about|contents?|cover|index|info|legend|metadata|notes?|read ?me)\b", re.I)
 _WORD = 0.2  # what a cell of text weighs beside a number or a date: notes and legends are words
 
 
@@ -30,30 +32,35 @@ def choose_sheet(book: Any, report: Report) -> str:
     elif len(report.sheets) < 2:
         name = [*report.sheets, *names][0]
     else:
-        name = _first_table(book, report.sheets)
-        others = ", ".join(repr(other) for other in report.sheets if other != name)
-        report.note(f"Read the sheet {name!r}. For {others}, pass sheet=.", "sheet")
+        name = _first_table(book, report)
     report.use(sheet=name)
     return str(name)
 
 
-def _first_table(book: Any, names: list[str]) -> str:
-    """The first sheet with a table, unless one of another layout holds far more."""
+def _first_table(book: Any, report: Report) -> str:
+    """The first sheet with a table, unless it is a legend and one of another layout holds far more."""
     sheets: list[_Sheet] = []
-    for name in names:
+    for name in report.sheets:
         sheets.append(_measure(book, name))
         if sheets[-1].table_rows > _ROWS // 2:
             break
     first = next((sheet for sheet in sheets if sheet.table_rows > 1), None)
     others = [sheet for sheet in sheets if not first or sheet.labels != first.labels]
     largest = max(others or sheets, key=lambda sheet: sheet.weight)
+    name, choices = (first or largest).name, Choices()
+    rest = ", ".join(repr(other) for other in report.sheets if other != name)
+    note = f"Read the sheet {name!r}. For {rest}, pass sheet=."
     if first and others and largest.weight > 2 * first.weight:
-        raise AmbiguityError(
-            f"The first sheet with a table is {first.name!r}, but {largest.name!r} holds far more data. "
-            f"Pass sheet={largest.name!r} or sheet={first.name!r}.",
-            choices={f"Sheet {sheet.name}": {"sheet": sheet.name} for sheet in (largest, first)},
-        )
-    return (first or largest).name
+        choices = {f"Sheet {sheet.name}": {"sheet": sheet.name} for sheet in (largest, first)}
+        note += f" {largest.name!r} holds far more data."
+        if _LEGEND.search(first.name):
+            raise AmbiguityError(
+                f"The first sheet with a table is {first.name!r}, but {largest.name!r} holds far more data. "
+                f"Pass sheet={largest.name!r} or sheet={first.name!r}.",
+                choices=choices,
+            )
+    report.note(note, "sheet", choices=choices)
+    return name
 
 
 def _measure(book: Any, name: str) -> _Sheet:

@@ -17,6 +17,7 @@ from oryxnb.tables.errors import TableError
 from oryxnb.tables.evidence import Evidence
 from oryxnb.tables.grid import Grid
 from oryxnb.tables.options import ReadOptions
+from oryxnb.tables.plain import check_plain
 from oryxnb.tables.report import Report
 from oryxnb.tables.spellings import Spellings, spellings_of
 from oryxnb.tables.threads import WORTH_THREADS, in_threads, shared_out
@@ -62,7 +63,10 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
     survey = _Survey(grid, body.pieces if body else grid.pieces, report.used, draft)
     survey.run(progress)
     totals: list[int] = []
-    if body and (totals := Totals(body, survey.rows, survey.decimal_marks(), report).places()):
+    if body:
+        totals = Totals(body, survey.rows, survey.decimal_marks(), report).places()
+        check_plain(body, survey.rows, totals, report)
+    if body and totals:
         # A total's label or format may have changed the type of its column.
         survey = _Survey(grid, lambda: _leaving_out(totals, body.pieces()), report.used, None)
         survey.run(progress)

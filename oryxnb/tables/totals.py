@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from oryxnb.tables.body import Body
 from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
 from oryxnb.tables.errors import AmbiguityError, quote
 from oryxnb.tables.numbers import loose_numbers
-from oryxnb.tables.outline import find_outline
+from oryxnb.tables.outline import find_outline, near_sums
 from oryxnb.tables.report import Choices, Report
 from oryxnb.tables.sums import (
     EDGE,
@@ -24,6 +24,7 @@ from oryxnb.tables.sums import (
     digits_in,
     find_sums,
     last_statistics,
+    steps_of,
     sums_at_top,
 )
 
@@ -132,6 +133,7 @@ class Totals:
                 choices=_SKIP,
             )
             return []
+        no_sums = [row for row in no_sums if row not in found.doubtful]
         for some, why in (no_sums, "not a sum"), ([*found.doubtful], "a sum, but perhaps by chance"):
             if some:
                 self.report.note(
@@ -157,7 +159,10 @@ class Totals:
                 choices={f"End in row {last}": {"last_row": last}},
             )
             return below
-        if len(below) <= total and not self.report.used.totals:  # else the total stands above its rows
+        is_their_sum = np.isclose(np.nansum(rows.numbers[below], axis=0), rows.numbers[total], 0.01, 0).all()
+        if len(below) <= total and not (
+            is_their_sum or self.report.used.totals
+        ):  # it may stand above its rows
             raise AmbiguityError(
                 f"There are numbers below its last total: {self._named(below)}. If they are no data, "
                 f"pass last_row={end}. To keep them and skip only the totals, pass totals=True.",
@@ -184,7 +189,8 @@ class Totals:
             has_hints = rows.hints[: EDGE + 1].max(initial=0) > rows.hints[EDGE + 1 :].max(initial=0)
             if rows.named.any() or has_hints or ((sizes[: EDGE + 1] > 5 * usual) & (usual > 0)).any():
                 return True
-        return bool(first.named.any() or find_sums(first, STRONG))
+        both_ways = first.numbers, first.numbers[::-1]
+        return bool(first.named.any() or find_sums(first, STRONG) or any(map(near_sums, both_ways)))
 
     def _read(self, pieces: Iterable[pa.Table]) -> Rows:
         """Rows beyond `MOST_ROWS` are added up as they come."""
@@ -246,6 +252,11 @@ def _search(rows: Rows) -> _Found:
     if len(every) > 3 and (rows.numbers == rows.numbers[0]).all():  # any row would be a mean or a copy
         return found
 
+    # At one price, 19.99 + 39.98 = 59.97 says no more than 1 + 2 = 3.
+    steps = steps_of(rows.numbers)
+    prices = np.where([digits_in(step) > 2 for step in steps[:, None]], steps, 1)
+    rows = replace(rows, numbers=np.where(prices == 1, rows.numbers, (rows.numbers / prices).round()))
+
     def search(places: np.ndarray) -> bool:
         totals, doubtful = _one_way(rows.take(places))
         found.totals += places[totals].tolist()
@@ -259,7 +270,7 @@ def _search(rows: Rows) -> _Found:
     # One short number amid the data says little: a list of words and their counts has `mean` and `total`.
     lone = found.totals[0] if len(found.totals) == 1 else 0
     if EDGE < lone < len(every) - 1 - _REMARKS and digits_in(rows.numbers[lone]) < WEAK:
-        found.totals, found.doubtful[lone] = [], STRONG
+        found.totals, found.doubtful[lone] = [], WEAK
     statistics, evidence = last_statistics(rows, found.totals)
     hints, is_strong = rows.hints[statistics], len(statistics) > 1 and evidence >= STRONG
     if is_strong and (rows.named[statistics] | (hints > 0)).any():
@@ -274,6 +285,12 @@ def _search(rows: Rows) -> _Found:
             found.rough += [int(places[0])] * outline.is_rough
             for row in places[outline.totals].tolist():
                 found.doubtful[row] = max(outline.evidence, found.doubtful.get(row, 0))
+    for places in every, every[::-1]:
+        while near := near_sums(rows.numbers[places]):  # a level at a time
+            for at, evidence in near.items():
+                if rows.hints[row := int(places[at])] >= 0:
+                    found.doubtful[row] = max(evidence, found.doubtful.get(row, 0))
+            places = np.delete(places, list(near))
     found.doubtful = {row: found.doubtful[row] for row in sorted({*found.doubtful} - {*found.totals})}
     return found
 

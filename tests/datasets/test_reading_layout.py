@@ -254,7 +254,6 @@ def test_a_lone_cell_at_the_end_is_pointed_out():
     text = lines("name,age,n,town", *ROWS, "Thanks for reading,,,")
     assert "last_row=4" in read(text)[1]
     assert read(text, last_row=4)[0]["name"] == ["Ann", "Bo", "Cy"]
-    assert read(lines("name,age,n,town", ROWS[0], "Di,,,", *ROWS[1:], "Ed,,,"))[1] == ""
 
 
 READINGS = "2024-03-14,1.5,20", "2024-03-15,2.5,24", "2024-03-16,4,21", "2024-03-17,3,29"

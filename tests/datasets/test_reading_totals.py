@@ -100,10 +100,6 @@ OUTLINE = [
         ([N, S, E, W, "Total,120,1207"], {"Total"}),
         ([*HALFWAY, *(f"r{n},{n + 50}," for n in range(20))], {"x", "y"}),
         (
-            [f"{word},1," if word != "a" else "a,12," for word in [*"abcdefg", "mean", *"hijklmnopqr"]],
-            {"mean"},
-        ),
-        (
             [N, S, E, W, "Total,100,1000.5", "Total paid,90,", "Total due,70,"],
             {"Total", "Total paid", "Total due"},
         ),
@@ -269,3 +265,47 @@ def test_a_median_of_other_rows_gets_a_note():
     text = lines("state,rate", "A,91.5", "B,97.2", "C,88.1", "D,93.4", "Median,94.5")
     assert "Kept 'Median' in row 6" in read(text)[1]
     assert read(text, totals=True)[0]["state"] == ["A", "B", "C", "D"]
+
+
+def test_a_word_that_names_a_total_is_kept_in_a_list_of_words():
+    text = lines("word,n", "a,12", *(f"{word},1" for word in [*"bcdefg", "mean", *"hijklmnopqr"]))
+    values, notes = read(text)
+    assert "mean" in values["word"] and "'mean' in row 9" in notes
+
+
+@pytest.mark.parametrize("groups", [8, 300])
+@pytest.mark.parametrize("order", [1, -1], ids=["below", "above"])
+def test_rounded_subtotals_need_no_name_and_no_grand_total(groups, order):
+    exact, rows = np.random.default_rng(0).uniform(10, 90, (groups, 4, 2)), []
+    for group in exact:
+        rows += [f"town,{a:.0f},{b:.0f}" for a, b in group] + ["area,{:.0f},{:.0f}".format(*group.sum(0))]
+    text = lines(HEADER, *rows[::order])
+    with pytest.raises(AmbiguityError, match="'area' in row"):
+        read(text)
+    assert read(text, totals=True)[0]["region"] == ["town"] * 4 * groups
+
+
+def test_multiples_of_a_price_hold_no_subtotals():
+    counts = np.random.default_rng(0).integers(1, 40, 600)
+    rows = (f"r{at},{n * 3.64},{n * 118318.928},{n * 3792273.33333}" for at, n in enumerate(counts))
+    assert read(lines("name,a,b,c", *rows))[1] == ""
+
+
+@pytest.mark.parametrize(
+    "counts", [[19, 5, 4, 4, 2, 7, 5, 2], [13, 11, 2, 1, 17, 15, 16, 11], [3, 4, 5, 4, 2]]
+)
+def test_amounts_at_one_price_add_up_as_easily_as_their_counts(counts):
+    rows = (f"r{at},{n * 64.67:.2f},{n * 37.12:.2f},{n * 56.12:.2f}" for at, n in enumerate(counts))
+    assert len(read(lines("name,a,b,c", *rows))[0]["a"]) == len(counts)
+
+
+def test_the_rows_of_a_last_subtotal_above_them_are_no_footer():
+    rows = (
+        "Area A,31,1300.57",
+        "a,11,1100.51",
+        "b,20,200.06",
+        "Area B,73,1700.89",
+        "c,32,300.11",
+        "d,41,1400.78",
+    )
+    assert read(lines(HEADER, *rows))[0]["region"] == [*"abcd"]

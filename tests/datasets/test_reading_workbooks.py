@@ -139,6 +139,11 @@ def test_a_legend_before_the_data_is_asked_about():
     assert read(book, "t.xlsx", **caught.value.choices["Sheet Sales"])[0]["n"] == [1, 4, 9, 16, 25, 36]
 
 
+def test_a_small_first_table_is_read_and_the_larger_one_pointed_out():
+    values, notes = read(sheets(Columns=LEGEND, Sales=SALES), "t.xlsx")
+    assert list(values) == ["column", "meaning"] and "'Sales' holds far more data" in notes
+
+
 def test_a_later_legend_or_a_longer_month_is_not_asked_about():
     assert read(sheets(Sales=SALES, Legend=LEGEND * 3), "t.xlsx")[0]["n"][-1] == 36
     assert read(sheets(Jan=SALES[:2], Feb=SALES), "t.xlsx")[0]["n"] == [1]
