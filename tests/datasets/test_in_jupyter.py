@@ -173,3 +173,14 @@ def test_a_grouped_summary_keeps_both_headings_in_view(lab):
     output.locator("td").last.scroll_into_view_if_needed()
     for heading in output.locator("thead th").last, output.locator("tbody th").last:
         expect(heading).to_be_in_viewport(ratio=0.9)
+
+
+def test_a_summary_in_a_narrow_window_shows_its_charts_and_figures_whole(lab):
+    code = "pd.DataFrame({'a_rather_long_column_name': range(12), 'b': list('abc') * 4})"
+    notebook = lab.open([f"import oryxnb, pandas as pd\noryxnb.summarize({code})"])
+    notebook.run_all()
+    output = notebook.output(0)
+    expect(output.locator(".os-chart")).to_have_count(2)
+    output.locator(".oryx-summary").evaluate("summary => summary.style.width = '480px'")
+    shown, needed = output.locator(".os-scroll").evaluate("box => [box.clientWidth, box.scrollWidth]")
+    assert 300 < shown == needed <= 480
