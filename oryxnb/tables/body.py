@@ -43,7 +43,8 @@ class Body:
         self._reset()
 
     def _reset(self) -> None:
-        self._seen = self._kept = self._empty = self._repeats = 0
+        self._seen = self._kept = self._repeats = 0
+        self.empty_rows: list[int] = []  # by their numbers in the file
         self._skipped: list[Places] = [np.zeros(0, np.int64)]  # counted from 0 below the header
         self._comment = ""
         self._last_full = -1  # the last row so far with more than a title in it
@@ -63,13 +64,18 @@ class Body:
         held = held.slice(0, held.num_rows - footer)
         self.first = self.first.slice(0, self._kept - footer)
         self.last = held.slice(max(0, held.num_rows - LAST_ROWS))
-        if self._empty:
-            self.report.note(f"Skipped {self._empty:,} empty row{'s' * (self._empty > 1)}.")
+        if empty := len(self.empty_rows):
+            self.report.note(f"Skipped {empty:,} empty row{'s' * (empty > 1)}.")
         if self._repeats:
             self.report.note(f"Skipped {self._repeats:,} repeat{'s' * (self._repeats > 1)} of the header.")
         if self._comment:
             self.report.note(f"Skipped lines of comment among the rows, such as {quote(self._comment)}.")
         yield held, 1.0
+
+    @property
+    def last_number(self) -> int:
+        """The file's number for the last row that was seen."""
+        return self.header.skip + self._seen
 
     def numbers(self, places: list[int]) -> list[int]:
         """The file's numbers for rows that were kept."""
@@ -118,8 +124,9 @@ class Body:
         long = long[(long >= 0) & (long < piece.num_rows)]
         skipped = np.unique(np.concatenate([empty, comments, repeats, long]))
         self._skipped.append(skipped + self._seen)
+        self.empty_rows += (empty + self.last_number + 1).tolist()
         self._seen, self._kept = self._seen + piece.num_rows, self._kept + piece.num_rows - len(skipped)
-        self._empty, self._repeats = self._empty + len(empty), self._repeats + len(repeats)
+        self._repeats += len(repeats)
         return without(piece, skipped)
 
     def _refuse_other_table(self, piece: pa.Table, lone: Places, echoes: Places, repeats: Places) -> None:

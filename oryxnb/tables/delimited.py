@@ -57,7 +57,11 @@ def read_delimited(path: Path, report: Report, usual: str) -> Grid:
     widths = Counter(len(row.cells) for row in head[header.skip :])
     columns = max([len(header.labels), *(width for width, _ in widths.most_common(1))])
     reader = _Reader(path, dialect, report, asks, start, header.skip + 1, len(header.labels), columns)
-    return Grid(header.labels, reader.pieces, header, dialect.sep)
+    grid = Grid(header.labels, reader.pieces, header, dialect.sep, is_sep_given=bool(given.sep))
+    with path.open("rb") as file:
+        file.seek(-1, 2)
+        grid.has_open_end = file.read() not in b"\r\n"
+    return grid
 
 
 def _lines_at(path: Path, start: int, size: int) -> tuple[bytes, bool]:

@@ -21,6 +21,8 @@ class Grid:
     ruled_out: dict[int, set[str]] = field(default_factory=dict)  # conventions, by the column's position
     durations: set[int] = field(default_factory=set)  # columns in which 25:00:00 is a length of time
     epoch: str = EPOCH  # the day from which the file counts its dates
+    is_sep_given: bool = False
+    has_open_end: bool = False  # is it text with no line end after its last row?
 
 
 def piece_of(rows: Sequence[Sequence[str]], width: int) -> pa.Table:

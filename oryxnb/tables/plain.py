@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from oryxnb.tables.body import Body, Places
+from oryxnb.tables.cut_off import is_cut_off
 from oryxnb.tables.decisions import is_exact
-from oryxnb.tables.errors import AmbiguityError, quote, some_of
+from oryxnb.tables.errors import AmbiguityError, quote
 from oryxnb.tables.grid import rows_of
+from oryxnb.tables.numbers import loose_numbers
+from oryxnb.tables.plain_labels import check_labels, check_lone_column
+from oryxnb.tables.plain_numbers import is_like_a_total, odd_numbers
 from oryxnb.tables.report import Choices, Report
-from oryxnb.tables.shape import Row
 from oryxnb.tables.spellings import MISSING_MARKS
 from oryxnb.tables.sums import Flags
 
@@ -21,18 +22,39 @@ _COLUMNS, _WORD_ROWS = 30, 200  # that are looked at
 _FEW = 8  # rows; more of one sort are data
 
 
-def check_plain(body: Body, size: int, totals: list[int], report: Report) -> None:
-    """After a pass over `body`, which gave `size` rows. Those at each end are looked at, but for `totals`."""
+def check_plain(body: Body, size: int, totals: list[int], marks: dict[int, str], report: Report) -> None:
+    """After a pass over `body`, which gave `size` rows. Those at each end are looked at, but for `totals`.
+
+    `marks` has the decimal mark of each column of numbers.
+    """
+    if not size and report.used.header_rows and not body.header.is_given:
+        report.note(
+            f"There are no rows below the labels in row {report.used.header_rows[-1]}. "
+            "If that row is data, pass header_row=False.",
+            choices={"No header": {"header_row": False}},
+        )
     places, once = np.unique(np.r_[: len(body.first), size - len(body.last) : size], return_index=True)
     is_kept = ~np.isin(places, totals)
     named = (at for at, label in enumerate(body.grid.labels) if label or at in body.shape.used)
     columns = list(filter(report.used.has_column, named))[:_COLUMNS]
-    if is_kept.sum() > 1 and columns:
-        rows = pa.concat_tables([body.first, body.last]).take(once[is_kept])
-        result = _Result(body, rows, body.numbers(places[is_kept].tolist()), columns, report)
-        result.check_rows()
-        if report.used.header_rows and not body.header.is_given:
-            result.check_labels()
+    if not (is_kept.any() and columns):
+        return
+    rows = pa.concat_tables([body.first, body.last]).take(once[is_kept])
+    result = _Result(body, rows, body.numbers(places[is_kept].tolist()), columns, report)
+    if body.grid.has_open_end and result.numbers[-1] == body.last_number and not report.used.last_row:
+        result.check_last_cell()
+    result.check_rows(result.odd_numbers(marks, size))
+    result.check_gaps()
+    if len(body.grid.labels) == 1 and body.grid.separator and not body.grid.is_sep_given:
+        check_lone_column([*filter(None, result.labels), *rows[0][:_WORD_ROWS].to_pylist()], report)
+    if report.used.header_rows and not body.header.is_given:
+        labels = {
+            at: label
+            for at, label in enumerate(body.grid.labels)
+            if report.used.has_column(at) and (label or at in columns or _has_text(rows[at]))
+        }
+        words = [] if result.of_values.any() else rows_of(rows.select([*labels]).slice(0, _WORD_ROWS))
+        check_labels(labels, words, result.numbers[0], report)
 
 
 class _Result:
@@ -42,6 +64,7 @@ class _Result:
         self, body: Body, rows: pa.Table, numbers: list[int], columns: list[int], report: Report
     ) -> None:
         self.body, self.rows, self.numbers, self.columns, self.report = body, rows, numbers, columns, report
+        self.doubted: set[int] = set()  # rows that a note has named
         self.labels = [body.grid.labels[at] for at in columns]
         text = pc.utf8_trim_whitespace(pa.chunked_array([part for at in columns for part in rows[at].chunks]))
 
@@ -54,8 +77,39 @@ class _Result:
         self.of_values = values.sum(axis=0) * 3 > said.sum(axis=0) * 2
         self.values, self.words = values & self.of_values, said & ~values & self.of_values
         self.words &= [not is_exact(label, report.used) for label in self.labels]
+        # A row that lost a cell has a value in a column of words, and no last cell.
+        self.shifted = (values & (values.sum(axis=0) == 1) & (said.sum(axis=0) > _FEW)).any(axis=1)
+        self.shifted &= _only(~self.filled[:, -1])
 
-    def check_rows(self) -> None:
+    def odd_numbers(self, marks: dict[int, str], size: int) -> Flags:
+        columns = [at for at in self.columns if at in marks]
+        found = np.empty((1 + len(self.numbers), len(columns)))
+        for place, at in enumerate(columns):
+            cells = pa.concat_arrays([pa.array([self.body.grid.labels[at]]), *self.rows[at].chunks])
+            found[:, place] = loose_numbers(cells, marks[at])
+        found[np.isinf(found)] = np.nan
+        odd, doubts = odd_numbers(found[1:], found[0], size), self.report.doubts
+        if self.report.used.totals is None and not any("totals" in doubt.options for doubt in doubts):
+            odd[-1] |= is_like_a_total(found[-1], found[1:-1])
+        return odd
+
+    def check_last_cell(self) -> None:
+        *above, cell = (cell.strip() for cell in self.rows.columns[-1].to_pylist())
+        if is_cut_off(cell, above):
+            end = self.numbers[-2]
+            self.report.note(
+                f"The file may be cut off: it stops in row {self.numbers[-1]}, whose last cell is "
+                f"{quote(cell) if cell else 'empty'}. Get the whole file, or pass last_row={end}.",
+                choices={f"End in row {end}": {"last_row": end}},
+            )
+
+    def check_gaps(self) -> None:
+        """Rows after an empty one may be another table, unless the file has gaps all over."""
+        after = 1 + np.flatnonzero(np.isin(np.add(self.numbers[:-1], 1), self.body.empty_rows))
+        if len(after) * 2 < len(self.numbers) and len(self.columns) > 1 and not self.report.used.last_row:
+            self._doubt_end(after, "after an empty row", "the table ends above that")
+
+    def check_rows(self, by_numbers: Flags) -> None:
         """A row is odd if it has words where the others have values, or lacks most of what they have."""
         usual, words, values = self.filled.mean(axis=0) > 0.5, self.words.sum(axis=1), self.values.sum(axis=1)
         key = int(usual.argmax())
@@ -64,12 +118,15 @@ class _Result:
         sparse |= ~self.filled[:, key] & (values == 0) & self.of_values.any()
         strays = self.words & (self.words.sum(axis=0) <= _FEW)
         stray = strays[:, key] | (strays.any(axis=1) & (values == 0))
-        odd = wordy | sparse | stray
+        unlike = by_numbers | self.shifted
+        unlike[[0, -1]] |= _only(~self.filled[:, key])[[0, -1]] & (len(unlike) > _FEW // 2)
+        odd = wordy | sparse | stray | unlike
         if odd.all() or not odd.any():
             return
         start, stop = int(odd.argmin()), len(odd) - int(odd[::-1].argmin())
         # What is common amid the data says little at its ends, and many rows with values are data.
-        rare = np.logical_or.reduce(
+        stray[stop:] &= strays[stop:, key] | ~self.filled[stop:, key]  # or its column's note tells of it
+        rare = unlike | np.logical_or.reduce(
             [sign & (2 * sign[start:stop].sum() < sign.sum()) for sign in (wordy, sparse, stray)]
         )
         top, last = np.flatnonzero(rare[:start]), stop + np.flatnonzero(rare[stop:])
@@ -79,11 +136,11 @@ class _Result:
         lone = sparse & (self.filled.sum(axis=1) == 1) & (self.filled[~odd][:, usual].mean() > 0.95)
         lone &= lone.sum() <= _FEW or not (lone[1:] & lone[:-1])[start:stop].any()
         amid = start + np.flatnonzero(
-            (wordy | lone | (stray & (values == 0) & (stray.sum() == 1)))[start:stop]
+            (wordy | lone | unlike | (stray & (values == 0) & (stray.sum() == 1)))[start:stop]
         )
-        self._doubt_end(amid, "amid the data", "the table ends above that")
+        self._doubt_end(amid, "amid the data, unlike the other rows", "the table ends above that")
         if not self.report.used.last_row and (values[last] > 0).sum() <= _FEW:
-            self._doubt_end(last, "at the end", "that is no data")
+            self._doubt_end(last, "at the end, unlike the other rows", "that is no data")
 
     def _doubt_top(self, rows: Places, like_labels: Places) -> None:
         now, units = [*self.report.used.header_rows], self.body.header.skip
@@ -100,10 +157,11 @@ class _Result:
         self.report.note(f"Kept {said}", choices=choices)
 
     def _doubt_end(self, rows: Places, where: str, case: str) -> None:
-        if len(rows):
+        if not self.doubted.issuperset(rows.tolist()):
+            self.doubted.update(rows.tolist())
             end = self.numbers[rows[0] - 1]
             self.report.note(
-                f"Kept {self._named(rows)} {where}, unlike the other rows. If {case}, pass last_row={end}.",
+                f"Kept {self._named(rows)} {where}. If {case}, pass last_row={end}.",
                 choices={f"End in row {end}": {"last_row": end}},
             )
 
@@ -114,51 +172,11 @@ class _Result:
         ]
         return ", ".join(names) + f" and {len(rows) - 3:,} more" * (len(rows) > 3)
 
-    def check_labels(self) -> None:
-        """Each column has a label of its own. Among words alone, something must set the labels apart."""
-        row, below, times = self.report.used.header_rows[-1], self.numbers[0], Counter(self.labels)
-        pairs = list(zip(self.columns, self.labels, strict=True))[1:]  # the first may hold row names
-        lower: Choices = {f"Row {below} is the header": {"header_row": below}}
-        if lacking := [str(at + 1) for at, label in pairs if not label or times[label] > 1]:
-            self.report.note(
-                f"A label is missing or repeated for column{'s' * (len(lacking) > 1)} {some_of(lacking)}. "
-                f"If other rows hold the labels, pass them, as in header_row={below}. "
-                "If another table starts there, pass last_column=.",
-                "last_column",
-                choices=lower,
-            )
-        elif not self.of_values.any():
-            first, *rest = rows = rows_of(self.rows.select(self.columns).slice(0, _WORD_ROWS))
-            if not any(_stand_out(self.labels, rows)):
-                self.report.note(
-                    f"Read row {row} as labels, though its words look like those below. "
-                    "If it is data, pass header_row=False.",
-                    choices={"No header": {"header_row": False}},
-                )
-            elif len(rest) > 1 and all(_stand_out(first, rest)):
-                self.report.note(
-                    f"Read row {row} as labels, though the next row looks like labels too. "
-                    f"If that is the header, pass header_row={below}.",
-                    choices=lower,
-                )
+
+def _has_text(cells: pa.ChunkedArray) -> bool:
+    return bool(pc.any(pc.not_equal(pc.utf8_trim_whitespace(cells), "")).as_py())
 
 
-def _stand_out(row: Row, below: list[Row]) -> list[bool]:
-    """Is each cell written unlike all those under it, or new in a column that repeats a few words?"""
-    found = []
-    for cell, column in zip(map(str.strip, row), zip(*below, strict=True), strict=True):
-        others = list(filter(None, map(str.strip, column)))
-        is_new = cell not in others and len(set(others)) * 2 <= len(others)
-        found.append(bool(cell and others) and (is_new or _form(cell) not in map(_form, others)))
-    return found
-
-
-def _form(cell: str) -> tuple[bool, ...]:
-    return (
-        cell.islower(),
-        cell.isupper(),
-        any(map(str.isdigit, cell)),
-        "_" in cell,
-        "." in cell,
-        len(cell) < 4,
-    )
+def _only(flags: Flags) -> Flags:
+    """The flag that is set, if just one is."""
+    return flags & bool(flags.sum() == 1)

@@ -25,6 +25,8 @@ class _Sheet:
 
 def choose_sheet(book: Any, report: Report) -> str:
     names, sheet = book.sheet_names, report.used.sheet
+    if not names:
+        raise TableError("It has no sheets.")
     if sheet is not None:
         name = names[sheet] if isinstance(sheet, int) and 0 <= sheet < len(names) else str(sheet)
         if name not in names:

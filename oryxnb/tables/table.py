@@ -64,8 +64,9 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
     survey.run(progress)
     totals: list[int] = []
     if body:
-        totals = Totals(body, survey.rows, survey.decimal_marks(), report).places()
-        check_plain(body, survey.rows, totals, report)
+        marks = survey.decimal_marks()
+        totals = Totals(body, survey.rows, marks, report).places()
+        check_plain(body, survey.rows, totals, marks, report)
     if body and totals:
         # A total's label or format may have changed the type of its column.
         survey = _Survey(grid, lambda: _leaving_out(totals, body.pieces()), report.used, None)

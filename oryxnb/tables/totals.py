@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oryxnb.tables.body import Body
+from oryxnb.tables.categories import whole_category
 from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
 from oryxnb.tables.errors import AmbiguityError, quote
 from oryxnb.tables.numbers import loose_numbers
@@ -45,6 +46,7 @@ _ONLY_A_NAME = r"(?i)\b(sub|grand)[- ]?total"  # Total alone may be a company
 _SKIP: Choices = {"Skip totals": {"totals": True}}
 _KEEP: Choices = {"Keep totals": {"totals": False}}
 _BY_CHANCE = 2  # of many rows named as totals, so many may add up and be none
+_PART_OF_A_GROUP = 0.02  # of the sum of the first rows, which may end amid a group
 _REMARKS = 8  # rows under the last total; more are the rest of the data
 
 
@@ -77,7 +79,11 @@ class Totals:
             rows = self._read(piece for piece, _ in body.pieces())
         else:
             return []
-        if not (totals := self._choose(rows, _search(rows))):
+        found = _search(rows)
+        left = np.delete(np.arange(len(rows.named)), found.totals)
+        for row in left[whole_category(self._labels.take(left), rows.numbers[left])].tolist():
+            found.doubtful.setdefault(row, WEAK)
+        if not (totals := self._choose(rows, found)):
             return []
         self.report.note(
             f"Skipped the totals row{'s' * (len(totals) > 1)}: {self._named(totals)}. "
@@ -189,6 +195,8 @@ class Totals:
             has_hints = rows.hints[: EDGE + 1].max(initial=0) > rows.hints[EDGE + 1 :].max(initial=0)
             if rows.named.any() or has_hints or ((sizes[: EDGE + 1] > 5 * usual) & (usual > 0)).any():
                 return True
+        if whole_category(self.body.first.select(self.described_by), first.numbers, _PART_OF_A_GROUP):
+            return True
         both_ways = first.numbers, first.numbers[::-1]
         return bool(first.named.any() or find_sums(first, STRONG) or any(map(near_sums, both_ways)))
 

@@ -1,5 +1,6 @@
 """A reading is silent only if it looks like one plain table. Otherwise a note's option mends it."""
 
+import datetime as dt
 import io
 
 import pytest
@@ -9,6 +10,8 @@ from oryxnb.tables import ReadOptions, open_table
 
 ROWS = "Ann,41,7,Oslo", "Bo,35,9,Rome", "Cy,52,4,Bern", "Di,28,2,Graz"
 NAMES = ["Ann", "Bo", "Cy", "Di"]
+MORE = [*NAMES, "Ed", "Flo", "Gus", "Hal", "Ivy"]
+WIDE = [f"{name},{310 + at**3 % 89},{720 + at**2 % 67}" for at, name in enumerate(MORE)]
 
 
 @pytest.mark.parametrize(
@@ -25,16 +28,75 @@ NAMES = ["Ann", "Bo", "Cy", "Di"]
         (["Ann,Oslo", "Bo,Rome", "Cy,Bern", "Di,Graz"], "row 1 as labels", NAMES),
         (["Staff,2024 list", "name,town", "Ann,Oslo", "Bo,Rome", "Cy,Bern", "Di,Graz"], "row 1", NAMES),
         (["Staff,", "Name,Town", "Ann,Oslo", "Bo,Rome", "Cy,Bern", "Di,Graz"], "column 2", NAMES),
+        (["name,age,n,town", *ROWS, "", "Rex,3,1,Oslo"], "in row 7 after an empty row", NAMES),
+        (["name,town", *(f"{name},Oslo" for name in NAMES), "", "pet,owner"], "'pet owner'", NAMES),
+        (["name,a,b", ",141,143", *WIDE], "'141 143' in row 2", MORE),
+        (["name,a,b", "A,1,2", *WIDE], "'A 1 2' in row 2", MORE),
+        (["name,a,b", "year,2023,2023", *WIDE], "'year 2023 2023' in row 2", MORE),
+        (["name,a,b", *WIDE, "All staff,91000,87000"], "in row 11 at the end", MORE),
+        (["name,a,b", "Ann,519,150", "Bo,673,95", "Cy,733,297", "Whole,1925,600"], "'Whole", NAMES[:3]),
+        (["name,a,b", *WIDE, "TRL,9,0"], "'TRL 9 0' in row 11", MORE),
+        (["Sales,2021,2022", *WIDE, "Costs,2023,2024", *WIDE], "'Costs 2023 2024' in row 11", MORE),
+        (["Ann,Oslo"], "no rows below", ["Ann"]),
+        (["Ann,Oslo", "Bob,Rome"], "row 1 as labels", ["Ann", "Bob"]),
+        (["name:age:n:town", *(row.replace(",", ":") for row in ROWS)], "one column", NAMES),
+        (["name n", "Ann 4", "Bo 9", "Cy 1", "Di 7"], "one column", NAMES),
     ],
 )
 def test_what_is_not_plain_gets_a_note_whose_option_helps(rows, said, first_column):
     with open_table(io.StringIO(lines(*rows))) as table:
         doubt = next(doubt for doubt in table.report.doubts if said in doubt.note)
     (choice,) = doubt.choices.values()
-    assert all(f"{option}={value}" in doubt.note for option, value in choice.items())
+    assert all(f"{option}={value!r}" in doubt.note for option, value in choice.items())
     with open_table(io.StringIO(lines(*rows)), ReadOptions(**choice)) as table:
         assert doubt.note not in table.notes
         assert table.read_all().column(0).to_pylist() == first_column
+
+
+@pytest.mark.parametrize("line", ["{:6} {:6} {}", '"{},{},{}"'])
+def test_columns_that_no_separator_cuts_are_pointed_out(line):
+    rows = ("name", "town", "job"), ("Ann", "Oslo", "cook"), ("Bo", "Rome", "vet")
+    assert "Read it as one column" in read(lines(*(line.format(*row) for row in rows)))[1]
+
+
+def test_a_row_that_lost_a_cell_is_pointed_out():
+    rows = [row.replace(",", ",Oslo,", 1) for row in WIDE]
+    assert "'Jo 344 755' in row 11" in read(lines("name,town,a,b", *rows, "Jo,344,755,", *rows))[1]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["12.50", "7.25", "130.00", "41.75"],
+        ["2024-03-14", "2024-03-02", "2024-11-25", "2024-12-19"],
+        ["1200", "3417", "5120", "7781"],
+        ["open", "closed", "open", "closed"],
+    ],
+)
+def test_a_file_that_stops_anywhere_in_its_last_row_is_noted(cells):
+    text = lines("name,town,x", *(f"{name},Oslo,{cell}" for name, cell in zip(NAMES, cells, strict=True)))
+    assert "cut off" not in read(text[:-1])[1]
+    for end in range(text.index("Di") + 1, len(text) - 1):
+        assert "may be cut off: it stops in row 5" in read(text[:end])[1]
+    assert read(text[:-2], last_row=4)[0]["name"] == NAMES[:3]
+
+
+@pytest.mark.parametrize(("days", "order"), [(8, 0), (8, 1), (400, 0)])
+def test_totals_that_are_one_of_a_columns_values_are_pointed_out(days, order):
+    rows = []
+    for day in range(days):
+        sales = {region: 1000 + (day + 3) ** power % 977 for power, region in enumerate("NSW", 2)}
+        date = dt.date(2024, 1, 1) + dt.timedelta(day)
+        rows += [(date, *pair) for pair in [*sales.items(), ("All", sum(sales.values()))]]
+    rows.sort(key=lambda row: row[order])
+    text = lines("date,region,sales", *(",".join(map(str, row)) for row in rows))
+    assert "'2024-01-01 All' in row" in read(text)[1]
+    assert sorted(read(text, totals=True)[0]["region"]) == sorted("NSW" * days)
+
+
+def test_a_remark_beside_the_first_rows_is_pointed_out():
+    rows = ["name,a,b,,", f"{WIDE[0]},,68", *(f"{row},," for row in WIDE[1:])]
+    assert "A label is missing or repeated for column 5" in read(lines(*rows))[1]
 
 
 def test_a_label_that_comes_twice_is_pointed_out():

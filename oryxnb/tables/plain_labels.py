@@ -1,0 +1,85 @@
+"""The last look at a reading's labels: each column has its own, and something sets them apart from data."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+
+from oryxnb.tables.errors import some_of
+from oryxnb.tables.report import Choices, Report
+from oryxnb.tables.shape import Row
+from oryxnb.tables.spellings import is_value
+
+_MARK = re.compile(r"[^\w\s()\[\]./'\"%-]")  # that may be a separator
+
+
+def check_labels(labels: dict[int, str], words: list[Row], below: int, report: Report) -> None:
+    """`labels` are by position. `words` are the first rows, from row `below` on, if they hold no values."""
+    row, times = report.used.header_rows[-1], Counter(labels.values())
+    pairs = list(labels.items())[1:]  # the first may hold row names
+    lower: Choices = {f"Row {below} is the header": {"header_row": below}}
+    if lacking := [str(at + 1) for at, label in pairs if not label or times[label] > 1]:
+        report.note(
+            f"A label is missing or repeated for column{'s' * (len(lacking) > 1)} {some_of(lacking)}. "
+            f"If other rows hold the labels, pass them, as in header_row={below}. "
+            "If another table starts there, pass last_column=.",
+            "last_column",
+            choices=lower,
+        )
+    elif words and not any(_stand_out([*labels.values()], words)):
+        report.note(
+            f"Read row {row} as labels, though its words look like those below. "
+            "If it is data, pass header_row=False.",
+            choices={"No header": {"header_row": False}},
+        )
+    elif len(words) > 2 and all(_stand_out(words[0], words[1:])):
+        report.note(
+            f"Read row {row} as labels, though the next row looks like labels too. "
+            f"If that is the header, pass header_row={below}.",
+            choices=lower,
+        )
+
+
+def check_lone_column(lines: list[str], report: Report) -> None:
+    """One column is several if its label and its cells all fall into as many parts."""
+
+    def is_even(parts: list[list[str]]) -> bool:
+        return len(parts[0]) > 1 and sum(len(each) == len(parts[0]) for each in parts) > 0.9 * len(parts)
+
+    for mark in dict.fromkeys(_MARK.findall(lines[0])):
+        if mark.isascii() and is_even([line.split(mark) for line in lines]):
+            said = f"Read it as one column, though its lines have {mark!r}. If that separates columns, "
+            if mark in ",;|":  # these were tried
+                report.note(f"{said}save the file without quotes around whole lines.")
+            else:
+                report.note(f"{said}pass sep={mark!r}.", choices={f"Cut at {mark}": {"sep": mark}})
+            return
+    words = [line.split() for line in lines]
+    has_values = is_even(words) and any(all(map(is_value, part)) for part in zip(*words[1:], strict=False))
+    if has_values or all("  " in line.strip() for line in lines):
+        report.note(
+            "Read it as one column. If single spaces separate columns, pass sep=' '. "
+            "If spaces line them up, read the file with pandas.read_fwf and import the frame.",
+            choices={"Spaces": {"sep": " "}},
+        )
+
+
+def _stand_out(row: Row, below: list[Row]) -> list[bool]:
+    """Is each cell written unlike all those under it, or new in a column that repeats a few words?"""
+    found = []
+    for cell, column in zip(map(str.strip, row), zip(*below, strict=True), strict=True):
+        others = list(filter(None, map(str.strip, column)))
+        is_new = cell not in others and len(set(others)) * 2 <= len(others)
+        found.append(bool(cell and others) and (is_new or _form(cell) not in map(_form, others)))
+    return found
+
+
+def _form(cell: str) -> tuple[bool, ...]:
+    return (
+        cell.islower(),
+        cell.isupper(),
+        any(map(str.isdigit, cell)),
+        "_" in cell,
+        "." in cell,
+        len(cell) < 4,
+    )
