@@ -210,6 +210,7 @@ class Census:
                 return [("bits", item.bit_generator)]
             return [("seeds", item.seed_seq)] if generator == "BitGenerator" else []
         is_sealed = library in ("ipywidgets", "tqdm", "numba", "os") or holds_a_pointer(item)
+        is_sealed |= library == "polars" and kind.__name__ in ("DataFrame", "Series")
         if is_plain(kind) and not is_sealed:
             slots = self._add(item, path, "object", label)
             return [*attributes, *zip(slots[::2], slots[1::2], strict=True)]

@@ -237,7 +237,15 @@ class Notebook:
             dict(skipped) if only_reads else self._changed_in_place(reading, start, bound, watched.ran_tasks)
         )
         sharing = self._sharing(start) if changed else []
-        use = surroundings.Use(cell, reading, self.namespace, start.outside, watched, self.stream_writers)
+        use = surroundings.Use(
+            cell,
+            reading,
+            self.namespace,
+            start.outside,
+            watched,
+            self.stream_writers,
+            {*changed, *cell.writes},
+        )
         too_late, cell.too_late = cell.too_late, {}
         before = cell.writes
         read |= self._settings_read(cell, use)
@@ -250,7 +258,11 @@ class Notebook:
             if changed[name].digest == skipped[name].digest and not self._is_from_above(name, cell)
         ]
         is_same_way = is_repeat and watched.files == cell.files and not watched.is_random
-        cell.left_over &= set(unread)
+        # A cell that fails leaves the values of its earlier code and inputs in place.
+        unreached = (reading.surely_binds & before.keys()) - bound if cell.error else set()
+        cell.left_over = cell.left_over & {*unread, *unreached} | (set() if is_same_way else unreached)
+        if cell.error:  # perhaps for want of a name that it had deleted
+            read |= {name: cell.reads[name] for name in reading.reads & cell.reads.keys() - read.keys()}
         for name in unread:
             del changed[name]
             if name in cell.reads:

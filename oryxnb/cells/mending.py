@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -38,7 +39,12 @@ class Mender:
     def __init__(self, notebook: Notebook, shell: Shell) -> None:
         self._notebook, self._shell = notebook, shell
         self.namespace = notebook.namespace
-        self._warned: set[tuple[Cell, float]] = set()
+        self._told: dict[Cell | None, float] = {}
+
+    def _is_news(self, subject: Cell | None, request: float) -> bool:
+        """A doubt is told once each time that the user runs a cell."""
+        before, self._told[subject] = self._told.get(subject), request
+        return before != request
 
     def _wanted(self, standing: Standing, names: Iterable[str]) -> dict[str, Cell]:
         return {name: cell for name in sorted(names) if (cell := standing.maker(name))}
@@ -67,6 +73,14 @@ class Mender:
         standing, sources = Standing(self._notebook), given(self._notebook, names)
         wanted = self._wanted(standing, {*names, *sources})
         displaced = [cell for name, cell in wanted.items() if standing.is_displaced(name, cell)]
+        running = self._notebook.running
+        request = running.asked_at if running else time.time()
+        upstream = [cell for cell in standing.upstream(wanted.values()) if cell is not running]
+        if (unplaced := standing.unplaced(upstream)) and self._is_news(None, request):
+            self._shell.say(
+                f"The result depends on where {unplaced.name} is. If you have moved it, or put it above "
+                "other cells, save the notebook and run this again."
+            )
         ran = self._mend(standing, wanted, [], is_asked_for=False, forced=displaced)
         if ran:
             self._shell.say(f"Ran first, being out of date: {', '.join(cell.name for cell in ran)}.")
@@ -84,9 +98,7 @@ class Mender:
                 )
         standing = Standing(self._notebook) if ran else standing
         for cell in standing.upstream(wanted.values()):
-            is_new = (cell, cell.asked_at) not in self._warned and cell is not self._notebook.running
-            if is_new and (mark := standing.mark(cell)):
-                self._warned.add((cell, cell.asked_at))
+            if cell is not running and (mark := standing.mark(cell)) and self._is_news(cell, request):
                 text = f"Restart & Run All may give another result, because of {cell.name}: {mark}."
                 how = "To rebuild it, select it in `%oryx cells` and press Run."
                 warnings.warn_explicit(

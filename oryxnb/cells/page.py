@@ -29,8 +29,8 @@ class Page:
                 self._ever.update(self.places)
 
     def knows(self, cell: Cell) -> bool:
-        """Whether it was saved after the cell ran. Before that, the cell may have been anywhere."""
-        return cell.id in self.places and self.saved_at > cell.asked_at
+        """A cell stays where the last save had it, since a rerun is far more common than a move."""
+        return cell.id in self.places
 
     def has_lost(self, cell: Cell) -> bool:
         return cell.id in self._ever and cell.id not in self.places and self.saved_at > cell.asked_at

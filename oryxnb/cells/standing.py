@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import math
 import os
 from collections.abc import Collection, Iterable
 from types import ModuleType
@@ -58,29 +59,23 @@ class Standing:
     def _provider(self, cell: Cell, name: str) -> Cell | None:
         """The cell that would give this one the name, in Restart & Run All."""
         source, page = self._surviving(cell.reads[name].source, name), self._page
-        if gainers := [each for each in self._gainers if name in each.gained and name in each.writes]:
-            source = self._after_edits(cell, name, source, gainers)
-        elif page.knows(cell) and (source is None or page.knows(source)):
+        is_placed = page.knows(cell) and (source is None or page.knows(source))
+        if is_placed:
             above = [
                 each for each in self._writers.get(name, ()) if page.places[each.id] < page.places[cell.id]
             ]
-            return above[-1] if above else None
+            source = above[-1] if above else None
+        if gainers := [each for each in self._gainers if name in each.gained and name in each.writes]:
+            source = self._after_edits(cell, source, gainers)
+        elif is_placed:
+            return source
         if source is None and is_setting(name):  # a cell above may have begun to set it
             above = [each for each in self._setters if name in each.writes and each.rank < cell.rank]
             return above[-1] if above else None
         return source if source is not cell else None
 
-    def _after_edits(self, cell: Cell, name: str, source: Cell | None, gainers: list[Cell]) -> Cell | None:
-        """Edits have made cells write the name, and no save has placed them since.
-
-        They are where the last save had them, or else where they first ran.
-        """
-        places = self._page.places
-        if source and all(each.id in places for each in (cell, source, *gainers)):
-            cells = filter(None, map(self.notebook.cells.get, places))
-            writers = [each for each in cells if name in each.writes and not self.is_gone(each)]
-            above = [each for each in writers if places[each.id] < places[cell.id]]
-            return above[-1] if above else source
+    def _after_edits(self, cell: Cell, source: Cell | None, gainers: list[Cell]) -> Cell | None:
+        """Edits have made cells write a name. No save has placed them, so they are where they first ran."""
         between = [each for each in gainers if source and source.rank < each.rank < cell.rank]
         below = self.notebook.made_from(cell) if between else set()
         return next((each for each in reversed(between) if each not in below), source)
@@ -192,6 +187,21 @@ class Standing:
         ]
         return f"it read {', '.join(sorted(lost))}, which no cell above it makes" if lost else ""
 
+    def unplaced(self, cells: list[Cell]) -> Cell | None:
+        """A cell whose place decides what these get, and which has run since the notebook was saved."""
+        page = self._page
+        new = [each for each in self.order if each.has_id and not page.knows(each)] if page.places else []
+        for cell in cells:
+            for name, provider in sorted(self.providers[cell].items()):
+                rivals = [each for each in new if name in each.writes and each not in (cell, provider)]
+                if cell in new:
+                    rivals = [cell] * any(each is not provider for each in self._writers.get(name, ()))
+                elif (source := cell.reads[name].source) and cell.asked_at > page.saved_at:
+                    rivals += [cell] * (page.places.get(source.id, -1) > page.places.get(cell.id, math.inf))
+                if rivals and provider and not is_setting(name):
+                    return rivals[0]
+        return None
+
     def statuses(self) -> dict[Cell, tuple[str, str]]:
         """Each cell's status, and the reason."""
         found: dict[Cell, tuple[str, str]] = {}
@@ -256,7 +266,7 @@ class Standing:
         end = self.position.get(running, len(self.order)) if running else len(self.order)
         for later in self.order[self.position[cell] + 1 : end]:
             if name in later.writes and later.has_id:
-                is_above = not running or page.places.get(later.id, 0) < page.places.get(running.id, -1)
+                is_above = not running or page.places.get(later.id, 0) < page.places.get(running.id, math.inf)
                 if self.providers[later].get(name) is cell or (
                     is_above and page.knows(later) and page.knows(cell)
                 ):

@@ -162,6 +162,7 @@ class Use:
         start: Before,
         watched: Watched,
         known: Collection[str],
+        changed: set[str],
     ) -> None:
         self._files, looks, folder = watched.files, start.looks, start.folder
         reads = (read.partition(":") for read in watched.reads if read.startswith((*WRITES, "touched:")))
@@ -171,7 +172,10 @@ class Use:
             self.before[FOLDER] = folder
         self._statements: dict[str, list[ast.AST]] = {}
         for module, node in _modules_set_up(reading, namespace):
-            self._statements.setdefault(MODULE + module, []).append(node)
+            first = node.args[0] if isinstance(node, ast.Call) and node.args else None
+            # `nx.set_node_attributes(G, ...)` changes what it is given, and not its library.
+            if getattr(first, "id", "") not in changed - reading.binds:
+                self._statements.setdefault(MODULE + module, []).append(node)
         self._note_own_modules(cell, reading, start.modules, watched.ran_tasks)
         options = {name for name, old in start.options.items() if _differs(name, old) or name in cell.writes}
         self.before |= {name: start.options[name] for name in options}

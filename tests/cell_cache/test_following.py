@@ -145,8 +145,9 @@ def test_a_rerun_cell_draws_the_numbers_that_it_would(nb):
 def test_a_cell_run_over_its_own_result_is_marked_and_left(nb):
     nb.run_all(["x = 1", "x = x * 2", TASK.format("x")])
     nb("x = x * 2", "1")
-    with pytest.warns(UserWarning, match="ran again over its own result, in x"):
-        assert answer(nb) == 4
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="ran again over its own result, in x"):
+            assert answer(nb) == 4
 
 
 def test_moved_and_deleted_cells(nb):
@@ -156,6 +157,52 @@ def test_moved_and_deleted_cells(nb):
     assert answer(nb) == 5
     save(0, 1, 3, "last")
     assert answer(nb) == 1
+
+
+@pytest.mark.parametrize(
+    ("cells", "edits", "result"),
+    [
+        (["k = 1", "sub = [k, 5]", "n = sum(sub)", "sub = [99]"], [(0, "k = 2"), (2, "n = min(sub)")], 2),
+        (["n = 1000; rate = 2", "n = 10"], [(0, "n = 1000; rate = 3")], 10),
+        (["k = 1000", "k = 5", "n = k * 2"], [(1, "# k = 5"), (1, "k = 5")], 10),
+    ],
+)
+def test_a_cell_that_runs_again_stays_where_it_was_saved(nb, cells, edits, result):
+    nb.run_all([*cells, TASK.format("n")])
+    save(*range(len(cells) + 1))
+    for at, source in edits:
+        answer(nb)
+        nb(source, str(at))
+    assert answer(nb) == result
+
+
+def test_a_cell_whose_place_is_in_doubt_is_named_until_the_next_save(nb):
+    nb.run_all(["rows = [1, None]", "n = len(rows)", TASK.format("n")])
+    save(0, 1, 2)
+    nb("rows.remove(None)", "new")
+    assert "depends on where the cell `rows.remove(None)`" in nb("got = %oryx load T", "last").notes[0]
+    save(0, "new", 1, 2, "last")
+    assert "depends on where" not in str(nb("got = %oryx load T", "last").notes)
+    assert nb.names["got"] == 1
+
+
+def test_an_edited_cell_that_failed_does_not_pass_on_its_old_value(nb):
+    nb.run_all(["big = [1, 2]", "n = len(big)\ndel big", TASK.format("n")])
+    assert answer(nb) == 2
+    assert nb.run("n = sum(big)\ndel big", "1").error
+    assert answer(nb) == 3
+    for _ in range(2):
+        assert nb.run("n = 1 / 0", "1").error
+        with pytest.raises(OryxError, match="raised ZeroDivisionError"):
+            answer(nb)
+
+
+def test_a_setter_that_changes_its_argument_leaves_its_library_alone(nb):
+    cells = ["import operator\nd = {0: 0, 1: 1}", "operator.setitem(d, 2, 2)", "k = 0", "del d[k]"]
+    nb.run_all([*cells, TASK.format("sorted(d)")])
+    assert answer(nb) == [1, 2]
+    nb("k = 1", "2")
+    assert answer(nb) == [0, 2]
 
 
 def test_without_ids_only_files_make_a_cell_stale(nb):

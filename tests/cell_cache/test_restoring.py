@@ -37,6 +37,7 @@ RESTORED = {
     "a closed file": ("open('a.txt', 'w').close()", "with open('a.txt') as f:\n    t = f.read()", "f.closed and f.name == 'a.txt'"),
     "a half-used iterator": ("a = [1, 2]", "it = iter(a); next(it)", "list(it) == [2]"),
     "counts": ("c = collections.Counter('ab')", "c.update('a')", "c == {'a': 2, 'b': 1}"),
+    "a polars frame": ("import polars as pl; a = pl.DataFrame({'x': [1, 2]})", "b = a; c = a.tail(1)", "b is a and c['x'][0] == 2"),
     "await": ("import asyncio", "a = await asyncio.sleep(0, 7)", "a == 7"),
     "%time": ("", "%time a = sum([1, 2])", "a == 3"),
 }  # fmt: skip
@@ -57,6 +58,7 @@ def test_a_restored_cell_leaves_what_it_would(shell, name):
 
 # The same, with a piece of the reason that it gives.
 JUST_RUN = {
+    "a polars frame changed in place": ("import polars as pl; a = pl.DataFrame({'x': [1]})", "a[0, 'x'] = 2", "changes a"),
     "a used-up iterator": ("it = iter([1, 2])", "a = list(it)", "uses up it"),
     "a counter's method": ("import itertools; take = itertools.count().__next__", "a = take()", "take"),
     "a dict's counter": ("import collections as c, itertools as i; ids = c.defaultdict(i.count().__next__)", "a = ids[1]", "changes ids"),
