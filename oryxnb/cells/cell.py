@@ -20,6 +20,11 @@ class Read(NamedTuple):
     version: str
 
 
+class Ties(NamedTuple):
+    taken: set[str]  # the names that the cell read, whose objects are in the value
+    mates: set[str]  # the names that it bound, which share them
+
+
 class Cell:
     """A *version* stands for what a name held. Equal versions mean equal values."""
 
@@ -38,7 +43,6 @@ class Cell:
         self.writes: dict[str, str] = {}  # the version of each name that it bound or changed
         self.under: dict[str, Cell | None] = {}  # the cell that had made each of those before it
         self.gained: set[str] = set()  # those of other cells that it began to write after its first run
-        self.sharing: list[tuple[str, str]] = []  # if it changes its inputs, those that held the same objects
         self.files: dict[str, str] = {}
         self.borrowed = Borrowed({}, (), ())
         self.streams: dict[str, tuple[str, object]] = {}  # how it left the shared generators and the settings
@@ -46,8 +50,10 @@ class Cell:
         self.assigned: dict[tuple[str, str], object] = {}  # the attributes of the user's modules that it set
         self.lasting: set[str] = set()  # the modules' states that it changed in a way that can't be undone
         self.too_late: dict[str, Cell] = {}  # those that it used as a cell below it had left them
-        self.ties: dict[str, set[str]] = {}  # for each name that it wrote, the names that share its objects
-        self.tied: dict[str, set[str]] = {}  # the same for those that it changed in place, as it found them
+        self.bound: set[str] = set()  # the names that it bound or deleted
+        self.mutates: set[str] = set()  # those through which it changed something in place
+        self.aliases: set[tuple[str, str]] = set()  # each of those, with each that shared its objects then
+        self.ties: dict[str, Ties] = {}  # for each value that it bound or changed, if that can change
         self.left_over: set[str] = set()  # names that it may have bound only in an earlier run
         self.effect = ""  # in words, what it did outside the kernel
         self.twice: set[str] = set()  # the names that it read from its own result

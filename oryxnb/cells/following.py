@@ -11,8 +11,9 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from oryxnb.cells import surroundings
+from oryxnb.cells.arrays import is_array, root_of
 from oryxnb.cells.borrowed import Borrowed
-from oryxnb.cells.cell import Cell, Read
+from oryxnb.cells.cell import Cell, Read, Ties
 from oryxnb.cells.looks import Look, is_task
 from oryxnb.cells.modules import Attribute
 from oryxnb.cells.page import Page
@@ -70,6 +71,7 @@ class Notebook:
 
     def cell(self, id: str | None, source: str, code: str, number: int | None) -> Cell:
         """The cell that the user is about to run."""
+        self.page.refresh()
         key = id or self._out_of_date(source) or f"run {len(self.cells)}"
         cell = self.cells.get(key) or self.cells.setdefault(key, Cell(key, len(self.cells), id is not None))
         cell.source, cell.code, cell.number = source, code, number
@@ -97,6 +99,7 @@ class Notebook:
     def delete(self, ids: Iterable[str]) -> None:
         for id in self.cells.keys() & ids:
             self.cells[id].deleted_at = time.time()
+            self.cells[id].finished = self.changes = self.changes + 1
 
     def holding(self, name: str) -> Held | None:
         """None unless the name still holds what a cell was seen to leave there."""
@@ -236,7 +239,10 @@ class Notebook:
         changed = (
             dict(skipped) if only_reads else self._changed_in_place(reading, start, bound, watched.ran_tasks)
         )
-        sharing = self._sharing(start) if changed else []
+        mutates = {
+            name for name in (changed.keys() - skipped.keys()) | start.changes if name in start.reached
+        }
+        aliases = self._aliases(mutates, start)
         use = surroundings.Use(
             cell,
             reading,
@@ -267,6 +273,8 @@ class Notebook:
             del changed[name]
             if name in cell.reads:
                 read[name] = cell.reads[name]
+                is_own = reading.text != cell.ran_as and cell.writes[name] != read[name].version
+                cell.left_over.update([name] * is_own)
             elif (under := cell.under.get(name)) and name in under.writes and not is_same_way:
                 read[name] = Read(under, under.writes[name])
                 cell.left_over.add(name)
@@ -312,17 +320,9 @@ class Notebook:
             other = earlier.get(name)
             cell.under[name] = other if other and other.rank < cell.rank else None
             cell.gained.update([name] * bool(other and cell.finished and cell.has_id))
-        tied = {
-            name: source.ties.get(name, set())
-            for name in changed
-            if (source := read[name].source) and self.held[name].look.parts and name not in skipped
-        }
         self._note(cell, reading, read, writes)
-        cell.tied = {
-            name: ties if cell.reads[name].source is earlier[name] else cell.tied.get(name, ties)
-            for name, ties in tied.items()
-        }
-        cell.ties = self._ties(cell, bound, start)
+        cell.bound, cell.mutates, cell.aliases = bound, mutates, aliases
+        cell.ties = self._ties(bound, mutates, start)
         if cell.writes == before and not too_late:  # they made no difference
             cell.too_late = {}
         if not self.places:
@@ -330,7 +330,6 @@ class Notebook:
         cell.assigned, cell.lasting = use.assigned, use.lasting
         for each in use.assigned:
             self.originals.setdefault(each, start.outside.modules.original(each))
-        cell.sharing = [pair for pair in sharing if changed and pair[1] in read]
         cell.files, cell.effect, cell.is_reset = watched.files, watched.effect, False
         used = () if (start.only_glances and not bound) or cell.only_imports else read.keys() | bound
         cell.borrowed = Borrowed(self.namespace, used, start.outside.mentions)
@@ -340,13 +339,15 @@ class Notebook:
             cell.files = {k: v for k, v in cell.files.items() if not k.startswith("database:")}
         cell.finished = self.changes = self.changes + 1
 
-    def _ties(self, cell: Cell, bound: set[str], start: Start) -> dict[str, set[str]]:
-        """An equal value that shares other objects is another value to a cell that changes it in place."""
-        parts = {name: self.held[name].look.parts for name in self.held.keys() & {*bound, *start.reached}}
+    def _ties(self, bound: set[str], mutates: set[str], start: Start) -> dict[str, Ties]:
+        parts = {name: self.held[name].look.objects for name in self.held.keys() & {*bound, *mutates}}
         parts = {name: each for name, each in parts.items() if each}
-        return {name: {name} for name in cell.writes.keys() - bound} | {
-            name: {other for other in parts if other != name and not parts[name].isdisjoint(parts[other])}
-            for name in bound & parts.keys()
+        return {
+            name: Ties(
+                {other for other, held in start.reached.items() if not own.isdisjoint(held.look.parts)},
+                {other for other in bound & parts.keys() if not own.isdisjoint(parts[other])},
+            )
+            for name, own in parts.items()
         }
 
     def _settings_read(self, cell: Cell, use: surroundings.Use) -> dict[str, Read]:
@@ -385,15 +386,15 @@ class Notebook:
         above = [each for each in self.places[: self.places.index(cell)] if name in each.writes]
         return self.held[name].writer is (above[-1] if above else None)
 
-    def _sharing(self, start: Start) -> list[tuple[str, str]]:
-        """Each name that the cell reached, with each that held the same objects before it ran."""
-        reached = {name: held.look.parts for name, held in start.reached.items() if held.look.parts}
-        return [
+    def _aliases(self, names: set[str], start: Start) -> set[tuple[str, str]]:
+        """Each of these names, with each that held any of its objects before the cell ran."""
+        return {
             (name, other)
-            for name, parts in reached.items()
+            for name in names
+            if (objects := start.reached[name].look.objects)
             for other, held in self.held.items()
-            if other != name and not parts.isdisjoint(held.look.parts)
-        ]
+            if not objects.isdisjoint(held.look.parts)
+        }
 
     def _changed_in_place(
         self, reading: Reading, start: Start, bound: set[str], ran_tasks: bool
@@ -422,11 +423,14 @@ class Notebook:
             elif look.digest != before.digest or (is_plain and "oryxnb" not in look.modules):
                 changed[name] = look
                 touched |= before.parts | before.memory
+        at_risk = (acted_on | start.changes) & start.reached.keys() & (bound - reading.surely_binds)
+        objects = {self.held[name].identity for name in (changed.keys() | at_risk) & self.held.keys()}
+        objects |= {id(root_of(value)) for value in map(self.namespace.get, changed) if is_array(value)}
         for name in self.held.keys() - changed.keys() - bound if touched else ():
             if self.held[name].look.shares(touched) and (held := self.holding(name)):
                 look = Look(self.namespace[name], self.namespace)
-                is_alias = any(held.identity == self.held[each].identity for each in changed)
-                if is_alias or look.digest != held.look.digest:
+                holds_one = held.identity in objects or not objects.isdisjoint(held.look.objects)
+                if holds_one or look.digest != held.look.digest:
                     changed[name] = look
         return changed
 
@@ -441,7 +445,9 @@ class Notebook:
                 read[name] = first
                 if first.version != version:
                     twice.add(name)
-                if name in before and (name not in writes or name in cell.streams):
+                # Given the value from above, it has shown all that it does to it.
+                is_shown = first.version == version != before.get(name)
+                if name in before and ((name not in writes and not is_shown) or name in cell.streams):
                     writes[name] = before[name]
         for name in before.keys() - writes.keys():  # bound again to the very same object, or not reached
             held = self.held.get(name)
@@ -456,7 +462,9 @@ class Notebook:
         readers: dict[Cell | None, list[Cell]] = {}
         for each in self.cells.values():
             for source, _ in each.reads.values():
-                readers.setdefault(source, []).append(each)
+                is_placed = source and self.page.knows(source) and self.page.knows(each)
+                if not (source and is_placed and self._is_later(source, each)):  # as when it ran out of turn
+                    readers.setdefault(source, []).append(each)
         found = [cell]
         for each in found:
             found += dict.fromkeys(readers.pop(each, ()))

@@ -70,6 +70,7 @@ class Look:
         self.is_data = True  # only arrays, frames and Python's own containers, which indexing never changes
         self.is_table = is_table(value) or is_array(value)
         self.parts: set[int] = set()  # the ids of what can change within it
+        self.classes: set[int] = set()  # those that are classes, which all their instances share
         self.memory: set[int] = set()  # and of the arrays behind its arrays and frames
         self.reads: set[str] = set()  # the globals that its code reads when it is called
         self.changes: set[str] = set()  # and those that it plainly changes
@@ -96,6 +97,10 @@ class Look:
             pending += inner
         self.digest = digest_text("\n".join(words + sorted(self._answers)))
         self.has_methods = bool(self.functions) and type(value) is not FunctionType
+
+    @property
+    def objects(self) -> set[int]:
+        return self.parts - self.classes if self.classes else self.parts
 
     def shares(self, ids: set[int]) -> bool:
         return not (ids.isdisjoint(self.parts) and ids.isdisjoint(self.memory))
@@ -184,7 +189,8 @@ class Look:
             return item.__name__, []
         if isinstance(item, type) and is_user_class(item):
             self.parts.add(id(item))
-            members = {k: v for k, v in vars(item).items() if not contents.is_generated(item, k, v)}
+            self.classes.add(id(item))
+            members = tuple(each for each in vars(item).items() if not contents.is_generated(item, *each))
             return f"{item.__name__}{contents.annotations_of(item)}", [members, item.__bases__]
         if isinstance(item, type) or not is_user_function(item):
             self.modules.add(str(item.__module__).partition(".")[0])

@@ -39,9 +39,9 @@ class Mender:
     def __init__(self, notebook: Notebook, shell: Shell) -> None:
         self._notebook, self._shell = notebook, shell
         self.namespace = notebook.namespace
-        self._told: dict[Cell | None, float] = {}
+        self._told: dict[Cell | str, float] = {}
 
-    def _is_news(self, subject: Cell | None, request: float) -> bool:
+    def _is_news(self, subject: Cell | str, request: float) -> bool:
         """A doubt is told once each time that the user runs a cell."""
         before, self._told[subject] = self._told.get(subject), request
         return before != request
@@ -76,7 +76,7 @@ class Mender:
         running = self._notebook.running
         request = running.asked_at if running else time.time()
         upstream = [cell for cell in standing.upstream(wanted.values()) if cell is not running]
-        if (unplaced := standing.unplaced(upstream)) and self._is_news(None, request):
+        if (unplaced := standing.unplaced(upstream)) and self._is_news("place", request):
             self._shell.say(
                 f"The result depends on where {unplaced.name} is. If you have moved it, or put it above "
                 "other cells, save the notebook and run this again."
@@ -97,13 +97,14 @@ class Mender:
                     "again, so start the run once more."
                 )
         standing = Standing(self._notebook) if ran else standing
-        for cell in standing.upstream(wanted.values()):
+        for cell in standing.upstream(self._wanted(standing, wanted).values()):
             if cell is not running and (mark := standing.mark(cell)) and self._is_news(cell, request):
-                text = f"Restart & Run All may give another result, because of {cell.name}: {mark}."
                 how = "To rebuild it, select it in `%oryx cells` and press Run."
-                warnings.warn_explicit(
-                    f"{text} {how}", UserWarning, "oryxnb", 0
-                )  # no line of ours is at fault
+                _warn(f"Restart & Run All may give another result, because of {cell.name}: {mark}. {how}")
+        if (lost := sorted(filter(standing.is_orphan, names))) and self._is_news(" ".join(lost), request):
+            _warn(
+                f"Restart & Run All may fail. A task reads {', '.join(lost)}, which no cell makes any more."
+            )
         return bool(ran)
 
     def run(self, cells: list[Cell], forced: Collection[Cell]) -> list[Cell]:
@@ -129,7 +130,7 @@ class Mender:
 
         if not (cells := todo()):
             return []
-        with self._sparing_the_rest(standing, ran) as aside:
+        with self._sparing_the_rest(standing, ran, wanted) as aside:
             while cells:
                 cell = cells[0]
                 if (name := standing.lacks(cell)) or ran.count(cell) > 2 + len(turned):
@@ -164,7 +165,9 @@ class Mender:
         return ran
 
     @contextmanager
-    def _sparing_the_rest(self, standing: Standing, ran: list[Cell]) -> Iterator[Aside]:
+    def _sparing_the_rest(
+        self, standing: Standing, ran: list[Cell], wanted: dict[str, Cell]
+    ) -> Iterator[Aside]:
         """What a cell further down had bound goes back to that cell's value, and so do the generators."""
         notebook, namespace = self._notebook, self.namespace
         before = {name: (held, namespace[name]) for name in notebook.held if (held := notebook.holding(name))}
@@ -180,6 +183,7 @@ class Mender:
                 place = standing.position.get(held.writer, -1) if held.writer else len(standing.order)
                 is_taken = makers and held.writer not in ran and place > max(makers)
                 is_taken = is_taken and (held.writer is None or name in held.writer.writes)
+                is_taken = is_taken and wanted.get(name, held.writer) is held.writer
                 if is_taken and Look(value, namespace).digest == held.look.digest:  # not changed in place
                     namespace[name], notebook.held[name] = value, held
                 is_remade = isinstance(value, Workflow) and type(namespace.get(name)) is type(value)
@@ -249,6 +253,10 @@ class Mender:
             f"{_capital(culprit.name)} is out of date: {why}. {first} was not run for you, "
             f"because {obstacle}. Run it, or press Run in: %oryx cells"
         )
+
+
+def _warn(text: str) -> None:
+    warnings.warn_explicit(text, UserWarning, "oryxnb", 0)  # no line of ours is at fault
 
 
 def _culprit(standing: Standing, cells: list[Cell]) -> Cell:

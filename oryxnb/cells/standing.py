@@ -6,10 +6,11 @@ import heapq
 import math
 import os
 from collections.abc import Collection, Iterable
+from functools import cached_property
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from oryxnb.cells import modules
+from oryxnb.cells import aliases, modules
 from oryxnb.cells.cell import Cell
 from oryxnb.cells.following import DELETED, Held, Notebook
 from oryxnb.cells.looks import Look, is_task
@@ -131,8 +132,10 @@ class Standing:
                     found.append(Cause(name, _change(name, provider, source)))
                 elif provider and name in provider.left_over and provider is not self.notebook.running:
                     found.append(Cause(name, _left_over(name, provider)))
-                elif self._is_retied(cell, name):
-                    found.append(Cause(name, f"{name} now shares its objects with other names than before"))
+            found += [
+                Cause(name, f"{name} now shares its objects with other names than before")
+                for name in sorted(cell.mutates if self._is_retied(cell) else ())
+            ]
             found += [Cause(name, f"{what} was edited") for name, what in cell.borrowed.changed()]
             files = {} if cell in self._ran else cell.files  # one that never stops changing is read once
             found += [
@@ -142,28 +145,32 @@ class Standing:
             ]
         return [] if cell is self.notebook.running else self._causes[cell]
 
-    def _is_retied(self, cell: Cell, name: str) -> bool:
-        provider = self.providers[cell].get(name)
-        if not provider or provider is self.notebook.running or name not in cell.tied or cell in self._ran:
-            return False
-        return provider.ties.get(name, set()) != cell.tied[name] or bool(self._newly_tied(cell, name))
+    @cached_property
+    def _groups(self) -> dict[Cell, dict[tuple[str, str], aliases.Value]]:
+        return aliases.groups(self.order)
 
-    def _newly_tied(self, cell: Cell, name: str) -> set[str]:
-        """The names that have come to share what the cell changes in place, as when a branch is skipped."""
-        provider = self.providers[cell].get(name)
-        ties = provider.ties.get(name, set()) - {name} if provider and cell not in self._ran else set()
-        found = ties - cell.tied[name]
-        for other in ties.difference(*(pair for pair in cell.sharing if name in pair)):
-            between = self.order[self.position[provider or cell] + 1 : self.position[cell]]
-            binders = [each for each in between if other in reading_of(each.code).binds]
-            is_new = any(each.finished > cell.finished for each in binders)
-            if is_new and all(other in each.ties.get(other, ()) for each in binders):
-                found.add(other)
-        return found
+    def _is_retied(self, cell: Cell) -> bool:
+        """Whether it would now change other names in place than it did."""
+        if not cell.mutates or cell in self._ran or not (group := self._groups.get(cell)):
+            return False
+        if not (names := {name for pair in group.keys() ^ cell.aliases for name in pair}):
+            return False
+        return any(
+            cell.reads[name].source is not self.providers[cell][name]
+            for name in cell.mutates & cell.reads.keys()
+        ) or any(
+            each.finished > cell.finished
+            and self.position.get(each, -1) < self.position[cell]
+            and each is not self.notebook.running
+            and not names.isdisjoint(each.under)
+            for each in self.notebook.cells.values()
+        )
 
     def retied(self) -> list[Cell]:
         """The cells that may now change more names in place than they did."""
-        return [cell for cell in self.order if any(self._newly_tied(cell, name) for name in cell.tied)]
+        return [
+            cell for cell in self.order if self._is_retied(cell) and self._groups[cell].keys() - cell.aliases
+        ]
 
     def _is_overwritten_below(self, cell: Cell, read: str, state: str) -> bool:
         """Whether it read the file as a cell above makes it, and only a cell below has changed it since."""
@@ -259,10 +266,22 @@ class Standing:
 
     def maker(self, name: str) -> Cell | None:
         """The cell whose value of a name the running cell would find, in Restart & Run All."""
-        running, page = self.notebook.running, self._page
-        cell = self._surviving(self.holder(name), name)
-        if cell is None or cell is running:
+        holder = self.holder(name)
+        cell = self._surviving(holder, name) or (holder and next(iter(self._writers.get(name, ())), None))
+        if cell is None or cell is self.notebook.running:
             return None
+        cell = self._last_after(cell, name)
+        return None if cell.writes[name] == DELETED else cell
+
+    def is_orphan(self, name: str) -> bool:
+        """Whether the kernel has the name only from a cell that was deleted, or no longer binds it."""
+        held = self.notebook.holding(name)
+        if not held or not held.writer or held.writer is self.notebook.running:
+            return False
+        return self.maker(name) is None
+
+    def _last_after(self, cell: Cell, name: str) -> Cell:
+        running, page = self.notebook.running, self._page
         end = self.position.get(running, len(self.order)) if running else len(self.order)
         for later in self.order[self.position[cell] + 1 : end]:
             if name in later.writes and later.has_id:
@@ -271,7 +290,7 @@ class Standing:
                     is_above and page.knows(later) and page.knows(cell)
                 ):
                     cell = later
-        return None if cell.writes[name] == DELETED else cell
+        return cell
 
     def _is_held(self, name: str, cell: Cell) -> bool:
         """Whether the kernel has the name as this cell left it."""
@@ -346,9 +365,7 @@ class Standing:
         found = set(chosen)
         for name, maker in wanted.items():
             if cell := self._surviving(maker, name):
-                for later in self._ran:  # with other inputs, it may have changed the value for the first time
-                    if name in later.writes and self.providers[later].get(name) is cell:
-                        cell = later
+                cell = self._last_after(cell, name) if self._ran else cell  # they may write other names now
                 found.update(self.outdated(name, cell), [cell] * (not self._is_held(name, cell)))
         while missing := self._missing(found) - found:
             found |= missing
@@ -362,12 +379,13 @@ class Standing:
                 if provider and (name not in provider.streams or name.startswith(FILE)):
                     is_there = written[name] is provider if name in written else self._is_held(name, provider)
                     missing.update([provider] * (not is_there and provider is not self.notebook.running))
-            for pair in cell.sharing if written.keys().isdisjoint(cell.reads) else ():
-                one, other = (self.notebook.holding(name) for name in pair)
-                makers = list(filter(None, map(self.providers[cell].get, pair)))
-                if one and other and makers and one.look.parts.isdisjoint(other.look.parts):
-                    last = max(makers, key=self.position.__getitem__)
-                    missing.update([last] * (last not in self._ran))  # it holds an object that was made again
+            for value in aliases.lineage(self._groups[cell].values()):  # they must be of one making
+                maker = value.maker
+                if maker is not self.notebook.running and any(
+                    each.maker in cells or each.maker.finished > maker.finished
+                    for each in value.sources.values()
+                ):
+                    missing.add(maker)
             written |= dict.fromkeys(cell.writes, cell)
         return missing
 

@@ -176,6 +176,44 @@ def test_a_cell_that_runs_again_stays_where_it_was_saved(nb, cells, edits, resul
     assert answer(nb) == result
 
 
+@pytest.mark.parametrize("edit", [lambda nb: save(1, "last"), lambda nb: nb("y = 1", "0")])
+def test_a_name_that_no_cell_makes_any_more_is_pointed_out(nb, edit):
+    nb.run_all(["x = 1", TASK.format("x")])
+    save(0, 1, "last")
+    answer(nb)
+    edit(nb)
+    with pytest.warns(UserWarning, match="A task reads x, which no cell makes now"):
+        answer(nb)
+
+
+BOX = "class Box:\n    def __init__(self, held): self.held = held\na = [1]; b = Box([]); c = Box(a)"
+
+
+@pytest.mark.parametrize(
+    ("cells", "edit", "value"),
+    [
+        (["a = [1]", "b = a[:]", "b.append(2)"], "b = a", "a"),
+        (["a = [1]", "b = a", "b.append(2)"], "b = a[:]", "a"),
+        (["a = [1]; b = a", "pass", "b.append(2); n = sum(a)"], "a = [1]", "n"),
+        ([BOX, "pass", "c.held.append(2)"], "b = Box(a)", "b.held"),
+        (["a = []; d = {'a': a}", "k = 0", "for i in range(k): a.append(i)"], "k = 2", "d"),
+        (["import numpy as np; a = np.ones(3); b = a[::-1]", "k = 1", "b[0] = k"], "k = 2", "list(a)"),
+        (["a = [1]; k = 0", "a.append(2)"], "if k: a = [3]", "a"),
+    ],
+)
+def test_a_change_in_place_reaches_the_names_that_now_share_the_object(nb, cells, edit, value):
+    nb.run_all([*cells, TASK.format(value)])
+    save(*range(len(cells) + 1), "last")
+    answer(nb)
+    nb(edit, "1")
+    with warnings.catch_warnings(record=True, action="always") as said:
+        got = answer(nb)
+    plain = {}
+    exec("\n".join([cells[0], edit, *cells[2:]]), plain)
+    assert got == eval(value, plain)
+    assert not said
+
+
 def test_a_cell_whose_place_is_in_doubt_is_named_until_the_next_save(nb):
     nb.run_all(["rows = [1, None]", "n = len(rows)", TASK.format("n")])
     save(0, 1, 2)

@@ -2,9 +2,11 @@
 
 # ruff: noqa: E501
 
+import json
 import os
 import random
 import sys
+import warnings
 from itertools import combinations
 from pathlib import Path
 
@@ -43,6 +45,7 @@ open('out.txt', 'w').write(str(N))|print(open('out.txt').read())|%time N = N + 1
 """
 
 
+TASK = "import oryxnb\n@oryxnb.task\ndef T(): return repr([n1, n2, l1, l2, d1, o1.held, a1, t1.to_dict(), f1(1)])"
 BRANCHES = ["if k1 % 2:\n    N = #", "if k2 % 2:\n    L = [#]", "for j in range(k1 % 3):\n    N = j"]
 
 
@@ -153,7 +156,6 @@ def test_the_cache_changes_nothing_but_the_time(shell, project, seed):
 def test_a_task_gives_what_restart_and_run_all_would(shell, seed, branches):
     """After each edit, only a cell that reads no variable is run by hand."""
     rng = random.Random(seed)
-    task = "import oryxnb\n@oryxnb.task\ndef T(): return repr([n1, n2, l1, l2, d1, o1.held, a1, t1.to_dict(), f1(1)])"
     cells = [
         START,
         "k1 = 1",
@@ -162,7 +164,7 @@ def test_a_task_gives_what_restart_and_run_all_would(shell, seed, branches):
             new_cell(rng, [*forms(STEADY), "N += k1", "L.append(k2)"] + ["N = k1 + k2", *branches] * 3, 0)
             for _ in range(8)
         ),
-        task,
+        TASK,
     ]
     Path("in.txt").write_text("3")
     shell.first = "%load_ext oryxnb"
@@ -178,6 +180,32 @@ def test_a_task_gives_what_restart_and_run_all_would(shell, seed, branches):
     shell.first = ""
     for sources, number, got in answers:
         Path("in.txt").write_text(number)
+        shell.run_all(sources)
+        assert got == shell.value("T.function()")
+
+
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 6, 9, 10, 11, 13, 27}))
+def test_in_a_saved_notebook_any_cell_may_be_edited_and_run(shell, seed, project, monkeypatch):
+    """The answer is that of Restart & Run All, unless it comes with a warning."""
+    rng = random.Random(seed)
+    cells = [START, *(new_cell(rng, forms(STEADY), 0) for _ in range(8)), TASK]
+    Path("in.txt").write_text("3")
+    page = [{"cell_type": "code", "id": id} for id in [*map(str, range(len(cells))), "last"]]
+    Path("nb.ipynb").write_text(json.dumps({"cells": page}))
+    monkeypatch.setenv("JPY_SESSION_NAME", str(project / "nb.ipynb"))
+    shell.first = "%load_ext oryxnb"
+    shell.run_all(cells)
+    answers = []
+    for _ in range(5):
+        at = rng.randrange(1, 9)
+        cells[at] = new_cell(rng, forms(STEADY), 0)
+        shell(cells[at], str(at))
+        with warnings.catch_warnings(record=True, action="always") as said:
+            shell("got = %oryx load T", "last")
+        if not any("Restart & Run All" in str(each.message) for each in said):
+            answers.append((cells[:], shell.names["got"]))
+    shell.first = ""
+    for sources, got in answers:
         shell.run_all(sources)
         assert got == shell.value("T.function()")
 
