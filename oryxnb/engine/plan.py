@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -19,9 +20,11 @@ from oryxnb.engine.keys import take_old_keys
 from oryxnb.engine.reasons import diagnose, kernel_only
 from oryxnb.errors import OryxError, StoreError
 from oryxnb.fingerprint.distributions import installed
+from oryxnb.fingerprint.values import digest_text
 from oryxnb.kernel import kernel
 from oryxnb.store import RunRecord, Target
-from oryxnb.store.location import Location
+from oryxnb.store.location import Location, user_name
+from oryxnb.store.records import Use
 from oryxnb.tasks import Task
 from oryxnb.tasks.handles import id_of
 from oryxnb.tasks.loading import Inputs, Outputs
@@ -283,6 +286,12 @@ class Plan:
         return Inputs(
             node.id, node.shape, [self.outputs(each, result_of) for each in node.inputs], node.groups
         )
+
+    def use_of(self, records: Iterable[RunRecord | None]) -> Use:
+        """A note that this notebook stands on these results, so that another's gc spares them."""
+        made = [record.created_ns for record in records if record and record.code]
+        roots = digest_text(repr([root.key for root in self.roots]))
+        return Use(user_name(self.location), roots, json.dumps(made))
 
     def targets(self, node: Node, record: RunRecord | None = None) -> dict[str, Target]:
         """A node's outputs by name: the current ones, or those of an earlier record."""

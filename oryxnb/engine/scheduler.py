@@ -11,7 +11,6 @@ plan in the places that the next plan will give them.
 
 from __future__ import annotations
 
-import json
 import threading
 import time
 from collections.abc import Iterable
@@ -30,11 +29,8 @@ from oryxnb.engine.preparing import Preparer
 from oryxnb.engine.queue import Queue
 from oryxnb.engine.sharing import Sharing
 from oryxnb.errors import GraphError, NotCompleteError
-from oryxnb.fingerprint.values import digest_text
 from oryxnb.store import RunRecord
 from oryxnb.store.claims import claims_in
-from oryxnb.store.location import user_name
-from oryxnb.store.records import Use
 from oryxnb.store.writer import RecordWriter, has_refused
 from oryxnb.tracking import hooks, printing
 from oryxnb.tracking.changes import CannotPutBackError
@@ -125,7 +121,7 @@ class Scheduler:
                 if self._writer.refusal:
                     raise self._writer.refusal
             else:
-                cache.database.note_use(self._use())
+                cache.database.note_use(self.plan.use_of(self.results))
             replaced = {node.key for node in self.ran} if cache.revived else ()
             cache.database.touch([record for record in cache.revived if record.task not in replaced])
             if self._sharing:
@@ -147,7 +143,7 @@ class Scheduler:
                 for node in list(self._paused):
                     self._give_up(node)
                 self._effects.check(even_if_none_ended=True)
-                self._writer.commit(self._use())
+                self._writer.commit(self.plan.use_of(self.results))
             finally:
                 kept_here = self._pool.kept_here if self._pool else {}
                 self.warnings += [
@@ -511,9 +507,3 @@ class Scheduler:
         self.unsettled.discard(node.id)
         if events.listeners:
             events.emit(events.TaskChanged(self._owner, node, status, record))
-
-    def _use(self) -> Use:
-        """Which results this notebook stands on, so that another's gc spares them."""
-        made = [record.created_ns for record in self.results if record and record.code]
-        roots = digest_text(repr([root.key for root in self.plan.roots]))
-        return Use(user_name(self._cache.location), roots, json.dumps(made))

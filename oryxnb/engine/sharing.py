@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import time
 from collections.abc import Iterable, Sequence
@@ -12,11 +11,9 @@ from typing import TYPE_CHECKING, cast
 from oryxnb.engine.graph import MADE_UP, Node
 from oryxnb.engine.plan import Plan
 from oryxnb.errors import StoreError
-from oryxnb.fingerprint.values import digest_text
 from oryxnb.store import RunRecord
 from oryxnb.store.bucket import RefusedError
 from oryxnb.store.claims import claims_in
-from oryxnb.store.location import user_name
 from oryxnb.store.records import Use
 from oryxnb.tracking.recorder import unseen
 
@@ -86,10 +83,7 @@ class Sharing:
 
     def _use(self) -> Use:
         """With the last result of each task that has none now, which an undo may bring back."""
-        records = [record or node.last for node, record in self._pairs()]
-        made = [record.created_ns for record in records if record and record.code]
-        roots = digest_text(repr([root.key for root in self._plan.roots]))
-        return Use(user_name(self._plan.location), roots, json.dumps(made))
+        return self._plan.use_of(record or node.last for node, record in self._pairs())
 
     def _prepared(self, node: Node, record: RunRecord) -> RunRecord | None:
         if node.spec.in_memory or node.key.endswith(MADE_UP) or self._is_kernel_only(node, record):
