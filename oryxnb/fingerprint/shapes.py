@@ -11,8 +11,9 @@ import sys
 import types
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from oryxnb.fingerprint.origins import find_named, is_user_class
 
@@ -39,10 +40,11 @@ class Shape(NamedTuple):
 
 Rule = Callable[[Any], Shape]
 NOISE: dict[str, set[str]] = {}  # by library, the attributes that are no part of its objects' values
+_rules = WeakKeyDictionary[type, Rule]()  # weak, so that an edited class is let go
 
 
 def shape_of(item: Any) -> Shape:
-    rule = _rule_for(type(item))  # type: ignore[arg-type]
+    rule = _rules.get(type(item)) or _rules.setdefault(type(item), _rule_for(type(item)))
     try:
         return rule(item)
     except Exception:  # objects refuse to come apart with every kind of error
@@ -78,7 +80,6 @@ def _name(item: Any) -> str:
     return f"{str(getattr(item, '__module__', '')).partition('.')[0]}.{item.__qualname__}"
 
 
-@cache
 def _rule_for(kind: type) -> Rule:
     if hasattr(kind, "__oryx_fingerprint__"):
         return _declared

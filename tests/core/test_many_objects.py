@@ -1,5 +1,8 @@
 """A long list of objects is digested in bulk, and any one field of any one of them still counts."""
 
+import gc
+import weakref
+
 import pytest
 
 CELLS = """
@@ -58,3 +61,14 @@ def test_a_restart_changes_nothing(nb):
     nb.restart()
     nb(CELLS)
     assert nb.ran() == []
+
+
+def test_an_edited_class_is_let_go(nb):
+    nb("@task\ndef T(): return config.floor")
+    classes = []
+    for floor in range(10):
+        nb(f"class Config: floor = {floor}\nconfig = Config()")
+        assert nb.value() == floor
+        classes.append(weakref.ref(nb("Config")))
+    gc.collect()
+    assert [each() for each in classes[:5]] == [None] * 5
