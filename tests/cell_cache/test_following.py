@@ -182,7 +182,7 @@ def test_a_name_that_no_cell_makes_any_more_is_pointed_out(nb, edit):
     save(0, 1, "last")
     answer(nb)
     edit(nb)
-    with pytest.warns(UserWarning, match="A task reads x, which no cell makes now"):
+    with pytest.warns(UserWarning, match="A task reads x, which no cell makes any more"):
         answer(nb)
 
 
