@@ -99,10 +99,16 @@ def _fold_library_frames(report: traceback.TracebackException, is_ours: bool) ->
     report.stack = traceback.StackSummary.from_list(kept)
 
 
+def _is_a_librarys_repeat(report: traceback.TracebackException) -> bool:
+    """pandas catches a KeyError and raises it again, which would put its frames above the user's."""
+    cause = report.__cause__
+    return bool(cause and str(cause) == str(report) and cause.stack and is_installed(cause.stack[0].filename))
+
+
 def describe(error: BaseException) -> tuple[str, str]:
     """The traceback as text, and its last line."""
     report = traceback.TracebackException.from_exception(without_our_frames(error))
-    if isinstance(error, OryxError):
+    if isinstance(error, OryxError) or _is_a_librarys_repeat(report):
         report.__cause__, report.__suppress_context__ = None, True
     _fold_library_frames(report, is_ours=isinstance(error, OryxError))
     text = _with_cells_lines("".join(report.format()))

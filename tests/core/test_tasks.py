@@ -407,6 +407,13 @@ class TestBadInput:
         with pytest.raises(NotCompleteError):
             cls().outputLoad()
 
+    def test_a_missing_column_is_told_from_the_users_line(self):
+        @oryxnb.task
+        def broken():
+            return pd.DataFrame({"x": [1]})["y"]
+
+        assert '["y"]' in Workflow(broken).run(abort=False).failed[0].traceback.splitlines()[2]
+
     def test_a_failure_shows_the_users_line_and_stops_only_its_branch(self):
         @oryxnb.task
         def broken(One):
