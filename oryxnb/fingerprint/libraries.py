@@ -107,7 +107,8 @@ def _arrow_table(table: Any) -> Shape:
 def _lazy_frame(frame: Any) -> Shape:
     """A scan keeps the list of files, and the columns, that it first found."""
     plan = frame.serialize()
-    return Shape("lazy frame", [plan], frozen=True, opaque=b"Paths" in plan)
+    may_read_files = b"Paths" in plan or b"Scan" not in plan  # some versions, such as 1.20, name no step
+    return Shape("lazy frame", [plan], frozen=True, opaque=may_read_files)
 
 
 def _sqlite(connection: Any) -> Shape:
