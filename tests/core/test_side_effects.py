@@ -514,7 +514,8 @@ def test_a_pattern_that_matched_nothing(nb):
     import duckdb
     @task
     def total():
-        try: return len(duckdb.connect().sql("from 'in/*.csv'").fetchall())
+        connection = duckdb.connect()
+        try: return len(connection.sql("from 'in/*.csv'").fetchall())
         except duckdb.IOException: return 0
     """)
     assert total(nb) == 0
