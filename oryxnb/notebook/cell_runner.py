@@ -15,6 +15,7 @@ from oryxnb.cells.cache import CellCache
 from oryxnb.cells.cell import Cell
 from oryxnb.cells.following import Notebook
 from oryxnb.cells.mending import Mender, StaleCellError
+from oryxnb.cells.reach import reached_by
 from oryxnb.cells.reading import reading_of
 from oryxnb.kernel import kernel
 from oryxnb.notebook.cell_runs import CellRun, NotStored, say
@@ -88,7 +89,7 @@ class Runner:
         shell, notebook = self.shell, self.notebook
         for code in notebook.namespace.get("_ih", [])[: self._unfollowed]:
             reading = reading_of(code)
-            self.setups.note(reading, notebook.namespace, [look for _, look in notebook.reached_by(reading)])
+            self.setups.note(reading, notebook.namespace, [look for _, look in reached_by(notebook, reading)])
         self._unfollowed = 0
         code = getattr(info, "transformed_cell", None) or shell.transform_cell(info.raw_cell)
         number = result.execution_count if result and info.store_history else None

@@ -13,6 +13,7 @@ from contextlib import contextmanager, nullcontext
 from html import escape
 from typing import Any
 
+from oryxnb.cells import reach
 from oryxnb.cells.ambient import Setups
 from oryxnb.cells.arrays import is_table
 from oryxnb.cells.cache import CellCache
@@ -20,6 +21,7 @@ from oryxnb.cells.caching import Attempt, Body
 from oryxnb.cells.cell import QUICK_SECONDS, SLOW_SECONDS, Cell
 from oryxnb.cells.directives import directives_in
 from oryxnb.cells.doubt import Doubt
+from oryxnb.cells.finishing import Finish
 from oryxnb.cells.following import Notebook
 from oryxnb.cells.looks import Look
 from oryxnb.cells.opening import split
@@ -67,7 +69,7 @@ class CellRun:
         self._saved: float | None = None  # the seconds that the cell took, if it was restored
         self._was_quick = False
         notebook.ran_tasks = False
-        self._start = notebook.begin(self._reading)
+        self._start = reach.begin(notebook, self._reading)
         self._looks: list[Look] = []
 
     async def run(self, run_nodes: Any, nodes: list[ast.stmt], filename: str, **options: Any) -> bool:
@@ -95,7 +97,9 @@ class CellRun:
                 return True
         self._rest, self._began = rest, time.perf_counter()
         self._earlier, self._watched = self._watched, Watched()
-        is_trivial = rest.is_trivial(self._notebook.namespace) and not self._notebook.may_run_methods(rest)
+        is_trivial = rest.is_trivial(self._notebook.namespace) and not reach.may_run_methods(
+            self._notebook, rest
+        )
         if self._cache.is_on and is_usual and not is_trivial:
             with self._guarded():
                 if self._restore(filename):
@@ -123,7 +127,7 @@ class CellRun:
     def _start_watching(self, reading: Reading | None) -> None:
         self._looks = []
         if reading:
-            values = self._notebook.reached_by(reading)
+            values = reach.reached_by(self._notebook, reading)
             self._looks = [look for _, look in values]
             self._watch = Watch(self._watched, reading, values)
             self._watch.start()
@@ -165,7 +169,7 @@ class CellRun:
 
     def _reaches_many_objects(self) -> bool:
         """Checking those takes seconds, which a glance at one of them must not cost."""
-        for value, _ in self._notebook.reached_by(self._rest):
+        for value, _ in reach.reached_by(self._notebook, self._rest):
             if isinstance(value, dict | list | tuple) and value:
                 first = next(iter(value.values() if isinstance(value, dict) else value))
                 if (
@@ -200,7 +204,7 @@ class CellRun:
         cell.was_restored, cell.not_cached = self._saved is not None, self._doubt if is_slow else ""
         cell.seconds = self._opening_seconds + (self._saved or seconds)
         with self._guarded():
-            notebook.finish(cell, self._reading, self._start, self._watched.after(self._earlier))
+            Finish(notebook, cell, self._reading, self._start, self._watched.after(self._earlier)).note()
         if self._saved is not None:
             saving = duration(max(self._saved - seconds, 0))
             say(self._shell, f"Restored from the cache, saving {saving}", is_restored=True)

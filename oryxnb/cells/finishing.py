@@ -1,0 +1,261 @@
+"""Noting what a cell has read and written, whether it ran or was restored."""
+
+from __future__ import annotations
+
+import ast
+import os
+from types import ModuleType
+
+from oryxnb.cells import surroundings
+from oryxnb.cells.borrowed import Borrowed
+from oryxnb.cells.cell import Cell, Read
+from oryxnb.cells.following import DELETED, Notebook
+from oryxnb.cells.in_place import aliases_before, changed_in_place, ties_after
+from oryxnb.cells.looks import Look, is_task
+from oryxnb.cells.reach import CONNECTIONS, Start
+from oryxnb.cells.reading import Reading
+from oryxnb.cells.watching import Watched
+from oryxnb.fingerprint.scopes import name_bound_by
+from oryxnb.fingerprint.values import digest_text
+
+_UNSET = Read(None, "")
+
+
+class Finish:
+    """Until `note` ends, the cell's own fields are those of its run before this one."""
+
+    def __init__(
+        self, notebook: Notebook, cell: Cell, reading: Reading, start: Start, watched: Watched
+    ) -> None:
+        self._notebook, self._namespace, self._held = notebook, notebook.namespace, notebook.held
+        self._cell, self._reading, self._start, self._watched = cell, reading, start, watched
+        self._is_mending = bool(notebook.places)
+        self._read, self._bound = self._names_read(), self._names_bound()
+        are_data = all(held.look.is_data for held in start.reached.values())
+        self._only_reads = start.only_glances or (reading.only_computes and are_data)
+        # With other inputs it may bind these, so they pass through it.
+        self._skipped = {
+            name: held.look
+            for name in reading.binds - reading.surely_binds - self._bound
+            if (held := notebook.holding(name)) and not isinstance(self._namespace[name], ModuleType)
+        }
+        self._changed = (
+            dict(self._skipped)
+            if self._only_reads
+            else changed_in_place(notebook, reading, start, self._bound, watched.ran_tasks)
+        )
+
+    def note(self) -> None:
+        notebook, cell, reading, start = self._notebook, self._cell, self._reading, self._start
+        read, changed = self._read, self._changed
+        mutates = ((changed.keys() - self._skipped.keys()) | start.changes) & start.reached.keys()
+        aliases = aliases_before(notebook, mutates, start)
+        use = surroundings.Use(
+            cell,
+            reading,
+            self._namespace,
+            start.outside,
+            self._watched,
+            notebook.stream_writers,
+            {*changed, *cell.writes},
+        )
+        before, too_late, cell.too_late = cell.writes, cell.too_late, {}
+        read |= self._settings_read(use)
+        is_repeat = reading.text == cell.ran_as and all(
+            cell.reads.get(name, _UNSET) == each for name, each in read.items() if name not in changed
+        )
+        kept = self._keep_unreached(is_repeat)
+        self._drop_changes_out_of_turn(is_repeat)
+        read |= {name: Read(self._held[name].writer, self._held[name].version) for name in changed}
+        for name in self._watched.drew:
+            source = notebook.stream_writers.get(name)
+            read[name] = Read(source, source.writes.get(name, "") if source else "")
+        self._place(self._write(kept, use))
+        cell.bound, cell.mutates, cell.aliases = self._bound, mutates, aliases
+        cell.ties = ties_after(notebook, self._bound, mutates, start)
+        if cell.writes == before and not too_late:  # they made no difference
+            cell.too_late = {}
+        self._note_outside(use, is_repeat)
+        cell.finished = notebook.changes = notebook.changes + 1
+
+    def _names_read(self) -> dict[str, Read]:
+        reading = self._reading
+        read = {name: Read(held.writer, held.version) for name, held in self._start.reached.items()}
+        if tasks := {name for name in reading.called if is_task(self._namespace.get(name))}:
+            # What a task's body reads is the task's to follow, not the cell's that defines it.
+            for name in reading.reads - Reading(reading.written, uncalled=tasks).reads:
+                read.pop(name, None)
+        return read
+
+    def _names_bound(self) -> set[str]:
+        notebook, reading = self._notebook, self._reading
+        bound = {  # less what stale cells bound, as they ran for this one's tasks
+            name
+            for name in notebook.rebound_since(self._start.identities)
+            if name in reading.binds or not notebook.holding(name)
+        }
+        if self._cell.error:
+            return bound
+        loops = {
+            name_bound_by(part)
+            for each in reading.nodes
+            if isinstance(each, ast.For)
+            for part in ast.walk(each.target)
+        }
+        return bound | ((reading.surely_binds | (reading.binds & loops)) & self._namespace.keys())
+
+    def _settings_read(self, use: surroundings.Use) -> dict[str, Read]:
+        """A setting that the cell itself has left, or one below it, does not move it in the graph."""
+        notebook, cell = self._notebook, self._cell
+        read, below = {}, set[Cell]()
+        for name in use.read:
+            source, old = notebook.stream_writers.get(name), cell.reads.get(name)
+            seen, is_module = source, name.startswith(surroundings.MODULE)
+            is_file = name.startswith(surroundings.FILE)
+            if source is None:
+                cell.found[name] = use.before.get(name, surroundings.present(name))
+            elif not self._is_mending:
+                below = below or notebook.made_from(cell)
+                is_ordered = (is_module and old) or (is_file and cell.ran_as)
+                if source in below or (is_ordered and notebook.is_later(source, cell)):
+                    is_misled = is_module or (is_file and old and old.source)
+                    if is_misled and source is not cell and name not in cell.writes:
+                        cell.too_late[name] = source
+                    source = old.source if old else None
+                    seen = source if is_module or name in cell.writes else seen
+            read[name] = Read(source, seen.writes.get(name, "") if seen else "")
+        return read
+
+    def _keep_unreached(self, is_repeat: bool) -> dict[str, str]:
+        """A skipped branch or an error leaves an earlier run's values in place. Gives the branch's."""
+        cell, reading, read, changed = self._cell, self._reading, self._read, self._changed
+        unread = [
+            name
+            for name in self._skipped.keys() & changed.keys() & cell.writes.keys()
+            if name not in self._start.reached
+            and changed[name].digest == self._skipped[name].digest
+            and not self._is_from_above(name)
+        ]
+        is_same_way = is_repeat and self._watched.files == cell.files and not self._watched.is_random
+        unreached = (reading.surely_binds & cell.writes.keys()) - self._bound if cell.error else set()
+        cell.left_over = cell.left_over & {*unread, *unreached} | (set() if is_same_way else unreached)
+        if cell.error:  # perhaps for want of a name that it had deleted
+            read |= {name: cell.reads[name] for name in reading.reads & cell.reads.keys() - read.keys()}
+        for name in unread:
+            del changed[name]
+            if name in cell.reads:
+                read[name] = cell.reads[name]
+                if reading.text != cell.ran_as and cell.writes[name] != read[name].version:
+                    cell.left_over.add(name)
+            elif (under := cell.under.get(name)) and name in under.writes and not is_same_way:
+                read[name] = Read(under, under.writes[name])
+                cell.left_over.add(name)
+        return {name: cell.writes[name] for name in unread}
+
+    def _drop_changes_out_of_turn(self, is_repeat: bool) -> None:
+        """A change to a value that Restart & Run All would not give this cell is not the cell's own."""
+        cell, changed = self._cell, self._changed
+        if self._is_mending:
+            for name in changed.keys() - self._start.reached.keys() - self._reading.binds:
+                if not self._is_as_on_the_page(name):
+                    self._held[name].look, self._held[name].version = changed.pop(name), os.urandom(8).hex()
+            return
+        for name in changed.keys() & cell.writes.keys():
+            held, look = self._held[name], changed[name]
+            is_as_it_was = look.digest == held.look.digest and (look.is_whole or is_repeat)
+            if is_as_it_was and held.writer in self._notebook.made_from(cell):  # it ran again, to no effect
+                del changed[name]
+
+    def _is_from_above(self, name: str) -> bool:
+        if self._is_mending:  # where what it read last time has been made for it
+            return name in self._cell.reads or self._is_as_on_the_page(name)
+        return self._held[name].writer not in self._notebook.made_from(self._cell)
+
+    def _is_as_on_the_page(self, name: str) -> bool:
+        """When only some cells run again, a name may hold what another would have replaced by now."""
+        places = self._notebook.places
+        above = [each for each in places[: places.index(self._cell)] if name in each.writes]
+        return self._held[name].writer is (above[-1] if above else None)
+
+    def _lineage(self) -> str:
+        """It stands for a value that can't be digested."""
+        watched = self._watched
+        unknown = os.urandom(8).hex() if watched.effect or watched.is_random or self._cell.is_reset else ""
+        versions = sorted((name, each.version) for name, each in self._read.items() if each != _UNSET)
+        return digest_text(f"{self._reading.text}{versions}{sorted(watched.files.items())}{unknown}")
+
+    def _write(self, kept: dict[str, str], use: surroundings.Use) -> dict[str, str]:
+        """Make the cell the writer of all that it bound, changed or set. Gives their versions."""
+        cell, writers, lineage = self._cell, self._notebook.stream_writers, self._lineage()
+        earlier = {
+            name: self._held[name].writer for name in self._held.keys() & {*self._bound, *self._changed}
+        }
+        writes = kept | self._hold_values(lineage)
+        for name, (version, state) in self._watched.streams.items():
+            earlier[name], writes[name] = writers.get(name), version
+            writers[name], cell.streams[name] = cell, state
+        for name, version in use.written(self._read, self._held, lineage).items():
+            earlier[name], writes[name] = writers.get(name), version
+            writers[name], cell.streams[name] = cell, (name, surroundings.present(name))
+        for name in use.read & cell.writes.keys() if not self._is_mending else ():
+            if not name.startswith((surroundings.MODULE, surroundings.FILE)):
+                writes.setdefault(name, cell.writes[name])  # as with `setdefault`, it found its work done
+        for name in writes.keys() - cell.under.keys():
+            other = earlier.get(name)
+            cell.under[name] = other if other and other.rank < cell.rank else None
+            cell.gained.update([name] * bool(other and cell.finished and cell.has_id))
+        return writes
+
+    def _hold_values(self, lineage: str) -> dict[str, str]:
+        start, namespace, versions = self._start, self._namespace, {}
+        looks = {held.identity: held.look for held in start.reached.values() if start.only_glances}
+        for name in self._bound | self._changed.keys():
+            if name in namespace:
+                value = namespace[name]
+                is_known = any(namespace.get(each) is value for each in start.reached.keys() - self._bound)
+                known = self._changed.get(name) or (is_known and looks.get(id(value)))
+                look = known or Look(value, namespace, is_unchanged=self._only_reads)
+                versions[name] = self._notebook.hold(name, self._cell, lineage, look).version
+            elif self._held.pop(name, None):
+                versions[name] = DELETED
+        return versions
+
+    def _place(self, writes: dict[str, str]) -> None:
+        """A cell that reads what came from itself keeps its place in the graph, and is marked."""
+        cell, reading, read = self._cell, self._reading, self._read
+        below = self._notebook.made_from(cell) if cell.writes else set()
+        twice, before = set(), cell.writes
+        for name, (source, version) in list(read.items()):
+            if source in below:
+                under = cell.under.get(name)
+                first = cell.reads.get(name) or Read(under, under.writes.get(name, "") if under else version)
+                read[name] = first
+                if first.version != version:
+                    twice.add(name)
+                # Given the value from above, it has shown all that it does to it.
+                is_shown = first.version == version != before.get(name)
+                if name in before and ((name not in writes and not is_shown) or name in cell.streams):
+                    writes[name] = before[name]
+        for name in before.keys() - writes.keys():  # bound again to the very same object, or not reached
+            held = self._held.get(name)
+            if name in reading.binds and (cell.error or (held and held.writer is cell)):
+                writes[name] = before[name]
+        is_harmless = writes == before and reading.text == cell.ran_as and not cell.twice
+        cell.reads, cell.writes, cell.ran_as = read, writes, reading.text
+        cell.twice = set() if is_harmless else twice
+
+    def _note_outside(self, use: surroundings.Use, is_repeat: bool) -> None:
+        """Modules, files, and effects outside the kernel."""
+        cell, start, watched, bound = self._cell, self._start, self._watched, self._bound
+        if not self._is_mending:
+            cell.twice.update(map(".".join, start.outside.modules.built_on(cell.assigned, is_repeat)))
+        cell.assigned, cell.lasting = use.assigned, use.lasting
+        for each in use.assigned:
+            self._notebook.originals.setdefault(each, start.outside.modules.original(each))
+        cell.files, cell.effect, cell.is_reset = watched.files, watched.effect, False
+        used = () if (start.only_glances and not bound) or cell.only_imports else self._read.keys() | bound
+        cell.borrowed = Borrowed(self._namespace, used, start.outside.mentions)
+        cell.ran_tasks = watched.ran_tasks or any(name == "oryx" for name, _ in self._reading.magics)
+        if any(type(self._namespace.get(name)).__name__ in CONNECTIONS for name in bound):
+            # A connection sees the database as it is, so writing through it leaves this cell current.
+            cell.files = {k: v for k, v in cell.files.items() if not k.startswith("database:")}

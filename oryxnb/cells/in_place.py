@@ -1,0 +1,74 @@
+"""What a cell changed in place, and which names share objects."""
+
+from __future__ import annotations
+
+from types import ModuleType
+
+from oryxnb.cells.arrays import is_array, root_of
+from oryxnb.cells.cell import Ties
+from oryxnb.cells.following import Notebook
+from oryxnb.cells.looks import Look
+from oryxnb.cells.reach import Start
+from oryxnb.cells.reading import Reading
+from oryxnb.cells.setup import chain_of, only_shows
+
+
+def changed_in_place(
+    notebook: Notebook, reading: Reading, start: Start, bound: set[str], ran_tasks: bool
+) -> dict[str, Look]:
+    """With a new look at each. Other names for a changed object count too."""
+    namespace, held = notebook.namespace, notebook.held
+    calls = [chain_of(call.func) for call in reading.bare_calls if not reading.ends_with(call)]
+    acted_on = {chain[0] for chain in calls if len(chain) > 1 and not only_shows(chain)}
+    changed, touched = {}, set[int]()
+    used = start.reached.keys() | reading.binds | start.changes
+    for name in used & held.keys() & namespace.keys():
+        before = held[name].look
+        if isinstance(namespace[name], ModuleType) and name not in bound:
+            continue
+        if name in bound:  # as in `a += b`, which may have changed what other names hold
+            touched |= before.parts | before.memory if name in start.reached else set()
+            continue
+        if not before.parts and name not in reading.binds and name not in start.changes:
+            continue
+        look = Look(namespace[name], namespace)
+        # What changed nothing this time may do so with other inputs, so it counts all the same.
+        is_plain = name in start.changes or name in reading.binds or (name in acted_on and not look.is_table)
+        if ran_tasks and not is_plain:  # the engine accounts for what tasks change
+            held[name].look = look
+        elif look.digest != before.digest or (is_plain and "oryxnb" not in look.modules):
+            changed[name] = look
+            touched |= before.parts | before.memory
+    at_risk = (acted_on | start.changes) & start.reached.keys() & (bound - reading.surely_binds)
+    objects = {held[name].identity for name in (changed.keys() | at_risk) & held.keys()}
+    objects |= {id(root_of(value)) for value in map(namespace.get, changed) if is_array(value)}
+    for name in held.keys() - changed.keys() - bound if touched else ():
+        if held[name].look.shares(touched) and (other := notebook.holding(name)):
+            look = Look(namespace[name], namespace)
+            holds_one = other.identity in objects or not objects.isdisjoint(other.look.objects)
+            if holds_one or look.digest != other.look.digest:
+                changed[name] = look
+    return changed
+
+
+def aliases_before(notebook: Notebook, names: set[str], start: Start) -> set[tuple[str, str]]:
+    """Each of these names, with each that held any of its objects before the cell ran."""
+    return {
+        (name, other)
+        for name in names
+        if (objects := start.reached[name].look.objects)
+        for other, held in notebook.held.items()
+        if not objects.isdisjoint(held.look.parts)
+    }
+
+
+def ties_after(notebook: Notebook, bound: set[str], mutates: set[str], start: Start) -> dict[str, Ties]:
+    parts = {name: notebook.held[name].look.objects for name in notebook.held.keys() & {*bound, *mutates}}
+    parts = {name: each for name, each in parts.items() if each}
+    return {
+        name: Ties(
+            {other for other, held in start.reached.items() if not own.isdisjoint(held.look.parts)},
+            {other for other in bound & parts.keys() if not own.isdisjoint(parts[other])},
+        )
+        for name, own in parts.items()
+    }

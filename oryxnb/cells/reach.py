@@ -1,0 +1,121 @@
+"""The values that a cell can reach as it begins: by name, through functions, or from its strings."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+from oryxnb.cells import surroundings
+from oryxnb.cells.following import Held, Notebook
+from oryxnb.cells.looks import Look
+from oryxnb.cells.reading import QUERIES, Reading, names_in_queries
+from oryxnb.fingerprint.usage import usage_of
+from oryxnb.tracking.texts import texts_in
+
+CONNECTIONS = {"Connection", "DuckDBPyConnection", "Engine"}
+_WRITES_TABLES = {"to_sql", "write_database", "executemany", "executescript", "commit", "begin", "register"}
+_WRITING_SQL = re.compile(r"(?im)(^|;)\s*(create|insert|update|delete|drop|alter|merge|replace|truncate)\s")
+_LOOKS_UP = {"eval", "exec", "globals", "locals", "vars"}
+
+
+class Start(NamedTuple):
+    """How things stood as a cell began."""
+
+    identities: dict[str, int]
+    reached: dict[str, Held]
+    changes: set[str]
+    outside: surroundings.Before
+    only_glances: bool
+
+
+def begin(notebook: Notebook, reading: Reading) -> Start:
+    reached: dict[str, Held] = {}
+    names, changes = [*reading.reads, *_queried(notebook, reading)], set(reading.changes)
+    only_glances = reading.only_glances and not may_run_methods(notebook, reading)
+    for name in names:
+        if name in _LOOKS_UP and name not in notebook.namespace:
+            names += _spelled(notebook, reading)
+        if name in notebook.namespace and name not in reached and not notebook.is_the_shells(name):
+            held = reached[name] = notebook.holding(name) or notebook.hold(name, None, "")
+            if not only_glances:
+                names += held.look.reads - reading.surely_binds
+                changes |= held.look.changes
+    notebook.reached = reached
+    outside = surroundings.Before(reading, notebook.namespace, [held.look for held in reached.values()])
+    changes |= _databases_written(notebook, reading, reached, outside.mentions)
+    return Start(notebook.identities(), reached, changes, outside, only_glances)
+
+
+def may_run_methods(notebook: Notebook, reading: Reading) -> bool:
+    return any(look.has_methods for _, look in reached_by(notebook, reading))
+
+
+def _texts(notebook: Notebook, reading: Reading) -> list[str]:
+    found = list(reading.strings)
+    for value, look in reached_by(notebook, reading):
+        found += () if look.is_table else texts_in(value)
+        found += (text for each in look.functions for text in usage_of(each.__code__).strings)
+    return found
+
+
+def _spelled(notebook: Notebook, reading: Reading) -> list[str]:
+    """The names from above that `eval("a * 2")` or `globals()[f"df_{year}"]` may look up."""
+    words = tuple(set(re.findall(r"[^\W\d]\w*", " ".join(_texts(notebook, reading)))))
+    found = {name for name in notebook.held if name.startswith(words) or name.endswith(words)}
+    return _not_below(notebook, found - reading.surely_binds)
+
+
+def _queried(notebook: Notebook, reading: Reading) -> list[str]:
+    """The names from above that `df.query(RULE)` or `df = duckdb.sql("from df")` may look up."""
+    if reading.only_computes or not _queries(notebook, reading):
+        return []
+    found, bound, own = set[str](), set[str](), list[str]()
+    for part in reading.statements:
+        if _queries(notebook, part):
+            found |= names_in_queries(_texts(notebook, part) + (own if bound & part.reads else [])) - bound
+        else:
+            own += _texts(notebook, part)
+        bound |= part.surely_binds
+    return _not_below(notebook, found)
+
+
+def _queries(notebook: Notebook, reading: Reading) -> bool:
+    functions = [each for _, look in reached_by(notebook, reading) for each in look.functions]
+    used = [reading.mentions, *(usage_of(each.__code__).mentions for each in functions)]
+    return not all(map(QUERIES.isdisjoint, used))
+
+
+def _not_below(notebook: Notebook, names: set[str]) -> list[str]:
+    cell = notebook.running
+    below = notebook.made_from(cell) if cell and names else set()
+    return [
+        name
+        for name in sorted(names & notebook.held.keys())
+        if notebook.held[name].writer not in below or (cell and name in cell.reads)
+    ]
+
+
+def _databases_written(
+    notebook: Notebook, reading: Reading, reached: dict[str, Held], mentions: set[str]
+) -> set[str]:
+    """The names of the connections that it writes through, and of those behind them."""
+    values = [notebook.namespace[name] for name in reached]
+    found = [each for each in values if type(each).__name__ in (*CONNECTIONS, "Cursor")]
+    if not found or not (
+        mentions & _WRITES_TABLES or any(map(_WRITING_SQL.search, _texts(notebook, reading)))
+    ):
+        return set()
+    found += [getattr(each, "connection", each) for each in found if type(each).__name__ == "Cursor"]
+    ids = {id(one) for each in found for one in (each, getattr(each, "engine", each))}
+    return {name for name, held in notebook.held.items() if held.identity in ids}
+
+
+def reached_by(notebook: Notebook, reading: Reading) -> list[tuple[Any, Look]]:
+    """The values that some statements reach as things stand, in the middle of a cell too."""
+    found, names = {}, list(reading.reads)
+    for name in names:
+        if name in notebook.namespace and name not in found and not notebook.is_the_shells(name):
+            value, held = notebook.namespace[name], notebook.holding(name)
+            found[name] = (value, held.look if held else Look(value, notebook.namespace))
+            names += found[name][1].reads
+    return list(found.values())
