@@ -6,7 +6,7 @@ A cell's own record says which names it changed when it last ran. After an edit 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
 from oryxnb.cells.cell import Cell
@@ -42,11 +42,13 @@ def groups(order: list[Cell]) -> dict[Cell, dict[tuple[str, str], Value]]:
     return found
 
 
-def lineage(group: Iterable[Value]) -> Iterator[Value]:
-    """The values, and those that they took objects from, each once."""
+def apart(group: Iterable[Value], about_to_run: Container[Cell] = ()) -> Iterator[Cell]:
+    """The cells behind these values that took objects from one that has since been made again."""
     pending, seen = list(group), set[int]()
     for value in pending:
         if id(value) not in seen:
             seen.add(id(value))
             pending += value.sources.values()
-            yield value
+            makers = [each.maker for each in value.sources.values()]
+            if any(each in about_to_run or each.finished > value.maker.finished for each in makers):
+                yield value.maker

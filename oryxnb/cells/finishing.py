@@ -50,6 +50,8 @@ class Finish:
         read, changed = self._read, self._changed
         mutates = ((changed.keys() - self._skipped.keys()) | start.changes) & start.reached.keys()
         aliases = aliases_before(notebook, mutates, start)
+        if self._is_mending:
+            aliases = {(name, other) for name, other in aliases if self._is_as_on_the_page(other)}
         use = surroundings.Use(
             cell,
             reading,

@@ -155,6 +155,8 @@ class Standing:
             return False
         if not (names := {name for pair in group.keys() ^ cell.aliases for name in pair}):
             return False
+        if set(aliases.apart(group[pair] for pair in group.keys() - cell.aliases)) - {self.notebook.running}:
+            return True
         return any(
             cell.reads[name].source is not self.providers[cell][name]
             for name in cell.mutates & cell.reads.keys()
@@ -379,13 +381,7 @@ class Standing:
                 if provider and (name not in provider.streams or name.startswith(FILE)):
                     is_there = written[name] is provider if name in written else self._is_held(name, provider)
                     missing.update([provider] * (not is_there and provider is not self.notebook.running))
-            for value in aliases.lineage(self._groups[cell].values()):  # they must be of one making
-                maker = value.maker
-                if maker is not self.notebook.running and any(
-                    each.maker in cells or each.maker.finished > maker.finished
-                    for each in value.sources.values()
-                ):
-                    missing.add(maker)
+            missing |= set(aliases.apart(self._groups[cell].values(), cells)) - {self.notebook.running}
             written |= dict.fromkeys(cell.writes, cell)
         return missing
 

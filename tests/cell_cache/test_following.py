@@ -214,6 +214,14 @@ def test_a_change_in_place_reaches_the_names_that_now_share_the_object(nb, cells
     assert not said
 
 
+def test_a_change_in_place_reaches_a_name_that_holds_an_equal_object_of_an_earlier_run(nb):
+    nb.run_all(["a = [1]", "d = {'a': a}", "pass", TASK.format("d")])
+    save(0, 1, 2, 3, "last")
+    nb("a = [1]", "0")
+    nb("a.append(2)", "2")
+    assert answer(nb) == {"a": [1, 2]}
+
+
 def test_a_cell_whose_place_is_in_doubt_is_named_until_the_next_save(nb):
     nb.run_all(["rows = [1, None]", "n = len(rows)", TASK.format("n")])
     save(0, 1, 2)
