@@ -20,10 +20,11 @@ _ORDINAL = "(?:st|nd|rd|th)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 
 # Each has three groups. The first three forms say themselves which is the day.
-_YEAR_FIRST = r"(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)日?"
+# A middle number has the same mark on both sides: 2017.1/4 is a quarter.
+_YEAR_FIRST = r"(\d{4})(- ?\d\d?-|/ ?\d\d?/|\. ?\d\d?\.|年 ?\d\d?月) ?(\d\d?)日?"
 _DAY_THEN_NAME = rf"(\d\d?){_ORDINAL}[-. ]*({_NAME})[-.,]? ?(\d{{4}}|\d\d)"
 _NAME_THEN_DAY = rf"({_NAME})[-. ]+(\d\d?){_ORDINAL}[-, ]+(\d{{4}})"
-_EITHER_WAY = r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)"
+_EITHER_WAY = r"(\d\d?)(-\d\d?-|/\d\d?/|\.\d\d?\.)(\d{4}|\d\d)"
 _FORMS = {
     _YEAR_FIRST: r"\1|\2|\3|",
     _DAY_THEN_NAME: r"\3|\2|\1|",
@@ -37,10 +38,11 @@ _TIME = (
     r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"
 )
 DATE_PATTERN = rf"(?i)^{_WEEKDAY}(?:{'|'.join(_FORMS)}){_TIME}$"
-_PARTS = rf"^(?P<year>\d+)\|(?P<month>\w+)\|(?P<day>\d+)\|(?P<either>\??){_TIME}$"
+_PARTS = rf"^(?P<year>\d+)\|[-/.年 ]*(?P<month>\w+)[-/.月]?\|(?P<day>\d+)\|(?P<either>\??){_TIME}$"
 
 EPOCH = "1899-12-30"  # a spreadsheet's day 0
 SERIAL_DATES = (20_000, 60_000)  # days from it: 1954 to 2064
+DAY_COUNTS = (-100_000, 100_000)  # if the user says that numbers count days
 LATEST_YEAR = 2068  # as in POSIX
 _TYPES = [pa.date32(), *(pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC"))]
 

@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from oryxnb.errors import suggest
-from oryxnb.tables.dates import LATEST_YEAR, SERIAL_DATES
+from oryxnb.tables.dates import DAY_COUNTS, LATEST_YEAR, SERIAL_DATES
 from oryxnb.tables.errors import AmbiguityError, TableError, column_name, quote, some_of
 from oryxnb.tables.evidence import Evidence
 from oryxnb.tables.grid import Grid
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.report import Choices, Report
+from oryxnb.tables.spellings import family_of
 
 _CODE_NAME = re.compile(r"(^|[\W_])(id|code|zip|postcode|phone|tel|mobile|fax|ip|version|ssn)($|[\W_])", re.I)
 _DOTTED_NAME = re.compile(r"(^|[\W_])(version|code|section)$", re.I)
@@ -153,7 +154,7 @@ class _TypeChooser:
     def _epoch(self, at: int) -> str | None:
         """Of numbers that are dates which have lost their format."""
         column, given = self.columns[at], self.options.epoch
-        low, high = (-100_000, 100_000) if given else SERIAL_DATES
+        low, high = DAY_COUNTS if given else SERIAL_DATES
         is_plain = not any(column.units) and low < column.low <= column.high < high
         if given is False or not is_plain or not _DATE_NAME.search(self.grid.labels[at]):
             return None
@@ -247,9 +248,11 @@ class _TypeChooser:
         reasons = sorted(column.remarks & _WHY_TEXT.keys())
         if column.stray:
             value, row = quote(column.stray[0]), column.stray[1]
-            note = f"Kept {{}} as text: {value} in data row {row + 1:,} is no {column.family}. "
-            note += f"If it means no value, pass missing=[{value}]."
-            self._note(note, at, "missing")
+            note = f"Kept {{}} as text: {value} in data row {row + 1:,} is no {column.family}."
+            if family_of(column.stray[0]) == "date":
+                self._note(note, at)
+            else:
+                self._note(f"{note} If it means no value, pass missing=[{value}].", at, "missing")
         elif reasons:
             self._note(_WHY_TEXT[reasons[0]], at)
         elif column.types and "point" in self.grid.ruled_out.get(at, ()):

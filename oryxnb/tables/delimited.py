@@ -256,6 +256,12 @@ class _Reader:
         for at in sorted(extras):
             rows = rows_of(block[max(0, at - 20) : at + 1])
             self._refuse_another_table(first + at, extras[at], rows)
+            if self.report.used.last_column and not self.report.used.has_column(self.width):
+                if self._is_first("long"):
+                    self.report.note(
+                        f"Left out cells beyond the header, such as {quote(extras[at])} in row {first + at}."
+                    )
+                continue
             if self.report.long_rows is None:
                 raise self._too_long(first + at, extras[at])
             text = uneven.get(at) or self.dialect.plain(rows[-1]).decode().rstrip("\r\n")
@@ -293,8 +299,10 @@ class _Reader:
         return TableError(
             f"Row {number} has more cells than the {self.width} in the header: {quote(cell)} has no column. "
             f"Put quotes around values that contain {self.dialect.sep!r}, or pass sep= or header_row=. "
-            f"If the table ends above it, pass last_row={number - 1}.",
+            f"If the table ends above it, pass last_row={number - 1}. "
+            f"To leave out such cells, pass last_column={self.width}.",
             "sep",
             "header_row",
             "last_row",
+            "last_column",
         )

@@ -28,7 +28,8 @@ from oryxnb.tables.report import Report
 from oryxnb.tables.table import Draft, Table, table_of
 from oryxnb.tables.workbook import read_workbook
 
-_ENCODINGS = "cp1252", "mac_roman", "cp1250", "cp1251", "gbk", "cp950", "cp932"  # as Excel saves CSV files
+# As Excel saves CSV files.
+_ENCODINGS = "cp1252", "mac_roman", "cp1250", "cp1251", "gbk", "cp950", "cp932", "cp949"
 _NOT_UTF8 = r"[A-Za-z]{0,20}[\udc80-\udcff][^\0-?]*"
 _DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 _BATCH_BYTES = 16 << 20

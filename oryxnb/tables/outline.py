@@ -31,7 +31,8 @@ def find_outline(rows: Rows) -> Outline | None:
     readings = [(list[int](), numbers[1:]), *(_fold(numbers, steps, least) for least in levels)]
     for off in _CLOSE, _ROUGH:
         for subtotals, parts in readings:
-            evidence = _evidence(numbers[0], parts, steps, off)[-1] + rows.hints[0]
+            evidence = _evidence(numbers[0], parts, steps, off)[-1]
+            evidence += rows.hints[0] * (evidence > 0)  # a label alone makes no sum
             if evidence >= WEAK and off == _CLOSE:
                 return Outline([0, *subtotals], evidence + WEAK * (len(subtotals) > 1), False)
             if evidence > 1 and off == _ROUGH and len(subtotals) >= max(_MANY, len(parts) / 2):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -54,7 +56,11 @@ def check_plain(body: Body, size: int, totals: list[int], marks: dict[int, str],
             if report.used.has_column(at) and (label or at in columns or _has_text(rows[at]))
         }
         words = [] if result.of_values.any() else rows_of(rows.select([*labels]).slice(0, _WORD_ROWS))
-        check_labels(labels, words, result.numbers[0], report)
+        top = rows_of(rows.slice(0, 1 if words else _FEW))
+        above_data = takewhile(
+            lambda at: not result.values[at].any() or body.shape.is_series(top[at]), range(len(top))
+        )
+        check_labels(labels, words, {result.numbers[at]: top[at] for at in above_data}, report)
 
 
 class _Result:
@@ -160,8 +166,15 @@ class _Result:
         if not self.doubted.issuperset(rows.tolist()):
             self.doubted.update(rows.tolist())
             end = self.numbers[rows[0] - 1]
+            said, is_early = (
+                f"Kept {self._named(rows)} {where}.",
+                2 * end < self.numbers[0] + self.numbers[-1],
+            )
+            if is_early and len(rows) > 1:  # headings of groups, more likely than the table's end
+                self.report.note(said)
+                return
             self.report.note(
-                f"Kept {self._named(rows)} {where}. If {case}, pass last_row={end}.",
+                f"{said} If {case}, pass last_row={end}{', which leaves out most rows' * is_early}.",
                 choices={f"End in row {end}": {"last_row": end}},
             )
 

@@ -13,18 +13,26 @@ from oryxnb.tables.spellings import is_value
 _MARK = re.compile(r"[^\w\s()\[\]./'\"%-]")  # that may be a separator
 
 
-def check_labels(labels: dict[int, str], words: list[Row], below: int, report: Report) -> None:
-    """`labels` are by position. `words` are the first rows, from row `below` on, if they hold no values."""
+def check_labels(
+    labels: dict[int, str], words: list[Row], above_data: dict[int, Row], report: Report
+) -> None:
+    """`labels` are by position. `words` are the first rows, if the table holds no values.
+
+    `above_data` has the rows between the header and the first values, by their numbers in the file.
+    """
     row, times = report.used.header_rows[-1], Counter(labels.values())
     pairs = list(labels.items())[1:]  # the first may hold row names
-    lower: Choices = {f"Row {below} is the header": {"header_row": below}}
-    if lacking := [str(at + 1) for at, label in pairs if not label or times[label] > 1]:
+    if lacking := [at for at, label in pairs if not label or times[label] > 1]:
+        fuller = [number for number, cells in above_data.items() if all(cells[at].strip() for at in lacking)]
+        if words and not (len(words) > 1 and any(_stand_out(words[0], words[1:]))):
+            fuller = []
         report.note(
-            f"A label is missing or repeated for column{'s' * (len(lacking) > 1)} {some_of(lacking)}. "
-            f"If other rows hold the labels, pass them, as in header_row={below}. "
-            "If another table starts there, pass last_column=.",
+            f"A label is missing or repeated for column{'s' * (len(lacking) > 1)} "
+            f"{some_of([str(at + 1) for at in lacking])}. "
+            + (f"If row {fuller[0]} holds the labels, pass header_row={fuller[0]}. " if fuller else "")
+            + "If another table starts there, pass last_column=.",
             "last_column",
-            choices=lower,
+            choices=_as_header(fuller[0]) if fuller else None,
         )
     elif words and not any(_stand_out([*labels.values()], words)):
         report.note(
@@ -32,12 +40,17 @@ def check_labels(labels: dict[int, str], words: list[Row], below: int, report: R
             "If it is data, pass header_row=False.",
             choices={"No header": {"header_row": False}},
         )
-    elif len(words) > 2 and all(_stand_out(words[0], words[1:])):
+    elif len(words) > 2 and above_data and all(_stand_out(words[0], words[1:])):
+        below = min(above_data)
         report.note(
             f"Read row {row} as labels, though the next row looks like labels too. "
             f"If that is the header, pass header_row={below}.",
-            choices=lower,
+            choices=_as_header(below),
         )
+
+
+def _as_header(row: int) -> Choices:
+    return {f"Row {row} is the header": {"header_row": row}}
 
 
 def check_lone_column(lines: list[str], report: Report) -> None:

@@ -49,6 +49,12 @@ def sums_at_top(rows: Rows) -> list[int]:
     return list(range(ends[1] + 1)) if len(ends) > 2 else [0] * (len(ends) > 1)
 
 
+def sum_of_the_rest(numbers: Numbers) -> list[int]:
+    """The last row that all the others add up to, however few its digits."""
+    agree = _agree(numbers, np.nansum(numbers, axis=0) - numbers, _ROUNDED_IF_NAMED)
+    return list(np.flatnonzero(mostly(agree, numbers))[-1:].tolist())
+
+
 def last_statistics(rows: Rows, totals: list[int]) -> tuple[list[int], float]:
     """The last rows that are each another statistic of the data above them all, and the evidence for it."""
     size, best = len(rows.named), (list[int](), 0.0)
@@ -151,8 +157,9 @@ class _Search:
             elif counts.max() < 2:  # the total of one row is a copy of it
                 is_copy = is_most and np.allclose(said, sums[best, columns], rtol=1e-9, atol=0)
                 is_of_data = not (self.rows.named[row - 1] and self.is_data[row - 1])
-                if is_copy and is_of_data and (best < len(usual) or digits.sum() >= STRONG):
-                    return STRONG
+                is_whole = columns.sum() == (abs(claimed) > 0).sum() and digits.sum() >= STRONG
+                if is_copy and is_of_data and (best < len(usual) or is_whole):
+                    return WEAK
             elif best < len(usual):
                 if is_most or digits.max() >= WEAK:
                     return STRONG
@@ -165,7 +172,7 @@ class _Search:
         if is_expected and (mean or self.rows.hints[row] >= WEAK):  # to equal a constant is no evidence
             return STRONG
         mean += self.rows.hints[row]
-        return mean if mean >= max(WEAK, self.least) else 0
+        return mean if mean >= max(WEAK + 1, self.least) else 0
 
     def _without_name(self, row: int, terms: Numbers, columns: Flags, digits: NDArray[np.int64]) -> float:
         """`terms` and `digits` are of the `columns` in which the row adds up."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +13,13 @@ import pyarrow.compute as pc
 from oryxnb.tables.body import Body
 from oryxnb.tables.categories import whole_category
 from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
-from oryxnb.tables.errors import AmbiguityError, quote
+from oryxnb.tables.errors import AmbiguityError, column_name, quote
 from oryxnb.tables.numbers import loose_numbers
 from oryxnb.tables.outline import find_outline, near_sums
 from oryxnb.tables.report import Choices, Report
 from oryxnb.tables.sums import (
     EDGE,
+    FAINT,
     STRONG,
     WEAK,
     Flags,
@@ -26,6 +28,7 @@ from oryxnb.tables.sums import (
     find_sums,
     last_statistics,
     steps_of,
+    sum_of_the_rest,
     sums_at_top,
 )
 
@@ -46,7 +49,10 @@ _ONLY_A_NAME = r"(?i)\b(sub|grand)[- ]?total"  # Total alone may be a company
 _SKIP: Choices = {"Skip totals": {"totals": True}}
 _KEEP: Choices = {"Keep totals": {"totals": False}}
 _BY_CHANCE = 2  # of many rows named as totals, so many may add up and be none
+_SHARE_BY_CHANCE = 0.02  # or this share of them
 _PART_OF_A_GROUP = 0.02  # of the sum of the first rows, which may end amid a group
+_LARGER = 1.5  # than a usual row, as a total of even two rows is
+_COMMON = 0.1  # of the rows; a name such as Total Recall is rarer
 _REMARKS = 8  # rows under the last total; more are the rest of the data
 
 
@@ -64,12 +70,51 @@ class Totals:
         self.body, self.size, self.report = body, rows, report
         self.marks = {at: marks[at] for at in _ends(sorted(marks))}
         others = [at for at in body.shape.used if at not in marks and at < len(body.grid.labels)]
-        self.described_by = sorted({body.lead, *others[:_COLUMNS]})
+        ends = pa.concat_tables([body.first, body.last[max(0, len(body.first) + len(body.last) - rows) :]])
+        # A column that the first rows of data leave empty may hold just the names of totals.
+        sparse = [
+            at
+            for at, label in enumerate(body.grid.labels)
+            if label and at not in marks and at not in body.shape.used and pc.max(ends[at]).as_py()
+        ]
+        self.described_by = sorted({body.lead, *others[:_COLUMNS], *sparse[:_COLUMNS]})
+        self._ends = ends
         self._labels, self._places = pa.table({}), np.zeros(0, np.int64)  # of the rows that were read
         self._is_all = False  # would totals=True skip just the same rows?
 
+    @cached_property
+    def _is_telling(self) -> Flags:
+        """For each column of labels. What every row says, be it Total or one date, sets no row apart."""
+        values = [pc.unique(self._ends[at]) for at in self.described_by]
+        is_name = _match(pa.chunked_array(values), f"{_NAME}|{_PERHAPS_A_NAME}")
+        parts = np.split(is_name, np.cumsum(list(map(len, values)))[:-1])
+        return np.array([[self.size == 1 or (len(part) > 1 and not part.all())] for part in parts])
+
     def places(self) -> list[int]:
         """The rows to leave out, counted from 0."""
+        places, report = self._find(), self.report
+        is_settled = report.used.totals is not None or any(
+            "totals" in doubt.options for doubt in report.doubts
+        )
+        if self.marks and not is_settled:
+            self._note_common_names()
+        return places
+
+    def _note_common_names(self) -> None:
+        """A series of totals may lie among the others, in no order that shows their sums."""
+        for at, is_telling in zip(self.described_by, self._is_telling, strict=True):
+            is_name = _match(column := self._ends[at], _PERHAPS_A_NAME)
+            if not is_telling or is_name.sum() <= max(_REMARKS, len(column) * _COMMON):
+                continue
+            sizes = np.nansum(abs(self._rows(self._ends).numbers), axis=1)
+            if np.median(sizes[is_name]) > _LARGER * np.median(sizes[~is_name]):
+                self.report.note(
+                    f"Kept the rows with names such as {quote(column[int(is_name.argmax())].as_py(), 40)} "
+                    f"in column {column_name(self.body.grid.labels, at)}. "
+                    "If they are sums of others, filter them out."
+                )
+
+    def _find(self) -> list[int]:
         wanted, body = self.report.used.totals, self.body
         if wanted is False or not self.size or not (self.marks or wanted):
             return []
@@ -83,12 +128,16 @@ class Totals:
         left = np.delete(np.arange(len(rows.named)), found.totals)
         for row in left[whole_category(self._labels.take(left), rows.numbers[left])].tolist():
             found.doubtful.setdefault(row, WEAK)
-        if not (totals := self._choose(rows, found)):
+        if totals := self._choose(rows, found):
+            said = f"Skipped the totals row{'s' * (len(totals) > 1)}: {self._named(totals)}."
+        elif wanted:
+            totals = [len(rows.named) - 1]
+            said = f"No row seems to be a total, so totals=True skipped the last: {self._named(totals)}."
+        else:
             return []
+        self._check_names_left(totals)
         self.report.note(
-            f"Skipped the totals row{'s' * (len(totals) > 1)}: {self._named(totals)}. "
-            f"To keep {'them' if len(totals) > 1 else 'it'}, pass totals=False.",
-            choices=_KEEP,
+            f"{said} To keep {'them' if len(totals) > 1 else 'it'}, pass totals=False.", choices=_KEEP
         )
         if len(self._places) < self.size and len(totals) > 2:
             self.report.note(f"Only the first {MOST_ROWS:,} rows and the last few were searched for totals.")
@@ -113,7 +162,12 @@ class Totals:
                     f"The rows that are left add up to {self._named(found.rough)} only within 1%. "
                     "Some may be subtotals of one row or of small numbers, which look like data."
                 )
-            return sorted({*totals, *found.doubtful, *no_sums} or {last})
+            skipped = {*totals, *found.doubtful, *no_sums} or {*sum_of_the_rest(rows.numbers)}
+            if kept := sorted({*others.tolist()} - skipped):
+                self.report.note(
+                    f"Kept {self._named(kept)}: {_each(kept)} has the name of a total, but no sum fits."
+                )
+            return sorted(skipped)
         # A row that is named as a total and outgrows the data is likely one, of rows that are not all shown.
         highest = np.fmax.reduce(rows.numbers[~rows.named], axis=0, initial=0)
         claimed = rows.numbers[no_sums]
@@ -123,7 +177,7 @@ class Totals:
             large = [last]
         likely = [row for row, evidence in found.doubtful.items() if evidence >= STRONG]
         # To keep several that do add up would count their rows twice.
-        if is_mixed and len(found.totals) > _BY_CHANCE:
+        if is_mixed and len(found.totals) > max(_BY_CHANCE, len(others) * _SHARE_BY_CHANCE):
             likely = sorted({*likely, *found.totals})
         for some, why in (likely, "worked out from other rows"), (large, "named so, but is not their sum"):
             if some:
@@ -148,6 +202,23 @@ class Totals:
                 )
         self._is_all = not (no_sums or found.doubtful)
         return sorted(totals)
+
+    def _check_names_left(self, totals: list[int]) -> None:
+        """A group's name may stand only in the row of its total."""
+        for at, column in zip(self.described_by, self._labels.columns, strict=True):
+            names = pc.unique(column.take(totals))
+            is_name = _match(names, r"\S") & ~_match(names, f"{_NAME}|{_PERHAPS_A_NAME}")
+            if is_name.sum() < 2 or np.delete(_match(column, r"\S"), totals).any():
+                continue
+            name = column_name(self.body.grid.labels, at)
+            if not self.report.used.totals:
+                raise AmbiguityError(
+                    f"Its rows hold totals, but only they have a value in column {name}: "
+                    f"{self._named(totals)}. To skip them and lose those values, pass totals=True. "
+                    "To keep every row, pass totals=False.",
+                    choices={**_SKIP, **_KEEP},
+                )
+            self.report.note(f"Column {name} is empty: only the totals had a value in it.")
 
     def _stands_apart(self, row: int) -> bool:
         above, own = self.body.numbers(self._places[[max(0, row - 1), row]].tolist())
@@ -197,8 +268,21 @@ class Totals:
                 return True
         if whole_category(self.body.first.select(self.described_by), first.numbers, _PART_OF_A_GROUP):
             return True
+        if self._ends_in_a_block(first, last):
+            return True
         both_ways = first.numbers, first.numbers[::-1]
         return bool(first.named.any() or find_sums(first, STRONG) or any(map(near_sums, both_ways)))
+
+    def _ends_in_a_block(self, first: Rows, last: Rows) -> bool:
+        """Do the last rows share a new label, such as `All`, and outgrow the first in most columns?"""
+        usual = np.nan_to_num(abs(first.numbers)).mean(axis=0)
+        for at in set(self.described_by) - self.body.shape.typed.keys():
+            label = self.body.last[at][-1]
+            block = np.nan_to_num(abs(last.numbers[np.asarray(pc.equal(self.body.last[at], label))]))
+            is_larger = (block.mean(axis=0) > _LARGER * usual).mean() >= 0.5
+            if len(block) > 1 and is_larger and pc.index(self.body.first[at], label).as_py() < 0:
+                return True
+        return False
 
     def _read(self, pieces: Iterable[pa.Table]) -> Rows:
         """Rows beyond `MOST_ROWS` are added up as they come."""
@@ -240,11 +324,11 @@ class Totals:
             _match(cells, pattern).reshape(len(self.described_by), -1)
             for pattern in (_NAME, _PERHAPS_A_NAME, _PERHAPS_A_STATISTIC, r"\d", r"\S")
         )
-        named = named & ~named.all(axis=1, keepdims=True) if piece.num_rows > 1 else named  # just a value
+        named, perhaps = named & self._is_telling, perhaps & self._is_telling
         families = np.array([[self.body.shape.typed.get(at, "text")] for at in self.described_by])
         present = np.where(np.isin(families, ["date", "number"]), has_digit, present)
         bare = (~present & (present.mean(axis=1, keepdims=True) > 0.5)).any(axis=0)
-        dated = (present & (families == "date")).any(axis=0)
+        dated = (present & (families == "date") & self._is_telling).any(axis=0)
         # A total lacks what describes one row of data. A payment that equals the bills above it has a date.
         return Rows(
             numbers,
@@ -293,12 +377,18 @@ def _search(rows: Rows) -> _Found:
             found.rough += [int(places[0])] * outline.is_rough
             for row in places[outline.totals].tolist():
                 found.doubtful[row] = max(outline.evidence, found.doubtful.get(row, 0))
+    rounded: dict[int, float] = {}
     for places in every, every[::-1]:
         while near := near_sums(rows.numbers[places]):  # a level at a time
             for at, evidence in near.items():
                 if rows.hints[row := int(places[at])] >= 0:
-                    found.doubtful[row] = max(evidence, found.doubtful.get(row, 0))
+                    rounded[row] = max(evidence, rounded.get(row, 0))
             places = np.delete(places, list(near))
+    # Round amounts fit more easily than their digits say, so one or two on their own need more digits.
+    is_chance = len(rounded) <= _BY_CHANCE and not (found.totals or found.doubtful)
+    for row, evidence in rounded.items():
+        if not is_chance or evidence >= WEAK + FAINT:
+            found.doubtful[row] = max(evidence, found.doubtful.get(row, 0))
     found.doubtful = {row: found.doubtful[row] for row in sorted({*found.doubtful} - {*found.totals})}
     return found
 
@@ -325,6 +415,10 @@ def _one_way(rows: Rows) -> tuple[list[int], dict[int, float]]:
         }
     if readings:  # the one that explains the most of the table, with the fewest sums
         return max(readings, key=lambda totals: (max(totals), -len(totals))), {}
+    # A row or two amid the data may equal the row above by chance, as Total Wine may have Costco's price.
+    are_copies = 0 < len(named) <= _BY_CHANCE and max(named.values()) < STRONG
+    if are_copies and not np.isnan(rows.numbers[max(named) + 1 :][~rows.named[max(named) + 1 :]]).all():
+        return [], doubtful
     return list(named), doubtful
 
 

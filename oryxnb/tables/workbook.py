@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from oryxnb.errors import import_extra
 from oryxnb.tables.cell_formats import Formats, Place, formats_of
-from oryxnb.tables.dates import SERIAL_DATES
+from oryxnb.tables.dates import DAY_COUNTS, SERIAL_DATES
 from oryxnb.tables.durations import spell_duration
 from oryxnb.tables.errors import TableError, column_name, some_of
 from oryxnb.tables.grid import Grid, piece_of
@@ -26,6 +26,7 @@ from oryxnb.tables.report import Report
 from oryxnb.tables.sheets import choose_sheet
 
 _PIECE_ROWS = 50_000
+_NO_YEAR = 2200  # among dates, a smaller number is more likely a year or a count
 
 Cells = list[list[Any]]
 
@@ -145,14 +146,20 @@ def _show_percents(rows: Cells, percents: set[Place], header: Header, report: Re
 
 def _mend_dates(body: Cells, kinds: list[set[type]], epoch: str, header: Header, report: Report) -> None:
     """Among dates, a day count is a date that has lost its format."""
-    start, mended, (low, high) = dt.datetime.fromisoformat(epoch), set(), SERIAL_DATES
+    start, mended, kept = dt.datetime.fromisoformat(epoch), set(), set()
+    low, high = DAY_COUNTS if report.used.epoch else SERIAL_DATES
     for at, found in enumerate(kinds):
         if found & {dt.date, dt.datetime} and found & {int, float}:
             counts = [row for row in body if type(row[at]) in (int, float)]
-            if all(low < row[at] < high for row in counts):
+            counts = [row for row in counts if _spell(row[at]) not in report.used.missing]
+            if counts and all(low < row[at] < high for row in counts):
                 mended.add(at)
                 for row in counts:
                     row[at] = start + dt.timedelta(milliseconds=round(row[at] * 86_400_000))
+            elif counts and all(_NO_YEAR < row[at] < DAY_COUNTS[1] for row in counts):
+                kept.add(at)
+    said = f"There are numbers among the dates in {{}}. If they count days, pass epoch={epoch!r}."
+    _note(said, kept, header, report, "epoch")
     _note(
         "Read the numbers among the dates in {} as dates. To keep them, pass epoch=False.",
         mended,

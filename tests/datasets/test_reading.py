@@ -211,7 +211,7 @@ def test_an_error_says_which_options_it_is_about_and_what_was_used():
 
 @pytest.mark.parametrize("given", [{}, {"encoding": "ascii"}])
 @pytest.mark.parametrize(
-    ("word", "encoding"), [("Liège", "cp1252"), ("Liège", "mac_roman"), ("Омск", "cp1251")]
+    ("word", "encoding"), [("Liège", "cp1252"), ("Liège", "mac_roman"), ("Омск", "cp1251"), ("서울", "cp949")]
 )
 def test_an_error_shows_how_a_word_reads_in_each_encoding(word, encoding, given):
     content = f"town,n\n{word},1\n".encode(encoding)
@@ -363,3 +363,22 @@ def test_a_binary_file_is_named_for_what_it_is():
 
 def test_the_end_mark_of_dos_is_no_part_of_the_last_number():
     assert read("a,b\n1,2.5\n3,6.2\x1a")[0]["b"] == [2.5, 6.2]
+
+
+@pytest.mark.parametrize(
+    "cells", [["2017.1/4", "2017.2/4"], ["2017-1/4", "2017-2/4"], ["1/4-2017", "13/4-2017"]]
+)
+def test_numbers_with_two_different_marks_are_no_dates(cells):
+    assert column(*cells) == (cells, "")
+
+
+def test_last_column_leaves_out_cells_beyond_the_header():
+    text = "name,n\nAnn,4\nBo,9,x,y\nCy,1\nDi,7,z\nEd,3\n"
+    with pytest.raises(TableError, match="last_column=2"):
+        read(text)
+    values, notes = read(text, last_column=2)
+    assert values == {"name": ["Ann", "Bo", "Cy", "Di", "Ed"], "n": [4, 9, 1, 7, 3]}
+    assert "'x' in row 3" in notes
+    assert read(text, last_column=1)[0] == {"name": values["name"]}
+    with pytest.raises(TableError, match="Row 3 has more cells"):
+        read(text, last_column=3)

@@ -120,3 +120,17 @@ def test_an_odd_row_is_found_at_the_end_of_a_long_table():
 )
 def test_a_plain_table_is_silent(rows):
     assert read(lines(*rows))[1] == ""
+
+
+@pytest.mark.parametrize(
+    "rows", [["name,,b", *WIDE], ["name,,town", *(f"{name},red,Oslo" for name in NAMES[2:] * 2)]]
+)
+def test_a_row_of_data_is_not_offered_as_the_header(rows):
+    notes = read(lines(*rows))[1]
+    assert "A label is missing" in notes and "header_row=" not in notes
+
+
+def test_headings_of_groups_are_not_offered_as_the_end():
+    notes = read(lines("name,a,b", *WIDE[:4], "Cooks,,", *WIDE, "Vets,,", *WIDE))[1]
+    assert "'Cooks' in row 6" in notes and "last_row=" not in notes
+    assert "last_row=5, which leaves out most" in read(lines("name,a,b", *WIDE[:4], "Cooks,,", *WIDE))[1]

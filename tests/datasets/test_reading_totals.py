@@ -309,3 +309,94 @@ def test_the_rows_of_a_last_subtotal_above_them_are_no_footer():
         "d,41,1400.78",
     )
     assert read(lines(HEADER, *rows))[0]["region"] == [*"abcd"]
+
+
+@pytest.mark.parametrize("given", [{}, {"totals": True}])
+@pytest.mark.parametrize("name", ["England", "Total England"])
+def test_a_date_that_all_rows_share_hides_no_total(name, given):
+    rows = (f"2024-03-31,{row}" for row in (f"{name},100,1000.5", W, E, S, N))
+    assert read(lines(f"day,{HEADER}", *rows), **given)[0]["units"] == [40, 30, 20, 10]
+
+
+def test_totals_true_skips_the_last_row_only_if_no_other_is_the_sum():
+    rows = [f"2024-03-0{day},{n}" for day, n in enumerate([9, 2, 3, 4], 1)]
+    assert read(lines("day,n", *rows), totals=True)[0]["n"] == [2, 3, 4]
+    values, notes = read(lines("day,n", *rows[1:]), totals=True)
+    assert values["n"] == [2, 3] and "No row seems to be a total" in notes
+
+
+@pytest.mark.parametrize("before", [0, 4])
+@pytest.mark.parametrize("price", [1312.99, 7.5])
+def test_a_row_amid_the_data_is_no_total_for_equalling_the_one_above(before, price):
+    others = [f"shop {n},{n**3 % 89},{n * n % 67}.25" for n in range(5, 25)]
+    rows = [*others[:before], "Costco,2817,1312.99", f"Total Wine,2817,{price}", *others[before:]]
+    text = lines(HEADER, *rows)
+    assert "Total Wine" in read(text)[0]["region"]
+    assert "Kept 'Total Wine'" in read(text, totals=True)[1]
+
+
+def test_the_total_of_a_single_row_is_skipped():
+    assert read(lines(HEADER, N, "Total,10,100.5"))[0]["region"] == ["North"]
+
+
+def test_totals_are_named_in_a_column_that_the_data_leaves_empty():
+    one, *three = (f"c{n},Ann,cook,Oslo,,{n},{paid}" for n, paid in [(1, 5.5), (2, 7), (4, 9), (8, 1)])
+    rows = one, ",,,,Team Total,1,5.5", *three, ",,,,Team Total,14,17", ",,,,GRAND TOTAL,15,22.5"
+    values, notes = read(lines("id,who,job,town,team,n,paid", *rows))
+    assert values["n"] == [1, 2, 4, 8] and "'Team Total' in row 3" in notes
+
+
+def test_totals_that_alone_hold_the_names_of_their_groups_are_asked_about():
+    rows = "Oslo,all,9930,6907", ",men,4876,3475", ",women,5054,3432"
+    text = lines("town,who,a,b", *rows, "Rome,all,1527,1137", ",men,752,562", ",women,775,575")
+    with pytest.raises(AmbiguityError, match="only they have a value in column 'town'"):
+        read(text)
+    values, notes = read(text, totals=True)
+    assert values["who"] == ["men", "women"] * 2 and "'town' is empty" in notes
+
+
+def test_a_name_that_all_rows_share_makes_no_total():
+    rows = (f"Total Industry,{n}" for n in (151, 145, 139, 166))
+    assert read(lines("sector,n", *rows))[1] == ""
+
+
+def test_among_hundreds_of_rows_named_total_a_few_may_add_up_unasked():
+    rows = [f"{who},{1000 + (n + len(who)) ** 3 % 977}" for n in range(200) for who in ("Men", "Total")]
+    sums = [row for n in range(3) for row in (f"Men,{11 + n}", "Women,23", f"Total,{34 + n}")]
+    values, notes = read(lines("who,n", *sums, *rows))
+    assert len(values["n"]) == 409 and "Kept the rows named as totals" in notes
+
+
+def test_a_word_such_as_sd_does_not_make_the_largest_row_a_sum():
+    assert read(lines("state,code", "TX,5921", "NY,5934", "CA,5957", "OR,5961", "SD,5988"))[1] == ""
+
+
+@pytest.mark.parametrize("name", ["Total", "All"])
+def test_a_block_of_totals_at_the_end_of_a_long_table(name):
+    sold = np.random.default_rng(0).integers(1000, 9000, (4, 300))
+    blocks = zip([*"NSEW", name], [*sold, sold.sum(axis=0)], strict=True)
+    text = lines(
+        "region,item,n", *(f"{region},i{at},{n}" for region, ns in blocks for at, n in enumerate(ns))
+    )
+    try:
+        said = read(text)[1]
+    except AmbiguityError as error:
+        said = str(error)
+    assert f"'{name} i0' in row 1202" in said
+    assert read(text, totals=True)[0]["n"] == sold.ravel().tolist()
+
+
+def test_a_series_named_as_a_total_among_others_is_pointed_out():
+    rows = (
+        f"2024-03-{day},{site},{day**3 % 89 * len(site)}"
+        for day in range(10, 22)
+        for site in ("Mill", "Total UK")
+    )
+    assert "names such as 'Total UK' in column 'site'" in read(lines("day,site,n", *rows))[1]
+
+
+def test_round_amounts_seldom_get_a_note_for_adding_up():
+    random = np.random.default_rng(0)
+    amounts = np.sort(random.integers(1, 9000, 140)) + 0.37
+    amounts[60:63] = 50000, 20000, 30000
+    assert read(lines("case,paid", *(f"c{at},{n}" for at, n in enumerate(amounts))))[1] == ""

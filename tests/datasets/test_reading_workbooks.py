@@ -192,3 +192,16 @@ def binary_workbook(*rows):
 def test_percentages_in_a_binary_workbook():
     book = binary_workbook(["plain", "whole", "fine"], [0.5, 0.07, 0.125], [0.25, 1, 0.305])
     assert read(book, "t.xlsb")[0] == {"plain": [0.5, 0.25], "whole": [7, 100], "fine": [12.5, 30.5]}
+
+
+def test_early_day_counts_among_dates_get_a_hint_that_mends_them():
+    content = workbook(["who", "hired"], ["a", 39690], ["b", dt.date(2019, 1, 14)], ["c", 11037], ["d", -9])
+    notes = read(content, "t.xlsx", missing=["-9"])[1]
+    assert "pass epoch='1899-12-30'" in notes and "missing=" not in notes
+    hired = read(content, "t.xlsx", missing=["-9"], epoch="1899-12-30")[0]["hired"]
+    assert hired == [dt.date(2008, 8, 30), dt.date(2019, 1, 14), dt.date(1930, 3, 20), None]
+
+
+def test_a_year_among_dates_is_not_called_a_day_count():
+    content = workbook(["who", "hired"], ["a", dt.date(2019, 1, 14)], ["b", 2012])
+    assert "epoch=" not in read(content, "t.xlsx")[1]
