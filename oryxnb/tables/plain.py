@@ -58,7 +58,10 @@ def check_plain(body: Body, size: int, totals: list[int], marks: dict[int, str],
         words = [] if result.of_values.any() else rows_of(rows.select([*labels]).slice(0, _WORD_ROWS))
         top = rows_of(rows.slice(0, 1 if words else _FEW))
         above_data = takewhile(
-            lambda at: not result.values[at].any() or body.shape.is_series(top[at]), range(len(top))
+            lambda at: (
+                not result.values[at].any() or (body.shape.is_series(top[at]) and not top[at][body.lead])
+            ),
+            range(len(top)),
         )
         check_labels(labels, words, {result.numbers[at]: top[at] for at in above_data}, report)
 
