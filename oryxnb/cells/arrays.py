@@ -15,7 +15,7 @@ def _is_kind(kind: type, module: str, *names: str) -> bool:
     return library is not None and any(issubclass(kind, getattr(library, name, ())) for name in names)
 
 
-_is: Callable[..., bool] = lru_cache(4096)(_is_kind)  # as every object that is stored is asked about
+_is: Callable[..., bool] = lru_cache(1024)(_is_kind)  # as every object that is stored is asked about
 
 
 def is_array(item: Any) -> bool:

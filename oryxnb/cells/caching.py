@@ -208,6 +208,10 @@ class Attempt:
         if [self._census.nodes[id(each)].kind for each in targets] != [kind for _, kind, _ in result.changes]:
             raise Doubt("its inputs are not built as they were")
         self._refuse_views_of(targets)
+        watched = Watched()
+        watched.reads, watched.outside = conditions["reads"], conditions["outside"]
+        watched.drawn, watched.left = conditions["drawn"], result.generators
+        watched.looked_up = set(conditions["looked up"])
         for target, (_, kind, state) in zip(targets, result.changes, strict=True):
             KINDS[kind].put(target, state)  # type: ignore[misc]
         for name in result.deleted:
@@ -216,9 +220,6 @@ class Attempt:
         streams.put_shared(result.generators)
         kernel[streams.Seeds].update(result.seeds)
         self._store.note_used(record)
-        watched = Watched()
-        watched.reads, watched.outside = conditions["reads"], conditions["outside"]
-        watched.drawn, watched.left = conditions["drawn"], result.generators
         return result, watched
 
     def _refuse_views_of(self, changed: list[Any]) -> None:
@@ -309,6 +310,9 @@ class Attempt:
             raise Doubt("")
         if watched.loads_code:
             raise Doubt("it loads a pickle of the notebook's own classes")
+        known = {key[1] for key in self._inputs.found.watched} | self._body.reading.binds
+        if unknown := sorted(watched.looked_up - known):
+            raise Doubt(f"a query or a formula names {unknown[0]}, and the cell's own text does not")
         if watched.prompts:
             raise Doubt("it asks for input")
         if watched.outside and not is_vouched:
@@ -372,6 +376,7 @@ class Attempt:
                 for name in reading.binds - reading.reads - {*result.bound, *result.deleted}
             },
             "drawn": watched.drawn,
+            "looked up": sorted(watched.looked_up),
             "reads": watched.reads,
             "outside": watched.outside,
             "imports": imports,

@@ -44,6 +44,7 @@ class Cell:
         self.under: dict[str, Cell | None] = {}  # the cell that had made each of those before it
         self.gained: set[str] = set()  # those of other cells that it began to write after its first run
         self.files: dict[str, str] = {}
+        self.adds_to: set[str] = set()  # the files that it appended to, and cleared folders that it filled
         self.borrowed = Borrowed({}, (), ())
         self.streams: dict[str, tuple[str, object]] = {}  # how it left the shared generators and the settings
         self.found: dict[str, object] = {}  # the settings that it used, if no cell had set them
@@ -60,6 +61,7 @@ class Cell:
         self.error = ""
         self.deleted_at = 0.0
         self.is_reset = self.ran_tasks = self.was_restored = False
+        self.ran_in_turn = False  # last time, with the values from above made ready for it
         self.not_cached = ""  # why, in words
 
     def __repr__(self) -> str:

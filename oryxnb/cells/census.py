@@ -13,7 +13,7 @@ import random
 import sys
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import lru_cache
 from operator import is_
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
@@ -56,7 +56,7 @@ def _pairs(item: dict[Any, Any]) -> list[Any]:
     return [each for pair in pairs for each in pair]
 
 
-@cache
+@lru_cache(256)
 def slots_of(kind: type) -> dict[str, Any]:
     members = [each for base in kind.__mro__ if "__slots__" in vars(base) for each in vars(base).items()]
     return {name: slot for name, slot in members if type(slot) is MemberDescriptorType}
@@ -102,7 +102,7 @@ KINDS = {
 }
 
 
-@cache
+@lru_cache(256)
 def is_plain(kind: type) -> bool:
     """Whether all that its objects hold is in their attributes."""
     is_compiled = (type(vars(base).get("__new__")) is BuiltinFunctionType for base in kind.__mro__[:-1])

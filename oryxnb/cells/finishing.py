@@ -12,7 +12,7 @@ from oryxnb.cells.cell import Cell, Read
 from oryxnb.cells.following import DELETED, Notebook
 from oryxnb.cells.in_place import aliases_before, changed_in_place, ties_after
 from oryxnb.cells.looks import Look, is_task
-from oryxnb.cells.reach import CONNECTIONS, Start
+from oryxnb.cells.reach import CONNECTIONS, Start, widen
 from oryxnb.cells.reading import Reading
 from oryxnb.cells.watching import Watched
 from oryxnb.fingerprint.scopes import name_bound_by
@@ -29,7 +29,9 @@ class Finish:
     ) -> None:
         self._notebook, self._namespace, self._held = notebook, notebook.namespace, notebook.held
         self._cell, self._reading, self._start, self._watched = cell, reading, start, watched
+        self._appended_twice: set[str] = set()
         self._is_mending = bool(notebook.places)
+        widen(notebook, reading, start, watched)
         self._read, self._bound = self._names_read(), self._names_bound()
         are_data = all(held.look.is_data for held in start.reached.values())
         self._only_reads = start.only_glances or (reading.only_computes and are_data)
@@ -73,6 +75,7 @@ class Finish:
             source = notebook.stream_writers.get(name)
             read[name] = Read(source, source.writes.get(name, "") if source else "")
         self._place(self._write(kept, use))
+        cell.ran_in_turn = self._is_mending
         cell.bound, cell.mutates, cell.aliases = self._bound, mutates, aliases
         cell.ties = ties_after(notebook, self._bound, mutates, start)
         if cell.writes == before and not too_late:  # they made no difference
@@ -123,8 +126,12 @@ class Finish:
                     is_misled = is_module or (is_file and old and old.source)
                     if is_misled and source is not cell and name not in cell.writes:
                         cell.too_late[name] = source
+                    if name in use.appended and old and old.source:
+                        self._appended_twice.add(name)
                     source = old.source if old else None
                     seen = source if is_module or name in cell.writes else seen
+            elif name in use.appended | use.filled and (source is cell or notebook.is_later(source, cell)):
+                source = seen = None  # no cell above makes it
             read[name] = Read(source, seen.writes.get(name, "") if seen else "")
         return read
 
@@ -251,6 +258,8 @@ class Finish:
         cell, start, watched, bound = self._cell, self._start, self._watched, self._bound
         if not self._is_mending:
             cell.twice.update(map(".".join, start.outside.modules.built_on(cell.assigned, is_repeat)))
+        cell.twice |= self._appended_twice
+        cell.adds_to = use.appended | use.filled
         cell.assigned, cell.lasting = use.assigned, use.lasting
         for each in use.assigned:
             self._notebook.originals.setdefault(each, start.outside.modules.original(each))

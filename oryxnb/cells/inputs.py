@@ -16,6 +16,7 @@ from oryxnb.fingerprint.slots import Place, Slots
 from oryxnb.fingerprint.usage import Usage
 from oryxnb.fingerprint.values import Digested, digest_text
 from oryxnb.tasks import Task
+from oryxnb.tracking.texts import texts_in
 
 _OF_THE_SHELL = {"In", "Out", "_ih", "_oh", "_i", "_ii", "_iii", "exit", "quit"}
 
@@ -75,6 +76,10 @@ class Inputs(Reach):
                 if home in ("io", "_io") or home.startswith("IPython."):
                     return
         super()._hold(place, label)
+
+    def _texts_with_names(self) -> list[str]:
+        held = [slot.held for slot in self.found.watched.values()]
+        return self._all_texts() + texts_in([each for each in held if type(each) in (list, tuple, set, dict)])
 
     def _is_log(self, place: Place) -> bool:
         return False  # what a cell appends must be there after a restore

@@ -159,7 +159,7 @@ class Mender:
                         cell.reads[name] = cell.reads[name]._replace(source=provider)
                 turned.update([cell] * bool(cell.left_over))
                 if cell.error:
-                    raise StaleCellError(f"{_capital(cell.name)} had to run again, and raised {cell.error}.")
+                    raise StaleCellError(_failure(Standing(notebook), cell))
                 standing = Standing(notebook, ran, aside)
                 cells = todo()
         return ran
@@ -197,7 +197,7 @@ class Mender:
                 setters = [cell for cell in ran if name in cell.writes and surroundings.is_setting(name)]
                 place = standing.position.get(writer, -1)
                 is_stuck = name.startswith(surroundings.FILE) or any(name in cell.lasting for cell in setters)
-                if setters and (is_stuck or standing.position[setters[-1]] > place):
+                if setters and (is_stuck or standing.position[setters[-1]] >= place):
                     surroundings.put(*setters[-1].streams[name])
                     notebook.stream_writers[name] = setters[-1]
                 elif writer not in ran and (writer in standing.position or surroundings.is_setting(name)):
@@ -229,6 +229,8 @@ class Mender:
             writers = self._notebook.stream_writers
             for attribute, value in standing.attributes_for(cell).items():
                 modules.put(attribute, value)
+            for name, state in standing.display_for(cell).items():
+                surroundings.put(name, state)
             for name, each in standing.providers[cell].items():
                 if name.startswith(surroundings.FILE) and not each:
                     continue
@@ -253,6 +255,14 @@ class Mender:
             f"{_capital(culprit.name)} is out of date: {why}. {first} was not run for you, "
             f"because {obstacle}. Run it, or press Run in: %oryx cells"
         )
+
+
+def _failure(standing: Standing, cell: Cell) -> str:
+    text = f"{_capital(cell.name)} had to run again, and raised {cell.error}."
+    for each in filter(standing.mark, standing.upstream([cell])):
+        how = "To rebuild that, select it in `%oryx cells` and press Run."
+        return f"{text} The cause may be {each.name}: {standing.mark(each)}. {how}"
+    return text
 
 
 def _warn(text: str) -> None:

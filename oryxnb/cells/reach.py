@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from oryxnb.cells import surroundings
 from oryxnb.cells.following import Held, Notebook
 from oryxnb.cells.looks import Look
-from oryxnb.cells.reading import QUERIES, Reading, names_in_queries
+from oryxnb.cells.reading import QUERIES, Reading, names_in_queries, reading_of
+from oryxnb.cells.watching import Watched
 from oryxnb.fingerprint.usage import usage_of
 from oryxnb.tracking.texts import texts_in
 
@@ -46,6 +49,27 @@ def begin(notebook: Notebook, reading: Reading) -> Start:
     return Start(notebook.identities(), reached, changes, outside, only_glances)
 
 
+def widen(notebook: Notebook, reading: Reading, start: Start, watched: Watched) -> None:
+    """Add the names that only running the cell has shown: from texts that it built, or files that it read."""
+    names = set(watched.looked_up)
+    shares_names = any(name == "run" and "-i" in lines[0].split() for name, lines in reading.magics)
+    for kind, _, path in (read.partition(":") for read in watched.files):
+        if kind == "file" and path.endswith((".sql", ".py") if shares_names else ".sql"):
+            with suppress(OSError):
+                text = Path(path).read_text(errors="replace")
+                names |= names_in_queries([text]) if path.endswith(".sql") else reading_of(text).reads
+    cell = notebook.running
+    pending = _not_below(notebook, names - reading.surely_binds)
+    for name in pending:
+        held = notebook.held.get(name)
+        if not held or held.identity != start.identities.get(name) or name in start.reached:
+            continue
+        # A column may be called like a variable that is made further down.
+        if not (cell and held.writer and name not in cell.reads and notebook.is_later(held.writer, cell)):
+            start.reached[name] = held
+            pending += held.look.reads - reading.surely_binds
+
+
 def may_run_methods(notebook: Notebook, reading: Reading) -> bool:
     return any(look.has_methods for _, look in reached_by(notebook, reading))
 
@@ -72,11 +96,18 @@ def _queried(notebook: Notebook, reading: Reading) -> list[str]:
     found, bound, own = set[str](), set[str](), list[str]()
     for part in reading.statements:
         if _queries(notebook, part):
-            found |= names_in_queries(_texts(notebook, part) + (own if bound & part.reads else [])) - bound
+            texts = _texts(notebook, part) + (own if bound & part.reads else [])
+            found |= (names_in_queries(texts) | _tables_among(notebook, texts)) - bound
         else:
             own += _texts(notebook, part)
         bound |= part.surely_binds
     return _not_below(notebook, found)
+
+
+def _tables_among(notebook: Notebook, texts: list[str]) -> set[str]:
+    """For `f"select * from {table}"`."""
+    is_open = any(re.search(r"(?i)\b(from|join)\s+({\w*})?$", text) for text in texts)
+    return {text for text in texts if is_open and text in notebook.held and notebook.held[text].look.is_table}
 
 
 def _queries(notebook: Notebook, reading: Reading) -> bool:

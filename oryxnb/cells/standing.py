@@ -15,7 +15,7 @@ from oryxnb.cells.cell import Cell
 from oryxnb.cells.following import DELETED, Held, Notebook
 from oryxnb.cells.looks import Look, is_task
 from oryxnb.cells.reading import reading_of
-from oryxnb.cells.surroundings import FILE, MODULE, can_put, is_kept_in, is_setting
+from oryxnb.cells.surroundings import FILE, MODULE, can_put, is_kept_in, is_setting, shapes_output
 from oryxnb.fingerprint.files import MISSING, state_of, still_holds
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.workflow import Workflow
@@ -126,9 +126,10 @@ class Standing:
             found = self._causes[cell] = [Cause("", "it was reset")] * cell.is_reset
             for name, provider in sorted(self.providers[cell].items()):
                 source, version = cell.reads[name]
-                if name.startswith(FILE):  # the disk says whether it has changed
-                    continue
-                if provider and provider is not self.notebook.running and provider.writes[name] != version:
+                if name.startswith(FILE):  # for one that it read, the disk says whether it has changed
+                    if name in cell.adds_to and provider and provider.finished > cell.finished:
+                        found.append(Cause("", f"{_shown(name)} was made again by {provider.name}"))
+                elif provider and provider is not self.notebook.running and provider.writes[name] != version:
                     found.append(Cause(name, _change(name, provider, source)))
                 elif provider and name in provider.left_over and provider is not self.notebook.running:
                     found.append(Cause(name, _left_over(name, provider)))
@@ -136,6 +137,7 @@ class Standing:
                 Cause(name, f"{name} now shares its objects with other names than before")
                 for name in sorted(cell.mutates if self._is_retied(cell) else ())
             ]
+            found += [Cause("", f"{_shown(name)} is left from an earlier run") for name in self._litter(cell)]
             found += [Cause(name, f"{what} was edited") for name, what in cell.borrowed.changed()]
             files = {} if cell in self._ran else cell.files  # one that never stops changing is read once
             found += [
@@ -144,6 +146,18 @@ class Standing:
                 if not still_holds(read, state) and not self._is_overwritten_below(cell, read, state)
             ]
         return [] if cell is self.notebook.running else self._causes[cell]
+
+    def _litter(self, cell: Cell) -> list[str]:
+        """The files in a folder that this cell clears, which a cell below once wrote and writes no more."""
+        folders = tuple(name + os.sep for name in cell.writes if name.startswith(FILE))
+        return [
+            name
+            for name, writer in (self.notebook.stream_writers.items() if folders else ())
+            if name.startswith(folders)
+            and (name not in writer.writes or self.is_gone(writer))
+            and writer.finished > cell.finished
+            and os.path.exists(name.removeprefix(FILE))
+        ]
 
     @cached_property
     def _groups(self) -> dict[Cell, dict[tuple[str, str], aliases.Value]]:
@@ -155,8 +169,12 @@ class Standing:
             return False
         if not (names := {name for pair in group.keys() ^ cell.aliases for name in pair}):
             return False
-        if set(aliases.apart(group[pair] for pair in group.keys() - cell.aliases)) - {self.notebook.running}:
+        missed = group.keys() - cell.aliases
+        if set(aliases.apart(group[pair] for pair in missed)) - {self.notebook.running}:
             return True
+        holders = filter(None, (self.holder(name) for _, name in missed if not cell.ran_in_turn))
+        if any(self.position.get(each, -1) > self.position[cell] for each in holders):
+            return True  # a cell below had taken the name
         return any(
             cell.reads[name].source is not self.providers[cell][name]
             for name in cell.mutates & cell.reads.keys()
@@ -248,6 +266,17 @@ class Standing:
         found = {each: value for each, (edition, value) in originals if edition == modules.edition(each[0])}
         for each in self.order[: self.position[cell] if cell else None]:
             found |= each.assigned
+        return found
+
+    def display_for(self, cell: Cell) -> dict[str, Any]:
+        """The display options and plot styles that cells set, as this one would find them."""
+        found = {}
+        for each in self.order:
+            for name in filter(shapes_output, each.writes):
+                if self.position[each] < self.position[cell]:
+                    found[name] = each.streams[name][1]
+                elif name in each.found:
+                    found.setdefault(name, each.found[name])
         return found
 
     def set_below(self, cell: Cell) -> tuple[str, Cell] | None:
@@ -403,9 +432,13 @@ def _left_over(name: str, cell: Cell) -> str:
     return f"{name} may be left from an earlier run of {cell.name}"
 
 
+def _shown(name: str) -> str:
+    return name.removeprefix(FILE).removeprefix(os.getcwd() + os.sep)
+
+
 def _file_change(read: str, state: str) -> str:
     kind, _, path = read.removeprefix("original ").partition(":")
-    shown = path.removeprefix(os.getcwd() + os.sep)
+    shown = _shown(path)
     if kind in ("listing", "pattern", "pattern times", "contents"):
         return f"the files {'in' if kind == 'listing' else 'matching'} {shown} changed"
     is_gone = state_of(f"exists:{path}") == MISSING

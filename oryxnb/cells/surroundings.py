@@ -12,6 +12,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatch
+from pathlib import PurePath
 from types import ModuleType
 from typing import Any
 
@@ -67,6 +68,11 @@ def is_setting(name: str) -> bool:
 
 def can_put(name: str) -> bool:
     return name in _READABLE or not name.startswith((MODULE, FILE))
+
+
+def shapes_output(name: str) -> bool:
+    """Whether it is a setting that any cell's output may show, though few cells' values depend on it."""
+    return name in _FOR_TASKS
 
 
 def files_among(names: Iterable[str], reads: Collection[str]) -> set[str]:
@@ -167,6 +173,10 @@ class Use:
         self._files, looks, folder = watched.files, start.looks, start.folder
         reads = (read.partition(":") for read in watched.reads if read.startswith((*WRITES, "touched:")))
         self._wrote = {os.path.abspath(path) for _, _, path in reads}
+        touched = [read.removeprefix("touched:") for read in watched.reads if read.startswith("touched:")]
+        self.appended = {FILE + os.path.abspath(path) for path in touched if os.path.isfile(path)}
+        folders = {FILE + str(folder) for path in self._wrote for folder in PurePath(path).parents}
+        self.filled = {name for name in folders if name in known and name[len(FILE) :] not in self._wrote}
         self.before = {VARIABLE + name: old for name, old in watched.variables.items()}
         if folder != present(FOLDER) and not watched.ran_tasks:  # for which other cells may have run
             self.before[FOLDER] = folder
@@ -184,7 +194,7 @@ class Use:
         modules.update(reading.imports if reading.imports and not cell.only_imports else ())
         modules.update(start.modules.names)
         self.read = {MODULE + module.partition(".")[0] for module in modules} | self._statements.keys()
-        self.read |= options | files_among(known, self._files)
+        self.read |= options | files_among(known, self._files) | self.appended | self.filled
         if modules & {"pandas", "numpy"} and not reading.only_glances:
             keeps_text = _MAKES_TEXT & start.mentions and any(
                 type(namespace.get(name)) is str for name in reading.binds

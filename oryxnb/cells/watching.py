@@ -49,6 +49,7 @@ class Watched:
         self.drawn: dict[str, str] = {}  # by module, how its generator stood, if the cell drew from that
         self.left: dict[str, Any] = {}  # by module, the state of a generator that it moved
         self.variables: dict[str, str | None] = {}  # those of the environment that it set, as they were
+        self.looked_up: set[str] = set()  # the variables that its queries and formulas named
         self.is_random = self.ran_tasks = self.prompts = self.set_variables = self.loads_code = False
 
     def after(self, earlier: Watched) -> Watched:
@@ -57,6 +58,7 @@ class Watched:
         self.drawn = {k: v for k, v in self.drawn.items() if k not in earlier.left} | earlier.drawn
         self.left, self.changed = earlier.left | self.left, earlier.changed or self.changed
         self.variables |= earlier.variables
+        self.looked_up |= earlier.looked_up
         self.is_random |= earlier.is_random
         self.ran_tasks |= earlier.ran_tasks
         self.prompts |= earlier.prompts
@@ -152,6 +154,7 @@ class Watch:
         found.reads |= {read: state for read, state in recorder.reads.items() if not read.startswith("code:")}
         if any(read.startswith("code:") for read in recorder.reads):
             found.loads_code = True
+        found.looked_up |= recorder.names
         found.set_variables |= recorder.set_variables
         found.variables = recorder.variables_before | found.variables
         found.ran_tasks |= recorder.ran_tasks

@@ -230,6 +230,10 @@ class Reach:
         held = [slot.held for slot in self.found.watched.values() if isinstance(slot.held, str)]
         return [*self.found.strings, *held, *self._texts]
 
+    def _texts_with_names(self) -> list[str]:
+        """Those that a query or a formula may be made of. A task's record has any others that it used."""
+        return self._all_texts()
+
     def _label(self, item: Any) -> str:
         if id(item) not in self._labels:
             name = item.__name__ if isinstance(item, ModuleType) else item.__qualname__
@@ -355,7 +359,7 @@ class Reach:
             # In DataFrame.query a bare word is a column, and only @word is a variable.
             only_marked = not usage.mentions & (_NAMES_IN_TEXT - {"query"}) and "duckdb" not in usage.globals
             pattern = r"(?i)(?:@|\bfrom\s+|\bjoin\s+)(\w+)" if only_marked else r"\w+"
-            named = {word for text in self._all_texts() for word in re.findall(pattern, text)}
+            named = {word for text in self._texts_with_names() for word in re.findall(pattern, text)}
             if not usage.globals & _NAMES_IN_TEXT & {"eval", "exec", "globals"}:
                 named -= usage.locals
                 if usage.mentions & _SQL:  # SQL can only name a table

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import sys
+import threading
 from contextlib import suppress
 from typing import Any
 
@@ -17,10 +18,13 @@ from oryxnb.cells.following import Notebook
 from oryxnb.cells.mending import Mender, StaleCellError
 from oryxnb.cells.reach import reached_by
 from oryxnb.cells.reading import reading_of
+from oryxnb.engine import events
 from oryxnb.kernel import kernel
 from oryxnb.notebook.cell_runs import CellRun, NotStored, say
 from oryxnb.notebook.workbench.session import session_of
-from oryxnb.tracking.recorder import heard
+from oryxnb.tasks.spec import forget_specs
+from oryxnb.tracking.recorder import heard, unseen
+from oryxnb.tracking.reloading import reload_edited
 from oryxnb.tracking.shell import Output, Tape, intercept, play
 from oryxnb.workflow.followed import Followed
 
@@ -117,6 +121,15 @@ class Runner:
     def say(self, text: str) -> None:
         if self.notebook.running:
             say(self.shell, text)
+
+    def reload_modules(self) -> None:
+        """Restart & Run All would import the edited files. Code that is running keeps the old ones."""
+        is_main = threading.current_thread() is threading.main_thread()
+        if not events.runs() and (is_main or not self.notebook.running):
+            with unseen():
+                names = {name for cell in self.notebook.cells.values() for name in cell.reads}
+                if reload_edited([self.notebook.namespace], names):
+                    forget_specs()
 
     def rerun(self, cell: Cell, may_run: bool, may_restore: bool) -> bool:
         """Run a cell that the user did not just send, and show its output in its own place."""

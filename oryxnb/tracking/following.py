@@ -34,6 +34,10 @@ class CellRecorder(Recorder):
     def __init__(self, goes_round_python: bool) -> None:
         super().__init__()
         self._goes_round_python = goes_round_python
+        self.names: set[str] = set()  # the notebook's, that its queries and formulas have looked up
+
+    def looked_up(self, module: str, name: str) -> None:
+        self.names.add(name) if module == "__main__" else super().looked_up(module, name)
 
     @contextmanager
     def recording(self, texts: list[str]) -> Iterator[None]:

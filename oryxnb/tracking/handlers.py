@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from importlib.machinery import PathFinder
 from importlib.util import source_from_cache
+from inspect import CO_OPTIMIZED
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -154,15 +155,18 @@ def _compiled(recorder: Recorder, source: Any, filename: Any) -> None:
     """A query or a formula may name globals, and its text may have come from a file or an input."""
     if not isinstance(source, str | bytes) or not str(filename).startswith("<"):
         return
-    packages = set(_call().packages)
+    call = _call()
+    packages = set(call.packages)
     if packages.isdisjoint({"pandas", "patsy", "formulaic"}) or not _MACHINERY.isdisjoint(packages):
         return
     if user := next((frame for frame in callers() if not is_installed(frame.f_code.co_filename)), None):
-        mark = "__pd_eval_local_" if packages.isdisjoint({"patsy", "formulaic"}) else r"\b"
-        for name in set(re.findall(mark + r"(\w+)", os.fsdecode(source))).difference(user.f_locals):
+        # In a frame's own `query` or `eval`, which calls `pd.eval`, a bare word is a column.
+        is_marked = packages.isdisjoint({"patsy", "formulaic"}) and call.functions.count("eval") != 1
+        names = set(re.findall(r"__pd_eval_local_(\w+)" if is_marked else r"\w+", os.fsdecode(source)))
+        for name in names.difference(user.f_locals if user.f_code.co_flags & CO_OPTIMIZED else ()):
             value = user.f_globals.get(name, os)
             if not isinstance(value, ModuleType) and not hasattr(value, "__oryx_links__"):
-                recorder.reads[f"code:{user.f_globals['__name__']}:{name}"] = ""
+                recorder.looked_up(user.f_globals["__name__"], name)
 
 
 def _unpickled(recorder: Recorder, module: str, name: str) -> None:

@@ -128,6 +128,10 @@ class Recorder:
                 names = names_in([apart.beginning(absolute).decode(errors="replace")])
                 self.native.note_names(name for name in names if os.sep in name)
 
+    def looked_up(self, module: str, name: str) -> None:
+        """A global that a query or a formula has named."""
+        self.reads[f"code:{module}:{name}"] = ""
+
     def note_seeding(self, module: str) -> None:
         if self.streams:
             self.streams.note_seeding(module)

@@ -61,6 +61,7 @@ class Tape:
             patch(publisher, "clear_output", self._clear),
             patch(hook, "write_format_data", self._result),
             patch(shell, "showtraceback", self._error),
+            patch(shell, "_showtraceback", self._traceback),
             patch(hook, "update_user_ns", self._keep),
             *(patch(hook, name, self._pass) for name in ("write_output_prompt", "finish_displayhook")),
             *(patch(getattr(sys, name), "write", self._writer(name)) for name in ("stdout", "stderr")),
@@ -113,6 +114,10 @@ class Tape:
         finally:
             self._mute = mute
 
+    def _traceback(self, original: Any, *parts: Any) -> None:
+        self.outputs.append(("traceback", *parts))
+        original(*parts)
+
     def _keep(self, original: Any, value: Any) -> None:
         self.value = value
         self._pass(original, value)
@@ -128,6 +133,8 @@ def play(shell: Any, outputs: list[Output], value: Any = None) -> None:
             shell.display_pub.clear_output(*parts)
         elif kind == "error":
             continue
+        elif kind == "traceback":
+            shell._showtraceback(*parts)
         elif kind == "display" or value is None:
             shell.display_pub.publish(parts[0], parts[1], **(parts[2] if kind == "display" else {}))
         else:

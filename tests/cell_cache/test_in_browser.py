@@ -48,6 +48,17 @@ def test_an_open_workflow_follows_the_cell_that_made_it(lab):
     expect(notebook.add("flow.outputLoad()")).to_contain_text("42")
 
 
+def test_a_cell_that_fails_under_run_shows_its_error_in_its_own_place(lab):
+    notebook = lab.open(["%load_ext oryxnb", "key = 'a'", "n = {'a': 1}[key]", "%oryx cells"], height=1700)
+    notebook.run_all()
+    bench = Bench(notebook.output(3))
+    bench.shows(complete=2)
+    notebook.run(1, "key = 'price'")
+    bench.shows(complete=1, stale=1)
+    bench.button("Run").click()
+    expect(notebook.output(2)).to_contain_text("KeyError: 'price'")
+
+
 def test_restore_edit_run_and_reset(lab):
     notebook = lab.open(CELLS, height=1700)
     notebook.run_all()

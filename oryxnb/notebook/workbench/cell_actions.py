@@ -51,6 +51,7 @@ class CellActions(Actions):
 
     def run(self, workers: int, only: bool = False) -> None:
         self.dismiss()
+        self._runner.reload_modules()
         goals, forced = self.cells_to_run(only)
         self._cells.widget.activity = {"text": "Running cells", "can": ["cancel", "interrupt"]}
         try:

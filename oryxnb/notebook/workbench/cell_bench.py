@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.basics import encodable
@@ -41,6 +42,8 @@ class CellBench(Workbench):
         self._assess()
 
     def _assess(self) -> None:
+        with suppress(Exception):  # from a module's own code. Run shows it
+            self.runner.reload_modules()
         self.standing = Standing(self.runner.notebook)
         self._statuses = self.standing.statuses()
         self.selected = self.selected if self.selected in self._statuses else None

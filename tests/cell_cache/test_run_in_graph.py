@@ -1,0 +1,116 @@
+"""Run in the graph, and a restart, leave what plain Restart & Run All would."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from oryxnb.cli.subject import Subject
+from oryxnb.notebook.workbench.cell_bench import CellBench
+from oryxnb.notebook.workbench.session import session_of
+
+FRAME = "import duckdb, pandas as pd, statsmodels.formula.api as smf\ndf = pd.DataFrame({'x': [1., 2, 3, 5]})"
+FRAME += "\ndf['y'] = df.x ** 2"
+
+
+def press_run(shell):
+    bench = CellBench(session_of(shell.shell), Subject(shell.names))
+    bench.actions.run(1)
+    return bench
+
+
+def plain(shell, cells):
+    shell.first = ""
+    shell.run_all(cells)
+    return shell.names["got"]
+
+
+@pytest.mark.parametrize(
+    ("texts", "code", "is_stored"),
+    [
+        ("rules = {'big': 'x > @lo'}", "got = len(df.query(rules['big']))", True),
+        ("rules = ['x > @lo', 'y > 0']", "got = len(df.query(' and '.join(rules)))", True),
+        ("pass", "got = len(df.query(open('rule.txt').read()))", False),
+        ("pass", "got = pd.eval('df.x * lo').sum()", True),
+        ("specs = {'m': 'y ~ power(x)'}", "got = smf.ols(specs['m'], df).fit().rsquared", True),
+        ("terms = ['power(x)']", "got = smf.ols('y ~ ' + ' + '.join(terms), df).fit().rsquared", True),
+        ("big = df[df.x > lo]", "got = duckdb.sql(open('rule.sql').read()).fetchall()", False),
+        ("big = df[df.x > lo]", "got = [len(duckdb.sql(f'from {t}')) for t in ['big']]", False),
+        ("pass", "%run -i step.py", False),
+    ],
+)
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_name_in_a_text_is_followed_however_the_text_is_made(shell, texts, code, is_stored, restarts):
+    Path("rule.txt").write_text("x > @lo")
+    Path("rule.sql").write_text("select count(*) from big")
+    Path("step.py").write_text("got = lo * 4")
+    cells = [FRAME, "lo = 1", "def power(v): return v ** lo", texts, f"work()\n{code}"]
+    shell.run_all(cells)
+    assert shell.run_all(cells)[-1].restored == is_stored
+    before, cells[1] = shell.names["got"], "lo = 2"
+    if restarts:
+        shell.run_all(cells)
+    else:
+        shell(cells[1], "1")
+        press_run(shell)
+    assert before != shell.names["got"] == plain(shell, cells)
+
+
+@pytest.mark.parametrize("edit", [(0, "k = 2"), (3, "tag = 'y'"), (1, "open('r', 'w').write(str(k));")])
+def test_a_file_that_cells_append_to_has_each_part_once(shell, edit):
+    cells = ["k = 1", "open('r', 'w').write(str(k));", "open('r', 'a').write('A');", "tag = 'x'"]
+    cells += ["open('r', 'a').write(tag);"]
+    shell.run_all(cells)
+    at, cells[edit[0]] = edit
+    shell(cells[at], str(at))
+    press_run(shell)
+    assert Path("r").read_text() == "{k}A{tag}".format(**shell.names)
+
+
+def test_appending_twice_to_a_cells_file_is_marked(shell):
+    cells = ["open('r', 'w').write('0');", "open('r', 'a').write('A');"]
+    shell.run_all(cells)
+    shell(cells[1], "1")
+    standing = press_run(shell).standing
+    assert "ran again over its own result" in standing.mark(standing.notebook.cells["1"])
+
+
+def test_a_folder_that_a_cell_clears_keeps_no_file_of_an_earlier_run(shell):
+    clear = "import glob, os, shutil\nshutil.rmtree('parts', ignore_errors=True); os.makedirs('parts')"
+    fill = "for name in names: open(f'parts/{name}', 'w').close()"
+    shell.run_all([clear, "names = 'ab'", fill, "got = sorted(glob.glob('parts/*'))"])
+    shell("names = 'xy'", "1")
+    press_run(shell)
+    assert shell.names["got"] == ["parts/x", "parts/y"]
+
+
+def test_an_edited_module_is_reloaded_with_no_task_about(shell, monkeypatch):
+    monkeypatch.delitem(sys.modules, "graph_helpers", raising=False)
+    Path("graph_helpers.py").write_text("def f(x): return x * 2")
+    shell.run_all(["import graph_helpers", "got = graph_helpers.f(10)"])
+    Path("graph_helpers.py").write_text("def f(x): return x * 300")
+    press_run(shell)
+    del sys.modules["graph_helpers"]
+    assert shell.names["got"] == 3000
+
+
+def test_a_cell_is_shown_with_the_display_options_from_above_it(shell):
+    options = "pd.options.display.precision = {}"
+    show = "import sys; sys.last_shown = repr(pd.Series([k / 3]))"
+    try:
+        shell.run_all(["import pandas as pd", options.format(4), "k = 1", show, options.format(1)])
+        shell("k = 2", "2")
+        press_run(shell)
+        assert "0.6667" in vars(sys).pop("last_shown")
+        assert shell.value("pd.options.display.precision") == 1
+    finally:
+        shell("pd.reset_option('display.precision')")
+
+
+def test_a_change_through_a_list_reaches_a_name_that_a_cell_below_has_taken(shell):
+    cells = ["train = [1]; both = [train]", "pass", "train = train + [9]; got = sum(train)"]
+    shell.run_all(cells)
+    cells[1] = "for each in both: each.append(2)"
+    shell(cells[1], "1")
+    press_run(shell)
+    assert shell.names["got"] == plain(shell, cells) == 12
