@@ -233,7 +233,7 @@ class Finish:
         """A cell that reads what came from itself keeps its place in the graph, and is marked."""
         cell, reading, read = self._cell, self._reading, self._read
         below = self._notebook.made_from(cell) if cell.writes else set()
-        twice, before = set(), cell.writes
+        twice, before, is_edited = set(), cell.writes, reading.text != cell.ran_as
         for name, (source, version) in list(read.items()):
             if source in below:
                 under = cell.under.get(name)
@@ -242,14 +242,14 @@ class Finish:
                 if first.version != version:
                     twice.add(name)
                 # Given the value from above, it has shown all that it does to it.
-                is_shown = first.version == version != before.get(name)
+                is_shown = first.version == version and (is_edited or version != before.get(name))
                 if name in before and ((name not in writes and not is_shown) or name in cell.streams):
                     writes[name] = before[name]
         for name in before.keys() - writes.keys():  # bound again to the very same object, or not reached
             held = self._held.get(name)
             if name in reading.binds and (cell.error or (held and held.writer is cell)):
                 writes[name] = before[name]
-        is_harmless = writes == before and reading.text == cell.ran_as and not cell.twice
+        is_harmless = writes == before and not is_edited and not cell.twice
         cell.reads, cell.writes, cell.ran_as = read, writes, reading.text
         cell.twice = set() if is_harmless else twice
 

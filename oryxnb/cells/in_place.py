@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from types import ModuleType
 
-from oryxnb.cells.arrays import is_array, root_of
 from oryxnb.cells.cell import Ties
 from oryxnb.cells.following import Notebook
 from oryxnb.cells.looks import Look
@@ -18,8 +17,7 @@ def changed_in_place(
 ) -> dict[str, Look]:
     """With a new look at each. Other names for a changed object count too."""
     namespace, held = notebook.namespace, notebook.held
-    calls = [chain_of(call.func) for call in reading.bare_calls if not reading.ends_with(call)]
-    acted_on = {chain[0] for chain in calls if len(chain) > 1 and not only_shows(chain)}
+    acted_on = _acted_on(reading, reading)
     changed, touched = {}, set[int]()
     used = start.reached.keys() | reading.binds | start.changes
     for name in used & held.keys() & namespace.keys():
@@ -39,9 +37,15 @@ def changed_in_place(
         elif look.digest != before.digest or (is_plain and "oryxnb" not in look.modules):
             changed[name] = look
             touched |= before.parts | before.memory
-    at_risk = (acted_on | start.changes) & start.reached.keys() & (bound - reading.surely_binds)
-    objects = {held[name].identity for name in (changed.keys() | at_risk) & held.keys()}
-    objects |= {id(root_of(value)) for value in map(namespace.get, changed) if is_array(value)}
+    objects = set[int]()
+    for name in (
+        changed.keys() | (_changed_before_bound(reading) & bound & start.reached.keys())
+    ) & held.keys():
+        look = held[name].look
+        objects |= {
+            held[name].identity,
+            *(look.parts & look.memory if look.is_table else ()),
+        }  # a view's base
     for name in held.keys() - changed.keys() - bound if touched else ():
         if held[name].look.shares(touched) and (other := notebook.holding(name)):
             look = Look(namespace[name], namespace)
@@ -49,6 +53,20 @@ def changed_in_place(
             if holds_one or look.digest != other.look.digest:
                 changed[name] = look
     return changed
+
+
+def _acted_on(part: Reading, whole: Reading) -> set[str]:
+    """The names whose methods it calls for their effect."""
+    calls = [chain_of(call.func) for call in part.bare_calls if not whole.ends_with(call)]
+    return {chain[0] for chain in calls if len(chain) > 1 and not only_shows(chain)}
+
+
+def _changed_before_bound(reading: Reading) -> set[str]:
+    found, bound = set[str](), set[str]()
+    for part in reading.statements if reading.changes or reading.bare_calls else ():
+        found |= (part.changes | _acted_on(part, reading)) - bound
+        bound |= part.surely_binds
+    return found
 
 
 def aliases_before(notebook: Notebook, names: set[str], start: Start) -> set[tuple[str, str]]:

@@ -33,7 +33,8 @@ class Start(NamedTuple):
 
 def begin(notebook: Notebook, reading: Reading) -> Start:
     reached: dict[str, Held] = {}
-    names, changes = [*reading.reads, *_queried(notebook, reading)], set(reading.changes)
+    names = [*reading.reads, *_queried(notebook, reading), *_read_by_calls_first(notebook, reading)]
+    changes = set(reading.changes)
     only_glances = reading.only_glances and not may_run_methods(notebook, reading)
     for name in names:
         if name in _LOOKS_UP and name not in notebook.namespace:
@@ -47,6 +48,20 @@ def begin(notebook: Notebook, reading: Reading) -> Start:
     outside = surroundings.Before(reading, notebook.namespace, [held.look for held in reached.values()])
     changes |= _databases_written(notebook, reading, reached, outside.mentions)
     return Start(notebook.identities(), reached, changes, outside, only_glances)
+
+
+def _read_by_calls_first(notebook: Notebook, reading: Reading) -> set[str]:
+    """The names that it binds only after a function has read them, as `df = cleaned()` may."""
+    found, bound = set[str](), set[str]()
+    for part in reading.statements if reading.surely_binds and not reading.only_computes else ():
+        bound |= part.surely_binds if hasattr(part.body[0], "body") else set()  # which may bind them first
+        names = list(part.reads - bound)
+        for name in names:
+            if (held := notebook.holding(name)) and not held.look.has_methods:
+                names += held.look.reads.difference(bound, names)
+                found |= held.look.reads - bound
+        bound |= part.surely_binds
+    return found & reading.surely_binds
 
 
 def widen(notebook: Notebook, reading: Reading, start: Start, watched: Watched) -> None:

@@ -165,7 +165,7 @@ class Standing:
 
     def _is_retied(self, cell: Cell) -> bool:
         """Whether it would now change other names in place than it did."""
-        if not cell.mutates or cell in self._ran or not (group := self._groups.get(cell)):
+        if not cell.mutates or not (group := self._groups.get(cell)):
             return False
         if not (names := {name for pair in group.keys() ^ cell.aliases for name in pair}):
             return False

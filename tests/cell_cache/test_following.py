@@ -199,6 +199,7 @@ BOX = "class Box:\n    def __init__(self, held): self.held = held\na = [1]; b = 
         (["a = []; d = {'a': a}", "k = 0", "for i in range(k): a.append(i)"], "k = 2", "d"),
         (["import numpy as np; a = np.ones(3); b = a[::-1]", "k = 1", "b[0] = k"], "k = 2", "list(a)"),
         (["a = [1]; k = 0", "a.append(2)"], "if k: a = [3]", "a"),
+        (["a = [1]; d = [a]", "k = 1", "a[0] = k; a = None"], "k = 2", "d"),
     ],
 )
 def test_a_change_in_place_reaches_the_names_that_now_share_the_object(nb, cells, edit, value):
@@ -220,6 +221,14 @@ def test_a_change_in_place_reaches_a_name_that_holds_an_equal_object_of_an_earli
     nb("a = [1]", "0")
     nb("a.append(2)", "2")
     assert answer(nb) == {"a": [1, 2]}
+
+
+def test_a_function_reads_the_name_that_its_result_is_then_bound_to(nb):
+    nb.run_all(["rows = [1, 0]", "def cleaned(): return list(filter(None, rows))", "rows = cleaned()"])
+    nb("n = sum(rows)", "3")
+    nb(TASK.format("n"), "4")
+    nb("rows = [5, 0]", "0")
+    assert answer(nb) == 5
 
 
 def test_a_cell_whose_place_is_in_doubt_is_named_until_the_next_save(nb):
