@@ -156,10 +156,20 @@ class Finish:
                 read[name] = cell.reads[name]
                 if reading.text != cell.ran_as and cell.writes[name] != read[name].version:
                     cell.left_over.add(name)
-            elif (under := cell.under.get(name)) and name in under.writes and not is_same_way:
+            elif not is_same_way and (under := self._maker_above(name)):
                 read[name] = Read(under, under.writes[name])
                 cell.left_over.add(name)
         return {name: cell.writes[name] for name in unread}
+
+    def _maker_above(self, name: str) -> Cell | None:
+        """The cell that made the name before this one, or the nearest before that which still does."""
+        cell = self._cell.under.get(name)
+        while cell and name not in cell.writes:
+            cell = cell.under.get(name)
+        if cell or not self._notebook.page.knows(self._cell):
+            return cell
+        placed = filter(self._notebook.page.knows, self._notebook.cells.values())
+        return next((c for c in placed if name in c.writes and self._notebook.is_later(self._cell, c)), None)
 
     def _drop_changes_out_of_turn(self, is_repeat: bool) -> None:
         """A change to a value that Restart & Run All would not give this cell is not the cell's own."""

@@ -37,15 +37,11 @@ def changed_in_place(
         elif look.digest != before.digest or (is_plain and "oryxnb" not in look.modules):
             changed[name] = look
             touched |= before.parts | before.memory
+    at_risk = _changed_before_bound(reading) & bound & start.reached.keys()
     objects = set[int]()
-    for name in (
-        changed.keys() | (_changed_before_bound(reading) & bound & start.reached.keys())
-    ) & held.keys():
-        look = held[name].look
-        objects |= {
-            held[name].identity,
-            *(look.parts & look.memory if look.is_table else ()),
-        }  # a view's base
+    for each in map(held.__getitem__, (changed.keys() | at_risk) & held.keys()):
+        bases = each.look.parts & each.look.memory if each.look.is_table else ()  # of a view
+        objects |= {each.identity, *bases}
     for name in held.keys() - changed.keys() - bound if touched else ():
         if held[name].look.shares(touched) and (other := notebook.holding(name)):
             look = Look(namespace[name], namespace)

@@ -199,6 +199,7 @@ BOX = "class Box:\n    def __init__(self, held): self.held = held\na = [1]; b = 
         (["a = []; d = {'a': a}", "k = 0", "for i in range(k): a.append(i)"], "k = 2", "d"),
         (["import numpy as np; a = np.ones(3); b = a[::-1]", "k = 1", "b[0] = k"], "k = 2", "list(a)"),
         (["a = [1]; k = 0", "a.append(2)"], "if k: a = [3]", "a"),
+        (["a = [1]; k = 1", "a.append(2)", "if k: a = [3]"], "k = 0", "a"),
         (["a = [1]; d = [a]", "k = 1", "a[0] = k; a = None"], "k = 2", "d"),
     ],
 )
