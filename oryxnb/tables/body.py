@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from oryxnb.tables.decisions import is_exact
-from oryxnb.tables.errors import listed, quote
+from oryxnb.tables.errors import by_number, listed, quote
 from oryxnb.tables.grid import Grid, piece_of, rows_of
 from oryxnb.tables.header import Header, two_tables
 from oryxnb.tables.report import Report
@@ -148,7 +148,16 @@ class Body:
             at = min(start, _NEAR)
             if (odd := self._as_header(near[:at], near[at], near[at + 1 :], is_set_off[start])) is not None:
                 offset, rows = self.header.skip + self._seen + 1, self.report.used.header_rows
-                raise two_tables(rows, offset + int(before[start]), offset + int(full[start]), odd)
+                end = start
+                while not odd and end > 1 and self._is_footnote(piece, full[end - 1]):
+                    end -= 1
+                raise two_tables(rows, offset + int(before[end]), offset + int(full[start]), odd)
+
+    def _is_footnote(self, piece: pa.Table, at: int) -> bool:
+        """It lacks most cells, and has no name or has words in place of values."""
+        row, shape = list(map(str.strip, rows_of(piece.slice(at, 1))[0])), self.shape
+        is_odd = not row[self.lead] or len(shape.words(row)) > len(shape.values(row))
+        return is_odd and count(row) * 2 < shape.cells
 
     def _as_header(self, above: list[Row], row: Row, below: list[Row], is_set_off: bool) -> list[str] | None:
         """None if the row is no header. Otherwise, any columns that as text would make it data."""
@@ -168,7 +177,7 @@ class Body:
         odd = [
             at
             for at in words
-            if not is_exact(labels[at], options)
+            if not is_exact(labels, at, options)
             and any(is_value(other[at]) for other in (*above[-1:], below[0]))
         ]
         # One odd word is more likely a value, such as `unknown`, unless the table's width changes there.
@@ -176,7 +185,11 @@ class Body:
         is_resized = len(above) > 1 and len(below) > 1 and len(old) == len(new) == 1 and old != new
         if len({words[at] for at in odd}) < max(len(odd), 2 - is_resized) or any(map(is_value, row)):
             return None
-        return [label for at, label in enumerate(labels) if at in odd or is_exact(label, options)]
+        return [
+            label or by_number(at)
+            for at, label in enumerate(labels)
+            if at in odd or is_exact(labels, at, options)
+        ]
 
     def _without_values(self, piece: pa.Table) -> Places:
         """The rows in which no typed column starts as a value does. One column rules out nearly all."""

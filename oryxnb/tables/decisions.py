@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import datetime as dt
 import re
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from oryxnb.errors import suggest
 from oryxnb.tables.dates import DAY_COUNTS, LATEST_YEAR, SERIAL_DATES
-from oryxnb.tables.errors import AmbiguityError, TableError, column_name, quote, some_of
+from oryxnb.tables.errors import AmbiguityError, TableError, by_number, column_name, listed, quote, some_of
 from oryxnb.tables.evidence import Evidence
 from oryxnb.tables.grid import Grid
 from oryxnb.tables.options import ReadOptions
@@ -24,6 +25,7 @@ _DATE_NAME = re.compile(
 )
 _YEARS_AHEAD = 10  # a two-digit year further off is as likely a century ago
 _LISTED = 6
+_MARKS = 3  # more words than that in one row are no marks for a missing value
 
 _WHY_TEXT = {
     "leading zeros": "Kept {} as text, for the leading zeros.",
@@ -61,7 +63,7 @@ class Decision:
 def decide(grid: Grid, columns: list[Evidence], report: Report) -> list[Decision]:
     options = report.used
     for label in () if isinstance(options.text, bool) else options.text:
-        if label not in grid.labels:
+        if label not in grid.labels and label not in map(by_number, range(len(grid.labels))):
             raise TableError(
                 f"text= names {label!r}, which is no column.{suggest(label, grid.labels)}", "text"
             )
@@ -83,14 +85,20 @@ def decide(grid: Grid, columns: list[Evidence], report: Report) -> list[Decision
     return decisions
 
 
-def is_exact(label: str, options: ReadOptions) -> bool:
-    return options.text if isinstance(options.text, bool) else label in options.text
+def is_exact(labels: list[str], at: int, options: ReadOptions) -> bool:
+    if isinstance(options.text, bool):
+        return options.text
+    return labels[at] in options.text or (by_number(at) in options.text and by_number(at) not in labels)
 
 
 class _TypeChooser:
     def __init__(self, grid: Grid, columns: list[Evidence], options: ReadOptions) -> None:
         self.grid, self.columns, self.options = grid, columns, options
         self.notes: dict[tuple[str, ...], list[str]] = {}  # a sentence and its options: the columns in it
+        self.strays: dict[tuple[int, str], dict[str, None]] = defaultdict(dict)  # by row and family
+        for column in columns:
+            if column.stray and "mixed units" not in column.remarks:
+                self.strays[column.stray[1], column.family][column.stray[0]] = None
         # Conventions that some column leaves no doubt about.
         self.shown = {
             name for column in columns if len(column.types or ()) == 1 for name in column.types or ()
@@ -103,7 +111,7 @@ class _TypeChooser:
         if not label and column.types is None and not column.marks and len(self.columns) > 1:
             self._note("Skipped {}, with no label and no values.", at)
             return None
-        if is_exact(label, self.options):
+        if is_exact(self.grid.labels, at, self.options):
             return Decision(at, label, "exact", pa.string())
         ruled_out = self.grid.ruled_out.get(at, set())
         if "point" in ruled_out and self.options.decimal:
@@ -246,13 +254,8 @@ class _TypeChooser:
     def _explain_text(self, at: int) -> None:
         column = self.columns[at]
         reasons = sorted(column.remarks & _WHY_TEXT.keys())
-        if column.stray:
-            value, row = quote(column.stray[0]), column.stray[1]
-            note = f"Kept {{}} as text: {value} in data row {row + 1:,} is no {column.family}."
-            if family_of(column.stray[0]) == "date":
-                self._note(note, at)
-            else:
-                self._note(f"{note} If it means no value, pass missing=[{value}].", at, "missing")
+        if column.stray and "mixed units" not in reasons:
+            self._explain_stray(at, column.stray[1])
         elif reasons:
             self._note(_WHY_TEXT[reasons[0]], at)
         elif column.types and "point" in self.grid.ruled_out.get(at, ()):
@@ -269,6 +272,19 @@ class _TypeChooser:
                 at,
                 "missing",
             )
+
+    def _explain_stray(self, at: int, row: int) -> None:
+        """Columns that one row turned to text get the same sentence, and so share a note."""
+        family = self.columns[at].family
+        values = list(self.strays[row, family])
+        are = f"is no {family}" if len(values) == 1 else f"are no {family}s"
+        note = f"Kept {{}} as text: {listed(values)} in data row {row + 1:,} {are}."
+        are_marks = all(quote(value) == repr(value) and family_of(value) != "date" for value in values)
+        if are_marks and len(values) <= _MARKS:
+            mean = "it means" if len(values) == 1 else "they mean"
+            self._note(f"{note} If {mean} no value, pass missing={values}.", at, "missing")
+        else:
+            self._note(note, at)
 
     def _note(self, sentence: str, at: int, *options: str) -> None:
         self.notes.setdefault((sentence, *options), []).append(self._name(at))

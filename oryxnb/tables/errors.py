@@ -24,7 +24,12 @@ class AmbiguityError(TableError):
 
 
 def column_name(labels: list[str], at: int) -> str:
-    return quote(labels[at]) if labels[at] else f"column {at + 1}"
+    return quote(labels[at]) if labels[at] else by_number(at)
+
+
+def by_number(at: int) -> str:
+    """What notes and `text=` call a column that has no label of its own."""
+    return f"column {at + 1}"
 
 
 def some_of(names: list[str], most: int = 3) -> str:

@@ -23,6 +23,7 @@ class Evidence:
     units: set[str] = field(default_factory=set)
     low: float = float("inf")  # of its numbers
     high: float = float("-inf")
+    least_sum: float = 0  # of their sizes; a repeated number may count only once
     has_long_integers: bool = False
     latest: int = 0  # of the years written with two digits
 
@@ -59,6 +60,7 @@ class Evidence:
         values = numbers.to_numpy()
         low, high = values.min().item(), values.max().item()
         self.low, self.high = min(self.low, low), max(self.high, high)
+        self.least_sum += abs(values.astype(float)).clip(max=1e18).sum()
         self.has_long_integers |= isinstance(low, int) and max(-low, high) > _EXACT_IN_A_FLOAT
         self.units.add(unit)
         if len(self.units) > 1:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeVar
 
-from oryxnb.tables.errors import AmbiguityError, TableError, listed
+from oryxnb.tables.errors import AmbiguityError, TableError, listed, quote, some_of
 from oryxnb.tables.numbers import UNIT_PATTERN
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.report import Report
@@ -17,10 +17,12 @@ from oryxnb.tables.sides import refuse_side_by_side
 from oryxnb.tables.spellings import family_of, is_value
 
 Item = TypeVar("Item")
+Corners = tuple[tuple[int, int], tuple[int, int]]  # of merged cells, each as a row and a column
 
 HEAD_ROWS = 150  # how many rows to look at, not counting empty ones and comments
 _HEAD_CELLS = 6_000  # or fewer, if they are long
 _TALLEST = 8  # rows of a header, with its titles
+_HEADINGS = 12  # that a note lists
 _UNIT = re.compile(rf"\[.{{1,15}}\]|\(\D{{1,15}}\)|({UNIT_PATTERN})(/\w{{1,3}})?|-")
 _NEAR_VALUE = re.compile(r"\W*\d")  # such as <5
 
@@ -48,7 +50,7 @@ def head_of(rows: Iterable[Item], cells_of: Callable[[Item], Row], options: Read
     return head
 
 
-def find_header(head: list[Row], report: Report) -> Header:
+def find_header(head: list[Row], report: Report, merged: Sequence[Corners] = ()) -> Header:
     options, given = report.used, report.used.header_rows
     rows = [[cell.strip() if options.has_column(at) else "" for at, cell in enumerate(row)] for row in head]
     if not any(map(any, rows)):
@@ -81,6 +83,7 @@ def find_header(head: list[Row], report: Report) -> Header:
     if not places:
         return Header([""] * max(map(len, rows[first:])), first, shape)
     labels, skip = _labels([rows[at] for at in places], shape), places[-1] + 1
+    _note_spreading(rows, places, shape, merged, report)
     if skip + 1 < len(rows) and _is_units(rows[skip], shape):
         pairs = zip(labels, rows[skip], strict=False)
         units = ", ".join(f"{label} in {unit}" for label, unit in pairs if unit.strip("-"))
@@ -200,7 +203,11 @@ def _distinct(header: list[Row], shape: Shape) -> int:
 
 
 def _labels(header: list[Row], shape: Shape) -> Row:
-    """Each column's cells, joined. A group's name stands for the columns up to the next name."""
+    return [" ".join(dict.fromkeys(filter(None, column))) for column in _spread(header, shape)]
+
+
+def _spread(header: list[Row], shape: Shape) -> list[Row]:
+    """Each column's cells. A group's name stands for the columns up to the next name."""
     width = max(map(len, header))
     columns = [[cell_at(row, at) for row in header] for at in range(width)]
     for at in range(1, width):
@@ -211,7 +218,32 @@ def _labels(header: list[Row], shape: Shape) -> Row:
             if columns[at][level] or not any(columns[at][level + 1 :]):
                 break
             columns[at][level] = columns[at - 1][level]
-    return [" ".join(dict.fromkeys(filter(None, column))) for column in columns]
+    return columns
+
+
+def _note_spreading(
+    rows: list[Row], places: list[int], shape: Shape, merged: Sequence[Corners], report: Report
+) -> None:
+    """Only merged cells say how far a group's name reaches. Without them, it is a guess."""
+    columns, guesses = _spread([rows[at] for at in places], shape), []
+    for level, row in enumerate(places[:-1]):
+        spans = {(left, right) for (top, left), (bottom, right) in merged if top <= row <= bottom}
+        for first, name in enumerate(rows[row]):
+            last = first
+            while (
+                name
+                and last + 1 < len(columns)
+                and columns[last + 1][level]
+                and not cell_at(rows[row], last + 1)
+            ):
+                last += 1
+            if last > first and not any(left <= first and last <= right for left, right in spans):
+                guesses.append(f"{quote(name, 30)} in columns {first + 1} to {last + 1}")
+    if guesses:
+        report.note(
+            f"Guessed how far each heading reaches, and put {some_of(guesses, _HEADINGS)}. "
+            f"For labels without the headings, pass header_row={places[-1] + 1}."
+        )
 
 
 def _is_units(row: Row, shape: Shape) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 
 import numpy as np
@@ -23,6 +24,7 @@ _DRESSED = (
     rf"(?P<end>[-)]?)(?P<after> ?(?:{_AFTER})| {_LETTER}|)(?P<close>\)?)$"
 )
 NUMBER_PATTERN = _DRESSED
+_OR_WITH_A_LETTER = rf"{_DRESSED}|^-?\d[\d.,]*{_LETTER}$"
 
 _IP_ADDRESS = r"^((25[0-5]|2[0-4]\d|1?\d?\d)(\.|$)){4}$"
 _LARGE = 1e12  # below this, a float keeps every digit that anyone would miss
@@ -51,6 +53,17 @@ def read_numbers(cells: Cells) -> Readings:
             if (numbers := _to_numbers(plain, left, readings)) is not None:
                 readings.values[convention] = numbers
     return readings
+
+
+def has_mixed_units(values: pa.Array) -> bool:
+    """Of values that are not all numbers. Beside 52, the g in 33g is a unit after all."""
+    may_be = re.match(r"\D{0,5}\d", values[0].as_py())  # spares most text the slower match
+    return (
+        bool(may_be)
+        and all_match(values, _OR_WITH_A_LETTER)
+        and any_match(values, _DRESSED)
+        and not all_match(values, _DRESSED)
+    )
 
 
 def loose_numbers(values: pa.Array, point: str) -> NDArray[np.float64]:

@@ -85,7 +85,7 @@ class _Result:
         values = said & flags(pc.match_substring_regex(text, r"^(\PL*\d|(?i:true|false)$)"))
         self.of_values = values.sum(axis=0) * 3 > said.sum(axis=0) * 2
         self.values, self.words = values & self.of_values, said & ~values & self.of_values
-        self.words &= [not is_exact(label, report.used) for label in self.labels]
+        self.words &= [not is_exact(body.grid.labels, at, report.used) for at in columns]
         # A row that lost a cell has a value in a column of words, and no last cell.
         self.shifted = (values & (values.sum(axis=0) == 1) & (said.sum(axis=0) > _FEW)).any(axis=1)
         self.shifted &= _only(~self.filled[:, -1])

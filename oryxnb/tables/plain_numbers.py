@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from oryxnb.tables.sums import WEAK, Flags, Numbers, steps_of
+from oryxnb.tables.sums import Flags, Numbers
 
 _ENOUGH = 5  # rows, to say what is usual
 
@@ -40,11 +40,8 @@ def _are_labels(row: Numbers, rest: Numbers) -> bool:
 
 
 def is_like_a_total(row: Numbers, rest: Numbers) -> bool:
-    """It is the exact sum in one column, or more than the sum in most."""
+    """It is more than the sum in most columns."""
     terms = np.count_nonzero(np.nan_to_num(rest), axis=0)
-    is_sum = np.isclose(row, np.nansum(rest, axis=0), rtol=1e-9, atol=0) & (terms > 2)
-    if (is_sum & (abs(row) >= 10**WEAK * steps_of(rest))).any():
-        return True
     sums = np.nansum(abs(rest), axis=0)
     is_known = (terms >= _ENOUGH) & ~np.isnan(row)
     return bool((abs(row) > sums)[is_known].sum() * 2 > is_known.sum())

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from oryxnb.tables.cells import Cells, Words, is_repetitive
 from oryxnb.tables.dates import DATE_PATTERN, days_after, read_dates
 from oryxnb.tables.durations import read_durations
-from oryxnb.tables.numbers import NUMBER_PATTERN, read_numbers
+from oryxnb.tables.numbers import NUMBER_PATTERN, has_mixed_units, read_numbers
 from oryxnb.tables.readings import Readings, try_cast
 
 # Among numbers, dates or booleans these can only mean "no value". Among text they may be real: NA is Namibia.
@@ -120,6 +120,8 @@ def spellings_of(column: pa.ChunkedArray, missing: Words, kind: str | None, late
                 "boolean": _read_booleans,
             }
             spellings.readings = readers[spellings.family](cells)
+        if not spellings.readings.values and has_mixed_units(cells.values):
+            spellings.readings.remarks.add("mixed units")
     if not spellings.readings.values:
         found = {
             "padding": is_trimmed and pc.not_equal(spellings.text, written).true_count,

@@ -39,7 +39,8 @@ class Table:
     compact_batches: Callable[[], Iterator[pa.RecordBatch]]
     is_drafted: bool = False  # did the draft get all of it, in this very schema?
     report: Report = field(default_factory=lambda: Report(ReadOptions()))
-    units: dict[str, str] = field(default_factory=dict)  # what came off each column of numbers, or ""
+    units: dict[int, str] = field(default_factory=dict)  # what came off each column of numbers, or ""
+    positions: Sequence[int] = ()  # of the columns in the file, where some may have been skipped
     long_rows: Sequence[tuple[int, str]] = ()  # that were skipped: how many rows precede each, and its text
 
     def batches(self) -> Iterator[pa.RecordBatch]:
@@ -65,7 +66,7 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
     totals: list[int] = []
     if body:
         marks = survey.decimal_marks()
-        totals = Totals(body, survey.rows, marks, report).places()
+        totals = Totals(body, survey.rows, marks, survey.evidence, report).places()
         check_plain(body, survey.rows, totals, marks, report)
     if body and totals:
         # A total's label or format may have changed the type of its column.
@@ -79,10 +80,11 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
         lambda: survey.batches(decisions),
         is_drafted=bool(survey.draft and decisions) and survey.drafted == decisions,
         units={
-            each.label: "".join(survey.evidence[each.position].units)
-            for each in decisions
+            at: "".join(survey.evidence[each.position].units)
+            for at, each in enumerate(decisions)
             if pa.types.is_integer(each.type) or pa.types.is_floating(each.type)
         },
+        positions=[each.position for each in decisions],
         long_rows=[(at - sum(total < at for total in totals), text) for at, text in body.long_rows()]
         if body
         else (),
@@ -118,7 +120,7 @@ class _Survey:
     def _spell(self, cells: pa.Table, done: float) -> _Piece:
         def spell(at: int) -> Spellings:
             known_text = at < len(self.evidence) and self.evidence[at].is_text
-            as_text = known_text or is_exact(self.grid.labels[at], self.options)
+            as_text = known_text or is_exact(self.grid.labels, at, self.options)
             kind = "text" if as_text else "duration" if at in self.grid.durations else None
             return spellings_of(cells.column(at), self.missing, kind, self.options.latest_year or LATEST_YEAR)
 

@@ -3,34 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oryxnb.tables.body import Body
+from oryxnb.tables.body import Body, Places
 from oryxnb.tables.categories import whole_category
 from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
 from oryxnb.tables.errors import AmbiguityError, column_name, quote
+from oryxnb.tables.evidence import Evidence
 from oryxnb.tables.numbers import loose_numbers
-from oryxnb.tables.outline import find_outline, near_sums
+from oryxnb.tables.outline import near_sums
 from oryxnb.tables.report import Choices, Report
 from oryxnb.tables.sums import (
     EDGE,
-    FAINT,
     STRONG,
     WEAK,
     Flags,
     Rows,
-    digits_in,
     find_sums,
-    last_statistics,
-    steps_of,
     sum_of_the_rest,
-    sums_at_top,
 )
+from oryxnb.tables.total_search import BY_CHANCE, REMARKS, Found, search_totals
+from oryxnb.tables.wholes import Wholes
 
 MOST_ROWS = 1 << 20  # as many as a sheet has. Beyond them, only the last rows can be totals.
 _COLUMNS = 8  # of numbers, and of labels, that are looked at
@@ -42,33 +39,30 @@ _MEAN = r"average|avg|mean|median|mittelwert|durchschnitt|moyenne|promedio|gemid
 _AROUND = r"[[:punct:]\s\d]*"
 # Q1 Total, but not Dim Sum
 _NAME = rf"(?i)^{_AROUND}(((\S+\s+){{1,5}})?({_TOTAL})|sum\b|(\S+ )?({_MEAN})){_AROUND}$"
+_BARE_NAME = rf"(?i)^{_AROUND}({_TOTAL}){_AROUND}$"
 _PERHAPS_A_NAME = rf"(?i)^{_AROUND}({_TOTAL}|sum)[\s:,(]"  # Total sales, or Total Recall
 # Average score, or Mean Streets; Max may be a person.
 _PERHAPS_A_STATISTIC = rf"(?i)\b({_MEAN}|(min|max)(imum)?|(low|high)est|count|std?\.? ?dev|std|sd)\b"
 _ONLY_A_NAME = r"(?i)\b(sub|grand)[- ]?total"  # Total alone may be a company
 _SKIP: Choices = {"Skip totals": {"totals": True}}
 _KEEP: Choices = {"Keep totals": {"totals": False}}
-_BY_CHANCE = 2  # of many rows named as totals, so many may add up and be none
 _SHARE_BY_CHANCE = 0.02  # or this share of them
 _PART_OF_A_GROUP = 0.02  # of the sum of the first rows, which may end amid a group
 _LARGER = 1.5  # than a usual row, as a total of even two rows is
+_MOST = 2 / 3  # of the numbers in totals are that large
 _COMMON = 0.1  # of the rows; a name such as Total Recall is rarer
-_REMARKS = 8  # rows under the last total; more are the rest of the data
-
-
-@dataclass
-class _Found:
-    totals: list[int] = field(default_factory=list)
-    doubtful: dict[int, float] = field(default_factory=dict)  # may be chance; with the evidence for each
-    rough: list[int] = field(default_factory=list)  # totals under which some subtotals were missed
 
 
 class Totals:
     """After a pass over `body`. `marks` has the decimal mark of each column of numbers."""
 
-    def __init__(self, body: Body, rows: int, marks: dict[int, str], report: Report) -> None:
+    def __init__(
+        self, body: Body, rows: int, marks: dict[int, str], evidence: list[Evidence], report: Report
+    ) -> None:
         self.body, self.size, self.report = body, rows, report
         self.marks = {at: marks[at] for at in _ends(sorted(marks))}
+        is_checked = marks and 0 < rows <= MOST_ROWS and report.used.totals is not False
+        self._wholes = Wholes(body, rows, marks, evidence) if is_checked else None
         others = [at for at in body.shape.used if at not in marks and at < len(body.grid.labels)]
         ends = pa.concat_tables([body.first, body.last[max(0, len(body.first) + len(body.last) - rows) :]])
         # A column that the first rows of data leave empty may hold just the names of totals.
@@ -96,6 +90,8 @@ class Totals:
         is_settled = report.used.totals is not None or any(
             "totals" in doubt.options for doubt in report.doubts
         )
+        if self._wholes and not any(doubt.choices == _SKIP for doubt in report.doubts):
+            self._wholes.note(places, report)
         if self.marks and not is_settled:
             self._note_common_names()
         return places
@@ -104,7 +100,7 @@ class Totals:
         """A series of totals may lie among the others, in no order that shows their sums."""
         for at, is_telling in zip(self.described_by, self._is_telling, strict=True):
             is_name = _match(column := self._ends[at], _PERHAPS_A_NAME)
-            if not is_telling or is_name.sum() <= max(_REMARKS, len(column) * _COMMON):
+            if not is_telling or is_name.sum() <= max(REMARKS, len(column) * _COMMON):
                 continue
             sizes = np.nansum(abs(self._rows(self._ends).numbers), axis=1)
             if np.median(sizes[is_name]) > _LARGER * np.median(sizes[~is_name]):
@@ -124,11 +120,15 @@ class Totals:
             rows = self._read(piece for piece, _ in body.pieces())
         else:
             return []
-        found = _search(rows)
+        found = search_totals(rows)
         left = np.delete(np.arange(len(rows.named)), found.totals)
         for row in left[whole_category(self._labels.take(left), rows.numbers[left])].tolist():
             found.doubtful.setdefault(row, WEAK)
-        if totals := self._choose(rows, found):
+        totals = self._choose(rows, found)
+        if self._wholes and (whole := self._wholes.find(totals)) and whole.row not in totals:
+            totals = sorted([*totals, whole.row]) if wanted else totals
+            self._is_all = False
+        if totals:
             said = f"Skipped the totals row{'s' * (len(totals) > 1)}: {self._named(totals)}."
         elif wanted:
             totals = [len(rows.named) - 1]
@@ -145,17 +145,21 @@ class Totals:
         self.report.use(totals=True if self._is_all else wanted)
         return list(self._places[totals + remarks].tolist())
 
-    def _choose(self, rows: Rows, found: _Found) -> list[int]:
+    def _choose(self, rows: Rows, found: Found) -> list[int]:
         last, totals = len(rows.named) - 1, set(found.totals)
         others = np.setdiff1d(np.flatnonzero(rows.named), found.totals)
         has_amounts = (abs(rows.numbers[others]) > 0).any(axis=1)
-        if totals:
-            totals.update(others[~has_amounts].tolist())  # of groups with nothing in them
-        others = others[has_amounts]
+        empty, others = others[~has_amounts], others[has_amounts]
+        is_only_a_word = self._is_only_a_word(rows, others, len(totals))
+        if totals and not is_only_a_word:
+            totals.update(empty.tolist())  # of groups with nothing in them
         names = self._labels.take(others).columns
         is_plain = np.logical_or.reduce([others == last, *(_match(column, _NAME) for column in names)])
         is_mixed = len(others) > max(1, len(found.totals) // 4)  # to skip only some would mislead
         no_sums = list((others if totals and is_mixed else others[is_plain]).tolist())
+        if is_only_a_word:
+            is_bare = np.logical_or.reduce([_match(column, _BARE_NAME) for column in names])
+            no_sums = others[is_bare].tolist()
         if self.report.used.totals:
             if found.rough:
                 self.report.note(
@@ -177,7 +181,7 @@ class Totals:
             large = [last]
         likely = [row for row, evidence in found.doubtful.items() if evidence >= STRONG]
         # To keep several that do add up would count their rows twice.
-        if is_mixed and len(found.totals) > max(_BY_CHANCE, len(others) * _SHARE_BY_CHANCE):
+        if is_mixed and len(found.totals) > max(BY_CHANCE, len(others) * _SHARE_BY_CHANCE):
             likely = sorted({*likely, *found.totals})
         for some, why in (likely, "worked out from other rows"), (large, "named so, but is not their sum"):
             if some:
@@ -186,6 +190,8 @@ class Totals:
                     "To skip such rows, pass totals=True. To keep every row, pass totals=False.",
                     choices={**_SKIP, **_KEEP},
                 )
+        if totals and is_mixed and not no_sums:
+            found.doubtful, totals = dict.fromkeys(sorted({*found.doubtful, *totals}), WEAK), set()
         if totals and is_mixed:
             self.report.note(
                 f"Kept the rows named as totals, since {self._named(no_sums)} are not sums of the rows "
@@ -202,6 +208,17 @@ class Totals:
                 )
         self._is_all = not (no_sums or found.doubtful)
         return sorted(totals)
+
+    def _is_only_a_word(self, rows: Rows, no_sums: Places, sums: int) -> bool:
+        """As `Average` is among grades: it is on many rows that are no sums, and no larger than the rest."""
+        if len(no_sums) <= max(REMARKS, sums) or rows.named.all():
+            return False
+        votes = []
+        for sizes in abs(rows.numbers).T:
+            named, rest = (part[part > 0] for part in (sizes[no_sums], sizes[~rows.named]))
+            if len(named) and len(rest):
+                votes.append((named > _LARGER * np.median(rest)).mean())
+        return sum(votes) <= _MOST * len(votes)
 
     def _check_names_left(self, totals: list[int]) -> None:
         """A group's name may stand only in the row of its total."""
@@ -227,7 +244,7 @@ class Totals:
     def _remarks_under(self, total: int, rows: Rows) -> list[int]:
         """A few rows under the last total are a footer, unless they have numbers."""
         below = list(range(total + 1, len(rows.named)))
-        if not 0 < len(below) <= _REMARKS or self.report.used.last_row or rows.named[below].any():
+        if not 0 < len(below) <= REMARKS or self.report.used.last_row or rows.named[below].any():
             return []
         end, last = self.body.numbers(self._places[[total, -1]].tolist())
         if np.isnan(rows.numbers[below]).all():
@@ -335,91 +352,6 @@ class Totals:
             named.any(axis=0) | (perhaps.any(axis=0) & ~dated),
             np.where(dated, -100, 2 * bare + 3 * mean.any(axis=0)).astype(np.int8),
         )
-
-
-def _search(rows: Rows) -> _Found:
-    """Totals lie below their rows, or above them, or both, as in a pivot table with its grand total."""
-    found, every = _Found(), np.arange(len(rows.named))
-
-    if len(every) > 3 and (rows.numbers == rows.numbers[0]).all():  # any row would be a mean or a copy
-        return found
-
-    # At one price, 19.99 + 39.98 = 59.97 says no more than 1 + 2 = 3.
-    steps = steps_of(rows.numbers)
-    prices = np.where([digits_in(step) > 2 for step in steps[:, None]], steps, 1)
-    rows = replace(rows, numbers=np.where(prices == 1, rows.numbers, (rows.numbers / prices).round()))
-
-    def search(places: np.ndarray) -> bool:
-        totals, doubtful = _one_way(rows.take(places))
-        found.totals += places[totals].tolist()
-        found.doubtful |= {int(places[row]): evidence for row, evidence in doubtful.items()}
-        return bool(totals)
-
-    search(every)
-    left = np.delete(every, found.totals)[::-1]
-    if len(left) and search(left[int(rows.named[left[0]]) :]):
-        search(np.delete(every, found.totals))
-    # One short number amid the data says little: a list of words and their counts has `mean` and `total`.
-    lone = found.totals[0] if len(found.totals) == 1 else 0
-    if EDGE < lone < len(every) - 1 - _REMARKS and digits_in(rows.numbers[lone]) < WEAK:
-        found.totals, found.doubtful[lone] = [], WEAK
-    statistics, evidence = last_statistics(rows, found.totals)
-    hints, is_strong = rows.hints[statistics], len(statistics) > 1 and evidence >= STRONG
-    if is_strong and (rows.named[statistics] | (hints > 0)).any():
-        found.totals = sorted({*found.totals, *statistics})
-    elif is_strong or ((hints >= WEAK).all() and evidence > WEAK + 0.5):
-        found.doubtful |= dict.fromkeys(statistics, STRONG)
-    if 0 not in found.totals:
-        found.doubtful |= dict.fromkeys(sums_at_top(rows), STRONG)
-    left = np.delete(every, found.totals)
-    for places in left, left[::-1]:
-        if outline := find_outline(rows.take(places)):
-            found.rough += [int(places[0])] * outline.is_rough
-            for row in places[outline.totals].tolist():
-                found.doubtful[row] = max(outline.evidence, found.doubtful.get(row, 0))
-    rounded: dict[int, float] = {}
-    for places in every, every[::-1]:
-        while near := near_sums(rows.numbers[places]):  # a level at a time
-            for at, evidence in near.items():
-                if rows.hints[row := int(places[at])] >= 0:
-                    rounded[row] = max(evidence, rounded.get(row, 0))
-            places = np.delete(places, list(near))
-    # Round amounts fit more easily than their digits say, so one or two on their own need more digits.
-    is_chance = len(rounded) <= _BY_CHANCE and not (found.totals or found.doubtful)
-    for row, evidence in rounded.items():
-        if not is_chance or evidence >= WEAK + FAINT:
-            found.doubtful[row] = max(evidence, found.doubtful.get(row, 0))
-    found.doubtful = {row: found.doubtful[row] for row in sorted({*found.doubtful} - {*found.totals})}
-    return found
-
-
-def _one_way(rows: Rows) -> tuple[list[int], dict[int, float]]:
-    """Sums with no name count if the evidence is strong, and they end the table or are several."""
-    size, named, doubtful = len(rows.named), find_sums(rows, np.inf), dict[int, float]()
-    readings = []
-    for least in 1, WEAK, STRONG:  # a sum by chance spoils those after it, so try without the weak too
-        sums = find_sums(rows, least)
-        if not (nameless := {row: evidence for row, evidence in sums.items() if not rows.named[row]}):
-            break
-        if not named.keys() <= sums.keys():  # without these rows, a named total would not add up
-            continue
-        last = max(sums)
-        ends_table = last >= size - 1 - EDGE * (sums[last] >= STRONG)
-        # Subtotals that stop halfway were chance, or some were missed.
-        goes_on = size - last <= 2 * np.diff([0, *sums]).max()
-        strong = sum(evidence >= STRONG for evidence in nameless.values())
-        if (strong > 1 and goes_on) or (ends_table and sum(nameless.values()) >= STRONG):
-            readings.append(list(sums))
-        doubtful |= {
-            row: nameless[row] for row in nameless if nameless[row] >= (WEAK if row == size - 1 else STRONG)
-        }
-    if readings:  # the one that explains the most of the table, with the fewest sums
-        return max(readings, key=lambda totals: (max(totals), -len(totals))), {}
-    # A row or two amid the data may equal the row above by chance, as Total Wine may have Costco's price.
-    are_copies = 0 < len(named) <= _BY_CHANCE and max(named.values()) < STRONG
-    if are_copies and not np.isnan(rows.numbers[max(named) + 1 :][~rows.named[max(named) + 1 :]]).all():
-        return [], doubtful
-    return list(named), doubtful
 
 
 def _each(rows: list[int]) -> str:

@@ -37,7 +37,7 @@ def read_workbook(path: Path, report: Report) -> Grid:
         if row < len(rows) and column < len(rows[row]):
             rows[row][column] = value
     head = head_of((list(map(_spell, row)) for row in rows), lambda row: row, report.used)
-    header = find_header(head, report)
+    header = find_header(head, report, formats.merged)
     rows = rows[: report.used.last_row]
     _fill_merged(rows, formats.merged, header, report)
     _show_percents(rows, formats.percents, header, report)

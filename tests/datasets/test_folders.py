@@ -242,3 +242,15 @@ def test_a_file_that_cannot_tell_its_date_order_follows_the_others():
     write(mar="day,n\n14/03/2024,3\n")
     with pytest.raises(DatasetError, match=r"feb\.csv.*dayfirst=True"):
         oryxnb.import_dataset("sales").wait()
+
+
+@pytest.mark.parametrize("last", ["unknown", "3 kg"])
+def test_one_mixed_column_with_no_label_leaves_the_others_their_types(last):
+    write(
+        a="Oslo,,1.50,9,2024-01-05\nRome,,2.5,10,2024-01-06\n",
+        b=f"Bern,,{last},7,2024-02-05\nGraz,,{last},30,2024-02-06\n",
+    )
+    rows = rows_of(oryxnb.import_dataset("sales", header_row=False).wait())
+    _, mixed, counts, days, _ = rows.values()
+    assert (mixed, counts) == (["1.50", "2.5", last, last], [9, 10, 7, 30])
+    assert days[0] == dt.date(2024, 1, 5)

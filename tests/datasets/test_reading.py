@@ -382,3 +382,19 @@ def test_last_column_leaves_out_cells_beyond_the_header():
     assert read(text, last_column=1)[0] == {"name": values["name"]}
     with pytest.raises(TableError, match="Row 3 has more cells"):
         read(text, last_column=3)
+
+
+@pytest.mark.parametrize("cells", [("33g", "40g", "41g", "52"), ("52", "40", "41", "33g")])
+def test_a_letter_as_the_unit_of_some_numbers(cells):
+    assert column(*cells) == (list(cells), "Kept 'x' as text: the values are not all in one unit.")
+
+
+def test_one_stray_row_gets_one_note():
+    rows = (f"r{n},{n},{n + 5},{n * 3},{n + 2}" for n in range(20, 40))
+    notes = read("\n".join(["k,a,b,c,d", *rows, "z,1K,2K,3K,4K\n"]))[1]
+    assert notes.count("as text") == 1 and "Kept 'a', 'b', 'c', 'd' as text" in notes
+
+
+def test_no_hint_has_a_value_that_was_cut_short():
+    notes = column("1", "5", "3", "counted again " * 9 + "in May", "2")[1]
+    assert "is no number" in notes and "missing=" not in notes

@@ -321,3 +321,12 @@ def test_a_stray_error_under_the_table_is_no_row():
     values, notes = read(lines("name,age,n,town", *ROWS, ",,#REF!,"))
     assert values["name"] == ["Ann", "Bo", "Cy"]
     assert "last_row=5" in notes
+
+
+@pytest.mark.parametrize("under", [["", "Footnotes:", "1,Counted in May", "About:"], [",,,,,0", ""]])
+def test_the_first_of_two_tables_ends_above_its_footnotes(under):
+    rows = [f"{name},{n},{n + 3},{n * 2},7,{n + 9}" for n, name in enumerate("abcdefgh", 11)]
+    text = lines("k,u,v,w,x,y", *rows, *under, "Title,Pupils,Year", "Wales,4,2020", "Kent,5,2021")
+    with pytest.raises(AmbiguityError) as caught:
+        read(text)
+    assert read(text, **caught.value.choices["First table"])[0]["k"] == list("abcdefgh")

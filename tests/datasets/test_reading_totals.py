@@ -400,3 +400,49 @@ def test_round_amounts_seldom_get_a_note_for_adding_up():
     amounts = np.sort(random.integers(1, 9000, 140)) + 0.37
     amounts[60:63] = 50000, 20000, 30000
     assert read(lines("case,paid", *(f"c{at},{n}" for at, n in enumerate(amounts))))[1] == ""
+
+
+def places(counts):
+    """Each count, with three rates that don't add up."""
+    return lines("place,n,a,b,c", *(f"{k},{n},{11 + n % 7}.5,{40 + n % 13}.1,{n % 17}.3" for k, n in counts))
+
+
+@pytest.mark.parametrize("at", [0, 3, 6])
+def test_a_sum_in_one_column_is_pointed_out_wherever_it_stands(at):
+    counts = list(zip("abcdef", [48213, 9177, 130482, 77019, 5530, 61874], strict=True))
+    counts.insert(at, ("land", 332295))
+    values, notes = read(places(counts))
+    assert len(values["n"]) == 7 and f"in row {at + 2}, though in 'n' it is the sum" in notes
+    assert read(places(counts), totals=True)[0]["place"] == list("abcdef")
+    assert read(places(counts), totals=False)[1] == ""
+
+
+@pytest.mark.parametrize("size", [4, 400])
+def test_two_levels_that_each_add_up_to_one_row(size):
+    towns = np.random.default_rng(1).integers(1000, 90000, (5, size))
+    counts = [("land", towns.sum())]
+    for state in towns:
+        counts += [("state", state.sum()), *(("town", n) for n in state)]
+    assert "in row 2, though in 'n' the other rows add up to 2 times as much" in read(places(counts))[1]
+
+
+def test_a_block_for_the_whole_above_blocks_for_its_parts():
+    parts = np.random.default_rng(2).integers(1000, 90000, (3, 4))
+    rows = []
+    for block in parts.sum(axis=0), *parts:
+        rows += [*(f"kind {at},{n}" for at, n in enumerate(block)), f"Total,{block.sum()}"]
+    values, notes = read(lines("kind,n", *rows))
+    assert len(values["n"]) == 16 and "left add up to 2 times the total" in notes
+
+
+def test_shares_of_several_groups_are_no_levels():
+    shares = [0.1167, 0.4041, 0.4792, 0.2033, 0.3415, 0.4552, 1]
+    assert read(lines("k,share", *(f"k{at},{n}" for at, n in enumerate(shares))))[1] == ""
+
+
+@pytest.mark.parametrize("word", ["Average", "Total rebuild"])
+def test_a_word_on_many_ordinary_rows_is_no_sign_of_totals(word):
+    prices = np.random.default_rng(3).integers(100_000, 300_000, 60)
+    rows = [f"{word if at % 3 == 1 else 'Good'},{price}" for at, price in enumerate(prices)]
+    values, notes = read(lines("state,price", *rows))
+    assert len(values["price"]) == 60 and notes == ""

@@ -205,3 +205,10 @@ def test_early_day_counts_among_dates_get_a_hint_that_mends_them():
 def test_a_year_among_dates_is_not_called_a_day_count():
     content = workbook(["who", "hired"], ["a", dt.date(2019, 1, 14)], ["b", 2012])
     assert "epoch=" not in read(content, "t.xlsx")[1]
+
+
+def test_a_note_says_how_far_a_heading_was_spread_unless_it_is_merged():
+    rows = [None, "Old", None, "New"], ["k", "in", "out", "in", "out"], ["a", 1, 5, 3, 4], ["b", 7, 2, 9, 6]
+    values, notes = read(workbook(*rows, merged=["D1:E1"]), "t.xlsx")
+    assert list(values) == ["k", "Old in", "Old out", "New in", "New out"]
+    assert "put 'Old' in columns 2 to 3. " in notes

@@ -16,7 +16,7 @@ import pyarrow as pa
 from oryxnb.datasets.digests import digest_file
 from oryxnb.datasets.errors import ChangedMeanwhileError, DatasetError
 from oryxnb.datasets.importing.joint_report import joint_report
-from oryxnb.datasets.importing.joint_schema import JointSchema, Key, keys_of, plain_type
+from oryxnb.datasets.importing.joint_schema import JointSchema, Key, keys_of, name_of, plain_type
 from oryxnb.datasets.importing.sources import Member
 from oryxnb.datasets.labels import printable, some_of
 from oryxnb.datasets.storage.parquet_files import RowRanges
@@ -24,7 +24,7 @@ from oryxnb.datasets.storage.parts import Part, load_parts
 from oryxnb.datasets.storage.readings import plain_report
 from oryxnb.datasets.storage.stored import StoredTable
 from oryxnb.tables import AmbiguityError, ReadOptions, Table, TableError, open_table
-from oryxnb.tables.errors import quote
+from oryxnb.tables.errors import by_number, quote
 
 
 class Joiner(ExitStack):
@@ -97,20 +97,25 @@ class Joiner(ExitStack):
             return replace(known, stamp=member.stamp)
         return replace(self._read(member, path, digest, replace(self.options, **borrowed)), borrowed=borrowed)
 
-    def _with_text(self, member: Member, part: Part, labels: list[str]) -> Part:
+    def _with_text(self, member: Member, part: Part, columns: list[str | int]) -> Part:
         """Read it again, since the number 1.5 no longer says that it was written 1,50."""
         given = self.options.text or ()
         totals = part.reading["used"].get("totals")  # text does not add up
         usual = replace(self.options, **part.borrowed)
-        options = replace(usual, totals=totals, text=given is True or [*given, *labels])
         path = member.source.fetch(self.root, self.scratch / "file")
+        labels = [each for each in columns if isinstance(each, str)]
+        if places := [each for each in columns if isinstance(each, int)]:
+            with ExitStack() as stack:
+                positions = self._open(stack, member.name, path, usual).positions or range(max(places) + 1)
+            labels += [by_number(positions[at]) for at in places]
+        options = replace(usual, totals=totals, text=given is True or [*given, *labels])
         again = self._read(member, path, part.digest, options if labels else usual)
         if again.rows != part.rows:
             raise DatasetError(
                 f"{member.name} has other rows once {some_of(list(map(quote, labels)))} is text, as it is in "
                 "other files. If a word in those files means no value, pass it as missing=."
             )
-        return replace(part, as_text=labels, notes=again.notes)
+        return replace(part, as_text=columns, notes=again.notes)
 
     def _read(self, member: Member, path: Path, digest: str, options: ReadOptions) -> Part:
         self.last_opened = member
@@ -134,8 +139,9 @@ class Joiner(ExitStack):
             each if has else each.with_type(pa.null()) for each, has in zip(plain, filled, strict=True)
         )
         layout, reading = own.serialize().to_pybytes().hex(), plain_report(table.report)
-        notes = list(table.notes)
-        return Part(member.name, member.stamp, digest, table.rows, layout, notes, reading, units=table.units)
+        notes, keys = list(table.notes), keys_of(plain.names)
+        units = {name_of(keys[at]): unit for at, unit in table.units.items()}
+        return Part(member.name, member.stamp, digest, table.rows, layout, notes, reading, units=units)
 
     def _open(self, stack: ExitStack, name: str, path: Path, options: ReadOptions) -> Table:
         def opening(options: ReadOptions) -> AbstractContextManager[Table]:
@@ -162,7 +168,7 @@ class Joiner(ExitStack):
                 units[label][unit].append(printable(part.name))
         joint = JointSchema({self._schema_of(layout): names for layout, names in by_layout.items()}, units)
         for label in () if isinstance(self.options.text, bool) else self.options.text:
-            if label not in joint.schema.names:
+            if label not in joint.schema.names and label not in map(by_number, range(len(joint.types))):
                 raise TableError(f"text= names {label!r}, which is a column of none of the files.", "text")
         return joint
 

@@ -23,12 +23,16 @@ def keys_of(labels: Iterable[str]) -> list[Key]:
     return keys
 
 
+def name_of(key: Key) -> str:
+    """A key as text, to be stored."""
+    return f"{key[0]}\0{key[1]}" if key[1] else key[0]
+
+
 class JointSchema:
     """Columns are matched by their exact labels. One whose files agree on no type or unit is text."""
 
     def __init__(self, files: dict[pa.Schema, list[str]], units: dict[str, dict[str, list[str]]]) -> None:
-        """`files` has the names of the files with each schema, and `units` those with each unit, by label."""
-        self._units = {label: found for label, found in units.items() if len(found) > 1}
+        """The names of the files with each schema, and of those with each unit in each column."""
         self._files = {schema: set(names) for schema, names in files.items()}
         self._holders: dict[Key, dict[pa.DataType, list[pa.Schema]]] = defaultdict(lambda: defaultdict(list))
         for schema in files:
@@ -37,18 +41,22 @@ class JointSchema:
         self._check_they_are_alike()
         common = {key: _common_type(list(kinds)) for key, kinds in self._holders.items()}
         self._mixed = [key for key, kind in common.items() if kind is None]
-        self._text = {label for label, _ in self._mixed} | self._units.keys()  # text= goes by label
-        self.types = {key: pa.string() if key[0] in self._text else kind for key, kind in common.items()}
+        self._units = {key: found for key in common if len(found := units.get(name_of(key), {})) > 1}
+        self._text = {*self._mixed, *self._units}
+        self.types = {key: pa.string() if key in self._text else kind for key, kind in common.items()}
         self.file_label = "file"
         while any(label.lower() == self.file_label for label, _ in self.types):
             self.file_label = f"source_{self.file_label}"
         fields = [(label, kind) for (label, _), kind in self.types.items()]
         self.schema = pa.schema([*fields, (self.file_label, pa.string())])
 
-    def as_text(self, schema: pa.Schema) -> list[str]:
-        """The labels that a file with this schema must keep as they are written."""
-        typed = (field.name for field in schema if field.type not in (pa.string(), pa.null()))
-        return sorted(self._text.intersection(typed))
+    def as_text(self, schema: pa.Schema) -> list[str | int]:
+        """The columns that a file with this schema must keep as written: by label, or by place if shared."""
+        return [
+            key[0] if schema.names.count(key[0]) == 1 else at
+            for at, key in enumerate(keys_of(schema.names))
+            if key in self._text and schema.types[at] not in (pa.string(), pa.null())
+        ]
 
     def notes(self) -> Iterator[str]:
         by_holders: dict[frozenset[pa.Schema], list[str]] = defaultdict(list)
@@ -68,9 +76,9 @@ class JointSchema:
             kinds = {kind: schemas for kind, schemas in self._holders[key].items() if kind != pa.null()}
             found = (f"{_type_name(kind)} in {some_of(self._names(each))}" for kind, each in kinds.items())
             yield f"Kept {_spell(key)} as text: it is {'; '.join(found)}."
-        for label, units in self._units.items():
+        for key, units in self._units.items():
             found = (f"{unit or 'none'} in {some_of(names)}" for unit, names in units.items())
-            yield f"Kept {quote(label)} as text: its unit is {'; '.join(found)}."
+            yield f"Kept {_spell(key)} as text: its unit is {'; '.join(found)}."
 
     def _names(self, schemas: Iterable[pa.Schema]) -> list[str]:
         return sorted(name for schema in schemas for name in self._files[schema])

@@ -19,7 +19,7 @@ class Part:
     layout: str  # the Arrow schema that the file has when it is read alone, in hex
     notes: list[str]
     reading: dict[str, Any]
-    as_text: list[str] = field(default_factory=list)  # labels whose type differs in other files
+    as_text: list[str | int] = field(default_factory=list)  # columns whose type differs in other files
     start: int = 0
     units: dict[str, str] = field(default_factory=dict)  # by label, for columns of numbers
     borrowed: dict[str, Any] = field(default_factory=dict)  # options that only the other files could tell
