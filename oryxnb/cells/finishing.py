@@ -12,7 +12,7 @@ from oryxnb.cells.cell import Cell, Read
 from oryxnb.cells.following import DELETED, Notebook
 from oryxnb.cells.in_place import aliases_before, changed_in_place, ties_after
 from oryxnb.cells.looks import Look, is_task
-from oryxnb.cells.reach import CONNECTIONS, Start, widen
+from oryxnb.cells.reach import CONNECTIONS, Start, filled_by, widen
 from oryxnb.cells.reading import Reading
 from oryxnb.cells.watching import Watched
 from oryxnb.fingerprint.scopes import name_bound_by
@@ -46,6 +46,8 @@ class Finish:
             if self._only_reads
             else changed_in_place(notebook, reading, start, self._bound, watched.ran_tasks)
         )
+        for name in filled_by(notebook, watched) - self._bound:
+            self._changed[name] = Look(self._namespace[name], self._namespace)
 
     def note(self) -> None:
         notebook, cell, reading, start = self._notebook, self._cell, self._reading, self._start
@@ -249,7 +251,10 @@ class Finish:
                 under = cell.under.get(name)
                 first = cell.reads.get(name) or Read(under, under.writes.get(name, "") if under else version)
                 read[name] = first
-                if first.version != version:
+                # A flow's run starts its operators afresh.
+                if first.version != version and not (
+                    name in self._held and self._held[name].look.has_operators
+                ):
                     twice.add(name)
                 # Given the value from above, it has shown all that it does to it.
                 is_shown = first.version == version and (is_edited or version != before.get(name))

@@ -6,6 +6,7 @@ Nothing is sampled. A look only says which cells are stale: the cache's keys nev
 from __future__ import annotations
 
 import gc
+import sys
 from collections import deque
 from functools import cached_property, partial
 from itertools import compress
@@ -76,6 +77,7 @@ class Look:
         self.changes: set[str] = set()  # and those that it plainly changes
         self.functions: list[FunctionType] = []
         self.modules: set[str] = set()
+        self.has_operators = False
         self.has_methods = False  # of the user's, which `value.size` or `print(value)` may run
         self._answers: list[str] = []  # the cached properties that are filled, which digests leave out
         if type(value) in ATOMS:
@@ -131,6 +133,14 @@ class Look:
             self.modules.add("oryxnb")
             self.parts.update([id(item)] * isinstance(item, Workflow))
             return "", [kind, item.param_kwargs] if isinstance(item, Task) else [*item.__oryx_fingerprint__()]
+        if (flows := sys.modules.get("oryxnb.operators")) and isinstance(
+            item, flows.Flow | flows.BaseOperator
+        ):
+            self.parts.add(id(item))
+            self.is_whole, self.has_operators = False, True
+            if isinstance(item, flows.Flow):
+                return "", list(item.nodes.values())
+            return "", [kind, *flows.state.settings_of(item).values()]  # not what a run leaves in it
         if _library_of(item) in _UNSEEN or kind.__name__ in ("NpzFile", "generator"):
             self.parts.add(id(item))
             self.is_whole = False

@@ -12,6 +12,7 @@ from oryxnb.cells.following import Held, Notebook
 from oryxnb.cells.looks import Look
 from oryxnb.cells.reading import QUERIES, Reading, names_in_queries, reading_of
 from oryxnb.cells.watching import Watched
+from oryxnb.fingerprint.origins import is_user_class
 from oryxnb.fingerprint.usage import usage_of
 from oryxnb.tracking.texts import texts_in
 
@@ -73,6 +74,9 @@ def widen(notebook: Notebook, reading: Reading, start: Start, watched: Watched) 
             with suppress(OSError):
                 text = Path(path).read_text(errors="replace")
                 names |= names_in_queries([text]) if path.endswith(".sql") else reading_of(text).reads
+    if watched.operators:  # it ran a flow
+        lines = [line for name, lines in reading.magics if name == "oryx" for line in lines]
+        names.update(re.findall(r"(?<![\w.-])\w+(?![\w=])", " ".join(lines)), filled_by(notebook, watched))
     cell = notebook.running
     pending = _not_below(notebook, names - reading.surely_binds)
     for name in pending:
@@ -83,6 +87,16 @@ def widen(notebook: Notebook, reading: Reading, start: Start, watched: Watched) 
         if not (cell and held.writer and name not in cell.reads and notebook.is_later(held.writer, cell)):
             start.reached[name] = held
             pending += held.look.reads - reading.surely_binds
+
+
+def filled_by(notebook: Notebook, watched: Watched) -> set[str]:
+    """The names of the collectors, and of the user's own operators, in the flows that a cell ran."""
+    return {
+        name
+        for name, held in (notebook.held.items() if watched.operators else ())
+        if held.identity in watched.operators
+        and ((kind := type(notebook.namespace.get(name))).__name__ == "FrameCollector" or is_user_class(kind))
+    }
 
 
 def may_run_methods(notebook: Notebook, reading: Reading) -> bool:

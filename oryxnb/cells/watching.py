@@ -50,6 +50,7 @@ class Watched:
         self.left: dict[str, Any] = {}  # by module, the state of a generator that it moved
         self.variables: dict[str, str | None] = {}  # those of the environment that it set, as they were
         self.looked_up: set[str] = set()  # the variables that its queries and formulas named
+        self.operators: set[int] = set()  # the ids of those in the flows that it ran
         self.is_random = self.ran_tasks = self.prompts = self.set_variables = self.loads_code = False
 
     def after(self, earlier: Watched) -> Watched:
@@ -59,6 +60,7 @@ class Watched:
         self.left, self.changed = earlier.left | self.left, earlier.changed or self.changed
         self.variables |= earlier.variables
         self.looked_up |= earlier.looked_up
+        self.operators |= earlier.operators
         self.is_random |= earlier.is_random
         self.ran_tasks |= earlier.ran_tasks
         self.prompts |= earlier.prompts
@@ -82,7 +84,7 @@ class Watched:
         effects = [
             self.outside,
             self.changed,
-            "it runs tasks" * self.ran_tasks,
+            "it runs or shows tasks" * self.ran_tasks,
             "it asks for input" * self.prompts,
         ]
         return next(filter(None, [*effects, *(f"it writes {path}" for path in written)]), "")
@@ -155,6 +157,7 @@ class Watch:
         if any(read.startswith("code:") for read in recorder.reads):
             found.loads_code = True
         found.looked_up |= recorder.names
+        found.operators |= recorder.operators
         found.set_variables |= recorder.set_variables
         found.variables = recorder.variables_before | found.variables
         found.ran_tasks |= recorder.ran_tasks

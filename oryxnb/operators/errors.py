@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import reprlib
 import traceback
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,8 +52,9 @@ class WriteError(FlowError):
 class InvalidRecordError(FlowError):
     """A record does not fit a schema. The message names each field and its value."""
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: str, fields: Collection[Any] = ()) -> None:
         OryxError.__init__(self, message)  # there may be millions; the step scrubs those that it shows
+        self.fields = fields
 
 
 class OperatorError(FlowError):

@@ -149,7 +149,7 @@ def compile_fields(fields: Any) -> Callable[[Record], Record]:
                     shown = brief(value, str(name)) if name in record else "missing"
                     faults.append(f"{name!r} is {shown}, but must be {rule.wanted}.")
         if faults:
-            raise InvalidRecordError(" ".join(faults))
+            raise InvalidRecordError(" ".join(faults), list(converted))
         return converted
 
     return check

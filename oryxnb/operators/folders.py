@@ -42,6 +42,9 @@ class FolderReader(Reader):
 
         for path in paths:
             reader = TableReader(path, None, **self.options)
+            if self.meanings is not None:
+                self.meanings.clear()  # another file may spell its numbers another way
+                reader.meanings = self.meanings
             for batch in reader._batches(skip and skip_in_folder):
                 given += len(batch)
                 yield batch.append_column("source_file", pa.repeat(path, len(batch)))

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 Location = str | os.PathLike[str]
 Unreadable = Callable[[Exception, Any, int], None]  # is told the error, what was read, and its number
+Meanings = dict[str, dict[str, Any]]  # by field, the number or date that each of its texts stands for
+_MOST_MEANINGS = 200_000  # of one field, from earlier batches
 
 
 class Reader:
@@ -35,6 +37,7 @@ class Reader:
     notes: Sequence[str] = ()  # what the latest reading skipped or decided
     schema: Any = None  # Arrow fields, for a table whose reading has begun
     counts_in = "record"  # what a place in it is called
+    meanings: Meanings | None = None  # filled in as it reads, if a run has asked for them
 
     def __iter__(self) -> Iterator[Any]:
         return self.records(None)
@@ -147,8 +150,20 @@ class TableReader(FileReader):
             if self.options.get("slugs"):
                 names = unique_slugs(names)
             self.schema = table.schema.empty_table().rename_columns(names).schema
+            typed = table.without_strays() if table.without_strays and self.meanings is not None else None
             for batch in table.batches():
+                if typed:
+                    self._note_meanings(names, batch, next(typed))
                 yield batch.rename_columns(names)
+
+    def _note_meanings(self, names: list[str], batch: Any, typed: Any) -> None:
+        assert self.meanings is not None
+        for name, texts, values in zip(names, batch.columns, typed.columns, strict=True):
+            if texts.type != values.type:
+                if len(self.meanings.get(name, ())) > _MOST_MEANINGS:
+                    del self.meanings[name]
+                pairs = zip(texts.to_pylist(), values.to_pylist(), strict=True)
+                self.meanings.setdefault(name, {}).update(pair for pair in pairs if pair[1] is not None)
 
 
 def _counting_gaps(note: str, gaps: list[int]) -> str:

@@ -143,7 +143,8 @@ def with_inferred_types(frame: pd.DataFrame) -> pd.DataFrame:
     for position, dtype in enumerate(frame.dtypes):
         if dtype == "object":
             with suppress(UnicodeError):  # pandas' own type for text can't hold half of a character
-                frame.isetitem(position, frame.iloc[:, position].infer_objects())
+                cells = frame.iloc[:, position]
+                frame.isetitem(position, _exact(cells.infer_objects(), cells.tolist()))
     return frame
 
 
@@ -155,13 +156,31 @@ def to_frame(records: list[Record]) -> pd.DataFrame:
     except UnicodeError:
         frame = with_inferred_types(pd.DataFrame(records, dtype=object))
     for name in frame.select_dtypes("float").columns:
-        # pandas holds whole numbers with gaps as floats, which rounds long ids.
-        values = [record.get(name) for record in records]
-        if set(map(type, values)) == {int, type(None)}:
-            frame[name] = pd.array(values)
-        elif frame[name].abs().max() >= 2**53 and int in map(type, values):
-            frame[name] = pd.Series(values, dtype=object)
+        frame[name] = _exact(frame[name], [record.get(name) for record in records])
     return frame
+
+
+def _exact(column: pd.Series[Any], values: list[Any]) -> Any:
+    """pandas holds whole numbers with gaps as floats, which rounds long ids."""
+    import pandas as pd
+
+    if column.dtype.kind == "f" and set(map(type, values)) == {int, type(None)}:
+        return pd.array(values)
+    if column.dtype.kind == "f" and column.abs().max() >= 2**53 and int in map(type, values):
+        return pd.Series(values, column.index, object)
+    return column
+
+
+def stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """A column that is whole numbers in one frame may be floats, or missing, in another."""
+    import pandas as pd
+
+    whole = pd.concat(frames, ignore_index=True)
+    for name in whole.select_dtypes("float").columns:
+        if pd.notna(largest := whole[name].abs().max()) and largest >= 2**53:
+            parts = [_python_cells(each[name]) if name in each else [None] * len(each) for each in frames]
+            whole[name] = _exact(whole[name], list(chain.from_iterable(parts)))
+    return whole
 
 
 def python_value(value: Any) -> Any:

@@ -15,6 +15,7 @@ from oryxnb.operators.blockage import refuse_if_all_set_aside, refuse_if_begun, 
 from oryxnb.operators.empty import known_fields
 from oryxnb.operators.errors import FlowError, OperatorError
 from oryxnb.operators.outputs import Outputs
+from oryxnb.operators.readers import Reader
 from oryxnb.operators.records import Context, as_record
 from oryxnb.operators.rewinder import Rewinder
 from oryxnb.operators.routes import send
@@ -22,7 +23,9 @@ from oryxnb.operators.rules import check_rules, finalize_order
 from oryxnb.operators.state import attributes_of, watching
 from oryxnb.operators.step import Execute, Step
 from oryxnb.operators.strays import without_strays
+from oryxnb.operators.validator import ValidatorOperator
 from oryxnb.operators.writer import Writer
+from oryxnb.tracking.recorder import cell_recorders
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -108,11 +111,22 @@ class FlowRun:
                     operator.open(self._outputs, self._sets_aside(operator))
                 self._call(operator, "on_start", operator.on_start)
                 self._started.append(operator)
+            self._share_meanings()
+            for cell in cell_recorders():
+                cell.ran_flow(self._operators)
             for step in self.steps.values():
                 step.arm(self._execute_at(step))
         except BaseException as error:
             self.finish(error)
             raise
+
+    def _share_meanings(self) -> None:
+        validators = [each for each in self._operators if isinstance(each, ValidatorOperator)]
+        if validators and self.source and isinstance(reader := self.source.given, Reader):
+            reader.meanings = {}
+            self._cleanup.callback(delattr, reader, "meanings")
+            for each in validators:
+                each.read_as(reader.meanings)
 
     def _sets_aside(self, operator: BaseOperator) -> bool:
         return (operator.on_error or self._on_error) == "set_aside"

@@ -17,6 +17,7 @@ from oryxnb.errors import import_extra
 from oryxnb.operators.base import BaseOperator
 from oryxnb.operators.errors import NO_RECORD, FlowError, InvalidRecordError, RejectedRows, brief
 from oryxnb.operators.field_schema import compile_fields
+from oryxnb.operators.readers import Meanings
 from oryxnb.operators.records import (
     IMMUTABLE,
     Context,
@@ -56,6 +57,26 @@ class ValidatorOperator(BaseOperator):
     def on_start(self) -> None:
         self._oryx_check = _compile(self.schema)
 
+    def read_as(self, meanings: Meanings) -> None:
+        """For one run. A stray word leaves a column as text, and its `1.250` may still mean 1250."""
+        check = self._oryx_check
+
+        def check_as_meant(record: Record) -> Record:
+            if not meanings:
+                return check(record)
+            meant: Record = {}
+            while True:  # a model that refuses one field does not say which others it converts
+                try:
+                    converted = check(record | meant)
+                    if not (more := _meanings_of(record, converted.keys() - meant.keys(), meanings)):
+                        return meant | converted
+                except InvalidRecordError as error:
+                    if not (more := _meanings_of(record, {*error.fields} - meant.keys(), meanings)):
+                        raise
+                meant |= more
+
+        self._oryx_check = check_as_meant
+
     def execute(self, data: Any, context: Context) -> Any:
         check = self._oryx_check
         if type(data) is dict:
@@ -91,6 +112,11 @@ class ValidatorOperator(BaseOperator):
 
     def _describe(self) -> str:
         return getattr(self.schema, "__name__", "")
+
+
+def _meanings_of(record: Record, names: Iterable[Any], meanings: Meanings) -> Record:
+    texts = {name: text for name in names if type(text := record.get(name)) is str}
+    return {name: meanings[name][text] for name, text in texts.items() if text in meanings.get(name, ())}
 
 
 def _with_fields(data: Any, fields: Record) -> Any:
@@ -143,7 +169,9 @@ def _compile_model(model: Any) -> Check:
             validated = _as_validated(record, model.model_validate(record))
         except pydantic.ValidationError as error:
             faults = (_fault(e["loc"], e["input"], e["msg"], e["type"] == "missing") for e in error.errors())
-            raise InvalidRecordError("".join(faults).strip()) from None
+            raise InvalidRecordError(
+                "".join(faults).strip(), [at for e in error.errors() for at in e["loc"][:1]]
+            ) from None
         return {name: value for name, value in validated.items() if value is not record[name]}
 
     return check
@@ -189,7 +217,8 @@ def _compile_json_schema(schema: dict[str, Any]) -> Check:
             raise InvalidRecordError(f"It has no JSON form: {error}.") from None
         if errors:
             faults = (_fault(error.instance_path, error.instance, error.message) for error in errors)
-            raise InvalidRecordError("".join(faults).strip())
+            fields = [at for error in errors for at in error.instance_path[:1]]
+            raise InvalidRecordError("".join(faults).strip(), fields)
         return {}
 
     return check

@@ -11,7 +11,7 @@ from oryxnb.errors import MissingExtraError
 from oryxnb.operators.base import BaseOperator
 from oryxnb.operators.errors import NO_RECORD, FlowError, WriteError
 from oryxnb.operators.outputs import Outputs
-from oryxnb.operators.records import Context, Record, as_record, flat_frame, isolate, to_frame
+from oryxnb.operators.records import Context, Record, as_record, flat_frame, isolate, stacked, to_frame
 from oryxnb.operators.sink import Sink
 from oryxnb.operators.sorter import Sorter
 from oryxnb.operators.step import Execute, Step
@@ -176,8 +176,6 @@ class _FrameSink(Sink):
         self.parts = [pd.DataFrame({name: pa.array([], kind).to_pandas() for name, kind in types.items()})]
 
     def prepare(self) -> None:
-        import pandas as pd
-
         frames = [to_frame(part) if isinstance(part, list) else part for part in self.parts or [[]]]
-        frame = pd.concat(frames, ignore_index=True)
+        frame = stacked(frames)
         self.outputs.commits.append(("a frame", lambda: setattr(self.collector, "_oryx_frame", frame)))

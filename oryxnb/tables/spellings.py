@@ -38,6 +38,12 @@ def family_of(cell: str) -> str:
     return "text"
 
 
+def without_strays(cells: pa.ChunkedArray, family: str) -> pa.ChunkedArray:
+    """The cells of another family are left empty."""
+    plain = pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFKC"))
+    return pc.if_else(pc.match_substring_regex(plain, _PATTERNS[family]), cells, "")
+
+
 def is_value(cell: str) -> bool:
     return family_of(cell) in ("number", "date")
 

@@ -19,7 +19,7 @@ from oryxnb.tables.grid import Grid
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.plain import check_plain
 from oryxnb.tables.report import Report
-from oryxnb.tables.spellings import Spellings, spellings_of
+from oryxnb.tables.spellings import Spellings, spellings_of, without_strays
 from oryxnb.tables.threads import WORTH_THREADS, in_threads, shared_out
 from oryxnb.tables.totals import Totals
 
@@ -42,6 +42,8 @@ class Table:
     units: dict[int, str] = field(default_factory=dict)  # what came off each column of numbers, or ""
     positions: Sequence[int] = ()  # of the columns in the file, where some may have been skipped
     long_rows: Sequence[tuple[int, str]] = ()  # that were skipped: how many rows precede each, and its text
+    # Where stray words left columns as text: the same batches, read as if those cells were empty.
+    without_strays: Callable[[], Iterator[pa.RecordBatch]] | None = None
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Each call starts from the first row."""
@@ -88,6 +90,7 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
         long_rows=[(at - sum(total < at for total in totals), text) for at, text in body.long_rows()]
         if body
         else (),
+        without_strays=survey.without_strays if any(each.stray for each in survey.evidence) else None,
     )
 
 
@@ -161,6 +164,19 @@ class _Survey:
     def batches(self, decisions: list[Decision]) -> Iterator[pa.RecordBatch]:
         pieces = self.kept if self.kept is not None else self._spelled()
         return in_threads(lambda piece: _convert(piece, decisions), pieces, workers=2)
+
+    def without_strays(self) -> Iterator[pa.RecordBatch]:
+        def pieces() -> Pieces:
+            for piece, done in self.pieces():
+                for at, column in enumerate(self.evidence[: piece.num_columns]):
+                    if column.stray:
+                        piece = piece.set_column(at, str(at), without_strays(piece[at], column.family))
+                yield piece, done
+
+        again = _Survey(self.grid, pieces, self.options, None)
+        again.run(lambda _: None)
+        decisions = again.decide(Report(self.options))
+        return (in_form(batch, _schema_of(decisions)) for batch in again.batches(decisions))
 
     def decimal_marks(self) -> dict[int, str]:
         """For each column that holds numbers, if only in its first rows."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from oryxnb.fingerprint.files import is_noise, state_of
@@ -35,6 +35,10 @@ class CellRecorder(Recorder):
         super().__init__()
         self._goes_round_python = goes_round_python
         self.names: set[str] = set()  # the notebook's, that its queries and formulas have looked up
+        self.operators: set[int] = set()  # the ids of those in the flows that it ran
+
+    def ran_flow(self, operators: Iterable[object]) -> None:
+        self.operators.update(map(id, operators))
 
     def looked_up(self, module: str, name: str) -> None:
         self.names.add(name) if module == "__main__" else super().looked_up(module, name)
@@ -68,6 +72,8 @@ class CellRecorder(Recorder):
     def lasting_change(self, mentions: set[str]) -> str:
         """After `finish`: in words, what it did to files that skipping the cell would leave undone."""
         project = os.getcwd()
+        if self.operators:
+            return "it runs a flow"
         if grown := [path for path, end in _log_files().items() if end != self._logs.get(path, 0)]:
             return f"it logs to {os.path.basename(grown[0])}"
         for path, is_whole in self._own.items():

@@ -30,6 +30,7 @@ _MACHINERY |= {"inspect", "traceback", "warnings", "tempfile", "zoneinfo", "mime
 _MACHINERY |= {"platform", "threadpoolctl", "loky", "ctypes"}
 _SETTINGS_READERS = {"os", "posixpath", "ntpath", "collections", "string", "pydantic_settings", "decouple"}
 _OWN_SOCKETS = {"multiprocessing", "loky", "joblib", "logging", "ipykernel", "debugpy"}
+_FLOWS = "oryxnb.operators"
 _SYSTEM = ("/proc", "/sys", "/dev")
 _CONFIGURATION = ("/etc", *(os.path.expanduser(f"~/{name}") for name in (".aws", ".config", ".netrc")))
 
@@ -246,6 +247,8 @@ def _is_our_work(cell: Recorder, handler: Callable[..., None]) -> bool:
     packages = _call().packages
     packages = packages[: packages.index("IPython")] if "IPython" in packages else packages
     is_ours = "oryxnb" in packages and _MACHINERY.isdisjoint(packages)
+    if is_ours and any(str(each.f_globals.get("__name__")).startswith(_FLOWS) for each in callers()):
+        return False  # a flow's files are those of the cell that runs it
     cell.ran_tasks |= is_ours
     return is_ours
 

@@ -128,6 +128,9 @@ class Recorder:
                 names = names_in([apart.beginning(absolute).decode(errors="replace")])
                 self.native.note_names(name for name in names if os.sep in name)
 
+    def ran_flow(self, operators: Iterable[object]) -> None:
+        """Only a cell takes note. A task's key has its operators already."""
+
     def looked_up(self, module: str, name: str) -> None:
         """A global that a query or a formula has named."""
         self.reads[f"code:{module}:{name}"] = ""

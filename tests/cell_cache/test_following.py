@@ -376,7 +376,7 @@ def test_a_stale_workflow_loads_nothing_and_holds_up_no_other(nb):
     nb("N = 2", "0")
     with pytest.raises(NotCompleteError):
         nb("a.outputLoad()", "4")
-    with pytest.raises(OryxError, match=r"`a = oryxnb.*N changed.*it runs tasks"):
+    with pytest.raises(OryxError, match=r"`a = oryxnb.*N changed.*it runs or shows tasks"):
         nb("a.run()", "4")
     nb("print(a)\nb.run()\ngot = %oryx load b", "4")
     assert nb.names["got"] == 7

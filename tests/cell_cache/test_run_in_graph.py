@@ -1,5 +1,7 @@
 """Run in the graph, and a restart, leave what plain Restart & Run All would."""
 
+# ruff: noqa: E501
+
 import sys
 from pathlib import Path
 
@@ -16,6 +18,7 @@ FRAME += "\ndf['y'] = df.x ** 2"
 def press_run(shell):
     bench = CellBench(session_of(shell.shell), Subject(shell.names))
     bench.actions.run(1)
+    bench.refresh()
     return bench
 
 
@@ -114,3 +117,34 @@ def test_a_change_through_a_list_reaches_a_name_that_a_cell_below_has_taken(shel
     shell(cells[1], "1")
     press_run(shell)
     assert shell.names["got"] == plain(shell, cells) == 12
+
+
+@pytest.mark.parametrize("run", ["tidy.run(orders);", "%oryx run tidy orders"])
+@pytest.mark.parametrize(
+    ("step", "total"),
+    [
+        ("FrameCollector()", "out.frame.eur.sum()"),
+        ("ParquetWriter('out.parquet')", "pd.read_parquet('out.parquet').eur.sum()"),
+        ("Sum()", "out.total"),
+    ],
+)
+@pytest.mark.parametrize(("at", "edit"), [(1, "RATE = 2"), (2, "orders = [{'p': 60}]")])
+def test_a_cell_that_runs_a_flow_is_followed(shell, run, step, total, at, edit):
+    start = "import pandas as pd\nfrom oryxnb.operators import *\nclass Sum(BaseOperator):\n    total = 0\n"
+    start += "    def execute(self, data, context):\n        self.total += data['eur']"
+    flow = f"@operator\ndef eur(r): return {{'eur': r['p'] * RATE}}\nout = {step}\ntidy = eur >> out >> EndOperator()"
+    cells = [start, "RATE = 1", "orders = [{'p': 10}, {'p': 20}]", f"work()\n{flow}", run, f"got = {total}"]
+    shell.run_all(cells)
+    shell.run_all(cells)
+    assert shell.names["got"] == 30
+    shell(edit, str(at))
+    standing = press_run(shell).standing
+    assert shell.names["got"] == 60
+    assert set(standing.statuses().values()) == {("complete", "")}
+
+
+def test_a_slow_cell_that_builds_and_runs_a_flow_keeps_its_frame(shell):
+    flow = "work()\nout = FrameCollector()\n(out >> EndOperator()).run([{'a': 1}]);"
+    for _ in range(2):
+        shell.run_all(["from oryxnb.operators import *", flow, "got = len(out.frame)"])
+        assert shell.names["got"] == 1

@@ -153,3 +153,43 @@ def test_a_model_converts_within_a_record_and_drops_no_field():
 def test_a_faulty_schema_is_refused_at_once(faulty, message):
     with pytest.raises(FlowError, match=message):
         ValidatorOperator(faulty)
+
+
+class Payment(pydantic.BaseModel):
+    amount: float
+    day: datetime.date
+    code: str
+
+
+@pytest.mark.parametrize("chunk_size", [None, 2])
+@pytest.mark.parametrize("source", ["in", "in/a.csv"])
+@pytest.mark.parametrize(
+    "schema",
+    [
+        Payment,
+        [
+            {"name": "amount", "type": "numeric"},
+            {"name": "day", "type": "date"},
+            {"name": "code", "type": "string"},
+        ],
+    ],
+)
+def test_a_stray_word_does_not_change_what_its_neighbours_mean(schema, source, chunk_size):
+    Path("in").mkdir()
+    rows = ["amount;day;code", "1.250;01/03/2024;10", "12,50;31/03/2024;11", "980;02/03/2024;B2"]
+    Path("in/a.csv").write_text("\n".join([*rows, "offen;tbd;13", "1.100,75;04/03/2024;14", ""]))
+    out = FrameCollector()
+    flow = ValidatorOperator(schema) >> out >> EndOperator()
+    assert flow.run(source, on_error="set_aside", chunk_size=chunk_size).failed == 1
+    assert out.frame.amount.tolist() == [1250, 12.5, 980, 1100.75]
+    assert [day.day for day in out.frame.day] == [1, 31, 2, 4]
+    assert out.frame.code.tolist() == ["10", "11", "B2", "14"]
+
+
+@pytest.mark.parametrize("chunk_size", [1, 2, 10])
+def test_a_bad_record_does_not_round_its_neighbours_long_ids(chunk_size):
+    out, long = FrameCollector(), 1234567890123456789
+    flow = ValidatorOperator([{"name": "id", "type": ["numeric", "nullable"]}]) >> out >> EndOperator()
+    records = [{"id": long}, {"id": None}, {"id": "bad"}, {"id": 1.5}]
+    flow.run(records, on_error="set_aside", chunk_size=chunk_size)
+    assert out.frame.id.dropna().tolist() == [long, 1.5]
