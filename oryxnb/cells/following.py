@@ -12,6 +12,8 @@ from oryxnb.cells.modules import Attribute
 from oryxnb.cells.page import Page
 from oryxnb.cells.reading import reading_of
 from oryxnb.fingerprint.files import still_holds
+from oryxnb.kernel import kernel
+from oryxnb.tracking.imports import LocalImports
 
 DELETED = "deleted"
 _OF_IPYTHON = {"In", "Out", "exit", "quit", "get_ipython", "open"}
@@ -43,7 +45,7 @@ class Notebook:
 
     def cell(self, id: str | None, source: str, code: str, number: int | None) -> Cell:
         """The cell that the user is about to run."""
-        self.page.refresh()
+        self.page.refresh(self.cells)
         key = id or self._out_of_date(source) or f"run {len(self.cells)}"
         cell = self.cells.get(key) or self.cells.setdefault(key, Cell(key, len(self.cells), id is not None))
         cell.source, cell.code, cell.number = source, code, number
@@ -75,8 +77,16 @@ class Notebook:
 
     def holding(self, name: str) -> Held | None:
         """None unless the name still holds what a cell was seen to leave there."""
-        held = self.held.get(name)
-        return held if held and held.identity == id(self.namespace.get(name, self)) else None
+        held, identity = self.held.get(name), id(self.namespace.get(name, self))
+        if not held or held.identity == identity:
+            return held
+        if kernel[LocalImports].rebound.pop((id(self.namespace), name), None) != identity:
+            return None
+        # A reload has renewed it. It is still the importing cell's, and its readers go by the module.
+        self.held[name] = Held(
+            identity, Look(self.namespace[name], self.namespace), held.version, held.writer
+        )
+        return self.held[name]
 
     def is_the_shells(self, name: str) -> bool:
         if name[:1] == "_" or name in _OF_IPYTHON:

@@ -84,6 +84,11 @@ class Mender:
         ran = self._mend(standing, wanted, [], is_asked_for=False, forced=displaced)
         if ran:
             self._shell.say(f"Ran first, being out of date: {', '.join(cell.name for cell in ran)}.")
+        if deleted := standing.just_deleted(ran):
+            self._shell.say(
+                f"{_capital(deleted.name)} was deleted, so it is left out. If you have merged or pasted it, "
+                "save the notebook and run this again."
+            )
         for name, read in sorted(sources.items()):
             now = self._notebook.holding(name)
             if (
@@ -101,6 +106,11 @@ class Mender:
             if cell is not running and (mark := standing.mark(cell)) and self._is_news(cell, request):
                 how = "To rebuild it, select it in `%oryx cells` and press Run."
                 _warn(f"Restart & Run All may give another result, because of {cell.name}: {mark}. {how}")
+        if (changed := standing.unrun(upstream, wanted)) and self._is_news("unrun", request):
+            _warn(
+                f"Restart & Run All may give another result: a saved cell that sets {changed} is new or "
+                "edited, and has not run. Run it first."
+            )
         if (lost := sorted(filter(standing.is_orphan, names))) and self._is_news(" ".join(lost), request):
             _warn(
                 f"Restart & Run All may fail. A task reads {', '.join(lost)}, which no cell makes any more."

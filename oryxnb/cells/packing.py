@@ -14,9 +14,10 @@ import operator
 import pickle
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -34,6 +35,12 @@ from oryxnb.kernel import kernel
 OWN_FILE_BYTES = 1 << 17  # memory of this size gets a file of its own, so that it is stored once
 _BYTES_AN_OBJECT = 1000  # that take as long to restore
 _OWN_PICKLING = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
+_PICKLED_WHOLE = {  # the libraries whose own pickles are trusted
+    *("numpy", "pandas", "scipy", "sklearn", "statsmodels", "patsy", "formulaic", "polars", "pyarrow"),
+    *("xgboost", "lightgbm", "catboost", "torch", "sympy", "mpmath", "geopandas", "shapely", "pyproj"),
+    *("matplotlib", "mpl_toolkits", "cycler", "dateutil", "pytz", "pydantic", "joblib", "packaging"),
+    *("xarray", "oryxnb"),
+}
 
 
 def code_by_name(
@@ -303,6 +310,8 @@ class _Pickler(pickle.Pickler):
             return None
         if type(array).__name__ == "memmap":
             raise Doubt("it holds a view of a file")
+        if getattr(array, "hardmask", False):
+            raise Doubt("its hard mask would come back soft")
         if type(array) is sys.modules["numpy"].ndarray and not array.dtype.hasobject:
             return packer.number_of_array(array)
         packer.share_memory(root_of(array), array)
@@ -336,7 +345,23 @@ class _Pickler(pickle.Pickler):
             if self._table is None:
                 self._packer.outside.add(id(item))
             return _own_object(item)
+        if _may_lose_state(item.__class__) or (isinstance(item, defaultdict) and attributes_of(item)):
+            raise Doubt(
+                f"a {kind.__name__} of {kind.__module__.partition('.')[0]} may not come back as it was"
+            )
         return NotImplemented
+
+
+@lru_cache(256)
+def _may_lose_state(kind: Any) -> bool:
+    """A class that writes its own pickle may leave things out, as Plotly's and Beautiful Soup's do."""
+    return any(
+        type(vars(base).get(name)) is FunctionType
+        for base in kind.__mro__
+        if (home := base.__module__.partition(".")[0]) not in _PICKLED_WHOLE
+        and home not in sys.stdlib_module_names
+        for name in ("__getstate__", "__reduce__", "__reduce_ex__")
+    )
 
 
 def _keeps_a_formula(kind: type) -> bool:

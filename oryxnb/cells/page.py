@@ -1,12 +1,15 @@
-"""The order of the cells, as the notebook's file has it. No front end tells the kernel of a move."""
+"""The cells as the notebook's file has them. No front end tells the kernel of a move, a merge or a paste."""
 
 from __future__ import annotations
 
 import json
 import os
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from oryxnb.cells.cell import Cell
+from oryxnb.cells.reading import reading_of
 from oryxnb.fingerprint.files import signature
 from oryxnb.tracking.recorder import unseen
 
@@ -14,19 +17,57 @@ from oryxnb.tracking.recorder import unseen
 class Page:
     def __init__(self, path: str | None) -> None:
         self._path, self._signature = path, ""
-        self.places: dict[str, int] = {}  # by a cell's id
+        self.places: dict[str, float] = {}  # by a cell's id
+        self.lodgers: set[str] = set()  # the cells that are gone, though their text is now in another
         self.saved_at = 0.0
+        self._sources: dict[str, str] = {}
         self._ever: set[str] = set()
 
-    def refresh(self) -> None:
+    def refresh(self, cells: Mapping[str, Cell]) -> None:
+        """`cells` are those that have run, by id."""
         with unseen(), suppress(OSError, ValueError, KeyError, TypeError):  # it may be half written
             if self._path and (now := signature(self._path)) != self._signature:
                 saved_at = os.stat(self._path).st_mtime
                 with open(self._path, "rb") as file:
-                    cells = json.load(file)["cells"]
-                self.places = {cell["id"]: at for at, cell in enumerate(cells) if cell["cell_type"] == "code"}
+                    saved = [each for each in json.load(file)["cells"] if each["cell_type"] == "code"]
+                self._sources = {each["id"]: "".join(each.get("source", "")) for each in saved}
+                self.places = {id: at for at, id in enumerate(self._sources)}
                 self._signature, self.saved_at = now, saved_at
                 self._ever.update(self.places)
+                self.lodgers = set()
+        self._lodge(cells)
+
+    def _lodge(self, cells: Mapping[str, Cell]) -> None:
+        """A merged or pasted cell stands for its own text in the new one, until that runs."""
+        for id in self.lodgers:
+            del self.places[id]
+        self.lodgers = set()
+        if not (gone := [each for each in cells.values() if each.has_id and each.id not in self._sources]):
+            return
+        for place, id, source in self._changed(cells):
+            for cell in filter(lambda each: each.asked_at < self.saved_at, gone):
+                at = f"\n{source}\n".find(f"\n{cell.source.strip()}\n")
+                own = source.find(cells[id].source.strip()) if id in cells else 0
+                if at >= 0 and (id not in cells or cell.source.strip() not in cells[id].source):
+                    self.places[cell.id] = place + (at - own) / (2 * len(source) + 2)
+                    self.lodgers.add(cell.id)
+
+    def _changed(self, cells: Mapping[str, Cell]) -> Iterator[tuple[int, str, str]]:
+        """The saved cells whose text is newer than what has run."""
+        for place, (id, source) in enumerate(self._sources.items()):
+            cell = cells.get(id)
+            if source and (not cell or (cell.asked_at < self.saved_at and cell.source != source)):
+                yield place, id, source
+
+    def not_run(self, cells: Mapping[str, Cell]) -> Iterator[tuple[int, set[str]]]:
+        """The place of each saved cell with statements that have not run, and the names that those set."""
+        lodged = {text for id in self.lodgers for text in _statements(cells[id].source)}
+        for place, id, source in self._changed(cells):
+            known = lodged.union(_statements(cells[id].source) if id in cells else ())
+            yield (
+                place,
+                {name for text, names in _statements(source).items() if text not in known for name in names},
+            )
 
     def knows(self, cell: Cell) -> bool:
         """A cell stays where the last save had it, since a rerun is far more common than a move."""
@@ -34,3 +75,9 @@ class Page:
 
     def has_lost(self, cell: Cell) -> bool:
         return cell.id in self._ever and cell.id not in self.places and self.saved_at > cell.asked_at
+
+
+def _statements(source: str) -> dict[str, set[str]]:
+    """Each with the names that it binds or plainly changes. Magics and imports are left out."""
+    parts = reading_of(re.sub(r"(?m)^[%!].*", "", source)).statements
+    return {part.text: (part.binds | part.changes) - part.imported_names for part in parts}

@@ -33,7 +33,7 @@ class Standing:
         """In the middle of mending, `ran` has the cells that have, and `aside` the values from before."""
         self._ran, self._aside = ran, aside or {}
         self.notebook, self._page = notebook, notebook.page
-        self._page.refresh()
+        self._page.refresh(notebook.cells)
         live = [cell for cell in notebook.cells.values() if not self.is_gone(cell)]
         self._on_page = sorted(filter(self._page.knows, live), key=lambda cell: self._page.places[cell.id])
         self._writers: dict[str, list[Cell]] = {}
@@ -49,6 +49,7 @@ class Standing:
 
     def is_gone(self, cell: Cell) -> bool:
         is_back = self._page.knows(cell) and self._page.saved_at > cell.deleted_at  # as after Undo
+        is_back |= cell.id in self._page.lodgers
         return (bool(cell.deleted_at) and not is_back) or self._page.has_lost(cell)
 
     def _surviving(self, cell: Cell | None, name: str) -> Cell | None:
@@ -228,6 +229,33 @@ class Standing:
                 if rivals and provider and not is_setting(name):
                     return rivals[0]
         return None
+
+    def unrun(self, cells: list[Cell], names: Collection[str]) -> str | None:
+        """A name that a saved cell which has not run would change, for these cells or the running one."""
+        places, running = self._page.places, self.notebook.running
+        end = places.get(running.id, math.inf) if running else math.inf
+        reads = [(name, self.maker(name), end) for name in names]
+        reads += [
+            (*read, places.get(cell.id, math.inf)) for cell in cells for read in self.providers[cell].items()
+        ]
+        for place, changed in self._page.not_run(self.notebook.cells):
+            for name, maker, reader in reads:
+                if name in changed and maker and places.get(maker.id, math.inf) <= place < reader:
+                    return name
+        return None
+
+    def just_deleted(self, ran: list[Cell]) -> Cell | None:
+        """One whose work these cells have undone, and which no save has shown to be gone for good."""
+        names = {name for cell in ran for name in cell.writes}
+        unsaved = (each for each in self.notebook.cells.values() if each.deleted_at > self._page.saved_at)
+        return next(
+            (
+                each
+                for each in unsaved
+                if self._page.knows(each) and self.is_gone(each) and names & each.writes.keys()
+            ),
+            None,
+        )
 
     def statuses(self) -> dict[Cell, tuple[str, str]]:
         """Each cell's status, and the reason."""

@@ -33,6 +33,7 @@ _MOST_CELLS_OF_PATHS = 32_768  # a larger table is not searched for the names of
 _PROMPTS = {"input", "getpass", "breakpoint", "set_trace"}
 _DATABASES = {"sqlite3", "sqlalchemy", "duckdb", "_duckdb"}
 _OTHER_PROCESSES = {"subprocess", "ctypes", "pickle", "dbm", "shelve", *servers.POOLS}
+_SHELLS = {"!", "sx", "system", "bash", "sh", "script"}
 _HARMLESS_MAGICS = {"time", "timeit", "prun", "matplotlib", "load_ext", "config", "oryx", "autoreload"}
 
 
@@ -136,7 +137,8 @@ class Watch:
             found.outside = "it talks to a server"
         elif modules & _DATABASES:
             found.outside = "it talks to a database"
-        self._recorder = recorder = CellRecorder(bool(third_party(modules) or modules & _OTHER_PROCESSES))
+        goes_round_python = third_party(modules) or modules & _OTHER_PROCESSES or _SHELLS.intersection(magics)
+        self._recorder = recorder = CellRecorder(bool(goes_round_python))
         recorder.reads_times = not TIMES.isdisjoint(mentions)
         recorder.writes_files = any(map(_WRITER.search, mentions))
         # A cell often only spells the path of a file that is yet to be written.

@@ -31,6 +31,7 @@ class LocalImports:
     def __init__(self) -> None:
         self.names: set[str] = set()
         self.reloads = 0  # by oryxnb, by the user or by %autoreload
+        self.rebound: dict[tuple[int, str], int] = {}  # by namespace and name, the id that a reload put there
 
 
 def read_source(path: str) -> str:

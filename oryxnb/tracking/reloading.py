@@ -138,6 +138,7 @@ def _reload(module: ModuleType, before: dict[str, Any]) -> None:
         for bound, name in _taken_from(module, namespace).items():
             if name in vars(module) and (name not in before or namespace.get(bound, before) is before[name]):
                 namespace[bound] = vars(module)[name]
+                kernel[LocalImports].rebound[id(namespace), bound] = id(namespace[bound])
 
 
 def _taken_from(module: ModuleType, namespace: dict[str, Any]) -> dict[str, str]:

@@ -30,8 +30,8 @@ def answer(nb):
     return nb.names["got"]
 
 
-def save(*ids):
-    cells = [{"cell_type": "code", "id": str(id)} for id in ids]
+def save(*ids, **sources):
+    cells = [{"cell_type": "code", "id": str(id), "source": sources.get(id, "")} for id in ids]
     Path("nb.ipynb").write_text(json.dumps({"cells": cells}))
     os.utime("nb.ipynb", (time.time(), time.time()))
 
@@ -857,3 +857,66 @@ def test_a_cell_that_only_names_an_object_may_run_its_code(nb, source, base, mem
     Path("k.txt").write_text("bb")
     nb("K = 'bb'", "3")
     assert answer(nb) == "bb"
+
+
+FILTERED = ["xs = [1, 2, 50]", "xs = [x for x in xs if x < 10]", "n = sum(xs)", TASK.format("n")]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(
+    ("ids", "sources"),
+    [
+        ((0, "new", 3), {"new": f"{FILTERED[1]}\n\n{FILTERED[2]}"}),
+        ((0, "2", 3), {"2": f"{FILTERED[1]}\n\n{FILTERED[2]}"}),
+        ((0, "1", 3), {"1": f"{FILTERED[1]}\n\n{FILTERED[2]}"}),
+        ((0, "new", 2, 3), {"new": FILTERED[1]}),
+    ],
+)
+def test_a_merged_or_pasted_cell_still_counts(nb, ids, sources):
+    nb.run_all(FILTERED)
+    save(0, 1, 2, 3, "last")
+    answer(nb)
+    save(*ids, "last", **sources)
+    assert answer(nb) == 3
+    nb("xs = [4, 50]", "0")
+    assert answer(nb) == 4
+    nb(*reversed(*sources.items()))
+    with warnings.catch_warnings(action="ignore"):  # it may have run over its own result
+        assert answer(nb) == 4
+
+
+@pytest.mark.parametrize(("ids", "id"), [((0, 1, "new", 2, 3), "new"), ((0, "1", 2, 3), "1")])
+def test_a_saved_cell_that_has_not_run_is_pointed_out(nb, ids, id):
+    nb.run_all(FILTERED)
+    save(*ids, "last", **{id: "xs = xs[:1]"})
+    with pytest.warns(UserWarning, match="a saved cell that sets xs is new or edited"):
+        answer(nb)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_but_not_one_that_comes_too_late_to_matter(nb):
+    nb.run_all(FILTERED)
+    save(0, 1, 2, "xs", 3, "last", "n", xs="xs = []", n="n = 0")
+    assert answer(nb) == 3
+
+
+def test_a_file_that_a_shell_command_reads_is_followed(nb):
+    Path("raw.csv").write_text("1,2\n")
+    nb.run_all(["lines = !cut -d, -f1 raw.csv", "n = int(lines[0])", TASK.format("n")])
+    Path("raw.csv").write_text("100,2\n")
+    with pytest.raises(OryxError, match=r"raw\.csv changed"):
+        answer(nb)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_names_that_a_reload_renews_stay_with_the_cell_that_imported_them(nb):
+    text = "def load(): return [{}]\ndef add(d): return [x * {} for x in d]\n"
+    Path("starred.py").write_text(text.format(1, 2))
+    try:
+        nb.run_all(["from starred import *", "d = load()", "n = sum(add(d))", TASK.format("n")])
+        save(0, 1, 2, 3, "last")
+        for first, factor in (1, 30), (700, 30), (700, 4):
+            Path("starred.py").write_text(text.format(first, factor))
+            assert answer(nb) == first * factor
+    finally:
+        del sys.modules["starred"]

@@ -123,3 +123,25 @@ def test_a_formula_keeps_the_notebooks_helper(shell):
 def test_a_cell_that_reaches_many_objects_is_checked_only_once_it_has_proved_slow(shell):
     cells = ["rows = [{'n': n} for n in range(20_000)]", "work(100)\nfirst = rows[0]['n']"]
     assert [shell.run_all(cells)[1].worked for _ in range(3)] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("make", "check"),
+    [
+        ("import plotly.express as px\nwork(); it = px.scatter(y=[2., 4, 5])", "len(it.data[0].y) == 3"),
+        (
+            "import openpyxl\nwork(); it = openpyxl.Workbook().active",
+            "it.column_dimensions['C'].index == 'C'",
+        ),
+        (
+            "import bs4\nwork(); it = bs4.BeautifulSoup('<p>a</p>', 'html.parser'); tag = it.p",
+            "tag is it.p",
+        ),
+        ("import numpy as np\nwork(); it = np.ma.array([1], mask=[1], hard_mask=True)", "it.hardmask"),
+    ],
+)
+def test_an_object_whose_pickle_leaves_things_out_is_made_again(shell, make, check):
+    for _ in range(2):
+        (ran,) = shell.run_all([make])
+        assert shell.value(check)
+    assert "Not cached: it can't be stored" in ran.notes[0]

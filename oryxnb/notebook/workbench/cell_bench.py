@@ -143,7 +143,7 @@ class CellBench(Workbench):
         can = {"run", *tasks.get("can", ()), *["reset"] * bool(forced), *["undo"] * self.actions.can_undo()}
         if not todo:
             is_well = all(status == "complete" for status, _ in self._statuses.values())
-            idle = {"text": "Up to date" if is_well else "Select a marked cell, and Run rebuilds it"}
+            idle = {"text": "Up to date" if is_well else "Select a marked or failed cell to run it again"}
             return (tasks if tasks and (is_well or "count" in tasks) else idle) | {"can": sorted(can)}
         count = words.counted(len(todo), "cell")
         text = f"{count} to run · {words.duration(sum(cell.seconds for cell in todo))} last time"
