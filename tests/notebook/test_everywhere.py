@@ -29,6 +29,15 @@ def picture_of(page):
     return page.get_by_role("img", name="Task graph")
 
 
+def test_the_picture_that_is_saved_names_the_parameters_chosen_in_the_controls(lab):
+    notebook = lab.open([PROJECT, "flow"])
+    notebook.run_all()
+    box = Bench(notebook.output(1)).root.get_by_label("floor", exact=True)
+    box.fill("9")
+    box.press("Enter")
+    expect(notebook.page.locator(".oryx-still")).to_contain_text("With floor=9.")
+
+
 def test_a_saved_notebook_keeps_its_last_picture(lab):
     notebook = lab.open([PROJECT, "flow"])
     notebook.run_all()

@@ -36,8 +36,6 @@ _MOST_FOUND = 30
 
 
 class Workbench:
-    caption = "Run this cell for the live graph."
-
     def __init__(self, session: Session, subject: Subject, workers: int = 1) -> None:
         self.session, self.cell_id = session, session.cell_id
         self.views: set[str] = set()
@@ -193,6 +191,20 @@ class Workbench:
             html = f'<p class="{self.widget.still}">No tasks yet.</p>'
             return {"text/html": html, "text/plain": "No tasks yet."}
         return picture_bundle(self.board.graph, self.board.states, self.widget.still, self.caption)
+
+    @property
+    def caption(self) -> str:
+        """The controls are not saved, and may have chosen other values than the cell's own code gives."""
+        chosen, nodes = self.board.subject.params.keys(), self.board.nodes.values()
+        shown = (
+            {name: node.params[name] for node in nodes for name in node.params.keys() & chosen}
+            if chosen
+            else {}
+        )
+        return (
+            f"With {words.assignments(dict(sorted(shown.items())))}. " * bool(shown)
+            + "Run this cell for the live graph."
+        )
 
     def _found(self) -> dict[str, Any]:
         if not self.actions.query.strip():
