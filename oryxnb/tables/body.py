@@ -99,7 +99,7 @@ class Body:
         return piece
 
     def _without_gaps(self, piece: pa.Table) -> pa.Table:
-        labels = self.grid.labels
+        labels = ["" if at in self.header.shared else label for at, label in enumerate(self.grid.labels)]
         # One column, looked at in full, nearly always rules out every row.
         others = sorted(set(range(len(labels))) - {self.lead}, key=lambda at: (not labels[at], at))
         probe = [*others, self.lead][0]

@@ -16,7 +16,6 @@ from oryxnb.tables.evidence import Evidence
 from oryxnb.tables.grid import Grid
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.report import Choices, Report
-from oryxnb.tables.spellings import family_of
 
 _CODE_NAME = re.compile(r"(^|[\W_])(id|code|zip|postcode|phone|tel|mobile|fax|ip|version|ssn)($|[\W_])", re.I)
 _DOTTED_NAME = re.compile(r"(^|[\W_])(version|code|section)$", re.I)
@@ -279,7 +278,8 @@ class _TypeChooser:
         values = list(self.strays[row, family])
         are = f"is no {family}" if len(values) == 1 else f"are no {family}s"
         note = f"Kept {{}} as text: {listed(values)} in data row {row + 1:,} {are}."
-        are_marks = all(quote(value) == repr(value) and family_of(value) != "date" for value in values)
+        # 16a and 2010-2011 are values, where #DIV/0! is none.
+        are_marks = all(quote(value) == repr(value) and not re.search("[1-9]", value) for value in values)
         if are_marks and len(values) <= _MARKS:
             mean = "it means" if len(values) == 1 else "they mean"
             self._note(f"{note} If {mean} no value, pass missing={values}.", at, "missing")

@@ -33,6 +33,7 @@ class Header:
     skip: int  # rows before the first row of data
     shape: Shape  # of the data
     is_given: bool = False  # by header_row=
+    shared: frozenset[int] = frozenset()  # columns whose label is merged with that of an earlier one
 
 
 def head_of(rows: Iterable[Item], cells_of: Callable[[Item], Row], options: ReadOptions) -> list[Item]:
@@ -82,6 +83,7 @@ def find_header(head: list[Row], report: Report, merged: Sequence[Corners] = ())
         )
     if not places:
         return Header([""] * max(map(len, rows[first:])), first, shape)
+    shared = _share_merged(rows, places, shape, merged, report)
     labels, skip = _labels([rows[at] for at in places], shape), places[-1] + 1
     _note_spreading(rows, places, shape, merged, report)
     if skip + 1 < len(rows) and _is_units(rows[skip], shape):
@@ -94,7 +96,7 @@ def find_header(head: list[Row], report: Report, merged: Sequence[Corners] = ())
             choices={"Units in the labels": {"header_row": both}},
         )
         skip += 1
-    return Header(labels, skip, shape, bool(given))
+    return Header(labels, skip, shape, bool(given), shared)
 
 
 def _filled(rows: list[Row], start: int) -> list[int]:
@@ -165,7 +167,10 @@ def _locate(rows: list[Row], filled: list[int], shape: Shape) -> tuple[int, list
         )
     ]
     if not candidates:
-        first = next((at for at in filled if count(rows[at]) > 1 or shape.is_data(rows[at])), filled[0])
+        # A lone number over full rows is a title too, such as their count.
+        is_even = shape.width > 1 and all(len(rows[at]) == shape.width for at in filled[1:])
+        starts = filled[1:] if is_even and len(filled) > 3 and len(rows[filled[0]]) == 1 else filled
+        first = next((at for at in starts if count(rows[at]) > 1 or shape.is_data(rows[at])), filled[0])
         return first, [first] if shape.words(rows[first]) or not shape.is_data(rows[first]) else []
     places = [max(candidates, key=merit)]
     while places[0] - 1 in above and _completes(rows[places[0] - 1], [rows[at] for at in places], shape):
@@ -219,6 +224,23 @@ def _spread(header: list[Row], shape: Shape) -> list[Row]:
                 break
             columns[at][level] = columns[at - 1][level]
     return columns
+
+
+def _share_merged(
+    rows: list[Row], places: list[int], shape: Shape, merged: Sequence[Corners], report: Report
+) -> frozenset[int]:
+    """Writes a label that is merged over several columns of data into each of them."""
+    shared, names = set(), []
+    for (top, left), (bottom, right) in sorted(merged):
+        if top in places and bottom >= places[-1] and (label := cell_at(rows[top], left)):
+            columns = [at for at in shape.used if left < at <= right and not rows[top][at]]
+            for at in columns:
+                rows[top][at] = label
+            shared.update(columns)
+            names += [f"{quote(label, 30)} over columns {left + 1} to {at + 1}" for at in columns[-1:]]
+    if names:
+        report.note(f"Gave a merged label to each of its columns: {some_of(names, _HEADINGS)}.")
+    return frozenset(shared)
 
 
 def _note_spreading(

@@ -63,7 +63,9 @@ def check_plain(body: Body, size: int, totals: list[int], marks: dict[int, str],
             ),
             range(len(top)),
         )
-        check_labels(labels, words, {result.numbers[at]: top[at] for at in above_data}, report)
+        check_labels(
+            labels, words, {result.numbers[at]: top[at] for at in above_data}, body.header.shared, report
+        )
 
 
 class _Result:

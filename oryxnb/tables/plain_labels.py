@@ -14,18 +14,25 @@ _MARK = re.compile(r"[^\w\s()\[\]./'\"%-]")  # that may be a separator
 
 
 def check_labels(
-    labels: dict[int, str], words: list[Row], above_data: dict[int, Row], report: Report
+    labels: dict[int, str],
+    words: list[Row],
+    above_data: dict[int, Row],
+    shared: frozenset[int],
+    report: Report,
 ) -> None:
     """`labels` are by position. `words` are the first rows, if the table holds no values.
 
     `above_data` has the rows between the header and the first values, by their numbers in the file.
+    The columns in `shared` repeat a label because it is merged over them.
     """
-    row, times = report.used.header_rows[-1], Counter(labels.values())
+    row, times = report.used.header_rows[-1], Counter(labels[at] for at in labels.keys() - shared)
     pairs = list(labels.items())[1:]  # the first may hold row names
-    if lacking := [at for at, label in pairs if not label or times[label] > 1]:
+    if lacking := [at for at, label in pairs if not label or times[label] > 1 or at in shared]:
         fuller = [number for number, cells in above_data.items() if all(cells[at].strip() for at in lacking)]
         if words and not (len(words) > 1 and any(_stand_out(words[0], words[1:]))):
             fuller = []
+        if not fuller and not (lacking := [at for at in lacking if at not in shared]):
+            return
         report.note(
             f"A label is missing or repeated for column{'s' * (len(lacking) > 1)} "
             f"{some_of([str(at + 1) for at in lacking])}. "

@@ -131,7 +131,13 @@ def _is_table(rows: list[TextRow], sep: str) -> bool:
     is_prose = all(cells[1].startswith(" ") for cells in even)
     is_set_apart = rows[0].end < rows[1].start
     stands_out = has_values or is_set_apart or (bool(body) and width > 2 and not is_prose)
-    return ("text" in header or width > 2) and stands_out and len(even) * 2 >= len(table)
+    # A number, such as a count of the rows, is no label. But 802 over 1,5 and 2,25 is one column.
+    is_count = (
+        is_value(rows[0].cells[0].strip())
+        and all(map(is_value, map(str.strip, even[-1])))
+        and any(sum("." in cell for cell in cells) > 1 or not is_value(sep.join(cells)) for cells in even)
+    )
+    return ("text" in header or width > 2 or is_count) and stands_out and len(even) * 2 >= len(table)
 
 
 def _is_spaced(rows: list[TextRow]) -> bool:

@@ -14,6 +14,7 @@ from oryxnb.tables.categories import whole_category
 from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
 from oryxnb.tables.errors import AmbiguityError, column_name, quote
 from oryxnb.tables.evidence import Evidence
+from oryxnb.tables.leftovers import marked_like
 from oryxnb.tables.numbers import loose_numbers
 from oryxnb.tables.outline import near_sums
 from oryxnb.tables.report import Choices, Report
@@ -46,7 +47,7 @@ _PERHAPS_A_STATISTIC = rf"(?i)\b({_MEAN}|(min|max)(imum)?|(low|high)est|count|st
 _ONLY_A_NAME = r"(?i)\b(sub|grand)[- ]?total"  # Total alone may be a company
 _SKIP: Choices = {"Skip totals": {"totals": True}}
 _KEEP: Choices = {"Keep totals": {"totals": False}}
-_SHARE_BY_CHANCE = 0.02  # or this share of them
+_SHARE_BY_CHANCE = 0.1  # of the rows named as totals may equal some run of the rows beside them
 _PART_OF_A_GROUP = 0.02  # of the sum of the first rows, which may end amid a group
 _LARGER = 1.5  # than a usual row, as a total of even two rows is
 _MOST = 2 / 3  # of the numbers in totals are that large
@@ -139,6 +140,7 @@ class Totals:
         self.report.note(
             f"{said} To keep {'them' if len(totals) > 1 else 'it'}, pass totals=False.", choices=_KEEP
         )
+        self._note_leftovers(totals, rows)
         if len(self._places) < self.size and len(totals) > 2:
             self.report.note(f"Only the first {MOST_ROWS:,} rows and the last few were searched for totals.")
         remarks = self._remarks_under(totals[-1], rows)
@@ -236,6 +238,18 @@ class Totals:
                     choices={**_SKIP, **_KEEP},
                 )
             self.report.note(f"Column {name} is empty: only the totals had a value in it.")
+
+    def _note_leftovers(self, totals: list[int], rows: Rows) -> None:
+        if not (found := marked_like(totals, self._labels)):
+            return
+        label, marked = found
+        if not rows.named[marked].all():  # those have a note of their own
+            left = np.flatnonzero(marked).tolist()
+            self.report.note(
+                f"Kept {len(left):,} row{'s' * (len(left) > 1)} with {quote(label, 40)}, which the skipped "
+                f"totals have too: {self._named(left)}. If that marks a total, filter such rows out "
+                "before you add up."
+            )
 
     def _stands_apart(self, row: int) -> bool:
         above, own = self.body.numbers(self._places[[max(0, row - 1), row]].tolist())

@@ -15,10 +15,11 @@ from oryxnb.tables.evidence import Evidence
 from oryxnb.tables.grid import rows_of
 from oryxnb.tables.numbers import loose_numbers
 from oryxnb.tables.report import Report
-from oryxnb.tables.sums import WEAK, Numbers, digits_in, doubles, steps_of
+from oryxnb.tables.sums import FAINT, WEAK, Numbers, digits_in, doubles, steps_of
 
 _LEVELS = 3  # such as states, counties and towns, each of which adds up to the country
-_ROUNDED = 1e-4
+_CROSSED = 32  # five columns with an `All` each count every row so many times
+_ROUNDED, _ROUNDED_IF_SKIPPED = 1e-4, 1e-3
 _COLUMNS = 100  # that are looked at
 
 
@@ -64,16 +65,19 @@ class Wholes:
             kept = numbers.copy()
             kept[skipped] = 0
             for row in {int(abs(kept).argmax()), int(abs(numbers).argmax())}:
-                times, evidence = _fit(numbers[row], np.delete(kept, row))
+                times, evidence = _fit(numbers[row], np.delete(kept, row), row in skipped)
+                if row in skipped and (numbers[skipped] == numbers[row]).sum() >= times > _LEVELS:
+                    continue  # so many groups have the same total
                 if evidence and (times > 1 or row not in skipped):
                     digits[row, times].setdefault(numbers[row], (evidence, at))  # a copy adds nothing
         # Each column is one more chance. The last row is where a total is expected, so it needs less.
+        # So does a row that is known to be one.
         enough, last = WEAK + np.log10(max(1, self._tried)), self.size - 1
         found = [
             Whole(row, max(columns.values())[1], times)
             for (row, times), columns in digits.items()
             if sum(evidence for evidence, _ in columns.values())
-            >= (WEAK if (row, times) == (last, 1) else enough)
+            >= (FAINT + 0.5 if row in skipped else WEAK if (row, times) == (last, 1) else enough)
         ]
         return min(found, key=lambda whole: whole.row in skipped, default=None)
 
@@ -101,17 +105,18 @@ class Wholes:
             )
 
 
-def _fit(claimed: float, others: Numbers) -> tuple[int, float]:
+def _fit(claimed: float, others: Numbers, is_skipped: bool) -> tuple[int, float]:
     """How many times the others add up to the claim, and in how many digits."""
     terms = others[others != 0]
     times = round(terms.sum() / claimed) if claimed else 0
-    if not 1 <= times <= _LEVELS or len(terms) <= 2 * times:
+    most, rounded = (_CROSSED, _ROUNDED_IF_SKIPPED) if is_skipped else (_LEVELS, _ROUNDED)
+    if not 1 <= times <= most or len(terms) <= 2 * times:
         return 0, 0
     largest = np.sort(abs(terms))[-2:, None]
     if largest[-1, 0] >= abs(claimed) or doubles(largest, np.array([abs(claimed)])):
         return 0, 0
     step, miss = steps_of(terms[:, None])[0], abs(terms.sum() - times * claimed)
-    if miss > max(step * np.sqrt(1 + len(terms)), _ROUNDED * abs(claimed)):
+    if miss > max(step * np.sqrt(1 + len(terms)), rounded * abs(claimed)):
         return 0, 0
     digits = max(0, np.log10(abs(claimed) / (2 * miss + step)))
     # Shares add up to 1 or 100 in each group, and a group of one row holds just that.

@@ -330,3 +330,21 @@ def test_the_first_of_two_tables_ends_above_its_footnotes(under):
     with pytest.raises(AmbiguityError) as caught:
         read(text)
     assert read(text, **caught.value.choices["First table"])[0]["k"] == list("abcdefgh")
+
+
+@pytest.mark.parametrize("options", [{}, {"sep": ","}])
+def test_a_count_on_the_first_line_is_skipped(options):
+    values, notes = read(lines("4", "0,0.21", "0.25,0.12", "0.5,0.23", "0.75,0.11"), **options)
+    assert values[""] == [0.21, 0.12, 0.23, 0.11]  # the last of the columns with no label
+    assert "Skipped '4' above row 2" in notes
+
+
+def test_a_whole_number_over_decimal_commas_is_one_column():
+    assert [*read(lines("4", "0,21", "1,5", "2,25", "7,75"))[0].values()] == [[4, 0.21, 1.5, 2.25, 7.75]]
+
+
+@pytest.mark.parametrize(("cell", "is_offered"), [("16a", False), ("2010-2011", False), ("withheld", True)])
+def test_a_cell_with_digits_is_not_offered_as_missing(cell, is_offered):
+    notes = read(lines("team,seed", "a,1", "b,2", f"c,{cell}", "d,4", "e,5", "f,6"))[1]
+    assert repr(cell) in notes
+    assert ("missing=" in notes) == is_offered

@@ -446,3 +446,54 @@ def test_a_word_on_many_ordinary_rows_is_no_sign_of_totals(word):
     rows = [f"{word if at % 3 == 1 else 'Good'},{price}" for at, price in enumerate(prices)]
     values, notes = read(lines("state,price", *rows))
     assert len(values["price"]) == 60 and notes == ""
+
+
+def crossed():
+    """Three columns with an `Any` each, in every combination."""
+    counts = np.random.default_rng(1).integers(100, 9000, (3, 2, 4))
+    for axis in range(3):
+        counts = np.concatenate([counts.sum(axis, keepdims=True), counts], axis)
+    names = ["Any", "red", "green", "blue"], ["Any", "new", "used"], ["Any", "car", "van", "bus", "bike"]
+    return [
+        f"{names[0][a]},{names[1][b]},{names[2][c]},{count}" for (a, b, c), count in np.ndenumerate(counts)
+    ]
+
+
+def test_totals_that_are_left_after_skipping_are_counted():
+    values, notes = read(lines("colour,state,kind,sold", *crossed()), totals=True)
+    left = sum("Any" in row for row in zip(*values.values(), strict=True))
+    assert f"Kept {left} rows with 'Any'" in notes
+
+
+def test_rows_that_add_up_to_many_times_a_skipped_total_are_noted():
+    rows = [f"{name}{at},{n}" for at in range(5) for name, n in (("a", 11203 + at), ("b", 22396 - at))]
+    rows[-1] = "b4,22410"  # a little off, as counts from several sources are
+    values, notes = read(lines("group,deaths", *rows, "c,1", "d,2", "Total,33599"), totals=True)
+    assert "Total" not in values["group"]
+    assert "add up to 5 times the total" in notes
+
+
+def test_the_names_of_groups_are_not_taken_for_marks_of_totals():
+    rows = [
+        f"{group},{kind},{n * size}"
+        for group, size in (("North", 113), ("South", 271), ("East", 59))
+        for kind, n in (("car", 3), ("van", 8), ("Total", 11))
+    ]
+    values, notes = read(lines("region,kind,sold", *rows))
+    assert len(values["sold"]) == 6
+    assert "Kept" not in notes
+
+
+def test_a_series_named_total_is_kept_though_a_few_rows_add_up_by_chance():
+    young = np.random.default_rng(2).integers(100_000, 900_000, 200)
+    everyone = young * 4 + 17
+    everyone[:8] = young[:8]
+    young[100] = 9_000_001  # so that no total outgrows the data
+    rows = [
+        f"{ages},town {at},{counts[at]}"
+        for at in range(200)
+        for ages, counts in (("under18", young), ("total", everyone))
+    ]
+    values, notes = read(lines("ages,place,population", *rows))
+    assert len(values["ages"]) == 400
+    assert "Kept the rows named as totals" in notes

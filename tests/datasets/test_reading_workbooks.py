@@ -212,3 +212,17 @@ def test_a_note_says_how_far_a_heading_was_spread_unless_it_is_merged():
     values, notes = read(workbook(*rows, merged=["D1:E1"]), "t.xlsx")
     assert list(values) == ["k", "Old in", "Old out", "New in", "New out"]
     assert "put 'Old' in columns 2 to 3. " in notes
+
+
+def test_a_label_merged_over_two_columns_names_both():
+    header, rows = ["Pollster", None, "Polls"], [[1, "Ash", 95], [2, "Birch", 53], [3, "Cedar", 44]]
+    Path("t.xlsx").write_bytes(workbook(header, *rows, header, [4, "Elm", 7], merged=["A1:B1", "A5:B5"]))
+    dataset = oryxnb.import_dataset("t.xlsx").wait()
+    assert dataset.to_pandas().to_dict("list") == {
+        "Pollster": [1, 2, 3, 4],
+        "pollster_2": ["Ash", "Birch", "Cedar", "Elm"],
+        "Polls": [95, 53, 44, 7],
+    }
+    notes = " ".join(dataset.notes)
+    assert "'Pollster' over columns 1 to 2" in notes
+    assert "last_column" not in notes
