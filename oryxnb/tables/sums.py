@@ -155,7 +155,8 @@ class _Search:
                 if evidence >= self.least:
                     return evidence
             elif counts.max() < 2:  # the total of one row is a copy of it
-                is_copy = is_most and np.allclose(said, sums[best, columns], rtol=1e-9, atol=0)
+                both = (abs(claimed) > 0) & (abs(sums[best]) > 0)  # not only a year or an id that they share
+                is_copy = is_most and np.allclose(claimed[both], sums[best, both], rtol=1e-9, atol=0)
                 is_of_data = not (self.rows.named[row - 1] and self.is_data[row - 1])
                 is_whole = columns.sum() == (abs(claimed) > 0).sum() and digits.sum() >= STRONG
                 if is_copy and is_of_data and (best < len(usual) or is_whole):

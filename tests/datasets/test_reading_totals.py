@@ -497,3 +497,14 @@ def test_a_series_named_total_is_kept_though_a_few_rows_add_up_by_chance():
     values, notes = read(lines("ages,place,population", *rows))
     assert len(values["ages"]) == 400
     assert "Kept the rows named as totals" in notes
+
+
+def test_a_shared_year_does_not_make_a_row_the_total_of_the_one_above():
+    counts = {2010: (1_130_966, 4_785_570), 2011: (1_125_763, 4_801_627), 2012: (1_117_489, 4_817_528)}
+    rows = [
+        f"{ages},{year},{count}"
+        for year, pair in counts.items()
+        for ages, count in zip(("under18", "total"), pair, strict=True)
+    ]
+    values, _ = read(lines("ages,year,population", *rows))
+    assert values["ages"] == ["under18", "total"] * 3
