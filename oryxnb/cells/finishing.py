@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 from types import ModuleType
 
 from oryxnb.cells import surroundings
@@ -15,10 +16,13 @@ from oryxnb.cells.looks import Look, is_task
 from oryxnb.cells.reach import CONNECTIONS, Start, filled_by, widen
 from oryxnb.cells.reading import Reading
 from oryxnb.cells.watching import Watched
+from oryxnb.fingerprint.files import state_of
 from oryxnb.fingerprint.scopes import name_bound_by
 from oryxnb.fingerprint.values import digest_text
+from oryxnb.tracking.texts import texts_in
 
 _UNSET = Read(None, "")
+_QUERYING = re.compile("execute|read_|fetch|query|sql$|table$")
 
 
 class Finish:
@@ -33,6 +37,7 @@ class Finish:
         self._is_mending = bool(notebook.places)
         widen(notebook, reading, start, watched)
         self._read, self._bound = self._names_read(), self._names_bound()
+        self._note_scans()
         are_data = all(held.look.is_data for held in start.reached.values())
         self._only_reads = start.only_glances or (reading.only_computes and are_data)
         # With other inputs it may bind these, so they pass through it.
@@ -111,6 +116,16 @@ class Finish:
         }
         return bound | ((reading.surely_binds | (reading.binds & loops)) & self._namespace.keys())
 
+    def _note_scans(self) -> None:
+        """A Polars scan opens no file until it is collected, and then keeps what it first learned of it."""
+        scans = [each for each in map(self._namespace.get, self._bound) if type(each).__name__ == "LazyFrame"]
+        if scans and any(name.startswith("scan_") for name in self._start.outside.mentions):
+            given = [self._namespace.get(name) for name in self._start.reached]
+            for text in {*self._reading.strings, *texts_in([*scans, *given])}:
+                if os.path.isfile(text) or re.search(r"\*.*\.\w+$", text):
+                    read = f"{'pattern times' if '*' in text else 'times'}:{text}"
+                    self._watched.reads[read] = state_of(read)
+
     def _settings_read(self, use: surroundings.Use) -> dict[str, Read]:
         """A setting that the cell itself has left, or one below it, does not move it in the graph."""
         notebook, cell = self._notebook, self._cell
@@ -132,7 +147,7 @@ class Finish:
                         self._appended_twice.add(name)
                     source = old.source if old else None
                     seen = source if is_module or name in cell.writes else seen
-            elif name in use.appended | use.filled and (source is cell or notebook.is_later(source, cell)):
+            elif is_file and source not in notebook.places[: notebook.places.index(cell)]:
                 source = seen = None  # no cell above makes it
             read[name] = Read(source, seen.writes.get(name, "") if seen else "")
         return read
@@ -282,6 +297,7 @@ class Finish:
         used = () if (start.only_glances and not bound) or cell.only_imports else self._read.keys() | bound
         cell.borrowed = Borrowed(self._namespace, used, start.outside.mentions)
         cell.ran_tasks = watched.ran_tasks or any(name == "oryx" for name, _ in self._reading.magics)
-        if any(type(self._namespace.get(name)).__name__ in CONNECTIONS for name in bound):
-            # A connection sees the database as it is, so writing through it leaves this cell current.
+        connects = any(type(self._namespace.get(name)).__name__ in CONNECTIONS for name in bound)
+        if connects and not any(map(_QUERYING.match, start.outside.mentions)):
+            # A connection sees the database as it is, so a write leaves a cell that only opens it current.
             cell.files = {k: v for k, v in cell.files.items() if not k.startswith("database:")}

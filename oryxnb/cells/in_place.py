@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import re
 from types import ModuleType
 
 from oryxnb.cells.cell import Ties
@@ -18,6 +20,7 @@ def changed_in_place(
     """With a new look at each. Other names for a changed object count too."""
     namespace, held = notebook.namespace, notebook.held
     acted_on = _acted_on(reading, reading)
+    drawn_on = {name for name in _handled(reading) & start.reached.keys() if held[name].look.is_drawn_on}
     changed, touched = {}, set[int]()
     used = start.reached.keys() | reading.binds | start.changes
     for name in used & held.keys() & namespace.keys():
@@ -32,6 +35,7 @@ def changed_in_place(
         look = Look(namespace[name], namespace)
         # What changed nothing this time may do so with other inputs, so it counts all the same.
         is_plain = name in start.changes or name in reading.binds or (name in acted_on and not look.is_table)
+        is_plain |= name in drawn_on
         if ran_tasks and not is_plain:  # the engine accounts for what tasks change
             held[name].look = look
         elif look.digest != before.digest or (is_plain and "oryxnb" not in look.modules):
@@ -40,7 +44,8 @@ def changed_in_place(
     at_risk = _changed_before_bound(reading) & bound & start.reached.keys()
     objects = set[int]()
     for each in map(held.__getitem__, (changed.keys() | at_risk) & held.keys()):
-        bases = each.look.parts & each.look.memory if each.look.is_table else ()  # of a view
+        # The array behind a view, or the figure behind axes.
+        bases = each.look.parts & each.look.memory if each.look.is_table or each.look.is_drawn_on else ()
         objects |= {each.identity, *bases}
     for name in held.keys() - changed.keys() - bound if touched else ():
         if held[name].look.shares(touched) and (other := notebook.holding(name)):
@@ -55,6 +60,21 @@ def _acted_on(part: Reading, whole: Reading) -> set[str]:
     """The names whose methods it calls for their effect."""
     calls = [chain_of(call.func) for call in part.bare_calls if not whole.ends_with(call)]
     return {chain[0] for chain in calls if len(chain) > 1 and not only_shows(chain)}
+
+
+def _handled(reading: Reading) -> set[str]:
+    """The names that its calls are made on, or are given, other than to show or save them."""
+    found = set[str]()
+    for call in (node for node in reading.nodes if isinstance(node, ast.Call)):
+        chain = chain_of(call.func)
+        if chain[-1:] not in (["print"], ["display"], ["len"], ["type"]):
+            found.update(chain[:1] if chain and not re.match("get_|savefig|show", chain[-1]) else ())
+            found.update(
+                name
+                for each in [*call.args, *(k.value for k in call.keywords)]
+                for name in chain_of(each)[:1]
+            )
+    return found
 
 
 def _changed_before_bound(reading: Reading) -> set[str]:

@@ -26,7 +26,8 @@ from oryxnb.workflow import Workflow
 
 _MANY = 200  # objects, past which they are digested in bulk
 _CONTAINERS = {list, tuple, dict, set, frozenset, deque}
-_UNSEEN = {"matplotlib", "seaborn", "oryxnb", "logging", "ipywidgets"}  # whose objects change by themselves
+_DRAWING = {"matplotlib", "seaborn", "mpl_toolkits"}
+_UNSEEN = {*_DRAWING, "oryxnb", "logging", "ipywidgets"}  # whose objects change by themselves
 
 
 def is_task(item: Any) -> bool:
@@ -78,6 +79,8 @@ class Look:
         self.functions: list[FunctionType] = []
         self.modules: set[str] = set()
         self.has_operators = False
+        self.is_drawn_on = False  # a figure or a writer, which any call that is given it may add to
+        self.databases: list[str] = []  # the files behind its connections
         self.has_methods = False  # of the user's, which `value.size` or `print(value)` may run
         self._answers: list[str] = []  # the cached properties that are filled, which digests leave out
         if type(value) in ATOMS:
@@ -141,10 +144,17 @@ class Look:
             if isinstance(item, flows.Flow):
                 return "", list(item.nodes.values())
             return "", [kind, *flows.state.settings_of(item).values()]  # not what a run leaves in it
+        self.is_drawn_on |= kind.__name__ == "PdfPages"
         if _library_of(item) in _UNSEEN or kind.__name__ in ("NpzFile", "generator"):
             self.parts.add(id(item))
             self.is_whole = False
+            if _library_of(item) in _DRAWING and (figure := getattr(item, "figure", None)):
+                self.is_drawn_on = True
+                self.parts.add(id(figure))
+                self.memory.add(id(figure))
             return "", []
+        if kind.__name__.endswith("Writer") and not is_user_class(kind):
+            self.is_whole, self.is_drawn_on = False, True
         if kind in _CONTAINERS and len(item) <= room:
             inner = [*item, *item.values()] if kind is dict else list(item)
         elif is_user_class(kind) and room > 0 and all(map(is_user_class, kind.__mro__[:-1])):
@@ -161,7 +171,8 @@ class Look:
             if is_array(item):  # of a figure's axes
                 return str(item.shape), item.ravel().tolist()
         found = Digested(item, reuse_large=self._is_unchanged)
-        self.is_whole &= not found.opaque and not found.databases
+        self.is_whole &= not (found.opaque or found.databases or found.files)
+        self.databases += found.databases
         self.modules |= found.modules
         return found.digest, found.code
 

@@ -195,8 +195,15 @@ class Standing:
 
     def _is_overwritten_below(self, cell: Cell, read: str, state: str) -> bool:
         """Whether it read the file as a cell above makes it, and only a cell below has changed it since."""
-        name = FILE + read.removeprefix("file:")
+        kind, _, path = read.partition(":")
+        name = FILE + path
         above, last = self.providers[cell].get(name), self.notebook.stream_writers.get(name)
+        if kind == "database" and last and self.position.get(last, -1) >= self.position[cell]:
+            # Cells share a database, and one below has most likely written another table.
+            is_remade = above and above.finished > cell.finished
+            return not is_remade and last.writes.get(name) == digest_text(state_of(read))
+        if kind != "file":
+            return False
         if not above or not last or self.position.get(last, -1) <= self.position[cell]:
             return False
         return [above.writes[name], last.writes.get(name)] == [*map(digest_text, (state, state_of(read)))]

@@ -112,7 +112,9 @@ class Watch:
         calls = [node for node in reading.nodes if isinstance(node, ast.Call)]
         sources = [each for each in reading.nodes if isinstance(each, ast.FunctionDef | ast.ClassDef)]
         inner = [node for each in sources if each.name in reading.called for node in ast.walk(each)]
+        self._databases: list[str] = []
         for value, look in values:
+            self._databases += look.databases
             modules |= look.modules
             texts += texts_in(value) if not look.is_table or value.size <= _MOST_CELLS_OF_PATHS else []
             for function in look.functions:
@@ -149,6 +151,8 @@ class Watch:
 
     def start(self) -> None:
         self._stack.enter_context(self._recorder.recording(self._texts))
+        for path in self._databases:
+            self._recorder.database(path)
 
     def stop(self, ran_tasks: bool) -> None:
         self._recorder.ran_tasks |= ran_tasks

@@ -12,8 +12,9 @@ from typing import Any
 from oryxnb.errors import OryxError, suggest
 
 # Not shlex: it would eat the backslashes of a Windows path, and the quotes inside `origins=["EWR", "JFK"]`.
-_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\[.*?\](?=\s|$)|\{.*?\}(?=\s|$)|\{[^{}]*\}|\S)+""")
+_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\[.*?\](?=,?(?:\s|$))|\{.*?\}(?=,?(?:\s|$))|\{[^{}]*\}|\S)+""")
 _QUOTED = re.compile(r"""([\w.-]+=)?(["'])(.*)\2""")
+_JOINED = re.compile(r"""([\w.]+=(?:"[^"]*"|'[^']*'|[\w.$-]+)),([\w.]+=.*)""")
 _ONE_VALUE = re.compile(r"(\w+=)(?:\$([\w.]+)|\{([^{}]+)\})")
 
 
@@ -36,7 +37,17 @@ class UsageError(OryxError):
 def split(line: str, values: dict[str, Any] | None = None) -> list[str]:
     """A line's words, without their quotes, up to a comment. `values` are for `$name` and `{expression}`."""
     words = takewhile(lambda word: not word.startswith("#"), _WORD.findall(line))
-    return [each for word in words for each in _read(word, values)]
+    return [each for word in _without_commas(list(words)) for each in _read(word, values)]
+
+
+def _without_commas(words: list[str]) -> Iterator[str]:
+    """`a=1, b=2` and `a=1,b=2` are two parameters, as in a call."""
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        while joined := _JOINED.fullmatch(word):
+            yield joined[1]
+            word = joined[2]
+        is_parted = re.fullmatch(r"[\w.]+=.+,", word) and re.match(r"[\w.]+=", following)
+        yield word[:-1] if is_parted else word
 
 
 def _read(word: str, values: dict[str, Any] | None) -> Iterator[str]:
@@ -77,4 +88,4 @@ def quoted(value: object) -> str:
     """A value as one word that `split` reads back."""
     text = re.sub(r"[{}]|\$(?=[\w.])", r"\g<0>\g<0>", str(value))
     mark = "'" if '"' in text else '"'
-    return f"{mark}{text}{mark}" if re.search(r"""[\s"']""", text) else text
+    return f"{mark}{text}{mark}" if re.search(r"""[\s"']|.,$|,[\w.]+=""", text) else text

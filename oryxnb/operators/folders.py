@@ -42,6 +42,7 @@ class FolderReader(Reader):
 
         for path in paths:
             reader = TableReader(path, None, **self.options)
+            reader.text_fields = self.text_fields
             if self.meanings is not None:
                 self.meanings.clear()  # another file may spell its numbers another way
                 reader.meanings = self.meanings

@@ -7,8 +7,10 @@ import json
 import os
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
@@ -37,6 +39,7 @@ class Reader:
     notes: Sequence[str] = ()  # what the latest reading skipped or decided
     schema: Any = None  # Arrow fields, for a table whose reading has begun
     counts_in = "record"  # what a place in it is called
+    text_fields: Collection[str] = ()  # those that a run wants as text, even where they are all digits
     meanings: Meanings | None = None  # filled in as it reads, if a run has asked for them
 
     def __iter__(self) -> Iterator[Any]:
@@ -125,18 +128,38 @@ class FileReader(Reader):
 
 
 class TableReader(FileReader):
-    def _batches(self, skip: Unreadable | None) -> Iterator[Any]:
-        from oryxnb.tables import ReadOptions, open_table
+    def _field_names(self, table: Any) -> list[str]:
         from oryxnb.tables.slugs import unique_slugs
 
+        names = [label or f"column_{at}" for at, label in enumerate(table.schema.names, 1)]
+        return unique_slugs(names) if self.options.get("slugs") else names
+
+    @contextmanager
+    def _table(self, skips_long_rows: bool) -> Iterator[Any]:
+        import pyarrow as pa
+
+        from oryxnb.tables import ReadOptions, open_table
+
         options = ReadOptions.of({name: value for name, value in self.options.items() if name != "slugs"})
+        opened = partial(
+            open_table, self.path, storage_options=self.storage_options, skips_long_rows=skips_long_rows
+        )
+        with opened(options) as table:
+            numbers = [
+                field.name
+                for name, field in zip(self._field_names(table), table.schema, strict=True)
+                if name in self.text_fields and field.name and field.type in (pa.int64(), pa.float64())
+            ]
+            if not numbers:
+                yield table
+                return
+        given = () if isinstance(options.text, bool) else options.text
+        with opened(replace(options, text=(*given, *numbers))) as table:
+            yield table
+
+    def _batches(self, skip: Unreadable | None) -> Iterator[Any]:
         refuse_open_database(self.path)
-        with (
-            self._reading(),
-            open_table(
-                self.path, options, storage_options=self.storage_options, skips_long_rows=bool(skip)
-            ) as table,
-        ):
+        with self._reading(), self._table(bool(skip)) as table:
             self.rows = table.rows + len(table.long_rows)
             gaps = [rows_before for rows_before, _ in table.long_rows]
             self.notes = [_counting_gaps(note, gaps) for note in table.notes]
@@ -146,9 +169,7 @@ class TableReader(FileReader):
                 cause = f"the file's row {row:,} has more cells than the header"
                 mend = "Put quotes around values that hold a separator"
                 skip(self._refuse(f"{cause}. {mend}"), text, rows_before)
-            names = [label or f"column_{at}" for at, label in enumerate(table.schema.names, 1)]
-            if self.options.get("slugs"):
-                names = unique_slugs(names)
+            names = self._field_names(table)
             self.schema = table.schema.empty_table().rename_columns(names).schema
             typed = table.without_strays() if table.without_strays and self.meanings is not None else None
             for batch in table.batches():

@@ -124,7 +124,9 @@ class FlowRun:
         validators = [each for each in self._operators if isinstance(each, ValidatorOperator)]
         if validators and self.source and isinstance(reader := self.source.given, Reader):
             reader.meanings = {}
-            self._cleanup.callback(delattr, reader, "meanings")
+            if isinstance(first := self._entry.operator, ValidatorOperator):
+                reader.text_fields = first.text_fields()
+            self._cleanup.callback(vars(reader).update, meanings=None, text_fields=())
             for each in validators:
                 each.read_as(reader.meanings)
 

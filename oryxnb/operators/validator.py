@@ -55,7 +55,26 @@ class ValidatorOperator(BaseOperator):
         self.on_start()  # a faulty schema is refused at once
 
     def on_start(self) -> None:
-        self._oryx_check = _compile(self.schema)
+        self._oryx_schema = _loaded(self.schema)
+        self._oryx_check = _compile(self._oryx_schema)
+
+    def text_fields(self) -> set[str]:
+        """Those that the schema wants as text, or empty."""
+        schema = self._oryx_schema
+        if hasattr(schema, "model_fields"):
+            fields = schema.model_fields.items()
+            return {each.alias or name for name, each in fields if each.annotation in (str, str | None)}
+        if isinstance(schema, Mapping) and "fields" not in schema:
+            declared = schema.get("properties", {})
+        else:
+            listed = schema["fields"] if isinstance(schema, Mapping) else schema
+            declared = {each["name"]: each for each in listed}
+        types = {name: each.get("type", ()) for name, each in declared.items() if isinstance(each, Mapping)}
+        return {
+            name
+            for name, kinds in types.items()
+            if kinds == "string" or set(kinds) - {"nullable", "null"} == {"string"}
+        }
 
     def read_as(self, meanings: Meanings) -> None:
         """For one run. A stray word leaves a column as text, and its `1.250` may still mean 1250."""
@@ -133,13 +152,17 @@ def _with_fields(data: Any, fields: Record) -> Any:
     return {**data, **fields} if isinstance(data, Mapping) else fields["value"]
 
 
-def _compile(schema: Any) -> Check:
+def _loaded(schema: Any) -> Any:
     if isinstance(schema, (str, os.PathLike)):
         is_text = isinstance(schema, str) and schema.lstrip().startswith(("{", "["))
         try:
             schema = json.loads(str(schema) if is_text else Path(schema).read_bytes())
         except (OSError, ValueError) as error:
             raise FlowError(f"Can't read the schema {brief(schema)}: {error}.") from None
+    return schema
+
+
+def _compile(schema: Any) -> Check:
     if hasattr(schema, "model_validate"):
         return _compile_model(schema)
     if isinstance(schema, Mapping) and "fields" in schema:

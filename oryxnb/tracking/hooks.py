@@ -105,16 +105,21 @@ def _wrappers() -> list[tuple[Any, str, Any]]:
     return found
 
 
-class _WatchedEnviron(type(os.environ)):  # type: ignore[misc]
+_Environ: Any = type(os.environ)
+
+
+class _WatchedEnviron(_Environ):  # type: ignore[misc]
+    """Not `super()`: a run may end, and put the class back, while another thread is in here."""
+
     def __getitem__(self, name: str) -> Any:
         if active or following:
             report(handlers.variable_read, name)
-        return super().__getitem__(name)
+        return _Environ.__getitem__(self, name)
 
     def __iter__(self) -> Any:
         if active or following:
             report(handlers.variable_read, "")
-        return super().__iter__()
+        return _Environ.__iter__(self)
 
 
 class _Patches:

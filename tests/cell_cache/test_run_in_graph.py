@@ -2,7 +2,9 @@
 
 # ruff: noqa: E501
 
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -148,3 +150,47 @@ def test_a_slow_cell_that_builds_and_runs_a_flow_keeps_its_frame(shell):
     for _ in range(2):
         shell.run_all(["from oryxnb.operators import *", flow, "got = len(out.frame)"])
         assert shell.names["got"] == 1
+
+
+LIBRARIES = "import sqlite3, pandas as pd, polars as pl, matplotlib; from matplotlib.figure import Figure"
+READ_TABLE = "got = int(pd.read_sql('select * from t', db).a.sum())"
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["fig = Figure(); ax = fig.subplots()", "ax.axhline(k);", "got = [x.get_ydata()[0] for x in fig.axes[0].lines]"],
+        ["fig = Figure(); axes = fig.subplots(2)", "pd.Series([k]).plot(ax=axes[0])", "got = fig.axes[0].get_ylim()"],
+        ["w = pd.ExcelWriter('r.xlsx')", "pd.Series([k]).to_excel(w)", "w.close()", "got = pd.read_excel('r.xlsx').iloc[0, 1]"],
+        ["pd.Series([k]).to_excel('a.xlsx')", "book = pd.ExcelFile('a.xlsx')", "got = book.parse().iloc[0, 1]"],
+        ["pl.DataFrame({'a': range(k)}).write_parquet('a.parquet')", "scan = pl.scan_parquet('a.parquet')", "got = len(scan.collect())"],
+        [
+            "db = sqlite3.connect('a.db'); pd.DataFrame({'a': [k]}).to_sql('t', db, if_exists='replace'); db.close()",
+            f"db = sqlite3.connect('a.db'); {READ_TABLE}; db.close()",
+        ],
+    ],
+)  # fmt: skip
+def test_figures_writers_and_handles_on_files_are_followed(shell, cells):
+    cells = [LIBRARIES, "k = 2", *cells]
+    shell.run_all(cells)
+    before, cells[1] = shell.names["got"], "k = 900"
+    shell(cells[1], "1")
+    standing = press_run(shell).standing
+    assert set(standing.statuses().values()) == {("complete", "")}
+    assert before != shell.names["got"] == plain(shell, cells)
+
+
+@pytest.mark.parametrize("joint", ["; ", "|"])
+def test_a_query_follows_another_programs_write_but_not_a_cell_below(shell, joint):
+    def execute(script):
+        with closing(sqlite3.connect("a.db")) as other:
+            other.executescript(script)
+
+    execute("create table t as select 1 a")
+    log = "db.execute('create table if not exists log (a)'); db.commit()"
+    shell.run_all([LIBRARIES, *f"db = sqlite3.connect('a.db'){joint}{READ_TABLE}".split("|"), log])
+    statuses = CellBench(session_of(shell.shell), Subject(shell.names)).standing.statuses()
+    assert set(statuses.values()) == {("complete", "")}
+    execute("insert into t values (100)")
+    press_run(shell)
+    assert shell.names["got"] == 101

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from cells import PRELUDE, script
 
+import oryxnb
 from oryxnb import OryxError
 
 # Each case is a cell in which `@@` stands for a number, and an expression whose value depends on it.
@@ -689,6 +690,18 @@ def test_looking_at_a_groupby_leaves_it_as_it_was(nb):
     nb("import pandas as pd\ndf = pd.DataFrame({'g': [1], 'y': [2]})\ngroups = df.groupby('g')")
     nb("@task\ndef T(): return list(groups.sum())\nWorkflow(T).status()\ndf['z'] = 3")
     assert nb("list(groups.sum())") == ["y", "z"]
+
+
+def test_a_thread_may_be_reading_the_environment_as_a_run_ends(monkeypatch):
+    monkeypatch.setenv("SHOP", "Oslo")
+    begun = []
+
+    @oryxnb.task
+    def peek():
+        begun.append(os.environ.__getitem__)
+
+    oryxnb.run(peek())
+    assert begun[0]("SHOP") == "Oslo"
 
 
 def test_a_copy_of_the_environment_outlives_a_new_jupyter_server():

@@ -386,6 +386,21 @@ def test_a_reset_and_its_undoing_count_the_same_tasks(kernel):
     assert kernel.run("%oryx undo").text.startswith("Took back the reset of 5 tasks")
 
 
+def test_commas_between_parameters_part_them(kernel):
+    kernel.run(
+        SETUP + "@oryxnb.task\ndef pick(shop='', sizes=(), floor=0): return [shop, list(sizes), floor]"
+    )
+    for line, wanted in {
+        'shop="Oslo", floor=10': ["Oslo", [], 10],
+        "floor=3,shop=Oslo": ["Oslo", [], 3],
+        "sizes=[1, 2], floor=1": ["", [1, 2], 1],
+        "shop=, floor=1": [",", [], 1],
+        'shop="a,b=c," floor=1': ["a,b=c,", [], 1],
+    }.items():
+        kernel.run(f"got = %oryx load pick {line}")
+        assert kernel.value("got") == wanted
+
+
 def test_a_value_from_the_notebook_keeps_its_type(kernel):
     kernel.run(SETUP + "@oryxnb.task\ndef echo(x, year: str = '', n: int = 0): return [x, year, n]")
     for value in ("'1234'", "'None'", "1.5", "None", "pd.Timestamp('2024-01-01')", "['1', (2,)]"):

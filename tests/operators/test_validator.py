@@ -193,3 +193,20 @@ def test_a_bad_record_does_not_round_its_neighbours_long_ids(chunk_size):
     records = [{"id": long}, {"id": None}, {"id": "bad"}, {"id": 1.5}]
     flow.run(records, on_error="set_aside", chunk_size=chunk_size)
     assert out.frame.id.dropna().tolist() == [long, 1.5]
+
+
+class Address(pydantic.BaseModel):
+    zip: str
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [Address, [{"name": "zip", "type": ["string", "nullable"]}], {"properties": {"zip": {"type": "string"}}}],
+)
+def test_a_column_of_digits_is_text_where_the_schema_says_so(schema):
+    Path("in").mkdir()
+    Path("in/a.csv").write_text("Zip,n\n01234,1\n")
+    Path("in/b.csv").write_text("Zip,n\n90210,2\n1.10,3\n")
+    out = FrameCollector()
+    (ValidatorOperator(schema) >> out >> EndOperator()).run("in")
+    assert out.frame[["zip", "n"]].values.tolist() == [["01234", 1], ["90210", 2], ["1.10", 3]]
