@@ -1,5 +1,6 @@
 """However run() reaches a piece of code or a value, changing it reruns the task, and nothing else does."""
 
+import os
 import textwrap
 from pathlib import Path
 
