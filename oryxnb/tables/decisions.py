@@ -116,16 +116,8 @@ class _TypeChooser:
         if "point" in ruled_out and self.options.decimal:
             ruled_out = {"boolean"}
         types = {name: found for name, found in (column.types or {}).items() if name not in ruled_out}
-        if (
-            types
-            and _CODE_NAME.search(label)
-            and any(f"thousands {name}" in column.remarks for name in types)
-        ):
-            types = {
-                name: found for name, found in types.items() if f"thousands {name}" not in column.remarks
-            }
-            column.remarks.add("codes")
-        if pa.float64() in types.values() and _DOTTED_NAME.search(label):  # 1.10 is not 1.1
+        is_amount = "point" in types and "commas" in column.remarks  # no code is written as 6,765
+        if pa.float64() in types.values() and not is_amount and _DOTTED_NAME.search(label):  # 1.10 is not 1.1
             types = {}
             column.remarks.add("codes")
         if types and (option := self._overruling(at, types)):
@@ -140,6 +132,10 @@ class _TypeChooser:
             self._explain_text(at)
             return Decision(at, label, "text", pa.string())
         convention = self._choose(at) if len(types) > 1 and column.two_ways else next(iter(types))
+        # A name may keep 612 345 678 as text, but it has no say in which number a value is.
+        if not is_amount and f"thousands {convention}" in column.remarks and _CODE_NAME.search(label):
+            self._note(_WHY_TEXT["codes"], at)
+            return Decision(at, label, "text", pa.string())
         self._explain_values(at, convention, only_way=len(types) == 1)
         if epoch := self._epoch(at):
             moment = pa.date32() if types[convention] == pa.int64() else pa.timestamp("us")

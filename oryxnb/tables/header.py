@@ -59,7 +59,7 @@ def find_header(head: list[Row], report: Report, merged: Sequence[Corners] = ())
             raise TableError("Those columns are empty. Check first_column= and last_column=.", "first_column")
         raise TableError("It is empty.")
     for number in given:
-        if number > len(rows) or not any(rows[number - 1]):
+        if number > len(rows) or not any(any(rows[at - 1]) for at in given if at <= len(rows)):
             raise TableError(
                 f"Row {number} is empty, so it can't be the header. Check header_row=.", "header_row"
             )
@@ -70,7 +70,8 @@ def find_header(head: list[Row], report: Report, merged: Sequence[Corners] = ())
         refuse_side_by_side(rows, report)
         return Header([""] * max(map(len, rows)), 0, shape)
     if given:
-        first, places = given[0] - 1, [number - 1 for number in given]
+        places = [number - 1 for number in given if any(rows[number - 1])]
+        first = places[0]
     else:
         first, places = _locate(rows, [at for at in filled if at <= table[-1]], shape)
     refuse_side_by_side(rows[first:], report)
@@ -84,6 +85,7 @@ def find_header(head: list[Row], report: Report, merged: Sequence[Corners] = ())
     if not places:
         return Header([""] * max(map(len, rows[first:])), first, shape)
     shared = _share_merged(rows, places, shape, merged, report)
+    _extend_merged(rows, places, shape, merged)
     labels, skip = _labels([rows[at] for at in places], shape), places[-1] + 1
     _note_spreading(rows, places, shape, merged, report)
     if skip + 1 < len(rows) and _is_units(rows[skip], shape):
@@ -241,6 +243,19 @@ def _share_merged(
     if names:
         report.note(f"Gave a merged label to each of its columns: {some_of(names, _HEADINGS)}.")
     return frozenset(shared)
+
+
+def _extend_merged(rows: list[Row], places: list[int], shape: Shape, merged: Sequence[Corners]) -> None:
+    """Writes a merged heading again where it would stop short, as it would at an empty column."""
+    header = [rows[at] for at in places]
+    columns = _spread(header, shape)
+    for (top, left), (_, right) in sorted(merged):
+        if top in places and (heading := cell_at(rows[top], left)):
+            level = places.index(top)
+            for at in range(left + 1, min(right + 1, len(rows[top]))):
+                if not columns[at][level] and any(columns[at][level + 1 :]):
+                    rows[top][at] = heading
+                    columns = _spread(header, shape)
 
 
 def _note_spreading(

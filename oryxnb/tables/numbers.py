@@ -42,6 +42,8 @@ def read_numbers(cells: Cells) -> Readings:
         marks = cells.non_digits()
     if code := _kind_of_code(cells, marks):
         return Readings(remarks={code})
+    if b"," in marks:
+        readings.remarks.add("commas")
     for convention, (point, thousands) in _MARKS.items():
         if convention == "comma" and not _has(marks, point + thousands):
             if "point" in readings.values:  # whole numbers, the same either way

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from oryxnb.errors import suggest
-from oryxnb.tables.errors import AmbiguityError, TableError
+from oryxnb.tables.errors import AmbiguityError, TableError, listed
 from oryxnb.tables.report import Choices, Report
 
 _ROWS = 1_000  # that are looked at. A table so long is no legend.
@@ -23,7 +23,7 @@ class _Sheet:
     weight: float
 
 
-def choose_sheet(book: Any, report: Report) -> str:
+def choose_sheet(book: Any, hidden: list[str], report: Report) -> str:
     names, sheet = book.sheet_names, report.used.sheet
     if not names:
         raise TableError("It has no sheets.")
@@ -35,6 +35,13 @@ def choose_sheet(book: Any, report: Report) -> str:
         name = [*report.sheets, *names][0]
     else:
         name = _first_table(book, report)
+    hidden = [other for other in hidden if names.index(other) < names.index(name)]
+    if sheet is None and hidden:
+        report.note(
+            f"Passed over the hidden sheet{'s' * (len(hidden) > 1)} {listed(hidden)} and read {name!r}. "
+            "To read a hidden sheet, pass sheet=.",
+            "sheet",
+        )
     report.use(sheet=name)
     return str(name)
 

@@ -73,6 +73,10 @@ def last_statistics(rows: Rows, totals: list[int]) -> tuple[list[int], float]:
             is_most = agree[at].sum() * 2 > (~np.isnan(claimed)).sum()
             if not is_most or (alike == len(data)).all() or rows.hints[row] < 0:
                 break
+            # Just above a total, a row of zeros equals the minimum, but only a name can make it that.
+            is_unnamed = not rows.named[row] and rows.hints[row] < WEAK
+            if row == start and is_unnamed and alike.all() and max(totals, default=0) > row:
+                break
             evidence += np.log10((1 + len(data)) / (1 + alike)).sum() + max(
                 rows.hints[row], WEAK * rows.named[row]
             )

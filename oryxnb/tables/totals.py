@@ -182,6 +182,10 @@ class Totals:
         if not large and no_sums[-1:] == [last] and self._stands_apart(last):  # as a total of rates does
             large = [last]
         likely = [row for row, evidence in found.doubtful.items() if evidence >= STRONG]
+        # Revenue is expenses plus profit, and yet data. A total at the end shows that it is a subtotal.
+        if 0 in totals and not rows.named[0] and not (last in totals and rows.named[last]):
+            self._check_names_left(found.totals)  # that question says more
+            likely = sorted({*likely, *found.totals})
         # To keep several that do add up would count their rows twice.
         if is_mixed and len(found.totals) > max(BY_CHANCE, len(others) * _SHARE_BY_CHANCE):
             likely = sorted({*likely, *found.totals})

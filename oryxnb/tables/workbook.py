@@ -70,13 +70,10 @@ def _read_sheet(path: Path, report: Report) -> tuple[Cells, Formats]:
     calamine = import_extra("python_calamine", "excel", "Reading a workbook")
     try:
         book = _open(calamine, path)
-        report.sheets = [
-            sheet.name
-            for sheet in book.sheets_metadata
-            if (sheet.visible, sheet.typ)
-            == (calamine.SheetVisibleEnum.Visible, calamine.SheetTypeEnum.WorkSheet)
-        ]
-        name = choose_sheet(book, report)
+        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
+        hidden = [sheet.name for sheet in sheets if sheet.visible != calamine.SheetVisibleEnum.Visible]
+        report.sheets = [sheet.name for sheet in sheets if sheet.name not in hidden]
+        name = choose_sheet(book, hidden, report)
         try:
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
             merged = sheet.merged_cell_ranges

@@ -398,3 +398,19 @@ def test_one_stray_row_gets_one_note():
 def test_no_hint_has_a_value_that_was_cut_short():
     notes = column("1", "5", "3", "counted again " * 9 + "in May", "2")[1]
     assert "is no number" in notes and "missing=" not in notes
+
+
+@pytest.mark.parametrize("label", ["Mobile", "Phone sales", "Lines of code", "Boise City, ID MSA"])
+@pytest.mark.parametrize("options", [{}, {"decimal": "."}])
+def test_commas_group_thousands_under_any_label(label, options):
+    text = f'month,Desktop,"{label}"\nJan,"2,420","6,765"\nFeb,"14,240","89,360"\n'
+    assert read(text, **options)[0][label] == [6765, 89360]
+    assert read(text.replace("6,765", "6,765.50"), **options)[0][label] == [6765.5, 89360]
+
+
+def test_a_label_may_keep_codes_as_text_but_picks_no_decimal_mark():
+    values, notes = read("who;cost;Phone;ID\nAl;1,5;612 345 678;6.765\nBo;2,25;698 765 432;89.360\n")
+    assert values["Phone"] == ["612 345 678", "698 765 432"]
+    assert values["ID"] == ["6.765", "89.360"]
+    assert "look like codes" in notes
+    assert read("month,Mobile\nJan,6.765\nFeb,89.360\n")[0]["Mobile"] == [6.765, 89.36]

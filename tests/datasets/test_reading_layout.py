@@ -348,3 +348,10 @@ def test_a_cell_with_digits_is_not_offered_as_missing(cell, is_offered):
     notes = read(lines("team,seed", "a,1", "b,2", f"c,{cell}", "d,4", "e,5", "f,6"))[1]
     assert repr(cell) in notes
     assert ("missing=" in notes) == is_offered
+
+
+def test_some_of_the_given_header_rows_may_be_empty():
+    text = "Sales\n,Net,Net\n\nregion,Spring,Fall\nNorth,1,2\nSouth,5,7\n"
+    assert list(read(text, header_row=[2, 3, 4])[0]) == ["region", "Net Spring", "Net Fall"]
+    with pytest.raises(TableError, match="Row 3 is empty"):
+        read(text, header_row=3)

@@ -28,7 +28,7 @@ LAYOUTS = {
     "subtotals with no name": [N, S, "Area A,30,300.5", E, W, "Area B,70,700", "All,100,1000.5"],
     "a group of one": [N, "A Total,10,100.5", S, E, W, "B Total,90,900"],
     "only some groups": [N, S, E, "Subtotal,50,500", W, "Total,100,1000.5"],
-    "at the top": ["Country,100,1000.5", N, S, E, W],
+    "at the top": ["Country total,100,1000.5", N, S, E, W],
     "pivot table": ["Area A,30,300.5", N, S, "Area B,70,700", E, W, "Grand Total,100,1000.5"],
     "in another format": [N, S, E, W, 'Total,100 kg,"$1,000.50"'],
     "statistics": [N, S, E, W, "Min,10,100.5", "Max,40,400", "Average,25,250.1", "Sum,100,1000.5"],
@@ -301,18 +301,20 @@ def test_amounts_at_one_price_add_up_as_easily_as_their_counts(counts):
 
 def test_the_rows_of_a_last_subtotal_above_them_are_no_footer():
     rows = (
-        "Area A,31,1300.57",
+        "A Total,31,1300.57",
         "a,11,1100.51",
         "b,20,200.06",
-        "Area B,73,1700.89",
+        "B Total,73,1700.89",
         "c,32,300.11",
         "d,41,1400.78",
     )
     assert read(lines(HEADER, *rows))[0]["region"] == [*"abcd"]
 
 
-@pytest.mark.parametrize("given", [{}, {"totals": True}])
-@pytest.mark.parametrize("name", ["England", "Total England"])
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [("England", {"totals": True}), ("Total England", {}), ("Total England", {"totals": True})],
+)
 def test_a_date_that_all_rows_share_hides_no_total(name, given):
     rows = (f"2024-03-31,{row}" for row in (f"{name},100,1000.5", W, E, S, N))
     assert read(lines(f"day,{HEADER}", *rows), **given)[0]["units"] == [40, 30, 20, 10]
@@ -508,3 +510,18 @@ def test_a_shared_year_does_not_make_a_row_the_total_of_the_one_above():
     ]
     values, _ = read(lines("ages,year,population", *rows))
     assert values["ages"] == ["under18", "total"] * 3
+
+
+def test_a_first_row_that_adds_up_but_is_not_named_a_total_is_asked_about():
+    text = "item,Q1,Q2\nRevenue,115904,120854\nExpenses,86544,89485\nProfit,29360,31369\n"
+    with pytest.raises(AmbiguityError, match="'Revenue' in row 2"):
+        read(text)
+    assert read(text, totals=False)[0]["item"] == ["Revenue", "Expenses", "Profit"]
+    assert read(text, totals=True)[0]["item"] == ["Expenses", "Profit"]
+
+
+@pytest.mark.parametrize("zeros", range(1, 6))
+def test_rows_of_zeros_above_a_total_are_data(zeros):
+    rows = ["A,1,0,1", "B,1,1,0", "C,2,1,1", "D,1,0,3", *(f"{name},0,0,0" for name in "EFGHI"[:zeros])]
+    values, _ = read("\n".join(["place,a,b,c", *rows, "Total,5,2,5\n"]))
+    assert values["place"] == [row[0] for row in rows]

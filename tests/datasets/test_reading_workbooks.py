@@ -226,3 +226,32 @@ def test_a_label_merged_over_two_columns_names_both():
     notes = " ".join(dataset.notes)
     assert "'Pollster' over columns 1 to 2" in notes
     assert "last_column" not in notes
+
+
+def test_a_merged_heading_reaches_past_an_empty_column():
+    saved = workbook(
+        [None, "Senator"],
+        [None, "Rep", None, None, "Dem"],
+        ["place", "Ann", "Other", None, "Bob", "Other"],
+        ["P1", 135, 3, None, 22, 1],
+        ["P2", 119, 5, None, 31, 4],
+        ["P3", 43, 2, None, 17, 0],
+        merged=["B1:F1", "B2:C2", "E2:F2"],
+    )
+    values, notes = read(saved, "t.xlsx", header_row=[1, 2, 3])
+    assert list(values)[1:] == [f"Senator {who}" for who in ("Rep Ann", "Rep Other", "Dem Bob", "Dem Other")]
+    assert "Guessed" not in notes
+
+
+def test_a_hidden_sheet_that_is_passed_over_is_named():
+    book = openpyxl.Workbook()
+    for sheet, number in (book.active, 1), (book.create_sheet("Main"), 2):
+        sheet.append(["a", "b"])
+        sheet.append([number, 5])
+    book.active.sheet_state, book.active = "hidden", 1
+    book.save(saved := io.BytesIO())
+    values, notes = read(saved.getvalue(), "t.xlsx")
+    assert values["a"] == [2]
+    assert "hidden sheet 'Sheet' and read 'Main'" in notes
+    assert read(saved.getvalue(), "t.xlsx", sheet="Sheet")[0]["a"] == [1]
+    assert "hidden" not in read(saved.getvalue(), "t.xlsx", sheet="Main")[1]
