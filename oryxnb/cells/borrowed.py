@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -17,13 +17,22 @@ from oryxnb.tracking.reloading import is_local
 class Borrowed:
     """`names` are the variables that the cell has used, and `mentions` every word of its code."""
 
-    def __init__(self, namespace: dict[str, Any], names: Collection[str], mentions: Collection[str]) -> None:
+    def __init__(
+        self,
+        namespace: dict[str, Any],
+        names: Collection[str],
+        mentions: Collection[str],
+        held: Mapping[str, Any],
+    ) -> None:
         self._checked, self._changed = kernel[LocalImports].reloads, list[tuple[str, str]]()
-        self._digests = {
-            (name, *place): deep_digest(find_named(*place))
-            for name in sorted(namespace.keys() & names)
-            for place in _places(name, namespace[name], mentions)
-        }
+        places = set[tuple[str, str, str]]()
+        for name in namespace.keys() & names:
+            places.update((name, *place) for place in _places(name, namespace[name], mentions))
+            for each in held[name].look.functions if name in held else ():  # such as its methods
+                top = each.__qualname__.partition(".")[0]
+                if is_local(str(each.__module__)) and not is_task(find_named(each.__module__, top)):
+                    places.add((name, each.__module__, top))
+        self._digests = {place: deep_digest(find_named(*place[1:])) for place in sorted(places)}
 
     def changed(self) -> list[tuple[str, str]]:
         """Each variable through which it took something that is now otherwise, with that thing's name."""

@@ -45,7 +45,7 @@ class Cell:
         self.gained: set[str] = set()  # those of other cells that it began to write after its first run
         self.files: dict[str, str] = {}
         self.adds_to: set[str] = set()  # the files that it appended to, and cleared folders that it filled
-        self.borrowed = Borrowed({}, (), ())
+        self.borrowed = Borrowed({}, (), (), {})
         self.streams: dict[str, tuple[str, object]] = {}  # how it left the shared generators and the settings
         self.found: dict[str, object] = {}  # the settings that it used, if no cell had set them
         self.assigned: dict[tuple[str, str], object] = {}  # the attributes of the user's modules that it set

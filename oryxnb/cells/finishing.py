@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import os
 import re
 from types import ModuleType
@@ -16,7 +17,7 @@ from oryxnb.cells.looks import Look, is_task
 from oryxnb.cells.reach import CONNECTIONS, Start, filled_by, widen
 from oryxnb.cells.reading import Reading
 from oryxnb.cells.watching import Watched
-from oryxnb.fingerprint.files import state_of
+from oryxnb.fingerprint.files import state_of, still_holds
 from oryxnb.fingerprint.scopes import name_bound_by
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.tracking.texts import texts_in
@@ -38,6 +39,7 @@ class Finish:
         widen(notebook, reading, start, watched)
         self._read, self._bound = self._names_read(), self._names_bound()
         self._note_scans()
+        self._note_remembered_files()
         are_data = all(held.look.is_data for held in start.reached.values())
         self._only_reads = start.only_glances or (reading.only_computes and are_data)
         # With other inputs it may bind these, so they pass through it.
@@ -58,6 +60,9 @@ class Finish:
         notebook, cell, reading, start = self._notebook, self._cell, self._reading, self._start
         read, changed = self._read, self._changed
         mutates = ((changed.keys() - self._skipped.keys()) | start.changes) & start.reached.keys()
+        mutates -= {
+            name for name in mutates if start.reached[name].look.has_operators
+        }  # each run starts afresh
         aliases = aliases_before(notebook, mutates, start)
         if self._is_mending:
             aliases = {(name, other) for name, other in aliases if self._is_as_on_the_page(other)}
@@ -97,7 +102,8 @@ class Finish:
             # What a task's body reads is the task's to follow, not the cell's that defines it.
             for name in reading.reads - Reading(reading.written, uncalled=tasks).reads:
                 read.pop(name, None)
-        return read
+        # A cell above may come to bind one of these, as `from numpy import sum` does.
+        return dict.fromkeys(reading.reads & vars(builtins).keys() - self._namespace.keys(), _UNSET) | read
 
     def _names_bound(self) -> set[str]:
         notebook, reading = self._notebook, self._reading
@@ -125,6 +131,15 @@ class Finish:
                 if os.path.isfile(text) or re.search(r"\*.*\.\w+$", text):
                     read = f"{'pattern times' if '*' in text else 'times'}:{text}"
                     self._watched.reads[read] = state_of(read)
+
+    def _note_remembered_files(self) -> None:
+        """A function under `@cache` opens no file when it answers from what another cell had it read."""
+        names = {name for name, held in self._start.reached.items() if held.look.has_cache}
+        for other in self._notebook.cells.values() if names and not self._start.only_glances else ():
+            for read, state in other.files.items() if names & other.reads.keys() else ():
+                is_new = read.startswith("file:") and read not in self._watched.files
+                if is_new and (not self._is_mending or still_holds(read, state)):
+                    self._watched.reads[read] = state
 
     def _settings_read(self, use: surroundings.Use) -> dict[str, Read]:
         """A setting that the cell itself has left, or one below it, does not move it in the graph."""
@@ -295,7 +310,7 @@ class Finish:
             self._notebook.originals.setdefault(each, start.outside.modules.original(each))
         cell.files, cell.effect, cell.is_reset = watched.files, watched.effect, False
         used = () if (start.only_glances and not bound) or cell.only_imports else self._read.keys() | bound
-        cell.borrowed = Borrowed(self._namespace, used, start.outside.mentions)
+        cell.borrowed = Borrowed(self._namespace, used, start.outside.mentions, self._held)
         cell.ran_tasks = watched.ran_tasks or any(name == "oryx" for name, _ in self._reading.magics)
         connects = any(type(self._namespace.get(name)).__name__ in CONNECTIONS for name in bound)
         if connects and not any(map(_QUERYING.match, start.outside.mentions)):

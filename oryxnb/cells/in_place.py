@@ -35,7 +35,7 @@ def changed_in_place(
         look = Look(namespace[name], namespace)
         # What changed nothing this time may do so with other inputs, so it counts all the same.
         is_plain = name in start.changes or name in reading.binds or (name in acted_on and not look.is_table)
-        is_plain |= name in drawn_on
+        is_plain |= name in drawn_on or (before.is_used_up and name in start.reached)
         if ran_tasks and not is_plain:  # the engine accounts for what tasks change
             held[name].look = look
         elif look.digest != before.digest or (is_plain and "oryxnb" not in look.modules):

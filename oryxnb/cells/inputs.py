@@ -79,7 +79,8 @@ class Inputs(Reach):
 
     def _texts_with_names(self) -> list[str]:
         held = [slot.held for slot in self.found.watched.values()]
-        return self._all_texts() + texts_in([each for each in held if type(each) in (list, tuple, set, dict)])
+        containers = [each for each in held if type(each) in (list, tuple, set, dict)]
+        return super()._texts_with_names() + texts_in(containers)
 
     def _is_log(self, place: Place) -> bool:
         return False  # what a cell appends must be there after a restore

@@ -6,11 +6,12 @@ Nothing is sampled. A look only says which cells are stale: the cache's keys nev
 from __future__ import annotations
 
 import gc
+import io
 import sys
 from collections import deque
 from functools import cached_property, partial
 from itertools import compress
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
 from oryxnb.cells.arrays import blocks_of, is_array, is_table, objects_in, root_of
@@ -78,7 +79,8 @@ class Look:
         self.changes: set[str] = set()  # and those that it plainly changes
         self.functions: list[FunctionType] = []
         self.modules: set[str] = set()
-        self.has_operators = False
+        self.has_operators = self.has_cache = False
+        self.is_used_up = False  # a generator or an open file, which any use may move on
         self.is_drawn_on = False  # a figure or a writer, which any call that is given it may add to
         self.databases: list[str] = []  # the files behind its connections
         self.has_methods = False  # of the user's, which `value.size` or `print(value)` may run
@@ -144,6 +146,11 @@ class Look:
             if isinstance(item, flows.Flow):
                 return "", list(item.nodes.values())
             return "", [kind, *flows.state.settings_of(item).values()]  # not what a run leaves in it
+        if kind is GeneratorType or (isinstance(item, io.IOBase) and not item.closed):
+            self.is_whole, self.is_used_up = False, True
+        if _library_of(item) == "PIL":  # a picture and what draws on it share only a compiled buffer
+            buffers = filter(None, map((attributes_of(item) or {}).get, ("im", "_im")))
+            self.parts.update(map(id, buffers))
         self.is_drawn_on |= kind.__name__ == "PdfPages"
         if _library_of(item) in _UNSEEN or kind.__name__ in ("NpzFile", "generator"):
             self.parts.add(id(item))
@@ -153,7 +160,7 @@ class Look:
                 self.parts.add(id(figure))
                 self.memory.add(id(figure))
             return "", []
-        if kind.__name__.endswith("Writer") and not is_user_class(kind):
+        if kind.__name__.endswith(("Writer", "ImageDraw")) and not is_user_class(kind):
             self.is_whole, self.is_drawn_on = False, True
         if kind in _CONTAINERS and len(item) <= room:
             inner = [*item, *item.values()] if kind is dict else list(item)
@@ -173,6 +180,7 @@ class Look:
         found = Digested(item, reuse_large=self._is_unchanged)
         self.is_whole &= not (found.opaque or found.databases or found.files)
         self.databases += found.databases
+        self.has_cache |= bool(found.caches)
         self.modules |= found.modules
         return found.digest, found.code
 

@@ -57,6 +57,9 @@ class Mender:
         known = list(filter(surroundings.is_setting, self._notebook.stream_writers))
         return surroundings.read_by_tasks(known, reached()) if known else set()
 
+    def files_read(self) -> set[tuple[str, str]]:
+        return {read for cell in list(self._notebook.cells.values()) for read in cell.files.items()}
+
     def blockers(self, names: Collection[str]) -> dict[str, str]:
         """For each name that is not up to date, the reason that a task which reads it waits."""
         standing, found = Standing(self._notebook), dict[str, str]()

@@ -93,6 +93,10 @@ class FilterOperator(BaseOperator):
             return (data, context) if keep else None
         if getattr(keep, "dtype", bool) not in (bool, "boolean", "bool[pyarrow]"):
             raise TypeError(f"the condition must give True or False for each row, not {keep.dtype} values")
+        if hasattr(keep, "isna") and keep.isna().any():  # a gap is not 9, as pandas has it for floats
+            whole = [name for name, kind in data.dtypes.items() if kind == "Int64"]
+            as_floats = condition(data.astype(dict.fromkeys(whole, float))) if whole else keep
+            keep = keep.fillna(as_floats)
         kept = data.loc[keep].copy()
         return (kept, context) if len(kept) else None
 

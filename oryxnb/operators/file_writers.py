@@ -160,7 +160,14 @@ class _CsvSink(ColumnSink):
             raise Misfit(f"the field {name!r} holds {brief(value, name)}, which is bytes. Decode it first")
         if isinstance(value, (list, tuple, set, dict)):
             return _field_json(name, value)
-        return value if value is None or isinstance(value, (int, float)) else self._cell(name, str(value))
+        if value is None or isinstance(value, (int, float)):
+            return value
+        kind: Any = type(value)
+        is_unspelled = kind.__str__ is object.__str__ and kind.__repr__ is object.__repr__
+        if is_unspelled or getattr(value, "shape", None):  # its text is an address, or leaves out rows
+            what = f"the field {name!r} holds a {kind.__name__}, which has no text form"
+            raise Misfit(f"{what}. Make it a dict or a pandas frame")
+        return self._cell(name, str(value))
 
     def prepare(self) -> None:
         if self.names:

@@ -34,6 +34,7 @@ _WHY_TEXT = {
 }
 _ABOUT_TEXT = {
     "padding": "Removed spaces around the text in {}.",
+    "accents": "Joined accents to their letters in {}, as they are typed. To keep them apart, pass text=.",
     "no-break spaces": "Kept the no-break spaces in {}. They look like spaces, but don't equal them.",
 }
 _HOW_READ = {

@@ -132,6 +132,7 @@ def spellings_of(column: pa.ChunkedArray, missing: Words, kind: str | None, late
         found = {
             "padding": is_trimmed and pc.not_equal(spellings.text, written).true_count,
             "no-break spaces": not cells.is_ascii and "\u00a0".encode() in cells.data.tobytes(),
+            "accents": not cells.is_ascii and _composed(cells.values) is not cells.values,
         }
         spellings.remarks_on_text = {remark for remark, applies in found.items() if applies}
     return spellings

@@ -39,6 +39,9 @@ class Cells(Protocol):
     def settings_read(self, reached: Callable[[], Reached]) -> set[str]:
         """Names for the files, environment variables and modules' states among these that cells have set."""
 
+    def files_read(self) -> set[tuple[str, str]]:
+        """What the cells read from the disk, each with its state then."""
+
     def blockers(self, names: Collection[str]) -> dict[str, str]:
         """For each name that is not up to date, the reason."""
 

@@ -920,3 +920,10 @@ def test_names_that_a_reload_renews_stay_with_the_cell_that_imported_them(nb):
             assert answer(nb) == first * factor
     finally:
         del sys.modules["starred"]
+
+
+def test_an_import_that_hides_a_builtin_reaches_the_cells_below(nb):
+    nb.run_all(["import math", "n = repr(pow(2, 3))", TASK.format("n")])
+    save(0, 1, 2, "last")
+    nb("from math import pow", "0")
+    assert answer(nb) == "8.0"

@@ -59,6 +59,16 @@ def test_a_cell_that_fails_under_run_shows_its_error_in_its_own_place(lab):
     expect(notebook.output(2)).to_contain_text("KeyError: 'price'")
 
 
+def test_an_open_graph_notices_an_edit_to_a_file_that_a_cell_read(lab):
+    (lab.folder / "n.txt").write_text("3")
+    notebook = lab.open(["%load_ext oryxnb", "n = int(open('n.txt').read())", "%oryx cells"])
+    notebook.run_all()
+    bench = Bench(notebook.output(2))
+    bench.shows(complete=1)
+    (lab.folder / "n.txt").write_text("300")
+    bench.shows(stale=1)
+
+
 def test_restore_edit_run_and_reset(lab):
     notebook = lab.open(CELLS, height=1700)
     notebook.run_all()

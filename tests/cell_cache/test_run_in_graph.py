@@ -194,3 +194,31 @@ def test_a_query_follows_another_programs_write_but_not_a_cell_below(shell, join
     execute("insert into t values (100)")
     press_run(shell)
     assert shell.names["got"] == 101
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["folds = (n for n in [1, 2])", "got = [k * n for n in folds]"],
+        ["file = open('a', 'w')", "print(k, file=file)", "file.close()", "got = open('a').read()"],
+        ["from PIL import Image, ImageDraw\nmask = Image.new('L', (9, 9)); pen = ImageDraw.Draw(mask)", "pen.rectangle((0, 0, k, k), 1)", "got = sum(mask.tobytes())"],
+        ["open('a', 'w').write(str(k));", "import functools\n@functools.cache\ndef load(): return open('a').read()", "load()[:1]", "got = load()"],
+    ],
+)  # fmt: skip
+def test_what_is_used_up_drawn_on_or_remembered_is_made_again(shell, cells):
+    cells = ["k = 2", *cells]
+    shell.run_all(cells)
+    before, cells[0] = shell.names["got"], "k = 5"
+    shell(cells[0], "0")
+    press_run(shell)
+    assert before != shell.names["got"] == plain(shell, cells)
+
+
+def test_an_edited_helper_reaches_a_cell_through_an_object(shell):
+    text = "def scale(): return {}\nclass Model:\n    def predict(self): return scale()"
+    Path("graph_models.py").write_text(text.format(6))
+    shell.run_all(["from graph_models import Model", "models = [Model()]", "got = models[0].predict()"])
+    Path("graph_models.py").write_text(text.format(300))
+    press_run(shell)
+    del sys.modules["graph_models"]
+    assert shell.names["got"] == 300

@@ -42,7 +42,7 @@ UNTIDY = {
     "byte-order mark": ("\ufeff" + CLEAN, ""),
     "windows": (swap("\n", "\r\n"), ""),
     "old mac": (swap("\n", "\r"), ""),
-    "loose accent": (swap("ë", "e\u0308"), ""),
+    "loose accent": (swap("ë", "e\u0308"), "Joined accents"),
     "no last cell": (swap("7,\n", "7\n"), "too few cells"),
     "separator hint": ("sep=;\n" + swap(",", ";"), ""),
     "title": ("Sales, by name\n\n" + CLEAN, "above the header in row 3"),

@@ -12,7 +12,7 @@ from flow_parts import double, fragile, through
 
 from oryxnb import EndOperator, FlowError, NoOpOperator
 from oryxnb.errors import OryxError
-from oryxnb.operators import OperatorError, read_csv, read_jsonl, read_parquet
+from oryxnb.operators import FilterOperator, FrameCollector, OperatorError, read_csv, read_jsonl, read_parquet
 
 RECORDS = [
     {"id": 2**60 + 1, "zip": "00501", "price": 1.5},
@@ -114,3 +114,12 @@ def test_slugs_give_files_that_spell_their_headers_differently_the_same_fields()
     pd.DataFrame({"SHOP": ["Oslo"], "Net-Amount": [1]}).to_excel("b.xlsx", index=False)
     for name in "a.csv", "b.xlsx":
         assert list(read_csv(name, slugs=True)) == [{"shop": "Oslo", "net_amount": 1}]
+
+
+@pytest.mark.parametrize("chunk_size", [None, 10])
+def test_a_filter_keeps_a_gap_that_is_not_the_number_it_drops(chunk_size):
+    Path("codes.csv").write_text("id,code\n1,9\n2,\n3,2\n")
+    out = FrameCollector()
+    flow = FilterOperator(lambda row: row["code"] != 9) >> out >> EndOperator()
+    flow.run("codes.csv", chunk_size=chunk_size)
+    assert out.frame.id.tolist() == [2, 3]

@@ -306,3 +306,9 @@ def test_a_subclass_of_a_writer_sees_every_record():
 def test_long_ids_that_begin_in_a_later_batch_come_back_whole():
     write(ParquetWriter("a.parquet", batch_size=5), [*ALIKE, {"id": 2**60 + 1}])
     assert int(pd.read_parquet("a.parquet").id.iloc[-1]) == 2**60 + 1
+
+
+@pytest.mark.parametrize("value", [pd.Series(range(100)), object()])
+def test_a_csv_cell_takes_no_objects_printed_form(value):
+    with pytest.raises(WriteError, match="has no text form"):
+        (CsvWriter("out.csv") >> EndOperator()).run([{"total": value}])

@@ -64,6 +64,8 @@ class Board:
         """Only with `ask` are servers asked again: the functions given to `track`, and remote files."""
         began, self.expired = time.perf_counter(), False
         self._thoroughly |= ask
+        if self.plan is None:  # a notebook may have only cells
+            self.watch = Watch(None)
         self._chosen |= self.subject.params
         self.subject = replace(self.subject, params=self._chosen).without_lost_params()
         flow = self.subject.workflow(several=True)

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oryxnb.fingerprint import files
+from oryxnb.kernel import kernel
 from oryxnb.tracking.reloading import local_files
+from oryxnb.workflow.followed import Followed
 
 if TYPE_CHECKING:
     from oryxnb.engine.plan import Plan
@@ -22,17 +24,19 @@ _ON_DISK = {*files.STATES, *(f"original {kind}" for kind in files.BY_ABSOLUTE_PA
 class Watch:
     """Only this machine's disk is looked at, and an unchanged file costs one `stat`."""
 
-    def __init__(self, plan: Plan) -> None:
-        # What the plan itself found, so that an edit made just after it is not missed.
-        self._held = {
-            (read, state): held
-            for (read, state), held in plan.cache.evidence.checked.items()
-            if read.partition(":")[0] in _ON_DISK or _is_a_local_dataset(read)
-        }
-        paths = {path for each in plan.cache.keys.of_classes.values() for path in each.filenames}
-        paths.update(local_files())  # a module may give a task only values, and none of its code
-        external = [node for node in plan.nodes if node.spec.external]
-        paths.update(path for node in external for path in plan.cache.external_files(node).values())
+    def __init__(self, plan: Plan | None) -> None:
+        self._held = {read: _holds(*read) for cells in kernel[Followed] for read in cells.files_read()}
+        paths = set(local_files())  # a module may give a task only values, and none of its code
+        if plan is not None:
+            # What the plan itself found, so that an edit made just after it is not missed.
+            self._held |= {
+                (read, state): held
+                for (read, state), held in plan.cache.evidence.checked.items()
+                if read.partition(":")[0] in _ON_DISK or _is_a_local_dataset(read)
+            }
+            paths.update(path for each in plan.cache.keys.of_classes.values() for path in each.filenames)
+            external = [node for node in plan.nodes if node.spec.external]
+            paths.update(path for node in external for path in plan.cache.external_files(node).values())
         self._signatures = {path: files.signature(path) for path in paths}
 
     def has_changed(self) -> bool:
