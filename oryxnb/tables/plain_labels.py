@@ -41,7 +41,7 @@ def check_labels(
             "last_column",
             choices=_as_header(fuller[0]) if fuller else None,
         )
-    elif words and not any(_stand_out([*labels.values()], words)):
+    elif words and (_recur([*labels.values()], words) or not any(_stand_out([*labels.values()], words))):
         report.note(
             f"Read row {row} as labels, though its words look like those below. "
             "If it is data, pass header_row=False.",
@@ -82,6 +82,12 @@ def check_lone_column(lines: list[str], report: Report) -> None:
             "If spaces line them up, read the file with pandas.read_fwf and import the frame.",
             choices={"Spaces": {"sep": " "}},
         )
+
+
+def _recur(row: Row, below: list[Row]) -> bool:
+    """Are most of its cells also values somewhere below?"""
+    values = {cell.strip() for cells in below for cell in cells}
+    return sum(cell.strip() in values for cell in row if cell) * 2 > len(row)
 
 
 def _stand_out(row: Row, below: list[Row]) -> list[bool]:

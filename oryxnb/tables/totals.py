@@ -156,7 +156,9 @@ class Totals:
         if totals and not is_only_a_word:
             totals.update(empty.tolist())  # of groups with nothing in them
         names = self._labels.take(others).columns
-        is_plain = np.logical_or.reduce([others == last, *(_match(column, _NAME) for column in names)])
+        is_plain = np.logical_or.reduce(
+            [np.isin(others, (0, last)), *(_match(column, _NAME) for column in names)]
+        )
         is_mixed = len(others) > max(1, len(found.totals) // 4)  # to skip only some would mislead
         no_sums = list((others if totals and is_mixed else others[is_plain]).tolist())
         if is_only_a_word:

@@ -144,3 +144,8 @@ def test_only_a_series_with_no_name_is_offered_as_the_header():
         )[1]
     )
     assert "header_row=3" in read(lines("Area,", "In km2,", ",2019", *(row[:-4] for row in WIDE)))[1]
+
+
+def test_labels_that_are_also_values_below_are_doubted():
+    baskets = ["eggs,milk,oil", *["eggs,milk,soup", "milk,eggs,soup", "soup,eggs,milk"] * 3]
+    assert "If it is data, pass header_row=False" in read(lines(*baskets))[1]

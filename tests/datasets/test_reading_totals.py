@@ -525,3 +525,8 @@ def test_rows_of_zeros_above_a_total_are_data(zeros):
     rows = ["A,1,0,1", "B,1,1,0", "C,2,1,1", "D,1,0,3", *(f"{name},0,0,0" for name in "EFGHI"[:zeros])]
     values, _ = read("\n".join(["place,a,b,c", *rows, "Total,5,2,5\n"]))
     assert values["place"] == [row[0] for row in rows]
+
+
+def test_a_first_row_with_a_totals_name_is_asked_about_though_no_sum_fits():
+    with pytest.raises(AmbiguityError, match="Total deaths, all ages"):
+        read(lines(HEADER, '"Total deaths, all ages",987,9876.5', N, S, E, W))
