@@ -32,7 +32,8 @@ class Borrowed:
                 top = each.__qualname__.partition(".")[0]
                 if is_local(str(each.__module__)) and not is_task(find_named(each.__module__, top)):
                     places.add((name, each.__module__, top))
-        self._digests = {place: deep_digest(find_named(*place[1:])) for place in sorted(places)}
+        digests = {member: deep_digest(find_named(*member)) for member in {place[1:] for place in places}}
+        self._digests = {place: digests[place[1:]] for place in sorted(places)}
 
     def changed(self) -> list[tuple[str, str]]:
         """Each variable through which it took something that is now otherwise, with that thing's name."""

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-from oryxnb.cells import modules, surroundings
+from oryxnb.cells import cautions, modules, surroundings
 from oryxnb.cells.cell import QUICK_SECONDS, Cell
 from oryxnb.cells.following import Notebook
 from oryxnb.cells.given import given
@@ -79,7 +79,7 @@ class Mender:
         running = self._notebook.running
         request = running.asked_at if running else time.time()
         upstream = [cell for cell in standing.upstream(wanted.values()) if cell is not running]
-        if (unplaced := standing.unplaced(upstream)) and self._is_news("place", request):
+        if (unplaced := cautions.unplaced(standing, upstream)) and self._is_news("place", request):
             self._shell.say(
                 f"The result depends on where {unplaced.name} is. If you have moved it, or put it above "
                 "other cells, save the notebook and run this again."
@@ -87,7 +87,7 @@ class Mender:
         ran = self._mend(standing, wanted, [], is_asked_for=False, forced=displaced)
         if ran:
             self._shell.say(f"Ran first, being out of date: {', '.join(cell.name for cell in ran)}.")
-        if deleted := standing.just_deleted(ran):
+        if deleted := cautions.just_deleted(standing, ran):
             self._shell.say(
                 f"{_capital(deleted.name)} was deleted, so it is left out. If you have merged or pasted it, "
                 "save the notebook and run this again."
@@ -109,12 +109,13 @@ class Mender:
             if cell is not running and (mark := standing.mark(cell)) and self._is_news(cell, request):
                 how = "To rebuild it, select it in `%oryx cells` and press Run."
                 _warn(f"Restart & Run All may give another result, because of {cell.name}: {mark}. {how}")
-        if (changed := standing.unrun(upstream, wanted)) and self._is_news("unrun", request):
+        if (changed := cautions.unrun(standing, upstream, wanted)) and self._is_news("unrun", request):
             _warn(
                 f"Restart & Run All may give another result: a saved cell that sets {changed} is new or "
                 "edited, and has not run. Run it first."
             )
-        if (lost := sorted(filter(standing.is_orphan, names))) and self._is_news(" ".join(lost), request):
+        lost = [name for name in sorted(names) if cautions.is_orphan(standing, name)]
+        if lost and self._is_news(" ".join(lost), request):
             _warn(
                 f"Restart & Run All may fail. A task reads {', '.join(lost)}, which no cell makes any more."
             )
@@ -272,7 +273,7 @@ class Mender:
 
 def _failure(standing: Standing, cell: Cell) -> str:
     text = f"{_capital(cell.name)} had to run again, and raised {cell.error}."
-    for each in filter(standing.mark, standing.upstream([cell])):
+    if each := next(filter(standing.mark, standing.upstream([cell])), None):
         how = "To rebuild that, select it in `%oryx cells` and press Run."
         return f"{text} The cause may be {each.name}: {standing.mark(each)}. {how}"
     return text

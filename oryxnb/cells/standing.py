@@ -36,10 +36,10 @@ class Standing:
         self._page.refresh(notebook.cells)
         live = [cell for cell in notebook.cells.values() if not self.is_gone(cell)]
         self._on_page = sorted(filter(self._page.knows, live), key=lambda cell: self._page.places[cell.id])
-        self._writers: dict[str, list[Cell]] = {}
+        self.writers: dict[str, list[Cell]] = {}
         for cell in self._on_page:
             for name in cell.writes:
-                self._writers.setdefault(name, []).append(cell)
+                self.writers.setdefault(name, []).append(cell)
         self._gainers = [cell for cell in live if cell.gained and not self._page.knows(cell)]
         self._setters = [cell for cell in live if cell.has_id and any(map(is_setting, cell.streams))]
         self.providers = {cell: {name: self._provider(cell, name) for name in cell.reads} for cell in live}
@@ -64,7 +64,7 @@ class Standing:
         is_placed = page.knows(cell) and (source is None or page.knows(source))
         if is_placed:
             above = [
-                each for each in self._writers.get(name, ()) if page.places[each.id] < page.places[cell.id]
+                each for each in self.writers.get(name, ()) if page.places[each.id] < page.places[cell.id]
             ]
             source = above[-1] if above else None
         if gainers := [each for each in self._gainers if name in each.gained and name in each.writes]:
@@ -222,48 +222,6 @@ class Standing:
         ]
         return f"it read {', '.join(sorted(lost))}, which no cell above it makes" if lost else ""
 
-    def unplaced(self, cells: list[Cell]) -> Cell | None:
-        """A cell whose place decides what these get, and which has run since the notebook was saved."""
-        page = self._page
-        new = [each for each in self.order if each.has_id and not page.knows(each)] if page.places else []
-        for cell in cells:
-            for name, provider in sorted(self.providers[cell].items()):
-                rivals = [each for each in new if name in each.writes and each not in (cell, provider)]
-                if cell in new:
-                    rivals = [cell] * any(each is not provider for each in self._writers.get(name, ()))
-                elif (source := cell.reads[name].source) and cell.asked_at > page.saved_at:
-                    rivals += [cell] * (page.places.get(source.id, -1) > page.places.get(cell.id, math.inf))
-                if rivals and provider and not is_setting(name):
-                    return rivals[0]
-        return None
-
-    def unrun(self, cells: list[Cell], names: Collection[str]) -> str | None:
-        """A name that a saved cell which has not run would change, for these cells or the running one."""
-        places, running = self._page.places, self.notebook.running
-        end = places.get(running.id, math.inf) if running else math.inf
-        reads = [(name, self.maker(name), end) for name in names]
-        reads += [
-            (*read, places.get(cell.id, math.inf)) for cell in cells for read in self.providers[cell].items()
-        ]
-        for place, changed in self._page.not_run(self.notebook.cells):
-            for name, maker, reader in reads:
-                if name in changed and maker and places.get(maker.id, math.inf) <= place < reader:
-                    return name
-        return None
-
-    def just_deleted(self, ran: list[Cell]) -> Cell | None:
-        """One whose work these cells have undone, and which no save has shown to be gone for good."""
-        names = {name for cell in ran for name in cell.writes}
-        unsaved = (each for each in self.notebook.cells.values() if each.deleted_at > self._page.saved_at)
-        return next(
-            (
-                each
-                for each in unsaved
-                if self._page.knows(each) and self.is_gone(each) and names & each.writes.keys()
-            ),
-            None,
-        )
-
     def statuses(self) -> dict[Cell, tuple[str, str]]:
         """Each cell's status, and the reason."""
         found: dict[Cell, tuple[str, str]] = {}
@@ -333,18 +291,11 @@ class Standing:
     def maker(self, name: str) -> Cell | None:
         """The cell whose value of a name the running cell would find, in Restart & Run All."""
         holder = self.holder(name)
-        cell = self._surviving(holder, name) or (holder and next(iter(self._writers.get(name, ())), None))
+        cell = self._surviving(holder, name) or (holder and next(iter(self.writers.get(name, ())), None))
         if cell is None or cell is self.notebook.running:
             return None
         cell = self._last_after(cell, name)
         return None if cell.writes[name] == DELETED else cell
-
-    def is_orphan(self, name: str) -> bool:
-        """Whether the kernel has the name only from a cell that was deleted, or no longer binds it."""
-        held = self.notebook.holding(name)
-        if not held or not held.writer or held.writer is self.notebook.running:
-            return False
-        return self.maker(name) is None
 
     def _last_after(self, cell: Cell, name: str) -> Cell:
         running, page = self.notebook.running, self._page

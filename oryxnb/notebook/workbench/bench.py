@@ -195,16 +195,9 @@ class Workbench:
     @property
     def caption(self) -> str:
         """The controls are not saved, and may have chosen other values than the cell's own code gives."""
-        chosen, nodes = self.board.subject.params.keys(), self.board.nodes.values()
-        shown = (
-            {name: node.params[name] for node in nodes for name in node.params.keys() & chosen}
-            if chosen
-            else {}
-        )
-        return (
-            f"With {words.assignments(dict(sorted(shown.items())))}. " * bool(shown)
-            + "Run this cell for the live graph."
-        )
+        chosen, nodes = self.board.subject.params, self.board.nodes.values()
+        shown = {name: node.params[name] for name in sorted(chosen) for node in nodes if name in node.params}
+        return f"With {words.assignments(shown)}. " * bool(shown) + "Run this cell for the live graph."
 
     def _found(self) -> dict[str, Any]:
         if not self.actions.query.strip():
