@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Protocol, TypeVar
+from typing import Protocol, TextIO, TypeVar
 
 from oryxnb.attempts.failures import stopping_briefly
 from oryxnb.tracking.recorder import recorders
@@ -21,12 +22,25 @@ class Screen(Protocol):
     def clear(self) -> None: ...
 
 
-def terminal() -> Screen | None:
-    if not getattr(sys.stderr, "isatty", bool)():
-        return None
-    from oryxnb.views.terminal import Line
+class Line:
+    """One line of text, rewritten in place."""
 
-    return Line()
+    def __init__(self, stream: TextIO) -> None:
+        self._stream, self._width = stream, 0
+
+    def draw(self, text: str, share: float | None = None) -> None:
+        text = text[: shutil.get_terminal_size().columns - 1]
+        # The cursor goes back to the margin, so that what a task prints replaces the line.
+        print(f"\r{text.ljust(self._width)}\r", end="", file=self._stream, flush=True)
+        self._width = len(text)
+
+    def clear(self) -> None:
+        if self._width:
+            self.draw("")
+
+
+def terminal() -> Line | None:
+    return Line(sys.stderr) if getattr(sys.stderr, "isatty", bool)() else None
 
 
 # The last of these gives the place where the caller would see a sign now, if there is one.
@@ -51,23 +65,33 @@ def showing(text: str) -> Iterator[None]:
         yield
         return
     state: list[tuple[str, float | None]] = [(text, None)]
-    done = threading.Event()
-
-    def keep_drawing() -> None:
-        while not done.wait(QUIET_SECONDS):
-            screen.draw(*state[0])
-
-    drawer = threading.Thread(target=keep_drawing, name="oryx-wait", daemon=True)
-    drawer.start()
     _sign.state = state
     try:
-        with stopping_briefly():
+        with ticking(lambda: screen.draw(*state[0]), QUIET_SECONDS), stopping_briefly():
             yield
     finally:
         _sign.state = None
-        done.set()
-        drawer.join()
         screen.clear()
+
+
+@contextmanager
+def ticking(tick: Callable[[], object], every: float) -> Iterator[None]:
+    """Call from another thread, so that the work pays nothing. Work that ends at once gets no call."""
+    done = threading.Event()
+
+    def keep_ticking() -> None:
+        pause = QUIET_SECONDS
+        while not done.wait(pause):
+            tick()
+            pause = every
+
+    ticker = threading.Thread(target=keep_ticking, name="oryx-wait", daemon=True)
+    ticker.start()
+    try:
+        yield
+    finally:
+        done.set()
+        ticker.join()
 
 
 def say(text: str, share: float | None = None) -> None:

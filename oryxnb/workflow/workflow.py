@@ -175,10 +175,10 @@ class Workflow:
             resets.reset(*self._planner.named(forced, flow, root=tasks))
         plan, roots = self._planner.settled(tasks, flow, Purpose.RUN)
         run = Run(plan, pool)
-        if run.todo and not run.nested and waits.terminal():
+        if run.todo and not run.nested and (line := waits.terminal()):
             from oryxnb.views.terminal import show_progress
 
-            show_progress(run)
+            show_progress(run, line)
         result = run.execute()
         if abort:
             result.raise_failures()

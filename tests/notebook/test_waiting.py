@@ -45,7 +45,7 @@ def test_a_script_shows_it_only_on_a_terminal(tmp_path):
     shown = os.read(screen, 10_000)
     os.close(screen), os.close(terminal)
     assert b"Checking what has changed" in shown
-    assert shown.endswith(b"\r\x1b[K")
+    assert shown.endswith(b"\r" + b" " * len("Checking what has changed") + b"\r")
 
 
 def test_a_cell_has_one_bar_until_its_output_is_cleared(kernel):
