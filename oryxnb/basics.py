@@ -20,6 +20,16 @@ def is_frame(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ()))
 
 
+def copies_on_write() -> bool:
+    """Whether frames that share memory behave as if they did not."""
+    return int(sys.modules["pandas"].__version__.partition(".")[0]) >= 3
+
+
+def library_of(value: Any) -> str:
+    """The top-level package that a value's class is from."""
+    return str(type(value).__module__).partition(".")[0]
+
+
 def is_url(source: Any) -> bool:
     """Whether fsspec must open this. One letter before `://` is a Windows drive."""
     return isinstance(source, str) and ("://" in source[2:] or source.startswith(_WRAPPERS))

@@ -30,11 +30,6 @@ def is_table(item: Any) -> bool:
     return _is(type(item), "pandas", "DataFrame", "Series", "Index")
 
 
-def copies_on_write() -> bool:
-    """Whether frames that share memory behave as if they did not."""
-    return int(sys.modules["pandas"].__version__.partition(".")[0]) >= 3
-
-
 def root_of(array: Any) -> Any:
     """The array whose memory this one is a view of, or itself."""
     while True:

@@ -6,10 +6,9 @@ from collections.abc import Collection, Iterator, Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
-from oryxnb.cells.looks import is_task
 from oryxnb.fingerprint.origins import find_named, is_user_module
 from oryxnb.kernel import kernel
-from oryxnb.tasks.base import deep_digest
+from oryxnb.tasks.base import deep_digest, is_task_class
 from oryxnb.tracking.imports import LocalImports
 from oryxnb.tracking.reloading import is_local
 
@@ -30,7 +29,7 @@ class Borrowed:
             places.update((name, *place) for place in _places(name, namespace[name], mentions))
             for each in held[name].look.functions if name in held else ():  # such as its methods
                 top = each.__qualname__.partition(".")[0]
-                if is_local(str(each.__module__)) and not is_task(find_named(each.__module__, top)):
+                if is_local(str(each.__module__)) and not is_task_class(find_named(each.__module__, top)):
                     places.add((name, each.__module__, top))
         digests = {member: deep_digest(find_named(*member)) for member in {place[1:] for place in places}}
         self._digests = {place: digests[place[1:]] for place in sorted(places)}
@@ -55,11 +54,13 @@ def _places(name: str, value: Any, mentions: Collection[str]) -> Iterator[tuple[
             for member in sorted(vars(module).keys() & mentions):
                 inner = vars(module)[member]
                 if type(inner) is not ModuleType:
-                    yield from [(module.__name__, member)] * (not is_task(inner))
+                    yield from [(module.__name__, member)] * (not is_task_class(inner))
                 elif inner not in modules and is_user_module(inner.__name__):
                     modules.append(inner)
     elif type(value) is FunctionType or issubclass(type(value), type):
-        yield from [(value.__module__, value.__name__)] * (is_local(value.__module__) and not is_task(value))
+        yield from [(value.__module__, value.__name__)] * (
+            is_local(value.__module__) and not is_task_class(value)
+        )
     else:
         homes = (
             [] if value is None else list(kernel[LocalImports].names)

@@ -12,8 +12,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
+from oryxnb.basics import copies_on_write
 from oryxnb.cells import ambient
-from oryxnb.cells.arrays import blocks_of, copies_on_write, is_array, is_frame, root_of
+from oryxnb.cells.arrays import blocks_of, is_array, is_frame, root_of
 from oryxnb.cells.census import KINDS, Census
 from oryxnb.cells.directives import Directives
 from oryxnb.cells.doubt import Doubt

@@ -20,7 +20,8 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
-from oryxnb.cells.arrays import address, blocks_of, copies_on_write, is_array, is_table, objects_in, root_of
+from oryxnb.basics import copies_on_write
+from oryxnb.cells.arrays import address, blocks_of, is_array, is_table, objects_in, root_of
 from oryxnb.cells.doubt import Doubt
 from oryxnb.fingerprint.origins import is_user_class
 from oryxnb.fingerprint.shapes import ATOMS, module_sharing

@@ -13,13 +13,14 @@ from oryxnb.cells.borrowed import Borrowed
 from oryxnb.cells.cell import Cell, Read
 from oryxnb.cells.following import DELETED, Notebook
 from oryxnb.cells.in_place import aliases_before, changed_in_place, ties_after
-from oryxnb.cells.looks import Look, is_task
+from oryxnb.cells.looks import Look
 from oryxnb.cells.reach import CONNECTIONS, Start, filled_by, widen
 from oryxnb.cells.reading import Reading
 from oryxnb.cells.watching import Watched
 from oryxnb.fingerprint.files import state_of, still_holds
 from oryxnb.fingerprint.scopes import name_bound_by
 from oryxnb.fingerprint.values import digest_text
+from oryxnb.tasks.base import is_task_class
 from oryxnb.tracking.texts import texts_in
 
 _UNSET = Read(None, "")
@@ -98,7 +99,7 @@ class Finish:
     def _names_read(self) -> dict[str, Read]:
         reading = self._reading
         read = {name: Read(held.writer, held.version) for name, held in self._start.reached.items()}
-        if tasks := {name for name in reading.called if is_task(self._namespace.get(name))}:
+        if tasks := {name for name in reading.called if is_task_class(self._namespace.get(name))}:
             # What a task's body reads is the task's to follow, not the cell's that defines it.
             for name in reading.reads - Reading(reading.written, uncalled=tasks).reads:
                 read.pop(name, None)

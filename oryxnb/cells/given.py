@@ -12,9 +12,9 @@ from collections.abc import Collection
 from types import FrameType
 
 from oryxnb.cells.following import Held, Notebook
-from oryxnb.cells.looks import is_task
 from oryxnb.cells.reading import reading_of
 from oryxnb.fingerprint.usage import mentions_of
+from oryxnb.tasks.base import is_task_class
 from oryxnb.workflow import Workflow
 from oryxnb.workflow.followed import GIVEN
 from oryxnb.workflow.naming import family_of, listed
@@ -28,7 +28,9 @@ def given(notebook: Notebook, names: Collection[str]) -> dict[str, Held]:
         return {}
     if frame and notebook.running and "oryx" not in frame.f_code.co_consts:
         reading = reading_of(notebook.running.code)
-        used = list(reading.leading_to(mentions_of(frame.f_code), lambda name: is_task(namespace.get(name))))
+        used = list(
+            reading.leading_to(mentions_of(frame.f_code), lambda name: is_task_class(namespace.get(name)))
+        )
         for name in used:
             used += notebook.reached[name].look.reads.difference(used) if name in notebook.reached else ()
         found = {name: notebook.reached[name] for name in used if name in notebook.reached}
@@ -41,10 +43,10 @@ def given(notebook: Notebook, names: Collection[str]) -> dict[str, Held]:
             if isinstance(value, Workflow)
             and not families.isdisjoint(map(family_of, listed(value.default_task)))
         ]
-        tasks = [name for name in words if is_task(type(namespace.get(name)))]
+        tasks = [name for name in words if is_task_class(type(namespace.get(name)))]
         meant = tasks or [name for name in flows if name in words] or flows
         found = {name: held for name in meant if (held := notebook.holding(name))}
-    return {name: held for name, held in found.items() if not is_task(namespace.get(name))}
+    return {name: held for name, held in found.items() if not is_task_class(namespace.get(name))}
 
 
 def _statement(notebook: Notebook) -> FrameType | None:

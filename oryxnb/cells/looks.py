@@ -14,6 +14,7 @@ from itertools import compress
 from types import BuiltinFunctionType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
+from oryxnb.basics import library_of
 from oryxnb.cells.arrays import blocks_of, is_array, is_table, objects_in, root_of
 from oryxnb.cells.census import attributes_of, read_slots
 from oryxnb.cells.reading import names_in_formulas
@@ -23,20 +24,13 @@ from oryxnb.fingerprint.shapes import ATOMS, cell_value
 from oryxnb.fingerprint.usage import usage_of
 from oryxnb.fingerprint.values import Digested, digest_text, digest_value
 from oryxnb.tasks import Task
+from oryxnb.tasks.base import is_task_class
 from oryxnb.workflow import Workflow
 
 _MANY = 200  # objects, past which they are digested in bulk
 _CONTAINERS = {list, tuple, dict, set, frozenset, deque}
 _DRAWING = {"matplotlib", "seaborn", "mpl_toolkits"}
 _UNSEEN = {*_DRAWING, "oryxnb", "logging", "ipywidgets"}  # whose objects change by themselves
-
-
-def is_task(item: Any) -> bool:
-    return isinstance(item, type) and issubclass(item, Task)
-
-
-def _library_of(item: Any) -> str:
-    return str(type(item).__module__).partition(".")[0]
 
 
 def _can_change(kind: type) -> bool:
@@ -133,7 +127,7 @@ class Look:
             return "", [
                 getattr(item, name, None) for name in ("__func__", "fget", "func", "args", "keywords")
             ]
-        self.modules.add(_library_of(item))
+        self.modules.add(library_of(item))
         if isinstance(item, Workflow | Task):
             self.modules.add("oryxnb")
             self.parts.update([id(item)] * isinstance(item, Workflow))
@@ -148,14 +142,14 @@ class Look:
             return "", [kind, *flows.state.settings_of(item).values()]  # not what a run leaves in it
         if kind is GeneratorType or (isinstance(item, io.IOBase) and not item.closed):
             self.is_whole, self.is_used_up = False, True
-        if _library_of(item) == "PIL":  # a picture and what draws on it share only a compiled buffer
+        if library_of(item) == "PIL":  # a picture and what draws on it share only a compiled buffer
             buffers = filter(None, map((attributes_of(item) or {}).get, ("im", "_im")))
             self.parts.update(map(id, buffers))
         self.is_drawn_on |= kind.__name__ == "PdfPages"
-        if _library_of(item) in _UNSEEN or kind.__name__ in ("NpzFile", "generator"):
+        if library_of(item) in _UNSEEN or kind.__name__ in ("NpzFile", "generator"):
             self.parts.add(id(item))
             self.is_whole = False
-            if _library_of(item) in _DRAWING and (figure := getattr(item, "figure", None)):
+            if library_of(item) in _DRAWING and (figure := getattr(item, "figure", None)):
                 self.is_drawn_on = True
                 self.parts.add(id(figure))
                 self.memory.add(id(figure))
@@ -197,12 +191,12 @@ class Look:
             level = gc.get_referents(*_those_of(level, kinds & _CONTAINERS))
             for each in others:
                 if is_table(each) or is_array(each):
-                    self.modules.add(_library_of(each))
+                    self.modules.add(library_of(each))
                     arrays = [each] if is_array(each) else blocks_of(each)
                     self.memory.update(id(root_of(array)) for array in arrays)
                     self.parts.update([id(root_of(each))] if is_array(each) else ())
                     level += [inner for array in arrays for inner in objects_in(array)]
-                elif _library_of(each) in _UNSEEN:
+                elif library_of(each) in _UNSEEN:
                     is_unseen, self.is_data = True, False
                 elif _can_change(type(each)):
                     self.is_data = False
@@ -214,7 +208,7 @@ class Look:
         if isinstance(item, ModuleType):
             self.modules.add(item.__name__.partition(".")[0])
             return item.__name__, []
-        if is_task(item):  # its newest definition wins, and its own fingerprint follows what it reads
+        if is_task_class(item):  # its newest definition wins, and its own fingerprint follows what it reads
             return item.__name__, []
         if isinstance(item, type) and is_user_class(item):
             self.parts.add(id(item))

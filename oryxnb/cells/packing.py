@@ -21,6 +21,7 @@ from functools import lru_cache
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
+from oryxnb.basics import copies_on_write
 from oryxnb.cells import arrays, unpacking
 from oryxnb.cells.arrays import address, blocks_of, is_array, is_contiguous, is_table, root_of, span
 from oryxnb.cells.census import Census, attributes_of, holds_a_pointer, is_plain, read_slots
@@ -232,7 +233,7 @@ class Packer:
             holders = {id(each): each for each in [*items, *inputs]}.values()
             whole = [each for each in holders if is_array(each) and each.flags.writeable]
             tables = [each for each in holders if not is_array(each) and id(each) not in self._changed]
-            if len(holders) > 1 and (whole or (len(tables) > 1 and not arrays.copies_on_write())):
+            if len(holders) > 1 and (whole or (len(tables) > 1 and not copies_on_write())):
                 one, other, *_ = holders
                 self.label = self._label_of(one)
                 raise self._shares_with(other)

@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 from oryxnb.cells import aliases, modules
 from oryxnb.cells.cell import Cell
 from oryxnb.cells.following import DELETED, Held, Notebook
-from oryxnb.cells.looks import Look, is_task
+from oryxnb.cells.looks import Look
 from oryxnb.cells.reading import reading_of
 from oryxnb.cells.surroundings import FILE, MODULE, can_put, is_kept_in, is_setting, shapes_output
 from oryxnb.fingerprint.files import MISSING, state_of, still_holds
 from oryxnb.fingerprint.values import digest_text
+from oryxnb.tasks.base import is_task_class
 from oryxnb.workflow import Workflow
 
 Aside = dict[str, tuple[Held, Any]]
@@ -343,7 +344,9 @@ class Standing:
         """For a definition or a constant, what it takes from other cells, whatever else its cell does."""
         names = reading_of(cell.code).behind(name, self.notebook.namespace)
         value = self.notebook.namespace.get(name)
-        if names is not None and (is_task(value) or isinstance(value, Workflow)):  # the newest class wins
+        if names is not None and (
+            is_task_class(value) or isinstance(value, Workflow)
+        ):  # the newest class wins
             names = {each for each in names if not isinstance(self.notebook.namespace.get(each), type)}
         if names is None or cell.is_reset or name in names:
             return None

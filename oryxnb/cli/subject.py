@@ -14,13 +14,13 @@ from oryxnb.engine import graph
 from oryxnb.errors import ParameterError, suggest
 from oryxnb.tasks import Task
 from oryxnb.tasks.aiming import parameter_for
-from oryxnb.tasks.base import unknown_parameter
+from oryxnb.tasks.base import is_task_class, unknown_parameter
 from oryxnb.tasks.parameters import NO_DEFAULT, Parameter
 from oryxnb.tasks.registry import newest, tasks_in
 from oryxnb.tasks.spec import forget_specs, spec_of
 from oryxnb.views.words import listing
 from oryxnb.workflow import Workflow, notebook_tasks
-from oryxnb.workflow.naming import instantiate, is_task_class, listed
+from oryxnb.workflow.naming import instantiate, listed
 
 
 class NoTasksError(UsageError):

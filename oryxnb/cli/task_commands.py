@@ -11,10 +11,10 @@ from oryxnb.errors import ParameterError, Reader, typed
 from oryxnb.kernel import kernel
 from oryxnb.store import RunRecord
 from oryxnb.tasks import Task
+from oryxnb.tasks.base import is_task_class
 from oryxnb.tasks.waiting import Each
 from oryxnb.views import words
 from oryxnb.workflow import Workflow, debug_values
-from oryxnb.workflow.naming import is_task_class
 from oryxnb.workflow.versions import rerun_since_reset, stored_alike
 
 WORKERS = argument("--workers", type=int, metavar="N", help="run up to N tasks at once, in processes")

@@ -22,8 +22,8 @@ from oryxnb.datasets.summary import Summary
 from oryxnb.store import Target
 from oryxnb.tables import ReadOptions, open_table
 from oryxnb.tasks import Task
+from oryxnb.tasks.base import is_task_class
 from oryxnb.workflow import waits
-from oryxnb.workflow.naming import is_task_class
 from oryxnb.workflow.workflow import Workflow
 
 

@@ -243,7 +243,7 @@ class Task:
         sources = {
             name: self.clone(each) if isinstance(each, type) else each
             for name, each in values.items()
-            if isinstance(each, Task) or (isinstance(each, type) and issubclass(each, Task))
+            if isinstance(each, Task) or is_task_class(each)
         }
         if sources:
             for name in sources.keys() - spec_of(cls).parameters.keys():
@@ -305,6 +305,10 @@ def expand_grid(grid: dict[str, Any]) -> dict[Any, dict[str, Any]]:
     return combinations
 
 
+def is_task_class(item: Any) -> bool:
+    return isinstance(item, type) and issubclass(item, Task)
+
+
 def as_task(item: Any) -> Task | None:
     return (
         item
@@ -337,7 +341,7 @@ def gather(wiring: Any, found: list[Task], owner: Task) -> Any:
         return gather(sorted(wiring, key=repr), found, owner)
     if isinstance(wiring, type({}.values())) or hasattr(wiring, "__next__"):
         return gather([*itertools.islice(wiring, MOST_TASKS + 1)], found, owner)
-    hint = f" Call it: {wiring.__name__}()" if isinstance(wiring, type) and issubclass(wiring, Task) else ""
+    hint = f" Call it: {wiring.__name__}()" if is_task_class(wiring) else ""
     what = f"the class {wiring.__name__}" if hint else f"a value of type {type(wiring).__name__}"
     raise GraphError(
         f"{owner}.requires() gave {what}, where a task, or a list or dict of tasks, belongs.{hint}"

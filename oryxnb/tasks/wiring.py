@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from oryxnb.errors import GraphError, ParameterError
-from oryxnb.tasks.base import Task, as_task
+from oryxnb.tasks.base import Task, as_task, is_task_class
 from oryxnb.tasks.spec import Link, forget_specs
 
 T = TypeVar("T", bound=type[Task])
@@ -23,7 +23,7 @@ def _targets(given: tuple[Any, ...], decorator: str) -> tuple[dict[Any, Any], bo
     items = given[0] if len(given) == 1 and isinstance(given[0], list | tuple) else given
     targets = dict(given[0]) if named else dict(enumerate(items))
     for target in targets.values() or [None]:
-        if not (isinstance(target, type) and issubclass(target, Task)) and as_task(target) is None:
+        if not is_task_class(target) and as_task(target) is None:
             raise GraphError(
                 f"@{decorator} takes tasks, and got {target!r}. Try: @oryxnb.{decorator}(SomeTask)"
             )
@@ -32,7 +32,7 @@ def _targets(given: tuple[Any, ...], decorator: str) -> tuple[dict[Any, Any], bo
 
 def _decorator(link: Link) -> Callable[[T], T]:
     def decorate(cls: T) -> T:
-        if not (isinstance(cls, type) and issubclass(cls, Task)):
+        if not is_task_class(cls):
             raise GraphError(f"{cls.__name__} is not a task. Give it a base class from oryxnb.tasks.")
         if hasattr(cls, "_fan_out"):  # a function, which is wired by its arguments
             cls._fan_out(link)

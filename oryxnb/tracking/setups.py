@@ -109,10 +109,10 @@ def _roots(source: str) -> frozenset[str]:
 
 def _may_have_one(source: str, namespace: dict[str, Any]) -> bool:
     values = (namespace.get(root, sys.modules.get(root)) for root in _roots(source))
-    return not _UNRELATED.issuperset(filter(None, map(_library_of, values)))
+    return not _UNRELATED.issuperset(filter(None, map(_library_named, values)))
 
 
-def _library_of(value: Any) -> str:
+def _library_named(value: Any) -> str:
     is_named = isinstance(value, type | FunctionType | BuiltinFunctionType)
     module = value.__name__ if isinstance(value, ModuleType) else value.__module__ if is_named else None
     return module.partition(".")[0].lstrip("_") if module and not is_user_module(module) else ""
@@ -134,7 +134,7 @@ class _Search:
         value = namespace.get(root)
         if usage and root in usage.locals:
             value = sys.modules.get(root) if root in usage.imports else None
-        library = _library_of(value)
+        library = _library_named(value)
         for name in attributes:
             value = vars(value).get(name) if isinstance(value, ModuleType) and not library else None
         if library and step.subject:

@@ -10,6 +10,7 @@ from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
+from oryxnb.basics import copies_on_write, library_of
 from oryxnb.fingerprint.shapes import ATOMS
 
 _BUDGET = 256 << 20  # bytes for one run's copies
@@ -72,16 +73,12 @@ def _is_frame_or_series(item: Any) -> bool:
     return _library_type(item, "pandas", "DataFrame", "Series")
 
 
-def _copies_on_write() -> bool:
-    return int(sys.modules["pandas"].__version__.partition(".")[0]) >= 3
-
-
 def _cost(item: Any) -> int:
     if isinstance(item, list | dict | set | deque | bytearray):
         return 16 * len(item)
     if _library_type(item, "numpy", "ndarray"):
         return int(item.nbytes) if item.flags.writeable else 0
-    return 8 * int(item.size) if _is_frame_or_series(item) and not _copies_on_write() else 0
+    return 8 * int(item.size) if _is_frame_or_series(item) and not copies_on_write() else 0
 
 
 def _copy_of(item: Any) -> tuple[Any, list[Any]]:
@@ -95,10 +92,10 @@ def _copy_of(item: Any) -> tuple[Any, list[Any]]:
     if _library_type(item, "numpy", "ndarray"):
         return item.copy() if item.flags.writeable else None, []
     if _is_frame_or_series(item):
-        return item.copy(deep=not _copies_on_write()), []
+        return item.copy(deep=not copies_on_write()), []
     if isinstance(item, MethodType):
         return None, [item.__self__]
-    library = type(item).__module__.partition(".")[0]
+    library = library_of(item)
     if library in _NOT_ENTERED or (library in sys.stdlib_module_names and library not in _PLAIN_HOLDERS):
         return None, []  # a logger, say, leads to state that is no task's
     slots = [

@@ -6,9 +6,9 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from oryxnb.cells.cell import SLOW_SECONDS, Cell
-from oryxnb.cells.looks import is_task
 from oryxnb.cells.reading import reading_of
 from oryxnb.cells.standing import Standing
+from oryxnb.tasks.base import is_task_class
 from oryxnb.views.graph import Box, Graph, State
 
 _READABLE_BOXES = 30  # past this, a notebook is drawn as its slowest cells and the first that need attention
@@ -33,7 +33,7 @@ def variables_of(cell: Cell, namespace: dict[str, Any]) -> list[str]:
     return sorted(
         name
         for name in cell.writes.keys() - cell.streams.keys()
-        if name not in imported and name[0] != "_" and not is_task(namespace.get(name))
+        if name not in imported and name[0] != "_" and not is_task_class(namespace.get(name))
     )
 
 

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
+from oryxnb.basics import library_of
 from oryxnb.views.words import data_url
-from oryxnb.workflow.changes import library_of, picture_of
+from oryxnb.workflow.changes import picture_of
 
 if TYPE_CHECKING:
     from oryxnb.store import Target

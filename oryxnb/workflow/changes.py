@@ -10,15 +10,11 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
-from oryxnb.basics import is_frame
+from oryxnb.basics import is_frame, library_of
 from oryxnb.fingerprint.secrets import is_secret, scrub
 
 _MOST_PARTS = 20
 _PLAIN = (str, bytes, bytearray, int, float, complex, type(None))
-
-
-def library_of(value: Any) -> str:
-    return type(value).__module__.partition(".")[0]
 
 
 def picture_of(value: Any) -> bytes | None:

@@ -10,7 +10,7 @@ from oryxnb.engine.plan import Plan
 from oryxnb.errors import GraphError, ParameterError, suggest
 from oryxnb.tasks import Task, TaskFunction
 from oryxnb.tasks.aiming import aim, parameter_for
-from oryxnb.tasks.base import as_task, unknown_parameter
+from oryxnb.tasks.base import as_task, is_task_class, unknown_parameter
 from oryxnb.tasks.handles import id_of, own_parameters, renewed
 from oryxnb.tasks.identity import display
 from oryxnb.tasks.parameters import Parameter
@@ -19,10 +19,6 @@ from oryxnb.tasks.spec import spec_of
 
 if TYPE_CHECKING:
     from oryxnb.workflow.workflow import Workflow
-
-
-def is_task_class(item: Any) -> bool:
-    return isinstance(item, type) and issubclass(item, Task)
 
 
 def listed(tasks: Any) -> list[Any]:

@@ -9,9 +9,9 @@ from oryxnb.engine.plan import Plan
 from oryxnb.errors import ParameterError
 from oryxnb.fingerprint.values import digest_value
 from oryxnb.tasks import Task, identity
+from oryxnb.tasks.base import is_task_class
 from oryxnb.tasks.spec import spec_of
 from oryxnb.tracking.recorder import recorders
-from oryxnb.workflow.naming import is_task_class
 
 
 def running_task() -> Task | None:

@@ -16,9 +16,10 @@ from oryxnb.store.location import Location
 from oryxnb.store.records import write_notes
 from oryxnb.store.storage import Storage
 from oryxnb.tasks import Task
+from oryxnb.tasks.base import is_task_class
 from oryxnb.tasks.handles import id_of
 from oryxnb.tasks.spec import Spec
-from oryxnb.workflow.naming import family_of, instantiate, is_task_class
+from oryxnb.workflow.naming import family_of, instantiate
 
 
 def _name(target: Any) -> str:

@@ -14,11 +14,12 @@ from oryxnb.engine.sharing import Sharing
 from oryxnb.errors import GraphError, ParameterError
 from oryxnb.store.location import Location, PathLike, locate
 from oryxnb.tasks import Task, handles
+from oryxnb.tasks.base import is_task_class
 from oryxnb.tasks.registry import newest
 from oryxnb.tasks.spec import forget_specs, spec_of
 from oryxnb.tracking.recorder import recorders
 from oryxnb.workflow import nesting, waits
-from oryxnb.workflow.naming import family_of, instantiate, is_task_class, listed, matching, not_in_graph
+from oryxnb.workflow.naming import family_of, instantiate, listed, matching, not_in_graph
 from oryxnb.workflow.overrides import Overrides
 from oryxnb.workflow.planning import current_plan
 from oryxnb.workflow.runs import wait_for_others
