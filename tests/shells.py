@@ -14,7 +14,10 @@ from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from oryxnb.cli.subject import Subject
 from oryxnb.kernel import kernel
+from oryxnb.notebook.workbench.cell_bench import CellBench
+from oryxnb.notebook.workbench.session import session_of
 
 _clock = time.perf_counter
 
@@ -144,6 +147,13 @@ class Shell:
         """Restart & Run All. Each cell's id is its position."""
         self.restart()
         return [self(source, str(at)) for at, source in enumerate(cells)]
+
+    def press_run(self):
+        """In the graph of cells, with nothing selected."""
+        bench = CellBench(session_of(self.shell), Subject(self.names))
+        bench.actions.run(1)
+        bench.refresh()
+        return bench
 
     def value(self, expression):
         return eval(expression, self.names)

@@ -49,6 +49,7 @@ class Cell:
         self.streams: dict[str, tuple[str, object]] = {}  # how it left the shared generators and the settings
         self.found: dict[str, object] = {}  # the settings that it used, if no cell had set them
         self.assigned: dict[tuple[str, str], object] = {}  # the attributes of the user's modules that it set
+        self.memos: list[tuple[str, str]] = []  # and those where the code that it calls may keep things
         self.lasting: set[str] = set()  # the modules' states that it changed in a way that can't be undone
         self.too_late: dict[str, Cell] = {}  # those that it used as a cell below it had left them
         self.bound: set[str] = set()  # the names that it bound or deleted

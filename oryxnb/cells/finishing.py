@@ -135,6 +135,8 @@ class Finish:
 
     def _note_remembered_files(self) -> None:
         """A function under `@cache` opens no file when it answers from what another cell had it read."""
+        kept = self._start.outside.memos.share(self._notebook.memories, self._watched.files)
+        self._watched.reads |= {k: v for k, v in kept.items() if k not in self._watched.files}
         names = {name for name, held in self._start.reached.items() if held.look.has_cache}
         for other in self._notebook.cells.values() if names and not self._start.only_glances else ():
             for read, state in other.files.items() if names & other.reads.keys() else ():
@@ -306,6 +308,7 @@ class Finish:
             cell.twice.update(map(".".join, start.outside.modules.built_on(cell.assigned, is_repeat)))
         cell.twice |= self._appended_twice
         cell.adds_to = use.appended | use.filled
+        cell.memos = start.outside.memos.places
         cell.assigned, cell.lasting = use.assigned, use.lasting
         for each in use.assigned:
             self._notebook.originals.setdefault(each, start.outside.modules.original(each))

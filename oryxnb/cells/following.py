@@ -8,6 +8,7 @@ from typing import Any
 
 from oryxnb.cells.cell import Cell
 from oryxnb.cells.looks import Look
+from oryxnb.cells.memos import Memory
 from oryxnb.cells.modules import Attribute
 from oryxnb.cells.page import Page
 from oryxnb.cells.reading import reading_of
@@ -37,6 +38,7 @@ class Notebook:
         self.held: dict[str, Held] = {}
         self.stream_writers: dict[str, Cell] = {}
         self.originals: dict[Attribute, tuple[str, Any]] = {}  # before any cell set it, with the edition
+        self.memories: list[Memory] = []
         self.running: Cell | None = None
         self.places: list[Cell] = []  # the order of the cells, while stale ones run again
         self.ran_tasks = False  # the running cell has

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-from oryxnb.cells import cautions, modules, surroundings
+from oryxnb.cells import cautions, memos, modules, surroundings
 from oryxnb.cells.cell import QUICK_SECONDS, Cell
 from oryxnb.cells.following import Notebook
 from oryxnb.cells.given import given
@@ -38,7 +38,7 @@ class Shell(Protocol):
 class Mender:
     def __init__(self, notebook: Notebook, shell: Shell) -> None:
         self._notebook, self._shell = notebook, shell
-        self.namespace = notebook.namespace
+        self.namespace, self.path = notebook.namespace, notebook.page.path
         self._told: dict[Cell | str, float] = {}
 
     def _is_news(self, subject: Cell | str, request: float) -> bool:
@@ -107,7 +107,7 @@ class Mender:
         standing = Standing(self._notebook) if ran else standing
         for cell in standing.upstream(self._wanted(standing, wanted).values()):
             if cell is not running and (mark := standing.mark(cell)) and self._is_news(cell, request):
-                how = "To rebuild it, select it in `%oryx cells` and press Run."
+                how = "To rebuild it, press Run in: %oryx cells"
                 _warn(f"Restart & Run All may give another result, because of {cell.name}: {mark}. {how}")
         if (changed := cautions.unrun(standing, upstream, wanted)) and self._is_news("unrun", request):
             _warn(
@@ -124,6 +124,7 @@ class Mender:
     def run(self, cells: list[Cell], forced: Collection[Cell]) -> list[Cell]:
         """Run in the graph: bring these up to date whatever it takes. The `forced` run even if they are."""
         standing = Standing(self._notebook)
+        forced = [*forced, *standing.to_rebuild(cells)]
         return self._mend(standing, {}, cells, is_asked_for=True, forced=forced)
 
     def _mend(
@@ -151,6 +152,10 @@ class Mender:
                     what = name or "A value"
                     raise StaleCellError(
                         f"{what} can't be made as {cell.name} needs it. Use Restart & Run All."
+                    )
+                if standing.is_edited(cell):
+                    raise StaleCellError(
+                        f"{_capital(cell.name)} must run again, and was edited since it ran. Run it yourself."
                     )
                 if clash := standing.set_below(cell):
                     raise StaleCellError(
@@ -221,7 +226,10 @@ class Mender:
 
     def _forget_answers(self, standing: Standing, cell: Cell) -> None:
         """A function under `@cache`, or compiled, would answer from the values and files that it had."""
-        causes, found = {cause.name for cause in standing.causes(cell)}, []
+        causes, found = {cause.name for cause in standing.causes(cell)}, list[tuple[int, object]]()
+        memos.forget_outdated(self._notebook.memories, cell.memos)
+        if any(map(surroundings.is_setting, causes)):
+            found += [(0, each) for each in memos.caches_at(cell.memos)]
         for name in cell.reads:
             if (held := self._notebook.holding(name)) and held.look.functions:
                 behind = list(held.look.reads)
@@ -274,7 +282,7 @@ class Mender:
 def _failure(standing: Standing, cell: Cell) -> str:
     text = f"{_capital(cell.name)} had to run again, and raised {cell.error}."
     if each := next(filter(standing.mark, standing.upstream([cell])), None):
-        how = "To rebuild that, select it in `%oryx cells` and press Run."
+        how = "To rebuild that, press Run in: %oryx cells"
         return f"{text} The cause may be {each.name}: {standing.mark(each)}. {how}"
     return text
 

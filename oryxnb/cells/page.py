@@ -13,10 +13,12 @@ from oryxnb.cells.reading import reading_of
 from oryxnb.fingerprint.files import signature
 from oryxnb.tracking.recorder import unseen
 
+_MAGIC = r"(?m)^[%!].*"
+
 
 class Page:
     def __init__(self, path: str | None) -> None:
-        self._path, self._signature = path, ""
+        self.path, self._signature = path, ""
         self.places: dict[str, float] = {}  # by a cell's id
         self.lodgers: set[str] = set()  # the cells that are gone, though their text is now in another
         self.saved_at = 0.0
@@ -26,9 +28,9 @@ class Page:
     def refresh(self, cells: Mapping[str, Cell]) -> None:
         """`cells` are those that have run, by id."""
         with unseen(), suppress(OSError, ValueError, KeyError, TypeError):  # it may be half written
-            if self._path and (now := signature(self._path)) != self._signature:
-                saved_at = os.stat(self._path).st_mtime
-                with open(self._path, "rb") as file:
+            if self.path and (now := signature(self.path)) != self._signature:
+                saved_at = os.stat(self.path).st_mtime
+                with open(self.path, "rb") as file:
                     saved = [each for each in json.load(file)["cells"] if each["cell_type"] == "code"]
                 self._sources = {each["id"]: "".join(each.get("source", "")) for each in saved}
                 self.places = {id: at for at, id in enumerate(self._sources)}
@@ -69,6 +71,18 @@ class Page:
                 {name for text, names in _statements(source).items() if text not in known for name in names},
             )
 
+    def has_edit(self, cell: Cell, cells: Mapping[str, Cell]) -> bool:
+        """Whether a cell was saved with other statements than it ran, other than by a merge or a split."""
+        changed = {id: source for _, id, source in self._changed(cells)}
+        if cell.id not in changed:
+            return False
+        lodged = {text for id in self.lodgers for text in _texts(cells[id].source)}
+        saved, ran = _texts(changed.pop(cell.id)), _texts(cell.source)
+        moved = {text for id, source in changed.items() if id not in cells for text in _texts(source)}
+        return [each for each in saved if each in ran or each not in lodged] != [
+            each for each in ran if each in saved or each not in moved
+        ]
+
     def knows(self, cell: Cell) -> bool:
         """A cell stays where the last save had it, since a rerun is far more common than a move."""
         return cell.id in self.places
@@ -77,7 +91,13 @@ class Page:
         return cell.id in self._ever and cell.id not in self.places and self.saved_at > cell.asked_at
 
 
+def _texts(source: str) -> list[str]:
+    """Its magics, and then its statements without comments."""
+    parts = reading_of(re.sub(_MAGIC, "", source)).statements
+    return [*re.findall(_MAGIC, source), *(part.text for part in parts)]
+
+
 def _statements(source: str) -> dict[str, set[str]]:
     """Each with the names that it binds or plainly changes. Magics and imports are left out."""
-    parts = reading_of(re.sub(r"(?m)^[%!].*", "", source)).statements
+    parts = reading_of(re.sub(_MAGIC, "", source)).statements
     return {part.text: (part.binds | part.changes) - part.imported_names for part in parts}

@@ -211,17 +211,28 @@ class Standing:
 
     def mark(self, cell: Cell) -> str:
         """What is wrong with it that no run of other cells would mend."""
-        if cell.twice:
-            return f"it ran again over its own result, in {', '.join(sorted(cell.twice))}"
-        for name, other in cell.too_late.items():
-            if self.position.get(other, -1) > self.position[cell]:
-                return f"it used {name} as {other.name}, which is below it, had left it"
         lost = [
             name
             for name, each in self.providers[cell].items()
             if each is None and cell.reads[name].source and not name.startswith(FILE)  # a file stays
         ]
-        return f"it read {', '.join(sorted(lost))}, which no cell above it makes" if lost else ""
+        unmade = f"it read {', '.join(sorted(lost))}, which no cell above it makes" if lost else ""
+        return self._out_of_turn(cell) or unmade
+
+    def to_rebuild(self, goals: Iterable[Cell]) -> list[Cell]:
+        """Those that ran out of turn, among these and all that they read from. Only the graph's Run does."""
+        return [cell for cell in self.upstream(goals) if self._out_of_turn(cell)]
+
+    def is_edited(self, cell: Cell) -> bool:
+        return self._page.has_edit(cell, self.notebook.cells)
+
+    def _out_of_turn(self, cell: Cell) -> str:
+        if cell.twice:
+            return f"it ran again over its own result, in {', '.join(sorted(cell.twice))}"
+        for name, other in cell.too_late.items():
+            if self.position.get(other, -1) > self.position[cell]:
+                return f"it used {name} as {other.name}, which is below it, had left it"
+        return ""
 
     def statuses(self) -> dict[Cell, tuple[str, str]]:
         """Each cell's status, and the reason."""
@@ -230,8 +241,11 @@ class Standing:
         for cell in self.order:
             causes = list(dict.fromkeys(cause.text for cause in self.causes(cell)))
             blocker = next((each for each in self.inputs(cell) if each in behind), None)
-            behind.update([cell] * bool(causes or blocker))
-            if causes:
+            is_edited = self.is_edited(cell)
+            behind.update([cell] * bool(causes or blocker or is_edited))
+            if is_edited:
+                found[cell] = "stale", "it was edited, and has not run since. Run it in the notebook"
+            elif causes:
                 found[cell] = "pending" if cell.is_reset else "stale", "; ".join(causes[:3])
             elif cell.error:
                 found[cell] = "failed", f"it raised {cell.error}"

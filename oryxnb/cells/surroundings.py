@@ -19,6 +19,7 @@ from typing import Any
 from oryxnb.cells.ambient import library_of
 from oryxnb.cells.cell import Cell, Read
 from oryxnb.cells.looks import Look
+from oryxnb.cells.memos import Memos
 from oryxnb.cells.modules import Snapshot, get
 from oryxnb.cells.reading import Reading
 from oryxnb.cells.setup import SETTER, setups_in
@@ -155,6 +156,7 @@ class Before:
             if self.mentions & (_SETS_OPTIONS if name in _OPTIONS else _SETS_STYLE)
         }
         self.modules = Snapshot(reading, looks, self.mentions, namespace)
+        self.memos = Memos(self.modules.names, self.mentions)
 
 
 class Use:
@@ -186,7 +188,7 @@ class Use:
             # `nx.set_node_attributes(G, ...)` changes what it is given, and not its library.
             if getattr(first, "id", "") not in changed - reading.binds:
                 self._statements.setdefault(MODULE + module, []).append(node)
-        self._note_own_modules(cell, reading, start.modules, watched.ran_tasks)
+        self._note_own_modules(cell, reading, start, watched.ran_tasks)
         options = {name for name, old in start.options.items() if _differs(name, old) or name in cell.writes}
         self.before |= {name: start.options[name] for name in options}
         modules = {module for look in looks for module in look.modules}
@@ -210,10 +212,10 @@ class Use:
         ):
             self.read.add(FOLDER)
 
-    def _note_own_modules(self, cell: Cell, reading: Reading, snapshot: Snapshot, ran_tasks: bool) -> None:
+    def _note_own_modules(self, cell: Cell, reading: Reading, start: Before, ran_tasks: bool) -> None:
         """A call that finds its work done, as on a second run, still counts."""
-        is_repeat = reading.text == cell.ran_as
-        assigned = set() if ran_tasks else snapshot.assigned()
+        is_repeat, snapshot = reading.text == cell.ran_as, start.modules
+        assigned = set() if ran_tasks else snapshot.assigned() - start.memos.answered
         if snapshot.acts and (is_repeat or reading.bare_calls):
             assigned |= {each for each in cell.assigned if each[0] in snapshot.names}
             used = {name.partition(".")[0] for name in snapshot.names}

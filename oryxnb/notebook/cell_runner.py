@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import sys
 import threading
 from contextlib import suppress
@@ -29,6 +30,7 @@ from oryxnb.tracking.shell import Output, Tape, intercept, play
 from oryxnb.workflow.followed import Followed
 
 _runners: dict[Any, Runner] = {}
+_EARLIER_OUTPUT = re.compile(r"_{1,3}|_\d+|Out")
 
 
 def runner_of(shell: Any) -> Runner:
@@ -134,8 +136,10 @@ class Runner:
     def rerun(self, cell: Cell, may_run: bool, may_restore: bool) -> bool:
         """Run a cell that the user did not just send, and show its output in its own place."""
         shell, notebook = self.shell, self.notebook
-        if reading_of(cell.code).awaits:
-            raise StaleCellError(f"Run {cell.name} yourself: it is out of date, and uses `await`.")
+        reading = reading_of(cell.code)
+        history = filter(notebook.is_the_shells, filter(_EARLIER_OUTPUT.fullmatch, sorted(reading.reads)))
+        if used := "await" if reading.awaits else next(history, ""):
+            raise StaleCellError(f"Run {cell.name} yourself: it is out of date, and uses `{used}`.")
         outer, had_figures = (notebook.running, notebook.ran_tasks), open_figures()
         run = CellRun(shell, notebook, self.cache, self.setups, cell)
         run.may_run, run.may_restore, notebook.running = may_run, may_restore, cell

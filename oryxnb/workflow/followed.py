@@ -32,6 +32,7 @@ class Reached(NamedTuple):
 
 class Cells(Protocol):
     namespace: dict[str, Any]
+    path: str | None  # of the notebook's file
 
     def note_use(self) -> None:
         """The running cell makes a plan."""

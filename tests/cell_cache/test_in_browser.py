@@ -107,3 +107,23 @@ def test_restore_edit_run_and_reset(lab):
     expect(notebook.add("%oryx load total")).to_contain_text("Ran first")
     expect(notebook.output(4)).to_have_text("2 rows")
     assert notebook.errors() == []
+
+
+def test_the_graph_tells_of_an_edit_that_has_not_run(lab):
+    notebook = lab.open(["%load_ext oryxnb", "a = 1", "b = a", "%oryx cells"])
+    notebook.run_all()
+    bench = Bench(notebook.output(3))
+    bench.shows(complete=2)
+    expect(line := bench.root.get_by_text("has been edited and not run")).to_be_hidden()
+    notebook.cell(1).locator(".cm-content").fill("a = 2")
+    expect(line).to_be_visible()
+    notebook.save()
+    bench.shows(stale=1, waiting=1)
+    notebook.run(1)
+    expect(line).to_be_hidden()
+    bench.run(complete=2)
+    notebook.cell(1).locator(".jp-InputArea-prompt").click()
+    notebook.command("notebook:insert-cell-below")
+    notebook.cell(2).locator(".cm-content").fill("a += 1")
+    notebook.save()
+    expect(Bench(notebook.output(4)).root).to_contain_text("A new cell that sets a has not run")

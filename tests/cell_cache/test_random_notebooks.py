@@ -43,8 +43,10 @@ print(A, file=__import__('sys').stderr)|def F(v): return v + N|def F(v):\\n    L
 for j in range(N % 3):\\n    L.append(j)|if N % 2:\\n    L = L|extra = [L, O]|del extra|print(extra)|1 / (N % 4)
 open('out.txt', 'w').write(str(N))|print(open('out.txt').read())|%time N = N + 1|D.pop('j', 0)|v = T.x.to_numpy()
 """
-
-
+SHARING = """
+A = A|A *= 2|A = np.random.rand(6)|np.random.shuffle(A)|A = G.random(6)|G = np.random.default_rng(N)|N = next(I) % 97
+T = T|O = O|def F(v): return v + N|for j in range(N % 3):\\n    L.append(j)|D.pop('j', 0);
+"""
 TASK = "import oryxnb\n@oryxnb.task\ndef T(): return repr([n1, n2, l1, l2, d1, o1.held, a1, t1.to_dict(), f1(1)])"
 BRANCHES = ["if k1 % 2:\n    N = #", "if k2 % 2:\n    L = [#]", "for j in range(k1 % 3):\n    N = j"]
 
@@ -208,6 +210,45 @@ def test_in_a_saved_notebook_any_cell_may_be_edited_and_run(shell, seed, project
     for sources, got in answers:
         shell.run_all(sources)
         assert got == shell.value("T.function()")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_run_in_the_graph_mends_any_edit(shell, seed, project, monkeypatch):
+    rng = random.Random(seed)
+    choices = forms(STEADY) + forms(SHARING) + [each.replace("k", "n") for each in BRANCHES]
+    last = "l1.append(0); a1[0] += 1\n"
+    last += "got = repr([n1, n2, l1, l2, d1, d2, o1, o2, a1, a2, t1.to_dict(), t2.to_dict(), f1(1), f2(1)])"
+    cells = dict(enumerate([START, *(new_cell(rng, choices, 0.3) for _ in range(8)), last]))
+    order, answers = list(cells), []
+
+    def save():
+        page = [{"cell_type": "code", "id": str(id), "source": cells[id]} for id in order]
+        Path("nb.ipynb").write_text(json.dumps({"cells": page}))
+
+    Path("in.txt").write_text("3")
+    monkeypatch.setenv("JPY_SESSION_NAME", str(project / "nb.ipynb"))
+    save()
+    shell.run_all(cells.values())
+    for turn in range(6):
+        id = rng.choice(order[1:-1])
+        match change := rng.choice(["edit", "edit", "edit", "again", "insert", "move"]):
+            case "edit":
+                cells[id] = new_cell(rng, choices, 0.3)
+            case "insert":
+                cells[id := 10 + turn] = new_cell(rng, choices, 0.3)
+                order.insert(rng.randrange(1, len(order)), id)
+            case "move":
+                order.remove(id)
+                order.insert(rng.randrange(1, len(order)), id)
+        save()
+        if change != "move":
+            shell(cells[id], str(id))
+        assert shell.press_run().widget.activity["text"] == "Up to date"
+        answers.append(([cells[id] for id in order], shell.names["got"]))
+    shell.first = ""
+    for sources, got in answers:
+        shell.run_all(sources)
+        assert got == shell.names["got"]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -2,6 +2,7 @@
 
 # ruff: noqa: E501
 
+import json
 import sqlite3
 import sys
 from contextlib import closing
@@ -10,18 +11,12 @@ from pathlib import Path
 import pytest
 
 from oryxnb.cli.subject import Subject
+from oryxnb.errors import OryxError
 from oryxnb.notebook.workbench.cell_bench import CellBench
 from oryxnb.notebook.workbench.session import session_of
 
 FRAME = "import duckdb, pandas as pd, statsmodels.formula.api as smf\ndf = pd.DataFrame({'x': [1., 2, 3, 5]})"
 FRAME += "\ndf['y'] = df.x ** 2"
-
-
-def press_run(shell):
-    bench = CellBench(session_of(shell.shell), Subject(shell.names))
-    bench.actions.run(1)
-    bench.refresh()
-    return bench
 
 
 def plain(shell, cells):
@@ -57,7 +52,7 @@ def test_a_name_in_a_text_is_followed_however_the_text_is_made(shell, texts, cod
         shell.run_all(cells)
     else:
         shell(cells[1], "1")
-        press_run(shell)
+        shell.press_run()
     assert before != shell.names["got"] == plain(shell, cells)
 
 
@@ -68,16 +63,16 @@ def test_a_file_that_cells_append_to_has_each_part_once(shell, edit):
     shell.run_all(cells)
     at, cells[edit[0]] = edit
     shell(cells[at], str(at))
-    press_run(shell)
+    shell.press_run()
     assert Path("r").read_text() == "{k}A{tag}".format(**shell.names)
 
 
-def test_appending_twice_to_a_cells_file_is_marked(shell):
+def test_run_undoes_appending_twice_to_a_cells_file(shell):
     cells = ["open('r', 'w').write('0');", "open('r', 'a').write('A');"]
     shell.run_all(cells)
     shell(cells[1], "1")
-    standing = press_run(shell).standing
-    assert "ran again over its own result" in standing.mark(standing.notebook.cells["1"])
+    shell.press_run()
+    assert Path("r").read_text() == "0A"
 
 
 def test_a_folder_that_a_cell_clears_keeps_no_file_of_an_earlier_run(shell):
@@ -85,7 +80,7 @@ def test_a_folder_that_a_cell_clears_keeps_no_file_of_an_earlier_run(shell):
     fill = "for name in names: open(f'parts/{name}', 'w').close()"
     shell.run_all([clear, "names = 'ab'", fill, "got = sorted(glob.glob('parts/*'))"])
     shell("names = 'xy'", "1")
-    press_run(shell)
+    shell.press_run()
     assert shell.names["got"] == ["parts/x", "parts/y"]
 
 
@@ -94,7 +89,7 @@ def test_an_edited_module_is_reloaded_with_no_task_about(shell, monkeypatch):
     Path("graph_helpers.py").write_text("def f(x): return x * 2")
     shell.run_all(["import graph_helpers", "got = graph_helpers.f(10)"])
     Path("graph_helpers.py").write_text("def f(x): return x * 300")
-    press_run(shell)
+    shell.press_run()
     del sys.modules["graph_helpers"]
     assert shell.names["got"] == 3000
 
@@ -105,7 +100,7 @@ def test_a_cell_is_shown_with_the_display_options_from_above_it(shell):
     try:
         shell.run_all(["import pandas as pd", options.format(4), "k = 1", show, options.format(1)])
         shell("k = 2", "2")
-        press_run(shell)
+        shell.press_run()
         assert "0.6667" in vars(sys).pop("last_shown")
         assert shell.value("pd.options.display.precision") == 1
     finally:
@@ -117,7 +112,7 @@ def test_a_change_through_a_list_reaches_a_name_that_a_cell_below_has_taken(shel
     shell.run_all(cells)
     cells[1] = "for each in both: each.append(2)"
     shell(cells[1], "1")
-    press_run(shell)
+    shell.press_run()
     assert shell.names["got"] == plain(shell, cells) == 12
 
 
@@ -140,7 +135,7 @@ def test_a_cell_that_runs_a_flow_is_followed(shell, run, step, total, at, edit):
     shell.run_all(cells)
     assert shell.names["got"] == 30
     shell(edit, str(at))
-    standing = press_run(shell).standing
+    standing = shell.press_run().standing
     assert shell.names["got"] == 60
     assert set(standing.statuses().values()) == {("complete", "")}
 
@@ -175,7 +170,7 @@ def test_figures_writers_and_handles_on_files_are_followed(shell, cells):
     shell.run_all(cells)
     before, cells[1] = shell.names["got"], "k = 900"
     shell(cells[1], "1")
-    standing = press_run(shell).standing
+    standing = shell.press_run().standing
     assert set(standing.statuses().values()) == {("complete", "")}
     assert before != shell.names["got"] == plain(shell, cells)
 
@@ -192,7 +187,7 @@ def test_a_query_follows_another_programs_write_but_not_a_cell_below(shell, join
     statuses = CellBench(session_of(shell.shell), Subject(shell.names)).standing.statuses()
     assert set(statuses.values()) == {("complete", "")}
     execute("insert into t values (100)")
-    press_run(shell)
+    shell.press_run()
     assert shell.names["got"] == 101
 
 
@@ -210,7 +205,7 @@ def test_what_is_used_up_drawn_on_or_remembered_is_made_again(shell, cells):
     shell.run_all(cells)
     before, cells[0] = shell.names["got"], "k = 5"
     shell(cells[0], "0")
-    press_run(shell)
+    shell.press_run()
     assert before != shell.names["got"] == plain(shell, cells)
 
 
@@ -219,6 +214,76 @@ def test_an_edited_helper_reaches_a_cell_through_an_object(shell):
     Path("graph_models.py").write_text(text.format(6))
     shell.run_all(["from graph_models import Model", "models = [Model()]", "got = models[0].predict()"])
     Path("graph_models.py").write_text(text.format(300))
-    press_run(shell)
+    shell.press_run()
     del sys.modules["graph_models"]
     assert shell.names["got"] == 300
+
+
+READ = "open('s.txt').read()"
+
+
+@pytest.mark.parametrize(
+    "memo",
+    [
+        f"import functools\n@functools.cache\ndef load(): return {READ}",
+        f"import functools\n@functools.cache\ndef _read(): return {READ}\ndef load(): return _read()",
+        f"kept = {{}}\ndef load():\n    if not kept: kept['s'] = {READ}\n    return kept['s']",
+        f"kept = None\ndef load():\n    global kept\n    kept = kept or {READ}\n    return kept",
+        f"class S:\n    kept = None\n    def get(s):\n        s.kept = s.kept or {READ}\n        return s.kept\nload = S().get",
+        f"import functools\nclass S:\n    @functools.cached_property\n    def text(s): return {READ}\nown = S()\ndef load(): return own.text",
+    ],
+)
+@pytest.mark.parametrize(
+    ("imports", "call"), [("import memo", "memo.load()"), ("from memo import load", "load()")]
+)
+def test_a_module_forgets_what_it_kept_from_a_file_that_has_changed(shell, monkeypatch, memo, imports, call):
+    monkeypatch.delitem(sys.modules, "memo", raising=False)
+    Path("memo.py").write_text(memo)
+    Path("s.txt").write_text("a")
+    shell.run_all([imports, f"one = {call}", f"work()\ntwo = {call} * 2"])
+    for text in ("bb", "ccc"):
+        Path("s.txt").write_text(text)
+        assert shell.press_run().widget.activity["text"] == "Up to date"
+        assert shell.value("one, two") == (text, text * 2)
+    del sys.modules["memo"]
+
+
+@pytest.mark.parametrize(
+    "edit", ["df = df[df.x > 0]", "df = df.drop(columns='y')", "df.drop(0, inplace=True)"]
+)
+def test_run_rebuilds_a_cell_that_was_edited_and_ran_over_its_own_result(shell, edit):
+    cells = [FRAME, "df = df[df.x > 2].drop(columns='y')", "got = df.to_dict()"]
+    shell.run_all(cells)
+    cells[1] = edit
+    shell.run(edit, "1")
+    assert shell.press_run().widget.activity["text"] == "Up to date"
+    assert shell.names["got"] == plain(shell, cells)
+
+
+def test_a_cell_that_is_saved_with_an_edit_is_stale_and_its_old_text_is_not_run(shell, monkeypatch, project):
+    def save(*sources):
+        page = [{"cell_type": "code", "id": str(at), "source": text} for at, text in enumerate(sources)]
+        Path("nb.ipynb").write_text(json.dumps({"cells": page}))
+
+    def statuses():
+        return [status for status, _ in shell.press_run().standing.statuses().values()]
+
+    monkeypatch.setenv("JPY_SESSION_NAME", str(project / "nb.ipynb"))
+    shell.run_all(["a = 1", "b = a\nc = 2", "d = b"])
+    save("a = 1  # a comment", "b = a", "d = b", "c = 2")  # a split
+    assert statuses() == ["complete"] * 3
+    save("a = 1", "b = -a\nc = 2", "d = b")
+    assert statuses() == ["complete", "stale", "waiting"]
+    shell("a = 5", "0")
+    with pytest.raises(OryxError, match="was edited since it ran"):
+        shell.press_run()
+    assert shell.names["b"] == 1
+
+
+@pytest.mark.parametrize("earlier", ["_", "Out[max(Out)]"])
+def test_a_cell_that_reads_an_earlier_output_is_not_run_with_a_later_one(shell, earlier):
+    shell.run_all(["k = 1", "20", f"got = {earlier} + k", "300"])
+    shell("k = 2", "0")
+    with pytest.raises(OryxError, match="yourself: it is out of date, and uses"):
+        shell.press_run()
+    assert shell.names["got"] == 21

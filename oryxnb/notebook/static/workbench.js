@@ -23,6 +23,7 @@ const FRAME = `
 </div>
 <div class="ob-notice" role="alert"></div>
 <div class="ob-gone" role="alert"></div>
+<div class="ob-edited">A cell has been edited and not run. Run it in the notebook to see what it changes.</div>
 <div class="ob-view">
   <div class="ob-canvas" tabindex="0" role="application"
        aria-label="Task graph. Arrow keys select a task, and Enter opens a fold."><div class="ob-stage"></div></div>

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.basics import encodable
+from oryxnb.cells import cautions
 from oryxnb.cells.cell import Cell
 from oryxnb.cells.standing import Standing
 from oryxnb.notebook.cell_runner import runner_of
@@ -139,11 +140,15 @@ class CellBench(Workbench):
         if self.actions.runs():
             return tasks
         goals, forced = self.actions.cells_to_run()
-        todo = self.standing.to_run({}, [*self.standing.behind(goals), *forced])
+        todo = self.standing.to_run(
+            {}, [*self.standing.behind(goals), *forced, *self.standing.to_rebuild(goals)]
+        )
         can = {"run", *tasks.get("can", ()), *["reset"] * bool(forced), *["undo"] * self.actions.can_undo()}
         if not todo:
             is_well = all(status == "complete" for status, _ in self._statuses.values())
-            idle = {"text": "Up to date" if is_well else "Select a marked or failed cell to run it again"}
+            idle = {"text": "Up to date" if is_well else "Select a stale or failed cell to see what it needs"}
+            if is_well and (name := cautions.unrun(self.standing, self.standing.order, ())):
+                is_well, idle = False, {"text": f"A new cell that sets {name} has not run"}
             return (tasks if tasks and (is_well or "count" in tasks) else idle) | {"can": sorted(can)}
         count = words.counted(len(todo), "cell")
         text = f"{count} to run · {words.duration(sum(cell.seconds for cell in todo))} last time"

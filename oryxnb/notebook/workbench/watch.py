@@ -27,6 +27,7 @@ class Watch:
     def __init__(self, plan: Plan | None) -> None:
         self._held = {read: _holds(*read) for cells in kernel[Followed] for read in cells.files_read()}
         paths = set(local_files())  # a module may give a task only values, and none of its code
+        paths.update(cells.path for cells in kernel[Followed] if cells.path)  # a save shows edits and moves
         if plan is not None:
             # What the plan itself found, so that an edit made just after it is not missed.
             self._held |= {
