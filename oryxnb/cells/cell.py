@@ -61,7 +61,7 @@ class Cell:
         self.twice: set[str] = set()  # the names that it read from its own result
         self.error = ""
         self.deleted_at = 0.0
-        self.is_reset = self.ran_tasks = self.was_restored = False
+        self.is_reset = self.ran_tasks = self.was_restored = self.is_stored = self.is_random = False
         self.ran_in_turn = False  # last time, with the values from above made ready for it
         self.not_cached = ""  # why, in words
 
@@ -80,6 +80,12 @@ class Cell:
     @property
     def name(self) -> str:
         return f"the cell `{self.label}`" + (f" (In[{self.number}])" if self.number else "")
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether running it again with the same inputs costs little, and changes nothing else."""
+        is_cheap = self.is_stored or self.seconds < QUICK_SECONDS
+        return is_cheap and not (self.effect or self.is_random or self.error or reading_of(self.code).awaits)
 
     @property
     def only_imports(self) -> bool:

@@ -125,7 +125,13 @@ class Mender:
         """Run in the graph: bring these up to date whatever it takes. The `forced` run even if they are."""
         standing = Standing(self._notebook)
         forced = [*forced, *standing.to_rebuild(cells)]
-        return self._mend(standing, {}, cells, is_asked_for=True, forced=forced)
+        ran = self._mend(standing, {}, cells, is_asked_for=True, forced=forced)
+        wanted: dict[str, Cell] = {}
+        # Remaking one variable may overwrite another.
+        while (more := (standing := Standing(self._notebook)).to_put_back(cells)).keys() - wanted.keys():
+            wanted |= more
+            ran += self._mend(standing, wanted, cells, is_asked_for=True)
+        return ran
 
     def _mend(
         self,

@@ -223,6 +223,26 @@ class Standing:
         """Those that ran out of turn, among these and all that they read from. Only the graph's Run does."""
         return [cell for cell in self.upstream(goals) if self._out_of_turn(cell)]
 
+    def overwritten(self, goals: Collection[Cell]) -> dict[str, Cell]:
+        """The variables that these cells are the last to set, and that a cell above has set since."""
+        last = {name: cell for cell in self.order for name in cell.writes if self.notebook.holding(name)}
+        return {
+            name: cell
+            for name, cell in last.items()
+            if cell in goals and cell.writes[name] != DELETED and not self._is_held(name, cell)
+        }
+
+    def to_put_back(self, goals: Collection[Cell]) -> dict[str, Cell]:
+        """Those of them that are cheap to make again. It may be only a loop's variable."""
+        return {
+            name: cell
+            for name, cell in self.overwritten(goals).items()
+            if all(map(self._is_free_to_run, self.to_run({name: cell}, [])))
+        }
+
+    def _is_free_to_run(self, cell: Cell) -> bool:
+        return cell.is_repeatable and not (self.is_edited(cell) or self.set_below(cell) or self.mark(cell))
+
     def is_edited(self, cell: Cell) -> bool:
         return self._page.has_edit(cell, self.notebook.cells)
 

@@ -192,7 +192,7 @@ class CellRun:
         seconds = time.perf_counter() - self._began if self._began else 0.0
         if self._tape:
             self._tape.stop()
-        cell.error = type(error).__name__ if error else ""
+        cell.error, cell.is_stored = type(error).__name__ if error else "", self._saved is not None
         with self._guarded():
             setups = self._stop_watching(self._rest)
             if self._watched.prompts or self._watched.reads:
@@ -238,6 +238,7 @@ class CellRun:
                 self._cache.secrets([self.cell.source, *namespace.get("_ih", ())], namespace),
                 self._cache.cap,
             )
+            self.cell.is_stored = True
 
 
 def _imports_libraries(node: ast.stmt) -> bool:

@@ -216,8 +216,8 @@ def test_in_a_saved_notebook_any_cell_may_be_edited_and_run(shell, seed, project
 def test_run_in_the_graph_mends_any_edit(shell, seed, project, monkeypatch):
     rng = random.Random(seed)
     choices = forms(STEADY) + forms(SHARING) + [each.replace("k", "n") for each in BRANCHES]
-    last = "l1.append(0); a1[0] += 1\n"
-    last += "got = repr([n1, n2, l1, l2, d1, d2, o1, o2, a1, a2, t1.to_dict(), t2.to_dict(), f1(1), f2(1)])"
+    values = "repr([n1, n2, l1, l2, d1, d2, o1, o2, a1, a2, t1.to_dict(), t2.to_dict(), f1(1), f2(1)])"
+    last = f"l1.append(0); a1[0] += 1\ngot = {values}" if seed % 2 else "got = 0"
     cells = dict(enumerate([START, *(new_cell(rng, choices, 0.3) for _ in range(8)), last]))
     order, answers = list(cells), []
 
@@ -243,12 +243,14 @@ def test_run_in_the_graph_mends_any_edit(shell, seed, project, monkeypatch):
         save()
         if change != "move":
             shell(cells[id], str(id))
-        assert shell.press_run().widget.activity["text"] == "Up to date"
-        answers.append(([cells[id] for id in order], shell.names["got"]))
+        text = shell.press_run().widget.activity["text"]
+        assert text.startswith(("Up to date", "Last set out of order"))
+        sure = f"got, {values}" if text == "Up to date" else "got"
+        answers.append(([cells[id] for id in order], sure, shell.value(sure)))
     shell.first = ""
-    for sources, got in answers:
+    for sources, sure, got in answers:
         shell.run_all(sources)
-        assert got == shell.names["got"]
+        assert got == shell.value(sure)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -287,3 +287,19 @@ def test_a_cell_that_reads_an_earlier_output_is_not_run_with_a_later_one(shell, 
     with pytest.raises(OryxError, match="yourself: it is out of date, and uses"):
         shell.press_run()
     assert shell.names["got"] == 21
+
+
+@pytest.mark.parametrize(
+    ("below", "rows", "text"),
+    [
+        ("pass", [2], "Up to date"),
+        ("work()", [2], "Up to date"),
+        ("# oryx: always\nwork()", [1, 2], "Last set out of order: rows"),
+        ("open('log', 'a').write('x')", [1, 2], "Last set out of order: rows"),
+    ],
+)
+def test_run_puts_back_a_variable_that_a_cell_above_has_taken_if_that_is_harmless(shell, below, rows, text):
+    shell.run_all(["rows = [1, 2]", f"{below}\nrows = rows[1:]"])
+    shell("rows = [1, 2]", "0")
+    assert shell.press_run().widget.activity["text"] == text
+    assert shell.names["rows"] == rows

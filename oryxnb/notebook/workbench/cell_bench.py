@@ -140,22 +140,30 @@ class CellBench(Workbench):
         if self.actions.runs():
             return tasks
         goals, forced = self.actions.cells_to_run()
-        todo = self.standing.to_run(
-            {}, [*self.standing.behind(goals), *forced, *self.standing.to_rebuild(goals)]
-        )
+        chosen = [*self.standing.behind(goals), *forced, *self.standing.to_rebuild(goals)]
+        todo = self.standing.to_run(self.standing.to_put_back(goals), chosen)
         can = {"run", *tasks.get("can", ()), *["reset"] * bool(forced), *["undo"] * self.actions.can_undo()}
         if not todo:
-            is_well = all(status == "complete" for status, _ in self._statuses.values())
-            idle = {"text": "Up to date" if is_well else "Select a stale or failed cell to see what it needs"}
-            if is_well and (name := cautions.unrun(self.standing, self.standing.order, ())):
-                is_well, idle = False, {"text": f"A new cell that sets {name} has not run"}
-            return (tasks if tasks and (is_well or "count" in tasks) else idle) | {"can": sorted(can)}
+            doubt = self._doubt()
+            idle = {"text": doubt or "Up to date"}
+            return (tasks if tasks and (not doubt or "count" in tasks) else idle) | {"can": sorted(can)}
         count = words.counted(len(todo), "cell")
         text = f"{count} to run · {words.duration(sum(cell.seconds for cell in todo))} last time"
+        text = text if chosen else self._doubt()
         if "count" in tasks and not forced:
             count += f" and {tasks['count']}"
         runs = f"Runs {words.listing([cell.label for cell in todo])} (R)"
         return {"text": text, "can": sorted(can), "count": count, "runs": encodable(runs)}
+
+    def _doubt(self) -> str:
+        """What keeps the kernel from being as Restart & Run All would leave it, with no stale cell to run."""
+        standing = self.standing
+        if any(status != "complete" for status, _ in self._statuses.values()):
+            return "Select a stale or failed cell to see what it needs"
+        if name := cautions.unrun(standing, standing.order, ()):
+            return f"A new cell that sets {name} has not run"
+        names = sorted(standing.overwritten(standing.order))
+        return f"Last set out of order: {words.listing(names)}" if names else ""
 
 
 def _reached(start: list[int], edges: list[tuple[int, int]]) -> list[int]:
