@@ -17,7 +17,6 @@ from oryxnb.store.columns import restore, to_arrow
 
 _MARK = b"oryxnb1"
 _TRAILER = struct.Struct(f"<Q{len(_MARK)}s")  # the pickle's length, and the mark
-_SAMPLE = 1024
 _WORTH_THREADS = 50_000  # cells
 
 
@@ -36,6 +35,8 @@ def dump(frame: Any, file: BinaryIO, **options: Any) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    from oryxnb.store.encodings import encodings_for
+
     options.pop("engine", None)
     if options.pop("index", None) is False:
         frame = frame.reset_index(drop=True)
@@ -52,39 +53,13 @@ def dump(frame: Any, file: BinaryIO, **options: Any) -> None:
         nan_gaps = exact and column.dtype == object and array.null_count and None not in column.to_numpy()
         layout.append((column.dtype, bool(nan_gaps), None if exact else column.array))
     table = pa.table(arrays, schema=pa.schema(fields))
-    pq.write_table(table, file, **(options or _quick_options(table)))
+    pq.write_table(table, file, **(options or encodings_for(table, text_codec="snappy", number_codec="none")))
     subclass = None if type(frame) is pd.DataFrame else frame
     # The row numbers that a filter leaves are in the last column already.
     in_last_column = type(index) is pd.Index and index.dtype == "int64"
     index = index[:0] if in_last_column else index
     rest = (subclass, frame.columns, index, frame.attrs, layout[: frame.shape[1]], in_last_column)
     _put_before_footer(file, pickling.dumps(rest))
-
-
-def _quick_options(table: Any) -> dict[str, Any]:
-    """A cache is written often: only text is compressed, and numbers are packed where that is nearly free."""
-    import pyarrow as pa
-
-    texts = [field.name for field in table.schema if not pa.types.is_primitive(field.type)]
-    packed = [name for name, column in zip(table.column_names, table.columns, strict=True) if _packs(column)]
-    return {
-        "use_dictionary": texts,
-        "column_encoding": dict.fromkeys(packed, "DELTA_BINARY_PACKED"),
-        "compression": dict.fromkeys(table.column_names, "none") | dict.fromkeys(texts, "snappy"),
-        "write_statistics": False,
-        "write_batch_size": 1 << 14,
-    }
-
-
-def _packs(column: Any) -> bool:
-    """Whether these are whole numbers, or times, whose steps are about the same size."""
-    import numpy as np
-    import pyarrow as pa
-
-    if pa.types.is_timestamp(column.type) and len(column) > _SAMPLE:
-        sample = column[:_SAMPLE].drop_null().cast(pa.int64()).to_numpy()
-        return len(sample) < 2 or bool(np.ptp(np.diff(sample.astype(float))) < 2**32)
-    return bool(pa.types.is_signed_integer(column.type))
 
 
 def _put_before_footer(file: BinaryIO, rest: bytes) -> None:

@@ -9,19 +9,16 @@ from contextlib import ExitStack, closing
 from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from oryxnb.datasets.frames import column_names, schema_for_pandas, without_index, would_be_rounded
 from oryxnb.datasets.summary import Summary
-from oryxnb.tables.cells import Cells, is_repetitive
+from oryxnb.store.encodings import encodings_for
 from oryxnb.tables.compact import in_form
 
 ROW_GROUP_ROWS = 80_000  # a page of rows costs the reading of one group
-_SAMPLE_CELLS, _SAMPLE_BYTES = 4_000, 32 << 10
-_WORTH_COMPRESSING = 0.75  # of the size
 
 
 def copy_for_pandas(path: Path, summary: Summary, target: Path) -> None:
@@ -78,8 +75,8 @@ class Writer:
             fields = map(pa.Field.with_name, group.schema, column_names(schema.names))
             form = without_index(pa.schema(fields, schema.metadata))
             # Arrow's schema would bring compact text back as categories. Parquet's own types say enough.
-            options = {"store_schema": not is_compact, "write_batch_size": 1 << 13, **_encodings(form, group)}
-            self._file = pq.ParquetWriter(self.path, form, **options)
+            options = encodings_for(group.rename_columns(form.names), text_codec="lz4", number_codec="lz4")
+            self._file = pq.ParquetWriter(self.path, form, store_schema=not is_compact, **options)
         if is_compact:
             group = group.unify_dictionaries()  # Parquet has one for each column of a row group
         if group.num_rows:
@@ -88,39 +85,3 @@ class Writer:
     def close(self) -> None:
         if self._file:
             self._file.close()
-
-
-def _encodings(schema: pa.Schema, model: pa.Table) -> dict[str, Any]:
-    moments, counted, coded, plain = list[str](), list[str](), list[str](), list[str]()
-    for field, column in zip(schema, model.columns, strict=True):
-        if pa.types.is_timestamp(field.type) or pa.types.is_date(field.type):
-            moments.append(field.name)
-        elif pa.types.is_integer(field.type):
-            counted.append(field.name)
-        elif not pa.types.is_floating(field.type):
-            if field.type != pa.string() or is_repetitive(column):
-                coded.append(field.name)
-            if _is_incompressible(column):
-                plain.append(field.name)
-    codecs = dict.fromkeys(schema.names, "lz4") | dict.fromkeys(plain, "none")
-    is_flat = not any(map(pa.types.is_nested, schema.types))  # the parts of a nested column go by other names
-    return {
-        "compression": codecs if plain and is_flat else "lz4",
-        "use_dictionary": coded,
-        # Deltas are as small as a dictionary for whole numbers and times, and much quicker to write.
-        "column_encoding": dict.fromkeys(moments + counted, "DELTA_BINARY_PACKED"),
-        "write_statistics": moments,
-    }
-
-
-def _is_incompressible(column: pa.ChunkedArray) -> bool:
-    """Text such as digests and random ids takes the longest to compress, and hardly shrinks."""
-    if not column.num_chunks:
-        return False
-    values = column.chunk(0).dictionary if pa.types.is_dictionary(column.type) else column.chunk(0)
-    if (
-        values.type != pa.string()
-        or len(sample := Cells(values[:_SAMPLE_CELLS]).data[:_SAMPLE_BYTES]) < _SAMPLE_BYTES
-    ):
-        return False
-    return bool(len(pa.compress(sample, "lz4_raw")) > _WORTH_COMPRESSING * _SAMPLE_BYTES)
