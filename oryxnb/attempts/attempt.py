@@ -1,40 +1,33 @@
-"""Running one task's body, here or in a worker, and storing what it saves."""
+"""Running one task's body, here or in a worker."""
 
 from __future__ import annotations
 
-import contextvars
 import os
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 from types import CoroutineType, FrameType, GeneratorType
 from typing import Any, NamedTuple
 
 from oryxnb.attempts.failures import TaskTimeoutError, describe
 from oryxnb.attempts.instructions import Instructions
-from oryxnb.attempts.interrupts import interrupt
-from oryxnb.attempts.saving import OwnOutputs, digest_of, name_outputs, staged
+from oryxnb.attempts.notes import notes_of
+from oryxnb.attempts.saving import Saver
+from oryxnb.attempts.threads import awaited, ends_within
 from oryxnb.errors import OryxError
-from oryxnb.fingerprint import settings
-from oryxnb.fingerprint.distributions import installed, third_party
+from oryxnb.fingerprint.distributions import third_party
 from oryxnb.fingerprint.files import state_of
 from oryxnb.fingerprint.origins import is_user_class
 from oryxnb.fingerprint.probes import answer_digest
 from oryxnb.fingerprint.shapes import ATOMS
 from oryxnb.fingerprint.values import digest_text
-from oryxnb.store import formats
-from oryxnb.store.formats import FORMATS, Staged
-from oryxnb.store.storage import INLINE_BYTES
-from oryxnb.store.target import WORKBOOK
 from oryxnb.tasks import Task, handles
 from oryxnb.tasks.base import gather
 from oryxnb.tasks.loading import Inputs, Outputs, fill
-from oryxnb.tracking import caches, duck, figures, opaque, printing, servers, variables
+from oryxnb.tracking import caches, duck, figures, opaque, servers
 from oryxnb.tracking.recorder import STARTS_A_PROGRAM, Recorder, active, unseen
-from oryxnb.tracking.reloading import local_files
 from oryxnb.tracking.streams import Streams
 from oryxnb.tracking.texts import texts_in
 
@@ -59,7 +52,7 @@ class Outcome(NamedTuple):
 
 
 class Attempt(Recorder):
-    """One run of one task: what `self.save`, `self.input` and `self.track` work on."""
+    """One run of one task: what `self.input` and `self.track` work on."""
 
     needed_a_stream = False
     # A `run()` that yields tasks is paused while the scheduler runs them, if `may_pause` agrees.
@@ -74,11 +67,8 @@ class Attempt(Recorder):
         self.key, self.inputs, self._stream = assignment
         self.instructions = instructions
         self.echo, self.ignored = instructions.echo, instructions.ignored
-        self.staged: dict[str, Staged] = {}
-        self.written: dict[str, str] = {}  # the outputs that the task writes itself
-        self._temporaries: list[str] = []
-        self._saved_texts: list[str] = []
         self.task = handles.running_copy(task, self, instructions.flows)
+        self.saver = Saver(self.task, self.key, instructions, self)
         self._modules = instructions.modules
         if self.inputs.sources or handles.may_hold_objects(task):
             self._modules = self._modules.union(self._modules_given())
@@ -112,19 +102,20 @@ class Attempt(Recorder):
             if self.wanted is not None:
                 self._earlier = (seconds, misses)
                 return Outcome(seconds, None, None, "", None, {})
-            digest, rows, listing, blob = self._store()
-            notes = self._notes(misses, blob)
+            digest, rows, listing, blob = self.saver.store(self._returned)
+            notes = notes_of(self, self.saver, self._modules, misses, blob)
             return Outcome(
                 seconds, digest, rows, listing, blob, notes, None, self.surely_wrote() if notes else ()
             )
         except (Exception, SystemExit) as error:
             self.wanted = None
-            return failure(error, time.perf_counter() - started, self._notes(misses, None))
+            seconds = time.perf_counter() - started
+            return failure(error, seconds, notes_of(self, self.saver, self._modules, misses, None))
         finally:
             if self.wanted is None:
                 handles.stop_running(self.task)  # frees inputs and outputs now, not at the next collection
-                for path in self._temporaries:
-                    Path(path).unlink(missing_ok=True)
+                self.saver.clean_up()
+                del self.saver  # which leads back here
 
     def answer(self, given: list[Outputs] | Exception) -> None:
         """For a paused task: the outputs that it goes on with at the next `run`, or why it can't go on."""
@@ -186,34 +177,13 @@ class Attempt(Recorder):
                 self._serve(returned)
                 returned = None
             elif type(returned) is CoroutineType:
-                returned = self._await(returned)
+                returned = awaited(returned, self)
             self._returned = returned is not None
         finally:
             if outer is self:
                 del active[thread]
             else:
                 active[thread] = outer
-
-    def _await(self, coroutine: Any) -> Any:
-        """On a thread of its own, since a kernel's thread already has an event loop."""
-        import asyncio
-        from concurrent.futures import ThreadPoolExecutor
-
-        notebooks = settings.read_for_this_thread()
-
-        def wait() -> Any:
-            settings.write_for_this_thread(notebooks)
-            active[threading.get_ident()] = self
-            try:
-                return asyncio.run(coroutine)
-            finally:
-                del active[threading.get_ident()]
-
-        pool = ThreadPoolExecutor(1, "oryx-async")
-        try:
-            return pool.submit(contextvars.copy_context().run, wait).result()
-        finally:
-            pool.shutdown(wait=False)
 
     def _serve(self, steps: GeneratorType[Any, Any, Any]) -> None:
         """A `run()` may yield tasks that it finds it needs, and gets their outputs back."""
@@ -240,69 +210,11 @@ class Attempt(Recorder):
                 reply = fill(self._shape, tasks, finished)
 
     def _call_within(self, timeout: float) -> None:
-        raised: list[BaseException] = []
-
-        notebooks = settings.read_for_this_thread()
-
-        def call() -> None:
-            try:
-                settings.write_for_this_thread(notebooks)
-                self._call()
-            except BaseException as error:
-                raised.append(error)
-
-        thread = threading.Thread(
-            target=contextvars.copy_context().run, args=[call], name="oryx-timed", daemon=True
-        )
-        thread.start()
-        try:
-            deadline = time.monotonic() + timeout - (self._earlier[0] if self._earlier else 0)
-            while thread.is_alive() and time.monotonic() < deadline:
-                thread.join(min(timeout, 0.05))  # in short waits, so that Cancel gets through
-        finally:
-            if overdue := thread.is_alive():
-                self.echo = False
-                interrupt(thread.ident)
-        if overdue:
+        if not ends_within(timeout - (self._earlier[0] if self._earlier else 0), self._call, self._go_quiet):
             raise timeout_error(timeout)
-        if raised:
-            raise raised[0]
 
-    def save(self, data: Any, from_list: bool, options: dict[str, Any]) -> None:
-        names, format = self.instructions.outputs, self.instructions.format
-        if names == ("data",) and format != "sheets":
-            self.stage("data", data, format, options)
-            return
-        for name, value in name_outputs(self.task, names, format, data, from_list).items():
-            self.stage(name, value, format, options)
-
-    def stage(self, name: str, value: Any, format: str, options: dict[str, Any]) -> None:
-        in_memory = self.instructions.in_memory
-        with unseen():
-            self.staged[name] = staged(
-                self.task, value, format, options, in_memory, None if in_memory else self._scratch
-            )
-            if self.has_files or self.instructions.names_project:
-                self._saved_texts += texts_in(value)
-
-    def file_for(self, name: str | None) -> Path:
-        name = WORKBOOK if self.instructions.format == "sheets" else name or self.instructions.outputs[0]
-        if name not in self.written:
-            with unseen():
-                self.written[name] = self._scratch(f".{FORMATS[self._file_format].extension}")
-            self.wrote(self.written[name])
-        return Path(self.written[name])
-
-    def _scratch(self, suffix: str = "") -> str:
-        self._temporaries.append(self.instructions.storage.temporary(suffix))
-        return self._temporaries[-1]
-
-    @property
-    def _file_format(self) -> str:
-        return "parquet" if self.instructions.format == "auto" else self.instructions.format
-
-    def outputs(self) -> Outputs:
-        return OwnOutputs(self)
+    def _go_quiet(self) -> None:
+        self.echo = False
 
     def track(self, things: tuple[Any, ...], caller: FrameType) -> None:
         paths = [
@@ -324,70 +236,6 @@ class Attempt(Recorder):
                 )
             with unseen():
                 self.reads[f"tracked:{key}"] = answer_digest(things)
-
-    def _store(self) -> tuple[str, int | None, str, bytes | None]:
-        staged, task = self.staged, self.task
-        for name, path in self.written.items():
-            if os.path.isfile(path):
-                staged[name] = formats.stage_file(path, self._file_format)
-        for name in (WORKBOOK,) if self.instructions.format == "sheets" else self.instructions.outputs:
-            if name not in staged and (self._returned or self.written or name not in ("data", WORKBOOK)):
-                what = "its output" if name in ("data", WORKBOOK) else repr(name)
-                hint = (
-                    "Pass the value to self.save(...) instead of returning it"
-                    if self._returned
-                    else "End it with self.save(...)"
-                )
-                raise OryxError(f"{task.task_family}.run() finished without saving {what}. {hint}.")
-        first = staged.get(self.instructions.outputs[0]) or staged.get(WORKBOOK)
-        return (
-            # With no output, what it did is unknown, so it never counts as having come out the same.
-            digest_of(staged) if first else os.urandom(16).hex(),
-            first.rows if first else None,
-            *self.instructions.storage.put_or_hold(
-                self.key, staged, float("inf") if self.instructions.in_memory else INLINE_BYTES
-            ),
-        )
-
-    def _notes(self, misses: list[tuple[Any, int]], blob: bytes | None) -> dict[str, Any]:
-        notes: dict[str, Any] = {"log": printing.joined(self.printed)} if self.printed else {}
-        if self.pictures:
-            notes["pictures"] = self.pictures
-        for each in self.staged.values():
-            if each.holds_code:
-                notes["holds code"] = True
-            if each.names or each.modules:
-                notes["names"] = sorted({*notes.get("names", ()), *each.names})
-                notes["modules"] = sorted({*notes.get("modules", ()), *each.modules})
-        given, reads = self.instructions, self.reads
-        for path in local_files() if given.imports_by_name else ():
-            self.source(path)
-        if self.variables_before:
-            with unseen():
-                for name in self.variables_before:
-                    reads.pop(f"variable:{name}", None)
-                reads |= variables.note(self.key, self.variables_before)
-        if self.has_files or reads or self.unchecked or misses or given.names_project or "modules" in notes:
-            with unseen():
-                project = os.getcwd()
-                self.reads_times, self.writes_files = given.reads_times, given.writes_files
-                self.takes_absence = given.takes_absence
-                self.finish(project, self._saved_texts)
-                if (
-                    any(read.startswith("remote:") for read in reads)
-                    and self._modules <= {"pandas"}
-                    and not given.may_connect
-                ):
-                    self.unchecked = set()  # all that it fetched is a file whose version can be asked for
-                reads |= {f"unchecked:{what}": "" for what in sorted(self.unchecked)}
-                inside = project + os.sep
-                if os.fsencode(inside) in (blob or b"") or inside in "\n".join(self._saved_texts):
-                    reads["project:"] = state_of("project:")
-                caches.share_reads(misses, reads)
-                if versions := installed().versions_behind(self._modules.union(notes.get("modules", ()))):
-                    reads["libraries:"] = versions
-            notes["reads"] = reads
-        return notes
 
 
 def failure(error: BaseException, seconds: float, notes: dict[str, Any]) -> Outcome:

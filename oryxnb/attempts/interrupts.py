@@ -9,12 +9,14 @@ import threading
 import time
 from collections.abc import Callable
 from types import FrameType
+from typing import TypeVar
 
 from oryxnb.tracking.stacks import stack_of
 
 _RETRY_SECONDS = 0.01
 _TO_FINISH_SECONDS = 0.2
-_STORING = ("Attempt.save", "Attempt.stage", "Attempt._store", "Attempt._notes")
+_STORING = ("oryxnb.attempts.saving", "oryxnb.attempts.notes")
+T = TypeVar("T")
 _lock = threading.Lock()
 _put_off: dict[int, FrameType] = {}  # a thread's outermost frame tells it from a later one with its number
 
@@ -25,6 +27,43 @@ class Cancelled(BaseException):
 
 class _Nothing(BaseException):
     """Raised only to be caught."""
+
+
+class Stopper:
+    """Cancels a run from another thread. It raises only inside a task, never in the middle of a commit."""
+
+    def __init__(self) -> None:
+        self.cancelled = False
+        self._guard = threading.Lock()
+        self._in_body: int | None = None  # the run's thread, while it is in a task
+
+    def cancel(self) -> None:
+        """A second call waits for nothing to finish."""
+        with self._guard:
+            patient_with, self.cancelled = not self.cancelled and self._in_body, True
+        if patient_with:
+            _unless_it_finishes(patient_with, self._stop_body)
+        else:
+            self._stop_body()
+
+    def _stop_body(self) -> None:
+        with self._guard:
+            thread, self._in_body = self._in_body, None  # once only: the task may be cleaning up
+            interrupt(thread)
+
+    def call(self, body: Callable[[], T]) -> T:
+        thread = threading.get_ident()
+        try:
+            with self._guard:
+                self._in_body = None if self.cancelled else thread
+            if self.cancelled:
+                raise Cancelled
+            return body()
+        finally:
+            with self._guard:
+                self._in_body = None
+                if self.cancelled:
+                    interrupt(thread, withdraw=True)
 
 
 def interrupt(thread: int | None, withdraw: bool = False) -> None:
@@ -40,7 +79,7 @@ def interrupt(thread: int | None, withdraw: bool = False) -> None:
         _deliver(thread)
 
 
-def unless_it_finishes(thread: int, stop: Callable[[], None]) -> None:
+def _unless_it_finishes(thread: int, stop: Callable[[], None]) -> None:
     """Call `stop`, unless the thread's task is as good as done.
 
     A blocking call has to be waited out in any case, and is often all of a task's work. So a task that is
@@ -54,7 +93,7 @@ def unless_it_finishes(thread: int, stop: Callable[[], None]) -> None:
     def is_held() -> bool:
         now = stack_of(thread)
         is_blocked = may_be_blocked and now[:1] == [top] and now[0].f_lasti == at
-        return is_blocked or any(frame.f_code.co_qualname in _STORING for frame in now)
+        return is_blocked or any(frame.f_globals.get("__name__") in _STORING for frame in now)
 
     def wait() -> None:
         time.sleep(_RETRY_SECONDS)

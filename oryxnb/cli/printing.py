@@ -23,7 +23,7 @@ def log_tasks(event: events.Event) -> None:
         record, node = event.record, event.node
         if event.status == "failed":
             log(f"failed {node.id}")
-        elif record and node in event.run.scheduler.ran:
+        elif record and node in event.run.ledger.ran:
             log(f"ran {node.id} in {words.figures(record.seconds, record.rows).replace(' · ', ', ')}")
         elif node.spec.runs:
             log(f"kept {node.id}")

@@ -61,17 +61,6 @@ class Preparer:
                 caches.end_warm_pool()
         self._log_lengths: dict[Node, list[int]] = {}
 
-    def take_back_logs(self, node: Node) -> bool:
-        """Take out what tasks added to a list while it was only a log, now that one of them reads it."""
-        keys = self._cache.keys
-        return bool(
-            [
-                key
-                for key in keys.read_lists & keys.fingerprint(node).watched.keys()
-                if kernel[Logs].take_back(key)
-            ]
-        )
-
     def prepare(self, job: Job, results: list[RunRecord | None]) -> tuple[Assignment, Instructions]:
         node, fingerprint = job.node, job.fingerprint
         if fingerprint.outdated:

@@ -27,7 +27,7 @@ class TaskData(Task):
         return self._attempt.inputs if self._attempt else self._workflow().inputs_of(self)  # type: ignore[no-any-return]
 
     def _outputs(self) -> Outputs:
-        return self._attempt.outputs() if self._attempt else self._workflow().outputs_of(self)  # type: ignore[no-any-return]
+        return self._attempt.saver.outputs() if self._attempt else self._workflow().outputs_of(self)  # type: ignore[no-any-return]
 
     def _running(self, call: str) -> Any:
         if self._attempt is None:
@@ -108,22 +108,22 @@ class TaskData(Task):
         if self._attempt is None and self.external:
             self._workflow().supply(self, data, from_list, kwargs)
         else:
-            self._running("save").save(data, from_list, kwargs)
+            self._running("save").saver.save(data, from_list, kwargs)
 
     @contextmanager
     def save_file(self, name: str | None = None) -> Iterator[Path]:
         """A path to write an output to, in this task type's format, for one too large for memory."""
-        yield self._running("save_file").file_for(name)
+        yield self._running("save_file").saver.file_for(name)
 
     def saveMeta(self, data: Any) -> None:
         self.metadata = data
-        self._running("saveMeta").stage(META, data, "pickle", {})
+        self._running("saveMeta").saver.stage(META, data, "pickle", {})
 
     metaSave = saveMeta
 
     def saveMetaJson(self, data: Any) -> None:
         self.metadata = data
-        self._running("saveMetaJson").stage(META_JSON, data, "json", {})
+        self._running("saveMetaJson").saver.stage(META_JSON, data, "json", {})
 
     def track(self, *things: Any) -> None:
         """Depend on what oryxnb can't see: a path, or an expression such as a table's last-modified time.

@@ -30,6 +30,7 @@ _MACHINERY |= {"inspect", "traceback", "warnings", "tempfile", "zoneinfo", "mime
 _MACHINERY |= {"platform", "threadpoolctl", "loky", "ctypes"}
 _SETTINGS_READERS = {"os", "posixpath", "ntpath", "collections", "string", "pydantic_settings", "decouple"}
 _OWN_SOCKETS = {"multiprocessing", "loky", "joblib", "logging", "ipykernel", "debugpy"}
+_CALL_THE_BODY = ("oryxnb.attempts.attempt", "oryxnb.attempts.threads")
 _FLOWS = "oryxnb.operators"
 _SYSTEM = ("/proc", "/sys", "/dev")
 _CONFIGURATION = ("/etc", *(os.path.expanduser(f"~/{name}") for name in (".aws", ".config", ".netrc")))
@@ -51,7 +52,7 @@ def _call() -> _Call:
     functions: list[str] = []
     for frame in callers():
         code = frame.f_code
-        if not is_installed(code.co_filename) or frame.f_globals.get("__name__") == "oryxnb.attempts.attempt":
+        if not is_installed(code.co_filename) or frame.f_globals.get("__name__") in _CALL_THE_BODY:
             break
         packages.append(package_of(frame))
         functions.append(code.co_name)

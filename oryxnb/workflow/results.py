@@ -8,7 +8,7 @@ from typing import Any
 from oryxnb.attempts.failures import TaskFailedError, TaskFailure
 from oryxnb.engine import loads
 from oryxnb.engine.graph import Node
-from oryxnb.engine.scheduler import Scheduler
+from oryxnb.engine.ledger import Ledger
 from oryxnb.tasks import Task
 from oryxnb.tasks.loading import Outputs
 from oryxnb.units import duration
@@ -48,10 +48,10 @@ class RunResult(Drawn):
         self._reasons: list[str] = []
         self._roots: list[tuple[Node, Outputs]] = []
 
-    def finish(self, scheduler: Scheduler, seconds: float) -> None:
-        plan, records = scheduler.plan, scheduler.results
-        self._sort(scheduler, plan.nodes, list(scheduler.ran))
-        self.warnings, self.cancelled, self.seconds = scheduler.warnings, scheduler.cancelled, seconds
+    def finish(self, ledger: Ledger, cancelled: bool, seconds: float) -> None:
+        plan, records = ledger.plan, ledger.results
+        self._sort(ledger, plan.nodes, list(ledger.ran))
+        self.warnings, self.cancelled, self.seconds = ledger.warnings, cancelled, seconds
         self._home = plan.location, plan.cache.keys.flows
         for root in plan.roots:
             alone = Node(root.task, root.spec, root.id)
@@ -62,13 +62,13 @@ class RunResult(Drawn):
             outputs.on_spill = None  # it holds the database, and only paths need it
             pending += outputs.members.sources if outputs.members else ()
 
-    def _sort(self, scheduler: Scheduler, nodes: list[Node], ran: list[Node]) -> None:
-        records, failures = scheduler.results, scheduler.failures
+    def _sort(self, ledger: Ledger, nodes: list[Node], ran: list[Node]) -> None:
+        records, failures = ledger.results, ledger.failures
         lacking = dict.fromkeys(node for node in nodes if not records[node.index])
         self.success = not lacking
         self.ran = [node.task for node in ran]
         self._reasons = [_BECAUSE_OF_OTHERS.get(node.status, node.reason) for node in ran]
-        self.complete = [node.task for node in nodes if records[node.index] and node not in scheduler.ran]
+        self.complete = [node.task for node in nodes if records[node.index] and node not in ledger.ran]
         self.not_run = [node.task for node in lacking if node not in failures]
         self.failed = list(failures.values())
 
@@ -129,13 +129,13 @@ class RunResult(Drawn):
 class MultiRunResult(RunResult, dict[Any, RunResult]):
     """The whole run, and under each flow's name that flow's part of it."""
 
-    def __init__(self, whole: RunResult, scheduler: Scheduler, flows: dict[Any, list[Node]]) -> None:
+    def __init__(self, whole: RunResult, ledger: Ledger, flows: dict[Any, list[Node]]) -> None:
         vars(self).update(vars(whole))
-        order = {node: position for position, node in enumerate(scheduler.ran)}
+        order = {node: position for position, node in enumerate(ledger.ran)}
         for name, roots in flows.items():
-            nodes = scheduler.plan.upstream(roots)
+            nodes = ledger.plan.upstream(roots)
             part = self[name] = copy.copy(whole)
-            part._sort(scheduler, nodes, sorted(order.keys() & nodes, key=order.__getitem__))
+            part._sort(ledger, nodes, sorted(order.keys() & nodes, key=order.__getitem__))
             tasks = {node.task for node in nodes} if self.failed else ()
             part.failed, part.warnings = [each for each in self.failed if each.task in tasks], []
 

@@ -11,6 +11,7 @@ from typing import Any
 from oryxnb.attempts.failures import stopping_briefly
 from oryxnb.engine import events
 from oryxnb.engine.jobs import Pool
+from oryxnb.engine.ledger import Ledger
 from oryxnb.engine.plan import Plan
 from oryxnb.engine.scheduler import Scheduler
 from oryxnb.fingerprint import settings
@@ -23,8 +24,9 @@ class Run:
     def __init__(self, plan: Plan, pool: Pool | None = None, background: bool = False) -> None:
         self.plan, self.background = plan, background
         self.nested = bool(recorders())
-        self.scheduler = scheduler = Scheduler(plan, pool, self, background)
-        self.todo, self.unsettled, self.running = scheduler.todo, scheduler.unsettled, scheduler.running
+        self.ledger = ledger = Ledger(plan, pool, self)
+        self._scheduler = Scheduler(ledger, pool, background)
+        self.todo, self.unsettled, self.running = ledger.todo, ledger.unsettled, ledger.running
         self.result = RunResult()
         self.error: BaseException | None = None  # what stopped a background run, other than its tasks
         self.thread = threading.current_thread()
@@ -56,7 +58,11 @@ class Run:
 
     def cancel(self) -> None:
         """Stop as soon as can be. What has finished is kept."""
-        self.scheduler.cancel()
+        self._scheduler.stopper.cancel()
+
+    @property
+    def cancelled(self) -> bool:
+        return self._scheduler.stopper.cancelled
 
     @stopping_briefly()
     def execute(self) -> RunResult:
@@ -66,12 +72,12 @@ class Run:
         try:
             with unseen():
                 events.emit(events.RunStarted(self))
-            self.scheduler.work()
+            self._scheduler.work()
         except BaseException as error:
             self.error = error if isinstance(error, Exception) else None
             raise
         finally:
-            self.result.finish(self.scheduler, time.perf_counter() - began)
+            self.result.finish(self.ledger, self.cancelled, time.perf_counter() - began)
             runs.remove(self)
             self.done = True
             events.emit(events.RunFinished(self))

@@ -183,7 +183,7 @@ class Workflow:
         if abort:
             result.raise_failures()
         if self._is_multi and flow is None:
-            return MultiRunResult(result, run.scheduler, roots)
+            return MultiRunResult(result, run.ledger, roots)
         return result
 
     def start(

@@ -235,7 +235,7 @@ class Workbench:
     def _progress(self, run: Run) -> dict[str, Any]:
         progress = self.session.runs.get(run)
         text, share = (progress.text(), progress.share) if progress else ("Starting", 0)
-        if run.scheduler.cancelled:
+        if run.cancelled:
             text = "Cancelling: nothing more will start. Waiting for the task's present call to return"
         elif self.actions.is_own(run) and not self.board.covers(run):
             text = f"With other parameters: {text}"

@@ -228,6 +228,6 @@ def _status_of_all(nodes: list[Node], run: Run) -> str | None:
     """None if some have yet to start."""
     if any(node.id in run.running for node in nodes):
         return "running"
-    if any(node in run.scheduler.failures for node in nodes):
+    if any(node in run.ledger.failures for node in nodes):
         return "failed"
     return None if any(node.id in run.unsettled for node in nodes) else "complete"
