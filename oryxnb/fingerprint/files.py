@@ -11,7 +11,6 @@ import re
 import stat
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from oryxnb.fingerprint import apart, reader
 from oryxnb.fingerprint.origins import find_named
@@ -55,15 +54,19 @@ def stamp(path: str, digest: str) -> None:
     kernel[Stamps].add(path, signature(path), digest)
 
 
+def known_digest(path: str, signature: str) -> str | None:
+    known = kernel[Stamps].get(path)
+    return known[1] if known and known[0] == signature else None
+
+
 def file_digest(path: str, is_ours: bool = False) -> str:
     """Only a file that oryxnb wrote is opened in this process, where the user may hold a lock."""
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
             return _kind(path)
-        known = kernel[Stamps].get(path)
-        if known and known[0] == _signature(status):
-            return known[1]
+        if known := known_digest(path, _signature(status)):
+            return known
         has_settled = _has_settled(status, time.time())
         digest = reader.digest_of(path) if is_ours else apart.digests([os.path.abspath(path)])[0]
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -82,11 +85,13 @@ def digest_all(paths: list[str]) -> None:
     stamps, now = kernel[Stamps], time.time()
     wanted = {}
     for path in paths if len(paths) > 8 else ():
-        with suppress(OSError, ValueError):
+        try:
             status = os.stat(path)
-            is_new = stamps.get(path, ("",))[0] != _signature(status)
-            if is_new and stat.S_ISREG(status.st_mode) and _has_settled(status, now):
-                wanted[path] = _signature(status)
+        except (OSError, ValueError):
+            continue
+        found = _signature(status)
+        if not known_digest(path, found) and stat.S_ISREG(status.st_mode) and _has_settled(status, now):
+            wanted[path] = found
     for path, digest in zip(wanted, apart.digests(list(wanted)), strict=True):
         if digest:
             stamps.add(path, wanted[path], digest)

@@ -20,6 +20,7 @@ from oryxnb.tracking.recorder import (
     callers,
     cell_recorders,
     following,
+    is_unseen,
     package_of,
     recorders,
     unseen,
@@ -60,13 +61,16 @@ def _call() -> _Call:
 
 
 def path_text(path: Any) -> str | None:
+    if type(path) is str:
+        return path
     return os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else None
 
 
 def _is_relevant(path: str, call: _Call) -> bool:
     if not _MACHINERY.isdisjoint(call.packages) or "\0" in path:
         return False
-    return not any(within(path, folder) for folder in _SYSTEM + (() if call.direct else _CONFIGURATION))
+    folders = _SYSTEM if call.direct else _SYSTEM + _CONFIGURATION
+    return not (path.startswith(folders) and any(within(path, folder) for folder in folders))
 
 
 def _opened(recorder: Recorder, path: Any, mode: Any, flags: int) -> None:
@@ -255,6 +259,8 @@ def _is_our_work(cell: Recorder, handler: Callable[..., None]) -> bool:
 
 
 def report(handler: Callable[..., None], *arguments: Any) -> None:
+    if is_unseen():
+        return
     is_a_librarys = type(arguments[0]) is str and is_in_python(arguments[0]) if arguments else False
     for recorder in recorders() or ([] if is_a_librarys and handler in _OF_FILES else cell_recorders()):
         with unseen():

@@ -10,7 +10,6 @@ from __future__ import annotations
 import functools
 import os
 import pathlib
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from oryxnb.fingerprint import apart
-from oryxnb.tracking import children, duck, handlers
+from oryxnb.tracking import audit, children, duck, handlers
 from oryxnb.tracking.handlers import EVENTS, report
 from oryxnb.tracking.imports import when_imported
 from oryxnb.tracking.others import listening, tell_all
@@ -30,7 +29,7 @@ from oryxnb.tracking.recorder import (
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in EVENTS and (active or following):
+    if active or following:
         if listening and event in ("open", "os.listdir", "os.scandir"):
             with unseen():
                 tell_all([os.path.abspath(handlers.path_text(arguments[0]) or ".")])
@@ -168,7 +167,7 @@ _patches = _Patches()
 
 @functools.cache
 def _listen() -> None:
-    sys.addaudithook(_audit)  # which can't be taken out again
+    audit.listen(EVENTS, _audit)
     apart.listeners.append(tell_all)
 
 

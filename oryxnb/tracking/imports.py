@@ -18,7 +18,7 @@ from oryxnb.fingerprint.files import signature
 from oryxnb.fingerprint.origins import is_in_python, is_installed
 from oryxnb.fingerprint.syntax import LoadedSources, ReloadedCode
 from oryxnb.kernel import kernel
-from oryxnb.tracking import variables
+from oryxnb.tracking import audit, variables
 
 _after_import: dict[str, dict[str, Callable[[ModuleType], object]]] = {}
 
@@ -87,24 +87,28 @@ class ImportWatcher:
 
 @functools.cache
 def _watch_opens() -> None:
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+    def hear(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and isinstance(arguments[0], str) and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
             _note_read(arguments[0], _module_being_imported())
         elif event == "os.putenv" and (module := _module_being_imported()):
             variables.note_one(module, *map(os.fsdecode, arguments))
 
-    sys.addaudithook(audit)
+    audit.listen(["open", "os.putenv"], hear)
 
 
 def _module_being_imported() -> str | None:
     """The path of the local module whose own lines are running, if one's are."""
-    frame: FrameType | None = sys._getframe(2)
-    while frame and frame.f_code.co_name != "<module>":
-        name = str(frame.f_globals.get("__name__"))
-        if frame.f_code.co_filename.startswith("<frozen importlib") or "oryxnb." in name:
-            return None
+    frame: FrameType | None = sys._getframe(3)  # past the hook
+    while frame:
+        code = frame.f_code
+        if code.co_name == "<module>":
+            return code.co_filename if code.co_filename in kernel[LoadedSources] else None
+        if code.co_filename.startswith("<frozen importlib") or "oryxnb." in str(
+            frame.f_globals.get("__name__")
+        ):
+            break
         frame = frame.f_back
-    return frame.f_code.co_filename if frame and frame.f_code.co_filename in kernel[LoadedSources] else None
+    return None
 
 
 def _note_read(path: str, module: str | None) -> None:

@@ -21,6 +21,7 @@ from oryxnb.fingerprint.files import (
     OF_A_SESSION,
     digest_all,
     is_noise,
+    known_digest,
     read_of_source,
     signature,
     state_of,
@@ -259,7 +260,10 @@ class Recorder:
             if self.reads_times and kind in ("exists", "pattern", "listing") and not own:
                 path = os.path.join(glob.escape(path), "*") if kind == "listing" else path
                 kind = "pattern times" if kind != "exists" else "exists" if os.path.isdir(path) else "times"
-            self._add(kind, path, was_absolute, project, raced=kind == "file" and now != first and not own)
+            state = None
+            if kind == "file":
+                state = CHANGED_MEANWHILE if now != first and not own else known_digest(path, now)
+            self._add(kind, path, was_absolute, project, state)
 
     def _note_leftovers(self, project: str, named: set[str]) -> None:
         """Appends, removals, and folders that hold no file of the task's."""
@@ -291,7 +295,7 @@ class Recorder:
         """Whether this is a look at what the task then wrote, as a writer takes of its folder."""
         return path in self._made if kind == "exists" else kind == "listing" and self._own.get(path, False)
 
-    def _add(self, kind: str, path: str, was_absolute: bool, project: str, raced: bool = False) -> None:
+    def _add(self, kind: str, path: str, was_absolute: bool, project: str, state: str | None = None) -> None:
         inside = within(path, project)
         shown = (
             path[len(project) + 1 :] or "."
@@ -303,7 +307,7 @@ class Recorder:
         spellings = self.ignored and (shown.replace(os.sep, "/"), path, os.path.basename(path))
         if spellings and any(fnmatch(name, pattern) for pattern in self.ignored for name in spellings):
             return
-        state = CHANGED_MEANWHILE if raced else state_of(f"{kind}:{path if kind == 'file' else shown}")
+        state = state or state_of(f"{kind}:{path if kind == 'file' else shown}")
         self.reads[f"{kind}:{shown}"] = state
         if was_absolute and inside and kind in BY_ABSOLUTE_PATH:
             self.reads[f"original {kind}:{path}"] = state if kind == "file" else state_of(f"{kind}:{path}")
@@ -320,8 +324,10 @@ def unchecked_state(what: str) -> str:
 
 def _first_signature(kind: str, path: str) -> str:
     """A database's changes may still be in its log. An empty log is what any reader leaves."""
+    if kind != "database":
+        return signature(path)
     # By size and time alone: as root, a reader sets the log's owner.
-    logs = [state_of(f"times:{path}{end}") for end in ("-wal", ".wal")] if kind == "database" else []
+    logs = [state_of(f"times:{path}{end}") for end in ("-wal", ".wal")]
     return signature(path) + "".join(log for log in logs if log != MISSING and not log.startswith("0 "))
 
 
@@ -338,6 +344,11 @@ def is_a_librarys(path: str, project: str) -> bool:
             ("tmp", "joblib", "oryx-", "pymp-")
         )
     )
+
+
+def is_unseen() -> bool:
+    """Whether oryxnb is doing its own work in this thread."""
+    return active.get(threading.get_ident(), True) is None
 
 
 def recorders() -> list[Recorder]:
