@@ -37,6 +37,14 @@ search.best_params_""",
 FRAME = """time.sleep(1.5)
 frame = pd.DataFrame(np.random.default_rng(0).random((1_250_000, 10)))"""
 
+LARGE = {
+    "a 2 GB array": "np.ones(250_000_000)",
+    "a frame of a million numbers and texts": "pd.DataFrame({'n': np.arange(10**6), 'text': texts.array})",
+    "the same as Python objects": "pd.DataFrame({'n': np.arange(10**6), 'text': texts.astype(object)})",
+    "a frame of 5,000 columns": "pd.DataFrame(np.ones((1000, 5000)))",
+    "a list of a million dicts": "[{'n': n, 'text': str(n)} for n in range(10**6)]",
+}
+
 
 @contextmanager
 def kernel(folder):
@@ -86,6 +94,23 @@ def trivial_cell(tool, before):
         return float(Path(folder, "seconds").read_text())
 
 
+def first_cell(opening, source):
+    """Processor time."""
+    with tempfile.TemporaryDirectory() as folder, kernel(folder) as run:
+        run(opening)
+        run("import time, numpy as np, pandas as pd\ntexts = pd.Series([f'item {n}' for n in range(10**6)])")
+        run("began = time.process_time()")
+        run(f"value = {source}")
+        run("print(time.process_time() - began, file=open('seconds', 'w'), flush=True)")
+        return float(Path(folder, "seconds").read_text())
+
+
+def large_values():
+    for name, source in LARGE.items():
+        ours, bare = (first_cell(opening, source) for opening in ("%load_ext oryxnb", "pass"))
+        report(f"Cells: added to one that makes {name}", max(ours - bare, 1e-6))
+
+
 def main():
     plain = sum(run_all("plain", ANALYSIS, 1)[0])
     first, second = map(sum, run_all("oryxnb", ANALYSIS, 2))
@@ -101,6 +126,7 @@ def main():
             trivial_cell(tool, f"import numpy\nbig = numpy.ones({size})") for tool in ("oryxnb", "plain")
         )
         report(f"Cells: added to a trivial cell{name}", max(ours - bare, 1e-6), within=0.002)
+    large_values()
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import best_of, note, report, spell
+from harness import BRIEF, best_of, note, report, spell
 
 import oryxnb
 from oryxnb.fingerprint.files import file_digest
@@ -199,7 +199,8 @@ if __name__ == "__main__":
             print(seconds, (peak_kb() - before) / 1000)
         else:
             everyday_costs()
-            growth()
             digests()
             tracking()
             workers()
+            if not BRIEF:
+                growth()

@@ -1,6 +1,9 @@
 """Timing and the table's rows, shared by the benchmark scripts."""
 
+import os
 import time
+
+BRIEF = bool(os.environ.get("ORYXNB_BENCH_BRIEF"))  # only what docs/performance.md shows
 
 
 def best_of(work, repeat=3):

@@ -1,8 +1,14 @@
-"""What a day of edits adds to a real kernel's memory."""
+"""What a day of edits adds to a real kernel's memory, and what the demos take."""
 
+import shutil
+import subprocess
+import sys
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 from cells_bench import OPENINGS, kernel
 from harness import note
 
@@ -13,7 +19,7 @@ EDIT = [
 ]
 
 
-def main():
+def edits():
     sizes = {}
     with tempfile.TemporaryDirectory() as folder, kernel(folder) as run:
         run(OPENINGS["oryxnb"])
@@ -29,5 +35,26 @@ def main():
     note("Memory added by the next 200", f"{sizes[400] - sizes[200]:.0f} MB")
 
 
+def peak_of(notebook):
+    """The proportional set size of its kernel and workers together, in MB."""
+    peak, command = 0, [sys.executable, "-m", "jupyter", "execute", notebook.name]
+    with psutil.Popen(command, cwd=notebook.parent, stderr=subprocess.DEVNULL) as runner:
+        while runner.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, sum(each.memory_full_info().pss for each in runner.children(recursive=True)))
+            time.sleep(0.2)
+    assert runner.returncode == 0, f"{notebook.name} failed"
+    return peak / 1e6
+
+
+def demos():
+    with tempfile.TemporaryDirectory() as folder:
+        for notebook in (Path(__file__).parents[1] / "notebooks").glob("*.ipynb"):
+            shutil.copy(notebook, folder)
+        peak, name = max((peak_of(each), each.name) for each in sorted(Path(folder).glob("*.ipynb")))
+    note(f"Peak memory of the largest demo, {name}", f"{peak:.0f} MB", "2 GB", peak < 2000)
+
+
 if __name__ == "__main__":
-    main()
+    edits()
+    demos()

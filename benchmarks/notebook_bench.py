@@ -1,6 +1,6 @@
 """The workbench and the magics, timed in real JupyterLab, from the user's action to the painted frame.
 
-Needs the `test` extra and Chromium. Arguments choose the parts: `targets`, `small` and `large` by default.
+Needs the `test` extra and Chromium. Arguments choose among `cold`, `targets`, `small` and `large`.
 """
 
 import re
@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import note, report
+from harness import BRIEF, note, report
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from lab import Lab, chromium, serve
@@ -98,6 +98,19 @@ def started(lab, *cells):
 
 def first_paint(notebook, source):
     return timed_cell(notebook, source, "$('.ob-box')")
+
+
+def cold_start(lab):
+    """Run All in a new kernel and a new page, with no time for anything to load in the background."""
+    times = []
+    for turn in range(3):
+        lab.close()
+        notebook = lab.open(["%load_ext oryxnb\nimport oryxnb", FIFTY, "%oryx"], name=f"cold{turn}.ipynb")
+        times.append(
+            timed(notebook, "void jupyterapp.commands.execute('notebook:run-all-cells')", "$('.ob-box')")
+        )
+        assert not notebook.errors(), notebook.errors()
+    report("`%load_ext oryxnb` to the first paint of 50 tasks, in a new kernel", min(times))
 
 
 def targets(lab):
@@ -204,6 +217,8 @@ def everything(lab, groups, rows):
 def main(parts):
     with tempfile.TemporaryDirectory() as home, serve(Path(home)) as server, chromium() as browser:
         lab = Lab(server, browser)
+        if "cold" in parts:
+            cold_start(lab)
         if "targets" in parts:
             targets(lab)
         if "small" in parts:
@@ -214,4 +229,4 @@ def main(parts):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["targets", "small", "large"])
+    main(sys.argv[1:] or (["cold"] if BRIEF else ["cold", "targets", "small", "large"]))

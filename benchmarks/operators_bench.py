@@ -1,6 +1,7 @@
 """Records through operator flows, beside mabel. Needs: mabel==0.4.85 urllib3 orjson pydantic psutil."""
 
 import logging
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -138,13 +139,13 @@ def timed(build, ops, holder, feed):
         return time.perf_counter() - start, answer()
 
 
-def against_mabel(ours, given):
+def against_mabel(ours, given, flows=FLOWS):
     theirs = operators_of(mabel.operators, mabel.BaseOperator)
     theirs.Parquet = lambda folder: DiskBatchWriterOperator(
         dataset=str(folder), format="parquet", raw_path=True
     )
     holder, our_feed, their_feed = FEEDS[given]
-    for work, build in FLOWS.items():
+    for work, build in flows.items():
         # In turns, so that a busy moment slows both.
         rounds = [
             (timed(build, ours, holder, our_feed), timed(build, theirs, holder, their_feed)) for _ in range(5)
@@ -187,6 +188,10 @@ def long_chain(ours, length):
 if __name__ == "__main__":
     ours = operators_of(oryxnb.operators, oryxnb.operators.BaseOperator)
     ours.Parquet = lambda folder: oryxnb.operators.ParquetWriter(folder / "orders.parquet")
+    if harness.BRIEF:
+        against_mabel(ours, "{:,} records")
+        against_mabel(ours, "`flow.run` on a list of {:,}", {"five operators": five})
+        sys.exit()
     for given in FEEDS:
         against_mabel(ours, given)
     long_chain(ours, 2_000)

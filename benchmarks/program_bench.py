@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import report
+from harness import BRIEF, report
 
 import oryxnb
 
@@ -79,4 +79,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         status()
-        fan_outs()
+        if not BRIEF:
+            fan_outs()
