@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
+from types import MemberDescriptorType
 from typing import Any
 
 # fsspec can put these in front of a local path, as in `zip::sales.zip`.
@@ -20,6 +22,22 @@ def is_frame(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ()))
 
 
+def _is_of(kind: type, module: str, *names: str) -> bool:
+    """Whether a class is, or inherits from, one of these in a library."""
+    return any(issubclass(kind, getattr(sys.modules.get(module), name, ())) for name in names)
+
+
+is_of: Callable[..., bool] = lru_cache(1024)(_is_of)  # every object within a value may be asked about
+
+
+def is_array(item: Any) -> bool:
+    return is_of(type(item), "numpy", "ndarray")
+
+
+def is_frame_or_series(item: Any) -> bool:
+    return is_of(type(item), "pandas", "DataFrame", "Series")
+
+
 def copies_on_write() -> bool:
     """Whether frames that share memory behave as if they did not."""
     return int(sys.modules["pandas"].__version__.partition(".")[0]) >= 3
@@ -28,6 +46,13 @@ def copies_on_write() -> bool:
 def library_of(value: Any) -> str:
     """The top-level package that a value's class is from."""
     return str(type(value).__module__).partition(".")[0]
+
+
+@lru_cache(256)
+def slots_of(kind: type) -> dict[str, Any]:
+    """Their descriptors, which run none of the class's own code."""
+    members = [each for base in kind.__mro__ if "__slots__" in vars(base) for each in vars(base).items()]
+    return {name: slot for name, slot in members if type(slot) is MemberDescriptorType}
 
 
 def is_url(source: Any) -> bool:

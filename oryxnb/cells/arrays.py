@@ -2,32 +2,14 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
+from oryxnb.basics import is_array, is_frame_or_series, is_of
 from oryxnb.fingerprint.shapes import ATOMS
 
 
-def _is_kind(kind: type, module: str, *names: str) -> bool:
-    library = sys.modules.get(module)
-    return library is not None and any(issubclass(kind, getattr(library, name, ())) for name in names)
-
-
-_is: Callable[..., bool] = lru_cache(1024)(_is_kind)  # as every object that is stored is asked about
-
-
-def is_array(item: Any) -> bool:
-    return _is(type(item), "numpy", "ndarray")
-
-
-def is_frame(item: Any) -> bool:
-    return _is(type(item), "pandas", "DataFrame", "Series")
-
-
 def is_table(item: Any) -> bool:
-    return _is(type(item), "pandas", "DataFrame", "Series", "Index")
+    return is_of(type(item), "pandas", "DataFrame", "Series", "Index")
 
 
 def root_of(array: Any) -> Any:
@@ -60,7 +42,7 @@ def is_contiguous(array: Any) -> bool:
 
 def blocks_of(table: Any) -> list[Any]:
     """The NumPy arrays that hold a frame's columns. pandas has no public way to list them."""
-    if not is_frame(table):
+    if not is_frame_or_series(table):
         return []
     held = [block.values for block in table._mgr.blocks]
     found = [getattr(each, "_ndarray", getattr(each, "_data", each)) for each in held if not is_array(each)]

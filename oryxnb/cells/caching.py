@@ -12,9 +12,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-from oryxnb.basics import copies_on_write
+from oryxnb.basics import copies_on_write, is_array, is_frame_or_series
 from oryxnb.cells import ambient
-from oryxnb.cells.arrays import blocks_of, is_array, is_frame, root_of
+from oryxnb.cells.arrays import blocks_of, root_of
 from oryxnb.cells.census import KINDS, Census
 from oryxnb.cells.directives import Directives
 from oryxnb.cells.doubt import Doubt
@@ -225,7 +225,7 @@ class Attempt:
 
     def _refuse_views_of(self, changed: list[Any]) -> None:
         """A restored frame gets new memory, so an array that looked into the old would be left behind."""
-        frames = {id(each) for each in changed if is_frame(each)}
+        frames = {id(each) for each in changed if is_frame_or_series(each)}
         roots = {
             root for root, owners in self._census.owners.items() if not frames.isdisjoint(map(id, owners))
         }
@@ -233,7 +233,7 @@ class Attempt:
             [*self._namespace.values(), *(node.item for node in self._census.nodes.values())] if roots else []
         )
         for value in others:
-            shares = is_frame(value) and id(value) not in frames and not copies_on_write()
+            shares = is_frame_or_series(value) and id(value) not in frames and not copies_on_write()
             for array in [value] if is_array(value) else blocks_of(value) if shares else ():
                 if id(root_of(array)) in roots:
                     frame = next(
@@ -390,7 +390,7 @@ class Attempt:
 def _refuse_passwords(values: list[Labelled]) -> None:
     for each in values:
         is_text = type(each.value) is str and (len(each.value) < 10_000 or each is values[-1])
-        columns = each.value.columns if is_frame(each.value) and each.value.ndim > 1 else ()
+        columns = each.value.columns if is_frame_or_series(each.value) and each.value.ndim > 1 else ()
         if secrets.has_passwords(columns) or (
             is_text and secrets.without_passwords(each.value) != each.value
         ):

@@ -15,13 +15,13 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from operator import is_
-from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MemberDescriptorType, ModuleType
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
-from oryxnb.basics import copies_on_write
-from oryxnb.cells.arrays import address, blocks_of, is_array, is_table, objects_in, root_of
+from oryxnb.basics import copies_on_write, is_array, slots_of
+from oryxnb.cells.arrays import address, blocks_of, is_table, objects_in, root_of
 from oryxnb.cells.doubt import Doubt
 from oryxnb.fingerprint.origins import is_user_class
 from oryxnb.fingerprint.shapes import ATOMS, module_sharing
@@ -55,12 +55,6 @@ def _refill(item: Any, items: list[Any]) -> None:
 def _pairs(item: dict[Any, Any]) -> list[Any]:
     pairs = OrderedDict.items(item) if isinstance(item, OrderedDict) else dict.items(item)
     return [each for pair in pairs for each in pair]
-
-
-@lru_cache(256)
-def slots_of(kind: type) -> dict[str, Any]:
-    members = [each for base in kind.__mro__ if "__slots__" in vars(base) for each in vars(base).items()]
-    return {name: slot for name, slot in members if type(slot) is MemberDescriptorType}
 
 
 def read_slots(item: Any) -> list[Any]:

@@ -14,8 +14,8 @@ from itertools import compress
 from types import BuiltinFunctionType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
-from oryxnb.basics import library_of
-from oryxnb.cells.arrays import blocks_of, is_array, is_table, objects_in, root_of
+from oryxnb.basics import is_array, library_of
+from oryxnb.cells.arrays import blocks_of, is_table, objects_in, root_of
 from oryxnb.cells.census import attributes_of, read_slots
 from oryxnb.cells.reading import names_in_formulas
 from oryxnb.fingerprint import contents

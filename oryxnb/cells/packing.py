@@ -21,9 +21,9 @@ from functools import lru_cache
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from oryxnb.basics import copies_on_write
+from oryxnb.basics import copies_on_write, is_array
 from oryxnb.cells import arrays, unpacking
-from oryxnb.cells.arrays import address, blocks_of, is_array, is_contiguous, is_table, root_of, span
+from oryxnb.cells.arrays import address, blocks_of, is_contiguous, is_table, root_of, span
 from oryxnb.cells.census import Census, attributes_of, holds_a_pointer, is_plain, read_slots
 from oryxnb.cells.doubt import Doubt
 from oryxnb.fingerprint import secrets

@@ -7,10 +7,11 @@ import sys
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from operator import is_
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from oryxnb.basics import copies_on_write, library_of
+from oryxnb.basics import copies_on_write, is_array, is_frame_or_series, library_of, slots_of
 from oryxnb.fingerprint.shapes import ATOMS
 
 _BUDGET = 256 << 20  # bytes for one run's copies
@@ -65,20 +66,12 @@ def _is_a_constant(item: Any) -> bool:
     return getattr(type(item), "__hash__", None) not in (None, object.__hash__)
 
 
-def _library_type(item: Any, module: str, *names: str) -> bool:
-    return any(isinstance(item, getattr(sys.modules.get(module), name, ())) for name in names)
-
-
-def _is_frame_or_series(item: Any) -> bool:
-    return _library_type(item, "pandas", "DataFrame", "Series")
-
-
 def _cost(item: Any) -> int:
     if isinstance(item, list | dict | set | deque | bytearray):
         return 16 * len(item)
-    if _library_type(item, "numpy", "ndarray"):
+    if is_array(item):
         return int(item.nbytes) if item.flags.writeable else 0
-    return 8 * int(item.size) if _is_frame_or_series(item) and not copies_on_write() else 0
+    return 8 * int(item.size) if is_frame_or_series(item) and not copies_on_write() else 0
 
 
 def _copy_of(item: Any) -> tuple[Any, list[Any]]:
@@ -89,19 +82,17 @@ def _copy_of(item: Any) -> tuple[Any, list[Any]]:
         return (items := list(item)), items
     if isinstance(item, tuple | frozenset):
         return None, list(item)
-    if _library_type(item, "numpy", "ndarray"):
+    if is_array(item):
         return item.copy() if item.flags.writeable else None, []
-    if _is_frame_or_series(item):
+    if is_frame_or_series(item):
         return item.copy(deep=not copies_on_write()), []
     if isinstance(item, MethodType):
         return None, [item.__self__]
     library = library_of(item)
     if library in _NOT_ENTERED or (library in sys.stdlib_module_names and library not in _PLAIN_HOLDERS):
         return None, []  # a logger, say, leads to state that is no task's
-    slots = [
-        name for base in type(item).__mro__ for name in vars(base).get("__slots__", ()) if name[:2] != "__"
-    ]
-    saved = {name: _slot_value(item, name) for name in slots}
+    kind: type = type(item)
+    saved = {slot: _slot_value(item, slot) for slot in slots_of(kind).values()}
     attributes = [vars(item)] if type(getattr(item, "__dict__", None)) is dict else []
     return saved or None, [*saved.values(), *attributes]
 
@@ -111,24 +102,20 @@ def _steps(item: Any, saved: Any) -> list[Step]:
         return _steps_for_dict(item, saved)
     if isinstance(item, list | deque | set | bytearray):
         now = list(item)
-        if all(map(_is_same, now, saved)) and len(now) >= len(saved):
+        if all(map(is_, now, saved)) and len(now) >= len(saved):
             added = now[len(saved) :]
             return [Step(partial(_remove, item, added), is_narrow=True)] * bool(added)
         return [Step(partial(_refill, item, saved), is_narrow=False)]
-    if _is_frame_or_series(item):
+    if is_frame_or_series(item):
         is_same = (
             item.equals(saved) and item.axes[0].names == saved.axes[0].names and item.attrs == saved.attrs
         )
         return [Step(lambda: item.__setstate__(saved.copy().__getstate__()), is_narrow=False)] * (not is_same)
     if isinstance(saved, dict):
-        changed = {name: old for name, old in saved.items() if _slot_value(item, name) is not old}
+        changed = {slot: old for slot, old in saved.items() if _slot_value(item, slot) is not old}
         return [Step(partial(_set_slot, item, *each), is_narrow=False) for each in changed.items()]
     is_same = item.shape == saved.shape and item.tobytes() == saved.tobytes()
     return [Step(partial(_set_array, item, saved), is_narrow=False)] * (not is_same)
-
-
-def _is_same(one: Any, other: Any) -> bool:
-    return one is other
 
 
 def _steps_for_dict(item: dict[Any, Any], saved: dict[Any, Any]) -> list[Step]:
@@ -164,15 +151,15 @@ def _refill(item: Any, saved: Any) -> None:
         item.update(saved) if isinstance(item, set) else item.extend(saved)
 
 
-def _slot_value(item: Any, name: str) -> Any:
+def _slot_value(item: Any, slot: Any) -> Any:
     try:
-        return object.__getattribute__(item, name)  # not the class's own, which may run any code
+        return slot.__get__(item)
     except AttributeError:
         return _ABSENT
 
 
-def _set_slot(item: Any, name: str, value: Any) -> None:
-    object.__delattr__(item, name) if value is _ABSENT else object.__setattr__(item, name, value)
+def _set_slot(item: Any, slot: Any, value: Any) -> None:
+    slot.__delete__(item) if value is _ABSENT else slot.__set__(item, value)
 
 
 def _set_array(item: Any, saved: Any) -> None:

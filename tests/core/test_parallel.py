@@ -417,6 +417,11 @@ def test_numba_compiles_again_after_a_global_changes(nb, workers):
         assert nb.value(options=f"workers={workers}") == 3 * factor
 
 
+def test_numba_can_compile_a_call_of_seed(nb):
+    nb("import numba, numpy as np\n@numba.njit\ndef draw(): np.random.seed(3); return np.random.rand()")
+    assert nb("draw()") == nb("np.random.RandomState(3).rand()")
+
+
 def test_joblibs_processes_see_an_edited_module_and_a_changed_variable(project):
     (project / "rates.py").write_text("def rate(): return 1")
     printed = script("""

@@ -399,6 +399,19 @@ class TestGlobals:
         nb(start)
         assert nb.value() == 10
 
+    @pytest.mark.parametrize(("slots", "name"), [("'count'", "count"), ("['__count']", "__count")])
+    def test_a_change_to_a_slot_is_put_back(self, nb, slots, name):
+        nb(f"""
+        class Counter:
+            __slots__ = {slots}
+            def __init__(self): self.{name} = 0
+            def add(self, n): self.{name} += n; return self.{name}
+        counter = Counter()
+        """)
+        for step in (1, 10):
+            nb(f"@task\ndef T(): return counter.add({step})")
+            assert nb.value() == step
+
     def test_what_a_cell_has_added_since_is_kept(self, nb):
         nb("S = {'k': 1}\n@task\ndef T(): S['best'] = S.get('best', 0) + S['k']; return S['best']")
         assert nb.value() == 1

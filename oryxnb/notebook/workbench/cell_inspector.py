@@ -6,7 +6,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from oryxnb.cells.arrays import is_array, is_frame
+from oryxnb.basics import is_array, is_frame_or_series
 from oryxnb.cells.cell import Cell
 from oryxnb.cells.following import DELETED
 from oryxnb.cells.standing import Standing
@@ -64,7 +64,7 @@ def _about(name: str, value: Any) -> str:
 def _summary(value: Any) -> Markup | str:
     from oryxnb.datasets import summarize
 
-    if not is_frame(value):
+    if not is_frame_or_series(value):
         return ""
     try:
         return Markup(summarize(value.to_frame() if value.ndim == 1 else value)._repr_html_())
