@@ -20,7 +20,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from oryxnb.cli.line import UsageError as UsageError
-from oryxnb.cli.line import split
 from oryxnb.errors import Reader, suggest, typed
 from oryxnb.kernel import kernel
 
@@ -139,10 +138,8 @@ def find(name: str) -> Command:
     return COMMANDS[name]
 
 
-def dispatch(
-    shell: InteractiveShell, line: str, cell: str | None, local: dict[str, Any] | None = None
-) -> Any:
-    name, *words = split(line, {**shell.user_ns, **(local or {})}) or ["show" if cell is None else "task"]
+def dispatch(shell: InteractiveShell, line: list[str], cell: str | None) -> Any:
+    name, *words = line or ["show" if cell is None else "task"]
     if name in ("-h", "--help"):
         name, words = "help", []
     chosen = find(name)

@@ -40,6 +40,12 @@ def split(line: str, values: dict[str, Any] | None = None) -> list[str]:
     return [each for word in _without_commas(list(words)) for each in _read(word, values)]
 
 
+def names_put_in(line: str) -> set[str]:
+    """The variables in its `$name` and `{expression}`."""
+    parts = re.findall(r"(?<!\$)\$\w+|(?<!\{)\{[^{}]+\}", " ".join(split(line)))
+    return set(re.findall(r"""(?<![\w.'"])[^\W\d]\w*""", " ".join(parts)))
+
+
 def _without_commas(words: list[str]) -> Iterator[str]:
     """`a=1, b=2` and `a=1,b=2` are two parameters, as in a call."""
     for word, following in zip(words, [*words[1:], ""], strict=False):

@@ -40,7 +40,7 @@ class QuietShell(InteractiveShell):
 
     def take_over_magics(self) -> None:
         def oryx(line: str, cell: str | None = None) -> Any:
-            name, *words = split(line, self.user_ns) or [""]
+            name, *words = (typed := split(line, self.user_ns)) or [""]
             if name == "sql" and words and cell:  # a notebook would also run it
                 from oryxnb.datasets.sql.cells import sql_task
 
@@ -49,7 +49,7 @@ class QuietShell(InteractiveShell):
                 args = commands.Command(name, print, ARGUMENTS, (), False).parse(words)
                 return start_import(commands.Call(self, args), lambda *_: None)
             is_ours = name in ("task", "run", "load") or (name in ("on", "off") and self.is_main)
-            return commands.dispatch(self, line, cell) if is_ours or (cell and not name) else None
+            return commands.dispatch(self, typed, cell) if is_ours or (cell and not name) else None
 
         def load_ext(line: str) -> None:
             if line.split()[:1] != ["autoreload"] and (self.is_main or line.split()[:1] != ["oryxnb"]):

@@ -11,10 +11,12 @@ def load_ipython_extension(shell: Any) -> None:
 
     from oryxnb.attempts.failures import stopping_briefly
     from oryxnb.cli.commands import dispatch
+    from oryxnb.cli.line import split
     from oryxnb.cli.subject import Subject
     from oryxnb.notebook.cell_runner import runner_of
     from oryxnb.notebook.magics.completion import matcher_for
     from oryxnb.notebook.magics.showing import show_workbench
+    from oryxnb.notebook.magics.stale_cells import mend_cells_for_flow, mend_cells_for_line
     from oryxnb.notebook.workbench.session import session_of
     from oryxnb.views.layout import warm_up
     from oryxnb.workflow import Workflow
@@ -25,7 +27,10 @@ def load_ipython_extension(shell: Any) -> None:
     def oryx(line: str, cell: str | None = None, local_ns: Any = None) -> Any:
         """See, run and reset cached tasks. `%oryx help` lists the commands."""
         with stopping_briefly():
-            return dispatch(shell, line, cell, local_ns)
+            mend_cells_for_line(runner_of(shell), line)
+            words = split(line, shell.user_ns | (local_ns or {}))
+            mend_cells_for_flow(runner_of(shell), words)
+            return dispatch(shell, words, cell)
 
     def show(flow: Workflow) -> None:
         if flow.default_task is None:

@@ -5,7 +5,7 @@ and the memory is not, the records are in no output at all. So:
 
 1. a run whose output is discarded leaves every operator as it found it;
 2. a run that replaces an output starts the operators before that writer where the earlier run did;
-3. the first run into a file or a table does not carry on from runs into a collector;
+3. runs into collectors alone are trials: no run into another output carries on from them;
 4. appended rows stand, so an operator before a writer that appends carries on, whatever else it feeds.
 """
 
@@ -22,6 +22,7 @@ from oryxnb.operators.writer import Writer
 # For each output, oldest first: the attributes that runs have changed, as they were when its run began.
 Starts = dict[Hashable, dict[str, Saved]]
 _APPENDED = "rows that are added"
+_TRIALS = "the runs into collectors since the last into a file or a table"
 
 
 def _starts(operator: BaseOperator) -> Starts:
@@ -53,10 +54,9 @@ class Rewinder:
         for operator in self._operators:
             replaced = self._replaced[id(operator)]
             starts = _starts(operator)
-            earlier = next((start for output, start in starts.items() if output in replaced), {})
-            earlier = {} if _APPENDED in replaced else earlier
-            if all(map(_is_a_preview, starts)) and not all(map(_is_a_preview, replaced)):
-                earlier = next(iter(starts.values()), {})
+            earlier = starts.get(_TRIALS, {}) if replaced else {}
+            if _APPENDED not in replaced:
+                earlier = next((start for output, start in starts.items() if output in replaced), earlier)
             self.carried[id(operator)] -= earlier.keys()
             for saved in earlier.values():
                 saved.restore()
@@ -70,8 +70,12 @@ class Rewinder:
             since_found = changes if found is began else found.changes()
             for output, start in starts.items():
                 starts[output] = since_found | start
-            for output in self._replaced[id(operator)]:
+            for output in (replaced := self._replaced[id(operator)]):
                 starts[output] = dict(changes)
+            if not all(map(_is_a_preview, replaced)):
+                starts.pop(_TRIALS, None)
+            elif replaced:
+                starts.setdefault(_TRIALS, dict(since_found))
         self._found = self._began = []
 
     def undo_unless_kept(self) -> None:

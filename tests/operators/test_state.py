@@ -212,3 +212,17 @@ def test_no_row_is_appended_twice_or_lost_beside_another_writer():
     flow.run(records(1, 2))
     flow.run(records(1, 2, 3))
     assert (pd.read_sql("SELECT n FROM t", "sqlite:///a.db").n.tolist(), written()) == ([1, 2, 3], [3])
+
+
+def test_a_run_into_a_collector_is_a_trial_that_no_other_output_carries_on_from():
+    step = Unseen()
+
+    def collected(*numbers):
+        (step >> (collector := FrameCollector()) >> EndOperator()).run(records(*numbers))
+        return collector.frame.n.tolist()
+
+    assert collected(1, 2) == collected(1, 2) == [1, 2]
+    into(step, "jan.parquet").run(records(1))
+    assert collected(1, 2, 3) == collected(1, 2, 3) == [2, 3]
+    into(step, "feb.parquet").run(records(1, 2))
+    assert (written("jan.parquet"), written("feb.parquet")) == ([1], [2])
