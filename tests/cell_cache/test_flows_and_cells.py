@@ -44,8 +44,10 @@ def test_a_task_below_a_mended_run_still_follows_it(shell):
     shell.run_all([TOP, "base = 2", BY_SETTING, FLOW, "rows = [{'n': base}]", "%oryx run tidy rows", total])
     shell("base = 3", "1")
     shell("%oryx run tidy rows", "5")
+    shell("%oryx run total", "7")
     shell("rows = [{'n': 5}]", "4")
-    assert "`%oryx run tidy rows`" in str(shell.run("%oryx run total", "7").error)
+    shell("table = %oryx status total", "7")
+    assert shell.value("table.status.tolist()") == ["waiting"]
     shell("%oryx run tidy rows", "5")
     shell("answer = %oryx load total", "7")
     assert shell.value("answer") == 15

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from oryxnb.cli.line import names_put_in, split
@@ -35,12 +35,12 @@ def mend_cells_for_flow(runner: Runner, words: list[str]) -> None:
         if held.identity in operators and held.writer and name not in held.writer.bound
     }
     try:
-        _catch_up(runner, lambda: _read_by_flow(runner, words[1:]))
+        _catch_up(runner, lambda: _read_by_flow(runner, words[1:]), filled)
     finally:
         notebook.held |= {name: held for name, held in filled.items() if name not in notebook.held}
 
 
-def _catch_up(runner: Runner, names_read: Callable[[], set[str]]) -> None:
+def _catch_up(runner: Runner, names_read: Callable[[], set[str]], also_read: Iterable[str] = ()) -> None:
     """Raises if a cell must run that oryxnb will not run."""
     if recorders():  # inside a task
         return
@@ -50,7 +50,7 @@ def _catch_up(runner: Runner, names_read: Callable[[], set[str]]) -> None:
             mended |= new
             runner.mender.note_use()
             if runner.mender.catch_up(new):  # so the running cell reads other values than it began with
-                held = {name: notebook.holding(name) for name in mended}
+                held = {name: notebook.holding(name) for name in (*mended, *also_read)}
                 notebook.reached |= {
                     name: each for name, each in held.items() if each and each.writer is not notebook.running
                 }
