@@ -75,7 +75,11 @@ class Worker:
             raise
 
     def kill(self) -> None:
+        calls = self.executor._call_queue
         self.executor.shutdown(wait=True, kill_workers=True)
+        if calls is not None:
+            # While we hold the pipe's other end, loky's thread waits for ever to send a large task.
+            calls._reader.close()
 
 
 def take_worker(
