@@ -11,7 +11,7 @@ from oryxnb.basics import is_frame
 from oryxnb.operators.checkpoint import Checkpoint
 from oryxnb.operators.effects import only_computes
 from oryxnb.operators.errors import RejectedRows, WriteError
-from oryxnb.operators.records import Context, frame_records, isolate, with_inferred_types
+from oryxnb.operators.records import Context, isolate, with_inferred_types
 from oryxnb.operators.step import SET_ASIDE, Execute, Parts, Step, checked_pairs, is_pair
 
 
@@ -119,7 +119,7 @@ class Attempts:
         return not self._fatal and only_computes(self._operator)
 
     def _set_rows_aside(self, frame: Any, error: Exception) -> None:
-        for record in frame_records(frame):
+        for record in self._operator._oryx_omissions.records(frame):
             self._step.note_failure(error, record, None)
 
     def _lacks_a_column(self, frame: Any, context: Context, error: Exception) -> bool:

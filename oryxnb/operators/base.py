@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from oryxnb.errors import suggest
 from oryxnb.operators.errors import FlowError
+from oryxnb.operators.omissions import Omissions
 from oryxnb.operators.records import Context
 from oryxnb.operators.state import Stateful
 from oryxnb.operators.step import Step, add_up
@@ -56,6 +57,7 @@ class BaseOperator(Linkable, Stateful):
     on_error: str | None = None
 
     _oryx_steps: Sequence[Step] = ()  # where it stood in its latest run
+    _oryx_omissions = Omissions()  # that run's
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

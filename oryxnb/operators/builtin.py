@@ -11,7 +11,7 @@ from typing import Any
 from oryxnb.basics import is_frame
 from oryxnb.operators.base import BaseOperator
 from oryxnb.operators.errors import NO_RECORD, FlowError
-from oryxnb.operators.records import BATCH_SIZE, Context, Record, as_record, frame_records, isolate, to_frame
+from oryxnb.operators.records import BATCH_SIZE, Context, Record, as_record, isolate
 
 
 def _function_name(function: Callable[..., Any]) -> str:
@@ -93,10 +93,6 @@ class FilterOperator(BaseOperator):
             return (data, context) if keep else None
         if getattr(keep, "dtype", bool) not in (bool, "boolean", "bool[pyarrow]"):
             raise TypeError(f"the condition must give True or False for each row, not {keep.dtype} values")
-        if hasattr(keep, "isna") and keep.isna().any():  # a gap is not 9, as pandas has it for floats
-            whole = [name for name, kind in data.dtypes.items() if kind == "Int64"]
-            as_floats = condition(data.astype(dict.fromkeys(whole, float))) if whole else keep
-            keep = keep.fillna(as_floats)
         kept = data.loc[keep].copy()
         return (kept, context) if len(kept) else None
 
@@ -119,7 +115,9 @@ class ToFrames(BaseOperator):
     def execute(self, data: Any, context: Context) -> Any:
         if data is None:
             raise ValueError(NO_RECORD)
-        self._oryx_held += frame_records(data) if is_frame(data) else [isolate(as_record(data))]
+        self._oryx_held += (
+            self._oryx_omissions.records(data) if is_frame(data) else [isolate(as_record(data))]
+        )
         self._oryx_context = context
         return self._release() if len(self._oryx_held) >= self.size else None
 
@@ -128,12 +126,12 @@ class ToFrames(BaseOperator):
 
     def _release(self) -> list[tuple[Any, Context]]:
         held, self._oryx_held = self._oryx_held, []
-        return [(to_frame(held), self._oryx_context)]
+        return [(self._oryx_omissions.gather(held), self._oryx_context)]
 
 
 class ToRecords(BaseOperator):
     """Passes on each row of a frame as a record."""
 
     def execute(self, data: Any, context: Context) -> Iterator[tuple[Any, Context]]:
-        for record in frame_records(data) if is_frame(data) else [data]:
+        for record in self._oryx_omissions.records(data) if is_frame(data) else [data]:
             yield record, context

@@ -66,6 +66,8 @@ def _field_json(name: Any, value: Any) -> str:
 class JsonLinesWriter(FileWriter):
     """Writes a JSON object for each record. Dates become ISO text, and NaN becomes null."""
 
+    _oryx_has_columns = False
+
     def _open_sink(self, outputs: Outputs) -> Sink:
         staged = self._stage(outputs)
         return _JsonLinesSink(staged, self._open_text(staged, outputs))

@@ -15,7 +15,9 @@ from oryxnb.operators.progress import showing_progress
 from oryxnb.operators.records import Context
 from oryxnb.operators.runner import FlowRun, failed_records, failure_frame
 from oryxnb.operators.sources import Source
+from oryxnb.operators.state import Stateful
 from oryxnb.operators.step import add_up
+from oryxnb.operators.writer import FrameCollector
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -216,7 +218,12 @@ class Flow(Linkable):
         vars(self).update(state)
 
     def __oryx_fingerprint__(self) -> Any:
-        return list(self.nodes.items()), self.edges
+        # What a collector holds is no part of the flow.
+        steps = [
+            (name, Stateful.__oryx_fingerprint__(each) if isinstance(each, FrameCollector) else each)
+            for name, each in self.nodes.items()
+        ]
+        return steps, self.edges
 
     def __repr__(self) -> str:
         from oryxnb.views.operators import flow_text

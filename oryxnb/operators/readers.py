@@ -21,7 +21,7 @@ from oryxnb.errors import OryxError, suggest
 from oryxnb.fingerprint.secrets import hide_secrets, without_secrets
 from oryxnb.operators.errors import FlowError, ReadError, brief
 from oryxnb.operators.files import open_bytes, refuse_open_database
-from oryxnb.operators.records import as_record, batch_rows, column_records, to_frame
+from oryxnb.operators.records import as_record, batch_rows, column_records, comparable, to_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -288,17 +288,23 @@ def _arrow_frame(batch: Any) -> pd.DataFrame:
     import pyarrow as pa
 
     frame = batch.to_pandas(ignore_metadata=True)
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
         if column.null_count and pa.types.is_integer(column.type):  # as floats, long ids would be rounded
-            frame[name] = column.cast(pa.int64()).to_pandas(types_mapper=lambda _: pd.Int64Dtype())
-    return frame.copy()  # Arrow's own memory is read-only
+            whole = column if column.type == pa.uint64() else column.cast(pa.int64())
+            frame[name] = whole.to_pandas(types_mapper=nullable.get)
+        elif pa.types.is_nested(
+            column.type
+        ):  # pandas would make lists arrays, and whole numbers in them floats
+            frame[name] = pd.Series(column.to_pylist(), dtype=object)
+    return comparable(frame.copy())  # Arrow's own memory is read-only
 
 
 def in_frames(
     numbered: Iterable[tuple[int, Any]],
     size: int,
     unreadable: Unreadable | None,
-    note: Callable[[list[Any]], None] = lambda records: None,
+    gather: Callable[[list[Any]], pd.DataFrame] = to_frame,
 ) -> Iterator[pd.DataFrame]:
     def records() -> Iterator[tuple[int, Any]]:
         for number, record in numbered:
@@ -321,5 +327,4 @@ def in_frames(
             else:
                 batch.append(as_record(item))
         if batch:
-            note(batch)
-            yield to_frame(batch)
+            yield gather(batch)

@@ -145,7 +145,14 @@ def with_inferred_types(frame: pd.DataFrame) -> pd.DataFrame:
             with suppress(UnicodeError):  # pandas' own type for text can't hold half of a character
                 cells = frame.iloc[:, position]
                 frame.isetitem(position, _exact(cells.infer_objects(), cells.tolist()))
-    return frame
+    return comparable(frame)
+
+
+def comparable(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame itself, in which a gap among whole numbers now compares as None does."""
+    from oryxnb.operators.whole_numbers import WholeNumbers, held_as
+
+    return held_as(WholeNumbers, frame)
 
 
 def to_frame(records: list[Record]) -> pd.DataFrame:
@@ -157,7 +164,7 @@ def to_frame(records: list[Record]) -> pd.DataFrame:
         frame = with_inferred_types(pd.DataFrame(records, dtype=object))
     for name in frame.select_dtypes("float").columns:
         frame[name] = _exact(frame[name], [record.get(name) for record in records])
-    return frame
+    return comparable(frame)
 
 
 def _exact(column: pd.Series[Any], values: list[Any]) -> Any:
@@ -175,12 +182,14 @@ def stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
     """A column that is whole numbers in one frame may be floats, or missing, in another."""
     import pandas as pd
 
+    from oryxnb.operators.whole_numbers import held_as
+
     whole = pd.concat(frames, ignore_index=True)
     for name in whole.select_dtypes("float").columns:
         if pd.notna(largest := whole[name].abs().max()) and largest >= 2**53:
             parts = [_python_cells(each[name]) if name in each else [None] * len(each) for each in frames]
             whole[name] = _exact(whole[name], list(chain.from_iterable(parts)))
-    return whole
+    return held_as(pd.arrays.IntegerArray, whole)
 
 
 def python_value(value: Any) -> Any:

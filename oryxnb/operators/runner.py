@@ -8,12 +8,14 @@ from contextlib import ExitStack
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from oryxnb.attempts.interrupts import Cancelled
 from oryxnb.fingerprint.secrets import scrub
 from oryxnb.operators.attempts import Attempts
 from oryxnb.operators.base import BaseOperator, EndOperator
 from oryxnb.operators.blockage import refuse_if_all_set_aside, refuse_if_begun, refuse_to_empty
 from oryxnb.operators.empty import known_fields
 from oryxnb.operators.errors import FlowError, OperatorError
+from oryxnb.operators.omissions import Omissions
 from oryxnb.operators.outputs import Outputs
 from oryxnb.operators.readers import Reader
 from oryxnb.operators.records import Context, as_record
@@ -22,7 +24,6 @@ from oryxnb.operators.routes import send
 from oryxnb.operators.rules import check_rules, finalize_order
 from oryxnb.operators.state import attributes_of, watching
 from oryxnb.operators.step import Execute, Step
-from oryxnb.operators.strays import without_strays
 from oryxnb.operators.validator import ValidatorOperator
 from oryxnb.operators.writer import Writer
 from oryxnb.tracking.recorder import cell_recorders
@@ -46,7 +47,7 @@ class FlowRun:
         source: Source | None = None,
     ) -> None:
         order = check_rules(flow)
-        self.state = "running"  # then "complete" or "failed"
+        self.state = "running"  # then "complete", "failed" or "stopped"
         self.error = ""
         self.source = source
         self.counts_in = source.counts_in if source else "record"
@@ -100,6 +101,7 @@ class FlowRun:
         self._places: dict[int, list[Step]] = {}
         for step in self.steps.values():
             self._places.setdefault(id(step.operator), []).append(step)
+        omissions = self.source.omissions if self.source else Omissions()
         try:
             rewinder = self._rewinder = Rewinder(self._operators, list(self.steps.values()))
             self._cleanup.enter_context(watching(self._operators))
@@ -107,6 +109,7 @@ class FlowRun:
             rewinder.begin()
             for operator in self._operators:
                 vars(operator)["_oryx_steps"] = self._places[id(operator)]  # it may be frozen
+                vars(operator)["_oryx_omissions"] = omissions
                 if isinstance(operator, Writer):
                     operator.open(self._outputs, self._sets_aside(operator))
                 self._call(operator, "on_start", operator.on_start)
@@ -139,8 +142,6 @@ class FlowRun:
             return None
         if isinstance(operator, Writer):
             execute = operator.execute_at(step) if sets_aside else operator.execute
-            if self.source and self.source.gathers:
-                execute = without_strays(execute, self.source, list(self.steps.values()))
             return Attempts(step, execute, True).execute if sets_aside else execute
         guarded = sets_aside or operator.retries
         return Attempts(step, operator.execute, sets_aside).execute if guarded else operator.execute
@@ -188,8 +189,9 @@ class FlowRun:
         self._ended = perf_counter()
         self.notes, self.source = [*(self.source.notes if self.source else ()), *self._outputs.notes], None
         published = self._outputs.is_published
-        self.error = "" if published else scrub(str(first)) or type(first).__name__
-        self.state = "complete" if published else "failed"
+        is_stopped = isinstance(first, KeyboardInterrupt | Cancelled)
+        self.error = "" if published or is_stopped else scrub(str(first)) or type(first).__name__
+        self.state = "complete" if published else "stopped" if is_stopped else "failed"
         if published and first is not None:
             first.add_note("The run had finished by then, and all of its output is published.")
         if first is not None and first is not error:
@@ -274,6 +276,8 @@ class FlowRun:
             steps = self.failed_by_step()
             what = f"set aside ({steps})" if steps else f"{self.failed:,} set aside"
             failed = f", {what} in the flow's .failures"
+        if self.state == "stopped" and any(isinstance(each, Writer) for each in self._operators):
+            failed += ". Nothing was published."
         return "\n".join(
             [f"{self.state.capitalize()}: {count} {noun} in {self.seconds:.2f} s{failed}", *self.notes]
         )

@@ -12,6 +12,7 @@ from oryxnb.basics import is_frame
 from oryxnb.operators.errors import FlowError, brief
 from oryxnb.operators.files import suffixes
 from oryxnb.operators.folders import read_folder
+from oryxnb.operators.omissions import Omissions
 from oryxnb.operators.readers import (
     ArrowReader,
     JsonLinesReader,
@@ -22,7 +23,7 @@ from oryxnb.operators.readers import (
     read_parquet,
     read_table,
 )
-from oryxnb.operators.records import Record, frame_records, isolate
+from oryxnb.operators.records import comparable, frame_records, isolate
 
 _READERS: dict[str, Callable[[Any], Reader]] = {
     ".jsonl": read_jsonl,
@@ -52,11 +53,7 @@ class Source:
         self._size = chunk_size
         self.counts_in = given.counts_in if isinstance(given, Reader) else "record"
         self.line = 0  # of a JSON Lines file: the one that was last read
-        # Are its chunks made of records, which may differ in their fields? `chunk` has those of the latest.
-        is_table = is_frame(given) or (isinstance(given, Reader) and not isinstance(given, JsonLinesReader))
-        self.gathers = bool(chunk_size) and not is_table
-        self.chunk: list[Record] = []
-        self.on_chunk: list[Callable[[], None]] = []
+        self.omissions = Omissions()
         self._gaps: list[
             int
         ] = []  # for each row of a table that could not be read, how many good ones precede
@@ -66,7 +63,7 @@ class Source:
         given, size = self.given, self._size
         if isinstance(given, JsonLinesReader):
             if size:
-                return in_frames(given.numbered(unreadable), size, unreadable, self._note_chunk)
+                return in_frames(given.numbered(unreadable), size, unreadable, self.omissions.gather)
             return self._noting_lines(given.numbered(unreadable))
         if isinstance(given, Reader):
             skip = partial(self._skip, unreadable) if unreadable else None
@@ -74,14 +71,11 @@ class Source:
         if is_frame(given):
             if not size:
                 return frame_records(given)
-            return (isolate(given.iloc[start : start + size]) for start in range(0, len(given), size))
+            return (
+                comparable(isolate(given.iloc[start : start + size])) for start in range(0, len(given), size)
+            )
         records = map(isolate, given)
-        return in_frames(enumerate(records, 1), size, unreadable, self._note_chunk) if size else records
-
-    def _note_chunk(self, records: list[Record]) -> None:
-        self.chunk = records
-        for listener in self.on_chunk:
-            listener()
+        return in_frames(enumerate(records, 1), size, unreadable, self.omissions.gather) if size else records
 
     def _skip(self, unreadable: Unreadable, error: Exception, text: Any, rows_before: int) -> None:
         self._gaps.append(rows_before)

@@ -24,7 +24,6 @@ from oryxnb.operators.records import (
     Record,
     as_record,
     flat_frame,
-    frame_records,
     json_value,
     to_frame,
     with_inferred_types,
@@ -111,7 +110,7 @@ class ValidatorOperator(BaseOperator):
     def _checked_frame(self, frame: Any) -> Any:
         fitting, records, rejected = [], [], []
         names: dict[Any, Any] = {}
-        for row, record in enumerate(frame_records(frame)):
+        for row, record in enumerate(self._oryx_omissions.records(frame)):
             try:
                 converted = self._oryx_check(record)
             except InvalidRecordError as error:
@@ -124,7 +123,7 @@ class ValidatorOperator(BaseOperator):
             frame = (frame if names.keys() <= set(frame.columns) else flat_frame(frame)).iloc[fitting]
             frame = with_inferred_types(frame)
             for name in names:
-                frame[name] = to_frame([{name: record[name]} for record in records])[name].array
+                frame[name] = to_frame([{name: record.get(name)} for record in records])[name].array
         if rejected:
             raise RejectedRows(frame, rejected)
         return frame

@@ -24,6 +24,7 @@ class Writer(BaseOperator):
     """Stores the records that reach it, and passes them on."""
 
     _oryx_writes = True
+    _oryx_has_columns = True  # so a field that a record lacks is stored as None is
     _oryx_sink: Sink | None = None
     _oryx_sorter: Sorter | None = None
 
@@ -73,20 +74,34 @@ class Writer(BaseOperator):
     def execute(self, data: Any, context: Context) -> Any:
         if data is None:
             raise ValueError(NO_RECORD)
-        if self._oryx_sorter:
+        if type(data) is not dict and is_frame(data):
+            held = self._take_frame(data)
+        elif self._oryx_sorter:
             held = self._oryx_sorter.add(data, self._oryx_step)
-        elif type(data) is dict or not is_frame(data):
+        else:
             batch = self._oryx_batch
             batch.append(isolate(data if type(data) is dict else as_record(data)))
             held = len(batch)
-        else:
-            with self._writing():
-                self._flush().write_frame(flat_frame(data))
-            held = 0
         if held >= self.batch_size:
             with self._writing():
                 self._flush()
         return data, context
+
+    def _take_frame(self, frame: pd.DataFrame) -> int:
+        """Give how many rows are held."""
+        lacking = self._oryx_omissions.among(frame := flat_frame(frame))
+        if not len(frame) or (lacking and not self._oryx_has_columns):
+            for record in self._oryx_omissions.records(frame):
+                self.execute(record, {})
+            return 0
+        # A column that came only from records which never got here is not stored.
+        if unheld := [name for name, mask in lacking.items() if mask.all()]:
+            frame = frame.drop(columns=unheld)
+        if self._oryx_sorter:
+            return self._oryx_sorter.add(frame, self._oryx_step)
+        with self._writing():
+            self._flush().write_frame(frame)
+        return 0
 
     def _flush(self) -> Sink:
         assert self._oryx_sink is not None
@@ -142,6 +157,13 @@ class FrameCollector(Writer):
 
     def __init__(self, *, allow_all_set_aside: bool = True, **options: Any) -> None:
         super().__init__(allow_all_set_aside=allow_all_set_aside, **options)  # nothing stored is at stake
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_oryx_frame": self._oryx_frame}
+
+    def __oryx_fingerprint__(self) -> Any:
+        """A task may read the frame."""
+        return *super().__oryx_fingerprint__(), self._oryx_frame
 
     def replaces(self) -> Hashable | None:
         token: object = vars(self).setdefault("_oryx_token", object())  # itself would keep its frame alive

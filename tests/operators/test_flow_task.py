@@ -312,3 +312,16 @@ for floor in (0, 2):
 pipeline = pipeline >> EndOperator()
 {FORMS["method"]}""")
     assert nb.value().n.tolist() == [4, 6]
+
+
+def test_a_task_that_reads_a_collector_is_stale_once_that_holds_other_records(nb):
+    nb("""
+        from oryxnb.operators import *
+        out = FrameCollector()
+        flow = NoOpOperator() >> out >> EndOperator()
+        @task
+        def T(): return int(out.frame.n.sum())
+    """)
+    for n in 1, 2:
+        nb(f"flow.run([{{'n': {n}}}])")
+        assert nb.value() == n

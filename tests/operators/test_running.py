@@ -226,7 +226,8 @@ def test_an_interrupt_is_never_set_aside():
     flow = Gives(interrupted) >> EndOperator()
     with pytest.raises(KeyboardInterrupt):
         flow.run([1], on_error="set_aside")
-    assert flow.last_run.state == "failed"
+    assert (flow.last_run.state, flow.last_run.error) == ("stopped", "")
+    assert repr(flow.last_run).startswith("Stopped: 1 record")
 
 
 # How to make each step, and what it makes of one number. None is a failure.
