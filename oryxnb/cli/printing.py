@@ -34,19 +34,23 @@ def as_text(value: Any) -> str:
         return str(value)
     if value.empty:
         return "There is nothing to list."
-    rows = [list(map(str, value.columns)), *([*map(_cell, row)] for row in value.itertuples(index=False))]
+    digits = [words.digits_for(column) for _, column in value.items()]
+    rows = [
+        list(map(str, value.columns)),
+        *([*map(_cell, row, digits)] for row in value.itertuples(index=False)),
+    ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, digits: int) -> str:
     import pandas as pd
 
     if isinstance(value, dict):
         return words.assignments(value)
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
-    return words.one_line(value) if isinstance(value, str) else words.cell(value)
+    return words.one_line(value) if isinstance(value, str) else words.cell(value, digits)
 
 
 def as_data(value: Any) -> Any:

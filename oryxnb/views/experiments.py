@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from oryxnb.views import words
@@ -60,7 +61,7 @@ class Experiments:
             *values.index[values.isna()],
         ]
         return [
-            (frame.at[at, "current"], [_cell(frame.at[at, column]) for column in self.columns])
+            (frame.at[at, "current"], [self._cell(at, column) for column in self.columns])
             for at in order[:_MOST_ROWS]
         ]
 
@@ -72,21 +73,29 @@ class Experiments:
         if len(found) < 2:
             return None
         low, high = min(found.values()), max(found.values())
-        points = []
+        points, digits = [], self._digits[self.charted]
         for position, (at, value) in enumerate(found.items()):
-            names = words.assignments(
-                {name: _cell(frame.at[at, name]) for name in [*self.parameters, "version"]}
-            )
+            names = words.assignments({name: self._cell(at, name) for name in [*self.parameters, "version"]})
             share = (value - low) / (high - low) if high > low else 0.5
             x = _MARGIN + position / (len(found) - 1) * (WIDTH - 2 * _MARGIN)
             y = HEIGHT - _MARGIN - share * (HEIGHT - 2 * _MARGIN)
             points.append(
-                Point(round(x, 1), round(y, 1), f"{_cell(value)} ({names})", frame.at[at, "current"])
+                Point(
+                    round(x, 1),
+                    round(y, 1),
+                    f"{words.cell(value, digits)} ({names})",
+                    frame.at[at, "current"],
+                )
             )
-        return points, _cell(low), _cell(high)
+        return points, words.cell(low, digits), words.cell(high, digits)
 
+    @cached_property
+    def _digits(self) -> dict[Any, int]:
+        return {name: words.digits_for(values) for name, values in self._frame.items()}
 
-def _cell(value: Any) -> str:
-    if isinstance(value, str):
-        return words.one_line(value, 200)
-    return "" if isinstance(value, float) and math.isnan(value) else words.cell(value)
+    def _cell(self, at: Any, column: str) -> str:
+        if isinstance(value := self._frame.at[at, column], str):
+            return words.one_line(value, 200)
+        return (
+            "" if isinstance(value, float) and math.isnan(value) else words.cell(value, self._digits[column])
+        )

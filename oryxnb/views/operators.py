@@ -136,7 +136,8 @@ def flow_file(flow: Flow, suffix: str) -> str:
         return f'<!doctype html><meta charset="utf-8"><title>Flow</title>{flow_html(flow)}'
     labels = []
     for view in _step_views(flow):
-        status = "failed" if view.sensors["error_count"] else "complete" if view.step else "pending"
+        is_done = view.step and flow.last_run and flow.last_run.state == "complete"
+        status = "failed" if view.sensors["error_count"] else "complete" if is_done else "pending"
         lines = [view.name, view.detail, _COUNTS.format_map(view.sensors) if view.step else ""]
         labels.append((status, [one_line(line, 60) for line in lines if line]))
     text = (sources.mermaid_of if suffix == ".mmd" else sources.dot_of)(labels, _links(flow))

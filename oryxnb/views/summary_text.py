@@ -21,7 +21,7 @@ def summary_text(summary: Summary) -> str:
     named = list(zip(words.group_names(groups), groups, strict=True))
     labels = words.distinct([column.label for column in summary.columns[:_COLUMNS_PRINTED]], 24)
     for position, column in enumerate(summary.columns[:_COLUMNS_PRINTED]):
-        rows.append([labels[position], column.simpletype, *_cells(column, column)])
+        rows.append([labels[position], words.type_of(column), *_cells(column, column)])
         if column.slug not in summary.by:
             rows += [[f"  {name}", "", *_cells(g.columns[position], column)] for name, g in named]
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]

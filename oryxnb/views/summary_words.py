@@ -26,6 +26,7 @@ __all__ = [
     "speller",
     "statistics_of",
     "tooltip",
+    "type_of",
 ]
 
 _UNGROUPED_NAME = re.compile(r"(^|_)(years?|yr|id|zip|code)($|_)")
@@ -38,6 +39,12 @@ _STATISTIC_NAMES = {"50%": "median"}
 
 def heading(summary: Summary) -> str:
     return f"{counted(summary.rows, 'row')} × {counted(len(summary.columns), 'column')}"
+
+
+def type_of(column: ColumnSummary) -> str:
+    """As pandas and Polars spell them, categories are no plain text."""
+    is_category = column.dtype.startswith(("category", "Categorical", "Enum"))
+    return "category" if is_category else column.simpletype
 
 
 def share(part: int, whole: int) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from oryxnb.units import duration as duration
 
@@ -56,11 +56,17 @@ def listing(items: Sequence[object], most: int = 6) -> str:
     return ", ".join(map(str, items[:most])) + rest
 
 
-def cell(value: object) -> str:
+def cell(value: object, digits: int = 6) -> str:
     """A value in a table."""
     if isinstance(value, float):
-        return f"{value:.{6 if abs(value) < 1e4 else 12}g}"
+        return f"{value:.{digits if abs(value) < 1e4 else max(digits, 12)}g}"
     return one_line(str(value), 60)
+
+
+def digits_for(values: Iterable[object]) -> int:
+    """As many as it takes to tell a column's different numbers apart."""
+    numbers = {value for value in values if isinstance(value, float) and value == value}
+    return next(n for n in range(6, 18) if len({cell(value, n) for value in numbers}) == len(numbers))
 
 
 def plain(log: str) -> str:

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from oryxnb.tracking.stacks import stack_of
+from oryxnb.views.experiments import Experiments
 
 IMPORTS = "import numpy as np, pandas as pd\nfrom matplotlib.figure import Figure\n"
 
@@ -82,3 +83,9 @@ def test_cancel_keeps_a_task_that_ends_with_the_call_that_it_is_in(nb, monkeypat
     assert nb.statuses() == {"slow()": status, "T()": "pending"}
     os.close(ours)
     os.close(theirs)
+
+
+def test_numbers_that_differ_never_look_alike(nb):
+    assert "1.0000011" in compared(nb, "{'score': 1.0000011}", "{'score': 1.0}")._repr_html_()
+    table = Experiments(nb("Workflow(T).experiments()"))
+    assert sorted(cells[table.columns.index("score")] for _, cells in table.rows()) == ["1", "1.000001"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -117,10 +117,11 @@ class Pager:
         """For each row, its number as stored, and each cell's text and CSS class."""
         rows = np.array(self._order[self.start : self.start + self.ROWS], dtype=int)
         columns = self._rows.take(rows, self.columns)
-        return [(int(row), [_cell(column[at]) for column in columns]) for at, row in enumerate(rows)]
+        spelled = [list(map(partial(_cell, digits=words.digits_for(column)), column)) for column in columns]
+        return [(int(row), [column[at] for column in spelled]) for at, row in enumerate(rows)]
 
 
-def _cell(value: Any) -> tuple[str, str]:
+def _cell(value: Any, digits: int) -> tuple[str, str]:
     if pd.isna(value) is True:
         return "–", "ob-muted"
-    return words.cell(value), "ob-number" if type(value) in (int, float) else ""
+    return words.cell(value, digits), "ob-number" if type(value) in (int, float) else ""
