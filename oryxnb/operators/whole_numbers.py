@@ -26,7 +26,7 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Any:
     return compared
 
 
-class WholeNumbers(IntegerArray):
+class WholeNumbers(IntegerArray):  # type: ignore[misc]
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
