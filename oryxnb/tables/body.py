@@ -19,6 +19,7 @@ from oryxnb.tables.shape import Row, count
 from oryxnb.tables.spellings import MISSING_MARKS, family_of, is_value
 
 FIRST_ROWS, LAST_ROWS = 1_000, 100  # how many are kept at hand
+NEAR_END = 20  # rows above another table, among which the first one ends
 FOOTER = re.compile(
     r"#(\s|#)|```|(sources?|notes?|quelle)\s*:|(generated|exported|printed|created)( on | by | at |:)"
     r"|©|\*+ |\(\d+ rows?\b|-{3,}$|#[A-Z/0]{3,5}[!?]$",
@@ -148,16 +149,9 @@ class Body:
             at = min(start, _NEAR)
             if (odd := self._as_header(near[:at], near[at], near[at + 1 :], is_set_off[start])) is not None:
                 offset, rows = self.header.skip + self._seen + 1, self.report.used.header_rows
-                end = start
-                while not odd and end > 1 and self._is_footnote(piece, full[end - 1]):
-                    end -= 1
-                raise two_tables(rows, offset + int(before[end]), offset + int(full[start]), odd)
-
-    def _is_footnote(self, piece: pa.Table, at: int) -> bool:
-        """It lacks most cells, and has no name or has words in place of values."""
-        row, shape = list(map(str.strip, rows_of(piece.slice(at, 1))[0])), self.shape
-        is_odd = not row[self.lead] or len(shape.words(row)) > len(shape.values(row))
-        return is_odd and count(row) * 2 < shape.cells
+                above = rows_of(piece[max(0, full[start] - NEAR_END) : full[start]])
+                end = min(full[start] - 1 - self.shape.captions(above), before[start])
+                raise two_tables(rows, offset + int(end), offset + int(full[start]), odd)
 
     def _as_header(self, above: list[Row], row: Row, below: list[Row], is_set_off: bool) -> list[str] | None:
         """None if the row is no header. Otherwise, any columns that as text would make it data."""
@@ -166,7 +160,8 @@ class Body:
         # A label may hold digits, as `Sales 2024` does. With nothing to set it off, that may be a code.
         is_word = _LABEL.match if is_set_off else _WORD.match
         words = {at: cell for at, cell in enumerate(row) if is_word(cell) and cell not in absent}
-        if self.shape.values(row):
+        is_heading = count(row) * 2 <= count(below[0]) and self.shape.is_data(below[0])  # of a group
+        if self.shape.values(row) or (is_heading and is_set_off):
             return None
         if is_set_off:  # by a gap, a title or a label of the first header
             is_labels = any(

@@ -12,7 +12,7 @@ import pyarrow as pa
 from oryxnb.errors import suggest
 from oryxnb.tables.dates import DAY_COUNTS, LATEST_YEAR, SERIAL_DATES
 from oryxnb.tables.errors import AmbiguityError, TableError, by_number, column_name, listed, quote, some_of
-from oryxnb.tables.evidence import Evidence
+from oryxnb.tables.evidence import MOST_STRAYS, Evidence
 from oryxnb.tables.grid import Grid
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.report import Choices, Report
@@ -24,7 +24,7 @@ _DATE_NAME = re.compile(
 )
 _YEARS_AHEAD = 10  # a two-digit year further off is as likely a century ago
 _LISTED = 6
-_MARKS = 3  # more words than that in one row are no marks for a missing value
+_MARKS_IN_A_ROW = 3  # more words than that are no marks for a missing value
 
 _WHY_TEXT = {
     "leading zeros": "Kept {} as text, for the leading zeros.",
@@ -91,14 +91,27 @@ def is_exact(labels: list[str], at: int, options: ReadOptions) -> bool:
     return labels[at] in options.text or (by_number(at) in options.text and by_number(at) not in labels)
 
 
+def _marks_among(columns: list[Evidence]) -> list[str]:
+    """The strays of those that have only a few marks. 16a and 2010-2011 are values, where `n.d.` is none."""
+    marks = [
+        value
+        for column in columns
+        if all(quote(value) == repr(value) and not re.search("[1-9]", value) for value in column.strays)
+        for value in column.strays
+    ]
+    is_a_header = len({column.strays[0] for column in columns}) > _MARKS_IN_A_ROW
+    return [] if is_a_header or len(set(marks)) > MOST_STRAYS else marks
+
+
 class _TypeChooser:
     def __init__(self, grid: Grid, columns: list[Evidence], options: ReadOptions) -> None:
         self.grid, self.columns, self.options = grid, columns, options
         self.notes: dict[tuple[str, ...], list[str]] = {}  # a sentence and its options: the columns in it
-        self.strays: dict[tuple[int, str], dict[str, None]] = defaultdict(dict)  # by row and family
-        for column in columns:
-            if column.stray and "mixed units" not in column.remarks:
-                self.strays[column.stray[1], column.family][column.stray[0]] = None
+        # Columns that one row turned to text share a note.
+        self.strays: dict[tuple[int, str], list[Evidence]] = defaultdict(list)
+        for at, column in enumerate(columns):
+            if column.strays and "mixed units" not in column.remarks and options.has_column(at):
+                self.strays[column.stray_row, column.family].append(column)
         # Conventions that some column leaves no doubt about.
         self.shown = {
             name for column in columns if len(column.types or ()) == 1 for name in column.types or ()
@@ -250,8 +263,8 @@ class _TypeChooser:
     def _explain_text(self, at: int) -> None:
         column = self.columns[at]
         reasons = sorted(column.remarks & _WHY_TEXT.keys())
-        if column.stray and "mixed units" not in reasons:
-            self._explain_stray(at, column.stray[1])
+        if column.strays and "mixed units" not in reasons:
+            self._explain_strays(at)
         elif reasons:
             self._note(_WHY_TEXT[reasons[0]], at)
         elif column.types and "point" in self.grid.ruled_out.get(at, ()):
@@ -264,24 +277,25 @@ class _TypeChooser:
         if marks := sorted(column.marks):
             self._note(
                 f"Kept {', '.join(map(quote, marks))} as text in {{}}. "
-                f"If it means no value, pass missing={marks}.",
+                f"If it means no value, pass missing={[*self.options.missing, *marks]}.",
                 at,
                 "missing",
             )
 
-    def _explain_stray(self, at: int, row: int) -> None:
-        """Columns that one row turned to text get the same sentence, and so share a note."""
-        family = self.columns[at].family
-        values = list(self.strays[row, family])
+    def _explain_strays(self, at: int) -> None:
+        row, family = self.columns[at].stray_row, self.columns[at].family
+        values = list(dict.fromkeys(column.strays[0] for column in self.strays[row, family]))
         are = f"is no {family}" if len(values) == 1 else f"are no {family}s"
         note = f"Kept {{}} as text: {listed(values)} in data row {row + 1:,} {are}."
-        # 16a and 2010-2011 are values, where #DIV/0! is none.
-        are_marks = all(quote(value) == repr(value) and not re.search("[1-9]", value) for value in values)
-        if are_marks and len(values) <= _MARKS:
-            mean = "it means" if len(values) == 1 else "they mean"
-            self._note(f"{note} If {mean} no value, pass missing={values}.", at, "missing")
-        else:
+        if not _marks_among(self.strays[row, family]):
             self._note(note, at)
+            return
+        # One hint mends all the columns that it can.
+        marks = list(dict.fromkeys(mark for each in self.strays.values() for mark in _marks_among(each)))
+        mean = "it means" if len(marks) == 1 else "such marks mean"
+        self._note(
+            f"{note} If {mean} no value, pass missing={[*self.options.missing, *marks]}.", at, "missing"
+        )
 
     def _note(self, sentence: str, at: int, *options: str) -> None:
         self.notes.setdefault((sentence, *options), []).append(self._name(at))

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import codecs
+import mmap
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import takewhile
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from oryxnb.tables.body import FOOTER
+from oryxnb.tables.body import FOOTER, NEAR_END
 from oryxnb.tables.dialect import Dialect, TextRow
 from oryxnb.tables.errors import AmbiguityError, TableError, quote
 from oryxnb.tables.grid import Grid, piece_of, positions, rows_of
 from oryxnb.tables.header import Header, find_header, head_of, two_tables
 from oryxnb.tables.report import Choices, Report
-from oryxnb.tables.shape import count
 from oryxnb.tables.sniffing import find_dialect
 from oryxnb.tables.spellings import is_value
 
@@ -55,8 +55,11 @@ def read_delimited(path: Path, report: Report, usual: str) -> Grid:
     asks = {name for name in ("quote", "escape") if getattr(given, name) is None}
     # Every row may end in a separator that the header lacks.
     widths = Counter(len(row.cells) for row in head[header.skip :])
+    is_ragged = len({len(row.cells) for row in head if any(row.cells)}) > 1
+    if is_ragged and given.header_row is False and not given.last_column:  # lists of any length
+        header = replace(header, labels=[""] * _widest(path, start, dialect, given.last_row))
     columns = max([len(header.labels), *(width for width, _ in widths.most_common(1))])
-    reader = _Reader(path, dialect, report, asks, start, header.skip + 1, len(header.labels), columns)
+    reader = _Reader(path, dialect, report, asks, start, header, columns)
     grid = Grid(header.labels, reader.pieces, header, dialect.sep, is_sep_given=bool(given.sep))
     with path.open("rb") as file:
         file.seek(-1, 2)
@@ -79,6 +82,11 @@ def _lines_at(path: Path, start: int, size: int) -> tuple[bytes, bool]:
             size = skipped + end
         file.seek(start)
         return file.read(max(0, min(size, left))), size >= left
+
+
+def _widest(path: Path, start: int, dialect: Dialect, last_row: int | None) -> int:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return max(len(row.cells) for row in islice(dialect.rows(cast(bytes, data), start), last_row))
 
 
 def _with_row_names(header: Header, below: list[TextRow], report: Report) -> Header:
@@ -119,14 +127,14 @@ class _Reader:
         report: Report,
         asks: set[str],
         start: int,
-        first_row: int,
-        width: int,
+        header: Header,
         columns: int,
     ) -> None:
         self.path, self.dialect, self.report = path, dialect, report
         self.asks = asks  # the options that were not given
-        self.start, self.first_row = start, first_row  # of the body: in bytes, and in rows from 1
-        self.width, self.columns = width, columns  # of the header, and of most rows
+        self.start, self.first_row = start, header.skip + 1  # of the body: in bytes, and in rows from 1
+        self.width, self.columns = len(header.labels), columns  # of the header, and of most rows
+        self.shape = header.shape
         self.noted: set[str] = set()
 
     def pieces(self) -> Iterator[tuple[pa.Table, float]]:
@@ -254,7 +262,7 @@ class _Reader:
             for at in pc.indices_nonzero(is_full).to_pylist():
                 extras.setdefault(at, column[at].as_py())
         for at in sorted(extras):
-            rows = rows_of(block[max(0, at - 20) : at + 1])
+            rows = rows_of(block[max(0, at - NEAR_END) : at + 1])
             self._refuse_another_table(first + at, extras[at], rows)
             if self.report.used.last_column and not self.report.used.has_column(self.width):
                 if self._is_first("long"):
@@ -291,14 +299,16 @@ class _Reader:
 
     def _refuse_another_table(self, number: int, cell: str, rows: list[list[str]]) -> None:
         """`rows` end with that row."""
-        gap = len(list(takewhile(lambda row: count(row) < 2, rows[-2::-1])))
+        gap = self.shape.captions(rows[:-1])
         if gap and self.width > 1 and not any(map(is_value, [*rows[-1], cell])):
             raise two_tables(self.report.used.header_rows, number - gap - 1, number)
 
     def _too_long(self, number: int, cell: str) -> TableError:
+        lists = "If the rows are lists of any length, pass header_row=False. " * ("short" in self.noted)
         return TableError(
             f"Row {number} has more cells than the {self.width} in the header: {quote(cell)} has no column. "
             f"Put quotes around values that contain {self.dialect.sep!r}, or pass sep= or header_row=. "
+            f"{lists}"
             f"If the table ends above it, pass last_row={number - 1}. "
             f"To leave out such cells, pass last_column={self.width}.",
             "sep",

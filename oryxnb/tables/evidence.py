@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from oryxnb.tables.spellings import Spellings
 
+MOST_STRAYS = 8  # more are no marks for a missing value
 _EXACT_IN_A_FLOAT = 2**53
 
 
@@ -17,13 +18,13 @@ class Evidence:
     types: dict[str, pa.DataType] | None = None  # by the conventions that still fit; None before any value
     two_ways: str | None = None  # a value that two conventions read differently
     family: str = "text"
-    stray: tuple[str, int] | None = None  # the first value of another family, and its row
+    strays: list[str] = field(default_factory=list)  # values of another family, until they are too many
+    stray_row: int = 0  # of the first
     marks: set[str] = field(default_factory=set)
     remarks: set[str] = field(default_factory=set)
     units: set[str] = field(default_factory=set)
     low: float = float("inf")  # of its numbers
     high: float = float("-inf")
-    least_sum: float = 0  # of their sizes; a repeated number may count only once
     has_long_integers: bool = False
     latest: int = 0  # of the years written with two digits
 
@@ -34,8 +35,19 @@ class Evidence:
     def add(self, cells: Spellings, first_row: int) -> None:
         self.marks.update(cells.marks)
         self.remarks |= cells.remarks_on_text
-        if self.is_text or not len(cells.present):
+        if not len(cells.present):
             return
+        if not self.is_text:
+            self._add_values(cells)
+        elif not self.strays:
+            return
+        if self.is_text and self.family != "text" and len(self.strays) <= MOST_STRAYS:
+            found = cells.strays(self.family)[: MOST_STRAYS + 1].to_pylist()
+            if found and not self.strays:
+                self.stray_row = first_row + cells.row_of(found[0])
+            self.strays = list(dict.fromkeys([*self.strays, *found]))
+
+    def _add_values(self, cells: Spellings) -> None:
         found = cells.readings.values
         self.remarks |= cells.readings.remarks
         self.latest = max(self.latest, cells.readings.latest)
@@ -53,14 +65,11 @@ class Evidence:
                 >= 0
             ):
                 self.two_ways = cells.present[at].as_py()
-        if self.is_text and self.family != "text" and (stray := cells.stray(self.family)):
-            self.stray = stray[0], first_row + stray[1]
 
     def _add_numbers(self, numbers: pa.Array, unit: str) -> None:
         values = numbers.to_numpy()
         low, high = values.min().item(), values.max().item()
         self.low, self.high = min(self.low, low), max(self.high, high)
-        self.least_sum += abs(values.astype(float)).clip(max=1e18).sum()
         self.has_long_integers |= isinstance(low, int) and max(-low, high) > _EXACT_IN_A_FLOAT
         self.units.add(unit)
         if len(self.units) > 1:

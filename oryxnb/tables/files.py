@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bz2
+import codecs
 import gzip
 import lzma
 import os
@@ -32,6 +33,10 @@ _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
     **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ\0": lzma.open,
     b"\x28\xb5\x2f\xfd": _open_zstd,
+}
+_WIDE = {
+    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
 }
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zst|zip)$", re.I)
 _BY_SUFFIX = {
@@ -107,6 +112,13 @@ def unpack(path: Path, name: str, spare_path: Callable[[], Path]) -> tuple[Path,
             return copy_stream(stream, spare_path()), members[0]
 
 
+def encoding_of(path: Path, encoding: str) -> str:
+    """A byte-order mark of UTF-16 or UTF-32 can't start UTF-8, so it overrules that default."""
+    if codecs.lookup(encoding).name != "utf-8":
+        return encoding
+    return next((name for marks, name in _WIDE.items() if _first_bytes(path).startswith(marks)), encoding)
+
+
 def format_of(path: Path, name: str, encoding: str) -> str:
     start, suffix = _first_bytes(path), PurePosixPath(name).suffix.lower()
     if start.startswith(b"PAR1\x15") or suffix in (".parquet", ".pq"):
@@ -131,8 +143,8 @@ def format_of(path: Path, name: str, encoding: str) -> str:
 
 
 def _is_binary(start: bytes, encoding: str) -> bool:
-    """UTF-16 has zero bytes too, but it starts with a mark or has no other control characters."""
-    is_wide = b"\0" in "a".encode(encoding) or start.startswith((b"\xff\xfe", b"\xfe\xff"))
+    """UTF-16 has zero bytes too, but it has no other control characters."""
+    is_wide = b"\0" in "a".encode(encoding)
     return b"\0" in start and not is_wide and bool(re.search(rb"[\x01-\x08\x0e-\x19]", start))
 
 

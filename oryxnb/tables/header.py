@@ -294,6 +294,8 @@ def _explain(rows: list[Row], first: int, places: list[int], shape: Shape, repor
     above = [at for at in range(first) if count(rows[at]) > 1 and not REMARK.match(rows[at][0])]
     for _, run in groupby(above, lambda at: count(rows[at])):
         block = list(run)
+        cells = [rows[at] for at in block]
+        block = block[: max(1, len(block) - Shape.of(cells).captions(cells))]
         is_set_off = block[-1] + 1 < first or any(map(is_value, rows[first - 1]))
         if is_set_off and _is_table([rows[at] for at in block]):
             raise two_tables((block[0] + 1,), block[-1] + 1, first + 1)

@@ -1,40 +1,69 @@
-"""After totals are skipped: do some of the other rows have the label that marked them, such as `All`?"""
+"""Says which of the rows that are kept may be totals all the same."""
 
 from __future__ import annotations
 
-from collections import Counter
-
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from oryxnb.tables.spellings import MISSING_MARKS
-from oryxnb.tables.sums import Flags
+from oryxnb.tables.body import Body
+from oryxnb.tables.columns import Columns
+from oryxnb.tables.errors import column_name, quote
+from oryxnb.tables.report import Report
+from oryxnb.tables.wholes import Whole
 
 _FEWEST = 3  # totals; fewer may share the name of their group
-_NEARLY_ALL, _MOST = 0.9, 2 / 3
+_LARGER = 1.5  # than a usual row, as a total of even two rows is
+_SEVERAL, _COMMON = 8, 0.1  # rows, and their share; a name such as Total Recall is rarer
+_ADVICE = "If some rows are totals of others, filter them out before you add up."
 
 
-def marked_like(totals: list[int], labels: pa.Table) -> tuple[str, Flags] | None:
-    """A label that nearly all totals have and many other rows lack, and the other rows that have it."""
-    if len(totals) < _FEWEST:
-        return None
-    columns = [column.take(totals).to_pylist() for column in labels.columns]
-    times = Counter(
-        cell for row in zip(*columns, strict=True) for cell in dict.fromkeys(row) if _is_label(cell)
-    )
-    for label, count in times.most_common():
-        if count < _NEARLY_ALL * len(totals):
-            break
-        marked = np.zeros(len(labels), bool)
-        for column, of_totals in zip(labels.columns, columns, strict=True):
-            if label in of_totals:
-                marked |= np.asarray(pc.equal(column, label))
-        marked[totals] = False
-        if 0 < marked.sum() <= _MOST * (len(labels) - len(totals)):
-            return label, marked
-    return None
+def note_whole(whole: Whole, is_skipped: bool, columns: Columns, body: Body, report: Report) -> None:
+    def named(row: int) -> str:
+        cells = " ".join(columns.text(at, row) for at in sorted([*columns.words, *columns.periods]))
+        text, number = " ".join(cells.split()), body.numbers([row])[0]
+        return f"{quote(text, 40)} in row {number}" if text else f"row {number}"
+
+    first, more = named(int(whole.rows[0])), len(whole.rows) - 1
+    column = column_name(body.grid.labels, whole.column)
+    if is_skipped:
+        report.note(
+            f"In {column}, the rows that are left add up to {whole.times} times the total {first}. {_ADVICE}"
+        )
+        return
+    others = "the other rows"
+    if whole.parts:
+        others = " and ".join(map(named, whole.parts)) + ", and those like them" * bool(more)
+    elif whole.group is not None:
+        others += f" with the same {column_name(body.grid.labels, whole.group)}"
+    why = f"{'they are' if more else 'it is'} the sum of {others}"
+    if whole.times > 1:
+        why = f"{others} add up to {whole.times} times as much"
+    said = f"Kept {first}{f' and {more:,} more like it' * bool(more)}, though in {column} {why}."
+    if whole.is_all:
+        skip = f"To skip {'them' if more else 'it'}, pass totals=True."
+        report.note(f"{said} {skip}", choices={"Skip totals": {"totals": True}})
+    else:
+        report.note(f"{said} {_ADVICE}")
 
 
-def _is_label(cell: str) -> bool:
-    return bool(cell.strip()) and cell.strip() not in MISSING_MARKS
+def note_names(pattern: str, skipped: list[int], columns: Columns, body: Body, report: Report) -> None:
+    """No sum fits a total whose parts overlap or are not all there. Its name and its size may still tell."""
+    for at in columns.words:
+        is_name = columns.matching(at, pattern)
+        if len(skipped) >= _FEWEST:  # the label that marked those, such as `Any`
+            is_name = is_name | (
+                np.bincount(columns.codes[at][skipped], minlength=len(is_name)) > len(skipped) / 2
+            )
+        if not is_name.any():
+            continue
+        kept = np.delete(np.arange(columns.size), skipped)
+        named, votes = is_name[columns.codes[at][kept]], []
+        for numbers in columns.numbers.values():
+            own, rest = (part[part > 0] for part in (numbers[kept[named]], numbers[kept[~named]]))
+            if len(own) and len(rest) > 1 and np.median(own) > _LARGER * np.median(rest):
+                votes.append(own.max() > rest.max() or len(own) > max(_SEVERAL, _COMMON * len(kept)))
+        if any(votes):
+            name = columns.text(at, kept[named][0])
+            report.note(
+                f"Kept the large rows with names such as {quote(name, 40)} in column "
+                f"{column_name(body.grid.labels, at)}. {_ADVICE}"
+            )

@@ -19,14 +19,15 @@ _LETTER = "[gmshlLVW]"  # a unit only after a space: 5g and 10m are as often nam
 UNIT_PATTERN = f"{_AFTER}|{_LETTER}"
 
 _DRESSED = (
-    rf"^(?P<open>\(?)(?P<sign>[-+−–]?) ?(?P<before>{_CURRENCY}|) ?(?P<late_sign>[-−–(]?)"
+    rf"^(?P<open>\(?)(?P<sign>[-+−–]?) *(?P<before>{_CURRENCY}|) *(?P<late_sign>[-−–(]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*[\d.])?(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?))"
-    rf"(?P<end>[-)]?)(?P<after> ?(?:{_AFTER})| {_LETTER}|)(?P<close>\)?)$"
+    rf"(?P<end>[-)]?)(?P<after> *(?:{_AFTER})| {_LETTER}|)(?P<close>\)?)$"
 )
 NUMBER_PATTERN = _DRESSED
 _OR_WITH_A_LETTER = rf"{_DRESSED}|^-?\d[\d.,]*{_LETTER}$"
 
 _IP_ADDRESS = r"^((25[0-5]|2[0-4]\d|1?\d?\d)(\.|$)){4}$"
+TOO_LARGE = 1e30  # for an amount. The sums and squares of smaller numbers stay finite.
 _LARGE = 1e12  # below this, a float keeps every digit that anyone would miss
 
 _MARKS = {"point": (".", ",'’ "), "comma": (",", ".'’ ")}  # the decimal mark, and thousands marks
@@ -82,7 +83,7 @@ def loose_numbers(values: pa.Array, point: str) -> NDArray[np.float64]:
             fits = pc.and_(pc.match_substring_regex(others, _DRESSED), pc.match_substring_regex(bare, plain))
             values = pc.replace_with_mask(values, pc.invert(is_plain), pc.if_else(fits, bare, None))
         numbers = pc.replace_substring(values, point, ".").cast(pa.float64())
-    return np.asarray(numbers)
+    return np.where(abs(found := np.asarray(numbers)) < TOO_LARGE, found, np.nan)
 
 
 def _has(marks: bytes, characters: str) -> bool:
@@ -129,7 +130,11 @@ def _has_leading_zeros(cells: Cells, signed: bool) -> bool:
         starts, lengths = starts + has_sign, lengths - has_sign
         firsts = cells.bytes_at(starts)
     seconds = cells.bytes_at(starts + 1)
-    return bool(((firsts == ord("0")) & (lengths > 1) & (seconds >= ord("0")) & (seconds <= ord("9"))).any())
+    is_padded = (firsts == ord("0")) & (lengths > 1) & (seconds >= ord("0")) & (seconds <= ord("9"))
+    if not is_padded.any():
+        return False
+    # 000 is just zero, unless all values are as long, as codes are.
+    return bool(lengths.min() == lengths.max()) or any_match(cells.values.filter(is_padded), "[1-9]")
 
 
 def _to_plain(values: pa.Array, marks: bytes, point: str, thousands: str) -> pa.Array | None:

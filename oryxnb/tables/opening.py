@@ -87,6 +87,7 @@ def _read(
     stack: ExitStack,
     spare_path: Callable[[], Path],
 ) -> Table:
+    report.use(encoding=files.encoding_of(path, report.used.encoding))
     form = report.used.format or files.format_of(path, name, report.used.encoding)
     report.use(format=form)
     if form == "parquet":
@@ -112,14 +113,14 @@ def _parquet_table(file: pq.ParquetFile) -> Table:
 
 @contextmanager
 def _explained(name: str, report: Report, path: Path | None = None) -> Iterator[None]:
-    options, lead = report.used, f"Can't read {name or 'the table'}."
+    lead = f"Can't read {name or 'the table'}."
     try:
         yield
     except TableError as error:
         error.args, error.report = (f"{lead} {error}",), report
         raise
     except (UnicodeError, *_DAMAGED) as error:
-        about = []
+        about, options = [], report.used
         if isinstance(error, UnicodeError) or "invalid utf8" in str(error).lower():
             about = ["encoding"]
             line, readings = _first_word_not_in_utf8(path) if path else (None, "")

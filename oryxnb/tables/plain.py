@@ -98,7 +98,6 @@ class _Result:
         for place, at in enumerate(columns):
             cells = pa.concat_arrays([pa.array([self.body.grid.labels[at]]), *self.rows[at].chunks])
             found[:, place] = loose_numbers(cells, marks[at])
-        found[np.isinf(found)] = np.nan
         odd, doubts = odd_numbers(found[1:], found[0], size), self.report.doubts
         if self.report.used.totals is None and not any("totals" in doubt.options for doubt in doubts):
             odd[-1] |= is_like_a_total(found[-1], found[1:-1])

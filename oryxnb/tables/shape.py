@@ -12,6 +12,7 @@ from oryxnb.tables.spellings import MISSING_MARKS, family_of
 Row = list[str]
 
 _ROWS, _COLUMNS = 12, 30  # enough to tell
+_TITLES = 2  # rows after a gap; more are data
 REMARK = re.compile(r"#(\s|#|$)|```|sep=.?$")
 YEAR = re.compile(r"(1[89]|2[01])\d\d")
 
@@ -72,6 +73,20 @@ class Shape:
 
     def is_data(self, row: Row) -> bool:
         return len(self.values(row)) > len(self.words(row)) and not self.is_series(row)
+
+    def captions(self, rows: list[Row]) -> int:
+        """How many of the last rows above another table are gaps, footnotes or its titles."""
+        rows, end = [list(map(str.strip, row)) for row in rows], len(rows)
+        is_caption = True  # are all the rows from here on?
+        for at in reversed(range(len(rows))):
+            row, words = rows[at], len(self.words(rows[at]))
+            if count(row) >= max(2, self.cells) and not words:
+                break
+            is_unnamed = not cell_at(row, min(self.used, default=0)) and count(row) * 2 < self.cells
+            is_caption &= count(row) < 2 or is_unnamed or words > len(self.values(row))
+            if is_caption or (not any(row) and sum(map(any, rows[at:end])) <= _TITLES):
+                end, is_caption = at, True
+        return len(rows) - end
 
     def turns_to_text(self, at: int) -> bool:
         """Is this a column of text, after one of values?"""

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from oryxnb.errors import suggest
-from oryxnb.tables.errors import AmbiguityError, TableError, listed
+from oryxnb.tables.errors import AmbiguityError, TableError
 from oryxnb.tables.report import Choices, Report
 
-_ROWS = 1_000  # that are looked at. A table so long is no legend.
+_ROWS = 1_000  # that are looked at
 _LEGEND = re.compile(r"\b(about|contents?|cover|index|info|legend|metadata|notes?|read ?me)\b", re.I)
 _WORD = 0.2  # what a cell of text weighs beside a number or a date: notes and legends are words
 
@@ -35,11 +35,11 @@ def choose_sheet(book: Any, hidden: list[str], report: Report) -> str:
         name = [*report.sheets, *names][0]
     else:
         name = _first_table(book, report)
-    hidden = [other for other in hidden if names.index(other) < names.index(name)]
+    hidden = [other for other in hidden if other != name]
     if sheet is None and hidden:
         report.note(
-            f"Passed over the hidden sheet{'s' * (len(hidden) > 1)} {listed(hidden)} and read {name!r}. "
-            "To read a hidden sheet, pass sheet=.",
+            f"Passed over the hidden sheet{'s' * (len(hidden) > 1)} {', '.join(map(repr, hidden))} "
+            f"and read {name!r}. To read a hidden sheet, pass sheet=.",
             "sheet",
         )
     report.use(sheet=name)
@@ -51,9 +51,9 @@ def _first_table(book: Any, report: Report) -> str:
     sheets: list[_Sheet] = []
     for name in report.sheets:
         sheets.append(_measure(book, name))
-        if sheets[-1].table_rows > _ROWS // 2:
-            break
-    first = next((sheet for sheet in sheets if sheet.table_rows > 1), None)
+        first = next((sheet for sheet in sheets if sheet.table_rows > 1), None)
+        if first and first.table_rows > _ROWS // 2 and not _LEGEND.search(first.name):
+            break  # no other would be read in its place, and each takes long to load
     others = [sheet for sheet in sheets if not first or sheet.labels != first.labels]
     largest = max(others or sheets, key=lambda sheet: sheet.weight)
     name, choices = (first or largest).name, Choices()
@@ -73,7 +73,9 @@ def _first_table(book: Any, report: Report) -> str:
 
 
 def _measure(book: Any, name: str) -> _Sheet:
-    cells = book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=_ROWS)
-    rows = [[cell for cell in row if cell != ""] for row in cells]
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+    rows = [[cell for cell in row if cell != ""] for row in sheet.to_python(nrows=_ROWS)]
     weight = sum(_WORD if isinstance(cell, str) else 1 for row in rows for cell in row)
+    if len(rows) == _ROWS and rows[-1]:
+        weight *= sheet.height / _ROWS
     return _Sheet(name, sum(len(row) > 1 for row in rows), max(rows, key=len, default=[]), weight)

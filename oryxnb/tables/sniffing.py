@@ -31,7 +31,10 @@ def find_dialect(data: bytes, report: Report, usual: str) -> Dialect:
     }
     cut = {mark: sum(len(row.cells) > 1 for row in rows) for mark, (_, rows) in tried.items()}
     likely = [
-        mark for mark in tried if cut[mark] * 2 >= max(cut.values()) > 0 and _is_table(tried[mark][1], mark)
+        mark
+        for mark, (_, rows) in tried.items()
+        if cut[mark] * 2 >= max(cut.values()) > 0
+        and (_is_table(rows, mark) or (options.header_row is False and _are_lists(rows)))
     ]
     if len(likely) > 1:
         fits = {mark: _fit(tried[mark][1], mark) for mark in likely}
@@ -138,6 +141,12 @@ def _is_table(rows: list[TextRow], sep: str) -> bool:
         and any(sum("." in cell for cell in cells) > 1 or not is_value(sep.join(cells)) for cells in even)
     )
     return ("text" in header or width > 2 or is_count) and stands_out and len(even) * 2 >= len(table)
+
+
+def _are_lists(rows: list[TextRow]) -> bool:
+    """Of many lengths, as baskets are. Prose has a space after its commas."""
+    is_prose = sum(cell.startswith(" ") for row in rows for cell in row.cells[1:2]) * 4 > len(rows)
+    return len({len(row.cells) for row in rows}) > 2 and not is_prose
 
 
 def _is_spaced(rows: list[TextRow]) -> bool:

@@ -19,8 +19,9 @@ from oryxnb.tables.numbers import NUMBER_PATTERN, has_mixed_units, read_numbers
 from oryxnb.tables.readings import Readings, try_cast
 
 # Among numbers, dates or booleans these can only mean "no value". Among text they may be real: NA is Namibia.
-_MISSING = r"""NA N/A n/a na N.A. n.a. NaN nan NAN -nan NaT <NA> NULL null Null \N None none - -- – — ? . ..
-#N/A #DIV/0! #VALUE! #REF! #NUM! #NAME? #NULL! #SPILL! #CALC!"""
+_MISSING = r"""
+NA N/A n/a na N.A. n.a. NaN nan NAN -nan NaT <NA> NULL null Null \N None none - -- – — ? . ..
+... … * ** *** #N/A #DIV/0! #VALUE! #REF! #NUM! #NAME? #NULL! #SPILL! #CALC!"""
 MISSING_MARKS = frozenset(_MISSING.split())
 _MARKS = Words(MISSING_MARKS)
 _PATTERNS = {"date": DATE_PATTERN, "number": NUMBER_PATTERN, "boolean": "(?i)^(true|false)$"}
@@ -86,13 +87,13 @@ class Spellings:
             return pa.DictionaryArray.from_arrays(self.rows, values, safe=False)
         return pc.take(values, self.rows, boundscheck=False)
 
-    def stray(self, family: str) -> tuple[str, int] | None:
-        """The first value that is not of this family, and its row in the piece."""
+    def strays(self, family: str) -> pa.Array:
+        """The distinct values that are not of this family, in the order of their rows."""
         fits = pc.match_substring_regex(pc.utf8_normalize(self.present, "NFKC"), _PATTERNS[family])
-        if (at := pc.index(fits, False).as_py()) < 0:
-            return None
-        value = self.present[at].as_py()
-        return value, pc.index(self.text if self.rows is None else self.text.take(self.rows), value).as_py()
+        return pc.unique(self.present.filter(pc.invert(fits)))
+
+    def row_of(self, value: str) -> int:
+        return int(pc.index(self.text if self.rows is None else self.text.take(self.rows), value).as_py())
 
 
 def spellings_of(column: pa.ChunkedArray, missing: Words, kind: str | None, latest_year: int) -> Spellings:

@@ -174,7 +174,9 @@ class _Search:
         if not (is_named or is_at_end) or (mean := self._as_mean(row)) is None:
             return 0
         is_expected = is_named or (row - 1 in self.found and row > self.size - 4)
-        if is_expected and (mean or self.rows.hints[row] >= WEAK):  # to equal a constant is no evidence
+        # To equal a constant is no evidence. Amid the data, it may be just the year.
+        is_filled = is_at_end or np.isnan(claimed).mean() < 0.5
+        if is_expected and (mean or (self.rows.hints[row] >= WEAK and is_filled)):
             return STRONG
         mean += self.rows.hints[row]
         return mean if mean >= max(WEAK + 1, self.least) else 0

@@ -68,11 +68,13 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
     totals: list[int] = []
     if body:
         marks = survey.decimal_marks()
-        totals = Totals(body, survey.rows, marks, survey.evidence, report).places()
+        search = Totals(body, survey.rows, marks, survey.columns, report)
+        totals, names = search.places(), search.names
+        del search  # and the numbers that it holds
         check_plain(body, survey.rows, totals, marks, report)
     if body and totals:
         # A total's label or format may have changed the type of its column.
-        survey = _Survey(grid, lambda: _leaving_out(totals, body.pieces()), report.used, None)
+        survey = _Survey(grid, lambda: _leaving_out(totals, names, body.pieces()), report.used, None)
         survey.run(progress)
     decisions = survey.decide(report)
     return Table(
@@ -90,15 +92,18 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
         long_rows=[(at - sum(total < at for total in totals), text) for at, text in body.long_rows()]
         if body
         else (),
-        without_strays=survey.without_strays if any(each.stray for each in survey.evidence) else None,
+        without_strays=survey.without_strays if any(each.strays for each in survey.evidence) else None,
     )
 
 
-def _leaving_out(rows: list[int], pieces: Pieces) -> Pieces:
-    places = np.array(rows)
+def _leaving_out(rows: list[int], names: dict[int, pa.Array], pieces: Pieces) -> Pieces:
+    """`names` replace the columns at their positions."""
+    places, start = np.array(rows), 0
     for piece, done in pieces:
-        yield without(piece, places[(places >= 0) & (places < piece.num_rows)]), done
-        places = places - piece.num_rows
+        for at, column in names.items():
+            piece = piece.set_column(at, str(at), column.slice(start, piece.num_rows))
+        yield without(piece, places[(places >= start) & (places < start + piece.num_rows)] - start), done
+        start += piece.num_rows
 
 
 class _Survey:
@@ -161,6 +166,9 @@ class _Survey:
         self.evidence += [Evidence() for _ in self.grid.labels[len(self.evidence) :]]
         return self.evidence
 
+    def columns(self) -> Iterator[list[Spellings]]:
+        return (piece.columns for piece in (self.kept if self.kept is not None else self._spelled()))
+
     def batches(self, decisions: list[Decision]) -> Iterator[pa.RecordBatch]:
         pieces = self.kept if self.kept is not None else self._spelled()
         return in_threads(lambda piece: _convert(piece, decisions), pieces, workers=2)
@@ -169,7 +177,7 @@ class _Survey:
         def pieces() -> Pieces:
             for piece, done in self.pieces():
                 for at, column in enumerate(self.evidence[: piece.num_columns]):
-                    if column.stray:
+                    if column.strays:
                         piece = piece.set_column(at, str(at), without_strays(piece[at], column.family))
                 yield piece, done
 

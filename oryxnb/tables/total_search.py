@@ -109,8 +109,8 @@ def _one_way(rows: Rows) -> tuple[list[int], dict[int, float]]:
         }
     if readings:  # the one that explains the most of the table, with the fewest sums
         return max(readings, key=lambda totals: (max(totals), -len(totals))), {}
-    # A row or two amid the data may equal the row above by chance, as Total Wine may have Costco's price.
-    are_copies = 0 < len(named) <= BY_CHANCE and max(named.values()) < STRONG
+    # Rows amid the data may equal the row above by chance, as Total Wine may have Costco's price.
+    are_copies = named and max(named.values()) < STRONG
     if are_copies and not np.isnan(rows.numbers[max(named) + 1 :][~rows.named[max(named) + 1 :]]).all():
         return [], doubtful
     return list(named), doubtful

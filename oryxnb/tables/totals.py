@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oryxnb.tables.body import Body, Places
-from oryxnb.tables.categories import whole_category
+from oryxnb.tables.columns import Columns
 from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
-from oryxnb.tables.errors import AmbiguityError, column_name, quote
-from oryxnb.tables.evidence import Evidence
-from oryxnb.tables.leftovers import marked_like
+from oryxnb.tables.errors import AmbiguityError, column_name, listed, quote
+from oryxnb.tables.leftovers import note_names, note_whole
 from oryxnb.tables.numbers import loose_numbers
 from oryxnb.tables.outline import near_sums
 from oryxnb.tables.report import Choices, Report
+from oryxnb.tables.spellings import Spellings
 from oryxnb.tables.sums import (
     EDGE,
     STRONG,
@@ -41,29 +41,38 @@ _AROUND = r"[[:punct:]\s\d]*"
 # Q1 Total, but not Dim Sum
 _NAME = rf"(?i)^{_AROUND}(((\S+\s+){{1,5}})?({_TOTAL})|sum\b|(\S+ )?({_MEAN})){_AROUND}$"
 _BARE_NAME = rf"(?i)^{_AROUND}({_TOTAL}){_AROUND}$"
+_TOTAL_WORD = rf"(?i)(^|[[:punct:]\s]+)({_TOTAL}|sum)([[:punct:]\s]+|$)"
 _PERHAPS_A_NAME = rf"(?i)^{_AROUND}({_TOTAL}|sum)[\s:,(]"  # Total sales, or Total Recall
 # Average score, or Mean Streets; Max may be a person.
 _PERHAPS_A_STATISTIC = rf"(?i)\b({_MEAN}|(min|max)(imum)?|(low|high)est|count|std?\.? ?dev|std|sd)\b"
+_ALL = r"(?i)^\s*(world(wide)?|global|overall|all( \w+s)?)\s*$"
 _ONLY_A_NAME = r"(?i)\b(sub|grand)[- ]?total"  # Total alone may be a company
 _SKIP: Choices = {"Skip totals": {"totals": True}}
 _KEEP: Choices = {"Keep totals": {"totals": False}}
 _SHARE_BY_CHANCE = 0.1  # of the rows named as totals may equal some run of the rows beside them
-_PART_OF_A_GROUP = 0.02  # of the sum of the first rows, which may end amid a group
 _LARGER = 1.5  # than a usual row, as a total of even two rows is
 _MOST = 2 / 3  # of the numbers in totals are that large
-_COMMON = 0.1  # of the rows; a name such as Total Recall is rarer
 
 
 class Totals:
-    """After a pass over `body`. `marks` has the decimal mark of each column of numbers."""
+    """After a pass over `body`. `marks` has the decimal mark of each column of numbers.
+
+    `spelled` gives the columns of each piece again.
+    """
 
     def __init__(
-        self, body: Body, rows: int, marks: dict[int, str], evidence: list[Evidence], report: Report
+        self,
+        body: Body,
+        rows: int,
+        marks: dict[int, str],
+        spelled: Callable[[], Iterable[list[Spellings]]],
+        report: Report,
     ) -> None:
         self.body, self.size, self.report = body, rows, report
         self.marks = {at: marks[at] for at in _ends(sorted(marks))}
-        is_checked = marks and 0 < rows <= MOST_ROWS and report.used.totals is not False
-        self._wholes = Wholes(body, rows, marks, evidence) if is_checked else None
+        is_checked = marks and 3 < rows <= MOST_ROWS and report.used.totals is not False
+        self._wholes = Wholes(Columns.of(spelled(), body.shape, marks, rows)) if is_checked else None
+        self.names: dict[int, pa.Array] = {}  # columns that only totals filled: a value for every row
         others = [at for at in body.shape.used if at not in marks and at < len(body.grid.labels)]
         ends = pa.concat_tables([body.first, body.last[max(0, len(body.first) + len(body.last) - rows) :]])
         # A column that the first rows of data leave empty may hold just the names of totals.
@@ -88,28 +97,15 @@ class Totals:
     def places(self) -> list[int]:
         """The rows to leave out, counted from 0."""
         places, report = self._find(), self.report
-        is_settled = report.used.totals is not None or any(
-            "totals" in doubt.options for doubt in report.doubts
-        )
-        if self._wholes and not any(doubt.choices == _SKIP for doubt in report.doubts):
-            self._wholes.note(places, report)
-        if self.marks and not is_settled:
-            self._note_common_names()
+        if not self._wholes:
+            return places
+        columns, is_doubted = self._wholes.columns, any(doubt.choices == _SKIP for doubt in report.doubts)
+        if whole := self._wholes.find(places) or self._wholes.counted_again(places):
+            if len(whole.rows) > 1 or not is_doubted:
+                note_whole(whole, whole.rows[0] in places, columns, self.body, report)
+        if not is_doubted and (not whole or whole.parts):
+            note_names(f"{_PERHAPS_A_NAME}|{_BARE_NAME}|{_ALL}", places, columns, self.body, report)
         return places
-
-    def _note_common_names(self) -> None:
-        """A series of totals may lie among the others, in no order that shows their sums."""
-        for at, is_telling in zip(self.described_by, self._is_telling, strict=True):
-            is_name = _match(column := self._ends[at], _PERHAPS_A_NAME)
-            if not is_telling or is_name.sum() <= max(REMARKS, len(column) * _COMMON):
-                continue
-            sizes = np.nansum(abs(self._rows(self._ends).numbers), axis=1)
-            if np.median(sizes[is_name]) > _LARGER * np.median(sizes[~is_name]):
-                self.report.note(
-                    f"Kept the rows with names such as {quote(column[int(is_name.argmax())].as_py(), 40)} "
-                    f"in column {column_name(self.body.grid.labels, at)}. "
-                    "If they are sums of others, filter them out."
-                )
 
     def _find(self) -> list[int]:
         wanted, body = self.report.used.totals, self.body
@@ -121,26 +117,26 @@ class Totals:
             rows = self._read(piece for piece, _ in body.pieces())
         else:
             return []
-        found = search_totals(rows)
-        left = np.delete(np.arange(len(rows.named)), found.totals)
-        for row in left[whole_category(self._labels.take(left), rows.numbers[left])].tolist():
-            found.doubtful.setdefault(row, WEAK)
-        totals = self._choose(rows, found)
-        if self._wholes and (whole := self._wholes.find(totals)) and whole.row not in totals:
-            totals = sorted([*totals, whole.row]) if wanted else totals
+        totals = self._choose(rows, search_totals(rows))
+        while self._wholes and (wanted or totals) and (whole := self._wholes.find(totals)) and whole.is_all:
             self._is_all = False
-        if totals:
-            said = f"Skipped the totals row{'s' * (len(totals) > 1)}: {self._named(totals)}."
-        elif wanted:
-            totals = [len(rows.named) - 1]
-            said = f"No row seems to be a total, so totals=True skipped the last: {self._named(totals)}."
-        else:
+            if not wanted:
+                break
+            totals = sorted([*totals, *whole.rows.tolist()])
+        if not totals:
+            if wanted:
+                end = body.numbers([self.size - 1])[0] - 1
+                self.report.note(
+                    f"Found no total to skip. If the last row is one, pass last_row={end}.",
+                    choices={f"End in row {end}": {"last_row": end}},
+                )
             return []
-        self._check_names_left(totals)
+        self._keep_names(totals)
         self.report.note(
-            f"{said} To keep {'them' if len(totals) > 1 else 'it'}, pass totals=False.", choices=_KEEP
+            f"Skipped the totals row{'s' * (len(totals) > 1)}: {self._named(totals)}. "
+            f"To keep {'them' if len(totals) > 1 else 'it'}, pass totals=False.",
+            choices=_KEEP,
         )
-        self._note_leftovers(totals, rows)
         if len(self._places) < self.size and len(totals) > 2:
             self.report.note(f"Only the first {MOST_ROWS:,} rows and the last few were searched for totals.")
         remarks = self._remarks_under(totals[-1], rows)
@@ -186,7 +182,7 @@ class Totals:
         likely = [row for row, evidence in found.doubtful.items() if evidence >= STRONG]
         # Revenue is expenses plus profit, and yet data. A total at the end shows that it is a subtotal.
         if 0 in totals and not rows.named[0] and not (last in totals and rows.named[last]):
-            self._check_names_left(found.totals)  # that question says more
+            self._keep_names(sorted(found.totals))  # that question says more
             likely = sorted({*likely, *found.totals})
         # To keep several that do add up would count their rows twice.
         if is_mixed and len(found.totals) > max(BY_CHANCE, len(others) * _SHARE_BY_CHANCE):
@@ -228,33 +224,35 @@ class Totals:
                 votes.append((named > _LARGER * np.median(rest)).mean())
         return sum(votes) <= _MOST * len(votes)
 
-    def _check_names_left(self, totals: list[int]) -> None:
+    def _keep_names(self, totals: list[int]) -> None:
         """A group's name may stand only in the row of its total."""
         for at, column in zip(self.described_by, self._labels.columns, strict=True):
-            names = pc.unique(column.take(totals))
-            is_name = _match(names, r"\S") & ~_match(names, f"{_NAME}|{_PERHAPS_A_NAME}")
-            if is_name.sum() < 2 or np.delete(_match(column, r"\S"), totals).any():
+            names = pc.utf8_trim_whitespace(pc.replace_substring_regex(column.take(totals), _TOTAL_WORD, " "))
+            is_name = _match(names, r"\pL") & ~_match(names, _PERHAPS_A_STATISTIC)
+            data = np.delete(np.arange(len(column)), totals)
+            places, names = np.array(totals)[is_name], names.filter(is_name)
+            if len(pc.unique(names)) < 2 or not len(data):
                 continue
-            name = column_name(self.body.grid.labels, at)
-            if not self.report.used.totals:
+            label, is_above = column_name(self.body.grid.labels, at), places[0] < data[0]
+            is_one_way = is_above != (places[-1] > data[-1]) and len(column) == self.size
+            if not is_one_way or _match(column.take(data), r"\S").any():
+                cells = [chunk for each in self._labels.take(data).columns for chunk in each.chunks]
+                kept = pc.utf8_trim_whitespace(pc.unique(pa.chunked_array(cells)))
+                lost = pc.unique(names.filter(pc.invert(pc.is_in(names, kept)))).to_pylist()
+                if len(lost) > 1:
+                    self.report.note(f"Only the skipped totals had the names {listed(lost)} in {label}.")
+                continue
+            if not self.report.used.totals and not _match(column.take(places), _TOTAL_WORD).all():
                 raise AmbiguityError(
-                    f"Its rows hold totals, but only they have a value in column {name}: "
-                    f"{self._named(totals)}. To skip them and lose those values, pass totals=True. "
-                    "To keep every row, pass totals=False.",
+                    f"Its rows hold totals, but only they have a value in column {label}: "
+                    f"{self._named(totals)}. To skip them and give each value to the rows of its group, "
+                    "pass totals=True. To keep every row, pass totals=False.",
                     choices={**_SKIP, **_KEEP},
                 )
-            self.report.note(f"Column {name} is empty: only the totals had a value in it.")
-
-    def _note_leftovers(self, totals: list[int], rows: Rows) -> None:
-        if not (found := marked_like(totals, self._labels)):
-            return
-        label, marked = found
-        if not rows.named[marked].all():  # those have a note of their own
-            left = np.flatnonzero(marked).tolist()
+            nearest = np.searchsorted(places, np.arange(self.size)) - int(is_above)
+            self.names[at] = names.take(nearest.clip(0, len(places) - 1))
             self.report.note(
-                f"Kept {len(left):,} row{'s' * (len(left) > 1)} with {quote(label, 40)}, which the skipped "
-                f"totals have too: {self._named(left)}. If that marks a total, filter such rows out "
-                "before you add up."
+                f"Gave each row the name of the total {'above' if is_above else 'below'} it in {label}."
             )
 
     def _stands_apart(self, row: int) -> bool:
@@ -303,23 +301,8 @@ class Totals:
             has_hints = rows.hints[: EDGE + 1].max(initial=0) > rows.hints[EDGE + 1 :].max(initial=0)
             if rows.named.any() or has_hints or ((sizes[: EDGE + 1] > 5 * usual) & (usual > 0)).any():
                 return True
-        if whole_category(self.body.first.select(self.described_by), first.numbers, _PART_OF_A_GROUP):
-            return True
-        if self._ends_in_a_block(first, last):
-            return True
         both_ways = first.numbers, first.numbers[::-1]
         return bool(first.named.any() or find_sums(first, STRONG) or any(map(near_sums, both_ways)))
-
-    def _ends_in_a_block(self, first: Rows, last: Rows) -> bool:
-        """Do the last rows share a new label, such as `All`, and outgrow the first in most columns?"""
-        usual = np.nan_to_num(abs(first.numbers)).mean(axis=0)
-        for at in set(self.described_by) - self.body.shape.typed.keys():
-            label = self.body.last[at][-1]
-            block = np.nan_to_num(abs(last.numbers[np.asarray(pc.equal(self.body.last[at], label))]))
-            is_larger = (block.mean(axis=0) > _LARGER * usual).mean() >= 0.5
-            if len(block) > 1 and is_larger and pc.index(self.body.first[at], label).as_py() < 0:
-                return True
-        return False
 
     def _read(self, pieces: Iterable[pa.Table]) -> Rows:
         """Rows beyond `MOST_ROWS` are added up as they come."""
@@ -352,7 +335,6 @@ class Totals:
                 numbers[:, place] = seconds_of(pc.if_else(_match(column, DURATION_PATTERN), column, None))
             else:
                 numbers[:, place] = loose_numbers(column, mark)
-        numbers[np.isinf(numbers)] = np.nan
         cells = pa.chunked_array(
             [chunk for at in self.described_by for chunk in piece.column(at).chunks], pa.string()
         )

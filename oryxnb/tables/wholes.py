@@ -1,135 +1,264 @@
-"""The last check for totals: in some column, do the rows that are kept add up to its largest number?"""
+"""Finds totals wherever their rows lie and whatever they are called.
+
+Add up a column of numbers by the labels of another, such as the county. If the largest sum equals the rest,
+it is their total. The same is tried within each group of a third column, such as the state or the year.
+"""
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from oryxnb.tables.body import Body
-from oryxnb.tables.errors import column_name, quote
-from oryxnb.tables.evidence import Evidence
-from oryxnb.tables.grid import rows_of
-from oryxnb.tables.numbers import loose_numbers
-from oryxnb.tables.report import Report
+from oryxnb.tables.body import Places
+from oryxnb.tables.columns import Columns
 from oryxnb.tables.sums import FAINT, WEAK, Numbers, digits_in, doubles, steps_of
 
 _LEVELS = 3  # such as states, counties and towns, each of which adds up to the country
 _CROSSED = 32  # five columns with an `All` each count every row so many times
-_ROUNDED, _ROUNDED_IF_SKIPPED = 1e-4, 1e-3
-_COLUMNS = 100  # that are looked at
+_EXACT, _ROUNDED, _ROUNDED_IF_SKIPPED = 1e-7, 1e-4, 1e-3
+_ROUGH, _NEARLY_ALL = 0.02, 0.8  # a world has places that no row lists, but then in nearly all years
+_SAMPLE = 8_000  # rows of whole groups, in which a long table is tried first
+_PARTS = 200  # the largest sums, among which two may add up to a third
+_GROUPED, _IF_LONG = 8, 4  # columns of numbers that are added up by labels
+_PAIRS = np.array(np.triu_indices(50, 1))  # by rank, a total and the larger of its two parts
+_UNITS = 1e4  # in a whole number
 
 
 @dataclass(frozen=True)
 class Whole:
-    row: int
-    column: int
-    times: int  # that the other rows add up to it
+    rows: Places
+    column: int  # of numbers
+    group: int | None = None  # the column within whose values they add up
+    times: int = 1  # that the other rows add up to them
+    is_all: bool = False  # would the rest be free of such totals?
+    parts: tuple[int, ...] = ()  # a row of each part, if only two labels add up to it
 
 
 class Wholes:
-    """After a pass over `body`. `marks` has the decimal mark of each column of numbers."""
-
-    def __init__(self, body: Body, size: int, marks: dict[int, str], evidence: list[Evidence]) -> None:
-        self.body, self.size = body, size
-        marks = dict(list(marks.items())[:_COLUMNS])
-        self._tried = len(marks)
-        if size > len(body.first):  # read again only if some number may be a large share of its column
-            marks = {
-                at: mark for at, mark in marks.items() if _may_hold_one(evidence[at], body.first[at], mark)
-            }
-        parts = (
-            [[_numbers(piece[at], marks[at]) for at in marks] for piece in self._pieces()] if marks else []
+    def __init__(self, columns: Columns) -> None:
+        self.columns, self.numbers, self.codes, self.size = (
+            columns,
+            columns.numbers,
+            columns.codes,
+            columns.size,
         )
-        self._columns = dict(zip(marks, map(np.concatenate, zip(*parts, strict=True)), strict=True))
-
-    def _pieces(self) -> Iterable[pa.Table]:
-        is_long = self.size > len(self.body.first)
-        return (piece for piece, _ in self.body.pieces()) if is_long else [self.body.first]
-
-    def _text_of(self, row: int) -> str:
-        cells: list[str] = []
-        for piece in self._pieces():  # to the end, since the body knows its rows only after a whole pass
-            if 0 <= row < len(piece):
-                cells = rows_of(piece.slice(row, 1))[0]
-            row -= len(piece)
-        return " ".join(" ".join(cells).split())
+        kinds = {at: len(texts) for at, texts in columns.texts.items()}
+        sizes = {at: abs(column.values) for at, column in self.numbers.items() if column.values.any()}
+        self.shares = {at: each.max() / each.sum() for at, each in sizes.items()}  # of the largest, at most
+        # A total stands far above most numbers, as no year or id does.
+        self.by_spread = sorted(sizes, key=lambda at: -self.shares[at] * len(sizes[at]))
+        self.groups = [at for at in kinds if 1 < kinds[at] <= self.size / 3]
+        self.labels = [at for at in columns.words if 2 < kinds[at] < self.size]
 
     def find(self, skipped: list[int]) -> Whole | None:
-        """Among the rows that are kept. Or else a skipped total, if they add up to it several times."""
-        digits: dict[tuple[int, int], dict[float, tuple[float, int]]] = defaultdict(dict)
-        for at, numbers in self._columns.items():
-            kept = numbers.copy()
-            kept[skipped] = 0
-            for row in {int(abs(kept).argmax()), int(abs(numbers).argmax())}:
-                times, evidence = _fit(numbers[row], np.delete(kept, row), row in skipped)
-                if row in skipped and (numbers[skipped] == numbers[row]).sum() >= times > _LEVELS:
-                    continue  # so many groups have the same total
-                if evidence and (times > 1 or row not in skipped):
-                    digits[row, times].setdefault(numbers[row], (evidence, at))  # a copy adds nothing
-        # Each column is one more chance. The last row is where a total is expected, so it needs less.
-        # So does a row that is known to be one.
-        enough, last = WEAK + np.log10(max(1, self._tried)), self.size - 1
-        found = [
-            Whole(row, max(columns.values())[1], times)
-            for (row, times), columns in digits.items()
-            if sum(evidence for evidence, _ in columns.values())
-            >= (FAINT + 0.5 if row in skipped else WEAK if (row, times) == (last, 1) else enough)
-        ]
-        return min(found, key=lambda whole: whole.row in skipped, default=None)
+        """Among the rows that are kept. Totals that can all be skipped come before others."""
+        kept, found = np.delete(np.arange(self.size), skipped), []
+        for rows, group, label in self._ways_to_add(kept):
+            if whole := self._find_in(rows, group, label):
+                if len(rows) < len(kept):
+                    whole = self._find_in(kept, group, label) or replace(whole, is_all=False)
+                if whole.is_all:
+                    return whole
+                found.append(whole)
+        return min(found, key=lambda whole: bool(whole.parts), default=None)
 
-    def note(self, skipped: list[int], report: Report) -> None:
-        if not (whole := self.find(skipped)):
-            return
-        label = quote(self._text_of(whole.row), 40)
-        row = f"{label} in row {self.body.numbers([whole.row])[0]}"
-        column = column_name(self.body.grid.labels, whole.column)
-        if whole.row in skipped:
-            report.note(
-                f"In {column}, the rows that are left add up to {whole.times} times the total {row}. "
-                "If some are sums of others, filter them out before you add up."
-            )
-        elif whole.times > 1:
-            report.note(
-                f"Kept {row}, though in {column} the other rows add up to {whole.times} times as much. "
-                "If it is a total and some of them are subtotals, filter those out before you add up."
-            )
+    def _ways_to_add(self, kept: Places) -> Iterator[tuple[Places, int | None, int | None]]:
+        """Rows, a group and a label. None is the whole table as one group, or each row as its own label."""
+        yield kept, None, None
+        every = max(1, len(kept) // _SAMPLE)
+        yield from (
+            (kept, None, label) for label in self.labels if every == 1 or self.groups in ([], [label])
+        )
+        for group in self.groups:
+            rows = kept
+            if every > 1:
+                buckets = self.codes[group][kept] % every
+                sizes = np.bincount(buckets)
+                rows = kept[buckets == np.where(sizes, abs(sizes - _SAMPLE), len(kept)).argmin()]
+            labels = [label for label in self.labels if label != group]
+            yield from ((rows, None, label) for label in labels if every > 1)
+            yield from ((rows, group, label) for label in [None, *labels])
+
+    def counted_again(self, skipped: list[int]) -> Whole | None:
+        """The largest total that was skipped, if the rows that are left add up to it several times."""
+        for at, numbers in self.numbers.items() if skipped else ():
+            row, terms = skipped[abs(numbers[skipped]).argmax()], np.delete(numbers[:], skipped)
+            claimed, terms = numbers[row], terms[terms != 0]
+            times = round(terms.sum() / claimed) if claimed else 0
+            if not 1 < times <= min(_CROSSED, len(terms) / 2) or abs(terms).max() >= abs(claimed):
+                continue
+            if (numbers[skipped] == claimed).sum() >= times > _LEVELS:  # so many groups have the same total
+                continue
+            step, miss = steps_of(terms[:, None])[0], abs(terms.sum() - times * claimed)
+            is_close = miss <= max(step * np.sqrt(len(terms)), _ROUNDED_IF_SKIPPED * abs(claimed))
+            digits = min(np.log10(abs(claimed) / (2 * miss + step)), 1 + digits_in(numbers[[row]]))
+            if is_close and digits > FAINT + 0.5:
+                return Whole(np.array([row]), at, times=times)
+        return None
+
+    def _find_in(self, rows: Places, group: int | None, label: int | None) -> Whole | None:
+        is_plain = group is None and label is None
+        is_long = self.size >= 2 * _SAMPLE
+        if is_plain:
+            columns = [at for at, share in self.shares.items() if share > 1 / _CROSSED or not is_long]
         else:
-            report.note(
-                f"Kept {row}, though in {column} it is the sum of the other rows. "
-                "To skip it, pass totals=True.",
-                choices={"Skip totals": {"totals": True}},
+            columns = [at for at in self.by_spread if at != group][: _IF_LONG if is_long else _GROUPED]
+        if len(rows) < 4 or not columns:
+            return None
+        sums = _Sums(self.columns, rows, group, label)
+        # Each column and each way to add it up is one more chance.
+        enough = WEAK + np.log10(
+            len(columns) * (1 if is_plain else (1 + len(self.groups)) * (1 + len(self.labels)))
+        )
+        evidence: dict[tuple[int, ...], dict[float, float]] = defaultdict(dict)
+        for at in columns:
+            for whole, claimed, digits in sums.wholes(at):
+                first = int(whole.rows[0])
+                known = evidence[first, whole.times, *whole.parts]
+                known[claimed] = digits  # a copy of a column adds nothing
+                is_expected = is_plain and whole.is_all and first == self.size - 1
+                if sum(known.values()) >= (WEAK if is_expected else enough):
+                    return replace(whole, group=group)
+        return None
+
+
+class _Sums:
+    """The rows of a group that share a label make one item."""
+
+    def __init__(self, columns: Columns, rows: Places, group: int | None, label: int | None) -> None:
+        groups = (
+            np.zeros(len(rows), np.int64) if group is None else columns.codes[group][rows].astype(np.int64)
+        )
+        labels = None if label is None else columns.codes[label][rows]
+        self.columns, self.rows, self.labels = columns, rows, labels
+        self.items = np.arange(len(rows))  # of each row
+        self.group = groups  # of each item
+        if labels is not None:
+            span = int(labels.max()) + 1
+            pairs = pa.array(groups * span + labels).dictionary_encode()
+            self.items, self.group = np.asarray(pairs.indices, np.int64), np.asarray(pairs.dictionary) // span
+        self.count = int(groups.max()) + 1
+
+    def wholes(self, at: int) -> Iterator[tuple[Whole, float, float]]:
+        """Each with one of its sums, and with the evidence for it."""
+        numbers = self.columns.numbers[at][self.rows]
+        sums: Numbers = (
+            numbers if self.labels is None else np.asarray(np.bincount(self.items, numbers), float)
+        )
+        sums = -sums if sums.sum() < 0 else sums
+        yield from self._of_the_rest(sums, numbers, at)
+        if self.count == 1:
+            yield from self._of_two(sums, numbers, at)
+
+    def _of_the_rest(self, sums: Numbers, numbers: Numbers, at: int) -> Iterator[tuple[Whole, float, float]]:
+        claimed = self._largest(sums)
+        rest = self._added(sums) - claimed
+        ratios = np.divide(rest, claimed, out=np.zeros(self.count), where=claimed > 1e-9)
+        nearest = ratios.round()
+        is_near = (abs(ratios - nearest) <= _ROUGH) & (nearest >= 1) & (nearest <= _LEVELS)
+        if not is_near.any():
+            return
+        times = int(np.bincount(nearest[is_near].astype(int)).argmax())
+        top = self._tops(np.flatnonzero(sums == claimed[self.group]))
+        is_part = np.arange(len(sums)) != top[self.group]
+        second, terms = self._largest(sums * is_part), self._added(is_part & (sums != 0))
+        sizes = np.bincount(self.items, numbers != 0)
+        summed = self._added(sizes * is_part)
+        steps = np.zeros(self.count, np.int64)
+        np.gcd.at(steps, self.group, _in_units(sums))
+        step, miss = np.maximum(1, steps) / _UNITS, abs(rest - times * claimed)
+        # To equal one other sum says little, as debits equal credits. So does to have half of all rows.
+        can_tell = (terms >= 2 * times + (len(sums) == len(numbers) and self.count == 1)) & (claimed > 0)
+        is_apart = can_tell & (second < claimed) & (summed >= 1.5 * times * sizes[top])
+        digits = np.log10(np.maximum(1, (claimed - second) / (2 * miss + step)))
+        if times > 1:  # shares add up to 1 or 100 in each group, and a group of one row holds just that
+            digits = np.minimum(digits, 1 + digits_in(claimed[is_near][:1]))
+        fits = miss <= np.maximum(step * np.sqrt(1 + summed), _ROUNDED * claimed)
+        rough = is_apart & (terms > 3) & (miss <= _ROUGH * claimed) & (rest <= times * claimed + step)
+        if rough.sum() >= max(5, _NEARLY_ALL * can_tell.sum()):
+            fits |= rough
+        if not len(found := np.flatnonzero(fits & is_apart)):
+            return
+        if doubles(np.sort(sums[is_part & (self.group == found[0])])[:, None], claimed[found[:1]]):
+            return
+        distinct = found[np.unique(claimed[found], return_index=True)[1]]
+        evidence = digits[distinct].sum() - (len(distinct) - 1) / 2 - _ways(int(can_tell.sum()), len(found))
+        is_all = bool(fits[terms > 0].all())
+        is_total = np.isin(self.items, top[terms > 0] if is_all else top[found])
+        if (
+            self.labels is not None
+            and len(names := np.unique(self.labels[np.isin(self.items, top[found])])) == 1
+        ):
+            is_total, is_all = self.labels == names[0], len(found) >= _NEARLY_ALL * can_tell.sum()
+        if evidence > 1:
+            whole = Whole(self.rows[is_total], at, times=times, is_all=is_all and times == 1)
+            yield whole, claimed[found].sum(), evidence
+
+    def _of_two(self, sums: Numbers, numbers: Numbers, at: int) -> Iterator[tuple[Whole, float, float]]:
+        """Where totals overlap, as regions and income groups do, only some of them add up to another."""
+        ranked = np.sort(np.partition(sums, max(0, len(sums) - _PARTS))[-_PARTS:])[::-1]
+        ranked = ranked[ranked > 10**WEAK / _UNITS]
+        if len(ranked) < 3 or ranked[0] < 10**WEAK * np.gcd.reduce(_in_units(ranked)) / _UNITS:
+            return
+        totals, parts = _PAIRS[:, _PAIRS[1] < len(ranked)]
+        lacking = ranked[totals] - ranked[parts]
+        others = np.searchsorted(-ranked, -lacking * (1 + _EXACT)).clip(max=len(ranked) - 1)
+        misses = abs(lacking - ranked[others])
+        for pair in np.flatnonzero((misses < _EXACT * lacking) & (others > parts))[:3].tolist():
+            three = ranked[ranks := np.array([totals[pair], parts[pair], others[pair]])]
+            step = max(np.gcd.reduce(_in_units(three)) / _UNITS, 1e-12 * three[0])
+            # The further down the three are, the more others were tried.
+            digits = np.log10(three[2] / (2 * misses[pair] + step) / (10 * (1 + ranks).prod()))
+            if digits < 1:
+                continue
+            own, *rest = (
+                self.rows[(self.items == (sums == each).argmax()) & (numbers != 0)] for each in three
             )
+            if len(own) <= max(map(len, rest)):
+                yield Whole(own, at, parts=tuple(int(part[0]) for part in rest)), three[0], digits
+
+    def _tops(self, largest: Places) -> Places:
+        """An item for each group. A state equals its only county, but has words that other totals have."""
+        likeness = np.zeros(len(largest))
+        if len(largest) > self.count > 1:
+            texts, words = self.columns.texts, self.columns.words
+            rows = np.empty(len(self.group), np.int64)
+            rows[self.items] = self.rows  # one of each item
+            codes = {at: self.columns.codes[at][rows[largest]] for at in words}
+            for at in words:
+                likeness += np.bincount(codes[at])[codes[at]] / len(largest)
+            for one, other in combinations(words, 2):
+                likeness += np.asarray(pc.equal(texts[one].take(codes[one]), texts[other].take(codes[other])))
+        ranked = largest[np.argsort(-likeness, kind="stable")]
+        groups, firsts = np.unique(self.group[ranked], return_index=True)
+        top = np.full(self.count, -1)
+        top[groups] = ranked[firsts]
+        return top
+
+    def _added(self, values: np.ndarray) -> Numbers:
+        if self.count == 1:
+            return np.array([values.sum()], float)
+        return np.asarray(np.bincount(self.group, values, self.count), float)
+
+    def _largest(self, values: Numbers) -> Numbers:
+        if self.count == 1:
+            return np.array([values.max(initial=0)])
+        np.maximum.at(largest := np.zeros(self.count), self.group, values)
+        return largest
 
 
-def _fit(claimed: float, others: Numbers, is_skipped: bool) -> tuple[int, float]:
-    """How many times the others add up to the claim, and in how many digits."""
-    terms = others[others != 0]
-    times = round(terms.sum() / claimed) if claimed else 0
-    most, rounded = (_CROSSED, _ROUNDED_IF_SKIPPED) if is_skipped else (_LEVELS, _ROUNDED)
-    if not 1 <= times <= most or len(terms) <= 2 * times:
-        return 0, 0
-    largest = np.sort(abs(terms))[-2:, None]
-    if largest[-1, 0] >= abs(claimed) or doubles(largest, np.array([abs(claimed)])):
-        return 0, 0
-    step, miss = steps_of(terms[:, None])[0], abs(terms.sum() - times * claimed)
-    if miss > max(step * np.sqrt(1 + len(terms)), rounded * abs(claimed)):
-        return 0, 0
-    digits = max(0, np.log10(abs(claimed) / (2 * miss + step)))
-    # Shares add up to 1 or 100 in each group, and a group of one row holds just that.
-    return times, digits if times == 1 else min(digits, 1 + digits_in(np.array([claimed])))
+def _in_units(numbers: Numbers) -> Places:
+    """For finding what they were rounded to."""
+    return np.where(abs(numbers) < 1e14, numbers * _UNITS, _UNITS).round().astype(np.int64)
 
 
-def _may_hold_one(column: Evidence, first: pa.ChunkedArray, mark: str) -> bool:
-    most = 2 * (_LEVELS + 1) * max(column.high, -column.low)  # each level may have rows of totals too
-    is_number = bool(column.types) and column.family == "number"
-    return (
-        is_number and most > 10**WEAK and column.least_sum < most and abs(_numbers(first, mark)).sum() < most
-    )
-
-
-def _numbers(cells: pa.ChunkedArray, mark: str) -> Numbers:
-    return np.nan_to_num(loose_numbers(cells.combine_chunks(), mark), posinf=0, neginf=0).clip(-1e18, 1e18)
+def _ways(among: int, chosen: int) -> float:
+    """The digits in the number of ways to choose so many."""
+    return (math.lgamma(among + 1) - math.lgamma(chosen + 1) - math.lgamma(among - chosen + 1)) / math.log(10)

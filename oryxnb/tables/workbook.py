@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import datetime as dt
 import io
+import re
 import struct
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
@@ -26,6 +27,7 @@ from oryxnb.tables.report import Report
 from oryxnb.tables.sheets import choose_sheet
 
 _PIECE_ROWS = 50_000
+_SIZE = re.compile(rb"<(\w+:)?dimension\b[^>]*(/>|>\s*</[^>]*>)")
 _NO_YEAR = 2200  # among dates, a smaller number is more likely a year or a count
 
 Cells = list[list[Any]]
@@ -69,16 +71,13 @@ def read_workbook(path: Path, report: Report) -> Grid:
 def _read_sheet(path: Path, report: Report) -> tuple[Cells, Formats]:
     calamine = import_extra("python_calamine", "excel", "Reading a workbook")
     try:
-        book = _open(calamine, path)
-        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
-        hidden = [sheet.name for sheet in sheets if sheet.visible != calamine.SheetVisibleEnum.Visible]
-        report.sheets = [sheet.name for sheet in sheets if sheet.name not in hidden]
-        name = choose_sheet(book, hidden, report)
         try:
-            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-            merged = sheet.merged_cell_ranges
-        except calamine.MergedCellsNotSupported:
-            sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+            with path.open("rb") as file:
+                name, sheet, merged = _load(calamine, file, report)
+        except calamine.CalamineError:
+            if not zipfile.is_zipfile(path):
+                raise
+            name, sheet, merged = _load(calamine, _repacked(path), report)
     except calamine.CalamineError as error:
         raise TableError(
             f"It is not a workbook that can be read ({error}). Save it again as .xlsx or CSV."
@@ -92,19 +91,33 @@ def _read_sheet(path: Path, report: Report) -> tuple[Cells, Formats]:
     return sheet.to_python(skip_empty_area=False, preserve_errors=True), formats
 
 
-def _open(calamine: Any, path: Path) -> Any:
+def _load(calamine: Any, file: BinaryIO, report: Report) -> tuple[str, Any, list[tuple[Place, Place]]]:
+    book = calamine.CalamineWorkbook.from_filelike(file)
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
+    hidden = [sheet.name for sheet in sheets if sheet.visible != calamine.SheetVisibleEnum.Visible]
+    report.sheets = [sheet.name for sheet in sheets if sheet.name not in hidden]
+    name = choose_sheet(book, hidden, report)
     try:
-        with path.open("rb") as file:
-            return calamine.CalamineWorkbook.from_filelike(file)
-    except calamine.CalamineError:
-        if not zipfile.is_zipfile(path):
-            raise
-    # Calamine refuses a zip whose two lists of members differ in any way, as some programs write them.
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except calamine.MergedCellsNotSupported:
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+    if not sheet.height and (others := [each.name for each in sheets if each.name != name]):
+        raise TableError(
+            f"The sheet {name!r} is empty. For {', '.join(map(repr, others))}, pass sheet=.",
+            choices={f"Sheet {other}": {"sheet": other} for other in others},
+        )
+    return name, sheet, merged
+
+
+def _repacked(path: Path) -> BinaryIO:
+    """Calamine refuses a zip whose two lists of members differ, and a sheet's size in a form such as 1:44."""
     packed = io.BytesIO()
     with zipfile.ZipFile(path) as source, zipfile.ZipFile(packed, "w") as target:
         for name in dict.fromkeys(source.namelist()):
-            target.writestr(name, source.read(name))
-    return calamine.CalamineWorkbook.from_filelike(io.BytesIO(packed.getbuffer()))
+            content = source.read(name)
+            target.writestr(name, _SIZE.sub(b"", content, 1) if name.endswith(".xml") else content)
+    return io.BytesIO(packed.getbuffer())
 
 
 def _fill_merged(rows: Cells, merged: list[tuple[Place, Place]], header: Header, report: Report) -> None:

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from reading import CLEAN, TABLE, column, read
+from reading import CLEAN, TABLE, column, lines, read
 
 from oryxnb.tables import AmbiguityError, ReadOptions, TableError, delimited, open_table
 from oryxnb.tables import table as table_module
@@ -254,7 +254,6 @@ def test_what_comes_late_in_a_long_file_counts(monkeypatch, kept):
         (b"a,b\n" + b"1,2\n" * 9000 + b"3,\xe9\n", "encoding="),
         (b"a,b\n" + b"x,y\n" * 9000 + b"z,\xe9\n" + b"x,y\n" * 99, "Line 9002 is not text"),
         (b"a,b\n" + b"x,y\n" * 9000 + b"x,\xc3\nx,\xa9\n" + b"x,y\n" * 99, "Line 9002 is not text"),
-        (CLEAN.encode("utf-16"), "encoding="),
         (CLEAN.encode("ascii", "ignore").decode().encode("utf-16-le"), "encoding="),
         (gzip.compress(CLEAN.encode())[:-12], "ended before"),
         (b"PK\3\4 broken", "not a zip"),
@@ -414,3 +413,25 @@ def test_a_label_may_keep_codes_as_text_but_picks_no_decimal_mark():
     assert values["ID"] == ["6.765", "89.360"]
     assert "look like codes" in notes
     assert read("month,Mobile\nJan,6.765\nFeb,89.360\n")[0]["Mobile"] == [6.765, 89.36]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+def test_a_byte_order_mark_gives_the_encoding(encoding):
+    assert read(f"\ufeff{CLEAN}".encode(encoding))[0] == TABLE
+
+
+def test_zeros_alone_are_a_code_only_among_values_as_long():
+    assert column("1200", "000", "35")[0] == [1200, 0, 35]
+    assert column("120", "000", "350")[0] == ["120", "000", "350"]
+    assert column("1200", "000", "035")[0] == ["1200", "000", "035"]
+
+
+def test_amounts_padded_after_their_currency():
+    assert column("$  964", "$1,200.50", "$    7")[0] == [964, 1200.5, 7]
+
+
+def test_one_hint_lists_all_the_marks_for_no_value():
+    rows = [f"{n},{n}" for n in range(20)]
+    text = lines("a,b", *rows, "x,1", *rows, "2,n.d.", "secret,3", "-99,4", *rows)
+    assert "missing=['-99', 'x', 'secret', 'n.d.']" in read(text, missing=["-99"])[1]
+    assert read(text, missing=["-99", "x", "secret", "n.d."])[0]["a"].count(None) == 3

@@ -5,7 +5,7 @@ import io
 import pytest
 from reading import lines, read
 
-from oryxnb.tables import AmbiguityError, TableError, open_table
+from oryxnb.tables import AmbiguityError, ReadOptions, TableError, open_table
 
 ROWS = "Ann,41,7,Oslo", "Bo,35,9,Rome", "Cy,52,4,Bern"
 
@@ -355,3 +355,27 @@ def test_some_of_the_given_header_rows_may_be_empty():
     assert list(read(text, header_row=[2, 3, 4])[0]) == ["region", "Net Spring", "Net Fall"]
     with pytest.raises(TableError, match="Row 3 is empty"):
         read(text, header_row=3)
+
+
+@pytest.mark.parametrize("title", ["Table 2,Costs,", "\n,Costs,", "\nCosts,,2024\n", "\nTable 2,Costs"])
+@pytest.mark.parametrize("more", ["", ",9"])
+def test_the_first_of_two_tables_ends_above_the_title_of_the_next(title, more):
+    second = "k,c,d" + ",e" * bool(more), *(f"{row}{more}" for row in ("q,1,2", "r,3,4", "s,5,9"))
+    text = lines("name,a,b", "w,1,2", "x,3,4", "y,5,7", "z,8,1", title, *second)
+    with pytest.raises(AmbiguityError, match="last_row=5") as caught:
+        read(text)
+    assert read(text, **caught.value.choices["First table"])[0]["a"] == [1, 3, 5, 8]
+
+
+@pytest.mark.parametrize("heading", ["B,Fruit,,", ",,Fruit,"])
+def test_headings_of_groups_after_empty_rows_start_no_table(heading):
+    rows = [row for n in range(3) for row in (f"1,x,1{n},2", f"2,y,3,4{n}", "3,z,5,7", ",,,", heading)]
+    values, notes = read(lines("code,name,a,b", *rows, "4,w,8,1", "5,v,6,6"))
+    assert len(values["b"]) == 14 and "Fruit' in row 6" in notes
+
+
+def test_lists_of_any_length():
+    baskets = [[f"item {at}" for at in range(1 + n % 5)] for n in range(400)] + [list("abcdefgh")]
+    with open_table(io.StringIO(lines(*map(",".join, baskets))), ReadOptions(header_row=False)) as table:
+        columns = (column.to_pylist() for column in table.read_all().columns)
+    assert [list(filter(None, row)) for row in zip(*columns, strict=True)] == baskets

@@ -320,11 +320,11 @@ def test_a_date_that_all_rows_share_hides_no_total(name, given):
     assert read(lines(f"day,{HEADER}", *rows), **given)[0]["units"] == [40, 30, 20, 10]
 
 
-def test_totals_true_skips_the_last_row_only_if_no_other_is_the_sum():
+def test_totals_true_skips_no_row_that_is_no_sum():
     rows = [f"2024-03-0{day},{n}" for day, n in enumerate([9, 2, 3, 4], 1)]
     assert read(lines("day,n", *rows), totals=True)[0]["n"] == [2, 3, 4]
     values, notes = read(lines("day,n", *rows[1:]), totals=True)
-    assert values["n"] == [2, 3] and "No row seems to be a total" in notes
+    assert values["n"] == [2, 3, 4] and "last_row=3" in notes
 
 
 @pytest.mark.parametrize("before", [0, 4])
@@ -354,7 +354,18 @@ def test_totals_that_alone_hold_the_names_of_their_groups_are_asked_about():
     with pytest.raises(AmbiguityError, match="only they have a value in column 'town'"):
         read(text)
     values, notes = read(text, totals=True)
-    assert values["who"] == ["men", "women"] * 2 and "'town' is empty" in notes
+    assert values["who"] == ["men", "women"] * 2 and "the total above it in 'town'" in notes
+    assert values["town"] == ["Oslo", "Oslo", "Rome", "Rome"]
+
+
+def test_a_group_named_only_in_its_total_keeps_its_name():
+    rows = f",{N}", f",{S}", "Up Total,,30,300.5", f",{E}", f",{W}", "Down Total,,70,700", "Total,,100,1000.5"
+    values, _ = read(lines(f"area,{HEADER}", *rows))
+    assert values["area"] == ["Up", "Up", "Down", "Down"]
+
+
+def test_names_that_leave_with_their_totals_are_listed():
+    assert "names 'Area A', 'Area B' in 'region'" in read(lines(HEADER, *LAYOUTS["pivot table"]))[1]
 
 
 def test_a_name_that_all_rows_share_makes_no_total():
@@ -434,7 +445,8 @@ def test_a_block_for_the_whole_above_blocks_for_its_parts():
     for block in parts.sum(axis=0), *parts:
         rows += [*(f"kind {at},{n}" for at, n in enumerate(block)), f"Total,{block.sum()}"]
     values, notes = read(lines("kind,n", *rows))
-    assert len(values["n"]) == 16 and "left add up to 2 times the total" in notes
+    assert len(values["n"]) == 16 and "sum of the other rows with the same 'kind'" in notes
+    assert read(lines("kind,n", *rows), totals=True)[0]["n"] == parts.ravel().tolist()
 
 
 def test_shares_of_several_groups_are_no_levels():
@@ -461,10 +473,9 @@ def crossed():
     ]
 
 
-def test_totals_that_are_left_after_skipping_are_counted():
-    values, notes = read(lines("colour,state,kind,sold", *crossed()), totals=True)
-    left = sum("Any" in row for row in zip(*values.values(), strict=True))
-    assert f"Kept {left} rows with 'Any'" in notes
+def test_totals_in_several_columns_are_all_skipped():
+    values, _ = read(lines("colour,state,kind,sold", *crossed()), totals=True)
+    assert values["sold"] == [int(row.split(",")[-1]) for row in crossed() if "Any" not in row]
 
 
 def test_rows_that_add_up_to_many_times_a_skipped_total_are_noted():
@@ -498,7 +509,7 @@ def test_a_series_named_total_is_kept_though_a_few_rows_add_up_by_chance():
     ]
     values, notes = read(lines("ages,place,population", *rows))
     assert len(values["ages"]) == 400
-    assert "Kept the rows named as totals" in notes
+    assert "Kept 'total town 0'" in notes
 
 
 def test_a_shared_year_does_not_make_a_row_the_total_of_the_one_above():
@@ -530,3 +541,67 @@ def test_rows_of_zeros_above_a_total_are_data(zeros):
 def test_a_first_row_with_a_totals_name_is_asked_about_though_no_sum_fits():
     with pytest.raises(AmbiguityError, match="Total deaths, all ages"):
         read(lines(HEADER, '"Total deaths, all ages",987,9876.5', N, S, E, W))
+
+
+def shuffled(header, rows):
+    return lines(header, *np.random.default_rng(0).permutation(rows))
+
+
+@pytest.mark.parametrize("states", [6, 900])
+def test_states_among_their_counties_in_any_order(states):
+    random, counties, wholes = np.random.default_rng(0), [], []
+    for state in range(states):
+        people = random.integers(100, 90_000, (random.integers(1, 9), 3))
+        for year, counts in enumerate(people.T, 2020):
+            counties += [f"s{state},c{at},{year},{n}" for at, n in enumerate(counts)]
+            wholes.append(f"s{state},s{state},{year},{counts.sum()}")
+    text = shuffled("state,county,year,people", counties + wholes)
+    values, notes = read(text)
+    assert len(values["people"]) == len(counties + wholes) and "with the same 'state'" in notes
+    left = zip(*read(text, totals=True)[0].values(), strict=True)
+    assert sorted(",".join(map(str, row)) for row in left) == sorted(counties)
+    assert read(shuffled("state,county,year,people", counties))[1] == ""
+
+
+def by_year(series):
+    rows = [f"{name},{year},{n}" for name, ns in series.items() for year, n in enumerate(ns, 1990)]
+    return shuffled("country,year,people", rows)
+
+
+PEOPLE = np.random.default_rng(0).integers(10**6, 10**9, (60, 30))
+COUNTRIES = {f"c{at}": people for at, people in enumerate(PEOPLE)}
+
+
+@pytest.mark.parametrize("unlisted", [0, 0.01])
+def test_a_world_among_its_countries(unlisted):
+    text = by_year({**COUNTRIES, "Terra": (PEOPLE.sum(0) * (1 + unlisted)).astype(int)})
+    assert "Kept 'Terra " in read(text)[1]
+    assert set(read(text, totals=True)[0]["country"]) == set(COUNTRIES)
+
+
+def test_groups_of_countries_that_overlap():
+    groups = {"Low": PEOPLE[:9].sum(0), "Middle": PEOPLE[9:40].sum(0), "Poorer": PEOPLE[:40].sum(0)}
+    notes = read(by_year({**COUNTRIES, **groups}))[1]
+    assert "Kept 'Poorer " in notes and "the sum of 'Middle " in notes and "totals=True" not in notes
+
+
+def test_a_world_that_no_sum_fits_is_known_by_its_name_and_size():
+    assert "names such as 'World'" in read(by_year({**COUNTRIES, "World": PEOPLE.sum(0) * 3}))[1]
+    assert read(by_year({**COUNTRIES, "World": PEOPLE[0] // 2}))[1] == ""
+
+
+def test_words_that_name_totals_and_repeat_the_row_above_are_data():
+    words = [f"w{at}" if at % 20 != 9 else ("total", "average", "mean")[at // 20] for at in range(60)]
+    rows = (f"{word},{1 + at // 5},{1 / (3 + at // 5):.8f}" for at, word in enumerate(words))
+    assert read(lines("word,n,p", *rows))[0]["word"] == words
+
+
+def test_a_row_named_median_is_no_mean_for_sharing_its_year():
+    rows = [row for n in range(9) for row in (f"2020,a,{n},1", f"2020,b,{n * n},7", "2020,median,,")]
+    assert len(read(lines("year,metric,n,m", *rows, *rows[:2] * 3))[0]["n"]) == 33
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_largest_numbers_give_no_warning():
+    rows = (f"{'abc'[at % 3]},1.{at}e308,{at}" for at in range(7))
+    assert read(lines("k,x,n", *rows))[0]["x"][-1] == 1.6e308

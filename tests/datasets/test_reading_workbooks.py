@@ -243,6 +243,41 @@ def test_a_merged_heading_reaches_past_an_empty_column():
     assert "Guessed" not in notes
 
 
+def test_a_sheet_whose_size_is_given_as_rows_alone():
+    mended = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(workbook(["a", "b"], [1, 2]))) as old,
+        zipfile.ZipFile(mended, "w") as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b'ref="A1:B2"', b'ref="1:2"'))
+    assert b'<dimension ref="1:2"' in mended.getvalue()
+    assert read(mended.getvalue(), "t.xlsx")[0] == {"a": [1], "b": [2]}
+
+
+def sheets_of(hidden=(), **sizes):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, size in sizes.items():
+        sheet = book.create_sheet(name)
+        sheet.sheet_state = "hidden" if name in hidden else "visible"
+        for row in range(size):
+            sheet.append(["k", row * row % 89] if row else ["key", name])
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+def test_the_largest_sheet_is_the_one_suggested():
+    with pytest.raises(AmbiguityError, match="sheet='Full' or sheet='Notes'"):
+        read(sheets_of(Notes=4, Part=1100, Full=2500), "t.xlsx")
+
+
+def test_hidden_sheets_after_the_first_are_named():
+    assert "hidden sheet 'Raw'" in read(sheets_of(["Raw"], Main=4, Raw=9), "t.xlsx")[1]
+    with pytest.raises(TableError, match=r"'Main' is empty\. For 'Raw', pass sheet="):
+        read(sheets_of(["Raw"], Main=0, Raw=9), "t.xlsx")
+
+
 def test_a_hidden_sheet_that_is_passed_over_is_named():
     book = openpyxl.Workbook()
     for sheet, number in (book.active, 1), (book.create_sheet("Main"), 2):

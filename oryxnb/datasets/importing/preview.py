@@ -77,6 +77,7 @@ def first_lines(opener: Opener, options: ReadOptions) -> list[str]:
     """Of a text file. Bytes that are not in the encoding show as such."""
     path, name = opener.one_file()
     path = files.unpack(path, name, lambda: opener.scratch / "unpacked")[0]
+    options = replace(options, encoding=files.encoding_of(path, options.encoding))
     with path.open(encoding=options.codec, errors="replace") as file:
         start = file.read(1 << 20)
     return [line[:_LINE_LENGTH] for line in start.rstrip("\n").split("\n", _LINES)[:_LINES]]
