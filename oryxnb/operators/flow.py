@@ -22,6 +22,9 @@ from oryxnb.operators.writer import FrameCollector
 if TYPE_CHECKING:
     import pandas as pd
 
+# Each is called when any flow starts a run.
+watchers: list[Callable[[], None]] = []
+
 
 class Flow(Linkable):
     """Operators linked into a graph. Build one with `>>`, or with `add_operator` and `link_operators`."""
@@ -129,6 +132,8 @@ class Flow(Linkable):
         self.last_run = run
         for listener in list(self.on_run):
             listener(run)
+        for watcher in list(watchers):
+            watcher()
 
     def run(
         self,

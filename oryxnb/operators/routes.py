@@ -43,6 +43,9 @@ def send(step: Step, data: Any, context: Context | None) -> None:
             except Exception as error:
                 step.seconds += perf_counter() - then
                 raise step.failure(error, data) from error
+            except BaseException:  # stopped, so the record was not passed on
+                step.dropped += count_rows(data)
+                raise
             if (
                 type(outcome) is tuple
                 and len(outcome) == 2

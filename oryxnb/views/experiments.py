@@ -91,7 +91,8 @@ class Experiments:
 
     @cached_property
     def _digits(self) -> dict[Any, int]:
-        return {name: words.digits_for(values) for name, values in self._frame.items()}
+        digits = {name: words.digits_for(values) for name, values in self._frame.items()}
+        return digits | {name: max(digits[name], 15) for name in self.parameters}  # as they were typed
 
     def _cell(self, at: Any, column: str) -> str:
         if isinstance(value := self._frame.at[at, column], str):

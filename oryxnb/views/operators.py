@@ -34,7 +34,12 @@ class StepView:
     step: Step | None
     share: int = 0  # of the run's time, in percent
     slowest: bool = False
+    is_source: bool = False
     tables: list[tuple[str, list[Any], list[list[str]]]] = field(default_factory=list)
+
+    @property
+    def is_timed(self) -> bool:
+        return not self.is_end and not self.is_source
 
     @property
     def width(self) -> int:
@@ -105,7 +110,7 @@ def flow_html(flow: Flow, selectable: bool = False) -> str:
     if run and run.reading.failed:  # lines that could not be read, which no operator got
         counts = add_up([run.reading]) | {"records_in": run.records}
         counts["records_out"] = run.records - run.reading.failed
-        rows = [StepView(run.reading.name, "", False, counts, run.reading), *steps]
+        rows = [StepView(run.reading.name, "", False, counts, run.reading, is_source=True), *steps]
     for view in rows:
         view.tables = _tables(view.step) if selectable and view.step else []
     state, headline = _headline(flow)

@@ -81,6 +81,12 @@ def test_the_widget_follows_a_run_and_shows_samples_while_the_cell_is_busy(lab):
 
     notebook.add("flow = wait >> EndOperator()")
     expect(view).to_contain_text("2 steps, not run yet")
+
+    hold = "operator(lambda n: [time.sleep(0.05) for _ in iter(pathlib.Path('end').exists, True)])"
+    notebook.add(f"flow = {hold} >> EndOperator()\nflow.run([1, 2, 3])", wait=False)
+    expect(view).to_contain_text("Running: 1 of 3 records")
+    (notebook.folder / "end").touch()
+    expect(view).to_contain_text("Complete: 3 records")
     assert not notebook.errors() and not lab.outside_requests
 
 

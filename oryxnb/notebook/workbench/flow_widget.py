@@ -12,8 +12,8 @@ from IPython.display import display
 
 from oryxnb.notebook.saved import WidgetWithPicture, static
 from oryxnb.operators import Flow, FlowError
+from oryxnb.operators.flow import watchers
 from oryxnb.operators.progress import TICK_SECONDS
-from oryxnb.operators.runner import FlowRun
 from oryxnb.views.operators import flow_html
 from oryxnb.views.pages import macros
 
@@ -43,26 +43,27 @@ class LiveFlow:
         self._draw()
         self.widget.display_picture()
         display(self.widget)
-        flow.on_run.append(self._follow)
+        watchers.append(self._follow)
         shell.events.register("post_run_cell", self._after_cell)
-        self._follow(flow.last_run)
+        self._follow()
 
     def close(self) -> None:
         self.shell.events.unregister("post_run_cell", self._after_cell)
-        self.flow.on_run.remove(self._follow)
+        watchers.remove(self._follow)
         self.widget.close()
 
     def _after_cell(self, result: Any) -> None:
-        newest = self.shell.user_ns.get(self.name)
-        if isinstance(newest, Flow) and newest is not self.flow:
-            self.flow.on_run.remove(self._follow)
-            newest.on_run.append(self._follow)
-            self.flow = newest
+        self._take_newest()
         self._draw()
 
-    def _follow(self, run: FlowRun | None) -> None:
+    def _take_newest(self) -> None:
+        if isinstance(newest := self.shell.user_ns.get(self.name), Flow):
+            self.flow = newest
+
+    def _follow(self) -> None:
+        self._take_newest()  # the cell that runs it may have built it again
         with self._lock:
-            if run and not self._following:
+            if (run := self.flow.last_run) and run.state == "running" and not self._following:
                 self._following = True
                 threading.Thread(target=self._keep_drawing, name="oryxnb-flow-view", daemon=True).start()
 
