@@ -52,6 +52,7 @@ def sums_at_top(rows: Rows) -> list[int]:
 def sum_of_the_rest(numbers: Numbers) -> list[int]:
     """The last row that all the others add up to, however few its digits."""
     agree = _agree(numbers, np.nansum(numbers, axis=0) - numbers, _ROUNDED_IF_NAMED)
+    agree &= (abs(numbers) > 0).sum(axis=0) > 2  # to equal one other row is no sum
     return list(np.flatnonzero(mostly(agree, numbers))[-1:].tolist())
 
 

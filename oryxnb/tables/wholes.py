@@ -91,7 +91,7 @@ class Wholes:
         for at, numbers in self.numbers.items() if skipped else ():
             row, terms = skipped[abs(numbers[skipped]).argmax()], np.delete(numbers[:], skipped)
             claimed, terms = numbers[row], terms[terms != 0]
-            times = round(terms.sum() / claimed) if claimed else 0
+            times = round(terms.sum() / claimed) if abs(claimed) > 1e-9 else 0
             if not 1 < times <= min(_CROSSED, len(terms) / 2) or abs(terms).max() >= abs(claimed):
                 continue
             if (numbers[skipped] == claimed).sum() >= times > _LEVELS:  # so many groups have the same total

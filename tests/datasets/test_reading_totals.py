@@ -325,6 +325,7 @@ def test_totals_true_skips_no_row_that_is_no_sum():
     assert read(lines("day,n", *rows), totals=True)[0]["n"] == [2, 3, 4]
     values, notes = read(lines("day,n", *rows[1:]), totals=True)
     assert values["n"] == [2, 3, 4] and "last_row=3" in notes
+    assert read(lines("who,n", "a,1", "b,0", "c,1", "d,0"), totals=True)[0]["n"] == [1, 0, 1, 0]
 
 
 @pytest.mark.parametrize("before", [0, 4])
