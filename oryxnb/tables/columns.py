@@ -68,8 +68,7 @@ class Columns:
         }
         codes, texts = {}, {}
         for at in filter(parts.get, [*words, *others]):
-            is_repeated = size < _SHORT or any(part.rows is not None for part in parts[at])
-            if is_repeated or at in words or at in periods:  # or else it is likely an amount or an id
+            if at in words or size < _SHORT or _repeats(parts[at][0]):  # an id or a time makes no groups
                 encoded = pa.chunked_array([part.written for part in parts[at]]).dictionary_encode().chunks
                 codes[at] = Column(np.concatenate([chunk.indices for chunk in encoded]), parts[at])
                 texts[at] = encoded[-1].dictionary
@@ -83,6 +82,12 @@ class Columns:
     def matching(self, at: int, pattern: str) -> np.ndarray:
         """A flag for each of a column's texts."""
         return np.asarray(pc.match_substring_regex(self.texts[at], pattern))
+
+
+def _repeats(cells: Spellings) -> bool:
+    return cells.rows is not None or len(pc.unique(cells.written[:_SHORT])) < 0.9 * len(
+        cells.written[:_SHORT]
+    )
 
 
 def _numbers(cells: Spellings, mark: str) -> np.ndarray:
