@@ -100,9 +100,9 @@ class Totals:
         if not self._wholes:
             return places
         columns, is_doubted = self._wholes.columns, any(doubt.choices == _SKIP for doubt in report.doubts)
-        if whole := self._wholes.find(places) or self._wholes.counted_again(places):
-            if len(whole.rows) > 1 or not is_doubted:
-                note_whole(whole, whole.rows[0] in places, columns, self.body, report)
+        whole = self._wholes.find(places) or self._wholes.counted_again(places)
+        if whole and (len(whole.rows) > 1 or not is_doubted):
+            note_whole(whole, whole.rows[0] in places, columns, self.body, report)
         if not is_doubted and (not whole or whole.parts):
             note_names(f"{_PERHAPS_A_NAME}|{_BARE_NAME}|{_ALL}", places, columns, self.body, report)
         return places
