@@ -269,7 +269,7 @@ def test_an_interrupt_publishes_all_or_nothing(database, moment):
         flow.run([{"a": 2}])
     found = {name: rows(database, name) for name in sa.inspect(database).get_table_names()}
     if moment == "inserting":
-        assert (found, Path("a.csv").exists(), flow.last_run.state) == ({"t": [{"a": 1}]}, False, "failed")
+        assert (found, Path("a.csv").exists(), flow.last_run.state) == ({"t": [{"a": 1}]}, False, "stopped")
     else:
         assert (found, Path("a.csv").exists()) == ({"t": [{"a": 2}], "new": [{"a": 2}]}, True)
         assert flow.last_run.state == "complete" and "is published" in caught.value.__notes__[0]
