@@ -119,7 +119,7 @@ def main():
     report("Cells: a second Restart & Run All", second, "plain Jupyter", plain, times=4)
     report("Cells: a second Restart & Run All", second, "cash", cash, times=2)
     cells = ["import time, numpy as np, pandas as pd\ntime.sleep(2)", FRAME]
-    ours, theirs = (run_all(tool, cells, 2)[1][-1] for tool in ("oryxnb", "cash"))
+    ours, theirs = (min(each[-1] for each in run_all(tool, cells, 4)[1:]) for tool in ("oryxnb", "cash"))
     report("Cells: restoring a 100 MB frame", ours, "cash", theirs, times=2)
     for name, size in (("", 1), (" with 2 GB of globals", 250_000_000)):
         ours, bare = (

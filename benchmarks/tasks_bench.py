@@ -9,7 +9,7 @@ from pathlib import Path
 from harness import BRIEF, report, spell
 
 PEERS = ["pipefunc", "joblib", "Hamilton", "oryxflow", "luigi"]
-PATIENCE = 10 if BRIEF else 30  # seconds, after which a peer has not finished
+PATIENCE = 30  # seconds, after which a peer has not finished
 FAR_BEHIND = 3  # seconds, after which a library is not run again
 REPEATS = 7
 
@@ -80,9 +80,10 @@ if __name__ == "__main__":
     phases = ["cold", "nothing to do", "one leaf changed"]
     everyone = [("oryxnb", PEERS, 2, "")]
     compare("1,057 tiny tasks", "hierarchy", 32, phases, everyone)
-    compare("10,101 tiny tasks", "hierarchy", 100, phases[: 2 if BRIEF else 3], everyone)
-    if BRIEF:
+    if BRIEF:  # the others are several times as slow at this size, and would take minutes
+        compare("10,101 tiny tasks", "hierarchy", 100, phases[:2], [("oryxnb", PEERS[:2], 2, "")])
         sys.exit()
+    compare("10,101 tiny tasks", "hierarchy", 100, phases, everyone)
     compare("A chain of 1,000", "chain", 999, phases[:2], everyone)
     compare("30 stacked diamonds", "diamonds", 60, phases[:2], everyone)
     by_format = [
