@@ -9,6 +9,7 @@ from typing import Any
 
 from oryxnb.operators.errors import ReadError
 from oryxnb.operators.readers import Location, Reader, TableReader, Unreadable
+from oryxnb.operators.step import RowOfFile
 
 
 def list_files(folder: Location, pattern: str = "*") -> list[str]:
@@ -26,8 +27,20 @@ def list_files(folder: Location, pattern: str = "*") -> list[str]:
 
 
 class FolderReader(Reader):
+    counts_in = "row"
+    _reader: TableReader  # of the file that it has come to
+    _given_before: int
+
     def __init__(self, folder: Location, pattern: str, options: dict[str, Any]) -> None:
         self.folder, self.pattern, self.options = os.fspath(folder), pattern, {"slugs": True, **options}
+
+    def position(self, place: int) -> int:
+        return self._in_file(self._reader.position(place - self._given_before))
+
+    def _in_file(self, number: int) -> int:
+        row = RowOfFile(number)
+        row.file = self._reader.path
+        return row
 
     def _batches(self, skip: Unreadable | None) -> Iterator[Any]:
         import pyarrow as pa
@@ -36,12 +49,13 @@ class FolderReader(Reader):
             raise ReadError(f"No file in {self.folder!r} matches {self.pattern!r}.")
         self.notes, given = [], 0
 
-        def skip_in_folder(error: Exception, text: Any, rows_before: int) -> None:
+        def skip_in_folder(error: Exception, text: Any, row: int) -> None:
             assert skip
-            skip(error, text, given + rows_before)  # a file tells of these before it gives a row
+            skip(error, text, self._in_file(row))
 
         for path in paths:
-            reader = TableReader(path, None, **self.options)
+            reader = self._reader = TableReader(path, None, **self.options)
+            self._given_before = given
             reader.text_fields = self.text_fields
             if self.meanings is not None:
                 self.meanings.clear()  # another file may spell its numbers another way

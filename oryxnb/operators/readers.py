@@ -5,8 +5,6 @@ from __future__ import annotations
 import io
 import json
 import os
-import re
-from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -46,12 +44,16 @@ class Reader:
         return self.records(None)
 
     def records(self, skip: Unreadable | None) -> Iterator[Any]:
-        """A row that can't be read goes to `skip`, with the number of good rows before it, or else raises."""
+        """A row that can't be read goes to `skip`, with its number, or else raises."""
         return chain.from_iterable(map(_arrow_records, self._slices(None, skip)))
 
     def frames(self, size: int, skip: Unreadable | None = None) -> Iterator[pd.DataFrame]:
         """The records as frames of at most `size` rows."""
         return map(_arrow_frame, self._slices(size, skip))
+
+    def position(self, place: int) -> int:
+        """The source's own number for the record that it gave last, whose place among them counts from 0."""
+        return place + 1
 
     def _slices(self, size: int | None, skip: Unreadable | None) -> Iterator[Any]:
         for batch in self._batches(skip):
@@ -123,11 +125,19 @@ class FileReader(Reader):
     def __oryx_fingerprint__(self) -> Any:
         return type(self), self.path, self.options
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_row_number"}
+
     def __repr__(self) -> str:
         return f"<records of {without_secrets(self.path)}>"
 
 
 class TableReader(FileReader):
+    _row_number: Callable[[int], int]
+
+    def position(self, place: int) -> int:
+        return self._row_number(place)
+
     def _field_names(self, table: Any) -> list[str]:
         from oryxnb.tables.slugs import unique_slugs
 
@@ -160,15 +170,13 @@ class TableReader(FileReader):
     def _batches(self, skip: Unreadable | None) -> Iterator[Any]:
         refuse_open_database(self.path)
         with self._reading(), self._table(bool(skip)) as table:
-            self.rows = table.rows + len(table.long_rows)
-            gaps = [rows_before for rows_before, _ in table.long_rows]
-            self.notes = [_counting_gaps(note, gaps) for note in table.notes]
-            in_file = sorted(table.report.long_rows or ())
-            for row, (rows_before, text) in zip(in_file, table.long_rows, strict=True):
+            long_rows = table.report.long_rows or {}
+            self.rows, self.notes = table.rows + len(long_rows), table.notes
+            self._row_number = table.row_number
+            for row, text in sorted(long_rows.items()):
                 assert skip
-                cause = f"the file's row {row:,} has more cells than the header"
-                mend = "Put quotes around values that hold a separator"
-                skip(self._refuse(f"{cause}. {mend}"), text, rows_before)
+                cause = f"row {row:,} has more cells than the header"
+                skip(self._refuse(f"{cause}. Put quotes around values that hold a separator"), text, row)
             names = self._field_names(table)
             self.schema = table.schema.empty_table().rename_columns(names).schema
             typed = table.without_strays() if table.without_strays and self.meanings is not None else None
@@ -185,16 +193,6 @@ class TableReader(FileReader):
                     del self.meanings[name]
                 pairs = zip(texts.to_pylist(), values.to_pylist(), strict=True)
                 self.meanings.setdefault(name, {}).update(pair for pair in pairs if pair[1] is not None)
-
-
-def _counting_gaps(note: str, gaps: list[int]) -> str:
-    """A table numbers only the data rows that it gives, and a flow also those that were set aside."""
-
-    def counted(found: re.Match[str]) -> str:
-        row = int(found[0].replace(",", ""))
-        return f"{row + bisect_left(gaps, row):,}"
-
-    return re.sub(r"(?<= in data row )[\d,]+(?= is no )", counted, note)
 
 
 class ParquetReader(FileReader):

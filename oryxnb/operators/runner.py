@@ -291,8 +291,10 @@ def failure_frame(run: FlowRun | None) -> pd.DataFrame:
     )
     frame = pd.DataFrame([row[:3] for row in rows], columns=["operator", "error", "reason"])
     frame["record"] = pd.Series([row.record for row in rows], dtype=object)
+    if any(files := [getattr(row.position, "file", None) for row in rows]):
+        frame["file"] = files
     if run and run.counts_in != "record":
-        frame[run.counts_in] = pd.array([row.position for row in rows], "Int64")
+        frame[run.counts_in] = pd.array([row.position and int(row.position) for row in rows], "Int64")
     return frame
 
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
-from functools import partial
 from typing import Any
 
 from oryxnb.basics import is_frame
@@ -54,9 +52,6 @@ class Source:
         self.counts_in = given.counts_in if isinstance(given, Reader) else "record"
         self.line = 0  # of a JSON Lines file: the one that was last read
         self.omissions = Omissions()
-        self._gaps: list[
-            int
-        ] = []  # for each row of a table that could not be read, how many good ones precede
 
     def items(self, unreadable: Unreadable | None) -> Iterable[Any]:
         """What to send through a flow. Nobody else holds them, so operators may change them."""
@@ -66,8 +61,7 @@ class Source:
                 return in_frames(given.numbered(unreadable), size, unreadable, self.omissions.gather)
             return self._noting_lines(given.numbered(unreadable))
         if isinstance(given, Reader):
-            skip = partial(self._skip, unreadable) if unreadable else None
-            return given.frames(size, skip) if size else given.records(skip)
+            return given.frames(size, unreadable) if size else given.records(unreadable)
         if is_frame(given):
             if not size:
                 return frame_records(given)
@@ -77,13 +71,11 @@ class Source:
         records = map(isolate, given)
         return in_frames(enumerate(records, 1), size, unreadable, self.omissions.gather) if size else records
 
-    def _skip(self, unreadable: Unreadable, error: Exception, text: Any, rows_before: int) -> None:
-        self._gaps.append(rows_before)
-        unreadable(error, text, rows_before + len(self._gaps))
-
     def position(self, sent: int) -> int:
         """Where the latest record stands in the source, from 1, once `sent` have been given."""
-        return self.line if self.counts_in == "line" else sent + bisect_left(self._gaps, sent)
+        if self.counts_in == "line":
+            return self.line
+        return self.given.position(sent - 1) if isinstance(self.given, Reader) else sent
 
     def _noting_lines(self, numbered: Iterable[tuple[int, Any]]) -> Iterator[Any]:
         for number, record in numbered:

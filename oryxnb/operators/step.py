@@ -27,6 +27,12 @@ SET_ASIDE: Any = object()
 Execute = Callable[[Any, Context], Any]
 
 
+class RowOfFile(int):
+    """A position in a source of several files."""
+
+    file: str
+
+
 class Failure(NamedTuple):
     operator: str
     error: str
@@ -111,8 +117,8 @@ class Step:
         self.dropped += max(rows_in - rows_out, 0)
 
     def _place(self, position: int) -> str:
-        """A plain "row" is the file's own, as a spreadsheet numbers it."""
-        return f"{'data row' if self.counts_in == 'row' else self.counts_in} {position}"
+        of_file = f" of {position.file}" if isinstance(position, RowOfFile) else ""
+        return f"{self.counts_in} {position}{of_file}"
 
     def note_failure(self, error: BaseException, record: Any, position: int | None) -> None:
         self.failed += count_rows(record)

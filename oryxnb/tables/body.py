@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -84,13 +85,17 @@ class Body:
         before = np.searchsorted(skipped - np.arange(len(skipped)), places, side="right")
         return list((before + np.array(places, np.int64) + self.header.skip + 1).tolist())
 
-    def long_rows(self) -> list[tuple[int, str]]:
-        """For each, how many rows were kept before it, and its text."""
+    def numbering(self, totals: list[int]) -> Callable[[int], int]:
+        """Gives the file's number for each of the rows that are left without the totals, from 0."""
         skipped, first = np.concatenate(self._skipped), self.header.skip + 1
-        return [
-            (number - first - int(np.searchsorted(skipped, number - first)), text)
-            for number, text in sorted((self.report.long_rows or {}).items())
-        ]
+        before_totals = [place - at for at, place in enumerate(sorted(totals))]
+        before_skipped = (skipped - np.arange(len(skipped))).tolist()
+
+        def number(place: int) -> int:
+            place += bisect_right(before_totals, place)
+            return first + place + bisect_right(before_skipped, place)
+
+        return number
 
     def _within_columns(self, piece: pa.Table) -> pa.Table:
         """The other columns are emptied, so that each keeps its position."""

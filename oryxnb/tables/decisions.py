@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -60,7 +61,15 @@ class Decision:
     epoch: str | None = None  # from which its numbers count days
 
 
-def decide(grid: Grid, columns: list[Evidence], report: Report) -> list[Decision]:
+RowNumber = Callable[[int], int]  # from a row's place in the table to its number in the file
+
+
+def one_by_one(place: int) -> int:
+    """For a file with no header, such as JSON."""
+    return place + 1
+
+
+def decide(grid: Grid, columns: list[Evidence], report: Report, row_number: RowNumber) -> list[Decision]:
     options = report.used
     for label in () if isinstance(options.text, bool) else options.text:
         if label not in grid.labels and label not in map(by_number, range(len(grid.labels))):
@@ -68,7 +77,7 @@ def decide(grid: Grid, columns: list[Evidence], report: Report) -> list[Decision
                 f"text= names {label!r}, which is no column.{suggest(label, grid.labels)}", "text"
             )
     chooser = _TypeChooser(
-        grid, [replace(column, remarks=set(column.remarks)) for column in columns], options
+        grid, [replace(column, remarks=set(column.remarks)) for column in columns], options, row_number
     )
     decisions = [decision for at in range(len(columns)) if (decision := chooser.decide(at))]
     for (note, *about), names in chooser.notes.items():
@@ -104,8 +113,10 @@ def _marks_among(columns: list[Evidence]) -> list[str]:
 
 
 class _TypeChooser:
-    def __init__(self, grid: Grid, columns: list[Evidence], options: ReadOptions) -> None:
-        self.grid, self.columns, self.options = grid, columns, options
+    def __init__(
+        self, grid: Grid, columns: list[Evidence], options: ReadOptions, row_number: RowNumber
+    ) -> None:
+        self.grid, self.columns, self.options, self.row_number = grid, columns, options, row_number
         self.notes: dict[tuple[str, ...], list[str]] = {}  # a sentence and its options: the columns in it
         # Columns that one row turned to text share a note.
         self.strays: dict[tuple[int, str], list[Evidence]] = defaultdict(list)
@@ -286,7 +297,7 @@ class _TypeChooser:
         row, family = self.columns[at].stray_row, self.columns[at].family
         values = list(dict.fromkeys(column.strays[0] for column in self.strays[row, family]))
         are = f"is no {family}" if len(values) == 1 else f"are no {family}s"
-        note = f"Kept {{}} as text: {listed(values)} in data row {row + 1:,} {are}."
+        note = f"Kept {{}} as text: {listed(values)} in row {self.row_number(row):,} {are}."
         if not _marks_among(self.strays[row, family]):
             self._note(note, at)
             return

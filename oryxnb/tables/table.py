@@ -12,7 +12,7 @@ from oryxnb.tables.body import Body, without
 from oryxnb.tables.cells import Words
 from oryxnb.tables.compact import in_form
 from oryxnb.tables.dates import LATEST_YEAR
-from oryxnb.tables.decisions import Decision, decide, is_exact
+from oryxnb.tables.decisions import Decision, RowNumber, decide, is_exact, one_by_one
 from oryxnb.tables.errors import TableError
 from oryxnb.tables.evidence import Evidence
 from oryxnb.tables.grid import Grid
@@ -41,7 +41,7 @@ class Table:
     report: Report = field(default_factory=lambda: Report(ReadOptions()))
     units: dict[int, str] = field(default_factory=dict)  # what came off each column of numbers, or ""
     positions: Sequence[int] = ()  # of the columns in the file, where some may have been skipped
-    long_rows: Sequence[tuple[int, str]] = ()  # that were skipped: how many rows precede each, and its text
+    row_number: RowNumber = one_by_one
     # Where stray words left columns as text: the same batches, read as if those cells were empty.
     without_strays: Callable[[], Iterator[pa.RecordBatch]] | None = None
 
@@ -76,7 +76,8 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
         # A total's label or format may have changed the type of its column.
         survey = _Survey(grid, lambda: _leaving_out(totals, names, body.pieces()), report.used, None)
         survey.run(progress)
-    decisions = survey.decide(report)
+    row_number = body.numbering(totals) if body else one_by_one
+    decisions = survey.decide(report, row_number)
     return Table(
         _schema_of(decisions),
         survey.rows,
@@ -89,9 +90,7 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
             if pa.types.is_integer(each.type) or pa.types.is_floating(each.type)
         },
         positions=[each.position for each in decisions],
-        long_rows=[(at - sum(total < at for total in totals), text) for at, text in body.long_rows()]
-        if body
-        else (),
+        row_number=row_number,
         without_strays=survey.without_strays if any(each.strays for each in survey.evidence) else None,
     )
 
@@ -159,8 +158,8 @@ class _Survey:
         except (TableError, pa.ArrowInvalid):  # later rows may settle it
             return None
 
-    def decide(self, report: Report) -> list[Decision]:
-        return decide(self.grid, self._evidence(), report)
+    def decide(self, report: Report, row_number: RowNumber = one_by_one) -> list[Decision]:
+        return decide(self.grid, self._evidence(), report, row_number)
 
     def _evidence(self) -> list[Evidence]:
         self.evidence += [Evidence() for _ in self.grid.labels[len(self.evidence) :]]

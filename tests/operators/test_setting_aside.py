@@ -212,9 +212,9 @@ def test_a_missing_return_is_set_aside_with_its_line(after):
 
 def test_a_place_is_given_only_where_it_is_known():
     Path("a.csv").write_text("price,count\n1,1\n2,\n3,3\n")
-    assert run(add_total, "a.csv").failures.row.tolist() == [2]
+    assert run(add_total, "a.csv").failures.row.tolist() == [3]
     assert run(ToFrames() >> ToRecords() >> add_total, "a.csv").failures.row.isna().tolist() == [True]
-    with pytest.raises(OperatorError, match="from data row 2"):
+    with pytest.raises(OperatorError, match="from row 3"):
         through(add_total, "a.csv")
 
 
@@ -380,7 +380,7 @@ def test_a_csv_row_that_is_too_long_is_set_aside(chunk_size):
     flow = run(check >> kept, "in.csv", chunk_size=chunk_size)
     assert kept.frame.n.tolist() == [2, 4, 6]
     assert flow.failures.record.tolist()[:2] == ["2,Smith, John,3", "6,ok,1,200"]
-    assert flow.failures.row.dropna().tolist() == ([2, 6] if chunk_size else [2, 6, 4])
+    assert flow.failures.row.dropna().tolist() == ([3, 8] if chunk_size else [3, 8, 6])
     assert "6 records" in repr(flow) and "Skipped 1 empty row." in flow.last_run.notes
     with pytest.raises(OryxError, match="Row 3 has more cells"):
         flow.run("in.csv")
@@ -390,9 +390,9 @@ def test_every_row_number_can_be_found_in_the_file():
     rows = ["name,n", "ok,1", "", '"two\nlines",2', "long,3,3", "ok,4", "bad,oops", *["ok,1"] * 40]
     Path("in.csv").write_text("\n".join(rows))
     flow = run(ValidatorOperator([{"name": "name", "type": "enum", "symbols": ["ok"]}]), "in.csv")
-    assert flow.failures.row.tolist() == [3, 2, 5]
+    assert flow.failures.row.tolist() == [5, 4, 7]
     assert "row 5 has more cells" in flow.failures.reason[0]
-    assert "'oops' in data row 5 " in flow.last_run.notes[-1]
+    assert "'oops' in row 7 " in flow.last_run.notes[-1]
     with pytest.raises(OryxError, match="Row 5 has more cells"):
         flow.run("in.csv")
 
@@ -405,13 +405,13 @@ def test_a_line_number_counts_blank_lines_and_no_break_inside_a_value(end):
     assert sorted(flow.failures.line) == [4, 5]
 
 
-def test_a_folders_records_are_numbered_across_its_files():
+def test_a_folders_rows_are_numbered_in_their_own_files():
     Path("in").mkdir()
     Path("in/a.csv").write_text("id,n\n1,1\n2,1\n3,1\n4,1\n")
     Path("in/b.csv").write_text("id,n\n5,1\n6,1,1\n7,1\n8,1\n")
     flow = run(operator(lambda row: None if row["id"] in (3, 5, 7) else row) >> add_total, "in")
-    came = flow.failures.reason.str.extract(r"came from record (\d+)")[0].dropna()
-    assert came.tolist() == ["3", "5", "7"]
+    came = flow.failures.reason.str.extract(r"came from row (.*)\.")[0].dropna()
+    assert came.tolist() == ["4 of in/a.csv", "2 of in/b.csv", "4 of in/b.csv"]
 
 
 def test_long_rows_are_set_aside_in_a_folder_and_far_down_a_file():
@@ -454,3 +454,15 @@ def test_a_chunk_neither_rounds_long_ids_nor_takes_in_a_bare_value():
         {"id": 1.5},
     ]
     assert flow.failures.record.tolist() == ["restarted"]
+
+
+def test_a_failure_in_a_folder_names_its_file_and_its_row_there():
+    Path("in").mkdir()
+    Path("in/a.csv").write_text("name,n\nok,1\nbad,2\n")
+    Path("in/b.csv").write_text("Report\n\nname,n\nok,1\nok,2\nTotal,3\n\nbad,4\nok,5\nTotal,9\n")
+    Path("in/c.csv").write_text("name,n\nok,1\nok,2,2\nok,3\n")
+    check = ValidatorOperator([{"name": "name", "type": "enum", "symbols": ["ok"]}])
+    failures = run(check, "in").failures
+    assert failures[["file", "row"]].values.tolist() == [["in/c.csv", 3], ["in/a.csv", 3], ["in/b.csv", 8]]
+    with pytest.raises(OperatorError, match=r"from row 3 of in/a\.csv"):
+        (check >> EndOperator()).run("in")
