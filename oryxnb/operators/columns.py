@@ -36,7 +36,10 @@ _ARROW_KINDS = {
     **dict.fromkeys(("binary", "large_binary"), "bytes"),
     **{"floating": "float", "large_list": "list", "struct": "dict"},
 }
-_WIDER = {frozenset({"integer", "float"}): "float", frozenset({"integer", "decimal"}): "decimal"}
+_WIDER = {
+    frozenset({narrow, wide}): wide
+    for narrow, wide in [("integer", "float"), ("integer", "decimal"), ("date", "datetime")]
+}
 
 
 class Column(NamedTuple):
@@ -80,6 +83,10 @@ def kind_of_arrow(kind: Any) -> str | None:
     if pa.types.is_timestamp(kind):
         return "zoned datetime" if kind.tz else "datetime"
     return next((ours for test, ours in _ARROW_KINDS.items() if getattr(pa.types, f"is_{test}")(kind)), None)
+
+
+def _at_midnight(day: datetime.date) -> datetime.datetime:
+    return datetime.datetime(day.year, day.month, day.day)
 
 
 def _go_together(kinds: Iterable[str]) -> bool:
@@ -154,11 +161,14 @@ class ColumnKinds:
                 shown = [value for value in [next(found, None)] if value is not None]
             for value in shown:
                 examples.setdefault(_kind_of(value), value)
-        if not _go_together(examples):
+        would_cut_times = {"date", "datetime"} <= examples.keys() and not self._suits(name, "datetime")
+        if would_cut_times or not _go_together(examples):
             mix = " and ".join(f"{brief(value)} ({kind})" for kind, value in examples.items())
             raise Misfit(f"the field {name!r} holds both {mix}. Give it one type in an earlier operator")
         if float in types and "float" not in examples:  # NaN alone, which means missing
             values = list(map(python_value, values))
+        if datetime.date in types and "datetime" in examples:
+            values = [_at_midnight(value) if type(value) is datetime.date else value for value in values]
         return values
 
     def kind(self, name: Any) -> str | None:

@@ -180,6 +180,9 @@ class ParquetSink(ColumnSink):
         # pandas gives a chunk's empty column the type float, whatever the other chunks hold.
         if array.null_count == len(array) and (known != pa.null() or pa.types.is_floating(kind)):
             kind = pa.null()
+        for days, times in (known, kind), (kind, known):
+            if pa.types.is_date(days) and pa.types.is_timestamp(times) and not times.tz:
+                return times
         if pa.types.is_timestamp(known) and pa.types.is_timestamp(kind) and known.tz and kind.tz:
             kind = pa.timestamp(kind.unit, known.tz)
         with _naming(name):

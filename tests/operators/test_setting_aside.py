@@ -466,3 +466,17 @@ def test_a_failure_in_a_folder_names_its_file_and_its_row_there():
     assert failures[["file", "row"]].values.tolist() == [["in/c.csv", 3], ["in/a.csv", 3], ["in/b.csv", 8]]
     with pytest.raises(OperatorError, match=r"from row 3 of in/a\.csv"):
         (check >> EndOperator()).run("in")
+
+
+@pytest.mark.parametrize("chunk_size", [None, 1, 5])
+@pytest.mark.parametrize("batch_size", [1, 100])
+def test_dates_among_datetimes_are_stored_at_midnight(chunk_size, batch_size):
+    values = [dt.date(2024, 1, 2), dt.datetime(2024, 1, 3, 10, 30), dt.date(2024, 1, 4)]
+    records, url = [{"at": value} for value in values], "sqlite:///a.db"
+    writers = ParquetWriter("a.parquet", batch_size=batch_size) >> SqlWriter(url, "t", batch_size=batch_size)
+    assert run(writers, records, chunk_size=chunk_size).failures.empty
+    expected = list(map(pd.Timestamp, values))
+    assert pd.read_parquet("a.parquet")["at"].tolist() == pd.read_sql("t", url)["at"].tolist() == expected
+
+    days = ParquetWriter("days.parquet", schema=pa.schema({"at": pa.date32()}), batch_size=batch_size)
+    assert run(days, records, chunk_size=chunk_size).failures.record.tolist() == [records[1]]

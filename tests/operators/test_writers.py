@@ -117,7 +117,7 @@ def test_an_empty_run_replaces_the_earlier_file(name):
         [1, "a"],
         [1.5, True],
         ["a", b"b"],
-        [dt.date(2024, 1, 1), dt.datetime(2024, 1, 1, 5)],
+        [dt.date(2024, 1, 1), dt.datetime(2024, 1, 1, 5, tzinfo=dt.UTC)],
         [dt.datetime(2024, 1, 1), dt.datetime(2024, 1, 1, tzinfo=dt.UTC)],
         [dt.date(2024, 1, 1), 5],
         [2**60 + 1, 0.5],
