@@ -28,7 +28,9 @@ def encodings_for(sample: pa.Table, text_codec: str, number_codec: str) -> dict[
             name for name, each in others.items() if not _is_text(each) or is_repetitive(each)
         ],
         # Deltas are as small as a dictionary, and much quicker to write.
-        "column_encoding": {name: "DELTA_BINARY_PACKED" for name in numbers if _packs(columns[name])},
+        "column_encoding": {
+            name: "DELTA_BINARY_PACKED" for name in numbers if _packs(columns[name], number_codec)
+        },
         "write_statistics": [name for name in numbers if pa.types.is_temporal(columns[name].type)],
         "write_batch_size": 1 << 14,
     }
@@ -38,12 +40,13 @@ def _is_text(column: Any) -> bool:
     return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
 
 
-def _packs(column: pa.ChunkedArray) -> bool:
-    """Whether these are whole numbers, or times whose steps are about the same size."""
-    if pa.types.is_timestamp(column.type):
+def _packs(column: pa.ChunkedArray, codec: str) -> bool:
+    """Whether these are whole numbers or times. Scattered times are packed only where size matters."""
+    kind = column.type
+    if pa.types.is_timestamp(kind) and codec == "none":
         steps = np.diff(column[:_SAMPLE_CELLS].drop_null().cast(pa.int64()).to_numpy().astype(float))
         return not len(steps) or bool(np.ptp(steps) < 2**32)
-    return bool(pa.types.is_signed_integer(column.type) or pa.types.is_date32(column.type))
+    return bool(pa.types.is_signed_integer(kind) or pa.types.is_date32(kind) or pa.types.is_timestamp(kind))
 
 
 def _shrinks(column: pa.ChunkedArray) -> bool:
