@@ -209,6 +209,9 @@ class Mender:
                 is_taken = makers and held.writer not in ran and place > max(makers)
                 is_taken = is_taken and (held.writer is None or name in held.writer.writes)
                 is_taken = is_taken and wanted.get(name, held.writer) is held.writer
+                is_taken = (
+                    is_taken and not held.look.has_operators
+                )  # it belongs to the flow that was replaced
                 if is_taken and Look(value, namespace).digest == held.look.digest:  # not changed in place
                     namespace[name], notebook.held[name] = value, held
                 is_remade = isinstance(value, Workflow) and type(namespace.get(name)) is type(value)

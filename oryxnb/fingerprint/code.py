@@ -328,7 +328,9 @@ class Reach:
         replaced.
         """
         for name, attribute, is_assigned in sorted(usage.members):
-            owner = namespace.get(name) if name in usage.globals else None
+            owner: Any = namespace.get(name) if name in usage.globals else None
+            if hasattr(type(owner), "__oryx_state__") and (state := owner.__oryx_state__(attribute)):
+                self._hold(fixed(owner, attribute, state), f"{name}.{attribute}")
             if not isinstance(owner, ModuleType | type | FunctionType):
                 continue
             place = in_class(owner, attribute) if isinstance(owner, type) else in_dict(vars(owner), attribute)

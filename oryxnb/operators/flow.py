@@ -230,6 +230,11 @@ class Flow(Linkable):
         ]
         return steps, self.edges
 
+    def __oryx_state__(self, attribute: str) -> str:
+        """Stands for the latest run outside a task, if this attribute tells of it."""
+        stamps = (vars(each).get("_oryx_stamp", [""])[0] for each in self.nodes.values())
+        return "".join(stamps) if attribute in ("failures", "failed_records", "read_sensors") else ""
+
     def __repr__(self) -> str:
         from oryxnb.views.operators import flow_text
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import io
+import os
 import pickle
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from typing import Any, Self
 import xxhash
 
 from oryxnb.operators.outdated import outdated_names
+from oryxnb.tracking.recorder import recorders
 
 ABSENT: Any = object()
 _CONTAINERS = (list, dict, set)
@@ -46,6 +48,11 @@ class Stateful:
     def __oryx_fingerprint__(self) -> Any:
         settings = dict(sorted(settings_of(self).items()))
         return type(self), settings, *outdated_names(type(self), settings)
+
+    def __oryx_state__(self, attribute: str) -> str:
+        """Stands for what runs have left, if code that takes this attribute may see it. A method may."""
+        stamp, names = vars(self).get("_oryx_stamp", ("", ()))
+        return stamp if names and (attribute in names or attribute not in vars(self)) else ""
 
 
 class _Snapshot:
@@ -165,6 +172,8 @@ def watching(operators: Iterable[Stateful]) -> Iterator[None]:
         restored: dict[int, Any] = {}  # a value that two operators shared stays shared
         for operator in watched:
             _remember_changes(operator, restored)
+            if not recorders():  # a task that runs a flow would be stale as soon as it had run
+                vars(operator)["_oryx_stamp"] = os.urandom(8).hex(), set(vars(operator)["_oryx_left"])
 
 
 def _remember_changes(operator: Stateful, restored: dict[int, Any]) -> None:

@@ -69,3 +69,35 @@ def test_a_parameter_is_not_taken_from_a_stale_cell(shell, word):
     shell("base = 3", "1")
     shell(f"answer = %oryx load same n={word}", "4")
     assert shell.value("answer") == 30
+
+
+def test_a_collector_stays_with_its_flow_when_a_run_stops_halfway(shell):
+    total = "@oryxnb.task\ndef total(): return int(out.frame.n.sum())"
+    shell.run_all([TOP, "base = 2", BY_SETTING, FLOW, ROWS, "tidy.run(rows)", total])
+    shell("rows = [{'n': 5}]", "4")
+    shell.run("%oryx run total", "7")
+    shell("tidy.run(rows)", "5")
+    assert shell.value("out.frame.n.tolist()") == [10]
+
+
+@pytest.mark.parametrize("read", ["tally.n", "tally.told()", "len(tidy.failures)"])
+def test_a_task_follows_what_a_run_left_in_an_operator(shell, read):
+    tally = """class Tally(BaseOperator):
+    n = 0
+    def told(self): return self.n
+    def execute(self, data, context):
+        self.n += 1
+        return data, context
+tally = Tally()
+tidy = tally >> FilterOperator(lambda row: row['absent'], on_error='set_aside') >> EndOperator()"""
+    for count in 2, 3:
+        run = f"tidy.run([{{}}] * {count} + [{{'absent': 1}}] * {'len' in read})"
+        shell.run_all([TOP, tally, run, f"@oryxnb.task\ndef seen(): return {read}", "got = %oryx load seen"])
+        assert shell.value("got") == count
+
+
+def test_a_task_may_run_a_flow_and_read_what_that_left(shell):
+    task = "@oryxnb.task\ndef seen():\n    tidy.run(rows)\n    return tidy.read_sensors()[0]['records_in']"
+    shell.run_all([TOP, "base = 2", BY_SETTING, FLOW.replace(">> out ", ""), ROWS, "tidy.run(rows)", task])
+    shell("got = %oryx load seen", "7")
+    assert shell.value("got") == 1

@@ -303,3 +303,9 @@ def test_run_puts_back_a_variable_that_a_cell_above_has_taken_if_that_is_harmles
     shell("rows = [1, 2]", "0")
     assert shell.press_run().widget.activity["text"] == text
     assert shell.names["rows"] == rows
+
+
+def test_the_graph_names_a_variable_that_no_cell_makes_any_more(shell):
+    shell.run_all(["x = 1", "sample = x + 1"])
+    shell("part = x + 1", "1")
+    assert shell.press_run().widget.activity["text"] == "Up to date, but no cell makes sample any more"

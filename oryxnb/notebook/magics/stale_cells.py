@@ -24,20 +24,10 @@ def mend_cells_for_line(runner: Runner, line: str) -> None:
 def mend_cells_for_flow(runner: Runner, words: list[str]) -> None:
     notebook = runner.notebook
     flow: Any = value_named(words[1], notebook.namespace) if words[2:] and words[0] == "run" else None
-    if not is_operator_flow(flow):
-        return
-    # Mending gives a name back to a lower cell that has changed it, as a flow's run does to its collector.
-    # But if the flow is built again, the name must go with the new collector.
-    operators = set(map(id, flow.nodes.values()))
-    filled = {
-        name: notebook.held.pop(name)
-        for name, held in list(notebook.held.items())
-        if held.identity in operators and held.writer and name not in held.writer.bound
-    }
-    try:
+    if is_operator_flow(flow):
+        operators = set(map(id, flow.nodes.values()))
+        filled = [name for name, held in notebook.held.items() if held.identity in operators]
         _catch_up(runner, lambda: _read_by_flow(runner, words[1:]), filled)
-    finally:
-        notebook.held |= {name: held for name, held in filled.items() if name not in notebook.held}
 
 
 def _catch_up(runner: Runner, names_read: Callable[[], set[str]], also_read: Iterable[str] = ()) -> None:

@@ -19,6 +19,7 @@ class CellActions(Actions):
         super().__init__(bench)
         self._cells, self._runner = bench, bench.runner
         self.resets: list[tuple[int, list[Cell]]] = []  # each with its number in the store
+        self.cells_ran = False  # at the last press of Run
 
     def _cell(self, key: str | None) -> Cell | None:
         return next((cell for cell in self._cells.standing.order if key_of(cell) == key), None)
@@ -55,7 +56,7 @@ class CellActions(Actions):
         goals, forced = self.cells_to_run(only)
         self._cells.widget.activity = {"text": "Running cells", "can": ["cancel", "interrupt"]}
         try:
-            self._runner.mender.run(goals, forced)
+            self.cells_ran = bool(self._runner.mender.run(goals, forced))
         except KeyboardInterrupt:
             return
         finally:

@@ -87,7 +87,7 @@ class CellBench(Workbench):
             return
         legend = str(macros("inspector").legend(Counter([state.status for state in drawn.states])))
         if drawn.folded:
-            legend += f'<span class="ob-muted">{words.counted(drawn.folded, "quicker cell")} not shown</span>'
+            legend += f'<span class="ob-muted">{words.counted(drawn.folded, "minor cell")} not shown</span>'
         if not all(cell.has_id for cell in drawn.cells):
             legend += '<span class="ob-muted">Edits are not seen: this front end sends no cell ids</span>'
         keys = [box.key for box in drawn.graph.boxes]
@@ -146,6 +146,8 @@ class CellBench(Workbench):
         if not todo:
             doubt = self._doubt()
             idle = {"text": doubt or "Up to date"}
+            if tasks and self.actions.cells_ran and "count" not in tasks:  # its text is of the tasks alone
+                tasks |= idle
             return (tasks if tasks and (not doubt or "count" in tasks) else idle) | {"can": sorted(can)}
         count = words.counted(len(todo), "cell")
         text = f"{count} to run · {words.duration(sum(cell.seconds for cell in todo))} last time"
@@ -163,7 +165,10 @@ class CellBench(Workbench):
         if name := cautions.unrun(standing, standing.order, ()):
             return f"A new cell that sets {name} has not run"
         names = sorted(standing.overwritten(standing.order))
-        return f"Last set out of order: {words.listing(names)}" if names else ""
+        if names:
+            return f"Last set out of order: {words.listing(names)}"
+        names = [name for name in sorted(standing.notebook.held) if cautions.is_orphan(standing, name)]
+        return f"Up to date, but no cell makes {words.listing(names)} any more" if names else ""
 
 
 def _reached(start: list[int], edges: list[tuple[int, int]]) -> list[int]:
