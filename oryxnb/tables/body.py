@@ -23,7 +23,7 @@ FIRST_ROWS, LAST_ROWS = 1_000, 100  # how many are kept at hand
 NEAR_END = 20  # rows above another table, among which the first one ends
 FOOTER = re.compile(
     r"#(\s|#)|```|(sources?|notes?|quelle)\s*:|(generated|exported|printed|created)( on | by | at |:)"
-    r"|©|\*+ |\(\d+ rows?\b|-{3,}$|#[A-Z/0]{3,5}[!?]$",
+    r"|©|\(c\)opyright|\*+ |\(\d+ rows?\b|[-_=]{3,}$|#[A-Z/0]{3,5}[!?]$",
     re.I,
 )
 _WORD = re.compile(r"[^\W\d]\D*$")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,8 +25,9 @@ class Column:
     """Indexed by rows. It holds a value for each spelling, since most rows are never asked for."""
 
     def __init__(self, values: np.ndarray, pieces: list[Spellings]) -> None:
+        """Without `pieces`, there is a value for each row."""
         self.values = values
-        self._pieces = [(len(piece.written), piece.rows) for piece in pieces]
+        self._pieces = [(len(piece.written), piece.rows) for piece in pieces] or [(len(values), None)]
 
     @cached_property
     def _places(self) -> np.ndarray:
@@ -74,6 +75,15 @@ class Columns:
                 texts[at] = encoded[-1].dictionary
         return cls(
             size, numbers, codes, texts, *([at for at in some if at in codes] for some in (words, periods))
+        )
+
+    def with_words(self, columns: dict[int, pa.Array]) -> Columns:
+        encoded = {at: column.dictionary_encode() for at, column in columns.items()}
+        return replace(
+            self,
+            codes=self.codes | {at: Column(np.asarray(each.indices), []) for at, each in encoded.items()},
+            texts=self.texts | {at: each.dictionary for at, each in encoded.items()},
+            words=sorted({*self.words, *columns}),
         )
 
     def text(self, at: int, row: int) -> str:

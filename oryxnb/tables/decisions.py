@@ -137,12 +137,16 @@ class _TypeChooser:
             return None
         if is_exact(self.grid.labels, at, self.options):
             return Decision(at, label, "exact", pa.string())
+        if column.types is None and not column.marks and self._is_amid_numbers(at):
+            return Decision(at, label, "point", pa.float64())
         ruled_out = self.grid.ruled_out.get(at, set())
         if "point" in ruled_out and self.options.decimal:
             ruled_out = {"boolean"}
         types = {name: found for name, found in (column.types or {}).items() if name not in ruled_out}
         is_amount = "point" in types and "commas" in column.remarks  # no code is written as 6,765
-        if pa.float64() in types.values() and not is_amount and _DOTTED_NAME.search(label):  # 1.10 is not 1.1
+        is_code = "numbering" in column.remarks or column.remarks & {"months", "no months"} == {"months"}
+        is_code = is_code or bool(_DOTTED_NAME.search(label))
+        if pa.float64() in types.values() and not is_amount and is_code:  # 1.10 is not 1.1
             types = {}
             column.remarks.add("codes")
         if types and (option := self._overruling(at, types)):
@@ -166,6 +170,14 @@ class _TypeChooser:
             moment = pa.date32() if types[convention] == pa.int64() else pa.timestamp("us")
             return Decision(at, label, convention, moment, epoch)
         return Decision(at, label, convention, types[convention])
+
+    def _is_amid_numbers(self, at: int) -> bool:
+        sides = (range(at - 1, -1, -1), range(at + 1, len(self.columns)))
+        filled = (
+            (self.columns[place] for place in side if self.columns[place].types is not None) for side in sides
+        )
+        nearest = (next(side, Evidence()) for side in filled)
+        return all(column.types and column.family == "number" for column in nearest)
 
     def _overruling(self, at: int, types: dict[str, pa.DataType]) -> str | None:
         """The option that rules out the only way to read a column."""
@@ -254,6 +266,8 @@ class _TypeChooser:
         column = self.columns[at]
         for remark in sorted(column.remarks & _HOW_READ.keys()):
             self._note(_HOW_READ[remark], at)
+        if "last zeros" in column.remarks:
+            self._note("Read {} as numbers, so 1.10 is the same as 1.1. If they are codes, pass text=.", at)
         if column.latest:
             self._explain_years(at)
         if convention == "comma" and self.grid.separator == "," and not self.options.decimal:

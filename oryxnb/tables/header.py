@@ -308,7 +308,8 @@ def _explain(rows: list[Row], first: int, places: list[int], shape: Shape, repor
         )
     elif len(places) > 1:
         report.note(
-            f"Joined rows {numbers[0]} to {numbers[-1]} as the header. If one is, pass header_row=.",
+            f"Joined rows {numbers[0]} to {numbers[-1]} as the header. "
+            "If only one of them holds the labels, pass its number as header_row=.",
             choices={f"Row {number} is the header": {"header_row": number} for number in numbers},
         )
     elif first + 1 < len(rows) and (values := _like_data(rows[first:], shape)):

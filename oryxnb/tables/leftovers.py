@@ -13,7 +13,7 @@ from oryxnb.tables.wholes import Whole
 _FEWEST = 3  # totals; fewer may share the name of their group
 _LARGER = 1.5  # than a usual row, as a total of even two rows is
 _SEVERAL, _COMMON = 8, 0.1  # rows, and their share; a name such as Total Recall is rarer
-_ADVICE = "If some rows are totals of others, filter them out before you add up."
+ADVICE = "If some rows are totals of others, filter them out before you add up."
 
 
 def note_whole(whole: Whole, is_skipped: bool, columns: Columns, body: Body, report: Report) -> None:
@@ -26,7 +26,7 @@ def note_whole(whole: Whole, is_skipped: bool, columns: Columns, body: Body, rep
     column = column_name(body.grid.labels, whole.column)
     if is_skipped:
         report.note(
-            f"In {column}, the rows that are left add up to {whole.times} times the total {first}. {_ADVICE}"
+            f"In {column}, the rows that are left add up to {whole.times} times the total {first}. {ADVICE}"
         )
         return
     others = "the other rows"
@@ -39,10 +39,20 @@ def note_whole(whole: Whole, is_skipped: bool, columns: Columns, body: Body, rep
         why = f"{others} add up to {whole.times} times as much"
     said = f"Kept {first}{f' and {more:,} more like it' * bool(more)}, though in {column} {why}."
     if whole.is_all:
-        skip = f"To skip {'them' if more else 'it'}, pass totals=True."
+        skip = f"To skip {'them' if more else 'it'} and any other totals, pass totals=True."
         report.note(f"{said} {skip}", choices={"Skip totals": {"totals": True}})
     else:
-        report.note(f"{said} {_ADVICE}")
+        report.note(f"{said} {ADVICE}")
+
+
+def note_label(whole: Whole, columns: Columns, body: Body, report: Report) -> None:
+    """Of totals that are skipped. Their first rows alone would not show that a whole label goes."""
+    if whole.label is not None and len(np.unique(columns.codes[whole.label][whole.rows])) == 1:
+        label, column = (column_name(body.grid.labels, at) for at in (whole.label, whole.column))
+        report.note(
+            f"Took the rows with {quote(columns.text(whole.label, whole.rows[0]), 40)} in {label} "
+            f"for totals: in {column} they are the sum of the others."
+        )
 
 
 def note_names(pattern: str, skipped: list[int], columns: Columns, body: Body, report: Report) -> None:
@@ -65,5 +75,5 @@ def note_names(pattern: str, skipped: list[int], columns: Columns, body: Body, r
             name = columns.text(at, kept[named][0])
             report.note(
                 f"Kept the large rows with names such as {quote(name, 40)} in column "
-                f"{column_name(body.grid.labels, at)}. {_ADVICE}"
+                f"{column_name(body.grid.labels, at)}. {ADVICE}"
             )

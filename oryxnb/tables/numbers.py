@@ -27,6 +27,8 @@ NUMBER_PATTERN = _DRESSED
 _OR_WITH_A_LETTER = rf"{_DRESSED}|^-?\d[\d.,]*{_LETTER}$"
 
 _IP_ADDRESS = r"^((25[0-5]|2[0-4]\d|1?\d?\d)(\.|$)){4}$"
+_MONTH = r"^(1[89]|20)\d\d\.(0?[1-9]|1[0-2])$"
+_WEEK = r"^(1[89]|20)\d\d\.(0?[1-9]|[1-4]\d|5[0-3])$"
 TOO_LARGE = 1e30  # for an amount. The sums and squares of smaller numbers stay finite.
 _LARGE = 1e12  # below this, a float keeps every digit that anyone would miss
 
@@ -43,6 +45,7 @@ def read_numbers(cells: Cells) -> Readings:
         marks = cells.non_digits()
     if code := _kind_of_code(cells, marks):
         return Readings(remarks={code})
+    readings.remarks |= _signs_of_numbering(cells) if marks == b"." and not readings.unit else {"no months"}
     if b"," in marks:
         readings.remarks.add("commas")
     for convention, (point, thousands) in _MARKS.items():
@@ -115,12 +118,36 @@ def _undress(values: pa.Array, readings: Readings) -> pa.Array | None:
 
 
 def _kind_of_code(cells: Cells, marks: bytes) -> str | None:
+    if b" " in marks and any_match(cells.values, "  "):  # several numbers, lined up
+        return None
     if _has_leading_zeros(cells, signed=_has(marks, "+-")):
         return "leading zeros"
     if _has(marks, "+E") and any_match(cells.values, r"^\+[\d ]{7,}$|^\d+E\d+$"):  # phone or part numbers
         return "codes"
     may_be_addresses = marks == b"." and cells.shortest >= len("0.0.0.0")
     return "codes" if may_be_addresses and all_match(cells.values, _IP_ADDRESS) else None
+
+
+def _signs_of_numbering(cells: Cells) -> set[str]:
+    """After its point, a code counts 9, 10, 11. Amounts all keep their last zeros, or all drop them."""
+    values, ends = cells.values, cells.starts + cells.lengths
+    has_one, has_two = ((cells.bytes_at(ends - back) == ord(".")) & (cells.lengths > back) for back in (2, 3))
+    is_padded = has_two & (cells.bytes_at(ends - 2) == ord("0"))
+    tens = has_two & ~is_padded & (cells.lasts == ord("0"))
+    signs = {"months" if all_match(values, _MONTH) else "no months"}
+    if len(values) < 3 or not has_two.any():  # too few to tell, or tenths
+        signs.discard("months")
+    if tens.any() and all_match(values, _WEEK):
+        signs.add("last zeros")
+    if tens.any() and has_one.any():
+        shorts, stems = values.filter(has_one), pc.utf8_slice_codeunits(values.filter(tens), 0, -1)
+        twins = stems.filter(pc.is_in(stems, shorts))
+        if len(twins) or not is_padded.any():
+            signs.add("last zeros")
+        ninths = pc.replace_substring(twins.filter(pc.ends_with(twins, ".1")), ".1", ".9")
+        if not is_padded.any() and pc.is_in(ninths, shorts).true_count:
+            signs.add("numbering")
+    return signs
 
 
 def _has_leading_zeros(cells: Cells, signed: bool) -> bool:

@@ -141,7 +141,10 @@ class _Result:
         )
         top, last = np.flatnonzero(rare[:start]), stop + np.flatnonzero(rare[stop:])
         if len(top) and (values[top] > 0).sum() <= _FEW:
-            self._doubt_top(top, top[(wordy & (words * 2 > self.of_values.sum()))[top]])
+            if ((values > words) & self.filled[:, key] & ~by_numbers)[top].all():  # they'd make no labels
+                self.report.note(f"Kept {self._named(top)} at the top, unlike the rows below.")
+            else:
+                self._doubt_top(top, top[(wordy & (words * 2 > self.of_values.sum()))[top]])
         # A lone cell is a heading or a remark, unless the table has many gaps, or runs of such rows.
         lone = sparse & (self.filled.sum(axis=1) == 1) & (self.filled[~odd][:, usual].mean() > 0.95)
         lone &= lone.sum() <= _FEW or not (lone[1:] & lone[:-1])[start:stop].any()

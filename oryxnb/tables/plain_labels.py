@@ -33,12 +33,14 @@ def check_labels(
             fuller = []
         if not fuller and not (lacking := [at for at in lacking if at not in shared]):
             return
+        # Columns of names at the left often have no labels, and no table ends before them.
+        may_end = any(label for at, label in labels.items() if at < lacking[-1])
         report.note(
             f"A label is missing or repeated for column{'s' * (len(lacking) > 1)} "
-            f"{some_of([str(at + 1) for at in lacking])}. "
-            + (f"If row {fuller[0]} holds the labels, pass header_row={fuller[0]}. " if fuller else "")
-            + "If another table starts there, pass last_column=.",
-            "last_column",
+            f"{some_of([str(at + 1) for at in lacking])}."
+            + (f" If row {fuller[0]} holds the labels, pass header_row={fuller[0]}." if fuller else "")
+            + " If another table starts there, pass last_column=." * may_end,
+            *["last_column"] * may_end,
             choices=_as_header(fuller[0]) if fuller else None,
         )
     elif words and (_recur([*labels.values()], words) or not any(_stand_out([*labels.values()], words))):
@@ -74,12 +76,17 @@ def check_lone_column(lines: list[str], report: Report) -> None:
             else:
                 report.note(f"{said}pass sep={mark!r}.", choices={f"Cut at {mark}": {"sep": mark}})
             return
-    words = [line.split() for line in lines]
-    has_values = is_even(words) and any(all(map(is_value, part)) for part in zip(*words[1:], strict=False))
-    if has_values or all("  " in line.strip() for line in lines):
+    later = lines[len(lines) // 2 :]  # the first may be a description
+    words = [line.split() for line in later]
+    has_values = is_even(words) and any(all(map(is_value, part)) for part in zip(*words, strict=False))
+    if sum("  " in line.strip() for line in later) * 2 > len(later):
         report.note(
-            "Read it as one column. If single spaces separate columns, pass sep=' '. "
-            "If spaces line them up, read the file with pandas.read_fwf and import the frame.",
+            "Read it as one column. If spaces line up several, "
+            "read the file with pandas.read_fwf and import the frame."
+        )
+    elif has_values and not all(is_value(line.strip()) for line in later):
+        report.note(
+            "Read it as one column. If spaces separate columns, pass sep=' '.",
             choices={"Spaces": {"sep": " "}},
         )
 

@@ -205,7 +205,9 @@ class _Search:
             counts = (~np.isnan(terms)).sum(axis=0)
             means = (self.above[row] - self.above[start]) / np.maximum(1, counts)
             agree = (counts > 1) & _rounds_to(claimed, means)
-            if mostly(agree := agree & (claimed != 0), claimed):
+            # A year or an id that all these rows share does not outvote the numbers that vary.
+            varies = (abs(terms - claimed) > 0).any(axis=0)
+            if mostly(agree := agree & (claimed != 0), claimed) and agree[varies].any() == varies.any():
                 # A column's usual spread says how many other values a row of data could have had.
                 terms, step = terms[:, agree], _last_digit(claimed)[agree]
                 spread = np.nanmedian(abs(terms - claimed[agree]), axis=0)

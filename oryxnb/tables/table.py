@@ -87,7 +87,8 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
         units={
             at: "".join(survey.evidence[each.position].units)
             for at, each in enumerate(decisions)
-            if pa.types.is_integer(each.type) or pa.types.is_floating(each.type)
+            if survey.evidence[each.position].units
+            and (pa.types.is_integer(each.type) or pa.types.is_floating(each.type))
         },
         positions=[each.position for each in decisions],
         row_number=row_number,

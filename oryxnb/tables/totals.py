@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +14,7 @@ from oryxnb.tables.body import Body, Places
 from oryxnb.tables.columns import Columns
 from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
 from oryxnb.tables.errors import AmbiguityError, column_name, listed, quote
-from oryxnb.tables.leftovers import note_names, note_whole
+from oryxnb.tables.leftovers import ADVICE, note_label, note_names, note_whole
 from oryxnb.tables.numbers import loose_numbers
 from oryxnb.tables.outline import near_sums
 from oryxnb.tables.report import Choices, Report
@@ -84,6 +85,7 @@ class Totals:
         self.described_by = sorted({body.lead, *others[:_COLUMNS], *sparse[:_COLUMNS]})
         self._ends = ends
         self._labels, self._places = pa.table({}), np.zeros(0, np.int64)  # of the rows that were read
+        self._only_named: list[int] = []  # rows that a name alone does not get skipped
         self._is_all = False  # would totals=True skip just the same rows?
 
     @cached_property
@@ -99,8 +101,12 @@ class Totals:
         places, report = self._find(), self.report
         if not self._wholes:
             return places
-        columns, is_doubted = self._wholes.columns, any(doubt.choices == _SKIP for doubt in report.doubts)
-        whole = self._wholes.find(places) or self._wholes.counted_again(places)
+        # What is left is searched as a table of its own would be, so with the names that its rows were given.
+        wholes = Wholes(self._wholes.columns.with_words(self.names)) if self.names else self._wholes
+        columns, is_doubted = wholes.columns, any(doubt.choices == _SKIP for doubt in report.doubts)
+        whole = wholes.find(places) or wholes.counted_again(places)
+        if whole and self.names:  # totals=True goes by the file's own labels
+            whole = replace(whole, is_all=False)
         if whole and (len(whole.rows) > 1 or not is_doubted):
             note_whole(whole, whole.rows[0] in places, columns, self.body, report)
         if not is_doubted and (not whole or whole.parts):
@@ -123,6 +129,12 @@ class Totals:
             if not wanted:
                 break
             totals = sorted([*totals, *whole.rows.tolist()])
+            note_label(whole, self._wholes.columns, body, self.report)
+        if kept := sorted({*self._only_named} - {*totals}):
+            self.report.note(
+                f"Kept {self._named(kept)}: {_each(kept)} has the name of a total, "
+                f"but no sum was found. {ADVICE}"
+            )
         if not totals:
             if wanted:
                 end = body.numbers([self.size - 1])[0] - 1
@@ -140,8 +152,22 @@ class Totals:
         if len(self._places) < self.size and len(totals) > 2:
             self.report.note(f"Only the first {MOST_ROWS:,} rows and the last few were searched for totals.")
         remarks = self._remarks_under(totals[-1], rows)
+        if wanted or self._is_all:  # or else a note offers to skip more
+            self._note_further_sums(rows, totals + remarks)
         self.report.use(totals=True if self._is_all else wanted)
         return list(self._places[totals + remarks].tolist())
+
+    def _note_further_sums(self, rows: Rows, skipped: list[int]) -> None:
+        """Without one level of totals, the next may come to light."""
+        left = np.delete(np.arange(len(rows.named)), skipped)
+        found = search_totals(rows.take(left)) if len(left) > 3 else Found()
+        if sums := sorted(
+            [*found.totals, *(row for row, digits in found.doubtful.items() if digits >= STRONG)]
+        ):
+            self.report.note(
+                f"Kept {self._named(left[sums].tolist())}, though {_each(sums)} can be worked out from "
+                f"other rows that are left. {ADVICE}"
+            )
 
     def _choose(self, rows: Rows, found: Found) -> list[int]:
         last, totals = len(rows.named) - 1, set(found.totals)
@@ -160,23 +186,23 @@ class Totals:
         if is_only_a_word:
             is_bare = np.logical_or.reduce([_match(column, _BARE_NAME) for column in names])
             no_sums = others[is_bare].tolist()
+        # A row that is named as a total and outgrows the data is likely one, of rows that are not all shown.
+        highest = np.fmax.reduce(rows.numbers[~rows.named], axis=0, initial=0)
+        claimed = rows.numbers[no_sums]
+        is_large = (claimed > highest).sum(axis=1) * 2 > (~np.isnan(claimed)).sum(axis=1)
+        large = [row for row, is_so in zip(no_sums, is_large, strict=True) if is_so]
+        values = self._mere_names(rows, found) - {*large * (len(large) <= REMARKS)}
+        self._only_named = others.tolist() if self.report.used.totals else sorted(values & {*no_sums})
+        no_sums, large = ([row for row in some if row not in values] for some in (no_sums, large))
+        found.totals, totals = [row for row in found.totals if row not in values], totals - values
+        found.doubtful = {row: digits for row, digits in found.doubtful.items() if row not in values}
         if self.report.used.totals:
             if found.rough:
                 self.report.note(
                     f"The rows that are left add up to {self._named(found.rough)} only within 1%. "
                     "Some may be subtotals of one row or of small numbers, which look like data."
                 )
-            skipped = {*totals, *found.doubtful, *no_sums} or {*sum_of_the_rest(rows.numbers)}
-            if kept := sorted({*others.tolist()} - skipped):
-                self.report.note(
-                    f"Kept {self._named(kept)}: {_each(kept)} has the name of a total, but no sum fits."
-                )
-            return sorted(skipped)
-        # A row that is named as a total and outgrows the data is likely one, of rows that are not all shown.
-        highest = np.fmax.reduce(rows.numbers[~rows.named], axis=0, initial=0)
-        claimed = rows.numbers[no_sums]
-        is_large = (claimed > highest).sum(axis=1) * 2 > (~np.isnan(claimed)).sum(axis=1)
-        large = [row for row, is_so in zip(no_sums, is_large, strict=True) if is_so]
+            return sorted({*totals, *found.doubtful, *no_sums} or sum_of_the_rest(rows.numbers))
         if not large and no_sums[-1:] == [last] and self._stands_apart(last):  # as a total of rates does
             large = [last]
         likely = [row for row, evidence in found.doubtful.items() if evidence >= STRONG]
@@ -187,7 +213,7 @@ class Totals:
         # To keep several that do add up would count their rows twice.
         if is_mixed and len(found.totals) > max(BY_CHANCE, len(others) * _SHARE_BY_CHANCE):
             likely = sorted({*likely, *found.totals})
-        for some, why in (likely, "worked out from other rows"), (large, "named so, but is not their sum"):
+        for some, why in (likely, "worked out from other rows"), (large, "named so, but no sum was found"):
             if some:
                 raise AmbiguityError(
                     f"Its rows may hold totals: {self._named(some)}. {_each(some).title()} is {why}. "
@@ -213,6 +239,16 @@ class Totals:
         self._is_all = not (no_sums or found.doubtful)
         return sorted(totals)
 
+    def _mere_names(self, rows: Rows, found: Found) -> set[int]:
+        """The named rows amid the data, if no more add up than may by chance: `Sum` may be a measure."""
+        has_amounts = (abs(rows.numbers) > 0).any(axis=1)
+        data, named = np.flatnonzero(~rows.named & has_amounts), np.flatnonzero(rows.named & has_amounts)
+        is_amid = (named > data.min(initial=self.size)) & (named < data.max(initial=0))
+        for cells in self._labels.take(named).columns:  # and those at the ends that have the same names
+            is_amid |= np.asarray(pc.is_in(cells, pc.unique(cells.filter(is_amid & _match(cells, _NAME)))))
+        amid = set(named[is_amid].tolist())
+        return amid if len(amid & {*found.totals, *found.doubtful}) < len(amid) * _SHARE_BY_CHANCE else set()
+
     def _is_only_a_word(self, rows: Rows, no_sums: Places, sums: int) -> bool:
         """As `Average` is among grades: it is on many rows that are no sums, and no larger than the rest."""
         if len(no_sums) <= max(REMARKS, sums) or rows.named.all():
@@ -226,15 +262,21 @@ class Totals:
 
     def _keep_names(self, totals: list[int]) -> None:
         """A group's name may stand only in the row of its total."""
+        runs, is_outer = np.array(totals) - np.arange(len(totals)), np.zeros(len(totals), bool)
         for at, column in zip(self.described_by, self._labels.columns, strict=True):
-            names = pc.utf8_trim_whitespace(pc.replace_substring_regex(column.take(totals), _TOTAL_WORD, " "))
+            written = pc.utf8_trim_whitespace(column.take(totals))
+            names = pc.utf8_trim_whitespace(pc.replace_substring_regex(written, _TOTAL_WORD, " "))
             is_name = _match(names, r"\pL") & ~_match(names, _PERHAPS_A_STATISTIC)
             data = np.delete(np.arange(len(column)), totals)
+            # A group without a name has a bare `Subtotal`, or a name in a column further left.
+            has_group = is_name | ((is_outer | _match(written, r"\S")) & ~np.isin(runs, runs[is_name]))
+            ends, groups = np.array(totals)[has_group], pc.if_else(is_name, names, written).filter(has_group)
             places, names = np.array(totals)[is_name], names.filter(is_name)
             if len(pc.unique(names)) < 2 or not len(data):
                 continue
-            label, is_above = column_name(self.body.grid.labels, at), places[0] < data[0]
-            is_one_way = is_above != (places[-1] > data[-1]) and len(column) == self.size
+            outer = ends if data[0] < places[0] and places[-1] < data[-1] else places
+            label, is_above = column_name(self.body.grid.labels, at), outer[0] < data[0]
+            is_one_way = is_above != (outer[-1] > data[-1]) and len(column) == self.size
             if not is_one_way or _match(column.take(data), r"\S").any():
                 cells = [chunk for each in self._labels.take(data).columns for chunk in each.chunks]
                 kept = pc.utf8_trim_whitespace(pc.unique(pa.chunked_array(cells)))
@@ -249,8 +291,9 @@ class Totals:
                     "pass totals=True. To keep every row, pass totals=False.",
                     choices={**_SKIP, **_KEEP},
                 )
-            nearest = np.searchsorted(places, np.arange(self.size)) - int(is_above)
-            self.names[at] = names.take(nearest.clip(0, len(places) - 1))
+            nearest = np.searchsorted(ends, np.arange(self.size)) - int(is_above)
+            self.names[at] = groups.take(nearest.clip(0, len(ends) - 1)).combine_chunks()
+            is_outer |= has_group
             self.report.note(
                 f"Gave each row the name of the total {'above' if is_above else 'below'} it in {label}."
             )

@@ -36,6 +36,7 @@ class Whole:
     rows: Places
     column: int  # of numbers
     group: int | None = None  # the column within whose values they add up
+    label: int | None = None  # the column by whose values the rows were added up
     times: int = 1  # that the other rows add up to them
     is_all: bool = False  # would the rest be free of such totals?
     parts: tuple[int, ...] = ()  # a row of each part, if only two labels add up to it
@@ -125,7 +126,7 @@ class Wholes:
                 known[claimed] = digits  # a copy of a column adds nothing
                 is_expected = is_plain and whole.is_all and first == self.size - 1
                 if sum(known.values()) >= (WEAK if is_expected else enough):
-                    return replace(whole, group=group)
+                    return replace(whole, group=group, label=label)
         return None
 
 

@@ -149,3 +149,58 @@ def test_only_a_series_with_no_name_is_offered_as_the_header():
 def test_labels_that_are_also_values_below_are_doubted():
     baskets = ["eggs,milk,oil", *["eggs,milk,soup", "milk,eggs,soup", "soup,eggs,milk"] * 3]
     assert "If it is data, pass header_row=False" in read(lines(*baskets))[1]
+
+
+def test_columns_lined_up_under_a_description_are_pointed_out():
+    rows = (f"    {at * 45:04}       {at % 2 + 1}    {3000 + at * 13}" for at in range(1, 20))
+    _, notes = read(lines("NAME: Births", "", "START DATA:", *rows))
+    assert "read_fwf" in notes
+    assert "sep=" not in notes
+    assert "leading zeros" not in notes
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [
+        [f"2005.{month:02}" for month in range(1, 13)],
+        [f"2005.{month}" for month in range(8, 13)],
+        [f"1.{section}" for section in range(1, 12)],
+    ],
+)
+def test_codes_with_a_point_stay_text(codes):
+    assert read(lines("k,n", *(f"{code},7" for code in codes)))[0]["k"] == codes
+
+
+@pytest.mark.parametrize(
+    ("cells", "is_noted"),
+    [
+        ("3.8 3.9 3.10 3.11", True),
+        ("2005.39 2005.40 2005.41", True),
+        ("250.1 250.10 250.01", True),
+        ("1.10 1.90 2.05", False),
+        ("1.1 1.9 2.25", False),
+        ("2005.25 2005.5 2005.75", False),
+    ],
+)
+def test_numbers_that_may_be_codes_get_a_note(cells, is_noted):
+    table, notes = read(lines("name,k", *(f"a,{cell}" for cell in cells.split())))
+    assert table["k"] == list(map(float, cells.split()))
+    assert ("text=" in notes) == is_noted
+
+
+def test_first_rows_with_values_are_not_offered_as_labels():
+    rows = (f"{60 - at * 5},{700 - at},{at * at},{at + 11},{at % 3}" for at in range(9))
+    _, notes = read(lines("raw,a,b,c,d", "67,800,,,", *rows))
+    assert "'67 800' in row 2" in notes
+    assert "header_row=" not in notes
+
+
+def test_unlabelled_columns_of_names_start_no_other_table():
+    table, notes = read(lines(",,a,b", *(f"Staff,{row}" for row in WIDE), "______,,,", "As of May,,,"))
+    assert len(table["a"]) == len(WIDE)
+    assert "last_column" not in notes
+
+
+def test_an_empty_column_between_numbers_holds_numbers():
+    with open_table(io.StringIO(lines("a,b,c,remark", "1,,5,", "2,,9,"))) as table:
+        assert list(map(str, table.schema.types)) == ["int64", "double", "int64", "string"]

@@ -378,7 +378,7 @@ def test_among_hundreds_of_rows_named_total_a_few_may_add_up_unasked():
     rows = [f"{who},{1000 + (n + len(who)) ** 3 % 977}" for n in range(200) for who in ("Men", "Total")]
     sums = [row for n in range(3) for row in (f"Men,{11 + n}", "Women,23", f"Total,{34 + n}")]
     values, notes = read(lines("who,n", *sums, *rows))
-    assert len(values["n"]) == 409 and "Kept the rows named as totals" in notes
+    assert len(values["n"]) == 409 and "no sum was found" in notes
 
 
 def test_a_word_such_as_sd_does_not_make_the_largest_row_a_sum():
@@ -606,3 +606,52 @@ def test_a_row_named_median_is_no_mean_for_sharing_its_year():
 def test_the_largest_numbers_give_no_warning():
     rows = (f"{'abc'[at % 3]},1.{at}e308,{at}" for at in range(7))
     assert read(lines("k,x,n", *rows))[0]["x"][-1] == 1.6e308
+
+
+def people_by_sex(subtotal):
+    """A country, its states and their towns. Only the total of each has its name."""
+    counts = np.random.default_rng(1).integers(20_000, 99_999, (3, 4, 2))
+
+    def block(state, town, pair):
+        return [f"{state},{town},Both,{pair.sum()}", f",,Men,{pair[0]}", f",,Women,{pair[1]}"]
+
+    rows = block("Country", subtotal, counts.sum(axis=(0, 1)))
+    for state, towns in zip(("North", "South", "East"), counts, strict=True):
+        rows += block(state, subtotal, towns.sum(axis=0))
+        for name, pair in zip("wxyz", towns, strict=True):
+            rows += block("", f"{state}-{name}", pair)
+    return lines("state,town,sex,people", *rows)
+
+
+@pytest.mark.parametrize("subtotal", ["Subtotal", "소계", ""])
+def test_nested_totals_give_their_names_and_the_rest_is_searched_again(subtotal):
+    table, notes = read(people_by_sex(subtotal), totals=True)
+    assert table["state"][:12:2] == ["Country", *["North"] * 5]
+    assert table["town"][:14:2] == [
+        *[subtotal or None] * 2,
+        *(f"North-{x}" for x in "wxyz"),
+        subtotal or None,
+    ]
+    assert "filter them out" in notes
+
+
+@pytest.mark.parametrize("names", [["Anzahl", "Summe"], ["Anzahl", "Summe", "Mittelwert"]])
+def test_statistics_in_long_form_are_data_and_their_totals_are_named(names):
+    rows, random = [], np.random.default_rng(2)
+    for year in range(2004, 2016):
+        men, women = random.integers(1000, 9999, (2, 2)) * [1, 5003]
+        for sex, (count, total) in ("m", men), ("f", women), ("Zusammen", men + women):
+            figures = {"Anzahl": count, "Summe": total, "Mittelwert": round(total / count, 2)}
+            rows += [f"{sex},{name},{figures[name]},{year},1" for name in names]
+    text = lines("sex,variable,value,year,id", *rows)
+    assert len(read(text)[0]["sex"]) == len(rows)
+    table, notes = read(text, totals=True)
+    do_add_up = "Mittelwert" not in names
+    assert table["variable"] == names * (24 if do_add_up else 36)
+    assert ("Took the rows with 'Zusammen' in 'sex'" if do_add_up else "Kept 'Zusammen Anzahl") in notes
+
+
+def test_a_name_alone_gets_no_row_amid_the_data_skipped():
+    text = lines("start,meaning", "1,Area", "5,State (00 is the total)", "7,County", "13,Type", "17,Code")
+    assert "totals=True" not in read(text)[1]
+    assert read(text, totals=True)[0]["start"] == [1, 5, 7, 13, 17]

@@ -10,6 +10,7 @@ from typing import Any
 from oryxnb.cli.dataset_import import can_be_variable
 from oryxnb.datasets import Dataset
 from oryxnb.datasets.dataset import Origin
+from oryxnb.tables.slugs import slugify
 
 
 def code_for(origin: Origin, name: str, namespace: dict[str, Any]) -> dict[str, str]:
@@ -27,8 +28,10 @@ def code_for(origin: Origin, name: str, namespace: dict[str, Any]) -> dict[str, 
         for variable, held in list(namespace.items())
         if variable[0] != "_" and isinstance(held, Dataset) and held.name == name
     ]
-    if holders or (can_be_variable(name) and name not in namespace):
-        call = f"{[*holders, name][0]} = {call}"
+    free = name if can_be_variable(name) else slugify(name, "dataset")
+    while free in namespace:
+        free += "_data"
+    call = f"{[*holders, free][0]} = {call}"
     lead = (
         "To repeat this without an upload, put the file beside the notebook and run:"
         if source.kind == "upload"

@@ -82,6 +82,7 @@ def preview_data(preview: Preview, given: dict[str, Any]) -> dict[str, Any]:
     doubts = reading["doubts"] if preview.error else open_doubts(reading, given)
     doubted = {option for doubt in doubts for option in doubt["options"]}
     choices = {doubt["note"]: doubt["choices"] for doubt in doubts}
+    notes = [preview.error] if preview.error else preview.notes
     shown = {*_BY_FORMAT.get(reading["used"].get("format"), _FOR_TEXT), *doubted, *given}
     return {
         "controls": [
@@ -96,7 +97,7 @@ def preview_data(preview: Preview, given: dict[str, Any]) -> dict[str, Any]:
         "rows": preview.rows,
         "notes": [
             {"text": note, "doubt": note in choices, "choices": choices.get(note, {})}
-            for note in ([preview.error] if preview.error else preview.notes)
+            for note in sorted(notes, key=lambda note: note not in choices)
         ],
         "failed": bool(preview.error),
         "has_lines": has_lines(preview),
