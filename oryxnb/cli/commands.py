@@ -104,7 +104,10 @@ class Command:
     def parse(self, words: list[str]) -> argparse.Namespace:
         for flag in [word.partition("=")[0] for word in words if re.match("--[a-zA-Z]", word)]:
             if flag not in self.flags:
-                raise UsageError(f"{self.spelling} has no option {flag}.{suggest(flag, self.flags)}")
+                hint = suggest(flag, self.flags)
+                if TARGET in self.arguments:
+                    hint += f" For a task's parameter, write {flag[2:]}=..."
+                raise UsageError(f"{self.spelling} has no option {flag}.{hint}")
         return self.parser().parse_intermixed_args(words)
 
     def help(self) -> str:

@@ -74,6 +74,8 @@ def _filled(word: str, values: dict[str, Any]) -> str:
     """As IPython would, except that it keeps the text as it was typed when a name is missing."""
     from IPython.utils.text import DollarFormatter
 
+    if slip := re.search(r"(?<!\$)\$(?:\{([^{}]+)\}|([\w.]+\[[^\]]*\]))", word):
+        raise UsageError(f"In {word}, write {{{slip[1] or slip[2]}}} in place of {slip[0]}.")
     try:
         list(string.Formatter().parse(word))
     except ValueError:  # a brace on its own

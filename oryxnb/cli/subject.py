@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import itertools
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -136,9 +138,26 @@ def _too_many(tasks: list[Task]) -> ParameterError:
     return ParameterError(f"That fits {len(tasks):,} tasks: {listing(tasks)}. To choose one, add {wanted}")
 
 
+def refuse_slips(words: Sequence[str]) -> None:
+    """`total(floor=10)` and `floor = 10`."""
+    for word in words:
+        if re.match(r"=|[\w.]+\(", word):
+            raise UsageError(
+                f"Can't read {word}. After the task's name, write each parameter with no spaces or "
+                "brackets, as in: total floor=10"
+            )
+
+
 def resolve(words: Sequence[str], namespace: dict[str, Any]) -> Subject:
     """The words are `[workflow] [task] [name=value ...]`."""
     forget_specs()
+    refuse_slips(words)
+    for given, word in itertools.pairwise(words):
+        if "=" in given and "=" not in word and value_named(word, namespace) is None:
+            name, _, start = given.partition("=")
+            raise UsageError(
+                f'There is no task called {word!r}. For a value with spaces, write: {name}="{start} {word}"'
+            )
     named = [_look_up(word, namespace) for word in words if "=" not in word]
     flow = named.pop(0) if named and isinstance(named[0], Workflow) else None
     if named[1:] or (named and isinstance(named[0], Workflow)):

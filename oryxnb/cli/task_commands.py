@@ -6,7 +6,7 @@ from typing import Any
 
 from oryxnb.cli.commands import TARGET, Call, UsageError, argument, command
 from oryxnb.cli.flow_commands import operator_flow, run_flow
-from oryxnb.cli.subject import Subject, aimed, resolve
+from oryxnb.cli.subject import Subject, aimed, refuse_slips, resolve
 from oryxnb.errors import ParameterError, Reader, typed
 from oryxnb.kernel import kernel
 from oryxnb.store import RunRecord
@@ -26,6 +26,7 @@ def subject_of(call: Call) -> Subject:
 
 
 def _one_target(call: Call, verb: str) -> Workflow:
+    refuse_slips(call.args.target)
     if not any("=" not in word for word in call.args.target):
         raise UsageError(f"Say which task to {verb}, as in: {typed(verb, 'MyTask')}")
     return call.workflow()  # type: ignore[no-any-return]
@@ -183,7 +184,7 @@ def reset(call: Call) -> None:
 def undo(call: Call) -> None:
     """Take back the last reset."""
     flow = _reset_by_magic[-1] if _reset_by_magic else None
-    flows = [subject_of(call).family()[0], *([flow] if flow and not call.args.target else [])]
+    flows = [*([flow] if flow and not call.args.target else []), subject_of(call).family()[0]]
     latest = max(flows, key=lambda each: max(each.plan().resets.values(), default=0))
     rerun = [node.task for node in rerun_since_reset(latest.plan())]
     if restored := latest.undo_reset():

@@ -109,7 +109,8 @@ def slow():
         output = notebook.add(source, wait=False)
         bench.shows(running=1)
         bench.button("Cancel").click()
-        expect(output).to_contain_text("KeyboardInterrupt")
+        # Cancel both stops the run and interrupts the kernel, and either may arrive first.
+        expect(output).to_contain_text(re.compile("KeyboardInterrupt|Cancelled: 0 ran"))
         bench.shows(pending=1)
 
     output = notebook.add("oryxnb.Workflow(slow).run()", wait=False)

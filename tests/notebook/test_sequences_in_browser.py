@@ -437,3 +437,36 @@ def whole(part, n: int = 1): return n
     (why := bench.root.get_by_role("tab", name="Why")).click(delay=400)
     expect(why).to_have_attribute("aria-selected", "true")
     assert not lab.script_errors
+
+
+def test_nothing_is_complete_while_the_graph_cant_be_checked(lab):
+    helper = lab.folder / "helper.py"
+    helper.write_text("def f(): return 2")
+    notebook, bench = opened(
+        lab, SETUP + "\nimport helper\n@oryxnb.task\ndef two(): return helper.f()", "%oryx"
+    )
+    bench.run(complete=1)
+    helper.write_text("def f(): return 2 *")
+    bench.shows(waiting=1)
+    bench.select("two")
+    expect(bench.tab("Why")).to_contain_text("can't be checked until the error is mended")
+    expect(bench.notice.locator(".ob-problem")).to_have_count(1)
+    assert saved_text(notebook, 1).endswith("1 waiting")
+    helper.write_text("def f(): return 2\n")
+    bench.shows(complete=1)
+    expect(bench.notice).to_have_text("")
+
+
+def test_a_workbench_shows_the_newest_workflow_of_the_cell_that_made_it(lab):
+    made = "@oryxnb.task\ndef same(k=0): return k\nflow = oryxnb.Workflow(same, {'k': 1})"
+    notebook = lab.open([SETUP, made, "flow"])
+    notebook.run_all()
+    bench = Bench(notebook.output(2))
+    bench.run(complete=1)
+    notebook.run(1, made.replace("1})", "3})"))
+    bench.shows(pending=1)
+    bench.run(complete=1)
+    expect(notebook.add("flow.outputLoad()")).to_contain_text("3")
+    notebook.add("flow = oryxnb.Workflow(same, {'k': 7})")
+    bench.select("same")
+    expect(bench.inspector).to_contain_text("k=3")

@@ -147,7 +147,7 @@ class Actions:
 
     def _check_for_why(self) -> None:
         if self._inspector.tab == "Why" and len(self._board.selected) == 1:
-            self._board.refresh(ask=True)
+            self._bench.refresh(ask=True)
 
     def _leave_selection(self) -> None:
         self.dismiss()
@@ -193,7 +193,6 @@ class Actions:
     def export(self, suffix: str) -> dict[str, str] | None:
         from oryxnb.views.export import exported
 
-        if self._board.graph:
-            self._board.refresh(ask=True)
-        plan, graph = self._board.plan, self._board.graph
+        self._bench.refresh(ask=True)
+        plan, graph = self._board.plan, None if self._bench.problem else self._board.graph
         return {"name": plan.roots[0].name + suffix, "text": exported(plan, graph, suffix)} if graph else None

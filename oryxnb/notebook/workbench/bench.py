@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets
@@ -20,7 +21,9 @@ from oryxnb.notebook.workbench.actions import Actions
 from oryxnb.notebook.workbench.board import Board
 from oryxnb.notebook.workbench.controls import Controls
 from oryxnb.notebook.workbench.inspector import Inspector
+from oryxnb.notebook.workbench.origin import Origin
 from oryxnb.notebook.workbench.widget import Frame, GraphWidget
+from oryxnb.tasks.waiting import Each
 from oryxnb.views import words
 from oryxnb.views.display import picture_bundle
 from oryxnb.views.pages import macros
@@ -40,14 +43,14 @@ class Workbench:
         self.session, self.cell_id = session, session.cell_id
         self.views: set[str] = set()
         self.asleep = False  # its outputs were all closed, but one may be shown again
-        self.board = Board(subject)
-        self.notice = self._problem = ""
+        self.board, self._origin = Board(subject), Origin(session.shell, subject.flow)
+        self.notice = self.problem = ""
         self._last_run: Run | None = None
         self._pictured: Any = None  # the drawing that the saved picture is of
         try:
             self.board.refresh(ask=True)  # any other error is the cell's
         except NoTasksError as error:
-            self._problem = macros("inspector").notice(str(error))
+            self.problem = macros("inspector").notice(str(error))
         self.inspector = Inspector(self.board, session.shell)
         self.actions = Actions(self)
         self.controls = Controls(self._change_parameters)
@@ -130,14 +133,18 @@ class Workbench:
                 if event.run.error and event.run.background:
                     self.notice = _as_problem(event.run.error)
 
-    def refresh(self) -> None:
+    def refresh(self, ask: bool = False) -> None:
         states = self.board.states
+        self.board.subject = replace(
+            self.board.subject, flow=self._origin.newest() or self.board.subject.flow
+        )
         try:
-            self.board.refresh()
+            self.board.refresh(ask)
             self._show_controls()
-            self._problem = ""
+            self.problem = ""
         except Exception as error:  # a task is half written: the last graph stays up, under the error
-            self._problem = (
+            self.board.doubt()
+            self.problem = (
                 macros("inspector").notice(str(error))
                 if isinstance(error, NoTasksError)
                 else _as_problem(error)
@@ -181,7 +188,7 @@ class Workbench:
 
     def _notices(self) -> str:
         refusals = [_as_problem(OryxError(text)) for text in list(self.controls.refusals.values())]
-        return self._problem + "".join(refusals) + self.notice
+        return self.problem + "".join(refusals) + self.notice
 
     def _inspected(self) -> str:
         return self.inspector.html()
@@ -213,7 +220,7 @@ class Workbench:
         board = self.board
         for run in self.actions.runs():
             return self._progress(run)
-        if not board.graph or self._problem or self.controls.refusals:
+        if not board.graph or self.problem or self.controls.refusals:
             return {}
         todo, own = self.actions.todo(), self.actions.todo(only=True)
         can = ["run", *["reset"] * bool(board.selected), *["undo"] * bool(board.plan.resets)]
@@ -226,6 +233,8 @@ class Workbench:
                 )
             return {"text": text, "can": can, "runs": "Checks for changes, and runs what they affect (R)"}
         count, seconds = words.counted(len(todo), "task"), [board.states[node.index].seconds for node in todo]
+        if any(isinstance(node.task, Each) for node in todo):  # its tasks, and what they need, are not known
+            count = f"{len(todo):,}+ tasks"
         text = f"{'Cancelled · ' * bool(last and last.result.cancelled)}{count} to run"
         if None not in seconds:
             text += f" · {words.duration(sum(filter(None, seconds)))} last time"

@@ -82,6 +82,13 @@ class Board:
         self._costs[self._thoroughly] = time.perf_counter() - began
         self._costs[False] = self._costs[False] or self._costs[True]
 
+    def doubt(self) -> None:
+        """No new plan can be made, so nothing in the last one is known to be complete."""
+        for node in self.nodes.values():
+            if self.status(node) == "complete":
+                node.status, node.reason = "waiting", "it can't be checked until the error is mended"
+                self.states[node.index] = self.states[node.index]._replace(status="waiting")
+
     def _recall_made(self) -> None:
         """A run stores quick tasks' results some time after it tells of them, so a new plan may lack some."""
         for made in self._made.values():

@@ -49,9 +49,9 @@ class CellBench(Workbench):
         self._statuses = self.standing.statuses()
         self.selected = self.selected if self.selected in self._statuses else None
 
-    def refresh(self) -> None:
+    def refresh(self, ask: bool = False) -> None:
         self._assess()
-        super().refresh()
+        super().refresh(ask)
 
     def _receive(self, widget: Any, message: dict[str, Any], buffers: Any) -> None:
         with self.session.lock:
@@ -123,7 +123,7 @@ class CellBench(Workbench):
         return picture_bundle(self._drawn.graph, self._drawn.states, self.widget.still, self.caption)
 
     def _notices(self) -> str:
-        has_only_no_tasks = self._drawn.graph.boxes and "ob-problem" not in self._problem
+        has_only_no_tasks = self._drawn.graph.boxes and "ob-problem" not in self.problem
         return str(self.notice) if has_only_no_tasks else super()._notices()
 
     def _inspected(self) -> str:

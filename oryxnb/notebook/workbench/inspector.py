@@ -147,7 +147,7 @@ class Inspector:
 
     def _why(self, node: Node) -> Any:
         status = self.board.status(node)
-        why = self._once(("why", self.board.plan.made), lambda: Why(self.board.plan, node))
+        why = self._once(("why", self.board.plan.made, node.status), lambda: Why(self.board.plan, node))
         return self._macros.why(why, status, is_outdated=status != node.status)
 
     def _code(self, node: Node) -> Any:
