@@ -152,22 +152,8 @@ class Totals:
         if len(self._places) < self.size and len(totals) > 2:
             self.report.note(f"Only the first {MOST_ROWS:,} rows and the last few were searched for totals.")
         remarks = self._remarks_under(totals[-1], rows)
-        if wanted or self._is_all:  # or else a note offers to skip more
-            self._note_further_sums(rows, totals + remarks)
         self.report.use(totals=True if self._is_all else wanted)
         return list(self._places[totals + remarks].tolist())
-
-    def _note_further_sums(self, rows: Rows, skipped: list[int]) -> None:
-        """Without one level of totals, the next may come to light."""
-        left = np.delete(np.arange(len(rows.named)), skipped)
-        found = search_totals(rows.take(left)) if len(left) > 3 else Found()
-        if sums := sorted(
-            [*found.totals, *(row for row, digits in found.doubtful.items() if digits >= STRONG)]
-        ):
-            self.report.note(
-                f"Kept {self._named(left[sums].tolist())}, though {_each(sums)} can be worked out from "
-                f"other rows that are left. {ADVICE}"
-            )
 
     def _choose(self, rows: Rows, found: Found) -> list[int]:
         last, totals = len(rows.named) - 1, set(found.totals)

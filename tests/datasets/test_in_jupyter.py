@@ -85,6 +85,22 @@ def test_each_control_redraws_the_preview_and_the_code_repeats_the_choice(lab):
     assert not lab.script_errors
 
 
+def test_doubts_come_first_and_the_code_assigns_to_a_free_name(lab):
+    (lab.folder / "shops.csv").write_text("shop,n\nA,1201\n\nB,3405\nC,977\nTotal,5583\n")
+    notebook = lab.open(["%load_ext oryxnb\nshops = 1\n%oryx import shops.csv --preview"])
+    notebook.run_all()
+    output = notebook.output(0)
+    expect(output.locator(".oi-notes li").first).to_contain_text("Skipped the totals row")
+    expect(output.locator(".oi-notes li").last).to_contain_text("Skipped 1 empty row")
+    output.get_by_label("Totals").select_option(label="keep")
+    expect(output).to_contain_text("shops_data = oryxnb.import_dataset(")
+    upload(notebook, output := notebook.add("%oryx import"), "2024.csv", "day,n\n03/04/2024,1\n")
+    click(output, "Day first")
+    click(output, "Import")
+    expect(output.locator(".oi-result")).to_contain_text("2 columns")
+    expect(output).to_contain_text("_2024 = oryxnb.import_dataset(")
+
+
 def test_typing_in_a_menu_chooses_from_it_and_fires_no_shortcut(lab):
     (lab.folder / "days.csv").write_text("day,n\n03/04/2024,1\n")
     notebook = lab.open(["%load_ext oryxnb\n%oryx import days.csv --preview"])

@@ -26,7 +26,7 @@ def code_for(origin: Origin, name: str, namespace: dict[str, Any]) -> dict[str, 
     holders = [
         variable
         for variable, held in list(namespace.items())
-        if variable[0] != "_" and isinstance(held, Dataset) and held.name == name
+        if (variable == name or variable[0] != "_") and isinstance(held, Dataset) and held.name == name
     ]
     free = name if can_be_variable(name) else slugify(name, "dataset")
     while free in namespace:
