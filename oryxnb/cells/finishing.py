@@ -104,7 +104,8 @@ class Finish:
             for name in reading.reads - Reading(reading.written, uncalled=tasks).reads:
                 read.pop(name, None)
         # A cell above may come to bind one of these, as `from numpy import sum` does.
-        return dict.fromkeys(reading.reads & vars(builtins).keys() - self._namespace.keys(), _UNSET) | read
+        absent = reading.reads & vars(builtins).keys() - self._namespace.keys()
+        return dict.fromkeys(absent | reading.guarded, _UNSET) | read
 
     def _names_bound(self) -> set[str]:
         notebook, reading = self._notebook, self._reading
@@ -306,7 +307,9 @@ class Finish:
         cell, start, watched, bound = self._cell, self._start, self._watched, self._bound
         if not self._is_mending:
             cell.twice.update(map(".".join, start.outside.modules.built_on(cell.assigned, is_repeat)))
-        cell.twice |= self._appended_twice
+        cell.guarded = self._reading.guarded & (cell.guarded | (bound - start.identities.keys()))
+        found = set() if self._is_mending else cell.guarded & start.identities.keys()
+        cell.twice |= self._appended_twice | found
         cell.adds_to = use.appended | use.filled
         cell.memos = start.outside.memos.places
         cell.assigned, cell.lasting = use.assigned, use.lasting

@@ -92,7 +92,11 @@ class Notebook:
 
     def is_the_shells(self, name: str) -> bool:
         if name[:1] == "_" or name in _OF_IPYTHON:
-            return name[:2] == "__" or self._hidden.get(name, self) is self.namespace.get(name)
+            return (
+                name[:2] == "__"
+                or name == "_exit_code"
+                or self._hidden.get(name, self) is self.namespace.get(name)
+            )
         return False
 
     def identities(self) -> dict[str, int]:

@@ -13,6 +13,8 @@ from oryxnb.cells.reach import Start
 from oryxnb.cells.reading import Reading
 from oryxnb.cells.setup import chain_of, only_shows
 
+_ASKS = re.compile("execute|sql|query|table|read_|cursor")
+
 
 def changed_in_place(
     notebook: Notebook, reading: Reading, start: Start, bound: set[str], ran_tasks: bool
@@ -21,6 +23,7 @@ def changed_in_place(
     namespace, held = notebook.namespace, notebook.held
     acted_on = _acted_on(reading, reading)
     drawn_on = {name for name in _handled(reading) & start.reached.keys() if held[name].look.is_drawn_on}
+    asks_again = any(map(_ASKS.search, start.outside.mentions))
     changed, touched = {}, set[int]()
     used = start.reached.keys() | reading.binds | start.changes
     for name in used & held.keys() & namespace.keys():
@@ -35,7 +38,8 @@ def changed_in_place(
         look = Look(namespace[name], namespace)
         # What changed nothing this time may do so with other inputs, so it counts all the same.
         is_plain = name in start.changes or name in reading.binds or (name in acted_on and not look.is_table)
-        is_plain |= name in drawn_on or (before.is_used_up and name in start.reached)
+        is_used_up = before.is_used_up or (before.is_cursor and not asks_again)
+        is_plain |= name in drawn_on or (is_used_up and name in start.reached)
         if ran_tasks and not is_plain:  # the engine accounts for what tasks change
             held[name].look = look
         elif look.digest != before.digest or (is_plain and "oryxnb" not in look.modules):

@@ -11,7 +11,7 @@ import sys
 from collections import deque
 from functools import cached_property, partial
 from itertools import compress
-from types import BuiltinFunctionType, FunctionType, GeneratorType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from oryxnb.basics import is_array, library_of
@@ -29,6 +29,7 @@ from oryxnb.workflow import Workflow
 
 _MANY = 200  # objects, past which they are digested in bulk
 _CONTAINERS = {list, tuple, dict, set, frozenset, deque}
+_MOVES_ON = ("__next__", "read_next_batch", "fetchone")
 _DRAWING = {"matplotlib", "seaborn", "mpl_toolkits"}
 _UNSEEN = {*_DRAWING, "oryxnb", "logging", "ipywidgets"}  # whose objects change by themselves
 
@@ -74,7 +75,8 @@ class Look:
         self.functions: list[FunctionType] = []
         self.modules: set[str] = set()
         self.has_operators = self.has_cache = False
-        self.is_used_up = False  # a generator or an open file, which any use may move on
+        self.is_used_up = False  # an iterator, a reader or an open file, which any use may move on
+        self.is_cursor = False  # which is used up too, but starts again with each query
         self.is_drawn_on = False  # a figure or a writer, which any call that is given it may add to
         self.databases: list[str] = []  # the files behind its connections
         self.has_methods = False  # of the user's, which `value.size` or `print(value)` may run
@@ -140,7 +142,11 @@ class Look:
             if isinstance(item, flows.Flow):
                 return "", list(item.nodes.values())
             return "", [kind, *flows.state.settings_of(item).values()]  # not what a run leaves in it
-        if kind is GeneratorType or (isinstance(item, io.IOBase) and not item.closed):
+        if hasattr(kind, "fetchone") and hasattr(kind, "execute"):
+            self.is_whole, self.is_cursor = False, True
+        elif (
+            not item.closed if isinstance(item, io.IOBase) else any(hasattr(kind, each) for each in _MOVES_ON)
+        ):
             self.is_whole, self.is_used_up = False, True
         if library_of(item) == "PIL":  # a picture and what draws on it share only a compiled buffer
             buffers = filter(None, map((attributes_of(item) or {}).get, ("im", "_im")))

@@ -251,6 +251,15 @@ class Mender:
         ):  # a compiled one takes in those that it calls
             caches.empty_if_outdated(cache, os.urandom(8).hex(), lambda *_: False)
 
+    @contextmanager
+    def _without(self, names: set[str]) -> Iterator[None]:
+        """Each goes back if the cell does not make it again."""
+        taken = {name: self.namespace.pop(name) for name in names & self.namespace.keys()}
+        try:
+            yield
+        finally:
+            self.namespace.update({k: v for k, v in taken.items() if k not in self.namespace})
+
     def _run_one(self, standing: Standing, cells: list[Cell], is_asked_for: bool, may_restore: bool) -> None:
         cell = cells[0]
         obstacle = "" if is_asked_for else cell.effect
@@ -273,8 +282,9 @@ class Mender:
                     surroundings.put(name, cell.found[name])
             if is_asked_for or cell.seconds < QUICK_SECONDS:
                 self._forget_answers(standing, cell)
-            if self._shell.rerun(cell, is_asked_for or cell.seconds < QUICK_SECONDS, may_restore):
-                return
+            with self._without({name for name in cell.guarded if not standing.providers[cell].get(name)}):
+                if self._shell.rerun(cell, is_asked_for or cell.seconds < QUICK_SECONDS, may_restore):
+                    return
             obstacle = f"it takes {duration(cell.seconds)}"
         culprit = _culprit(standing, cells)
         why = (

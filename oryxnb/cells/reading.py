@@ -18,6 +18,7 @@ T = TypeVar("T")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _PLAIN_BINDERS = (*_DEFINITIONS, ast.Import, ast.ImportFrom)
 _WIRING = r"(Parameter|\btask|\brequires|\brequires_each|\binherits|\bWorkflow|\bWorkflowMulti)$"
+_NAME = r"(?<![.\w])[^\W\d]\w*"
 _SHELL = {"system": "!", "getoutput": "!"}
 # Calls that look names up from inside a string, as df.query("x > @LIMIT") does.
 _MARKED_NAMES = r"(?i)(?:@|\bfrom\s+|\bjoin\s+)([a-z_]\w*)"
@@ -96,7 +97,7 @@ def names_in_formulas(texts: Iterable[str]) -> set[str]:
     formulas = [
         text for text in texts if len(text) < 10_000 and "~" in text and "/~" not in text and text[0] != "~"
     ]
-    return set(re.findall(r"(?<![.\w])[^\W\d]\w*", " ".join(formulas)))
+    return set(re.findall(_NAME, " ".join(formulas)))
 
 
 def names_in_queries(texts: Iterable[str]) -> set[str]:
@@ -279,6 +280,15 @@ class Reading:
         return set(filter(None, (name_bound_by(node) for node in self.nodes if isinstance(node, ast.alias))))
 
     @cached_property
+    def guarded(self) -> set[str]:
+        """The names that it binds only if the kernel lacks them, as after `except NameError`."""
+        handlers = [each for each in self.nodes if isinstance(each, ast.ExceptHandler)]
+        caught = " ".join(ast.unparse(each.type) if each.type else "Exception" for each in handlers)
+        tried = self.reads if re.search("NameError|Exception", caught) else ()
+        asked = self.strings if self.mentions & {"globals", "locals", "vars", "dir"} else ()
+        return (self.binds - self.surely_binds) & {*tried, *asked}
+
+    @cached_property
     def bare_calls(self) -> list[ast.Call]:
         """Those whose value is not kept, and so are made for what they do."""
         values = [node.value for node in self.nodes if isinstance(node, ast.Expr)]
@@ -287,15 +297,15 @@ class Reading:
     def _read_texts(self) -> None:
         for name, texts in self.magics:
             text = "\n".join(texts)
-            if name == "!":
-                self.reads.update(re.findall(r"[${]([^\W\d]\w*)", text))
-            elif name == "capture" and (inner := _parsed(texts[-1])):
+            if name == "capture" and (inner := _parsed(texts[-1])):
                 captured = Reading(inner)
                 self.reads |= captured.reads
                 self.binds |= captured.binds
                 self.changes |= captured.changes
             elif name in ("time", "timeit", "prun", "capture"):
-                self.reads.update(re.findall(r"(?<![.\w])[^\W\d]\w*", text))
+                self.reads.update(re.findall(_NAME, text))
+            elif name != "oryx":  # which mends the cells behind its own
+                self.reads.update(re.findall(_NAME, " ".join(re.findall(r"\$\w+|\{[^{}]+\}", text))))
         if not self.only_computes:
             self.reads |= names_in_formulas(self.strings) - self.surely_binds
         if not QUERIES.isdisjoint(self.mentions):

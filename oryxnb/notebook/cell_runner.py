@@ -77,8 +77,8 @@ class Runner:
         self.shell.events.unregister("post_run_cell", self._after_cell)
 
     def _before_cell(self, info: Any) -> None:
-        self._nested += bool(self._run)
-        self._coming = None if self._run else info
+        self._nested += bool(self.notebook.running)
+        self._coming = None if self.notebook.running else info
 
     def _run_nodes(self, original: Any, nodes: Any, filename: str, **options: Any) -> Any:
         info, self._coming = self._coming, None

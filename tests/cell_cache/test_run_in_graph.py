@@ -309,3 +309,38 @@ def test_the_graph_names_a_variable_that_no_cell_makes_any_more(shell):
     shell.run_all(["x = 1", "sample = x + 1"])
     shell("part = x + 1", "1")
     assert shell.press_run().widget.activity["text"] == "Up to date, but no cell makes sample any more"
+
+
+ROWS = "open('s.csv', 'w').write('v\\n1\\n2\\n3\\n');"
+QUERY = "con.execute('select 1 union select 2 union select 3')"
+
+
+@pytest.mark.parametrize(
+    ("made", "used"),
+    [
+        ("import pandas as pd\nr = pd.read_csv('s.csv', chunksize=2)", "got = k * sum(map(len, r))"),
+        ("import csv\nr = csv.reader(open('s.csv'))", "got = k * len(list(r))"),
+        ("import pyarrow.csv\nr = pyarrow.csv.open_csv('s.csv')", "got = k * sum(map(len, r))"),
+        (f"import sqlite3\ncon = sqlite3.connect(':memory:')\nr = {QUERY}", "got = k * len(r.fetchall())"),
+        (f"import duckdb\ncon = duckdb.connect()\n{QUERY};", "got = k * len(con.fetchall())"),
+        ("import os\n%env ORYX_LEVEL=$k", "got = os.environ['ORYX_LEVEL']"),
+        ("out = %sx echo {1 + k}", "got = out[0]"),
+        ("!echo {1 + k} > n.txt", "got = open('n.txt').read()"),
+        ("%%capture\nx = k * 10", "got = x"),
+        ("try:\n    data\nexcept NameError:\n    data = [k]", "got = sum(data)"),
+        ("try:\n    data\nexcept:\n    data = []\ndata.append(k)", "got = sum(data)"),
+        ("if 'data' not in globals():\n    data = [k]", "got = sum(data)"),
+    ],
+)
+@pytest.mark.parametrize(("k", "by_hand"), [(2, ()), (2, (2,)), (2, (3,)), (1, (3,))])
+def test_readers_magics_and_guards_start_as_in_a_new_kernel(shell, monkeypatch, made, used, k, by_hand):
+    monkeypatch.setenv("ORYX_LEVEL", "")
+    cells = [ROWS, "k = 1", made, used]
+    shell.run_all(cells)
+    cells[1] = f"k = {k}"
+    for at in 1, *by_hand:
+        shell.run(cells[at], str(at))
+    bench = shell.press_run()
+    assert bench.widget.activity["text"] == "Up to date"
+    assert [cell.id for cell in bench.standing.order] == list("0123")
+    assert shell.names["got"] == plain(shell, cells)
