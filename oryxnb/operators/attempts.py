@@ -5,13 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from oryxnb.basics import is_frame
 from oryxnb.operators.checkpoint import Checkpoint
 from oryxnb.operators.effects import only_computes
 from oryxnb.operators.errors import RejectedRows, WriteError
-from oryxnb.operators.records import Context, isolate, with_inferred_types
+from oryxnb.operators.records import Context, isolate
 from oryxnb.operators.step import SET_ASIDE, Execute, Parts, Step, checked_pairs, is_pair
 
 
@@ -22,6 +23,7 @@ class Attempts:
         self._copies = not hasattr(step.operator, "_oryx_reads_only")
         # A writer's own failure is its store's, and no record's.
         self._fatal = WriteError if hasattr(step.operator, "_oryx_writes") else ()
+        self._lookups: set[str] | None = None  # known once a frame has gone through
 
     def execute(self, data: Any, context: Context) -> Any:
         if self._set_aside and type(data) is not dict and is_frame(data):
@@ -58,20 +60,23 @@ class Attempts:
         """A frame that fails is tried in halves, down to the rows at fault."""
         step, to_do = self._step, [range(len(frame))]
         pairs: list[Any] = []
-        good: list[int] = []
+        good: list[range] = []
+        bad: list[tuple[range, Exception]] = []
         failed_before, before_halves = step.failed, None
         while to_do:
             rows = to_do.pop()
-            part = frame if len(rows) == len(frame) else _rows_of(frame, slice(rows.start, rows.stop))
+            part = frame if len(rows) == len(frame) else self._rows_of(frame, slice(rows.start, rows.stop))
             # Else an operator that notes what it has seen would drop the good rows on their second coming.
-            checkpoint = Checkpoint(self._operator, libraries=False)
+            checkpoint = self._checkpoint()
             try:
                 retries = self._operator.retries if part is frame or len(part) == 1 else 0
                 outcome = self._with_retries(part, context, retries)
+                if self._lookups is None and rows:
+                    self._lookups = checkpoint.large_and_unchanged()
                 if part is frame and type(outcome) is not list:
                     return outcome
                 pairs += [] if outcome is None else checked_pairs(outcome)
-                good += rows
+                good.append(rows)
             except RejectedRows as verdict:
                 for record, cause in verdict.rejected:
                     step.note_failure(cause, record, None)
@@ -83,12 +88,24 @@ class Attempts:
                 checkpoint.restore()
                 if len(part) > 1 and not (part is frame and self._lacks_a_column(frame, context, error)):
                     if part is frame and self._may_repeat:
-                        before_halves = Checkpoint(self._operator)
+                        before_halves = checkpoint
                     to_do += _halves(rows)
                 else:
-                    self._set_rows_aside(part, error)
+                    bad.append((rows, error.with_traceback(None)))
         if before_halves and good:
-            pairs = self._together(frame, good, context, before_halves)
+            company = min(good, key=len)
+            for rows, fault in bad:
+                # Alone, "Cher" splits into too few columns. Beside "Ann Lee" it does not.
+                before_halves.restore()
+                try:
+                    self._with_retries(self._rows_of(frame, sorted([*company, *rows])), context, 0)
+                    good.append(rows)
+                except Exception:
+                    self._set_rows_aside(frame, list(rows), fault)
+            pairs = self._together(frame, sorted(chain(*good)), context, before_halves)
+        else:
+            for rows, fault in bad:
+                self._set_rows_aside(frame, list(rows), fault)
         return Parts(pairs, len(frame) - (step.failed - failed_before))
 
     def _together(self, frame: Any, rows: list[int], context: Context, before: Checkpoint) -> list[Any]:
@@ -97,36 +114,46 @@ class Attempts:
         A row that fails only beside the earlier ones, as a repeated key does, is set aside.
         """
         kept: list[int] = []
+        alone: set[int] = set()  # they failed with no good row beside them, and are tried again last
         outcome, after, to_do = None, before, [rows]
         while to_do:
             more = to_do.pop()
             before.restore()
             try:
                 retries = self._operator.retries if len(more) == 1 else 0
-                outcome = self._with_retries(_rows_of(frame, kept + more), context, retries)
+                outcome = self._with_retries(self._rows_of(frame, sorted(kept + more)), context, retries)
             except Exception as error:
                 if len(more) > 1:
                     to_do += _halves(more)
+                elif kept or more[0] in alone:
+                    self._set_rows_aside(frame, more, error)
                 else:
-                    self._set_rows_aside(_rows_of(frame, more), error)
+                    alone.update(more)
+                    to_do.insert(0, more)
             else:
-                kept, after = kept + more, Checkpoint(self._operator)
+                kept, after = kept + more, self._checkpoint()
         after.restore()
         return [] if outcome is None else list(checked_pairs(outcome))
+
+    def _checkpoint(self) -> Checkpoint:
+        return Checkpoint(self._operator, self._lookups or ())
+
+    def _rows_of(self, frame: Any, rows: slice | list[int]) -> Any:
+        return self._operator._oryx_omissions.rows_of(frame, rows)
 
     @cached_property
     def _may_repeat(self) -> bool:
         return not self._fatal and only_computes(self._operator)
 
-    def _set_rows_aside(self, frame: Any, error: Exception) -> None:
-        for record in self._operator._oryx_omissions.records(frame):
+    def _set_rows_aside(self, frame: Any, rows: list[int], error: Exception) -> None:
+        for record in self._operator._oryx_omissions.records(frame.iloc[rows]):
             self._step.note_failure(error, record, None)
 
     def _lacks_a_column(self, frame: Any, context: Context, error: Exception) -> bool:
         """Or the code lacks a name. Then no row is at fault, and trying each would take minutes."""
         if not isinstance(error, (KeyError, NameError)) and not is_frame(getattr(error, "obj", None)):
             return False
-        checkpoint = Checkpoint(self._operator, libraries=False)
+        checkpoint = self._checkpoint()
         try:
             self._with_retries(frame.iloc[:0], context, 0)
         except Exception as again:
@@ -134,10 +161,6 @@ class Attempts:
         finally:
             checkpoint.restore()
         return False
-
-
-def _rows_of(frame: Any, rows: slice | list[int]) -> Any:
-    return with_inferred_types(frame.iloc[rows])
 
 
 def _halves(rows: Any) -> tuple[Any, Any]:

@@ -74,6 +74,18 @@ class NoOpOperator(BaseOperator):
         return data, context
 
 
+def _as_mask(answers: Any) -> Any:
+    """True and False with gaps are held as objects. A gap is false, as None is."""
+    import pandas as pd
+
+    gaps = pd.isna(answers)
+    if not gaps.all() and pd.api.types.infer_dtype(answers[~gaps]) != "boolean":
+        raise TypeError(f"the condition must give True or False for each row, not {answers.dtype} values")
+    mask = ~gaps
+    mask[~gaps] = answers[~gaps].astype(bool)
+    return mask
+
+
 class FilterOperator(BaseOperator):
     """Passes on the records for which `condition(record)` is true. For a frame, it returns a mask."""
 
@@ -92,7 +104,7 @@ class FilterOperator(BaseOperator):
         if type(data) is dict or not is_frame(data) or not hasattr(keep, "__len__"):
             return (data, context) if keep else None
         if getattr(keep, "dtype", bool) not in (bool, "boolean", "bool[pyarrow]"):
-            raise TypeError(f"the condition must give True or False for each row, not {keep.dtype} values")
+            keep = _as_mask(keep)
         kept = data.loc[keep].copy()
         return (kept, context) if len(kept) else None
 

@@ -1,13 +1,16 @@
 """Putting an operator's attributes back as they were.
 
-Containers and the user's own objects are refilled in place, so whatever shares them still does. A library's
-object is swapped for its earlier copy if it has changed, and left alone if it can't be pickled: a connection.
+Containers, arrays, frames and the user's own objects are refilled in place, so whatever shares them still
+does. Another library's object is swapped for its earlier copy if it has changed, and left alone if it can't
+be pickled: a connection.
 """
 
 from __future__ import annotations
 
+import io
 import pickle
 from collections import deque
+from collections.abc import Collection
 from functools import partial
 from operator import is_
 from types import MethodType, SimpleNamespace
@@ -18,6 +21,7 @@ from oryxnb.operators.records import IMMUTABLE
 from oryxnb.operators.state import ABSENT, Stateful, attributes_of
 
 _CONTAINERS = (dict, list, set, deque)
+_LARGE = 1 << 20  # bytes
 
 
 def _contents(holder: Any) -> list[Any]:
@@ -62,6 +66,24 @@ def _pickled(item: Any) -> bytes | None:
         return None
 
 
+def _put_back(item: Any, earlier: Any) -> Any:
+    """The item itself, if it can be made as it was in place."""
+    kind = type(item).__name__
+    if (
+        kind == "ndarray"
+        and (item.shape, item.dtype) == (earlier.shape, earlier.dtype)
+        and item.flags.writeable
+    ):
+        item[...] = earlier
+    elif isinstance(item, (io.StringIO, io.BytesIO)) or (
+        kind in ("Series", "DataFrame") and hasattr(item, "iloc")
+    ):
+        item.__setstate__(earlier.__getstate__())
+    else:
+        return earlier
+    return item
+
+
 class Saved:
     """One attribute of an operator. With `libraries=False`, a library's objects are not looked into."""
 
@@ -89,15 +111,19 @@ class Saved:
             elif libraries and (pickled := _pickled(item)):
                 self._pickled.append((item, pickled))
 
-    def _swaps(self) -> dict[int, bytes]:
-        return {id(item): then for item, then in self._pickled if _pickled(item) not in (then, None)}
+    @property
+    def is_large(self) -> bool:
+        return sum(len(then) for _, then in self._pickled) > _LARGE
+
+    def _altered(self) -> list[tuple[Any, bytes]]:
+        return [(item, then) for item, then in self._pickled if _pickled(item) not in (then, None)]
 
     def has_changed(self) -> bool:
         rebound = vars(self._operator).get(self._name, ABSENT) is not self._value
-        return rebound or not all(_holds(*pair) for pair in self._holders) or bool(self._swaps())
+        return rebound or not all(_holds(*pair) for pair in self._holders) or bool(self._altered())
 
     def restore(self) -> None:
-        swaps = {key: pickle.loads(then) for key, then in self._swaps().items()}
+        swaps = {id(item): _put_back(item, pickle.loads(then)) for item, then in self._altered()}
         for holder, contents in self._holders:
             contents = [swaps.get(id(item), item) for item in contents] if swaps else contents
             if not _holds(holder, contents):
@@ -109,15 +135,23 @@ class Saved:
 
 
 class Checkpoint:
-    """All of an operator's attributes, and the containers that its class holds for it."""
+    """All of an operator's attributes, and the containers that its class holds for it.
 
-    def __init__(self, operator: Stateful, libraries: bool = True) -> None:
+    `lookups` are attributes whose library objects are known not to change, and would be slow to copy.
+    """
+
+    def __init__(self, operator: Stateful, lookups: Collection[str] = ()) -> None:
         self.operator = operator
         names = set(attributes_of(operator))
         for kind in filter(is_user_class, type(operator).__mro__):
             names.update(n for n, v in vars(kind).items() if isinstance(v, _CONTAINERS) and n[:2] != "__")
         values = vars(operator)
-        self._saved = {name: Saved(operator, name, values.get(name, ABSENT), libraries) for name in names}
+        self._saved = {
+            name: Saved(operator, name, values.get(name, ABSENT), name not in lookups) for name in names
+        }
+
+    def large_and_unchanged(self) -> set[str]:
+        return {name for name, saved in self._saved.items() if saved.is_large and not saved.has_changed()}
 
     def changes(self) -> dict[str, Saved]:
         """The attributes that have changed since, as they were."""

@@ -37,6 +37,7 @@ _GROUP_BYTES = 32 << 20
 _DICTIONARY_BYTES = 128 << 10  # past this, values repeat too seldom in one group to pay for a dictionary
 
 _MARK = b"oryxnb.flow"
+_NO_KEY = "_oryx_no_key"  # Parquet has no struct without fields, so this one holds `{}` until a key comes
 _ARROW_TYPES: dict[Any, Any] = {str: pa.string(), bool: pa.bool_()}
 
 
@@ -55,6 +56,7 @@ class ParquetSink(ColumnSink):
 
     def __init__(self, staged: StagedFile, outputs: Outputs, schema: Any, compression: str) -> None:
         self.staged = staged
+        self.notes = outputs.notes
         self.compression = compression
         self.fixed = schema is not None
         self.types: dict[str, Any] = {field.name: field.type for field in schema or ()}
@@ -99,11 +101,8 @@ class ParquetSink(ColumnSink):
 
     def _array(self, column: Column) -> Any:
         values = self._checked(str(column.name), column)
-        kind = self.kinds.kind(str(column.name))
         with _naming(column.name):
             array = _to_arrow(values, column.types)
-            if kind in ("list", "dict") and "struct<>" in str(array.type):  # which Parquet can't hold
-                array = pa.array(_without_empty_dicts(values), from_pandas=True)
             if (
                 not column.types <= IMMUTABLE  # Python's own datetimes have no nanoseconds
                 and pa.types.is_timestamp(array.type)
@@ -207,11 +206,17 @@ class ParquetSink(ColumnSink):
     def prepare(self) -> None:
         if self.fieldless:
             raise ValueError("the records have no fields")
-        if len(self.parts) != 1:
+        unfinished = [name for name, kind in self.types.items() if _NO_KEY in str(kind)]
+        for name in unfinished:
+            self.types[name] = _finished(self.types[name], name, self.notes)
+        if len(self.parts) != 1 or unfinished:
             earlier = list(self.parts)
             self._begin_part()
             for table in _row_groups(earlier):
                 arrays = dict(zip(table.column_names, table.columns, strict=True))
+                for name in arrays.keys() & unfinished:
+                    kind = self.types[name]
+                    arrays[name] = pa.array([_held_by(kind, each) for each in arrays[name].to_pylist()], kind)
                 self._hold(_conform(arrays, len(table), self.types))
         self._write_group()
         # Without this, pandas reads whole numbers with gaps as floats, which rounds long ids.
@@ -286,14 +291,30 @@ def _storable(kind: Any) -> Any:
     if pa.types.is_list(kind):
         return pa.list_(_storable(kind.value_type))
     if pa.types.is_struct(kind):
-        return pa.struct({field.name: _storable(field.type) for field in kind})
+        return pa.struct({field.name: _storable(field.type) for field in kind} or {_NO_KEY: pa.null()})
     return kind
 
 
-def _without_empty_dicts(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_empty_dicts(item) for key, item in value.items()} or None
-    return list(map(_without_empty_dicts, value)) if isinstance(value, (list, tuple)) else value
+def _finished(kind: Any, name: str, notes: list[str]) -> Any:
+    """The type without `_NO_KEY`."""
+    if pa.types.is_list(kind):
+        return pa.list_(_finished(kind.value_type, f"{name}[]", notes))
+    if not pa.types.is_struct(kind):
+        return kind
+    if keys := [field for field in kind if field.name != _NO_KEY]:
+        return pa.struct({key.name: _finished(key.type, f"{name}.{key.name}", notes) for key in keys})
+    notes.append(
+        f"Stored {{}} as null in the field {name!r}: Parquet can't hold dicts that never have a key."
+    )
+    return pa.null()
+
+
+def _held_by(kind: Any, value: Any) -> Any:
+    if value is None or pa.types.is_null(kind):
+        return None
+    if pa.types.is_struct(kind):
+        return {field.name: _held_by(field.type, value.get(field.name)) for field in kind}
+    return [_held_by(kind.value_type, item) for item in value] if pa.types.is_list(kind) else value
 
 
 def _check_fits(name: str, given: Any, wanted: Any, nested: bool = False) -> None:

@@ -9,7 +9,7 @@ import decimal
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import chain, starmap
+from itertools import chain, compress, starmap
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.basics import is_frame
@@ -150,9 +150,9 @@ def with_inferred_types(frame: pd.DataFrame) -> pd.DataFrame:
 
 def comparable(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame itself, in which a gap among whole numbers now compares as None does."""
-    from oryxnb.operators.whole_numbers import WholeNumbers, held_as
+    from oryxnb.operators.whole_numbers import COMPARABLE, held_as
 
-    return held_as(WholeNumbers, frame)
+    return held_as(COMPARABLE, frame)
 
 
 def to_frame(records: list[Record]) -> pd.DataFrame:
@@ -171,25 +171,25 @@ def _exact(column: pd.Series[Any], values: list[Any]) -> Any:
     """pandas holds whole numbers with gaps as floats, which rounds long ids."""
     import pandas as pd
 
-    if column.dtype.kind == "f" and set(map(type, values)) == {int, type(None)}:
-        return pd.array(values)
-    if column.dtype.kind == "f" and column.abs().max() >= 2**53 and int in map(type, values):
-        return pd.Series(values, column.index, object)
-    return column
+    if column.dtype.kind != "f" or int not in map(type, values):
+        return column
+    if all(type(value) is int for value in compress(values, column.notna().tolist())):
+        return pd.array([value if type(value) is int else None for value in values])
+    return pd.Series(values, column.index, object) if column.abs().max() >= 2**53 else column
 
 
 def stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
     """A column that is whole numbers in one frame may be floats, or missing, in another."""
     import pandas as pd
 
-    from oryxnb.operators.whole_numbers import held_as
+    from oryxnb.operators.whole_numbers import PLAIN, held_as
 
     whole = pd.concat(frames, ignore_index=True)
     for name in whole.select_dtypes("float").columns:
         if pd.notna(largest := whole[name].abs().max()) and largest >= 2**53:
             parts = [_python_cells(each[name]) if name in each else [None] * len(each) for each in frames]
             whole[name] = _exact(whole[name], list(chain.from_iterable(parts)))
-    return held_as(pd.arrays.IntegerArray, whole)
+    return held_as(PLAIN, whole)
 
 
 def python_value(value: Any) -> Any:

@@ -44,7 +44,7 @@ def send(step: Step, data: Any, context: Context | None) -> None:
                 step.seconds += perf_counter() - then
                 raise step.failure(error, data) from error
             except BaseException:  # stopped, so the record was not passed on
-                step.dropped += count_rows(data)
+                step.interrupted += count_rows(data)
                 raise
             if (
                 type(outcome) is tuple

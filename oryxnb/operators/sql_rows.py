@@ -56,6 +56,7 @@ class Inserter:
         self._connection = connection
         self._columns = columns
         self._names = [name for name, column in columns.items() if column is not None]
+        self.with_defaults = {name for name in self._names if columns[name].server_default is not None}
         types = {name: _bound_type(connection, columns[name].type, kinds[name]) for name in self._names}
         # Keys of our own, since SQLAlchemy 2.0 gives `user.id` and `user_id` one parameter.
         self._table = sa.Table(
@@ -84,25 +85,36 @@ class Inserter:
             for kind in kinds_in(values):
                 if cause := misfit(self._connection, name, kind, self._columns[name]):
                     raise Misfit(f"{cause}. Alter the table, or change the field in an earlier operator")
+        left_out = self.with_defaults - fields.keys()
         given = [
             _bound_values(fields.get(name) or [None] * rows, column.type)
             for name, column in zip(self._names, self._table.columns, strict=True)
         ]
         for name, values in zip(self._names, given, strict=True) if is_mysql(self._connection) else ():
             column = self._columns[name]  # outside strict mode, it would get 0 or ''
-            if not column.nullable and column.autoincrement is not True and None in values:
+            if (
+                not column.nullable
+                and column.autoincrement is not True
+                and name not in left_out
+                and None in values
+            ):
                 raise Misfit(f"the field {name!r} is missing, and its column is NOT NULL")
-        parameters = column_records(rows, dict(zip(self._table.columns.keys(), given, strict=True)))
+        named = zip(self._names, self._table.columns.keys(), given, strict=True)
+        parameters = column_records(
+            rows, {key: values for name, key, values in named if name not in left_out}
+        )
         try:
             stored = self._insert(parameters)
         except (sa.exc.StatementError, OverflowError, UnicodeError) as error:
             if not _is_about_a_value(error):
                 raise
             raise Misfit(str(getattr(error, "orig", None) or error).strip()) from error
-        self._compare(list(zip(*given, strict=True)), stored)
+        self._compare(list(zip(*given, strict=True)), stored, left_out)
 
     def _insert(self, parameters: list[dict[str, Any]]) -> list[Any]:
         execute, table, twin = self._connection.execute, self._table, self._twin
+        if not parameters[0] and parameters[1:]:  # for several empty rows, SQLAlchemy gives SQLite NULLs
+            return [row for _ in parameters for row in self._insert([{}])]
         if twin is None:
             return list(execute(table.insert().returning(*map(_as_stored, table.columns)), parameters))
         execute(table.insert(), parameters)
@@ -110,10 +122,10 @@ class Inserter:
         execute(twin.insert(), parameters)
         return list(execute(sa.select(*map(_as_stored, twin.columns))))
 
-    def _compare(self, given: list[tuple[Any, ...]], stored: list[Any]) -> None:
+    def _compare(self, given: list[tuple[Any, ...]], stored: list[Any], left_out: set[str]) -> None:
         # Rows nearly always come back in order, but nothing promises it.
         left = [tuple(row) for row in reversed(stored)]
-        numbered = [self._columns[name].primary_key for name in self._names]
+        filled_in = [self._columns[name].primary_key or name in left_out for name in self._names]
 
         def is_same(at: int, given: Any, stored: Any) -> bool:
             # SQLite 3.40 returns an integer column as floats, if the table's first column is of those.
@@ -121,8 +133,10 @@ class Inserter:
             return _same(given, stored) or (is_whole and type(stored) is float and float(given) == stored)
 
         def differences(row: tuple[Any, ...], other: tuple[Any, ...]) -> list[int]:
-            cells = enumerate(zip(row, other, numbered, strict=True))
-            return [at for at, (a, b, is_key) in cells if not (is_same(at, a, b) or (a is None and is_key))]
+            cells = enumerate(zip(row, other, filled_in, strict=True))
+            return [
+                at for at, (a, b, is_filled) in cells if not (is_same(at, a, b) or (a is None and is_filled))
+            ]
 
         for row in given:
             if not left:

@@ -5,22 +5,27 @@ from __future__ import annotations
 import math
 import uuid
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
+from itertools import compress, groupby
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
 from oryxnb.operators import sql_dialects as dialects
-from oryxnb.operators.columns import Column, ColumnKinds, kind_of_arrow
+from oryxnb.operators.columns import Column, ColumnKinds, kind_of_arrow, split_columns
 from oryxnb.operators.errors import Misfit
 from oryxnb.operators.outputs import Outputs
-from oryxnb.operators.records import IMMUTABLE, json_value
+from oryxnb.operators.records import IMMUTABLE, Record, json_value
 from oryxnb.operators.sink import ColumnSink, Spool
 from oryxnb.operators.sorter import in_halves
 from oryxnb.operators.sql_rows import Inserter, is_of_another_kind, misfit
 
 if TYPE_CHECKING:
     from oryxnb.operators.sql_writer import SqlWriter
+
+Lacking = dict[str, list[bool]]  # by field, a flag for each row
+Fields = dict[str, list[Any]]
 
 
 class TableSink(ColumnSink):
@@ -67,9 +72,19 @@ class TableSink(ColumnSink):
     def _usual_spelling(self, name: str) -> str:
         return self.spellings.setdefault(dialects.column_key(self.engine, name), name)
 
-    def write_columns(self, rows: int, columns: list[Column]) -> None:
+    def write(self, records: list[Record]) -> None:
+        columns = split_columns(records)
+        lacking = {
+            str(name): [name not in record for record in records]
+            for name, _, types in columns
+            if self.found is not None and type(None) in types
+        }
+        self.write_columns(len(records), columns, lacking)
+
+    def write_columns(self, rows: int, columns: list[Column], lacking: Lacking | None = None) -> None:
         with self.kinds.all_or_nothing():
-            self.spool.add((rows, {str(column.name): self._values(column) for column in columns}))
+            fields = {str(column.name): self._values(column) for column in columns}
+            self.spool.add((rows, fields, lacking or {}))
 
     def write_no_rows(self, types: dict[Any, Any]) -> None:
         """A table that is there is kept. A new one is not made with guessed types, which would last."""
@@ -227,13 +242,30 @@ class TableSink(ColumnSink):
             raise ValueError(f"{misfit(connection, next(iter(columns)), None, None)}, or for any other")
         inserter = Inserter(connection, table, columns, {name: self.kinds.kind(name) for name in columns})
         first = 0
-        for rows, fields in self.spool:
+        for rows, fields in (run for batch in self.spool for run in _runs(inserter.with_defaults, *batch)):
             if self.sets_aside:
                 insert = partial(_insert_or_undo, connection, inserter, fields, first)
                 in_halves(range(first, first + rows), insert, self.refused.__setitem__)
             else:
                 inserter.insert(rows, fields)
             first += rows
+
+
+def _runs(
+    with_defaults: set[str], rows: int, fields: Fields, lacking: Lacking
+) -> Iterator[tuple[int, Fields]]:
+    """One statement has one list of columns. So a batch is cut wherever the defaults that it needs change."""
+    names = [name for name in lacking if name in with_defaults]
+    if not names:
+        yield rows, fields
+    start = 0
+    for flags, run in groupby(zip(*(lacking[name] for name in names), strict=True)):
+        size, left_out = len(list(run)), set(compress(names, flags))
+        yield (
+            size,
+            {name: values[start : start + size] for name, values in fields.items() if name not in left_out},
+        )
+        start += size
 
 
 def _insert_or_undo(

@@ -26,6 +26,7 @@ class SqlWriter(Writer):
     """
 
     _oryx_made_table: Any = None
+    _oryx_has_columns = False  # a field that a record lacks gets its column's default
 
     def __init__(
         self, database: Any, table: str, *, if_exists: str = "fail", schema: str | None = None, **options: Any

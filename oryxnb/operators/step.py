@@ -50,12 +50,12 @@ class Parts:
 
 
 class Step:
-    """Counts rows so that `received + added == sent + dropped + failed`. A frame counts as its rows."""
+    """Counts rows so that `received + added == sent + dropped + failed + interrupted`, also in frames."""
 
     __slots__ = (
         *("name", "operator", "execute", "_plain", "next", "forks", "is_end", "_failures"),
         *("received", "added", "dropped", "failed", "retried", "seconds", "samples_in", "samples_out"),
-        *("first_rows", "position", "counts_in", "_scrubbed"),
+        *("first_rows", "position", "counts_in", "_scrubbed", "interrupted"),
     )
 
     def __init__(self, name: str, operator: BaseOperator, is_end: bool = False) -> None:
@@ -67,6 +67,7 @@ class Step:
         self.next: Step | None = None  # the first of its successors
         self.forks: tuple[Step, ...] = ()  # the others, last first
         self.received = self.added = self.dropped = self.failed = self.retried = 0
+        self.interrupted = 0  # the rows that it had in hand when the run was stopped
         self.seconds = 0.0
         self.samples_in: list[Any] = []
         self.samples_out: list[Any] = []
@@ -183,12 +184,12 @@ class Step:
         )
 
     def readings(self) -> dict[str, Any]:
-        sent = self.received + self.added - self.dropped - self.failed
+        sent = self.received + self.added - self.dropped - self.failed - self.interrupted
         dropped = self.dropped
         if self.is_end:
-            sent, dropped = self.received - self.failed, 0
+            sent, dropped = self.received - self.failed - self.interrupted, 0
         elif hasattr(self.operator, "_oryx_holds_records"):
-            dropped = self.received - self.failed - sent
+            dropped = self.received - self.failed - self.interrupted - sent
         return {
             "records_in": self.received,
             "records_out": sent,

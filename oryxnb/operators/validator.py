@@ -26,7 +26,6 @@ from oryxnb.operators.records import (
     flat_frame,
     json_value,
     to_frame,
-    with_inferred_types,
 )
 
 Check = Callable[[Record], Record]  # gives the fields that it converted, or raises InvalidRecordError
@@ -120,10 +119,11 @@ class ValidatorOperator(BaseOperator):
                 records.append(record | converted)
                 names |= converted
         if rejected or names:
-            frame = (frame if names.keys() <= set(frame.columns) else flat_frame(frame)).iloc[fitting]
-            frame = with_inferred_types(frame)
+            frame = frame if names.keys() <= set(frame.columns) else flat_frame(frame)
+            frame = self._oryx_omissions.rows_of(frame, fitting)
             for name in names:
                 frame[name] = to_frame([{name: record.get(name)} for record in records])[name].array
+            self._oryx_omissions.note_numbers(frame, records)
         if rejected:
             raise RejectedRows(frame, rejected)
         return frame

@@ -90,7 +90,14 @@ class Writer(BaseOperator):
     def _take_frame(self, frame: pd.DataFrame) -> int:
         """Give how many rows are held."""
         lacking = self._oryx_omissions.among(frame := flat_frame(frame))
-        if not len(frame) or (lacking and not self._oryx_has_columns):
+        assert self._oryx_sink
+        omits = lacking and not self._oryx_has_columns
+        # One type for each column suits Parquet and frames. Elsewhere 17 stays 17 beside 1.5.
+        widens = (
+            not self._oryx_sink.takes_whole_frames
+            and self._oryx_omissions.with_own_numbers(frame) is not frame
+        )
+        if not len(frame) or omits or widens:
             for record in self._oryx_omissions.records(frame):
                 self.execute(record, {})
             return 0

@@ -13,7 +13,7 @@ import pydantic
 import pytest
 from flow_parts import Keep, through
 
-from oryxnb import EndOperator, FilterOperator, NoOpOperator, ValidatorOperator, operator
+from oryxnb import BaseOperator, EndOperator, FilterOperator, NoOpOperator, ValidatorOperator, operator
 from oryxnb.operators import FrameCollector, JsonLinesWriter, ParquetWriter, ToFrames, ToRecords, read_csv
 
 VALUES = {
@@ -46,6 +46,8 @@ CONDITIONS = [
     (lambda r: not (r.get("code") or 0) > 5, lambda c: ~(c.code > 5)),
     (lambda r: r.get("other") not in (2, 3), lambda c: ~c.other.isin([2, 3])),
     (lambda r: r.get("note") != "a", lambda c: c.note != "a"),
+    (lambda r: r.get("other") != 2, lambda c: c.other % 2 != 0),
+    (lambda r: r.get("other") != 9, lambda c: ~(abs(1 - c.other) / 2 > 3)),
     (lambda r: r["id"] % 3, lambda c: c.id % 3 > 0),
 ]
 
@@ -106,6 +108,64 @@ def test_chunks_change_no_result(seed):
     expected, size = outcome(by_record, source), chance.choice([1, 2, 7, 100])
     assert outcome(by_chunk, source, chunk_size=size) == expected
     assert outcome([ToFrames(size), *by_chunk], source) == expected
+
+
+@operator
+def split_names(chunk):
+    chunk["key"] = "K" + chunk.customer.astype(str)
+    chunk[["first", "last"]] = chunk.name.str.split(" ", expand=True)
+    if not chunk.customer.dropna().map(lambda value: not isinstance(value, str) and value % 1 == 0).all():
+        raise ValueError("no customer's number")
+    return chunk
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_good_records_come_out_as_if_the_bad_ones_were_never_there(seed):
+    chance = random.Random(seed)
+    customers = [{"customer": 17}, {"customer": 18}, {"customer": None}, {}]
+    good = [{"name": chance.choice(["Al Wu", "Cher"])} | chance.choice(customers) for _ in range(seed % 9)]
+    good.append({"name": "Ann Lee", "customer": 3})
+    faults = [{"customer": "n/a"}, {"customer": 1.5}, {"name": "Jo van Dam"}]
+    bad = [{"name": "Bo Ek", "customer": 4} | chance.choice(faults) for _ in range(chance.randint(1, 3))]
+    records = [{"id": at} | each for at, each in enumerate(chance.sample(good + bad, len(good + bad)))]
+    is_bad = [any(fault.items() <= each.items() for fault in faults) for each in records]
+    check = ValidatorOperator([{"name": "customer", "type": ["numeric", "nullable"], "min": 2}])
+    steps = [check, split_names][chance.randint(0, 1) :]
+    expected = outcome(steps, [r for r, b in zip(records, is_bad, strict=True) if not b], chunk_size=100)
+    expected["failed"] = [r for r, b in zip(records, is_bad, strict=True) if b]
+    assert repr(outcome(steps, records, chunk_size=100)["lines"]) == repr(expected["lines"])
+    assert outcome(steps, records, chunk_size=100) == expected
+
+
+@pytest.mark.parametrize("size", [1, 200_000])
+def test_a_failed_try_leaves_nothing_in_an_array_or_a_series(size):
+    class Count(BaseOperator):
+        def execute(self, chunk, context):
+            self.array[0] += len(chunk)
+            self.series["rows"] += len(chunk)
+            return chunk.astype(int), context
+
+    count = Count()
+    array, series = count.array, count.series = np.zeros(size), pd.Series({"rows": 0})
+    records = [{"v": "x" if at in (5, 25) else "1"} for at in range(30)]
+    (count >> EndOperator()).run(records, chunk_size=10, on_error="set_aside")
+    assert [array[0], series["rows"], count.array[0], count.series["rows"]] == [28] * 4
+
+
+@pytest.mark.parametrize("size", [1, 2, 10])
+def test_a_filter_drops_the_gaps_among_true_and_false(size):
+    records = [{"ok": True}, {"ok": None}, {"ok": False}, {"ok": np.nan}]
+    assert through(FilterOperator(lambda c: c.ok) >> ToRecords(), records, chunk_size=size) == records[:1]
+
+
+@pytest.mark.parametrize("size", [None, 1, 10])
+def test_an_empty_dict_is_stored_alike_wherever_the_batches_fall(size):
+    records = [{"x": {"in": {}}, "never": [{}]}, {"x": {"in": {"a": 1}}}, {"x": {"in": {}}}, {"x": None}]
+    run = (ParquetWriter("out.parquet", batch_size=1) >> EndOperator()).run(records, chunk_size=size)
+    stored = pq.read_table("out.parquet").to_pydict()
+    assert stored["x"] == [{"in": {"a": None}}, {"in": {"a": 1}}, {"in": {"a": None}}, None]
+    assert stored["never"][0] == [None]
+    assert "'never[]'" in run.notes[0]
 
 
 def test_an_optional_field_may_be_left_out_after_an_operator_has_renumbered_the_rows():

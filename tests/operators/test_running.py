@@ -228,7 +228,7 @@ def test_an_interrupt_is_never_set_aside():
         flow.run([1], on_error="set_aside")
     assert (flow.last_run.state, flow.last_run.error) == ("stopped", "")
     assert repr(flow.last_run).startswith("Stopped: 1 record")
-    assert counts(flow, "Gives") == (1, 0, 1, 0)
+    assert counts(flow, "Gives") == (1, 0, 0, 0)
 
 
 # How to make each step, and what it makes of one number. None is a failure.

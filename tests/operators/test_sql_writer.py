@@ -34,6 +34,17 @@ def execute(database, statement):
         connection.exec_driver_sql(statement)
 
 
+@pytest.mark.parametrize("chunk_size", [None, 10])
+def test_a_field_that_a_record_lacks_gets_its_columns_default(database, chunk_size):
+    execute(database, "CREATE TABLE t (n INT DEFAULT 7, cur VARCHAR(3) NOT NULL DEFAULT 'EUR')")
+    records = [{"n": 1}, {"n": 2, "cur": "USD"}, {}, {}, {"n": None}, {"cur": None}, {"n": 1.5}, {"n": 3}]
+    flow = SqlWriter(database, "t", if_exists="append", batch_size=7) >> EndOperator()
+    flow.run(records, on_error="set_aside", chunk_size=chunk_size)
+    stored = [tuple(row.values()) for row in rows(database)]
+    assert stored == [(1, "EUR"), (2, "USD"), (7, "EUR"), (7, "EUR"), (None, "EUR"), (3, "EUR")]
+    assert flow.failures.record.tolist() == [{"cur": None}, {"n": 1.5}]
+
+
 def test_values_keep_their_types_and_late_fields_are_kept(database):
     late = {
         "day": dt.date(2024, 1, 2),
