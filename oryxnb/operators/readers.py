@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 
 Location = str | os.PathLike[str]
 Unreadable = Callable[[Exception, Any, int], None]  # is told the error, what was read, and its number
-Meanings = dict[str, dict[str, Any]]  # by field, the number or date that each of its texts stands for
+Meanings = dict[
+    str, dict[str, Any]
+]  # by field, the number or date that each of its texts stands for, or None
 _MOST_MEANINGS = 200_000  # of one field, from earlier batches
 
 
@@ -188,11 +190,15 @@ class TableReader(FileReader):
     def _note_meanings(self, names: list[str], batch: Any, typed: Any) -> None:
         assert self.meanings is not None
         for name, texts, values in zip(names, batch.columns, typed.columns, strict=True):
-            if texts.type != values.type:
+            if texts.type != values.type or texts.null_count != values.null_count:
                 if len(self.meanings.get(name, ())) > _MOST_MEANINGS:
                     del self.meanings[name]
-                pairs = zip(texts.to_pylist(), values.to_pylist(), strict=True)
-                self.meanings.setdefault(name, {}).update(pair for pair in pairs if pair[1] is not None)
+                self.meanings.setdefault(name, {}).update(
+                    (text, value)
+                    for text, value in zip(texts.to_pylist(), values.to_pylist(), strict=True)
+                    # A stray with a point is noted too, since `float` would read it in its own way.
+                    if (text and "." in text if value is None else texts.type != values.type)
+                )
 
 
 class ParquetReader(FileReader):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import decimal
 import enum
 import json
 import os
@@ -86,11 +87,21 @@ class ValidatorOperator(BaseOperator):
                 try:
                     converted = check(record | meant)
                     if not (more := _meanings_of(record, converted.keys() - meant.keys(), meanings)):
-                        return meant | converted
+                        break
                 except InvalidRecordError as error:
                     if not (more := _meanings_of(record, {*error.fields} - meant.keys(), meanings)):
                         raise
                 meant |= more
+            for name, value in converted.items():
+                text = record.get(name)
+                is_stray = type(text) is str and meanings.get(name, {}).get(text, text) is None
+                if is_stray and isinstance(value, (int, float, decimal.Decimal)):
+                    raise InvalidRecordError(
+                        f"{name!r} is {brief(text, name)}, but other numbers in its column are written "
+                        "another way. Mend the cell, or pass decimal= to the reader.",
+                        [name],
+                    )
+            return meant | converted
 
         self._oryx_check = check_as_meant
 
@@ -134,7 +145,8 @@ class ValidatorOperator(BaseOperator):
 
 def _meanings_of(record: Record, names: Iterable[Any], meanings: Meanings) -> Record:
     texts = {name: text for name in names if type(text := record.get(name)) is str}
-    return {name: meanings[name][text] for name, text in texts.items() if text in meanings.get(name, ())}
+    found = {name: meanings.get(name, {}).get(text) for name, text in texts.items()}
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def _with_fields(data: Any, fields: Record) -> Any:

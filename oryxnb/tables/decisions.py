@@ -25,6 +25,7 @@ _DATE_NAME = re.compile(
 )
 _YEARS_AHEAD = 10  # a two-digit year further off is as likely a century ago
 _LISTED = 6
+_UNSURE_FOR_ONE = 3  # one cell can vouch for so many against the separator
 _MARKS_IN_A_ROW = 3  # more words than that are no marks for a missing value
 
 _WHY_TEXT = {
@@ -161,6 +162,8 @@ class _TypeChooser:
             self._explain_text(at)
             return Decision(at, label, "text", pa.string())
         convention = self._choose(at) if len(types) > 1 and column.two_ways else next(iter(types))
+        if len(types) == 1:
+            self._refuse_to_follow_a_few(at, convention)
         # A name may keep 612 345 678 as text, but it has no say in which number a value is.
         if not is_amount and f"thousands {convention}" in column.remarks and _CODE_NAME.search(label):
             self._note(_WHY_TEXT["codes"], at)
@@ -178,6 +181,24 @@ class _TypeChooser:
         )
         nearest = (next(side, Evidence()) for side in filled)
         return all(column.types and column.family == "number" for column in nearest)
+
+    def _refuse_to_follow_a_few(self, at: int, convention: str) -> None:
+        """One stray 1,5 would make 1.001 and all its neighbours a thousand times too large."""
+        column, usual = self.columns[at], "comma" if self.grid.separator == ";" else "point"
+        if self.options.decimal or convention == usual or at in self.grid.ruled_out:
+            return
+        if f"thousands {convention}" not in column.remarks or column.unsure <= _UNSURE_FOR_ONE * column.sure:
+            return
+        if not any(
+            list(other.types or ()) == [convention] and other.sure > max(other.unsure, 1)
+            for other in self.columns
+        ):
+            raise AmbiguityError(
+                f"In column {self._name(at)}, {column.unsure:,} values such as "
+                f"{quote(column.unsure_example)} can be read with a decimal point or a decimal comma, and "
+                f"only {column.sure:,} must have a decimal {convention}. Pass decimal='.' or decimal=','.",
+                choices=_CHOICES["number"],
+            )
 
     def _overruling(self, at: int, types: dict[str, pa.DataType]) -> str | None:
         """The option that rules out the only way to read a column."""

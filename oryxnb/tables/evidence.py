@@ -11,6 +11,7 @@ from oryxnb.tables.spellings import Spellings
 
 MOST_STRAYS = 8  # more are no marks for a missing value
 _EXACT_IN_A_FLOAT = 2**53
+_EITHER_MARK = r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}[^\d.,]*$"
 
 
 @dataclass
@@ -27,6 +28,9 @@ class Evidence:
     high: float = float("-inf")
     has_long_integers: bool = False
     latest: int = 0  # of the years written with two digits
+    unsure: int = 0  # rows such as 1.250, whose mark may be a decimal or a thousands mark
+    sure: int = 0  # rows that show which it is
+    unsure_example: str = ""
 
     @property
     def is_text(self) -> bool:
@@ -57,6 +61,7 @@ class Evidence:
         self.types = {name: arrow_type for name, arrow_type in joined.items() if arrow_type is not None}
         if self.types and self.family == "number":
             self._add_numbers(found[next(iter(self.types))], cells.readings.unit)
+            self._count_marks(cells)
         if len(self.types) == 2 and self.two_ways is None:
             one, other = found.values()
             if (
@@ -65,6 +70,21 @@ class Evidence:
                 >= 0
             ):
                 self.two_ways = cells.present[at].as_py()
+
+    def _count_marks(self, cells: Spellings) -> None:
+        if not cells.readings.remarks & {"thousands point", "thousands comma"}:
+            if len(cells.readings.values) == 1:  # no thousands mark, so nothing in this piece is in doubt
+                self.sure += len(cells.present)
+            return
+        is_unsure = pc.match_substring_regex(cells.text, _EITHER_MARK)
+        is_marked = pc.match_substring_regex(cells.text, r"[.,]\d")
+        unsure, marked = (
+            (flags if cells.rows is None else flags.take(cells.rows)).true_count
+            for flags in (is_unsure, is_marked)
+        )
+        self.unsure, self.sure = self.unsure + unsure, self.sure + marked - unsure
+        if unsure and not self.unsure_example:
+            self.unsure_example = cells.text.filter(is_unsure)[0].as_py()
 
     def _add_numbers(self, numbers: pa.Array, unit: str) -> None:
         values = numbers.to_numpy()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +14,14 @@ from oryxnb.tables.cells import Words
 from oryxnb.tables.compact import in_form
 from oryxnb.tables.dates import LATEST_YEAR
 from oryxnb.tables.decisions import Decision, RowNumber, decide, is_exact, one_by_one
-from oryxnb.tables.errors import TableError
+from oryxnb.tables.errors import TableError, by_number
 from oryxnb.tables.evidence import Evidence
 from oryxnb.tables.grid import Grid
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.plain import check_plain
 from oryxnb.tables.report import Report
-from oryxnb.tables.spellings import Spellings, spellings_of, without_strays
+from oryxnb.tables.spellings import Spellings, spellings_of
+from oryxnb.tables.strays import Strays
 from oryxnb.tables.threads import WORTH_THREADS, in_threads, shared_out
 from oryxnb.tables.totals import Totals
 
@@ -42,7 +44,7 @@ class Table:
     units: dict[int, str] = field(default_factory=dict)  # what came off each column of numbers, or ""
     positions: Sequence[int] = ()  # of the columns in the file, where some may have been skipped
     row_number: RowNumber = one_by_one
-    # Where stray words left columns as text: the same batches, read as if those cells were empty.
+    # Where stray cells left columns as text: the same batches, read as if those cells were empty.
     without_strays: Callable[[], Iterator[pa.RecordBatch]] | None = None
 
     def batches(self) -> Iterator[pa.RecordBatch]:
@@ -78,6 +80,11 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
         survey.run(progress)
     row_number = body.numbering(totals) if body else one_by_one
     decisions = survey.decide(report, row_number)
+    spoiled = [
+        each.position
+        for each in decisions
+        if each.convention == "text" and survey.evidence[each.position].family != "text"
+    ]
     return Table(
         _schema_of(decisions),
         survey.rows,
@@ -92,7 +99,7 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
         },
         positions=[each.position for each in decisions],
         row_number=row_number,
-        without_strays=survey.without_strays if any(each.strays for each in survey.evidence) else None,
+        without_strays=partial(survey.without_strays, spoiled) if spoiled else None,
     )
 
 
@@ -173,15 +180,21 @@ class _Survey:
         pieces = self.kept if self.kept is not None else self._spelled()
         return in_threads(lambda piece: _convert(piece, decisions), pieces, workers=2)
 
-    def without_strays(self) -> Iterator[pa.RecordBatch]:
+    def without_strays(self, columns: list[int]) -> Iterator[pa.RecordBatch]:
+        strays = {at: Strays(self.evidence[at].family, self.options) for at in columns}
+        for piece, _ in self.pieces():
+            for at in strays.keys() & range(piece.num_columns):
+                strays[at].count(piece[at])
+
         def pieces() -> Pieces:
             for piece, done in self.pieces():
-                for at, column in enumerate(self.evidence[: piece.num_columns]):
-                    if column.strays:
-                        piece = piece.set_column(at, str(at), without_strays(piece[at], column.family))
+                for at in strays.keys() & range(piece.num_columns):
+                    piece = piece.set_column(at, str(at), strays[at].remove(piece[at]))
                 yield piece, done
 
-        again = _Survey(self.grid, pieces, self.options, None)
+        # A column with no label would be skipped if none of its cells were left.
+        labels = [label or by_number(at) * (at in strays) for at, label in enumerate(self.grid.labels)]
+        again = _Survey(replace(self.grid, labels=labels), pieces, self.options, None)
         again.run(lambda _: None)
         decisions = again.decide(Report(self.options))
         return (in_form(batch, _schema_of(decisions)) for batch in again.batches(decisions))

@@ -11,7 +11,7 @@ import pytest
 from flow_parts import counts, through
 
 from oryxnb import EndOperator, FlowError, ValidatorOperator
-from oryxnb.operators import FrameCollector, OperatorError
+from oryxnb.operators import FrameCollector, OperatorError, read_csv
 
 FIELDS = [{"name": "age", "type": "numeric", "min": 0}, {"name": "day", "type": ["date", "nullable"]}]
 JSON_SCHEMA = {
@@ -193,6 +193,62 @@ def test_a_bad_record_does_not_round_its_neighbours_long_ids(chunk_size):
     records = [{"id": long}, {"id": None}, {"id": "bad"}, {"id": 1.5}]
     flow.run(records, on_error="set_aside", chunk_size=chunk_size)
     assert out.frame.id.dropna().tolist() == [long, 1.5]
+
+
+DAYS = {f"{day:02}/01/2024": datetime.date(2024, 1, day) for day in range(1, 29)}
+PRICES = {"1.250,50": 1250.5, "3,75": 3.75, "2.000": 2000, "15": 15, "0,5": 0.5}
+WEIGHTS = {f"1.{grams:03}": float(f"1.{grams:03}") for grams in range(1, 20)}
+
+
+def checked(cells, kind, sep, **options):
+    Path("in.csv").write_text(f"id{sep}v\n" + "".join(f'{at}{sep}"{c}"\n' for at, c in enumerate(cells)))
+    out = FrameCollector()
+    flow = ValidatorOperator([{"name": "v", "type": kind}]) >> out >> EndOperator()
+    flow.run(read_csv("in.csv", **options), on_error="set_aside")
+    return out.frame.v.tolist(), [record["v"] for record in flow.failures.record]
+
+
+@pytest.mark.parametrize("place", [0, 3, 99])
+@pytest.mark.parametrize(
+    ("good", "stray", "sep", "options"),
+    [
+        *((DAYS, stray, ",", {}) for stray in ("31/02/2024", "00/00/0000", "01/25/2024")),
+        (DAYS, "01/25/2024", ",", {"dayfirst": True}),
+        *((PRICES, stray, ";", {}) for stray in ("12.5", "1,250.50", "1.25,0")),
+        (WEIGHTS, "1,5", ",", {"decimal": "."}),
+        (WEIGHTS | {"0.5": 0.5, "2.25": 2.25, "3.5": 3.5}, "1,5", ",", {}),
+    ],
+)
+def test_only_the_cell_that_is_written_another_way_is_set_aside(good, stray, sep, options, place):
+    cells = list(good)
+    cells.insert(place, stray)
+    assert checked(cells, "date" if good is DAYS else "numeric", sep, **options) == (
+        [*good.values()],
+        [stray],
+    )
+
+
+def test_a_column_that_plainly_has_points_keeps_them_whatever_the_option_says():
+    assert checked(["48.85", "2.35"], "numeric", ";", decimal=",") == ([48.85, 2.35], [])
+
+
+def test_a_column_of_nothing_but_strays_needs_no_label():
+    Path("in.csv").write_text("id;;v\n1;1,5;3\n2;2.5;4\n")
+    assert [r["v"] for r in through(ValidatorOperator([{"name": "v", "type": "numeric"}]), "in.csv")] == [
+        3,
+        4,
+    ]
+
+
+def test_where_two_decimal_marks_are_about_as_common_neither_is_taken():
+    assert checked(["1,5", "2.5", "2.000", "7"], "numeric", ";") == ([7], ["1,5", "2.5", "2.000"])
+
+
+@pytest.mark.parametrize(("sep", "mark", "stray"), [(",", ".", "1,5"), (";", ",", "1.5")])
+@pytest.mark.parametrize("word", [[], ["tbd"]])
+def test_one_cell_does_not_decide_the_mark_against_the_separator(sep, mark, stray, word):
+    with pytest.raises(Exception, match="only 1 must have a decimal"):
+        checked([*(weight.replace(".", mark) for weight in WEIGHTS), stray, *word], "numeric", sep)
 
 
 class Address(pydantic.BaseModel):
