@@ -19,6 +19,7 @@ from oryxnb.tables.evidence import Evidence
 from oryxnb.tables.grid import Grid
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.plain import check_plain
+from oryxnb.tables.readings import any_match
 from oryxnb.tables.report import Report
 from oryxnb.tables.spellings import Spellings, spellings_of
 from oryxnb.tables.strays import Strays
@@ -45,7 +46,7 @@ class Table:
     positions: Sequence[int] = ()  # of the columns in the file, where some may have been skipped
     row_number: RowNumber = one_by_one
     # Where stray cells left columns as text: the same batches, read as if those cells were empty.
-    without_strays: Callable[[], Iterator[pa.RecordBatch]] | None = None
+    without_strays: Callable[[], Iterator[pa.RecordBatch] | None] | None = None
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Each call starts from the first row."""
@@ -180,7 +181,15 @@ class _Survey:
         pieces = self.kept if self.kept is not None else self._spelled()
         return in_threads(lambda piece: _convert(piece, decisions), pieces, workers=2)
 
-    def without_strays(self, columns: list[int]) -> Iterator[pa.RecordBatch]:
+    def without_strays(self, columns: list[int]) -> Iterator[pa.RecordBatch] | None:
+        """None if they hold only bare digits, such as postcodes, which can be read in just one way."""
+        if not any(self.evidence[at].strays for at in columns) and not any(
+            any_match(piece[at].present, r"\D")
+            for piece in self.columns()
+            for at in columns
+            if at < len(piece)
+        ):
+            return None
         strays = {at: Strays(self.evidence[at].family, self.options) for at in columns}
         for piece, _ in self.pieces():
             for at in strays.keys() & range(piece.num_columns):
