@@ -35,7 +35,7 @@ class Finish:
     ) -> None:
         self._notebook, self._namespace, self._held = notebook, notebook.namespace, notebook.held
         self._cell, self._reading, self._start, self._watched = cell, reading, start, watched
-        self._appended_twice: set[str] = set()
+        self._twice = set() if notebook.places else _with_outdated_answers(cell, start)
         self._is_mending = bool(notebook.places)
         widen(notebook, reading, start, watched)
         self._read, self._bound = self._names_read(), self._names_bound()
@@ -163,7 +163,7 @@ class Finish:
                     if is_misled and source is not cell and name not in cell.writes:
                         cell.too_late[name] = source
                     if name in use.appended and old and old.source:
-                        self._appended_twice.add(name)
+                        self._twice.add(name)
                     source = old.source if old else None
                     seen = source if is_module or name in cell.writes else seen
             elif is_file and source not in notebook.places[: notebook.places.index(cell)]:
@@ -309,7 +309,7 @@ class Finish:
             cell.twice.update(map(".".join, start.outside.modules.built_on(cell.assigned, is_repeat)))
         cell.guarded = self._reading.guarded & (cell.guarded | (bound - start.identities.keys()))
         found = set() if self._is_mending else cell.guarded & start.identities.keys()
-        cell.twice |= self._appended_twice | found
+        cell.twice |= self._twice | found
         cell.adds_to = use.appended | use.filled
         cell.memos = start.outside.memos.places
         cell.assigned, cell.lasting = use.assigned, use.lasting
@@ -324,3 +324,15 @@ class Finish:
         if connects and not any(map(_QUERYING.match, start.outside.mentions)):
             # A connection sees the database as it is, so a write leaves a cell that only opens it current.
             cell.files = {k: v for k, v in cell.files.items() if not k.startswith("database:")}
+
+
+def _with_outdated_answers(cell: Cell, start: Start) -> set[str]:
+    """The functions under `@cache` or `@njit` whose globals have changed since the cell last used them."""
+    changed = {
+        name for name, held in start.reached.items() if cell.reads.get(name, held).version != held.version
+    }
+    return {
+        name
+        for name, held in start.reached.items()
+        if held.look.has_cache and name not in changed and changed & held.look.reads
+    }

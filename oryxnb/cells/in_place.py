@@ -13,6 +13,7 @@ from oryxnb.cells.reach import Start
 from oryxnb.cells.reading import Reading
 from oryxnb.cells.setup import chain_of, only_shows
 
+_CHANGES = re.compile("(partial_)?fit|train|compile|execute|add|put|set|load|update|write|step")
 _ASKS = re.compile("execute|sql|query|table|read_|cursor")
 
 
@@ -24,6 +25,8 @@ def changed_in_place(
     acted_on = _acted_on(reading, reading)
     drawn_on = {name for name in _handled(reading) & start.reached.keys() if held[name].look.is_drawn_on}
     asks_again = any(map(_ASKS.search, start.outside.mentions))
+    ends = [call.func for call in reading.bare_calls if reading.ends_with(call)]
+    last_calls = dict(chain for chain in map(chain_of, ends) if len(chain) == 2)
     changed, touched = {}, set[int]()
     used = start.reached.keys() | reading.binds | start.changes
     for name in used & held.keys() & namespace.keys():
@@ -40,6 +43,8 @@ def changed_in_place(
         is_plain = name in start.changes or name in reading.binds or (name in acted_on and not look.is_table)
         is_used_up = before.is_used_up or (before.is_cursor and not asks_again)
         is_plain |= name in drawn_on or (is_used_up and name in start.reached)
+        # A last call is mostly made to be shown. Where no digest can tell, its name must.
+        is_plain |= not look.is_whole and bool(_CHANGES.match(last_calls.get(name, "")))
         if ran_tasks and not is_plain:  # the engine accounts for what tasks change
             held[name].look = look
         elif look.digest != before.digest or (is_plain and "oryxnb" not in look.modules):

@@ -29,7 +29,7 @@ from oryxnb.workflow import Workflow
 
 _MANY = 200  # objects, past which they are digested in bulk
 _CONTAINERS = {list, tuple, dict, set, frozenset, deque}
-_MOVES_ON = ("__next__", "read_next_batch", "fetchone")
+_MOVES_ON = ("__next__", "read_next_batch", "fetchone", "get_nowait")
 _DRAWING = {"matplotlib", "seaborn", "mpl_toolkits"}
 _UNSEEN = {*_DRAWING, "oryxnb", "logging", "ipywidgets"}  # whose objects change by themselves
 
@@ -39,6 +39,11 @@ def _can_change(kind: type) -> bool:
     if issubclass(kind, type | ModuleType | FunctionType | BuiltinFunctionType):
         return False
     return is_user_class(kind) or kind.__hash__ in (None, object.__hash__)
+
+
+def _moves_on(kind: type) -> bool:
+    is_other = issubclass(kind, io.IOBase) or hasattr(kind, "execute")
+    return not is_other and any(hasattr(kind, each) for each in _MOVES_ON)
 
 
 def _those_of(items: list[Any], kinds: set[type]) -> list[Any]:
@@ -144,9 +149,7 @@ class Look:
             return "", [kind, *flows.state.settings_of(item).values()]  # not what a run leaves in it
         if hasattr(kind, "fetchone") and hasattr(kind, "execute"):
             self.is_whole, self.is_cursor = False, True
-        elif (
-            not item.closed if isinstance(item, io.IOBase) else any(hasattr(kind, each) for each in _MOVES_ON)
-        ):
+        elif _moves_on(kind) or (isinstance(item, io.IOBase) and not item.closed):
             self.is_whole, self.is_used_up = False, True
         if library_of(item) == "PIL":  # a picture and what draws on it share only a compiled buffer
             buffers = filter(None, map((attributes_of(item) or {}).get, ("im", "_im")))
@@ -193,6 +196,8 @@ class Look:
                 level = list({id(each): each for each in level if id(each) not in seen}.values())
             seen |= ids
             self.parts.update(map(id, _those_of(level, set(filter(_can_change, kinds)))))
+            if any(map(_moves_on, kinds)):
+                self.is_whole, self.is_used_up = False, True
             others = _those_of(level, kinds - _CONTAINERS)
             level = gc.get_referents(*_those_of(level, kinds & _CONTAINERS))
             for each in others:
@@ -220,7 +225,7 @@ class Look:
             self.parts.add(id(item))
             self.classes.add(id(item))
             members = tuple(each for each in vars(item).items() if not contents.is_generated(item, *each))
-            return f"{item.__name__}{contents.annotations_of(item)}", [members, item.__bases__]
+            return f"{item.__name__}{contents.annotations_of(item)}", [members, contents.outline(item)]
         if isinstance(item, type) or not is_user_function(item):
             self.modules.add(str(item.__module__).partition(".")[0])
             registered = vars(item).get("registry", {}).values() if type(item) is FunctionType else ()
@@ -230,5 +235,8 @@ class Look:
         if item.__globals__ is self._namespace:
             self.reads |= usage.globals | (names_in_formulas(usage.strings) - usage.locals)
             self.changes |= usage.changed & usage.globals
+        self.parts.update(map(id, item.__closure__ or ()) if "nonlocal" in usage.source else ())
         closed = [cell_value(cell) for cell in item.__closure__ or ()]
-        return usage.digest, [item.__defaults__, item.__kwdefaults__, tuple(closed)]
+        given = tuple(each for each in vars(item).items() if each[0][:2] != "__")  # as in `f.calls = 0`
+        self.parts.update([id(item)] * bool(given))
+        return usage.digest, [item.__defaults__, item.__kwdefaults__, tuple(closed), given]

@@ -244,7 +244,9 @@ class Mender:
                 behind = list(held.look.reads)
                 for each in filter(None, map(self._notebook.holding, behind)):
                     behind += each.look.reads.difference(behind)
-                if any(not each or each in behind or surroundings.is_setting(each) for each in causes):
+                if name in cell.twice or any(
+                    not each or each in behind or surroundings.is_setting(each) for each in causes
+                ):
                     found += [(len(behind), each) for each in Digested(self.namespace[name]).caches]
         for _, cache in sorted(
             found, key=lambda pair: pair[0]

@@ -281,12 +281,12 @@ class Reading:
 
     @cached_property
     def guarded(self) -> set[str]:
-        """The names that it binds only if the kernel lacks them, as after `except NameError`."""
+        """The names that it binds after asking whether the kernel has them, as with `except NameError`."""
         handlers = [each for each in self.nodes if isinstance(each, ast.ExceptHandler)]
         caught = " ".join(ast.unparse(each.type) if each.type else "Exception" for each in handlers)
         tried = self.reads if re.search("NameError|Exception", caught) else ()
         asked = self.strings if self.mentions & {"globals", "locals", "vars", "dir"} else ()
-        return (self.binds - self.surely_binds) & {*tried, *asked}
+        return self.binds & {*tried, *asked}
 
     @cached_property
     def bare_calls(self) -> list[ast.Call]:

@@ -176,7 +176,7 @@ class Use:
         reads = (read.partition(":") for read in watched.reads if read.startswith((*WRITES, "touched:")))
         self._wrote = {os.path.abspath(path) for _, _, path in reads}
         touched = [read.removeprefix("touched:") for read in watched.reads if read.startswith("touched:")]
-        self.appended = {FILE + os.path.abspath(path) for path in touched if os.path.isfile(path)}
+        self.appended = {FILE + os.path.abspath(path) for path in touched if not os.path.isdir(path)}
         folders = {FILE + str(folder) for path in self._wrote for folder in PurePath(path).parents}
         self.filled = {name for name in folders if name in known and name[len(FILE) :] not in self._wrote}
         self.before = {VARIABLE + name: old for name, old in watched.variables.items()}
@@ -204,8 +204,11 @@ class Use:
             self.read.update(_OPTIONS if keeps_text else [_PANDAS] * ("pandas" in modules))
         asked = [each.removeprefix("variable:") for each in watched.reads if each.startswith("variable:")]
         self.read.update(VARIABLE + name for name in asked if name)
+        if watched.outside:  # another program, say, which may use any of them
+            self.read.update(name for name in known if name.startswith(VARIABLE) and name not in self.before)
         if (
             self._files
+            or watched.outside
             or FOLDER in self.before
             or FOLDER in cell.writes
             or _ASKS_FOR_FOLDER & reading.mentions

@@ -312,6 +312,7 @@ def test_the_graph_names_a_variable_that_no_cell_makes_any_more(shell):
 
 
 ROWS = "open('s.csv', 'w').write('v\\n1\\n2\\n3\\n');"
+COUNTER = "def made(n=0):\n def count():\n  nonlocal n\n  n += 1\n  return n\n return count\ncount = made()"
 QUERY = "con.execute('select 1 union select 2 union select 3')"
 
 
@@ -329,6 +330,13 @@ QUERY = "con.execute('select 1 union select 2 union select 3')"
         ("%%capture\nx = k * 10", "got = x"),
         ("try:\n    data\nexcept NameError:\n    data = [k]", "got = sum(data)"),
         ("try:\n    data\nexcept:\n    data = []\ndata.append(k)", "got = sum(data)"),
+        ("data = locals().get('data', [k])", "got = sum(data)"),
+        ("import queue\nq = queue.Queue()\nq.put(1); q.put(5); q.put(7)", "got = k * q.get()"),
+        ("import enum\nclass E(enum.Enum): A = k", "got = E.A.value"),
+        ("def f(): pass\nf.n = k", "got = f.n"),
+        ("import functools\n@functools.cache\ndef f(): return k", "got = f()"),
+        ("import os\nos.environ['ORYX_LEVEL'] = str(k)", "got = os.popen('echo $ORYX_LEVEL').read()"),
+        (COUNTER, "got = [count() for _ in range(k)]"),
         ("if 'data' not in globals():\n    data = [k]", "got = sum(data)"),
     ],
 )
@@ -344,3 +352,26 @@ def test_readers_magics_and_guards_start_as_in_a_new_kernel(shell, monkeypatch, 
     assert bench.widget.activity["text"] == "Up to date"
     assert [cell.id for cell in bench.standing.order] == list("0123")
     assert shell.names["got"] == plain(shell, cells)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["cur = sqlite3.connect(':memory:').cursor()", "cur.execute(f'select {k}')", "got = cur.fetchall()"],
+        ["open('a', 'w').write(str(k));", "os.rename('a', 'b')", "got = open('b').read()"],
+    ],
+)
+def test_a_last_call_or_a_rename_passes_a_change_on(shell, cells):
+    cells = ["import os, sqlite3", "k = 1", *cells]
+    shell.run_all(cells)
+    cells[1] = "k = 2"
+    shell(cells[1], "1")
+    shell.press_run()
+    assert shell.names["got"] == plain(shell, cells)
+
+
+def test_a_program_is_started_in_the_folder_from_above(shell, project):
+    shell.run_all(["import os\nos.mkdir('inner')", "k = 1", "got = !echo $k; pwd", "os.chdir('inner')"])
+    shell("k = 2", "1")
+    shell.press_run()
+    assert shell.names["got"] == ["2", str(project)]
