@@ -54,7 +54,7 @@ if TYPE_CHECKING:
         operator,
     )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BaseOperator", "BoolParameter", "ChoiceParameter", "Dataset", "DateParameter", "DictParameter",
     "EndOperator", "EnumParameter", "FilterOperator", "FloatParameter", "Flow", "FlowError", "FlowTask",

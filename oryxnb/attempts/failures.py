@@ -107,7 +107,10 @@ def _is_a_librarys_repeat(report: traceback.TracebackException) -> bool:
 
 def describe(error: BaseException) -> tuple[str, str]:
     """The traceback as text, and its last line."""
-    report = traceback.TracebackException.from_exception(without_our_frames(error))
+    whole = error.__traceback__
+    if not without_our_frames(error).__traceback__ and not isinstance(error, OryxError):
+        error.__traceback__ = whole  # the fault may be ours, and nothing else says where it is
+    report = traceback.TracebackException.from_exception(error)
     if isinstance(error, OryxError) or _is_a_librarys_repeat(report):
         report.__cause__, report.__suppress_context__ = None, True
     _fold_library_frames(report, is_ours=isinstance(error, OryxError))

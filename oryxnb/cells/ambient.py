@@ -52,6 +52,7 @@ def library_of(name: str, reading: Reading, namespace: dict[str, Any]) -> str | 
     if isinstance(value, ModuleType):
         return _installed(value.__name__)
     is_named = isinstance(value, type) or type(value).__name__ in ("function", "builtin_function_or_method")
+    is_named |= type(value).__name__ in ("method", "BuiltinWrapper") and hasattr(value, "__oryx_original__")
     return _installed(str(value.__module__)) if is_named and name != "open" else None
 
 

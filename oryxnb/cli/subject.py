@@ -17,6 +17,7 @@ from oryxnb.errors import ParameterError, suggest
 from oryxnb.tasks import Task
 from oryxnb.tasks.aiming import parameter_for
 from oryxnb.tasks.base import is_task_class, unknown_parameter
+from oryxnb.tasks.handles import exact
 from oryxnb.tasks.parameters import NO_DEFAULT, Parameter
 from oryxnb.tasks.registry import newest, tasks_in
 from oryxnb.tasks.spec import forget_specs, spec_of
@@ -115,7 +116,7 @@ class Subject:
         if any(node.fan or node.spec.yields for node in nodes):  # only stored results tell of their tasks
             nodes = aimed(_first_flow(around), _roots(around)).plan().nodes
         return [
-            node.task
+            exact(node.task)
             for node in nodes
             if node.name == self.task.task_family
             and all(node.task.param_kwargs.get(name) == value for name, value in self.params.items())
@@ -269,7 +270,7 @@ def _workflows(namespace: dict[str, Any]) -> list[Workflow]:
 def _roots(flow: Workflow) -> list[Task]:
     try:
         return [
-            instantiate(task, params)
+            exact(instantiate(task, params))
             for params in flow.params_by_flow().values()
             for task in listed(flow.default_task)
         ]

@@ -12,6 +12,7 @@ from oryxnb.kernel import kernel
 from oryxnb.store import RunRecord
 from oryxnb.tasks import Task
 from oryxnb.tasks.base import is_task_class
+from oryxnb.tasks.handles import exact
 from oryxnb.tasks.waiting import Each
 from oryxnb.views import words
 from oryxnb.workflow import Workflow, debug_values
@@ -38,7 +39,7 @@ def _to_debug(call: Call) -> Workflow:
         return _one_target(call, "debug")
     except ParameterError:
         flow = subject_of(call).workflow(several=True)
-        if not (failed := [node.task for node in flow.plan().roots if node.status == "failed"]):
+        if not (failed := [exact(node.task) for node in flow.plan().roots if node.status == "failed"]):
             raise
         print(f"Debugging {failed[0]}, which failed.")
         return aimed(flow, failed[0])
@@ -205,7 +206,7 @@ def why(call: Call) -> Any:
     flow, tasks = subject_of(call).family()
     if not call.args.target:
         tasks = [
-            node.task for node in flow.plan().nodes if node.status not in ("complete", "waiting")
+            exact(node.task) for node in flow.plan().nodes if node.status not in ("complete", "waiting")
         ] or None
     return flow.why(tasks)
 
@@ -225,7 +226,7 @@ def history(call: Call) -> Any:
     """A table of a task's stored versions. A task's name alone means every parameter that it has run with."""
     flow, tasks = _stored(subject := subject_of(call))
     if tasks is None and not call.args.target:
-        tasks = [node.task for node in flow.plan().nodes]
+        tasks = [exact(node.task) for node in flow.plan().nodes]
     return flow.history(tasks, all_params=not (subject.params or isinstance(subject.task, Task)))
 
 

@@ -64,8 +64,6 @@ class Evidence:
                 return not self.upgrades(state)
             case "after":
                 return state == self.writers.built_on(node, subject)
-            case "code":
-                return state == self._keys.digest_of_named([subject.split(":")])
             case "file" | "database":
                 writer = self.writers.last_before(node, subject)
                 if writer and (self.purpose is Purpose.LOAD or self.writers.is_written_later(node, subject)):
@@ -105,6 +103,7 @@ class Evidence:
         return self.holds_for_any_task(read, state)
 
     def holds_for_any_task(self, read: str, state: str) -> bool:
+        """False for a read that means something only to the task that made it."""
         if (read, state) not in self.checked:
             self.checked[read, state] = self._check(read, state)
         return self.checked[read, state]
@@ -122,7 +121,12 @@ class Evidence:
                 return state_of_read(subject) == state
             case "remote":
                 return self._remote_version(subject) == state
-        return files.still_holds(read, state)
+            case "code":
+                return self.state_of_code(subject) == state
+        return kind.removeprefix("original ") in files.STATES and files.still_holds(read, state)
+
+    def state_of_code(self, subject: str) -> str:
+        return self._keys.digest_of_named([subject.split(":")])
 
     def _remote_version(self, url: str) -> str:
         from oryxnb.operators.files import remote_version

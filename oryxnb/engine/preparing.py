@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
+from functools import partial
 from typing import Any
 
 from oryxnb.attempts.attempt import Assignment, Outcome
@@ -75,6 +76,8 @@ class Preparer:
         for owner in self._variables and list(self._variables):
             if owner == node.key or (owner.startswith(f"{node.name}(") and owner not in self._cache.keys):
                 variables.put_back(owner)
+                for each in instructions.caches:  # a remembered answer would not set them again
+                    caches.empty_if_outdated(each, "", lambda *_: False)
         inputs = self._plan.inputs(node, lambda each: results[each.index])
         stream = handles.stream_name(node.task) if instructions.seeds or instructions.generators else ""
         return Assignment(node.key, inputs, stream), instructions
@@ -161,10 +164,13 @@ class Preparer:
             kind, _, subject = read.partition(":")
             if kind == "unchecked":
                 reads[read] = unchecked_state(subject)
-            elif kind == "code" and self._is_accounted_for(subject.partition(":")[2], job.fingerprint, spec):
-                del reads[read]
             elif kind == "code":
-                reads[read] = self._cache.keys.digest_of_named([subject.split(":")])
+                state = partial(self._cache.evidence.state_of_code, subject)
+                caches.fill_in(read, state)
+                if self._is_accounted_for(subject.partition(":")[2], job.fingerprint, spec):
+                    del reads[read]
+                else:
+                    reads[read] = state()
         self._cache.evidence.writers.resolve_edits(job.node, reads)
         if any(read.startswith(UNCHECKED) for read in reads):
             kernel[Contacts].note(job.node, job.fingerprint, created)

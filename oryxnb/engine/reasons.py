@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from oryxnb.engine import loads
@@ -21,6 +21,7 @@ from oryxnb.tracking.recorder import CHANGED_MEANWHILE
 from oryxnb.units import duration
 
 _MOST_CAUSES = 3
+_FIELD_TABLES = (".__dataclass_fields__", ".__pydantic_fields__", ".__annotations__", ".__slots__")
 
 
 class Kind(enum.Enum):
@@ -82,6 +83,18 @@ def edit_of(label: str, family: str, now: dict[str, str], then: dict[str, str]) 
     homes = (now.get(HOME, ""), then.get(HOME, ""))
     is_a_namesake = all(homes) and homes[0] != homes[1] and re.split(r"[.(]", label)[0] == family
     return _cause(Kind.NAMESAKE, label, *homes) if is_a_namesake else _cause(Kind.EDITED, label)
+
+
+def as_told(labels: Sequence[str]) -> list[str]:
+    """A class's tables of fields get one plain name, or none where an attribute has changed with them."""
+    owners = {label.rpartition(".")[0] for label in labels if not label.endswith(("()", *_FIELD_TABLES))}
+    told = {}
+    for label in labels:
+        if not label.endswith(_FIELD_TABLES):
+            told[label] = True
+        elif (owner := label.rpartition(".")[0]) not in owners:
+            told[f"the fields of {owner}"] = True
+    return list(told)
 
 
 def diagnose(cache: Cache, node: Node, reset_by: Node | None) -> tuple[str, str]:
@@ -185,9 +198,9 @@ def _code_causes(cache: Cache, node: Node, record: RunRecord) -> Iterator[Cause]
     labels = cache.keys.differences(record.code, fingerprint)
     changed = [label for label in labels if label in stored["parts"] and label in fingerprint.parts]
     # An edit that starts or stops using something is the cause; the thing itself is not.
-    for label in sorted(changed, key=lambda label: label not in fingerprint.sources) or labels:
+    for label in as_told(sorted(changed, key=lambda label: label not in fingerprint.sources) or labels):
         before, after = stored["shown"].get(label), fingerprint.shown.get(label)
-        if label not in changed:
+        if label in labels and label not in changed:
             yield _cause(Kind.ADDED if label in fingerprint.parts else Kind.REMOVED, label)
         elif label in fingerprint.sources:
             yield edit_of(label, node.name, fingerprint.shown, stored["shown"])

@@ -61,7 +61,10 @@ class Fingerprint:
         self.namespaces: dict[int, dict[str, Any]] = {}
         self.wiring_mentions: set[str] = set()
         self.unreached: set[str] = set()  # the task's members that only its wiring uses
-        self.uses_tasks = self.imports_local = self.computes_names = self.reflects = False
+        self.uses_tasks = self.imports_local = self.reflects = False
+        self.patched = self.named_in_text = (
+            ""  # one library's name that was replaced; one global found by name
+        )
         self.outdated: list[str] = []  # functions that a value still holds, from before their module's edit
         self.set_up: set[str] = set()  # the libraries that were set up by code which a worker won't run
         self.imports_by_name = False  # so any local module may be one that it uses
@@ -160,7 +163,7 @@ class Reach:
                 else:
                     self._class(item, label)
             for name, added in contents.added_to_pandas(self.found.mentions).items():
-                self.found.computes_names = True  # a worker's pandas lacks it
+                self.found.patched = f"pandas' {name}"
                 self._hold(fixed(sys.modules["pandas"], name, contents.user_part(added)), name)
             deferred, self._deferred = self._deferred, []
             for place, label in deferred:
@@ -191,7 +194,11 @@ class Reach:
         found = self.found
         for label, slot in found.slots.items():
             is_blind = slot.key in self._variables and slot.key not in self._in_order
-            if is_blind and slot.key[1] not in self._attributes and not found.computes_names:
+            if (
+                is_blind
+                and slot.key[1] not in self._attributes
+                and not (found.patched or found.named_in_text)
+            ):
                 found.parts[label] = slot.digest_in_any_order()
         if self._links:
             found.parts["which helper is which"] = digest_text(repr(self._links))
@@ -338,7 +345,8 @@ class Reach:
             if is_assigned or (is_library and contents.is_stand_in(place.get())):
                 self.found.changes.update([place.key] * is_assigned)
                 self.found.looks_into.add(place.key)
-                self.found.computes_names |= is_library  # a worker's library is not patched
+                if is_library:
+                    self.found.patched = f"{name}.{attribute}"
                 self._hold(place, f"{name}.{attribute}")
 
     def _imports(self, usage: Usage, namespace: dict[str, Any]) -> None:
@@ -372,7 +380,10 @@ class Reach:
             value = namespace[name]
             is_task = isinstance(value, type) and issubclass(value, self._task_base)
             if not is_task and not type(value).__module__.startswith(("oryxnb.engine", "oryxnb.workflow")):
-                self.found.computes_names |= name not in usage.globals
+                if name not in usage.globals:
+                    self.found.named_in_text = (
+                        name if name in named else self.found.named_in_text or "globals"
+                    )
                 if name not in named and name not in self.found.parts:
                     self.found.optional.add(name)
                 self._hold(in_dict(namespace, name), name)

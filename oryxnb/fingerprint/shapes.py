@@ -255,6 +255,7 @@ RULES: dict[str, Rule] = {
     "builtins.module": _module,
     "builtins.function": _function,
     "builtins.builtin_function_or_method": _builtin,
+    "oryxnb.BuiltinWrapper": lambda wrapper: shape_of(wrapper.__oryx_original__),
     "builtins.method": _attributes("__func__", "__self__"),
     "builtins.code": _code,
     "builtins.generator": _generator,

@@ -122,6 +122,7 @@ class Digested:
 
     def _note_module(self, item: Any, kind: type) -> None:
         is_named = kind in (FunctionType, BuiltinFunctionType) or issubclass(kind, type)
+        is_named |= kind.__name__ == "BuiltinWrapper"
         module = str(
             item.__name__ if issubclass(kind, ModuleType) else (item if is_named else kind).__module__
         )

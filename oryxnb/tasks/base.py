@@ -15,8 +15,8 @@ from oryxnb.kernel import kernel
 from oryxnb.tasks import aiming, fanouts, identity
 from oryxnb.tasks.loading import NoBranches
 from oryxnb.tasks.parameters import NO_DEFAULT, Parameter
-from oryxnb.tasks.registry import is_task, newest, note_definition
-from oryxnb.tasks.spec import SETTINGS, EachItsOwn, Link, Spec, forget_specs, spec_of
+from oryxnb.tasks.registry import home_of, is_task, newest, note_definition, tasks_in
+from oryxnb.tasks.spec import SETTINGS, EachItsOwn, Link, Spec, forget_specs, spec_of, upstream_classes
 
 
 class _Run:
@@ -352,7 +352,25 @@ def missing_parameter(cls: type[Task], name: str, parameter: Parameter) -> Param
     example = next(iter(getattr(parameter, "choices", ())), "...")
     hint = typed("run", f"{cls.task_family} {name}={example}")
     hint += "" if kernel[Reader].file else f", or Workflow({cls.task_family}, {{{name!r}: ...}})"
-    return ParameterError(f"{cls.task_family} needs the parameter {name!r}. Try: {hint}")
+    return ParameterError(
+        f"{cls.task_family} needs the parameter {name!r}.{_near_task(cls, name)} Try: {hint}"
+    )
+
+
+def _near_task(cls: type[Task], name: str) -> str:
+    """A function's argument that misspells a task's name is taken for a parameter."""
+    from difflib import get_close_matches
+
+    classes: list[Any] = [cls]
+    for each in classes:
+        classes += [above for above in upstream_classes(each.__oryx_links__()) if above not in classes]
+        if name in (spec := spec_of(each)).arguments and name in spec.own:
+            others = tasks_in(home_of(each)).keys() - {each.task_family, *spec.arguments}
+            for close in get_close_matches(name, sorted(others), n=1, cutoff=0.75):
+                return (
+                    f" If {each.task_family} should read the task {close!r}, rename that argument to {close}."
+                )
+    return ""
 
 
 def unknown_parameter(cls: type[Task], name: str) -> ParameterError:

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import Any
 
 from oryxnb.fingerprint.values import digest_value
-from oryxnb.tasks import identity
+from oryxnb.tasks import aiming, identity
 from oryxnb.tasks.base import Task, deep_digest, gather
 from oryxnb.tasks.kinds import TaskAggregator
 from oryxnb.tasks.parameters import Parameter
@@ -27,6 +27,37 @@ def renewed(task: Task, cls: type[Task]) -> Task:
     if cls is type(task):
         vars(fresh).update({name: value for name, value in vars(task).items() if name not in vars(fresh)})
     return fresh
+
+
+class _Exact(dict[str, Any]):
+    """The arguments of a task that a workflow has chosen. What they leave out is meant to be the default."""
+
+
+def exact(task: Task) -> Task:
+    """A copy that means this very task to any workflow."""
+    task = copy.copy(task)
+    task._given = _Exact(task._given)
+    return task
+
+
+def is_exact(task: Task) -> bool:
+    return isinstance(task._given, _Exact) or task._home is not None
+
+
+def given_values(task: Task) -> dict[str, Any]:
+    return {name: value for name, value in task._given.items() if name in task.param_kwargs}
+
+
+def filled_in(task: Task, params: dict[str, Any]) -> Task:
+    """With `params` for the parameters that its call left out."""
+    given, spec = task._given, spec_of(type(task))
+    lacking = {name: value for name, value in params.items() if name.rpartition(".")[2] not in given}
+    if not any(aiming.parameter_for(spec, name) for name in lacking):
+        return task
+    plain = {name: value for name, value in lacking.items() if name in spec.parameters} | given
+    filled = copy.copy(task)
+    filled._given = aiming.aim(spec, plain, lacking) | given
+    return renewed(filled, type(task))
 
 
 def requirements(task: Task, found: list[Task]) -> tuple[Any, Any]:

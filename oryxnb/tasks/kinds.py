@@ -13,7 +13,7 @@ from oryxnb.errors import OryxError
 from oryxnb.store.target import META, META_JSON
 from oryxnb.tasks.base import Task
 from oryxnb.tasks.loading import Inputs, Outputs
-from oryxnb.tasks.stacking import concat_iter
+from oryxnb.tasks.stacking import stack_outputs
 from oryxnb.tasks.wiring import instance_for
 
 
@@ -69,9 +69,10 @@ class TaskData(Task):
 
         def stack(inputs: Inputs) -> Any:
             items = (
-                (label, source.params, source.load(keys, as_dict)) for label, source in inputs.labelled()
+                (source.task, label, source.params, source.load(keys, as_dict))
+                for label, source in inputs.labelled()
             )
-            frame = concat_iter(items, concat_fn, tagkeys if tag else ())
+            frame = stack_outputs(items, concat_fn, tagkeys if tag else ())
             if tag and not concat_fn and not frame.shape[1]:
                 names = [name for name in inputs.empty_columns() if tagkeys is None or name in tagkeys]
                 return frame.reindex(columns=names).astype(object)

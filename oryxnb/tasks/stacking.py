@@ -26,16 +26,26 @@ def concat_iter(
     ignore_index: bool = True,
 ) -> Any:
     """Stack `(label, params, frames)` triples into one frame, with a column for each parameter."""
+    return stack_outputs(((repr(each[0]), *each) for each in items), concat_fn, keys, ignore_index)
+
+
+def stack_outputs(
+    items: Iterable[tuple[str, Any, dict[str, Any], Any]],
+    concat_fn: Stacker | None,
+    keys: Iterable[str] | None,
+    ignore_index: bool = True,
+) -> Any:
+    """Each triple comes after its task's name, for messages."""
     import pandas as pd
 
     pieces = []
     secrets: dict[str, str] = {}
-    for label, params, data in items:
+    for task, label, params, data in items:
         tags = {} if concat_fn else {name: params[name] for name in params if keys is None or name in keys}
         tags = {name: column_value(name, value, secrets) for name, value in tags.items()}
-        for rows in _parts(label, params, data, concat_fn):
+        for rows in _parts(task, label, params, data, concat_fn):
             whole = _with_index_as_columns(rows) if ignore_index and not isinstance(rows, dict) else rows
-            pieces.append(_Piece(whole, {_column_for(*tag, whole, label): tag[1] for tag in tags.items()}))
+            pieces.append(_Piece(whole, {_column_for(*tag, whole, task): tag[1] for tag in tags.items()}))
     # A call to pandas costs more than a small frame does, so pieces that are alike are tagged together.
     alike = groupby(pieces, lambda piece: (isinstance(piece.rows, dict), [*piece.tags]))
     frames = [_stacked([*run], ignore_index) for _, run in alike]
@@ -44,7 +54,9 @@ def concat_iter(
     )
 
 
-def _parts(label: Any, params: dict[str, Any], data: Any, concat_fn: Stacker | None) -> Iterator[Any]:
+def _parts(
+    task: str, label: Any, params: dict[str, Any], data: Any, concat_fn: Stacker | None
+) -> Iterator[Any]:
     import pandas as pd
 
     if not concat_fn and not isinstance(data, pd.DataFrame | pd.Series | dict | list):
@@ -57,7 +69,7 @@ def _parts(label: Any, params: dict[str, Any], data: Any, concat_fn: Stacker | N
             part = _as_frame(part)
         if not concat_fn and not is_frame(part):
             raise OryxError(
-                f"{label!r} gave a value of type {type(part).__name__} in a {type(data).__name__}, where "
+                f"{task} gave a value of type {type(part).__name__} in a {type(data).__name__}, where "
                 "only frames can be stacked. Return a Series for a row each, or a tuple for one row. "
                 "Of a task's several outputs, choose one with keys=."
             )
@@ -82,7 +94,7 @@ def _with_index_as_columns(frame: Any) -> Any:
     return frame.reset_index(named) if named else frame
 
 
-def _column_for(name: str, value: Any, rows: Any, label: Any) -> str:
+def _column_for(name: str, value: Any, rows: Any, task: str) -> str:
     """The rows' own values are data, so a parameter that differs from them goes beside them."""
     if name not in (rows if isinstance(rows, dict) else rows.columns.tolist()):
         return name
@@ -90,7 +102,7 @@ def _column_for(name: str, value: Any, rows: Any, label: Any) -> str:
     if all(str(each) == str(value) for each in own):
         return name
     warnings.warn(
-        f"{label!r} has a column {name!r} of its own, so the parameter is in '{name}_param'.", stacklevel=3
+        f"{task} has a column {name!r} of its own, so the parameter is in '{name}_param'.", stacklevel=3
     )
     return f"{name}_param"
 

@@ -32,6 +32,11 @@ def _targets(given: tuple[Any, ...], decorator: str) -> tuple[dict[Any, Any], bo
 
 def _decorator(link: Link) -> Callable[[T], T]:
     def decorate(cls: T) -> T:
+        if not isinstance(cls, type):
+            raise GraphError(
+                f"{getattr(cls, '__name__', cls)} is not a task yet. Put @oryxnb.task just above its def. "
+                "If it is above this decorator, swap the two lines."
+            )
         if not is_task_class(cls):
             raise GraphError(f"{cls.__name__} is not a task. Give it a base class from oryxnb.tasks.")
         if hasattr(cls, "_fan_out"):  # a function, which is wired by its arguments

@@ -15,7 +15,8 @@ from typing import Any
 
 from oryxnb.kernel import kernel
 
-_NOT_SHARED = ("seed:", "tracked:", "wrote:", "output:", "scratch:", "edited:", "libraries:")
+_WRITES = ("wrote:", "output:", "scratch:", "edited:", "began:", "touched:", "cleared:", "vacated:")
+_NOT_SHARED = ("seed:", "tracked:", "libraries:", *_WRITES)
 
 
 class _Filling:
@@ -45,6 +46,13 @@ def empty_if_outdated(cache: Any, digest: str, holds: Callable[[str, str], bool]
             if hasattr(cache, name)
         )()
         kernel[_Fillings][id(cache)] = _Filling(cache, digest)
+
+
+def fill_in(read: str, state: Callable[[], str]) -> None:
+    """For a read whose state is known only once its task has ended."""
+    for filling in list(kernel[_Fillings].values()):
+        if filling.reads.get(read) == "":
+            filling.reads[read] = state()
 
 
 def forget_compiled() -> None:

@@ -26,6 +26,7 @@ from oryxnb.tracking.recorder import (
     following,
     unseen,
 )
+from oryxnb.tracking.replacing import BuiltinWrapper
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -48,14 +49,6 @@ def _after_test(original: Any) -> Any:
             report(handlers.tested, args[0])
         return original(*args, **kwargs)
 
-    for supported in (
-        os.supports_fd,
-        os.supports_dir_fd,
-        os.supports_follow_symlinks,
-        os.supports_effective_ids,
-    ):
-        if original in supported:
-            supported.add(wrapper)
     return wrapper
 
 
@@ -66,8 +59,6 @@ def _after_following(original: Any) -> Any:
             report(handlers.followed, path)
         return original(path, **kwargs)
 
-    if original in os.supports_dir_fd:
-        os.supports_dir_fd.add(wrapper)
     return wrapper
 
 
@@ -101,7 +92,13 @@ def _wrappers() -> list[tuple[Any, str, Any]]:
     for owner, name, wrapper in found:
         if isinstance(owner, ModuleType):  # so that it pickles by name
             wrapper.__module__, wrapper.__qualname__ = owner.__name__, name
-    return found
+    return [_of_the_same_kind(*each) for each in found]
+
+
+def _of_the_same_kind(owner: Any, name: str, wrapper: Any) -> tuple[Any, str, Any]:
+    wrapper.__oryx_original__ = wrapper.__wrapped__
+    is_builtin = isinstance(owner, ModuleType) and not hasattr(type(wrapper.__wrapped__), "__get__")
+    return owner, name, BuiltinWrapper(wrapper) if is_builtin else wrapper
 
 
 _Environ: Any = type(os.environ)
@@ -140,14 +137,13 @@ class _Patches:
 
     def _watch_duckdb(self, duckdb: ModuleType) -> None:
         if self._runs:
-            self._apply(duck.wrappers(duckdb, report))
+            self._apply([_of_the_same_kind(*each) for each in duck.wrappers(duckdb, report)])
 
     def _apply(self, wrappers: list[tuple[Any, str, Any]]) -> None:
         for owner, name, wrapper in wrappers:
             if (
-                getattr(owner, name) is wrapper.__wrapped__ or owner is not os
+                getattr(owner, name) is wrapper.__oryx_original__ or owner is not os
             ):  # a test may have its own there
-                wrapper.__oryx_original__ = wrapper.__wrapped__
                 self._replaced.append((owner, name, vars(owner)[name], wrapper))
                 setattr(owner, name, wrapper)
 

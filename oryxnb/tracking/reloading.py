@@ -125,7 +125,8 @@ def _reload(module: ModuleType, before: dict[str, Any]) -> None:
         raise OryxError(
             f"{os.path.basename(path)} or a file that it reads has changed since it was imported, and "
             "reloading it here would lose "
-            f"values set since. Restart the kernel, or call importlib.reload({module.__name__})."
+            f"values set since. Restart the kernel, or run: "
+            f'import importlib; importlib.reload(importlib.import_module("{module.__name__}"))'
         )
     kernel[ImportReads].pop(path, None)
     variables.put_back(path)

@@ -10,7 +10,7 @@ import functools
 import re
 import sys
 from collections.abc import Callable
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from oryxnb.fingerprint.values import Digested, digest_text, digest_value
@@ -18,6 +18,7 @@ from oryxnb.kernel import kernel
 from oryxnb.tracking import cells
 from oryxnb.tracking.imports import when_imported
 from oryxnb.tracking.recorder import cell_recorders, recorders
+from oryxnb.tracking.replacing import replace_for_good
 
 
 class _Shared(NamedTuple):
@@ -207,9 +208,7 @@ def _watch_new_generators(module: Any) -> None:
             recorder.took_entropy = True
         return original(seed)
 
-    default_rng.__oryx_original__ = original  # type: ignore[attr-defined]
-    default_rng.__module__ = module.__name__  # so that it pickles by name
-    module.default_rng = default_rng
+    replace_for_good(module, "default_rng", default_rng)
 
 
 def _may_have_been_seeded() -> bool:
@@ -219,26 +218,31 @@ def _may_have_been_seeded() -> bool:
 def _watch_seeder(module: ModuleType) -> None:
     name, attribute = module.__name__, _SHARED[module.__name__].seeder
     original = getattr(module, attribute)
+    is_method = isinstance(original, MethodType)
+    function = original.__func__ if is_method else original
 
-    @functools.wraps(original)
+    @functools.wraps(function)
     def seed(*args: Any, **kwargs: Any) -> Any:
-        for recorder in (running := recorders()) or cell_recorders():
-            recorder.note_seeding(name)
-        given = [*args, *kwargs.values()]
-        if not running and given and given[0] is not None:
-            kernel[Seeds][name] = digest_value(
-                [int(each) if hasattr(each, "is_integer") and each == int(each) else each for each in given]
-            )
-        elif not running:
-            kernel[Seeds].pop(name, None)
-        return original(*args, **kwargs)
+        if not is_method or args[0] is original.__self__:  # and not a copy, which pickling makes
+            _note_seed(name, [*args[is_method:], *kwargs.values()])
+        return function(*args, **kwargs)
 
-    seed.__oryx_original__ = original  # type: ignore[attr-defined]
-    seed.__module__, seed.__qualname__ = name, attribute  # so that it pickles by name
-    setattr(module, attribute, seed)
-    when_imported("numba.extending", functools.partial(_teach_numba, seed, original), name)
+    replace_for_good(module, attribute, seed)
+    # Numba knows `seed` by its identity, as the module had it when Numba first compiled something.
+    pair = [getattr(module, attribute), original][:: 1 if "numba.cpython.randomimpl" in sys.modules else -1]
+    when_imported("numba.extending", functools.partial(_teach_numba, *pair), name)
 
 
-def _teach_numba(wrapper: Any, original: Any, extending: ModuleType) -> None:
-    """Numba knows `seed` by its identity, and must take the wrapper for it."""
-    extending.overload(wrapper)(lambda seed: lambda seed: original(seed))
+def _note_seed(name: str, given: list[Any]) -> None:
+    for recorder in (running := recorders()) or cell_recorders():
+        recorder.note_seeding(name)
+    if not running and given and given[0] is not None:
+        kernel[Seeds][name] = digest_value(
+            [int(each) if hasattr(each, "is_integer") and each == int(each) else each for each in given]
+        )
+    elif not running:
+        kernel[Seeds].pop(name, None)
+
+
+def _teach_numba(unknown: Any, known: Any, extending: ModuleType) -> None:
+    extending.overload(unknown)(lambda seed: lambda seed: known(seed))

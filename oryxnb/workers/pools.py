@@ -230,10 +230,17 @@ def _obstacle(fingerprint: Fingerprint, instructions: Instructions, isolates: bo
             return f"{label} can't be sent to a worker"
         if {type(each).__name__ for each in slot.value.opaque} & {"Connection", "Cursor"}:
             return f"{label} belongs to one thread"
-    finds_by_name = fingerprint.computes_names or "__subclasses__" in fingerprint.mentions
-    if isolates and (fingerprint.imports_local or finds_by_name):
-        return "it imports a local module, finds globals by name, or uses a patched library"
-    return None
+    return _what_a_process_lacks(fingerprint) if isolates else None
+
+
+def _what_a_process_lacks(fingerprint: Fingerprint) -> str | None:
+    if fingerprint.patched:
+        return f"your code sets {fingerprint.patched}, which a worker would lack"
+    if fingerprint.named_in_text:
+        return f"it finds {fingerprint.named_in_text} by name, as a query, a formula or eval does"
+    if fingerprint.imports_local:
+        return "it imports a local module, or one with a computed name, while it runs"
+    return "it uses __subclasses__()" if "__subclasses__" in fingerprint.mentions else None
 
 
 def make_pool(workers: int | None, executor: Any, threads: bool) -> Pool:

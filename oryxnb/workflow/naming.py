@@ -11,7 +11,7 @@ from oryxnb.errors import GraphError, ParameterError, suggest
 from oryxnb.tasks import Task, TaskFunction
 from oryxnb.tasks.aiming import aim, parameter_for
 from oryxnb.tasks.base import as_task, is_task_class, unknown_parameter
-from oryxnb.tasks.handles import id_of, own_parameters, renewed
+from oryxnb.tasks.handles import exact, filled_in, id_of, is_exact, own_parameters, renewed
 from oryxnb.tasks.identity import display
 from oryxnb.tasks.parameters import Parameter
 from oryxnb.tasks.registry import newest, tasks_in
@@ -37,7 +37,9 @@ def instantiate(target: Any, params: dict[str, Any]) -> Task:
         raise GraphError(
             f"{getattr(target, '__name__', f'A value of type {type(target).__name__}')} is not a task.{hint}"
         )
-    return task if newest(type(task)) is type(task) else renewed(task, newest(type(task)))
+    is_chosen = is_exact(task)
+    task = task if newest(type(task)) is type(task) else renewed(task, newest(type(task)))
+    return task if is_chosen or not params else filled_in(task, params)
 
 
 def check_names(targets: list[Any], params: Iterable[str]) -> None:
@@ -107,7 +109,7 @@ def debug_values(flow: Workflow) -> dict[str, Any]:
     """The names that let a task's body be run line by line. Its inputs are computed first if need be."""
     chosen = flow.one_task()
     plan = flow.plan(chosen)
-    flow.run([node.task for node in plan.roots[0].inputs])
+    flow.run([exact(node.task) for node in plan.roots[0].inputs])
     if isinstance(chosen, TaskFunction):
         return chosen.arguments()
     stand_in: Any = object.__new__(type(chosen))

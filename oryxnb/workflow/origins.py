@@ -9,7 +9,7 @@ from typing import Any
 
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
-from oryxnb.engine.reasons import Cause, Kind, edit_of
+from oryxnb.engine.reasons import Cause, Kind, as_told, edit_of
 from oryxnb.fingerprint.distributions import read_versions
 from oryxnb.fingerprint.secrets import HIDDEN
 from oryxnb.store import RunRecord
@@ -100,7 +100,8 @@ class Origins:
             each for each in now["parts"] | then["parts"] if then["parts"].get(each) != now["parts"].get(each)
         ]
         # An edit that starts or stops using something is the cause; the thing itself is not.
-        for label in [each for each in labels if each in then["parts"] and each in now["parts"]] or labels:
+        in_both = [each for each in labels if each in then["parts"] and each in now["parts"]]
+        for label in as_told(in_both or labels):
             if label in then["shown"] and label in now["shown"]:
                 yield Cause(Kind.CHANGED_FROM, (label, then["shown"][label], now["shown"][label]))
             elif label.endswith("()"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from oryxnb.workflow.workflow import Workflow
 
 CHECKING = "Checking what has changed"
+Graph = tuple[Plan, dict[Any, list[Node]]]  # a plan, and in it each flow's roots
 
 
 def store_for(targets: list[Any], path: PathLike | None, env: str | None) -> Location:
@@ -66,6 +68,7 @@ class Planner:
         forget_specs()
         found: dict[Any, list[Task]] = {}
         whole = functools.cache(lambda: self.plan(None, flow))
+        last_seen = functools.cache(lambda: self.plan(None, flow, Purpose.UPKEEP))
 
         def in_graph(target: Any, name: Any) -> list[Task]:
             plan, tops = whole()
@@ -77,7 +80,7 @@ class Planner:
             for target in self.defaults() if tasks is None else listed(tasks):
                 try:
                     if not isinstance(target, str):
-                        found[name].append(instantiate(target, params))
+                        found[name].append(self._meant(target, name, None if tasks is None else last_seen))
                         if self._made_in and is_task_class(target):
                             nesting.check_passed_on(self._made_in, found[name][-1], params)
                         continue
@@ -91,11 +94,45 @@ class Planner:
                 found[name] += members
         return found
 
+    def _meant(self, target: Any, flow: Any, graph: Callable[[], Graph] | None) -> Task:
+        """An instance gets the flow's values for what it leaves out, unless the graph has it as written."""
+        params = self._workflow.params_by_flow(flow)[flow]
+        task = instantiate(target, params)
+        if is_task_class(target):
+            choices = [task := handles.exact(task)] * 2
+        elif isinstance(target, Task) and handles.is_exact(target):
+            return task
+        else:
+            choices = [instantiate(target, {}) if params else task, task]
+        if graph and len(tops := listed(self._default)) == 1 and isinstance(tops[0], Task):
+            with suppress(ParameterError):  # `Workflow(report(alpha=50))` sets alpha too, within its graph
+                choices.append(handles.filled_in(choices[1], handles.given_values(tops[0])))
+        if len(set(choices)) == 1:
+            return choices[1]
+        if graph:
+            with suppress(ParameterError, GraphError):  # there is no default task, or it can't be planned
+                plan, roots = graph()
+                present = {node.id for node in plan.upstream(roots[flow])}
+                for choice in choices:
+                    if handles.id_of(choice) in present:
+                        return handles.exact(choice)
+        return handles.exact(choices[1])
+
+    def exactly(self, tasks: Any, flow: Any, root: Any = None) -> list[Any]:
+        """With each instance replaced by those that it means in the flows. Families stay as they are."""
+        graph = functools.cache(lambda: self.plan(root, flow, Purpose.UPKEEP))
+        found = []
+        for target in listed(tasks):
+            if isinstance(target, str) or is_task_class(target):
+                found.append(target)
+            else:
+                found += [self._meant(target, name, graph) for name in self._workflow.params_by_flow(flow)]
+        return found
+
     @waits.showing(CHECKING)
     def plan(
         self, tasks: Any, flow: Any, purpose: Purpose = Purpose.LOOK, reuse_large: bool = False
-    ) -> tuple[Plan, dict[Any, list[Node]]]:
-        """The plan, and in it each flow's roots."""
+    ) -> Graph:
         roots, workflow = self.roots(tasks, flow), self._workflow
         overrides = Overrides(workflow.overrides, workflow.location) if workflow.overrides else None
         plan = current_plan(
@@ -119,14 +156,14 @@ class Planner:
         return plan, {name: [next(nodes) for _ in tasks] for name, tasks in roots.items()}
 
     @waits.showing(CHECKING)
-    def settled(self, tasks: Any, flow: Any, purpose: Purpose) -> tuple[Plan, dict[Any, list[Node]]]:
+    def settled(self, tasks: Any, flow: Any, purpose: Purpose) -> Graph:
         """A plan made once any background run has finished with these tasks."""
         while True:
             plan, nodes = self.plan(tasks, flow, purpose)
             if not wait_for_others(plan):
                 return plan, nodes
 
-    def loadable(self, tasks: Any, flow: Any) -> tuple[Plan, dict[Any, list[Node]]]:
+    def loadable(self, tasks: Any, flow: Any) -> Graph:
         plan, nodes = self.settled(tasks, flow, Purpose.LOAD)
         if plan.location.is_remote:
             Sharing(plan, [node.result for node in plan.nodes]).note_load()
@@ -153,9 +190,10 @@ class Planner:
             plan = self.as_last_seen(task, flow)
         if task is None:
             return plan, list(dict.fromkeys(plan.roots))
-        if outside := [target for target in listed(task) if not matching(plan, target)]:
+        targets = self.exactly(task, flow, root)
+        if outside := [target for target in targets if not matching(plan, target)]:
             plan = self.as_last_seen([*(node.task for node in plan.roots), *outside], flow)
-        return plan, list(dict.fromkeys(node for target in listed(task) for node in matching(plan, target)))
+        return plan, list(dict.fromkeys(node for target in targets for node in matching(plan, target)))
 
     def as_last_seen(self, task: Any, flow: Any) -> Plan:
         """A plan in which a fan-out whose items must be made again has those that it last had."""

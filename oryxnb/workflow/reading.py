@@ -64,15 +64,15 @@ def tagged(
     roots: dict[Any, list[Node]],
     params: dict[Any, dict[str, Any]],
     load: Callable[[Outputs], Any],
-) -> list[tuple[Any, dict[str, Any], Any]]:
-    """Each root's label, the parameters that become its columns, and its output."""
+) -> list[tuple[str, Any, dict[str, Any], Any]]:
+    """Each root's name and label, the parameters that become its columns, and its output."""
     items = []
     wanted = [(name, node) for name, nodes in roots.items() for node in nodes]
     for name, node in waits.counted(wanted, "Loading"):
         plan.note_load(node)
         tags = {key: value for key, value in params[name].items() if _is_tag(key, plan)}
         label, tags = (node.id, tags | node.values) if len(roots[name]) > 1 else (name, tags)
-        items.append((label, tags, load(plan.outputs(node))))
+        items.append((node.id, label, tags, load(plan.outputs(node))))
     return items
 
 

@@ -17,7 +17,7 @@ from oryxnb.tasks import Task, handles
 from oryxnb.tasks.loading import Inputs, Outputs
 from oryxnb.tasks.parameters import Parameter
 from oryxnb.tasks.spec import forget_specs
-from oryxnb.tasks.stacking import concat_iter
+from oryxnb.tasks.stacking import stack_outputs
 from oryxnb.workflow import accepting, cleanup, nesting, reading, resets, versions, waits
 from oryxnb.workflow.experiments import experiments
 from oryxnb.workflow.explain import Explanation
@@ -166,12 +166,17 @@ class Workflow:
     ) -> RunResult:
         """Run what is not complete. A failure stops its own branch, and `abort` raises it at the end."""
         pool = pool_for(workers, executor, threads)
+        if forced is True:
+            raise OryxError(
+                "forced= takes the tasks to run again. To run this one again, write forced_all=True, "
+                "or forced_all_upstream=True for all that it needs too."
+            )
         if forced_all_upstream:
             self.reset_upstream(tasks, flow=flow)
         elif forced_all:
             plan = self.plan(tasks, flow=flow)
             resets.reset(plan, plan.roots)
-        if forced is not None:
+        if forced not in (None, False):
             resets.reset(*self._planner.named(forced, flow, root=tasks))
         plan, roots = self._planner.settled(tasks, flow, Purpose.RUN)
         run = Run(plan, pool)
@@ -259,7 +264,7 @@ class Workflow:
     def dependents(self, task: Any, root: Any = None, paths: bool = False, *, flow: Any = None) -> Any:
         """A task and all that need it; with `paths`, each route to it from the root."""
         plan, roots = self._planner.plan(root, flow)
-        goals = set(matching(plan, task))
+        goals = {node for each in self._planner.exactly(task, flow, root) for node in matching(plan, each)}
         band = set(plan.downstream(goals))
         if paths:
             return self._by_flow(
@@ -351,7 +356,7 @@ class Workflow:
         items = reading.tagged(
             plan, roots, self.params_by_flow(), lambda outputs: outputs.load(keys, as_dict)
         )
-        return concat_iter(items, concat_fn, tagkeys)
+        return stack_outputs(items, concat_fn, tagkeys)
 
     def outputs_of(self, task: Task) -> Outputs:
         return self._each(task, None, Plan.outputs)  # type: ignore[no-any-return]
@@ -409,7 +414,8 @@ class Workflow:
     ) -> cleanup.Cleanup:
         """Delete results that are not current: all, one task's, those past an age, or down to a size."""
         plan = self._planner.settled(None, None, Purpose.UPKEEP)[0]
-        only = None if task is None else {name for each in listed(task) for name in stored_names(plan, each)}
+        meant = self._planner.exactly(task, None)
+        only = None if task is None else {name for each in meant for name in stored_names(plan, each)}
         removed = cleanup.collect_garbage(plan, older_than, max_size, dry_run, only)
         events.emit(events.StoreChanged())
         return removed

@@ -11,6 +11,8 @@ POINT = "class P:\n    def __init__(self, x): self.x = x\n    def __getstate__(s
 # What comes before, the slow cell, and what must then be true.
 RESTORED = {
     "several variables": ("", "a, b = 1, [2]", "(a, b) == (1, [2])"),
+    "an imported seed": ("from random import seed", "seed(3); a = 1", "random.getstate() == random.Random(3).getstate()"),
+    "an imported built-in": ("from os import fspath", "a = fspath('x'); f = [fspath]", "f[0](a) == 'x'"),
     "a filter": ("df = pd.DataFrame({'x': [1, 2]})", "df = df[df.x > 1]", "df.x.tolist() == [2]"),
     "a new column": ("df = pd.DataFrame({'x': [1]}); d = [df]", "df['y'] = df.x + 1", "d[0] is df and d[0].y[0] == 2"),
     "fit in place": (FIT, "model.fit(X, [1, 2, 3])", "same is model is _ and same.predict(X)[2].round() == 3"),

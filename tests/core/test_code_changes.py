@@ -376,7 +376,7 @@ class TestLocalModules:
         nb("import helpers, importlib\nhelpers.RATE = 7\n@task\ndef T(): return helpers.scale(1)")
         assert nb.value() == 7
         self.write(project, plus=1)
-        with pytest.raises(nb("oryxnb.OryxError"), match=r"importlib.reload\(helpers\)"):
+        with pytest.raises(nb("oryxnb.OryxError"), match=r'reload\(importlib.import_module\("helpers"\)\)'):
             nb.ran()
         nb("importlib.reload(helpers); helpers.RATE = 7")
         assert nb.value() == 8

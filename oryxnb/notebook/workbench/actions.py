@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.engine import events
+from oryxnb.tasks.handles import exact
 from oryxnb.tasks.waiting import Each
 from oryxnb.views import words
 from oryxnb.views.graph import families
@@ -64,7 +65,7 @@ class Actions:
             # A fan-out comes with the task that gathers it. Named too, it would count as one more task.
             goals = [node for node in self._goals(only) if only or not self._is_gathered(node)]
             self._started = self._flow_for(goals).start(
-                [node.task for node in goals] or None, workers=workers
+                [exact(node.task) for node in goals] or None, workers=workers
             )
 
     def cancel(self) -> None:
@@ -105,7 +106,7 @@ class Actions:
         nodes = self._to_reset
         self.dismiss()
         if nodes:
-            self._flow_for(nodes).reset([node.task for node in nodes])
+            self._flow_for(nodes).reset([exact(node.task) for node in nodes])
             self._was_reset = {node.id for node in nodes}
 
     def preview_undo(self) -> None:
