@@ -206,7 +206,7 @@ class _Sums:
         """Where totals overlap, as regions and income groups do, only some of them add up to another."""
         ranked = np.sort(np.partition(sums, max(0, len(sums) - _PARTS))[-_PARTS:])[::-1]
         ranked = ranked[ranked > 10**WEAK / _UNITS]
-        if len(ranked) < 3 or ranked[0] < 10**WEAK * np.gcd.reduce(_in_units(ranked)) / _UNITS:
+        if len(ranked) < 3 or ranked[0] < 10**WEAK * (np.gcd.reduce(_in_units(ranked)) / _UNITS):
             return
         totals, parts = _PAIRS[:, _PAIRS[1] < len(ranked)]
         lacking = ranked[totals] - ranked[parts]
