@@ -33,6 +33,7 @@ _WHY_TEXT = {
     "codes": "Kept {} as text: the values look like codes, not amounts.",
     "long numbers": "Kept {} as text: a number type would lose digits.",
     "mixed units": "Kept {} as text: the values are not all in one unit.",
+    "shortened": "Kept {} as text: numbers with a letter such as K or M are not multiplied out.",
 }
 _ABOUT_TEXT = {
     "padding": "Removed spaces around the text in {}.",
@@ -320,7 +321,7 @@ class _TypeChooser:
             self._note(f"Kept {{}} as text: its values are not all valid {column.family}s of one kind.", at)
         for remark in sorted(column.remarks & _ABOUT_TEXT.keys()):
             self._note(_ABOUT_TEXT[remark], at)
-        if marks := sorted(column.marks):
+        if (marks := sorted(column.marks)) and "shortened" not in reasons:
             self._note(
                 f"Kept {', '.join(map(quote, marks))} as text in {{}}. "
                 f"If it means no value, pass missing={[*self.options.missing, *marks]}.",

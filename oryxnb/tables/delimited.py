@@ -6,7 +6,7 @@ import codecs
 import mmap
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -23,6 +23,7 @@ from oryxnb.tables.grid import Grid, piece_of, positions, rows_of
 from oryxnb.tables.header import Header, find_header, head_of, two_tables
 from oryxnb.tables.report import Choices, Report
 from oryxnb.tables.sniffing import find_dialect
+from oryxnb.tables.spaces import without_spare_spaces
 from oryxnb.tables.spellings import is_value
 
 LONGEST_ROW = 4 << 20  # bytes; also the size of the blocks that Arrow parses
@@ -32,16 +33,20 @@ _WIDE = 400  # columns
 _NO_QUOTES: Choices = {"Quotation marks are text": {"quote": False}}
 
 
-def read_delimited(path: Path, report: Report, usual: str) -> Grid:
+def read_delimited(path: Path, report: Report, usual: str, spare_path: Callable[[], Path]) -> Grid:
     with path.open("rb") as file:
         start = len(codecs.BOM_UTF8) * (file.read(3) == codecs.BOM_UTF8)
     # A header that is known to lie far down may be beyond the first block.
-    data, _ = _lines_at(path, start, LONGEST_ROW + 4096 * max(report.used.header_rows, default=0))
+    size = LONGEST_ROW + 4096 * max(report.used.header_rows, default=0)
+    data, _ = _lines_at(path, start, size)
     if b"\0" in data[:2] or data[:200].split(b"\n")[0].count(0) > 1:
         raise TableError(
             "It is not text in UTF-8. If it is text, pass its encoding=, such as 'utf-16-le'.", "encoding"
         )
     dialect = find_dialect(data, report, usual)
+    if dialect.is_lined_up:
+        path = without_spare_spaces(path, dialect, spare_path())
+        data, _ = _lines_at(path, start, size)
     given = report.used
     report.use(sep=dialect.sep, quote=dialect.quote, escape=dialect.escape)
     if dialect.escape and not given.escape:
@@ -280,6 +285,17 @@ class _Reader:
         cells = next(replace(self.dialect, escape=False).rows(text.encode())).cells
         if FOOTER.match(cells[0]) and (len(cells) > self.width or text.startswith("#")):
             return [self.dialect.sep.join(cells)]  # prose, whose commas are its own
+        if self.dialect.is_lined_up and len(cells) < self.width and (cells[1:] or is_value(cells[0])):
+            advice = (
+                "If its columns have fixed widths, read the file with pandas.read_fwf and import the frame."
+            )
+            if self.report.used.header_rows:
+                raise TableError(
+                    f"Row {number} has {len(cells)} of {self.width} cells, and spaces don't show which are "
+                    f"empty. If the table ends above it, pass last_row={number - 1}. {advice}",
+                    "last_row",
+                )
+            self.report.note(f"Moved the cells of short rows to the left, as in lists. {advice}")
         if 1 < len(cells) < self.width and self._is_first("short"):
             self.report.note(f"Rows with too few cells, such as row {number}, end in missing values.")
         return cells

@@ -36,6 +36,7 @@ class Dialect:
     sep: str
     quote: str | bool = '"'
     escape: str | bool = False
+    is_lined_up: bool = False  # with spaces, whose spare ones must go before the text is cut
 
     @property
     def mark(self) -> str:

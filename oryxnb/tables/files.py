@@ -121,6 +121,10 @@ def encoding_of(path: Path, encoding: str) -> str:
 
 def format_of(path: Path, name: str, encoding: str) -> str:
     start, suffix = _first_bytes(path), PurePosixPath(name).suffix.lower()
+    if start.startswith(b"version https://git-lfs."):
+        raise TableError(
+            "It is a Git LFS pointer, which only stands for the file. Fetch the file with `git lfs pull`."
+        )
     if start.startswith(b"PAR1\x15") or suffix in (".parquet", ".pq"):
         return "parquet"
     if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):

@@ -53,7 +53,10 @@ def head_of(rows: Iterable[Item], cells_of: Callable[[Item], Row], options: Read
 
 def find_header(head: list[Row], report: Report, merged: Sequence[Corners] = ()) -> Header:
     options, given = report.used, report.used.header_rows
-    rows = [[cell.strip() if options.has_column(at) else "" for at, cell in enumerate(row)] for row in head]
+    rows = [
+        [cell.replace("\ufeff", "").strip() if options.has_column(at) else "" for at, cell in enumerate(row)]
+        for row in head
+    ]
     if not any(map(any, rows)):
         if any(map(any, head)) and (options.first_column or options.last_column):
             raise TableError("Those columns are empty. Check first_column= and last_column=.", "first_column")

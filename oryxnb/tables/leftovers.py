@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from oryxnb.tables.body import Body
@@ -13,15 +15,18 @@ from oryxnb.tables.wholes import Whole
 _FEWEST = 3  # totals; fewer may share the name of their group
 _LARGER = 1.5  # than a usual row, as a total of even two rows is
 _SEVERAL, _COMMON = 8, 0.1  # rows, and their share; a name such as Total Recall is rarer
+_ROUNDED = 1e-3
 ADVICE = "If some rows are totals of others, filter them out before you add up."
 
 
-def note_whole(whole: Whole, is_skipped: bool, columns: Columns, body: Body, report: Report) -> None:
-    def named(row: int) -> str:
-        cells = " ".join(columns.text(at, row) for at in sorted([*columns.words, *columns.periods]))
-        text, number = " ".join(cells.split()), body.numbers([row])[0]
-        return f"{quote(text, 40)} in row {number}" if text else f"row {number}"
+def _named(columns: Columns, body: Body, row: int) -> str:
+    cells = " ".join(columns.text(at, row) for at in sorted([*columns.words, *columns.periods]))
+    text, number = " ".join(cells.split()), body.numbers([row])[0]
+    return f"{quote(text, 40)} in row {number}" if text else f"row {number}"
 
+
+def note_whole(whole: Whole, is_skipped: bool, columns: Columns, body: Body, report: Report) -> None:
+    named = partial(_named, columns, body)
     first, more = named(int(whole.rows[0])), len(whole.rows) - 1
     column = column_name(body.grid.labels, whole.column)
     if is_skipped:
@@ -43,6 +48,28 @@ def note_whole(whole: Whole, is_skipped: bool, columns: Columns, body: Body, rep
         report.note(f"{said} {skip}", choices={"Skip totals": {"totals": True}})
     else:
         report.note(f"{said} {ADVICE}")
+
+
+def note_unconfirmed(
+    skipped: list[int], amounts: list[int], columns: Columns, body: Body, report: Report
+) -> None:
+    """The rows that are left should add up to the largest total, or to each level of totals."""
+    if not amounts or max(skipped) - min(skipped) < len(skipped):  # one block of rows has no levels
+        return
+    kept = np.delete(np.arange(columns.size), skipped)
+    for at in amounts:
+        totals, rest = columns.numbers[at][skipped], columns.numbers[at][kept].sum()
+        levels = max(1, round(totals.sum() / rest)) if rest else 1
+        if rest and (abs(np.append(totals, totals.sum() / levels) - rest) <= _ROUNDED * abs(rest)).any():
+            return
+    totals, sizes = (abs(columns.numbers[amounts[0]][rows]) for rows in (skipped, kept))
+    said = "Could not confirm that no total is left: the rows that are kept don't add up to those skipped."
+    sizes = sizes * ((sizes > totals.max()) | np.isin(sizes, totals))
+    if sizes.any():
+        row, column = int(kept[sizes.argmax()]), column_name(body.grid.labels, amounts[0])
+        how = "exceeds every" if sizes.max() > totals.max() else "equals a"
+        said += f" In {column}, {_named(columns, body, row)} {how} skipped total."
+    report.note(f"{said} {ADVICE}")
 
 
 def note_label(whole: Whole, columns: Columns, body: Body, report: Report) -> None:

@@ -100,7 +100,7 @@ def _read(
         if report.used.codec != "utf-8-sig":
             with path.open(encoding=report.used.encoding, newline="") as text:
                 path = files.copy_stream(text, spare_path())
-        grid = read_delimited(path, report, usual="\t" if form == "tsv" else ",")
+        grid = read_delimited(path, report, "\t" if form == "tsv" else ",", spare_path)
     return table_of(grid, report, progress, draft)
 
 

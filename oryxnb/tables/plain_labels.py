@@ -8,8 +8,10 @@ from collections import Counter
 from oryxnb.tables.errors import some_of
 from oryxnb.tables.report import Choices, Report
 from oryxnb.tables.shape import Row
+from oryxnb.tables.spaces import is_one_value
 from oryxnb.tables.spellings import is_value
 
+_WORD = re.compile(r'"[^"]*"|\S+')
 _MARK = re.compile(r"[^\w\s()\[\]./'\"%-]")  # that may be a separator
 
 
@@ -34,7 +36,9 @@ def check_labels(
         if not fuller and not (lacking := [at for at in lacking if at not in shared]):
             return
         # Columns of names at the left often have no labels, and no table ends before them.
-        may_end = any(label for at, label in labels.items() if at < lacking[-1])
+        # Another table would repeat the first label, or have none over its names.
+        starts = [at for at in lacking if labels[at] in ("", labels[min(labels)])]
+        may_end = any(label for at, label in labels.items() if at < max(starts, default=0))
         report.note(
             f"A label is missing or repeated for column{'s' * (len(lacking) > 1)} "
             f"{some_of([str(at + 1) for at in lacking])}."
@@ -77,14 +81,17 @@ def check_lone_column(lines: list[str], report: Report) -> None:
                 report.note(f"{said}pass sep={mark!r}.", choices={f"Cut at {mark}": {"sep": mark}})
             return
     later = lines[len(lines) // 2 :]  # the first may be a description
-    words = [line.split() for line in later]
-    has_values = is_even(words) and any(all(map(is_value, part)) for part in zip(*words, strict=False))
-    if sum("  " in line.strip() for line in later) * 2 > len(later):
+    words = [_WORD.findall(line) for line in lines]
+    last = words[len(lines) // 2 :]
+    has_values = is_even(last) and any(all(map(is_value, part)) for part in zip(*last, strict=False))
+    has_values |= sum(sum(map(is_value, each)) > 1 for each in words) * 2 > len(words)
+    is_table = len(lines) > 1 and is_even(words)
+    if not is_table and sum("  " in line.strip() for line in later) * 2 > len(later):
         report.note(
             "Read it as one column. If spaces line up several, "
             "read the file with pandas.read_fwf and import the frame."
         )
-    elif has_values and not all(is_value(line.strip()) for line in later):
+    elif is_table or (has_values and not all(is_one_value(line.strip()) for line in later)):
         report.note(
             "Read it as one column. If spaces separate columns, pass sep=' '.",
             choices={"Spaces": {"sep": " "}},

@@ -12,17 +12,19 @@ from oryxnb.tables.errors import AmbiguityError
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.report import Report
 from oryxnb.tables.shape import REMARK
+from oryxnb.tables.spaces import is_one_value, squeezed
 from oryxnb.tables.spellings import family_of, is_value
 
 _SEPARATORS = {",": "Commas", ";": "Semicolons", "\t": "Tabs", "|": "Bars"}
 _HINT = re.compile(rb'"?sep=([,;\t|: ])"?[,;]*[\r\n]')
+_EVEN = 0.75  # of the rows; the others may be titles
 _ROWS, _BYTES = 300, 1 << 16  # how much to look at, unless ten rows are longer
 
 
 def find_dialect(data: bytes, report: Report, usual: str) -> Dialect:
     options = report.used
     if sep := options.sep or ((hint := _HINT.match(data)) and hint[1].decode()):
-        return _with_quoting(data, sep, options)[0]
+        return (_at_spaces(data, options) if sep == " " else _with_quoting(data, sep, options))[0]
     marks = [
         mark for mark in dict.fromkeys([usual, *_SEPARATORS]) if mark not in (options.quote, options.escape)
     ]
@@ -36,6 +38,12 @@ def find_dialect(data: bytes, report: Report, usual: str) -> Dialect:
         if cut[mark] * 2 >= max(cut.values()) > 0
         and (_is_table(rows, mark) or (options.header_row is False and _are_lists(rows)))
     ]
+    # A mark that the first line lacks may lie inside values, as a decimal comma does.
+    if all(len(tried[mark][1][0].cells) == 1 and mark == "," for mark in likely):
+        spaced, rows = _at_spaces(data, options)
+        if _is_spaced(rows):
+            report.note("Cut the columns at spaces. If the file has one column, pass sep=','.", "sep")
+            return spaced
     if len(likely) > 1:
         fits = {mark: _fit(tried[mark][1], mark) for mark in likely}
         likely = [mark for mark in likely if fits[mark] == max(fits.values())]
@@ -46,15 +54,26 @@ def find_dialect(data: bytes, report: Report, usual: str) -> Dialect:
         )
     if likely:
         return tried[likely[0]][0]
-    spaced, rows = _with_quoting(data, " ", options)
-    if _is_spaced(rows):
-        report.note("Cut the columns at spaces. If the file has one column, pass sep=','.", "sep")
-        return spaced
     for mark, (_, rows) in tried.items():
         if cut[mark] * 2 > len(rows) and not all(is_value(mark.join(row.cells)) for row in rows[1:]):
             note = f"Read it as one column. If {mark!r} separates columns, pass sep={mark!r}."
             report.note(note, choices={_SEPARATORS[mark]: {"sep": mark}})
     return _with_quoting(data, next((mark for mark in marks if not cut.get(mark)), "\x1f"), options)[0]
+
+
+def _at_spaces(data: bytes, options: ReadOptions) -> tuple[Dialect, list[TextRow]]:
+    """Two spaces have an empty cell between them only if that is what makes the rows even."""
+    dialect, rows = _with_quoting(data, " ", options)
+    seen = data[: rows[-1].end] if rows else b""
+    if (tight := b"".join(squeezed(seen, dialect))) == seen:
+        return dialect, rows
+    others = _first_rows(tight, dialect)
+    single, runs = (
+        max(Counter(len(row.cells) for row in each).values(), default=0) for each in (rows, others)
+    )
+    if single > runs and single >= len(rows) * _EVEN:
+        return dialect, rows
+    return replace(dialect, is_lined_up=True), others
 
 
 def _with_quoting(data: bytes, sep: str, options: ReadOptions) -> tuple[Dialect, list[TextRow]]:
@@ -151,9 +170,15 @@ def _are_lists(rows: list[TextRow]) -> bool:
 
 def _is_spaced(rows: list[TextRow]) -> bool:
     """Words have spaces between them too, so only quotes or columns of numbers make spaces a separator."""
-    if len(rows) < 3 or len({len(row.cells) for row in rows[1:]}) > 1 or len(rows[0].cells) < 2:
+    if len(rows) < 3 or len({len(row.cells) for row in rows[1:]}) > 1:
         return False
-    if len(rows[1].cells) - len(rows[0].cells) not in (0, 1) or is_value(" ".join(rows[1].cells)):
+    header, lines = rows[0], [" ".join(row.cells) for row in rows[1:]]
+    lacking = len(rows[1].cells) - len(header.cells)
+    if len(header.cells) < 2:  # R's row names and one column
+        return lacking == 1 and all(0 in row.quoted for row in rows)
+    if lacking not in (0, 1):
+        return False
+    if not header.quoted and all(map(is_value if lacking else is_one_value, lines)):
         return False
     numbers = (sum(family_of(cell) == "number" for cell in row.cells) for row in rows[1:])
-    return bool(rows[0].quoted) or all(count > 1 for count in numbers)
+    return bool(header.quoted) or all(count > 1 for count in numbers)

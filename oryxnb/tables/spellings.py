@@ -26,6 +26,7 @@ MISSING_MARKS = frozenset(_MISSING.split())
 _MARKS = Words(MISSING_MARKS)
 _PATTERNS = {"date": DATE_PATTERN, "number": NUMBER_PATTERN, "boolean": "(?i)^(true|false)$"}
 _COMPILED = {family: re.compile(pattern, re.ASCII) for family, pattern in _PATTERNS.items()}
+_SHORTENED = r"^[-+$€£]*\d[\d.,]* ?([kKMB]|bn)?$"
 _VOTERS = 7
 
 
@@ -129,6 +130,8 @@ def spellings_of(column: pa.ChunkedArray, missing: Words, kind: str | None, late
             spellings.readings = readers[spellings.family](cells)
         if not spellings.readings.values and has_mixed_units(cells.values):
             spellings.readings.remarks.add("mixed units")
+        elif "text" in votes and _are_shortened(cells.values):
+            spellings.readings.remarks.add("shortened")
     if not spellings.readings.values:
         found = {
             "padding": is_trimmed and pc.not_equal(spellings.text, written).true_count,
@@ -137,6 +140,13 @@ def spellings_of(column: pa.ChunkedArray, missing: Words, kind: str | None, late
         }
         spellings.remarks_on_text = {remark for remark, applies in found.items() if applies}
     return spellings
+
+
+def _are_shortened(cells: pa.Array) -> bool:
+    """As 290k and 1.2M are. One cell rules out most columns."""
+    if not re.match(_SHORTENED, cells[0].as_py()):
+        return False
+    return not pc.match_substring_regex(cells, _SHORTENED).false_count
 
 
 def _set_aside_absent(spellings: Spellings, cells: Cells, missing: Words) -> Cells:

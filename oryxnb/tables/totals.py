@@ -14,7 +14,7 @@ from oryxnb.tables.body import Body, Places
 from oryxnb.tables.columns import Columns
 from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
 from oryxnb.tables.errors import AmbiguityError, column_name, listed, quote
-from oryxnb.tables.leftovers import ADVICE, note_label, note_names, note_whole
+from oryxnb.tables.leftovers import ADVICE, note_label, note_names, note_unconfirmed, note_whole
 from oryxnb.tables.numbers import loose_numbers
 from oryxnb.tables.outline import near_sums
 from oryxnb.tables.report import Choices, Report
@@ -109,6 +109,8 @@ class Totals:
             whole = replace(whole, is_all=False)
         if whole and (len(whole.rows) > 1 or not is_doubted):
             note_whole(whole, whole.rows[0] in places, columns, self.body, report)
+        elif places:
+            note_unconfirmed(places, wholes.by_spread, columns, self.body, report)
         if not is_doubted and (not whole or whole.parts):
             note_names(f"{_PERHAPS_A_NAME}|{_BARE_NAME}|{_ALL}", places, columns, self.body, report)
         return places
@@ -312,9 +314,14 @@ class Totals:
         return []
 
     def _named(self, rows: list[int]) -> str:
-        names = []
+        names, amounts = [], self.marks.keys() - self.body.shape.years  # a bare number names no row
+        columns = [
+            each
+            for at, each in zip(self.described_by, self._labels.columns, strict=True)
+            if at not in amounts
+        ]
         for row, number in zip(rows, self.body.numbers(self._places[rows[:3]].tolist()), strict=False):
-            label = " ".join(filter(None, (column[row].as_py().strip() for column in self._labels.columns)))
+            label = " ".join(filter(None, (column[row].as_py().strip() for column in columns)))
             names.append(f"{quote(label, 40)} in row {number}" if label else f"row {number}")
         return ", ".join(names) + f" and {len(rows) - 3:,} more" * (len(rows) > 3)
 

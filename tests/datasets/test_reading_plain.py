@@ -6,7 +6,7 @@ import io
 import pytest
 from reading import lines, read
 
-from oryxnb.tables import ReadOptions, open_table
+from oryxnb.tables import ReadOptions, TableError, open_table
 
 ROWS = "Ann,41,7,Oslo", "Bo,35,9,Rome", "Cy,52,4,Bern", "Di,28,2,Graz"
 NAMES = ["Ann", "Bo", "Cy", "Di"]
@@ -204,3 +204,82 @@ def test_unlabelled_columns_of_names_start_no_other_table():
 def test_an_empty_column_between_numbers_holds_numbers():
     with open_table(io.StringIO(lines("a,b,c,remark", "1,,5,", "2,,9,"))) as table:
         assert list(map(str, table.schema.types)) == ["int64", "double", "int64", "string"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "year rate\n1947 3.9\n1948 13.8\n1949 5.9\n",
+        "year rate\n1947 3,9\n1948 13,8\n1949 5,9\n",
+        '"year" "rate"\n"1" 1947 3.9\n"2" 1948 13.8\n"3" 1949 5.9\n',
+        "  year   rate\r\n  1947    3.9 \r\n  1948   13.8\r\n  1949    5.9  ",
+        '\ufeff "year"  "rate"\n1947  3.9\n1948 13.8\n1949  5.9\n',
+    ],
+)
+@pytest.mark.parametrize("options", [{}, {"sep": " "}])
+def test_numbers_are_cut_at_spaces(text, options):
+    table, _ = read(text, **options)
+    assert (table["year"], table["rate"]) == ([1947, 1948, 1949], [3.9, 13.8, 5.9])
+
+
+def test_spaces_in_quotes_stay_and_two_may_hold_an_empty_cell():
+    assert read('name    n\n"a  b"  1\nc      22\n', sep=" ")[0] == {"name": ["a  b", "c"], "n": [1, 22]}
+    assert read("a b c\n1  3\n4 5 6\n", sep=" ")[0] == {"a": [1, 4], "b": [None, 5], "c": [3, 6]}
+
+
+def test_a_gap_in_lined_up_columns_moves_no_value():
+    with pytest.raises(TableError, match=r"Row 3 has 2 of 3 cells.*read_fwf"):
+        read(lines(" a   b   c", "11  12  13", "21      23", " 1   2   3"), sep=" ")
+
+
+@pytest.mark.parametrize(
+    "cells", [["Ann Lee", "Bo Chan"], ["1 234", "12 345"], ["0171 234567", "030 123456"]]
+)
+def test_one_column_that_spaces_would_cut_evenly_says_so(cells):
+    table, notes = read(lines("The label", *cells))
+    assert list(table) == ["The label"]
+    assert "sep=' '" in notes
+
+
+def test_lists_may_end_in_spaces():
+    text = io.StringIO(lines("1 2 3 ", "4 5 ", "6 7 8 9 "))
+    with open_table(text, ReadOptions(sep=" ", header_row=False)) as table:
+        assert table.read_all()[2].to_pylist() == [3, None, 8]
+        assert "to the left" in " ".join(table.notes)
+
+
+def test_tabs_may_help_spaces_to_line_columns_up():
+    assert read("a  b\t c\n1  2\t3\n4  5   6\n", sep=" ")[0] == {"a": [1, 4], "b": [2, 5], "c": [3, 6]}
+
+
+def test_a_footer_does_not_hide_that_spaces_may_separate():
+    assert "sep=' '" in read(lines("x y", "1 2", "3 4", "5 6", "7 8", "Source: the office"))[1]
+
+
+def test_a_byte_order_mark_is_no_part_of_a_label():
+    assert list(read("id,\ufeffday\n1,2\n3,4\n")[0]) == ["id", "day"]
+
+
+def test_a_git_lfs_pointer_is_refused():
+    with pytest.raises(TableError, match="git lfs pull"):
+        read(lines("version https://git-lfs.github.com/spec/v1", f"oid sha256:{'a' * 64}", "size 12"))
+
+
+def test_shortened_numbers_are_explained():
+    table, notes = read(lines("name,stars", "a,290k", "b,-", "c,1.2M"))
+    assert table["stars"] == ["290k", "-", "1.2M"]
+    assert "not multiplied out" in notes
+    assert "missing=" not in notes
+
+
+def test_a_repeated_label_starts_no_other_table():
+    notes = read(lines("name,n,n", "Ann,0,1", "Bo,0,2", "Cy,0,3"))[1]
+    assert "repeated" in notes
+    assert "last_column" not in notes
+
+
+def test_subtotals_that_the_rest_does_not_add_up_to_are_doubted():
+    groups = ["a,48213", "b,9177", "Total,57390", "c,31219", "d,7754", "Total,38973"]
+    notes = read(lines("place,people", "Land,110587", *groups), totals=True)[1]
+    assert "'Land' in row 2 exceeds every skipped total" in notes
+    assert "confirm" not in read(lines("place,people", *groups), totals=True)[1]
