@@ -106,7 +106,7 @@ class Command:
             if flag not in self.flags:
                 hint = suggest(flag, self.flags)
                 if TARGET in self.arguments:
-                    hint += f" For a task's parameter, write {flag[2:]}=..."
+                    hint += f" For a parameter, write {flag[2:].replace('-', '_')}=..."
                 raise UsageError(f"{self.spelling} has no option {flag}.{hint}")
         return self.parser().parse_intermixed_args(words)
 

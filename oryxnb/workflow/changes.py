@@ -274,9 +274,13 @@ def _statistics(column: Any) -> dict[str, Any]:
 
     found: dict[str, Any] = {"type": str(column.dtype), "missing": int(column.isna().sum())}
     if column.dtype.kind in "iuf" and found["missing"] < len(column):
-        values = (column.dropna() if found["missing"] else column).to_numpy(float)
+        cells = column.dropna() if found["missing"] else column
+        values = around = cells.to_numpy(float)
+        low, high = float(values.min()), float(values.max())
+        if column.dtype.kind != "f" and max(-low, high) >= 2**53:  # floats can't tell long ids apart
+            low, high = int(cells.min()), int(cells.max())
+            around = (cells.astype(object) - low).to_numpy(float)
         with np.errstate(all="ignore"):  # infinities
-            spread = values.std(ddof=1) if len(values) > 1 else np.nan
-            figures = {"mean": values.mean(), "std": spread, "min": values.min(), "max": values.max()}
-        return found | {name: float(figure) for name, figure in figures.items()}
+            spread = float(around.std(ddof=1)) if len(values) > 1 else np.nan
+            return found | {"mean": float(values.mean()), "std": spread, "min": low, "max": high}
     return found | {"distinct": (column.astype(str) if column.dtype == object else column).nunique()}

@@ -89,3 +89,9 @@ def test_numbers_that_differ_never_look_alike(nb):
     assert "1.0000011" in compared(nb, "{'score': 1.0000011}", "{'score': 1.0}")._repr_html_()
     table = Experiments(nb("Workflow(T).experiments()"))
     assert sorted(cells[table.columns.index("score")] for _, cells in table.rows()) == ["1", "1.000001"]
+
+
+def test_long_ids_keep_their_digits(nb):
+    ids = "pd.DataFrame({'id': [2**60 + n * %d for n in range(3)]})"
+    text = str(compared(nb, ids % 1, ids % 5))
+    assert "std: 1 -> 5" in text and f"max: {2**60 + 2} -> {2**60 + 10}" in text
