@@ -91,7 +91,7 @@ class Attempts:
                         before_halves = checkpoint
                     to_do += _halves(rows)
                 else:
-                    bad.append((rows, error.with_traceback(None)))
+                    bad.append((rows, error.with_traceback(None) if bad else error))
         if before_halves and good:
             company = min(good, key=len)
             for rows, fault in bad:

@@ -10,7 +10,7 @@ from oryxnb.fingerprint.slots import Slots
 from oryxnb.fingerprint.values import Digested
 from oryxnb.kernel import kernel
 from oryxnb.operators.base import BaseOperator
-from oryxnb.operators.errors import FlowError, brief
+from oryxnb.operators.errors import FlowError
 from oryxnb.operators.readers import Reader
 from oryxnb.operators.step import Step
 from oryxnb.operators.writer import Writer
@@ -42,11 +42,9 @@ def refuse_if_all_set_aside(upstream_first: list[Step]) -> None:
         writer = step.operator
         at_stake = isinstance(writer, Writer) and writer.replaces() and not writer.allow_all_set_aside
         if at_stake and reached.isdisjoint(writer._oryx_steps):
-            first = blockage.failures[0]
             raise FlowError(
                 f"{blockage.name} set aside every record that it got ({blockage.failed:,}), so {writer.name} "
-                f"would hold none, and nothing was published. The first: {first.error}: {first.reason}\n"
-                f"Record: {brief(first.record)}\n"
+                f"would hold none, and nothing was published. The first: {blockage.first_failure()}\n"
                 "To accept such a result, give allow_all_set_aside=True to the writer, the run or the task."
             )
 

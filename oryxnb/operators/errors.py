@@ -34,6 +34,13 @@ def brief(value: Any, name: str = "") -> str:
     return "{" + ", ".join(fields) + ", ..." * (len(value) > len(fields)) + "}"
 
 
+def users_lines(error: BaseException) -> list[str]:
+    """Its traceback, without our own frames."""
+    frames, ours = traceback.extract_tb(error.__traceback__), Path(__file__).parents[1]
+    users = [frame for frame in frames if not Path(frame.filename).is_relative_to(ours)]
+    return [scrub(with_cell_names(line.rstrip())) for line in traceback.format_list(users)]
+
+
 class FlowError(OryxError):
     """A flow breaks a rule or can't go on. The message names the step and the fix."""
 
@@ -66,11 +73,7 @@ class OperatorError(FlowError):
         self.record = record
 
     def users_lines(self) -> list[str]:
-        """The cause's traceback, without our own frames."""
-        frames = traceback.extract_tb(self.__cause__.__traceback__) if self.__cause__ else []
-        ours = Path(__file__).parents[1]
-        users = [frame for frame in frames if not Path(frame.filename).is_relative_to(ours)]
-        return [scrub(with_cell_names(line.rstrip())) for line in traceback.format_list(users)]
+        return users_lines(self.__cause__) if self.__cause__ else []
 
     def _render_traceback_(self) -> list[str]:
         return [*self.users_lines(), *super()._render_traceback_()]

@@ -82,7 +82,14 @@ def _enum(field: Mapping[str, Any]) -> _Rule:
     symbols = tuple(field.get("symbols") or ())
     if not symbols:
         raise FlowError(f"The enum field {field['name']!r} needs its values: add 'symbols': [...].")
-    return _Rule(f"one of {brief(list(symbols))}", symbols.__contains__)
+    spelled = {str(symbol): symbol for symbol in symbols}  # a file does not tell 1 from "1"
+    wanted = f"one of {brief(list(symbols))}"
+    return _Rule(
+        wanted,
+        symbols.__contains__,
+        (),
+        lambda value: spelled.get(str(value), _UNFIT) if isinstance(value, (str, numbers.Real)) else _UNFIT,
+    )
 
 
 _LIST = _Rule("a list", lambda value: isinstance(python_value(value), (list, set, tuple)), (list,))

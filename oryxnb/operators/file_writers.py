@@ -161,7 +161,7 @@ class _CsvSink(ColumnSink):
         if isinstance(value, (bytes, bytearray)):
             raise Misfit(f"the field {name!r} holds {brief(value, name)}, which is bytes. Decode it first")
         if isinstance(value, (list, tuple, set, dict)):
-            return _field_json(name, value)
+            return self._cell(name, _field_json(name, value))
         if value is None or isinstance(value, (int, float)):
             return value
         kind: Any = type(value)

@@ -26,10 +26,15 @@ if TYPE_CHECKING:
 
 Location = str | os.PathLike[str]
 Unreadable = Callable[[Exception, Any, int], None]  # is told the error, what was read, and its number
-Meanings = dict[
-    str, dict[str, Any]
-]  # by field, the number or date that each of its texts stands for, or None
+STRAY: Any = object()  # the meaning of a number that is not written as the rest of its column is
 _MOST_MEANINGS = 200_000  # of one field, from earlier batches
+
+
+class Meanings(dict[str, dict[str, Any]]):
+    """By field, the number, date or None that each of its texts stands for."""
+
+    def __init__(self) -> None:
+        self.used: set[str] = set()  # the fields that a validator has read so
 
 
 class Reader:
@@ -160,7 +165,9 @@ class TableReader(FileReader):
             numbers = [
                 field.name
                 for name, field in zip(self._field_names(table), table.schema, strict=True)
-                if name in self.text_fields and field.name and field.type in (pa.int64(), pa.float64())
+                if name in self.text_fields
+                and field.name
+                and field.type in (pa.int64(), pa.float64(), pa.bool_())
             ]
             if not numbers:
                 yield table
@@ -188,17 +195,22 @@ class TableReader(FileReader):
                 yield batch.rename_columns(names)
 
     def _note_meanings(self, names: list[str], batch: Any, typed: Any) -> None:
+        import pyarrow as pa
+
+        from oryxnb.tables.spellings import MISSING_MARKS
+
         assert self.meanings is not None
         for name, texts, values in zip(names, batch.columns, typed.columns, strict=True):
             if texts.type != values.type or texts.null_count != values.null_count:
                 if len(self.meanings.get(name, ())) > _MOST_MEANINGS:
                     del self.meanings[name]
-                self.meanings.setdefault(name, {}).update(
-                    (text, value)
-                    for text, value in zip(texts.to_pylist(), values.to_pylist(), strict=True)
-                    # A stray with a point is noted too, since `float` would read it in its own way.
-                    if (text and "." in text if value is None else texts.type != values.type)
-                )
+                known, is_typed = self.meanings.setdefault(name, {}), texts.type != values.type
+                are_numbers = values.type in (pa.int64(), pa.float64())
+                for text, value in zip(texts.to_pylist(), values.to_pylist(), strict=True):
+                    if is_typed and (value is not None or text in MISSING_MARKS):
+                        known[text] = value
+                    elif text and value is None and (are_numbers or "." in text):
+                        known[text] = STRAY  # which `float` would read in its own way
 
 
 class ParquetReader(FileReader):

@@ -17,7 +17,7 @@ from oryxnb.operators.empty import known_fields
 from oryxnb.operators.errors import FlowError, OperatorError
 from oryxnb.operators.omissions import Omissions
 from oryxnb.operators.outputs import Outputs
-from oryxnb.operators.readers import Reader
+from oryxnb.operators.readers import Meanings, Reader
 from oryxnb.operators.records import Context, as_record
 from oryxnb.operators.rewinder import Rewinder
 from oryxnb.operators.routes import send
@@ -126,7 +126,7 @@ class FlowRun:
     def _share_meanings(self) -> None:
         validators = [each for each in self._operators if isinstance(each, ValidatorOperator)]
         if validators and self.source and isinstance(reader := self.source.given, Reader):
-            reader.meanings = {}
+            reader.meanings = Meanings()
             if isinstance(first := self._entry.operator, ValidatorOperator):
                 reader.text_fields = first.text_fields()
             self._cleanup.callback(vars(reader).update, meanings=None, text_fields=())
@@ -264,7 +264,8 @@ class FlowRun:
         forks = any(step.forks for step in (self.reading, *self.steps.values()))
         # A writer passes on even what it can't hold.
         if failing[1:] and (forks or any(isinstance(step.operator, Writer) for step in failing[:-1])):
-            return ", ".join(f"{step.failed:,} by {step.name}" for step in failing)
+            names = {self.reading: "the source"}
+            return ", ".join(f"{step.failed:,} by {names.get(step, step.name)}" for step in failing)
         return ""
 
     def __repr__(self) -> str:

@@ -94,6 +94,8 @@ class TableSink(ColumnSink):
 
     def _values(self, column: Column) -> list[Any]:
         name = str(column.name)
+        if not name or b"\0" in name.encode():  # half of a character fails here too
+            raise Misfit(f"no column can be named {name!r}. Rename the field in an earlier operator")
         if (usual := self._usual_spelling(name)) != name:
             raise Misfit(
                 f"the field {name!r} differs from the column {usual!r} only in case. "

@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oryxnb.basics import is_frame
 from oryxnb.fingerprint.secrets import column_value, scrub, without_passwords
-from oryxnb.operators.errors import NO_RECORD, FlowError, OperatorError, RejectedRows, WriteError, brief
+from oryxnb.operators.errors import (
+    NO_RECORD,
+    FlowError,
+    OperatorError,
+    RejectedRows,
+    WriteError,
+    brief,
+    users_lines,
+)
 from oryxnb.operators.records import Context, count_rows, isolate
 from oryxnb.operators.state import attributes_of
 
@@ -55,7 +63,7 @@ class Step:
     __slots__ = (
         *("name", "operator", "execute", "_plain", "next", "forks", "is_end", "_failures"),
         *("received", "added", "dropped", "failed", "retried", "seconds", "samples_in", "samples_out"),
-        *("first_rows", "position", "counts_in", "_scrubbed", "interrupted"),
+        *("first_rows", "position", "counts_in", "_scrubbed", "interrupted", "_first_traceback"),
     )
 
     def __init__(self, name: str, operator: BaseOperator, is_end: bool = False) -> None:
@@ -74,6 +82,7 @@ class Step:
         self.first_rows: Any = None  # of the first frame that it got
         self._failures: list[Failure] = []
         self._scrubbed = 0
+        self._first_traceback: list[str] = []
         self.position: Callable[[], int | None] = lambda: None  # in the source, of the record that is here
         self.counts_in = "record"  # or "line" or "row"
 
@@ -124,6 +133,8 @@ class Step:
     def note_failure(self, error: BaseException, record: Any, position: int | None) -> None:
         self.failed += count_rows(record)
         reason = str(error)
+        if not self._failures:
+            self._first_traceback = users_lines(error)
         if record is None:  # which says nothing of where it came from
             origin = f" It came from {self._place(position)}." if position else ""
             origin = " Or is its line null?" * (self.counts_in == "line") + origin
@@ -143,6 +154,13 @@ class Step:
                 self._failures[at] = each._replace(reason=reason)
             self._scrubbed = done + len(new)
         return self._failures[: done + len(new)]
+
+    def first_failure(self) -> str:
+        """For a message: its cause, the code that raised it, and its record."""
+        first = self.failures[0]
+        place = f", from {self._place(first.position)}" if first.position else ""
+        cause, record = f"{first.error}: {first.reason}", f"Record: {brief(first.record)}{place}"
+        return "\n".join([cause, *self._first_traceback, record])
 
     def pairs(self, outcome: Any, data: Any, rows: int) -> Iterator[tuple[Any, Context]]:
         """The pairs that `rows` rows of input turned into, checked, counted and timed."""

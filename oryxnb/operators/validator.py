@@ -11,14 +11,15 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
 from oryxnb.basics import is_frame
 from oryxnb.errors import import_extra
 from oryxnb.operators.base import BaseOperator
 from oryxnb.operators.errors import NO_RECORD, FlowError, InvalidRecordError, RejectedRows, brief
 from oryxnb.operators.field_schema import compile_fields
-from oryxnb.operators.readers import Meanings
+from oryxnb.operators.readers import STRAY, Meanings
 from oryxnb.operators.records import (
     IMMUTABLE,
     Context,
@@ -62,18 +63,13 @@ class ValidatorOperator(BaseOperator):
         schema = self._oryx_schema
         if hasattr(schema, "model_fields"):
             fields = schema.model_fields.items()
-            return {each.alias or name for name, each in fields if each.annotation in (str, str | None)}
+            return {each.alias or name for name, each in fields if _is_text(each.annotation)}
         if isinstance(schema, Mapping) and "fields" not in schema:
             declared = schema.get("properties", {})
         else:
             listed = schema["fields"] if isinstance(schema, Mapping) else schema
             declared = {each["name"]: each for each in listed}
-        types = {name: each.get("type", ()) for name, each in declared.items() if isinstance(each, Mapping)}
-        return {
-            name
-            for name, kinds in types.items()
-            if kinds == "string" or set(kinds) - {"nullable", "null"} == {"string"}
-        }
+        return {name for name, each in declared.items() if isinstance(each, Mapping) and _wants_text(each)}
 
     def read_as(self, meanings: Meanings) -> None:
         """For one run. A stray word leaves a column as text, and its `1.250` may still mean 1250."""
@@ -94,13 +90,14 @@ class ValidatorOperator(BaseOperator):
                 meant |= more
             for name, value in converted.items():
                 text = record.get(name)
-                is_stray = type(text) is str and meanings.get(name, {}).get(text, text) is None
+                is_stray = type(text) is str and meanings.get(name, {}).get(text) is STRAY
                 if is_stray and isinstance(value, (int, float, decimal.Decimal)):
                     raise InvalidRecordError(
                         f"{name!r} is {brief(text, name)}, but other numbers in its column are written "
-                        "another way. Mend the cell, or pass decimal= to the reader.",
+                        "another way. Mend the cell or, for a decimal mark, pass decimal= to the reader.",
                         [name],
                     )
+            meanings.used.update(meant)
             return meant | converted
 
         self._oryx_check = check_as_meant
@@ -143,10 +140,28 @@ class ValidatorOperator(BaseOperator):
         return getattr(self.schema, "__name__", "")
 
 
+def _wants_text(field: Mapping[str, Any]) -> bool:
+    """Of an entry in a list of fields, or of a JSON Schema's property."""
+    given = field.get("type", "enum")
+    kinds = ({given} if isinstance(given, str) else set(given)) - {"nullable", "null"}
+    symbols = field.get("symbols") or field.get("enum") or [field.get("const")]
+    are_text = set(map(type, symbols)) - {NoneType} == {str}
+    return {"string" if kind == "enum" and are_text else kind for kind in kinds} == {"string"}
+
+
+def _is_text(annotation: Any) -> bool:
+    """Of a model's field, or of one of the values that it allows."""
+    if get_origin(annotation) in (Literal, Union, UnionType):
+        return all(_is_text(each) for each in get_args(annotation) if each not in (None, NoneType))
+    if isinstance(annotation, enum.EnumType):
+        return all(isinstance(each.value, str) for each in annotation.__members__.values())
+    return annotation is str or isinstance(annotation, str)
+
+
 def _meanings_of(record: Record, names: Iterable[Any], meanings: Meanings) -> Record:
     texts = {name: text for name in names if type(text := record.get(name)) is str}
-    found = {name: meanings.get(name, {}).get(text) for name, text in texts.items()}
-    return {name: value for name, value in found.items() if value is not None}
+    found = {name: meanings.get(name, {}).get(text, STRAY) for name, text in texts.items()}
+    return {name: value for name, value in found.items() if value is not STRAY}
 
 
 def _with_fields(data: Any, fields: Record) -> Any:

@@ -480,3 +480,29 @@ def test_dates_among_datetimes_are_stored_at_midnight(chunk_size, batch_size):
 
     days = ParquetWriter("days.parquet", schema=pa.schema({"at": pa.date32()}), batch_size=batch_size)
     assert run(days, records, chunk_size=chunk_size).failures.record.tolist() == [records[1]]
+
+
+@pytest.mark.parametrize("bad", [{"n": "\ud83d"}, ["\ud83d"], {"\ud83d": 1}])
+def test_half_a_character_within_a_value_costs_a_csv_file_one_record(bad):
+    flow = CsvWriter("out.csv") >> EndOperator()
+    flow.run([{"a": [1]}, {"a": bad}], on_error="set_aside")
+    assert (Path("out.csv").read_text(), flow.failures.record.tolist()) == ("a\n[1]\n", [{"a": bad}])
+
+
+@pytest.mark.parametrize("name", ["", "a\0", "\ud83d"])
+def test_a_field_that_no_column_can_be_named_after_costs_one_record(name):
+    flow = SqlWriter("sqlite:///out.db", "t") >> EndOperator()
+    flow.run([{"a": "1"}, {name: "x"}, {"a": "2"}], on_error="set_aside")
+    assert pd.read_sql("t", "sqlite:///out.db").to_dict("list") == {"a": ["1", "2"]}
+    assert flow.failures.record.tolist() == [{name: "x"}]
+
+
+@pytest.mark.parametrize("chunk_size", [None, 2])
+def test_a_typo_that_fails_every_record_is_shown_with_its_line(chunk_size):
+    @operator
+    def double(order):
+        return order["prise"] * 2
+
+    flow = double >> CsvWriter("out.csv") >> EndOperator()
+    with pytest.raises(FlowError, match=r'line \d+, in double\n +return order\["prise"]'):
+        flow.run([{"price": 1}, {"price": 2}], on_error="set_aside", chunk_size=chunk_size)

@@ -3,6 +3,7 @@ import dataclasses
 import datetime
 import json
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -266,3 +267,37 @@ def test_a_column_of_digits_is_text_where_the_schema_says_so(schema):
     out = FrameCollector()
     (ValidatorOperator(schema) >> out >> EndOperator()).run("in")
     assert out.frame[["zip", "n"]].values.tolist() == [["01234", 1], ["90210", 2], ["1.10", 3]]
+
+
+@pytest.mark.parametrize(
+    ("kind", "good", "typo"),
+    [("numeric", {"1": 1, "2.5": 2.5, "7": 7}, "4x"), ("date", DAYS, "3l/01/2024")],
+)
+def test_a_typo_does_not_cost_the_missing_marks_of_its_column(kind, good, typo):
+    passed, failed = checked(["NA", "n.a.", *good, typo], [kind, "nullable"], ",")
+    assert (pd.isna(passed[:2]).all(), passed[2:], failed) == (True, [*good.values()], [typo])
+    assert checked(["NA", *good, typo], kind, ",")[1] == ["NA", typo]
+
+
+class Bet(pydantic.BaseModel):
+    result: Literal["1", "2.0", "X"] | None
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        Bet,
+        [{"name": "result", "type": "enum", "symbols": ["1", "2.0", "X"]}],
+        {"properties": {"result": {"enum": ["1", "2.0", "X"]}}},
+    ],
+)
+def test_an_enum_of_text_takes_a_column_of_digits(schema):
+    Path("in.csv").write_text("id,result\na,1\nb,2.0\n")
+    assert [record["result"] for record in through(ValidatorOperator(schema), "in.csv")] == ["1", "2.0"]
+
+
+def test_an_enum_gives_the_symbol_that_a_value_spells():
+    validator = ValidatorOperator(
+        [{"name": "x", "type": "enum", "symbols": ["1", 2, "None"]}], on_error="set_aside"
+    )
+    assert through(validator, [{"x": 1}, {"x": "2"}, {"x": None}, {"x": 3}]) == [{"x": "1"}, {"x": 2}]
