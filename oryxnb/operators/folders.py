@@ -59,6 +59,7 @@ class FolderReader(Reader):
             reader.text_fields = self.text_fields
             if self.meanings is not None:
                 self.meanings.clear()  # another file may spell its numbers another way
+                self.meanings.used.clear()
                 reader.meanings = self.meanings
             for batch in reader._batches(skip and skip_in_folder):
                 given += len(batch)

@@ -6,7 +6,7 @@ import io
 import json
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -179,20 +179,29 @@ class TableReader(FileReader):
     def _batches(self, skip: Unreadable | None) -> Iterator[Any]:
         refuse_open_database(self.path)
         with self._reading(), self._table(bool(skip)) as table:
-            long_rows = table.report.long_rows or {}
-            self.rows, self.notes = table.rows + len(long_rows), table.notes
+            too_long = "has more cells than the header. Put quotes around values that hold a separator"
+            long_rows = (table.report.long_rows or {}).items()
+            unread = {
+                row: (f"row {row:,} {too_long}", text) for row, text in long_rows
+            } | table.report.bad_lines
+            self.rows, self.notes = table.rows + len(unread), table.notes
             self._row_number = table.row_number
-            for row, text in sorted(long_rows.items()):
+            for row, (cause, text) in sorted(unread.items()):
                 assert skip
-                cause = f"row {row:,} has more cells than the header"
-                skip(self._refuse(f"{cause}. Put quotes around values that hold a separator"), text, row)
+                skip(self._refuse(cause), text, row)
             names = self._field_names(table)
             self.schema = table.schema.empty_table().rename_columns(names).schema
             typed = table.without_strays() if table.without_strays and self.meanings is not None else None
             for batch in table.batches():
                 if typed:
-                    self._note_meanings(names, batch, next(typed))
+                    self._note_meanings(names, batch, next(typed.batches))
                 yield batch.rename_columns(names)
+            if typed and self.meanings:
+                used = self.meanings.used
+                with suppress(OryxError):  # they may be in doubt without a column that no validator read
+                    self.notes = typed.notes(
+                        [at for at, name in zip(table.positions, names, strict=True) if name in used]
+                    )
 
     def _note_meanings(self, names: list[str], batch: Any, typed: Any) -> None:
         import pyarrow as pa

@@ -6,6 +6,7 @@ import math
 import uuid
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import compress, groupby
 from typing import TYPE_CHECKING, Any
@@ -67,7 +68,8 @@ class TableSink(ColumnSink):
         self.kinds.expect(coming)
         names = Counter(str(name) for data in coming for name in data)
         for name, _ in names.most_common():
-            self._usual_spelling(name)
+            with suppress(UnicodeError):  # its record is refused later
+                self._usual_spelling(name)
 
     def _usual_spelling(self, name: str) -> str:
         return self.spellings.setdefault(dialects.column_key(self.engine, name), name)

@@ -154,7 +154,8 @@ def _is_text(annotation: Any) -> bool:
     if get_origin(annotation) in (Literal, Union, UnionType):
         return all(_is_text(each) for each in get_args(annotation) if each not in (None, NoneType))
     if isinstance(annotation, enum.EnumType):
-        return all(isinstance(each.value, str) for each in annotation.__members__.values())
+        members: Mapping[str, enum.Enum] = annotation.__members__
+        return all(isinstance(each.value, str) for each in members.values())
     return annotation is str or isinstance(annotation, str)
 
 

@@ -59,11 +59,12 @@ def read_delimited(path: Path, report: Report, usual: str, spare_path: Callable[
     start += head[header.skip - 1].end if header.skip else 0
     asks = {name for name in ("quote", "escape") if getattr(given, name) is None}
     # Every row may end in a separator that the header lacks.
-    widths = Counter(len(row.cells) for row in head[header.skip :])
+    rows = [row.cells for row in head[header.skip :] if any(row.cells)]
+    widths = sorted(len(row) for row in rows if len(row) >= min(2, len(header.labels)))
     is_ragged = len({len(row.cells) for row in head if any(row.cells)}) > 1
     if is_ragged and given.header_row is False and not given.last_column:  # lists of any length
         header = replace(header, labels=[""] * _widest(path, start, dialect, given.last_row))
-    columns = max([len(header.labels), *(width for width, _ in widths.most_common(1))])
+    columns = max([len(header.labels), *(width for width, _ in Counter(widths).most_common(1))])
     reader = _Reader(path, dialect, report, asks, start, header, columns)
     grid = Grid(header.labels, reader.pieces, header, dialect.sep, is_sep_given=bool(given.sep))
     with path.open("rb") as file:
@@ -139,6 +140,9 @@ class _Reader:
         self.asks = asks  # the options that were not given
         self.start, self.first_row = start, header.skip + 1  # of the body: in bytes, and in rows from 1
         self.width, self.columns = len(header.labels), columns  # of the header, and of most rows
+        self.last_labelled = max(
+            (at for at, label in enumerate(header.labels) if label), default=self.width - 1
+        )
         self.shape = header.shape
         self.noted: set[str] = set()
 
@@ -251,7 +255,13 @@ class _Reader:
                 at: self._mend(first + at, text) if first + at <= last_row else []
                 for at, text in uneven.items()
             }
+            # Beyond the usual width, even an empty cell is one too many: 1,250.00 may have pushed it there.
             extras = {
+                at: ""
+                for at, cells in mended.items()
+                if len(cells) > self.columns and cells[self.last_labelled].strip()
+            }
+            extras |= {
                 at: cell
                 for at, cells in mended.items()
                 for cell in cells[: self.width - 1 : -1]
@@ -320,9 +330,10 @@ class _Reader:
             raise two_tables(self.report.used.header_rows, number - gap - 1, number)
 
     def _too_long(self, number: int, cell: str) -> TableError:
+        extra = quote(cell) if cell else "an empty one at its end"
         lists = "If the rows are lists of any length, pass header_row=False. " * ("short" in self.noted)
         return TableError(
-            f"Row {number} has more cells than the {self.width} in the header: {quote(cell)} has no column. "
+            f"Row {number} has more cells than the {self.width} in the header: {extra} has no column. "
             f"Put quotes around values that contain {self.dialect.sep!r}, or pass sep= or header_row=. "
             f"{lists}"
             f"If the table ends above it, pass last_row={number - 1}. "

@@ -21,6 +21,7 @@ class Grid:
     ruled_out: dict[int, set[str]] = field(default_factory=dict)  # conventions, by the column's position
     durations: set[int] = field(default_factory=set)  # columns in which 25:00:00 is a length of time
     epoch: str = EPOCH  # the day from which the file counts its dates
+    row_number: Callable[[int], int] | None = None  # with no header: the file's number for a row, from 0
     is_sep_given: bool = False
     has_open_end: bool = False  # is it text with no line end after its last row?
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from array import array
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -23,7 +24,7 @@ def read_records(path: Path, report: Report, per_line: bool) -> Grid:
 
 
 def _has_a_record_a_line(path: Path, codec: str, by_its_name: bool) -> bool:
-    with path.open(encoding=codec) as file:
+    with path.open(encoding=codec, errors="replace") as file:
         lines = list(islice(filter(None, map(str.strip, iter(lambda: file.readline(1 << 20), ""))), 2))
     if by_its_name:
         return not lines or not lines[0].startswith("[") or lines[0].endswith("]")
@@ -37,6 +38,9 @@ class _Reader:
         self.places: dict[tuple[str, ...], int] = {}
         self.kinds: list[set[type]] = []
         self.done = 0.0
+        self.numbers = array("q")  # each record's line, where lines may be left out
+        if per_line and report.long_rows is not None:
+            self.grid.row_number = self.numbers.__getitem__
 
     def pieces(self) -> Iterator[tuple[pa.Table, float]]:
         records = self._lines() if self.per_line else iter(self._document())
@@ -81,17 +85,24 @@ class _Reader:
 
     def _lines(self) -> Iterator[dict[str, Any]]:
         size, read = max(1, self.path.stat().st_size), 0
-        with self.path.open(encoding=self.codec) as file:
+        skips, given = self.report.long_rows is not None, 0
+        with self.path.open(encoding=self.codec, errors="surrogateescape" if skips else "strict") as file:
             for number, line in enumerate(file, 1):
                 read += len(line)
                 self.done = min(1.0, read / size)
-                if line.strip():
-                    value = _parse(line, number)
-                    if not all(
-                        isinstance(item, dict) for item in (value if isinstance(value, list) else [value])
-                    ):
-                        raise TableError(f"Line {number} is not a JSON object: {quote(line.strip())}.")
-                    yield from value if isinstance(value, list) else [value]
+                try:
+                    records = _records_on(line, number) if line.strip() else []
+                except TableError as error:
+                    if not skips:
+                        raise
+                    text = (
+                        line.rstrip("\n").encode(errors="surrogateescape").decode(errors="backslashreplace")
+                    )
+                    self.report.bad_lines[number] = str(error), text
+                    continue
+                if skips and (given := given + len(records)) > len(self.numbers):  # in the first pass
+                    self.numbers.extend([number] * len(records))
+                yield from records
 
     def _document(self) -> list[dict[str, Any]]:
         if self.path.stat().st_size > LARGEST_JSON:
@@ -134,6 +145,18 @@ class _Reader:
                 return [{label: column.get(key) for label, column in document.items()} for key in inner]
             return [{"": key, **value} for key, value in document.items()]
         return [document]
+
+
+def _records_on(line: str, number: int) -> list[dict[str, Any]]:
+    value = _parse(line.rstrip("\n"), number)
+    try:
+        (json.dumps(value, ensure_ascii=False) if "\\ud" in line or "\\uD" in line else line).encode()
+    except UnicodeError:
+        raise TableError(f"Line {number} has half of a character, or is in another encoding.") from None
+    records = value if isinstance(value, list) else [value]
+    if not all(isinstance(record, dict) for record in records):
+        raise TableError(f"Line {number} is not a JSON object: {quote(line.strip())}.")
+    return records
 
 
 def _as_records(items: Any) -> list[dict[str, Any]]:

@@ -30,6 +30,8 @@ class Report:
     sheets: list[str] = field(default_factory=list)
     # Rows with more cells than the header, by their numbers in the file. With None, one is an error.
     long_rows: dict[int, str] | None = None
+    # Wherever those are no error, nor are lines of JSON that can't be read: the cause and the text of each.
+    bad_lines: dict[int, tuple[str, str]] = field(default_factory=dict)
 
     def use(self, **options: Any) -> None:
         self.used = replace(self.used, **options)

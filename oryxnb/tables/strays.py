@@ -27,11 +27,12 @@ _ONLY = {
 class Strays:
     """Of one column. Show it every piece with `count`, and then `remove` them from each."""
 
-    def __init__(self, family: str, options: ReadOptions) -> None:
-        self._family, self._options = family, options
+    def __init__(self, family: str, options: ReadOptions, has_number_cells: bool) -> None:
+        self._family, self._options, self._has_number_cells = family, options, has_number_cells
         self._votes: Counter[str] = Counter()
         self._fitting: dict[str, set[str]] = {}  # the conventions for each shape of number
-        self._units: set[str] = set()
+        self._units: dict[str, str] = {}  # by shape
+        self._unit_votes: Counter[str] = Counter()
 
     def count(self, cells: pa.ChunkedArray) -> None:
         cells = self._of_the_family(cells)
@@ -43,7 +44,8 @@ class Strays:
                 if shape := each["values"]:
                     readings = read_numbers(Cells(pa.array([shape])))
                     self._fitting[shape] = set(readings.values)
-                    self._units.add(readings.unit)
+                    self._units[shape] = readings.unit
+                    self._unit_votes[readings.unit] += each["counts"]
                     if len(readings.values) == 1:
                         self._votes[min(readings.values)] += each["counts"]
                     elif readings.values and re.search("[.,]", shape):
@@ -57,7 +59,7 @@ class Strays:
             if convention := given or self._usual("dayfirst", "monthfirst"):
                 return _emptied(cells, cells, self._impossible(pc.unique(cells).drop_null(), convention))
         elif self._family == "number":
-            return _emptied(cells, _shapes(cells), self._odd_shapes())
+            return _emptied(cells, _shapes(cells), [*self._odd_shapes(), *self._in_other_units()])
         return cells
 
     def _of_the_family(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -69,7 +71,15 @@ class Strays:
             return one
         return other if self._votes[other] > _MAJORITY * self._votes[one] else None
 
+    def _in_other_units(self) -> list[str]:
+        """Than that of most cells. If no unit has most of them, only bare numbers are left."""
+        votes = self._unit_votes
+        usual = next((unit for unit in votes if 2 * votes[unit] > votes.total()), "")
+        return [shape for shape, unit in self._units.items() if unit != usual]
+
     def _odd_shapes(self) -> list[str]:
+        if self._has_number_cells and (self._votes["comma"] or self._options.decimal == ","):
+            return list(filter(_is_marked, self._fitting))  # only text can be in doubt
         given = {".": "point", ",": "comma"}.get(self._options.decimal or "")
         # The option does not speak for a column that is plainly written the other way.
         is_overruled = (
@@ -78,7 +88,7 @@ class Strays:
         convention = given if given and not is_overruled else self._usual("point", "comma")
         if convention == "point":  # 01.5 is no stray, but a code
             return [shape for shape, fit in self._fitting.items() if "point" not in fit and _is_marked(shape)]
-        if convention == "comma" and len(self._units) == 1:
+        if convention == "comma":
             return [shape for shape, fit in self._fitting.items() if "comma" not in fit]
         return [shape for shape in self._fitting if re.search("[.,]", shape)]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -34,6 +34,14 @@ Pieces = Iterator[tuple[pa.Table, float]]
 
 
 @dataclass(frozen=True)
+class Rereading:
+    batches: Iterator[pa.RecordBatch]
+    notes: Callable[
+        [Collection[int]], list[str]
+    ]  # the table's, if the columns at these positions are read so
+
+
+@dataclass(frozen=True)
 class Table:
     schema: pa.Schema
     rows: int
@@ -46,7 +54,7 @@ class Table:
     positions: Sequence[int] = ()  # of the columns in the file, where some may have been skipped
     row_number: RowNumber = one_by_one
     # Where stray cells left columns as text: the same batches, read as if those cells were empty.
-    without_strays: Callable[[], Iterator[pa.RecordBatch] | None] | None = None
+    without_strays: Callable[[], Rereading | None] | None = None
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Each call starts from the first row."""
@@ -79,7 +87,8 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
         # A total's label or format may have changed the type of its column.
         survey = _Survey(grid, lambda: _leaving_out(totals, names, body.pieces()), report.used, None)
         survey.run(progress)
-    row_number = body.numbering(totals) if body else one_by_one
+    row_number = body.numbering(totals) if body else grid.row_number or one_by_one
+    layout_notes = list(report.notes)
     decisions = survey.decide(report, row_number)
     spoiled = [
         each.position
@@ -100,7 +109,7 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
         },
         positions=[each.position for each in decisions],
         row_number=row_number,
-        without_strays=partial(survey.without_strays, spoiled) if spoiled else None,
+        without_strays=partial(survey.without_strays, spoiled, layout_notes, row_number) if spoiled else None,
     )
 
 
@@ -181,7 +190,9 @@ class _Survey:
         pieces = self.kept if self.kept is not None else self._spelled()
         return in_threads(lambda piece: _convert(piece, decisions), pieces, workers=2)
 
-    def without_strays(self, columns: list[int]) -> Iterator[pa.RecordBatch] | None:
+    def without_strays(
+        self, columns: list[int], layout_notes: list[str], row_number: RowNumber
+    ) -> Rereading | None:
         """None if they hold only bare digits, such as postcodes, which can be read in just one way."""
         if not any(self.evidence[at].strays for at in columns) and not any(
             any_match(piece[at].present, r"\D")
@@ -190,7 +201,10 @@ class _Survey:
             if at < len(piece)
         ):
             return None
-        strays = {at: Strays(self.evidence[at].family, self.options) for at in columns}
+        strays = {
+            at: Strays(self.evidence[at].family, self.options, "comma" in self.grid.ruled_out.get(at, ()))
+            for at in columns
+        }
         for piece, _ in self.pieces():
             for at in strays.keys() & range(piece.num_columns):
                 strays[at].count(piece[at])
@@ -206,7 +220,16 @@ class _Survey:
         again = _Survey(replace(self.grid, labels=labels), pieces, self.options, None)
         again.run(lambda _: None)
         decisions = again.decide(Report(self.options))
-        return (in_form(batch, _schema_of(decisions)) for batch in again.batches(decisions))
+
+        def notes(taken: Collection[int]) -> list[str]:
+            evidence = [
+                replace(again.evidence[at], marks=first.marks) if at in taken else first
+                for at, first in enumerate(self.evidence)
+            ]
+            decide(self.grid, evidence, report := Report(self.options, list(layout_notes)), row_number)
+            return report.notes
+
+        return Rereading((in_form(batch, _schema_of(decisions)) for batch in again.batches(decisions)), notes)
 
     def decimal_marks(self) -> dict[int, str]:
         """For each column that holds numbers, if only in its first rows."""

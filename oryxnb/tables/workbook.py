@@ -15,16 +15,21 @@ from typing import Any, BinaryIO
 from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from oryxnb.errors import import_extra
+from oryxnb.tables import cells
 from oryxnb.tables.cell_formats import Formats, Place, formats_of
 from oryxnb.tables.dates import DAY_COUNTS, SERIAL_DATES
+from oryxnb.tables.decisions import is_exact
 from oryxnb.tables.durations import spell_duration
 from oryxnb.tables.errors import TableError, column_name, some_of
 from oryxnb.tables.grid import Grid, piece_of
 from oryxnb.tables.header import Header, find_header, head_of
+from oryxnb.tables.numbers import read_numbers
 from oryxnb.tables.report import Report
 from oryxnb.tables.sheets import choose_sheet
+from oryxnb.tables.spellings import without_strays
 
 _PIECE_ROWS = 50_000
 _SIZE = re.compile(rb"<(\w+:)?dimension\b[^>]*(/>|>\s*</[^>]*>)")
@@ -48,6 +53,9 @@ def read_workbook(path: Path, report: Report) -> Grid:
     kinds = [{type(row[at]) for row in body} for at in range(width)]
     if report.used.epoch is not False:
         _mend_dates(body, kinds, str(report.used.epoch or formats.epoch), header, report)
+    for at, found in enumerate(kinds):
+        if str in found and found & {float, _Percent} and not is_exact(header.labels, at, report.used):
+            _follow_decimal_commas(body, at, found, report.used.decimal)
     spelled = [
         piece_of([list(map(_spell, row)) for row in body[start : start + _PIECE_ROWS]], width)
         for start in range(0, len(body), _PIECE_ROWS)
@@ -177,6 +185,21 @@ def _mend_dates(body: Cells, kinds: list[set[type]], epoch: str, header: Header,
         report,
         "epoch",
     )
+
+
+def _follow_decimal_commas(body: Cells, at: int, kinds: set[type], decimal: str | None) -> None:
+    """A number cell has no mark of its own, so it is spelled with a comma where the text around it is."""
+    texts = pa.chunked_array([[row[at] for row in body if type(row[at]) is str]])
+    numbers = pc.utf8_trim_whitespace(without_strays(texts, "number")).combine_chunks()
+    marked = numbers.filter(pc.match_substring_regex(numbers, "[.,]"))
+    if decimal == "." or not len(marked):
+        return
+    fitting = read_numbers(cells.Cells(marked)).values
+    if "comma" in fitting and (decimal or "point" not in fitting):
+        for row in body:
+            if isinstance(row[at], float):
+                row[at] = _spell(row[at]).replace(".", ",")
+        kinds -= {float, _Percent}
 
 
 def _note_formulas(formats: Formats, report: Report) -> None:

@@ -506,3 +506,28 @@ def test_a_typo_that_fails_every_record_is_shown_with_its_line(chunk_size):
     flow = double >> CsvWriter("out.csv") >> EndOperator()
     with pytest.raises(FlowError, match=r'line \d+, in double\n +return order\["prise"]'):
         flow.run([{"price": 1}, {"price": 2}], on_error="set_aside", chunk_size=chunk_size)
+
+
+@pytest.mark.parametrize("bad", [b'{"p": 2', b"7", b'{"p": "\xff"}', rb'{"p": "\ud83d"}'])
+def test_a_bad_line_of_json_in_a_folder_is_set_aside_and_later_lines_keep_their_numbers(bad):
+    Path("in").mkdir()
+    Path("in/a.jsonl").write_bytes(b'{"p": 1}\n' + bad + b'\n\n{"p": -3}\n{"p": 4}\n')
+    out = FrameCollector()
+    flow = ValidatorOperator([{"name": "p", "type": "numeric", "min": 0}]) >> out >> EndOperator()
+    assert flow.run("in", on_error="set_aside").records == 4
+    assert out.frame.p.tolist() == [1, 4]
+    assert flow.failures[["file", "row"]].values.tolist() == [["in/a.jsonl", 2], ["in/a.jsonl", 4]]
+    with pytest.raises(OryxError, match="Line 2"):
+        flow.run("in")
+
+
+@pytest.mark.parametrize(("header_end", "end"), [("", ""), ("", ","), (",", ",")])
+def test_a_shifted_row_is_too_long_even_if_its_last_cell_is_empty(header_end, end):
+    rows = ["1,10.50,ok", "2,20.50,", "3,1,250.00,", "4,40.50,,", "5,50.50,ok"]
+    Path("in.csv").write_text(f"id,amount,note{header_end}\n" + "".join(f"{row}{end}\n" for row in rows))
+    out = FrameCollector()
+    flow = out >> EndOperator()
+    flow.run("in.csv", on_error="set_aside")
+    assert (out.frame.id.tolist(), flow.failures.record.tolist()) == ([1, 2, 4, 5], [rows[2] + end])
+    with pytest.raises(OryxError, match=r"Row 4 has more cells .* an empty one"):
+        flow.run("in.csv")

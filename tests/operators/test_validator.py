@@ -301,3 +301,42 @@ def test_an_enum_gives_the_symbol_that_a_value_spells():
         [{"name": "x", "type": "enum", "symbols": ["1", 2, "None"]}], on_error="set_aside"
     )
     assert through(validator, [{"x": 1}, {"x": "2"}, {"x": None}, {"x": 3}]) == [{"x": "1"}, {"x": 2}]
+
+
+@pytest.mark.parametrize("odd", ["12", "€12", "12.5"])
+@pytest.mark.parametrize(("mark", "sep"), [(".", ","), (",", ";")])
+def test_the_amount_without_the_usual_unit_is_the_one_set_aside(odd, mark, sep):
+    cells = [f"${n}{mark}50" for n in range(1, 7)]
+    assert checked([*cells[:2], odd, *cells[2:]], "numeric", sep) == ([n + 0.5 for n in range(1, 7)], [odd])
+
+
+def test_where_no_unit_is_the_usual_one_only_bare_numbers_pass():
+    assert checked(["$1", "€2", "3", "4"], "numeric", ",") == ([3, 4], ["$1", "€2"])
+
+
+@pytest.mark.parametrize(
+    ("texts", "decimal", "read", "failed"),
+    [
+        (["2,5", "4,5"], None, [2.5, 4.5], []),
+        (["2,5", "1.250", "tbd"], ",", [2.5, 1250], ["tbd"]),
+        (["1,250"], ",", [1.25], []),
+        (["1.250"], ",", [1250], []),
+        (["2,5", "4,5"], ".", [], ["2,5", "4,5"]),
+        (["2,5", "4,5", "6,5", "8,5", "1,250", "0.5"], None, [0.5], ["2,5", "4,5", "6,5", "8,5", "1,250"]),
+    ],
+)
+def test_a_workbooks_number_cells_pass_whatever_mark_the_text_has(texts, decimal, read, failed):
+    numbers, out = [1.5, 1.234, 7], FrameCollector()
+    pd.DataFrame({"id": "a", "v": [*numbers, *texts]}).to_excel("in.xlsx", index=False)
+    flow = ValidatorOperator([{"name": "v", "type": "numeric"}]) >> out >> EndOperator()
+    flow.run(read_csv("in.xlsx", decimal=decimal), on_error="set_aside")
+    assert out.frame.v.tolist() == [*numbers, *read]
+    assert [record["v"] for record in flow.failures.record] == failed
+
+
+def test_the_notes_say_how_a_validated_column_was_read():
+    Path("in.csv").write_text("Prices\n\nid,p,q\na,$1,1\nb,$2,2\nc,tbd,tbd\nd,$4,4\n")
+    flow = ValidatorOperator([{"name": "p", "type": "numeric"}]) >> EndOperator()
+    notes = " ".join(flow.run("in.csv", on_error="set_aside").notes)
+    assert all(part in notes for part in ("Skipped 'Prices'", "$ off the numbers in 'p'", "Kept 'q' as text"))
+    assert "Kept 'p'" not in notes
