@@ -12,7 +12,7 @@ from typing import Protocol
 
 from oryxnb.cells import cautions, memos, modules, surroundings
 from oryxnb.cells.cell import QUICK_SECONDS, Cell
-from oryxnb.cells.following import Notebook
+from oryxnb.cells.following import DELETED, Notebook
 from oryxnb.cells.given import given
 from oryxnb.cells.looks import Look
 from oryxnb.cells.standing import Aside, Standing
@@ -217,6 +217,10 @@ class Mender:
                 is_remade = isinstance(value, Workflow) and type(namespace.get(name)) is type(value)
                 if is_remade and not any(id(value) in each.look.parts for each in notebook.held.values()):
                     vars(value).update(vars(namespace[name]))  # an open widget may still hold it
+            for name, cell in standing.last_writers().items():  # made only for a cell above its `del`
+                is_unwanted = cell.writes[name] == DELETED and name not in before and name not in wanted
+                if is_unwanted and standing.holder(name) in ran:
+                    del namespace[name], notebook.held[name]
             last = standing.attributes_for(None)
             attributes |= {each: last[each] for cell in ran for each in cell.assigned if each in last}
             for each, value in attributes.items():

@@ -221,15 +221,25 @@ class Standing:
 
     def to_rebuild(self, goals: Iterable[Cell]) -> list[Cell]:
         """Those that ran out of turn, among these and all that they read from. Only the graph's Run does."""
-        return [cell for cell in self.upstream(goals) if self._out_of_turn(cell)]
+        return [
+            cell
+            for cell in self.upstream(goals)
+            if self._out_of_turn(cell)
+            or (cell.error == "NameError" and not cell.ran_in_turn and self.lacks(cell))
+        ]
+
+    def last_writers(self) -> dict[str, Cell]:
+        return {name: cell for cell in self.order for name in cell.writes}
 
     def overwritten(self, goals: Collection[Cell]) -> dict[str, Cell]:
         """The variables that these cells are the last to set, and that a cell above has set since."""
-        last = {name: cell for cell in self.order for name in cell.writes if self.notebook.holding(name)}
         return {
             name: cell
-            for name, cell in last.items()
-            if cell in goals and cell.writes[name] != DELETED and not self._is_held(name, cell)
+            for name, cell in self.last_writers().items()
+            if cell in goals
+            and self.notebook.holding(name)
+            and cell.writes[name] != DELETED
+            and not self._is_held(name, cell)
         }
 
     def to_put_back(self, goals: Collection[Cell]) -> dict[str, Cell]:

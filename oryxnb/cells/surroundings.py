@@ -231,7 +231,8 @@ class Use:
         own = {MODULE + module.partition(".")[0] for module, _ in assigned}
         self._unspelled = set(self.lasting)
         self._values = sorted((key, snapshot.digest(value)) for key, value in self.assigned.items())
-        self.lasting.update(name for name in self._statements.keys() - own if not can_put(name))
+        changed = {name for name, nodes in self._statements.items() if not all(map(_adds_an_accessor, nodes))}
+        self.lasting.update(name for name in changed - own if not can_put(name))
         self._statements |= {name: [] for name in (own | self._unspelled) - self._statements.keys()}
 
     def written(self, read: dict[str, Read], held: Mapping[str, Any], lineage: str) -> dict[str, str]:
@@ -249,6 +250,11 @@ class Use:
                 repr([list(map(ast.unparse, nodes)), values, outer, files, tables, self._values])
             )
         return writes
+
+
+def _adds_an_accessor(node: ast.AST) -> bool:
+    """No cell above can have used it, so none is changed by it."""
+    return any("_accessor(" in ast.unparse(each) for each in getattr(node, "decorator_list", ()))
 
 
 def _differs(name: str, old: dict[str, Any]) -> bool:

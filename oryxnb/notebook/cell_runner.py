@@ -105,9 +105,15 @@ class Runner:
             notebook.delete({*(parent.get("metadata") or {}).get("deletedCells", ())} - {cell.id})
             if cell.has_id:
                 self.parents[cell.id] = parent
-        run = CellRun(shell, notebook, self.cache, self.setups, cell)
-        notebook.running = cell
-        return run
+        return self._start(cell)
+
+    def _start(self, cell: Cell) -> CellRun:
+        outer, self.notebook.running = self.notebook.running, cell  # what it reaches depends on its place
+        try:
+            return CellRun(self.shell, self.notebook, self.cache, self.setups, cell)
+        except BaseException:
+            self.notebook.running = outer
+            raise
 
     def _after_cell(self, result: Any) -> None:
         self._coming = None
@@ -141,8 +147,8 @@ class Runner:
         if used := "await" if reading.awaits else next(history, ""):
             raise StaleCellError(f"Run {cell.name} yourself: it is out of date, and uses `{used}`.")
         outer, had_figures = (notebook.running, notebook.ran_tasks), open_figures()
-        run = CellRun(shell, notebook, self.cache, self.setups, cell)
-        run.may_run, run.may_restore, notebook.running = may_run, may_restore, cell
+        run = self._start(cell)
+        run.may_run, run.may_restore = may_run, may_restore
         filename = shell.compile.cache(cell.code, cell.number or 0, raw_code=cell.source)
         nodes = shell.transform_ast(shell.compile.ast_parse(cell.code, filename)).body
         is_quiet = shell.displayhook.semicolon_at_end_of_expression(cell.code)

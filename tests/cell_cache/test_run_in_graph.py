@@ -375,3 +375,28 @@ def test_a_program_is_started_in_the_folder_from_above(shell, project):
     shell("k = 2", "1")
     shell.press_run()
     assert shell.names["got"] == ["2", str(project)]
+
+
+def test_a_variable_that_is_made_again_for_one_cell_is_deleted_again(shell):
+    shell.run_all(["big = [1, 2]", "got = sum(big)", "del big"])
+    shell.run("got = max(big)", "1")
+    assert shell.press_run().widget.activity["text"] == "Up to date"
+    assert shell.names["got"] == 2 and "big" not in shell.names
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["for c in 'xy': globals()[f'm_{c}'] = k", "got = m_x + m_y"],
+        [
+            "import pandas as pd\ngot = pd.Series([k, k]).sum()",
+            "@pd.api.extensions.register_series_accessor('oryx_test')\nclass Mine: pass",
+        ],
+    ],
+)
+def test_computed_names_and_accessors_do_not_hold_up_a_run(shell, cells):
+    shell.run_all(["k = 1", *cells])
+    for k in 2, 3, 4:
+        shell(f"k = {k}", "0")
+        assert shell.press_run().widget.activity["text"] == "Up to date"
+        assert shell.names["got"] == 2 * k

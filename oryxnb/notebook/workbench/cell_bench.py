@@ -167,7 +167,8 @@ class CellBench(Workbench):
         names = sorted(standing.overwritten(standing.order))
         if names:
             return f"Last set out of order: {words.listing(names)}"
-        names = [name for name in sorted(standing.notebook.held) if cautions.is_orphan(standing, name)]
+        unmade = sorted(standing.notebook.held.keys() - standing.last_writers().keys())
+        names = [name for name in unmade if cautions.is_orphan(standing, name)]
         return f"Up to date, but no cell makes {words.listing(names)} any more" if names else ""
 
 
