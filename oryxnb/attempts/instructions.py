@@ -9,13 +9,14 @@ from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.distributions import third_party
 from oryxnb.kernel import kernel
 from oryxnb.store.storage import Storage
+from oryxnb.tasks.functions import TaskFunction
 from oryxnb.tasks.spec import Spec
 from oryxnb.tracking import servers
 from oryxnb.tracking.streams import Seeds
 from oryxnb.tracking.texts import texts_in
 
-_PLANNERS = {"Workflow", "WorkflowMulti", "runLoad", "runIt", "runIterConcat", "requires", "deps", "clone"}
-_PLANNERS |= {"clone_parent", "clone_parents"}
+_PLANNERS = {"Workflow", "WorkflowMulti", "runLoad", "runIt", "runIterConcat"}
+_WIRING_METHODS = {"requires", "deps", "clone", "clone_parent", "clone_parents"}
 ENVIRONMENT = {"environ", "getenv"}
 TIMES = {"st_mtime", "st_mtime_ns", "st_size", "st_ctime", "getmtime", "getsize", "getctime"}
 _TAKE_ABSENCE = {"FileNotFoundError", "OSError", "IOError", "IOException", "Exception", "imread"}
@@ -78,7 +79,7 @@ def instructions_for(
         goes_round_python=starts_programs or not _GO_ROUND_PYTHON.isdisjoint(fingerprint.modules),
         uses_the_shell=uses_the_shell,
         imports_by_name=fingerprint.imports_by_name,
-        uses_tasks=fingerprint.uses_tasks or not _PLANNERS.isdisjoint(mentions),
+        uses_tasks=_uses_tasks(spec, fingerprint),
         may_draw=bool(fingerprint.modules & {"random", "_random", "statistics"}),
         may_connect=starts_programs
         or not (servers.PYTHON_CLIENTS | {"subprocess"}).isdisjoint(fingerprint.modules),
@@ -108,6 +109,16 @@ def instructions_for(
         flows=flows if "flows" in mentions else None,
         storage=storage,
         echo=echo,
+    )
+
+
+def _uses_tasks(spec: Spec, fingerprint: Fingerprint) -> bool:
+    """Libraries have a `clone` too. A task's own is a method, which a function has no `self` to call."""
+    has_self = spec.cls.run is not TaskFunction.run
+    return (
+        fingerprint.uses_tasks
+        or not _PLANNERS.isdisjoint(fingerprint.mentions)
+        or (has_self and not _WIRING_METHODS.isdisjoint(fingerprint.attributes))
     )
 
 

@@ -55,6 +55,7 @@ class Fingerprint:
         self.logs: dict[Key, Any] = {}  # the lists that it only adds to
         self.modules: set[str] = set()  # of Python and of libraries, by their top name
         self.mentions: set[str] = set()
+        self.attributes: set[str] = set()  # those of the mentions that follow a dot
         self.strings: list[str] = []
         self.probes: dict[str, tuple[Probe, FunctionType]] = {}
         self.filenames: set[str] = set()
@@ -91,7 +92,7 @@ class Reach:
         self._usages: list[tuple[Usage, dict[str, Any]]] = []
         # Members of modules and tasks count once some reached code reads an attribute of that name.
         self._deferred: list[tuple[Place, str]] = []
-        self._attributes: set[str] = set()
+        self._attributes = self.found.attributes
         self._links: list[tuple[str, str]] = []
         self._documented: list[Any] = []
         self._texts: Iterable[str] = ()

@@ -366,7 +366,8 @@ def _near_task(cls: type[Task], name: str) -> str:
         classes += [above for above in upstream_classes(each.__oryx_links__()) if above not in classes]
         if name in (spec := spec_of(each)).arguments and name in spec.own:
             others = tasks_in(home_of(each)).keys() - {each.task_family, *spec.arguments}
-            for close in get_close_matches(name, sorted(others), n=1, cutoff=0.75):
+            swapped = [other for other in sorted(others) if sorted(other) == sorted(name)]
+            for close in get_close_matches(name, sorted(others), n=1, cutoff=0.75) or swapped:
                 return (
                     f" If {each.task_family} should read the task {close!r}, rename that argument to {close}."
                 )
@@ -376,6 +377,12 @@ def _near_task(cls: type[Task], name: str) -> str:
 def unknown_parameter(cls: type[Task], name: str) -> ParameterError:
     if "." in name:
         return aiming.unknown_aim(spec_of(cls), name)
+    if name in spec_of(cls).arguments:
+        return ParameterError(
+            f"{name} is an input of {cls.task_family}, not a parameter. To call the function on a value, "
+            f"write {cls.task_family}.function(...). To run the graph on one, write "
+            f"Workflow({cls.task_family}, overrides={{task: value}}), with the task that {name} reads."
+        )
     hint = suggest(name, spec_of(cls).parameters) or " It takes none."
     return ParameterError(f"{cls.task_family} has no parameter {name!r}.{hint}")
 

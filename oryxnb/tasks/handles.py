@@ -48,6 +48,11 @@ def given_values(task: Task) -> dict[str, Any]:
     return {name: value for name, value in task._given.items() if name in task.param_kwargs}
 
 
+def was_given(task: Task, name: str) -> bool:
+    """Whether its call set a parameter, by its plain name or for one task."""
+    return name in task._given or any(each.endswith(f".{name}") for each in task._given)
+
+
 def filled_in(task: Task, params: dict[str, Any]) -> Task:
     """With `params` for the parameters that its call left out."""
     given, spec = task._given, spec_of(type(task))

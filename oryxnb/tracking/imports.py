@@ -30,6 +30,7 @@ class ImportReads(dict[str, dict[str, str]]):
 class LocalImports:
     def __init__(self) -> None:
         self.names: set[str] = set()
+        self.behind: set[str] = set()  # not run again since a module that they import was
         self.reloads = 0  # by oryxnb, by the user or by %autoreload
         self.rebound: dict[tuple[int, str], int] = {}  # by namespace and name, the id that a reload put there
 
@@ -75,6 +76,7 @@ class ImportWatcher:
             kernel[ImportReads].pop(spec.origin, None)
             kernel[ReloadedCode].pop(spec.origin, None)
             kernel[LocalImports].names.add(name)
+            kernel[LocalImports].behind.discard(name)
             kernel[LocalImports].reloads += target is not None
             _watch_opens()
             with suppress(OSError, SyntaxError, ValueError):  # the import itself will report it

@@ -6,15 +6,18 @@ Restart & Run All would import the edited file, so a plan must too.
 from __future__ import annotations
 
 import ast
+import builtins
 import linecache
 import os
 import re
 import sys
+import threading
 import time
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from importlib.util import resolve_name
+from itertools import accumulate
 from types import ModuleType
 from typing import Any
 
@@ -27,7 +30,7 @@ from oryxnb.kernel import kernel
 from oryxnb.tracking import variables
 from oryxnb.tracking.imports import ImportReads, LocalImports, read_source
 
-_FROM = re.compile(r"from +([\w.]+) +import")
+_IMPORTED = re.compile(r"from +([\w.]+) +import|^import +(\w+\.[\w.]+)", re.MULTILINE)
 _started = time.time()
 
 
@@ -36,21 +39,73 @@ def reload_edited(namespaces: Iterable[dict[str, Any]], names_used: set[str]) ->
     homes = list({id(namespace): namespace for namespace in namespaces}.values())
     used = [name for home in homes for name in [home.get("__name__"), *_imports(home)]]
     imports = _import_graph([*used, *sorted(kernel[LocalImports].names)])
-    outdated = [name for name in imports if _is_edited(sys.modules[name])]
+    behind = kernel[LocalImports].behind
+    outdated = [name for name in imports if name in behind or _is_edited(sys.modules[name])]
     for name in outdated:
         outdated += [user for user, own in imports.items() if name in own and user not in outdated]
-    reloaded, before = False, {name: dict(vars(sys.modules[name])) for name in outdated}
-    while outdated:
-        first = next((name for name in outdated if imports[name].isdisjoint(outdated)), outdated[0])
-        outdated.remove(first)
+    if not outdated:
+        return False
+    failures = _reload_all(outdated[:], imports)
+    if failures and "IPython.extensions.autoreload" not in sys.modules:
+        in_use = _import_graph([name for home in homes for name in _named_modules(home, names_used)])
+        for name, error in failures.items():
+            if name in in_use:
+                raise error
+    return len(failures) < len(outdated)
+
+
+def _reload_all(pending: list[str], imports: dict[str, set[str]]) -> dict[str, Exception]:
+    """Each after those that it imports. In a circle, each at the line that imports it, as Python does."""
+    before = {name: dict(vars(sys.modules[name])) for name in pending}
+    finished = {name: position for position, name in enumerate(list(sys.modules))}
+    failures: dict[str, Exception] = {}
+    behind = kernel[LocalImports].behind
+
+    def reload(name: str) -> None:
+        if name not in pending:
+            return
+        pending.remove(name)
         try:
-            _reload(sys.modules[first], before[first])
-            reloaded = True
-        except Exception:  # the module's own code ran
-            named = [name for home in homes for name in _named_modules(home, names_used)]
-            if first in _import_graph(named) and "IPython.extensions.autoreload" not in sys.modules:
-                raise
-    return reloaded
+            _reload(sys.modules[name], before[name])
+        except Exception as error:  # the module's own code ran
+            failures[name] = error
+            raise
+        behind.discard(name)
+        behind.update(user for user in pending if name in imports[user])
+
+    while pending:
+        with suppress(Exception):  # it is among the failures
+            if ready := next((name for name in pending if imports[name].isdisjoint(pending)), None):
+                reload(ready)
+            else:
+                with _before_each_import(reload):  # Python entered the circle at the one it finished last
+                    reload(max(pending, key=finished.__getitem__))
+    behind.update(name for name in failures if not imports[name].isdisjoint(before.keys() - failures.keys()))
+    return failures
+
+
+@contextmanager
+def _before_each_import(action: Callable[[str], None]) -> Iterator[None]:
+    """Call it with each module that an import statement in this thread may mean, packages first."""
+    plain, thread = builtins.__import__, threading.get_ident()
+
+    def announcing(
+        name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> ModuleType:
+        if threading.get_ident() == thread:
+            full = _absolute("." * level + name, globals or {})
+            for each in accumulate(full.split("."), "{}.{}".format):
+                action(each)
+            listed = getattr(sys.modules.get(full), "__dict__", {}).get("__all__", ())
+            for each in listed if fromlist and "*" in fromlist else fromlist or ():
+                action(f"{full}.{each}")
+        return plain(name, globals, locals, fromlist, level)
+
+    builtins.__import__ = announcing
+    try:
+        yield
+    finally:
+        builtins.__import__ = plain
 
 
 def local_namespaces() -> list[dict[str, Any]]:
@@ -91,7 +146,8 @@ def is_local(name: str) -> bool:
 
 def _imports(namespace: dict[str, Any]) -> set[str]:
     names = {value.__name__ for value in list(namespace.values()) if type(value) is ModuleType}
-    names |= {_absolute(name, namespace) for text in _texts(namespace) for name in _FROM.findall(text)}
+    found = [match[1] or match[2] for text in _texts(namespace) for match in _IMPORTED.finditer(text)]
+    names |= {_absolute(name, namespace) for name in found}
     return set(filter(is_local, names)) - {namespace.get("__name__")}
 
 
@@ -123,8 +179,8 @@ def _reload(module: ModuleType, before: dict[str, Any]) -> None:
     keeps_state = any(isinstance(node, ast.Global) for node in ast.walk(tree))
     if keeps_state or any(_assigns_into(module, namespace, nodes) for namespace, nodes in users):
         raise OryxError(
-            f"{os.path.basename(path)} or a file that it reads has changed since it was imported, and "
-            "reloading it here would lose "
+            f"{os.path.basename(path)} or a file that it reads or imports has changed since it was "
+            "imported, and reloading it here would lose "
             f"values set since. Restart the kernel, or run: "
             f'import importlib; importlib.reload(importlib.import_module("{module.__name__}"))'
         )

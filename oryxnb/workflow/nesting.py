@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from oryxnb.attempts.attempt import Attempt
-from oryxnb.engine.plan import Plan
 from oryxnb.errors import ParameterError
 from oryxnb.fingerprint.values import digest_value
 from oryxnb.tasks import Task, identity
-from oryxnb.tasks.base import is_task_class
-from oryxnb.tasks.spec import spec_of
 from oryxnb.tracking.recorder import recorders
 
 
@@ -29,16 +26,3 @@ def check_passed_on(parent: Task, inner: Task, given: Collection[str]) -> None:
                 f"makes would give {inner.task_family} its default, {identity.display(name, theirs)}. "
                 f"Say which is meant: Workflow({inner.task_family}, {{{name!r}: ...}})"
             )
-
-
-def check_reached(plan: Plan, given: Collection[str]) -> None:
-    """Refuse a parameter that is of no use to the plan, but is to a task that one of its tasks runs."""
-    unused = [name for name in given if not any(name in spec.parameters for spec in plan.specs)]
-    for spec, found in plan.cache.keys.of_classes.items() if unused else ():
-        for inner in filter(is_task_class, [slot.held for slot in found.slots.values()]):
-            for name in spec_of(inner).parameters.keys() & unused:
-                raise ParameterError(
-                    f"{name} would not reach {inner.task_family}, which {spec.name} uses inside its own "
-                    f"code. Give {spec.name} a parameter {name!r} and pass it on, or make "
-                    f"{inner.task_family} one of its inputs."
-                )

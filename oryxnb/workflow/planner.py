@@ -19,7 +19,7 @@ from oryxnb.tasks.base import is_task_class
 from oryxnb.tasks.registry import newest
 from oryxnb.tasks.spec import forget_specs, spec_of
 from oryxnb.tracking.recorder import recorders
-from oryxnb.workflow import nesting, waits
+from oryxnb.workflow import delivery, nesting, waits
 from oryxnb.workflow.naming import family_of, instantiate, listed, matching, not_in_graph
 from oryxnb.workflow.overrides import Overrides
 from oryxnb.workflow.planning import current_plan
@@ -143,15 +143,15 @@ class Planner:
             reuse_large,
             overrides,
         )
-        if (
-            overrides
-            and self._checks_overrides
-            and {root.name for root in plan.roots} == set(map(family_of, listed(self._default)))
-        ):
+        is_whole = {root.name for root in plan.roots} == set(map(family_of, listed(self._default)))
+        if overrides and self._checks_overrides and is_whole:
             overrides.check_used(plan)
-        nesting.check_reached(
-            plan, {name for params in workflow.params_by_flow().values() for name in params}
-        )
+        if any(flows := workflow.params_by_flow(flow).values()):
+            tops = [] if purpose is Purpose.RUN else listed(self._default)  # a look at a part of their graph
+            classes = [top if is_task_class(top) else type(instantiate(top, {})) for top in tops]
+            delivery.check_inner_tasks(plan, flows, [spec_of(newest(cls)) for cls in classes])
+            if is_whole and purpose is not Purpose.UPKEEP:
+                delivery.check_inputs(plan, flows)
         nodes = iter(plan.roots)
         return plan, {name: [next(nodes) for _ in tasks] for name, tasks in roots.items()}
 

@@ -18,7 +18,7 @@ from oryxnb.tasks.loading import Inputs, Outputs
 from oryxnb.tasks.parameters import Parameter
 from oryxnb.tasks.spec import forget_specs
 from oryxnb.tasks.stacking import stack_outputs
-from oryxnb.workflow import accepting, cleanup, nesting, reading, resets, versions, waits
+from oryxnb.workflow import accepting, cleanup, delivery, nesting, reading, resets, versions, waits
 from oryxnb.workflow.experiments import experiments
 from oryxnb.workflow.explain import Explanation
 from oryxnb.workflow.naming import (
@@ -179,12 +179,15 @@ class Workflow:
         if forced not in (None, False):
             resets.reset(*self._planner.named(forced, flow, root=tasks))
         plan, roots = self._planner.settled(tasks, flow, Purpose.RUN)
+        flows, said = self.params_by_flow(flow).values(), set[str]()
+        delivery.warn_of_defaults(plan, flows, said)
         run = Run(plan, pool)
         if run.todo and not run.nested and (line := waits.terminal()):
             from oryxnb.views.terminal import show_progress
 
             show_progress(run, line)
         result = run.execute()
+        delivery.warn_of_defaults(plan, flows, said)  # the graph may have grown
         if abort:
             result.raise_failures()
         if self._is_multi and flow is None:
@@ -202,7 +205,9 @@ class Workflow:
     ) -> Run:
         """Run in the background. What comes back has `wait()`, `cancel()` and `done`."""
         pool = pool_for(workers, executor, threads)
-        return Run(self._planner.plan(tasks, flow, Purpose.RUN)[0], pool, background=True).start()
+        plan = self._planner.plan(tasks, flow, Purpose.RUN)[0]
+        delivery.warn_of_defaults(plan, self.params_by_flow(flow).values(), set())
+        return Run(plan, pool, background=True).start()
 
     def complete(self, task: Any = None, cascade: bool = True, *, flow: Any = None) -> bool:
         return all(node.result for node in self.plan(task, flow=flow).roots)

@@ -381,6 +381,45 @@ class TestLocalModules:
         nb("importlib.reload(helpers); helpers.RATE = 7")
         assert nb.value() == 8
 
+    @pytest.mark.parametrize(
+        ("package", "feat"),
+        [
+            ("from .feat import f", "from . import const\ndef f(k=const.A): return k"),
+            ("from .feat import f", "from .const import A\ndef f(k=A): return k"),
+            ("from .feat import *", "from lib import const\nB = const.A\ndef f(): return B"),
+            ("from .const import A\nfrom .feat import f", "from . import A\ndef f(k=A): return k"),
+            (
+                "from .const import A\nfrom . import feat\nC = feat.B\ndef f(): return C",
+                "import lib\nB = lib.A",
+            ),
+            (None, "import lib.const\ndef f(k=lib.const.A): return k"),
+        ],
+    )
+    def test_an_edit_is_followed_round_a_package(self, nb, project, package, feat):
+        (lib := project / "lib").mkdir()
+        if package:
+            (lib / "__init__.py").write_text(package)
+        (lib / "feat.py").write_text(feat)
+        (lib / "const.py").write_text("A = 2")
+        nb(f"from {'lib' if package else 'lib.feat'} import f\n@task\ndef T(): return f()")
+        for value in (2, 31, 400):
+            (lib / "const.py").write_text(f"A = {value}")
+            assert nb.value() == value
+        (lib / "feat.py").write_text(f"{feat}\nB = 7\ndef f(): return B")
+        assert nb.value() == 7
+
+    def test_a_module_that_fails_on_anothers_edit_fails_until_it_is_mended(self, nb, project):
+        self.write(project)
+        (project / "derived.py").write_text("import helpers\nSHARE = 10 // helpers.RATE")
+        nb("from derived import SHARE\n@task\ndef T(): return SHARE")
+        assert nb.value() == 5
+        self.write(project, rate=0)
+        for _ in range(2):
+            with pytest.raises(ZeroDivisionError):
+                nb.ran()
+        self.write(project, rate=5)
+        assert nb.value() == 2
+
     def test_a_broken_module_stops_only_the_tasks_that_use_it(self, nb, project):
         self.write(project)
         nb("import helpers\n@task\ndef T(): return helpers.RATE\n@task\ndef U(): return 1")

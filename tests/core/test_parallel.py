@@ -517,3 +517,18 @@ def test_a_warm_worker_follows_the_module_behind_a_pickle(project):
             print(Workflow(T).run(workers=2).load())
     """)
     assert printed.split() == ["1", "22"]
+
+
+@pytest.mark.parametrize(
+    ("source", "is_kept"),
+    [
+        ("@task\ndef T(): return clone(Ridge(2)).alpha", False),
+        ("@task\ndef T(): return base.clone(Ridge(2)).alpha", False),
+        ("class T(tasks.TaskJson):\n    def run(self): self.save(clone(Ridge(2)).alpha)", False),
+        ("class T(tasks.TaskJson):\n    def run(self): self.save(str(self.clone()))", True),
+    ],
+)
+def test_only_a_tasks_own_clone_keeps_it_out_of_the_workers(nb, source, is_kept):
+    nb("from sklearn import base\nfrom sklearn.base import clone\nfrom sklearn.linear_model import Ridge")
+    nb(source)
+    assert ("uses other tasks" in nb("str(Workflow(T).run(workers=2))")) == is_kept
