@@ -25,6 +25,11 @@ _LONG_DURATION = re.compile(r"(?!PT(?:[01]?\d|2[0-3])H)(-?)PT(\d+)H(\d+)M([\d.]+
 _ODS_SIGNS = b'type="percentage"', b":formula=", b":time-value=", b"-rows-spanned="
 _CELL = rb"<(?:\w+:)?c "
 _ADDRESS = rb'[^>]*?\br="([A-Z]+)(\d+)"'
+_NEGATIVE = re.compile(
+    _CELL
+    + _ADDRESS
+    + rb"[^>]*(?<!/)>\s*(?:<(?:\w+:)?f\b(?:[^>]*/>|[^<]*</[^>]*>)\s*)?<(?:\w+:)?v>(-\d[\d.eE+-]*)<"
+)
 _FORMULA = re.compile(
     _CELL + _ADDRESS + rb"([^>]*)(?<!/)>\s*<(?:\w+:)?f\b(?:[^>]*/>|[^<]*</[^>]*>)\s*(?:<(?:\w+:)?v>([^<]*))?"
 )
@@ -38,17 +43,28 @@ class Formats:
     epoch: str = EPOCH
     # Calamine gives these for every format but OpenDocument and .xlsb.
     merged: list[tuple[Place, Place]] = field(default_factory=list)
-    values: dict[Place, str | dt.timedelta] = field(default_factory=dict)  # errors and long durations
+    values: dict[Place, str | dt.timedelta | dt.datetime] = field(default_factory=dict)  # that it misreads
 
 
-def formats_of(path: Path, sheet: str) -> Formats:
+def formats_of(path: Path, sheet: str, times: set[Place]) -> Formats:
+    """`times` are the cells that calamine takes for times of day, as it does dates before 1900."""
     with path.open("rb") as file:
         if file.read(2) != b"PK":
-            return _of_xls(path, sheet)
+            return _of_xls(path, sheet, times)
     with zipfile.ZipFile(path) as archive:
         if "content.xml" in archive.namelist():
             return _of_ods(archive, sheet)
-        return (_of_xlsb if "xl/workbook.bin" in archive.namelist() else _of_xlsx)(archive, sheet)
+        if "xl/workbook.bin" in archive.namelist():
+            return _of_xlsb(archive, sheet)
+        return _of_xlsx(archive, sheet, times)
+
+
+def _add_old_dates(formats: Formats, days: dict[Place, float]) -> Formats:
+    start = dt.datetime.fromisoformat(formats.epoch)
+    for place, count in days.items():
+        if (dt.datetime.min - start).days <= count <= -1:
+            formats.values[place] = start + dt.timedelta(milliseconds=round(count * 86_400_000))
+    return formats
 
 
 def _is_percent(code: str) -> bool:
@@ -83,7 +99,7 @@ def _of_xlsb(archive: zipfile.ZipFile, sheet: str) -> Formats:
     return Formats(percents, epoch=_EPOCHS[counts_from_1904], merged=merged)
 
 
-def _of_xlsx(archive: zipfile.ZipFile, sheet: str) -> Formats:
+def _of_xlsx(archive: zipfile.ZipFile, sheet: str, times: set[Place]) -> Formats:
     find = partial(_find, archive)
     links = {each["name"]: each["id"] for each in find("xl/workbook.xml", "{*}sheets/*")}
     cells = _linked(archive, "workbook.xml", links[sheet])
@@ -106,10 +122,13 @@ def _of_xlsx(archive: zipfile.ZipFile, sheet: str) -> Formats:
             _place(column, row) for column, row, rest, value in formulas if not value and b'"str"' not in rest
         ]
         formats.zeros_only = len(formulas) > 1 and all(value == b"0" for *_, value in formulas)
-    return formats
+    days = {
+        _place(column, row): float(value) for column, row, value in _NEGATIVE.findall(cells if times else b"")
+    }
+    return _add_old_dates(formats, {place: days[place] for place in times & days.keys()})
 
 
-def _of_xls(path: Path, sheet: str) -> Formats:
+def _of_xls(path: Path, sheet: str, times: set[Place]) -> Formats:
     xlrd = import_extra("xlrd", "excel", "Reading an .xls workbook")
     try:
         with xlrd.open_workbook(path, io.StringIO(), formatting_info=True, on_demand=True) as book:
@@ -120,7 +139,8 @@ def _of_xls(path: Path, sheet: str) -> Formats:
             percents = (
                 {place for place in places if cells.cell_xf_index(*place) in styles} if styles else set()
             )
-            return Formats(percents, epoch=_EPOCHS[book.datemode])
+            days = {place: value for place in times if type(value := cells.cell_value(*place)) is float}
+            return _add_old_dates(Formats(percents, epoch=_EPOCHS[book.datemode]), days)
     except (xlrd.XLRDError, xlrd.compdoc.CompDocError, AssertionError) as error:
         raise ValueError(error) from error
 

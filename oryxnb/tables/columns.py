@@ -51,14 +51,23 @@ class Columns:
     texts: dict[int, pa.Array]
     words: list[int]
     periods: list[int]  # years and dates
+    mixed: list[int]  # numbers and words, as ages with a code for all ages are
 
     @classmethod
-    def of(cls, pieces: Iterable[list[Spellings]], shape: Shape, marks: dict[int, str], size: int) -> Columns:
+    def of(
+        cls,
+        pieces: Iterable[list[Spellings]],
+        shape: Shape,
+        marks: dict[int, str],
+        mixed: list[int],
+        size: int,
+    ) -> Columns:
         """`marks` has the decimal mark of each column of numbers."""
         words = [at for at in shape.used if at not in marks and at not in shape.typed][:_WORDS]
         periods = [at for at in shape.typed if at in shape.years or shape.typed[at] == "date"][:_OTHER_KEYS]
         others = [*dict.fromkeys([*periods, *(at for at in shape.used if at not in words)])][:_OTHER_KEYS]
         amounts = list(marks)[: min(_NUMBERS, _CELLS // size)]
+        others = [*dict.fromkeys([*others, *mixed[:_OTHER_KEYS]])]
         wanted, parts = {*words, *others, *amounts}, defaultdict(list)
         for columns in pieces:
             for at in wanted.intersection(range(len(columns))):
@@ -74,7 +83,11 @@ class Columns:
                 codes[at] = Column(np.concatenate([chunk.indices for chunk in encoded]), parts[at])
                 texts[at] = encoded[-1].dictionary
         return cls(
-            size, numbers, codes, texts, *([at for at in some if at in codes] for some in (words, periods))
+            size,
+            numbers,
+            codes,
+            texts,
+            *([at for at in some if at in codes] for some in (words, periods, mixed)),
         )
 
     def with_words(self, columns: dict[int, pa.Array]) -> Columns:

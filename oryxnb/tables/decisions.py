@@ -12,7 +12,16 @@ import pyarrow as pa
 
 from oryxnb.errors import suggest
 from oryxnb.tables.dates import DAY_COUNTS, LATEST_YEAR, SERIAL_DATES
-from oryxnb.tables.errors import AmbiguityError, TableError, by_number, column_name, listed, quote, some_of
+from oryxnb.tables.errors import (
+    AmbiguityError,
+    TableError,
+    by_number,
+    column_name,
+    label_at,
+    listed,
+    quote,
+    some_of,
+)
 from oryxnb.tables.evidence import MOST_STRAYS, Evidence
 from oryxnb.tables.grid import Grid
 from oryxnb.tables.options import ReadOptions
@@ -74,7 +83,9 @@ def one_by_one(place: int) -> int:
 def decide(grid: Grid, columns: list[Evidence], report: Report, row_number: RowNumber) -> list[Decision]:
     options = report.used
     for label in () if isinstance(options.text, bool) else options.text:
-        if label not in grid.labels and label not in map(by_number, range(len(grid.labels))):
+        if all(
+            label not in (own, label_at(grid.labels, at), by_number(at)) for at, own in enumerate(grid.labels)
+        ):
             raise TableError(
                 f"text= names {label!r}, which is no column.{suggest(label, grid.labels)}", "text"
             )
@@ -99,7 +110,8 @@ def decide(grid: Grid, columns: list[Evidence], report: Report, row_number: RowN
 def is_exact(labels: list[str], at: int, options: ReadOptions) -> bool:
     if isinstance(options.text, bool):
         return options.text
-    return labels[at] in options.text or (by_number(at) in options.text and by_number(at) not in labels)
+    is_named = labels[at] in options.text or label_at(labels, at) in options.text
+    return is_named or (by_number(at) in options.text and by_number(at) not in labels)
 
 
 def _marks_among(columns: list[Evidence]) -> list[str]:
@@ -137,6 +149,7 @@ class _TypeChooser:
         if not label and column.types is None and not column.marks and len(self.columns) > 1:
             self._note("Skipped {}, with no label and no values.", at)
             return None
+        label = label_at(self.grid.labels, at)
         if is_exact(self.grid.labels, at, self.options):
             return Decision(at, label, "exact", pa.string())
         if column.types is None and not column.marks and self._is_amid_numbers(at):

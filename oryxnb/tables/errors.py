@@ -32,6 +32,11 @@ def by_number(at: int) -> str:
     return f"column {at + 1}"
 
 
+def label_at(labels: list[str], at: int) -> str:
+    """A column with no label is named by its place in the file, whichever columns are skipped."""
+    return labels[at] or f"column_{at + 1}"
+
+
 def some_of(names: list[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 

@@ -72,7 +72,7 @@ def note_unconfirmed(
     report.note(f"{said} {ADVICE}")
 
 
-def note_label(whole: Whole, columns: Columns, body: Body, report: Report) -> None:
+def note_label(whole: Whole, columns: Columns, body: Body, report: Report, skipped: list[int]) -> None:
     """Of totals that are skipped. Their first rows alone would not show that a whole label goes."""
     if whole.label is not None and len(np.unique(columns.codes[whole.label][whole.rows])) == 1:
         label, column = (column_name(body.grid.labels, at) for at in (whole.label, whole.column))
@@ -80,6 +80,13 @@ def note_label(whole: Whole, columns: Columns, body: Body, report: Report) -> No
             f"Took the rows with {quote(columns.text(whole.label, whole.rows[0]), 40)} in {label} "
             f"for totals: in {column} they are the sum of the others."
         )
+        codes = columns.codes[whole.label][:]
+        if len(kept := np.setdiff1d(np.flatnonzero(codes == codes[whole.rows[0]]), skipped)):
+            first = _named(columns, body, int(kept[0]))
+            report.note(
+                f"Kept {len(kept):,} of the rows with that label, from {first} on: "
+                f"their parts are missing or don't add up to them. {ADVICE}"
+            )
 
 
 def note_names(pattern: str, skipped: list[int], columns: Columns, body: Body, report: Report) -> None:
@@ -101,6 +108,6 @@ def note_names(pattern: str, skipped: list[int], columns: Columns, body: Body, r
         if any(votes):
             name = columns.text(at, kept[named][0])
             report.note(
-                f"Kept the large rows with names such as {quote(name, 40)} in column "
+                f"Kept the large rows with names such as {quote(name, 40)} in "
                 f"{column_name(body.grid.labels, at)}. {ADVICE}"
             )

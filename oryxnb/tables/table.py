@@ -14,7 +14,7 @@ from oryxnb.tables.cells import Words
 from oryxnb.tables.compact import in_form
 from oryxnb.tables.dates import LATEST_YEAR
 from oryxnb.tables.decisions import Decision, RowNumber, decide, is_exact, one_by_one
-from oryxnb.tables.errors import TableError, by_number
+from oryxnb.tables.errors import TableError, label_at
 from oryxnb.tables.evidence import Evidence
 from oryxnb.tables.grid import Grid
 from oryxnb.tables.options import ReadOptions
@@ -79,7 +79,8 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
     totals: list[int] = []
     if body:
         marks = survey.decimal_marks()
-        search = Totals(body, survey.rows, marks, survey.columns, report)
+        mixed = [at for at in marks if survey.evidence[at].strays]
+        search = Totals(body, survey.rows, marks, mixed, survey.columns, report)
         totals, names = search.places(), search.names
         del search  # and the numbers that it holds
         check_plain(body, survey.rows, totals, marks, report)
@@ -216,7 +217,10 @@ class _Survey:
                 yield piece, done
 
         # A column with no label would be skipped if none of its cells were left.
-        labels = [label or by_number(at) * (at in strays) for at, label in enumerate(self.grid.labels)]
+        labels = [
+            label_at(self.grid.labels, at) if at in strays else label
+            for at, label in enumerate(self.grid.labels)
+        ]
         again = _Survey(replace(self.grid, labels=labels), pieces, self.options, None)
         again.run(lambda _: None)
         decisions = again.decide(Report(self.options))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -58,7 +58,7 @@ _MOST = 2 / 3  # of the numbers in totals are that large
 class Totals:
     """After a pass over `body`. `marks` has the decimal mark of each column of numbers.
 
-    `spelled` gives the columns of each piece again.
+    Those in `mixed` also hold words. `spelled` gives the columns of each piece again.
     """
 
     def __init__(
@@ -66,13 +66,14 @@ class Totals:
         body: Body,
         rows: int,
         marks: dict[int, str],
+        mixed: list[int],
         spelled: Callable[[], Iterable[list[Spellings]]],
         report: Report,
     ) -> None:
         self.body, self.size, self.report = body, rows, report
         self.marks = {at: marks[at] for at in _ends(sorted(marks))}
         is_checked = marks and 3 < rows <= MOST_ROWS and report.used.totals is not False
-        self._wholes = Wholes(Columns.of(spelled(), body.shape, marks, rows)) if is_checked else None
+        self._wholes = Wholes(Columns.of(spelled(), body.shape, marks, mixed, rows)) if is_checked else None
         self.names: dict[int, pa.Array] = {}  # columns that only totals filled: a value for every row
         others = [at for at in body.shape.used if at not in marks and at < len(body.grid.labels)]
         ends = pa.concat_tables([body.first, body.last[max(0, len(body.first) + len(body.last) - rows) :]])
@@ -126,12 +127,15 @@ class Totals:
         else:
             return []
         totals = self._choose(rows, search_totals(rows))
+        taken = []
         while self._wholes and (wanted or totals) and (whole := self._wholes.find(totals)) and whole.is_all:
             self._is_all = False
             if not wanted:
                 break
             totals = sorted([*totals, *whole.rows.tolist()])
-            note_label(whole, self._wholes.columns, body, self.report)
+            taken.append(partial(note_label, whole, self._wholes.columns, body, self.report))
+        for note in taken:
+            note(totals)
         if kept := sorted({*self._only_named} - {*totals}):
             self.report.note(
                 f"Kept {self._named(kept)}: {_each(kept)} has the name of a total, "
@@ -274,7 +278,7 @@ class Totals:
                 continue
             if not self.report.used.totals and not _match(column.take(places), _TOTAL_WORD).all():
                 raise AmbiguityError(
-                    f"Its rows hold totals, but only they have a value in column {label}: "
+                    f"Its rows hold totals, but only they have a value in {label}: "
                     f"{self._named(totals)}. To skip them and give each value to the rows of its group, "
                     "pass totals=True. To keep every row, pass totals=False.",
                     choices={**_SKIP, **_KEEP},

@@ -57,6 +57,7 @@ class Wholes:
         self.by_spread = sorted(sizes, key=lambda at: -self.shares[at] * len(sizes[at]))
         self.groups = [at for at in kinds if 1 < kinds[at] <= self.size / 3]
         self.labels = [at for at in columns.words if 2 < kinds[at] < self.size]
+        self.labels += [at for at in columns.mixed if at in self.groups and kinds[at] > 2]
 
     def find(self, skipped: list[int]) -> Whole | None:
         """Among the rows that are kept. Totals that can all be skipped come before others."""
@@ -110,7 +111,9 @@ class Wholes:
         if is_plain:
             columns = [at for at, share in self.shares.items() if share > 1 / _CROSSED or not is_long]
         else:
-            columns = [at for at in self.by_spread if at != group][: _IF_LONG if is_long else _GROUPED]
+            columns = [at for at in self.by_spread if at not in (group, label)][
+                : _IF_LONG if is_long else _GROUPED
+            ]
         if len(rows) < 4 or not columns:
             return None
         sums = _Sums(self.columns, rows, group, label)
@@ -197,7 +200,13 @@ class _Sums:
             self.labels is not None
             and len(names := np.unique(self.labels[np.isin(self.items, top[found])])) == 1
         ):
-            is_total, is_all = self.labels == names[0], len(found) >= _NEARLY_ALL * can_tell.sum()
+            # Where its parts are missing, a row with that label is the only data.
+            is_sum = (fits[self.group] & (sums == claimed[self.group])) | np.isclose(
+                self._added(sums)[self.group], (1 + times) * sums, _ROUNDED, 0
+            )
+            has_parts = is_sum & (np.bincount(self.group)[self.group] > 1)
+            is_total = (self.labels == names[0]) & has_parts[self.items]
+            is_all = len(found) >= _NEARLY_ALL * can_tell.sum()
         if evidence > 1:
             whole = Whole(self.rows[is_total], at, times=times, is_all=is_all and times == 1)
             yield whole, claimed[found].sum(), evidence

@@ -90,13 +90,16 @@ def _read_sheet(path: Path, report: Report) -> tuple[Cells, Formats]:
         raise TableError(
             f"It is not a workbook that can be read ({error}). Save it again as .xlsx or CSV."
         ) from error
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    timed = ((number, row) for number, row in enumerate(rows) if dt.time in map(type, row))
+    times = {(number, at) for number, row in timed for at, cell in enumerate(row) if type(cell) is dt.time}
     try:
-        formats = formats_of(path, name)
+        formats = formats_of(path, name, times)
     except (LookupError, ValueError, ParseError, struct.error):
         formats = Formats()
         report.note("The cells' formats can't be read, so a percentage is a fraction: 12.5% is 0.125.")
     formats.merged += merged
-    return sheet.to_python(skip_empty_area=False, preserve_errors=True), formats
+    return rows, formats
 
 
 def _load(calamine: Any, file: BinaryIO, report: Report) -> tuple[str, Any, list[tuple[Place, Place]]]:

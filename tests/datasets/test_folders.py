@@ -254,3 +254,10 @@ def test_one_mixed_column_with_no_label_leaves_the_others_their_types(last):
     _, mixed, counts, days, _ = rows.values()
     assert (mixed, counts) == (["1.50", "2.5", last, last], [9, 10, 7, 30])
     assert days[0] == dt.date(2024, 1, 5)
+
+
+def test_a_column_that_is_empty_in_one_file_shifts_no_others():
+    write(a="1.5,20.5,300.5\n1.7,21.5,310.5\n", b="2.5,,320.5\n2.7,,330.5\n")
+    rows = rows_of(oryxnb.import_dataset("sales", header_row=False))
+    assert rows["column_2"] == [20.5, 21.5, None, None]
+    assert rows["column_3"] == [300.5, 310.5, 320.5, 330.5]

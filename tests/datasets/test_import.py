@@ -118,7 +118,7 @@ def test_odd_labels_get_slugs_that_sql_takes_unquoted():
         *(word for (word,) in words if word not in ("true", "false")),
     ]
     dataset = oryxnb.import_dataset(io.StringIO(f"{','.join(labels)}\n{','.join('7' * len(labels))}\n"))
-    assert [entry["label"] for entry in dataset.schema.values()] == labels
+    assert [entry["label"] for entry in dataset.schema.values()] == [each or "column_4" for each in labels]
     assert list(dataset.to_pandas())[:4] == ["Total", "total", "total_3", "column_4"]
     table = duckdb.from_arrow(dataset.to_arrow(slugs=True))
     assert table.select(", ".join(dataset.schema)).fetchall() == [(7,) * len(labels)]

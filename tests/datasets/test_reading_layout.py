@@ -13,20 +13,20 @@ ROWS = "Ann,41,7,Oslo", "Bo,35,9,Rome", "Cy,52,4,Bern"
 @pytest.mark.parametrize(
     ("text", "labels", "rows"),
     [
-        (",a\n0,x\n1,y\n", ["", "a"], 2),
-        (",a\np,x\nq,y\n", ["", "a"], 2),
+        (",a\n0,x\n1,y\n", ["column_1", "a"], 2),
+        (",a\np,x\nq,y\n", ["column_1", "a"], 2),
         ("#,name\n1,Ann\n", ["#", "name"], 1),
         ("country,2022,2023\nPeru,1.5,2\nChad,3,4\n", ["country", "2022", "2023"], 2),
         ("Growth\ncountry,2022,2023\nPeru,1.5,2\n", ["country", "2022", "2023"], 1),
         ("city,2024-01-01,2024-02-01\nRome,1,2\n", ["city", "2024-01-01", "2024-02-01"], 1),
         ("Growth\ncountry,2023\nPeru,1\nChad,3\n", ["country", "2023"], 2),
         ("Growth,\ncountry,2023\nPeru,1\nChad,3\n", ["country", "2023"], 2),
-        ("name,\nAnn,Lee\nBob,Ray\n", ["name", ""], 2),
+        ("name,\nAnn,Lee\nBob,Ray\n", ["name", "column_2"], 2),
         ("name,born\nAnn,1990\nBob,1985\n,2001\n", ["name", "born"], 3),
         ("a,b\nx,1\ny,2\nz,3\n,7\n", ["a", "b"], 4),
         ("0,1,2\n5,3,9\n", ["0", "1", "2"], 1),
         ("a,b,c\nx,,\ny,z,w\nAnn Lee Jones,,\n", ["a", "b", "c"], 3),
-        ("5.1,3.5,setosa\n4.9,3.0,setosa\n", ["", "", ""], 2),
+        ("5.1,3.5,setosa\n4.9,3.0,setosa\n", ["column_1", "column_2", "column_3"], 2),
         ("price\n1,5\n2,25\n", ["price"], 2),
         ('remark\n"one, two"\nthree; four\n', ["remark"], 2),
         ("name\nLee, Ann\nRay, Bob\n", ["name"], 2),
@@ -45,7 +45,7 @@ ROWS = "Ann,41,7,Oslo", "Bo,35,9,Rome", "Cy,52,4,Bern"
         ("a,b\n<5,n.d.\n3,8\n5,1\n7,1\n", ["a", "b"], 4),
         ("zip,name\n01234,a\n75001,c\n\nAB1 2CD,d\n10001,e\n", ["zip", "name"], 4),
         ("name,pay\nAnn,2000\nBo,350\nCy,400\n", ["name", "pay"], 3),
-        ("1990\n1991\n1995\n", [""], 3),
+        ("1990\n1991\n1995\n", ["column_1"], 3),
         ("a,b", ["a", "b"], 0),
     ],
 )
@@ -101,7 +101,7 @@ def test_the_notes_on_a_second_row_name_an_option_that_helps():
 def test_row_names_as_r_writes_them(sep):
     text = '"speed","gears"\n"A",21.5,6\n"B",22.8,4\n'.replace(",", sep)
     values, notes = read(text)
-    assert values == {"": ["A", "B"], "speed": [21.5, 22.8], "gears": [6, 4]}
+    assert values == {"column_1": ["A", "B"], "speed": [21.5, 22.8], "gears": [6, 4]}
     assert "row_names=False" in notes
     assert read(text, row_names=False)[0]["speed"] == ["A", "B"]
 
@@ -335,7 +335,7 @@ def test_the_first_of_two_tables_ends_above_its_footnotes(under):
 @pytest.mark.parametrize("options", [{}, {"sep": ","}])
 def test_a_count_on_the_first_line_is_skipped(options):
     values, notes = read(lines("4", "0,0.21", "0.25,0.12", "0.5,0.23", "0.75,0.11"), **options)
-    assert values[""] == [0.21, 0.12, 0.23, 0.11]  # the last of the columns with no label
+    assert [*values.values()][-1] == [0.21, 0.12, 0.23, 0.11]
     assert "Skipped '4' above row 2" in notes
 
 

@@ -352,7 +352,7 @@ def test_totals_are_named_in_a_column_that_the_data_leaves_empty():
 def test_totals_that_alone_hold_the_names_of_their_groups_are_asked_about():
     rows = "Oslo,all,9930,6907", ",men,4876,3475", ",women,5054,3432"
     text = lines("town,who,a,b", *rows, "Rome,all,1527,1137", ",men,752,562", ",women,775,575")
-    with pytest.raises(AmbiguityError, match="only they have a value in column 'town'"):
+    with pytest.raises(AmbiguityError, match="only they have a value in 'town'"):
         read(text)
     values, notes = read(text, totals=True)
     assert values["who"] == ["men", "women"] * 2 and "the total above it in 'town'" in notes
@@ -406,7 +406,7 @@ def test_a_series_named_as_a_total_among_others_is_pointed_out():
         for day in range(10, 22)
         for site in ("Mill", "Total UK")
     )
-    assert "names such as 'Total UK' in column 'site'" in read(lines("day,site,n", *rows))[1]
+    assert "names such as 'Total UK' in 'site'" in read(lines("day,site,n", *rows))[1]
 
 
 def test_round_amounts_seldom_get_a_note_for_adding_up():
@@ -655,3 +655,29 @@ def test_a_name_alone_gets_no_row_amid_the_data_skipped():
     text = lines("start,meaning", "1,Area", "5,State (00 is the total)", "7,County", "13,Type", "17,Code")
     assert "totals=True" not in read(text)[1]
     assert read(text, totals=True)[0]["start"] == [1, 5, 7, 13, 17]
+
+
+def test_a_row_with_the_label_of_totals_stays_where_it_has_no_parts():
+    random, rows, everyone = np.random.default_rng(1), [], 0
+    for year in 2018, 2019, 2020:
+        for week in range(1, 53):
+            men, women = random.integers(20_000, 30_000, 2)
+            rows += [f"{year},{week},b,{men + women}"]
+            rows += [f"{year},{week},m,{men}", f"{year},{week},f,{women}"] * (year == 2020)
+            everyone += men + women
+    values, notes = read(lines("year,week,sex,deaths", *rows), totals=True)
+    assert sum(values["deaths"]) == everyone
+    assert "Kept 104 of the rows with that label" in notes
+
+
+def test_the_label_of_a_total_may_stand_among_numbers():
+    random, rows, everyone = np.random.default_rng(1), [], 0
+    for week in range(1, 21):
+        men, women = random.integers(100, 2_000, (2, 3))
+        everyone += (men + women).sum()
+        for sex, counts in ("m", men), ("f", women), ("b", men + women):
+            ages = zip([0, 15, 65, "TOT", "UNK"], [*counts, counts.sum(), 0], strict=True)
+            rows += [f"{week},{sex},{age},{count}" for age, count in ages]
+    values, notes = read(lines("week,sex,age,deaths", *rows), totals=True)
+    assert sum(values["deaths"]) == everyone
+    assert "'TOT' in 'age'" in notes

@@ -290,3 +290,12 @@ def test_a_hidden_sheet_that_is_passed_over_is_named():
     assert "hidden sheet 'Sheet' and read 'Main'" in notes
     assert read(saved.getvalue(), "t.xlsx", sheet="Sheet")[0]["a"] == [1]
     assert "hidden" not in read(saved.getvalue(), "t.xlsx", sheet="Main")[1]
+
+
+def test_dates_before_1900():
+    days = [dt.datetime(1856, 5, 1, 12, 30), dt.datetime(1891, 5, 31), dt.datetime(1956, 5, 1)]
+    rows = ([day, -3.5, dt.time(8)] for day in days)
+    values, _ = read(workbook(["day", "low", "hour"], *rows), "t.xlsx")
+    assert values["day"] == days
+    assert values["low"] == [-3.5] * 3
+    assert list(map(str, values["hour"])) == ["08:00:00"] * 3
