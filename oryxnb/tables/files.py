@@ -63,7 +63,7 @@ def stem_of(name: str) -> str:
 
 
 def existing_file(source: str | os.PathLike[str]) -> Path:
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))
     if path.is_file():
         return path
     if path.exists() or "*" in path.name:

@@ -32,6 +32,7 @@ from oryxnb.tables.workbook import read_workbook
 _ENCODINGS = "cp1252", "mac_roman", "cp1250", "cp1251", "gbk", "cp950", "cp932", "cp949"
 _NOT_UTF8 = r"[A-Za-z]{0,20}[\udc80-\udcff][^\0-?]*"
 _DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+_LOCK_BYTES = 1000  # Excel keeps only a user's name in one
 _BATCH_BYTES = 16 << 20
 
 
@@ -87,6 +88,10 @@ def _read(
     stack: ExitStack,
     spare_path: Callable[[], Path],
 ) -> Table:
+    if Path(name).name.startswith("~$") and path.stat().st_size < _LOCK_BYTES:
+        raise TableError(
+            "It is the lock file of a workbook that was open. Read the file without ~$ in its name."
+        )
     report.use(encoding=files.encoding_of(path, report.used.encoding))
     form = report.used.format or files.format_of(path, name, report.used.encoding)
     report.use(format=form)

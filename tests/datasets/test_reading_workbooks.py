@@ -299,3 +299,8 @@ def test_dates_before_1900():
     assert values["day"] == days
     assert values["low"] == [-3.5] * 3
     assert list(map(str, values["hour"])) == ["08:00:00"] * 3
+
+
+def test_a_lock_file_is_named_as_one():
+    with pytest.raises(TableError, match="lock file"):
+        read(b"\x03Ann".ljust(165), "~$sales.xlsx")

@@ -46,9 +46,11 @@ class Source:
     @classmethod
     def of_file(cls, given: str | os.PathLike[str], root: Path) -> Source:
         """Of a file, a folder or a pattern."""
-        within = folders.split_path(Path(given).expanduser())
+        within = folders.split_path(Path(os.path.expanduser(given)))
         path = Path(os.path.abspath(within[0] if within else files.existing_file(given)))
-        moves_with_project = path.is_relative_to(root.parent) or not Path(given).expanduser().is_absolute()
+        moves_with_project = (
+            path.is_relative_to(root.parent) or not Path(os.path.expanduser(given)).is_absolute()
+        )
         is_relative = moves_with_project and path.drive == root.drive
         location = Path(os.path.relpath(path, root)).as_posix() if is_relative else str(path)
         if not within:
