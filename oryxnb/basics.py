@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from types import MemberDescriptorType
 from typing import Any
 
@@ -22,16 +21,13 @@ def is_frame(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ()))
 
 
-def _is_of(kind: type, module: str, *names: str) -> bool:
+def is_of(kind: type, module: str, *names: str) -> bool:
     """Whether a class is, or inherits from, one of these in a library."""
     return any(issubclass(kind, getattr(sys.modules.get(module), name, ())) for name in names)
 
 
-is_of: Callable[..., bool] = lru_cache(1024)(_is_of)  # every object within a value may be asked about
-
-
 def is_array(item: Any) -> bool:
-    return is_of(type(item), "numpy", "ndarray")
+    return issubclass(type(item), getattr(sys.modules.get("numpy"), "ndarray", ()))
 
 
 def is_frame_or_series(item: Any) -> bool:
@@ -48,7 +44,6 @@ def library_of(value: Any) -> str:
     return str(type(value).__module__).partition(".")[0]
 
 
-@lru_cache(256)
 def slots_of(kind: type) -> dict[str, Any]:
     """Their descriptors, which run none of the class's own code."""
     members = [each for base in kind.__mro__ if "__slots__" in vars(base) for each in vars(base).items()]

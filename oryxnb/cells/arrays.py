@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from oryxnb.basics import is_array, is_frame_or_series, is_of
 from oryxnb.fingerprint.shapes import ATOMS
 
+_is_of: Callable[..., bool] = lru_cache(1024)(is_of)  # every object within a value is asked about
+
 
 def is_table(item: Any) -> bool:
-    return is_of(type(item), "pandas", "DataFrame", "Series", "Index")
+    return _is_of(type(item), "pandas", "DataFrame", "Series", "Index")
 
 
 def root_of(array: Any) -> Any:

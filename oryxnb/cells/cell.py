@@ -53,7 +53,7 @@ class Cell:
         self.lasting: set[str] = set()  # the modules' states that it changed in a way that can't be undone
         self.too_late: dict[str, Cell] = {}  # those that it used as a cell below it had left them
         self.bound: set[str] = set()  # the names that it bound or deleted
-        self.guarded: set[str] = set()  # those that it has bound on finding that the kernel lacked them
+        self.founded: set[str] = set()  # those that it may not bind, and that the kernel lacked before it did
         self.mutates: set[str] = set()  # those through which it changed something in place
         self.aliases: set[tuple[str, str]] = set()  # each of those, with each that shared its objects then
         self.ties: dict[str, Ties] = {}  # for each value that it bound or changed, if that can change

@@ -57,10 +57,13 @@ def _pairs(item: dict[Any, Any]) -> list[Any]:
     return [each for pair in pairs for each in pair]
 
 
+_slots_of = lru_cache(256)(slots_of)  # every object that is stored is asked about
+
+
 def read_slots(item: Any) -> list[Any]:
     """Names and values in turn."""
     found = []
-    for name, slot in slots_of(item.__class__).items():
+    for name, slot in _slots_of(item.__class__).items():
         try:
             found += [name, slot.__get__(item)]
         except AttributeError:
@@ -69,7 +72,7 @@ def read_slots(item: Any) -> list[Any]:
 
 
 def put_slots(item: Any, items: list[Any]) -> None:
-    slots = slots_of(item.__class__)
+    slots = _slots_of(item.__class__)
     for name in read_slots(item)[::2]:
         slots[name].__delete__(item)
     for name, value in zip(items[::2], items[1::2], strict=True):

@@ -195,6 +195,8 @@ class Finish:
             elif not is_same_way and (under := self._maker_above(name)):
                 read[name] = Read(under, under.writes[name])
                 cell.left_over.add(name)
+            elif not is_same_way and name in cell.founded:
+                cell.left_over.add(name)
         return {name: cell.writes[name] for name in unread}
 
     def _maker_above(self, name: str) -> Cell | None:
@@ -296,7 +298,9 @@ class Finish:
                     writes[name] = before[name]
         for name in before.keys() - writes.keys():  # bound again to the very same object, or not reached
             held = self._held.get(name)
-            if name in reading.binds and (cell.error or (held and held.writer is cell)):
+            if name in reading.binds and (
+                cell.error or (held and held.writer is cell and name in self._namespace)
+            ):
                 writes[name] = before[name]
         is_harmless = writes == before and not is_edited and not cell.twice
         cell.reads, cell.writes, cell.ran_as = read, writes, reading.text
@@ -307,8 +311,9 @@ class Finish:
         cell, start, watched, bound = self._cell, self._start, self._watched, self._bound
         if not self._is_mending:
             cell.twice.update(map(".".join, start.outside.modules.built_on(cell.assigned, is_repeat)))
-        cell.guarded = self._reading.guarded & (cell.guarded | (bound - start.identities.keys()))
-        found = set() if self._is_mending else cell.guarded & start.identities.keys()
+        unsure = self._reading.guarded | (self._reading.binds - self._reading.surely_binds)
+        cell.founded = unsure & (cell.founded | (bound - start.identities.keys()))
+        found = set() if self._is_mending else cell.founded & self._reading.guarded & start.identities.keys()
         cell.twice |= self._twice | found
         cell.adds_to = use.appended | use.filled
         cell.memos = start.outside.memos.places

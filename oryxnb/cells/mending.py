@@ -163,6 +163,11 @@ class Mender:
                     raise StaleCellError(
                         f"{_capital(cell.name)} must run again, and was edited since it ran. Run it yourself."
                     )
+                if not is_asked_for and (marked := _built_on(standing, cell)):
+                    raise StaleCellError(
+                        f"{_capital(cell.name)} would make its change a second time, because of "
+                        f"{marked.name}: {standing.mark(marked)}. To rebuild both, press Run in: %oryx cells"
+                    )
                 if clash := standing.set_below(cell):
                     raise StaleCellError(
                         f"{_capital(cell.name)} must run again, but {clash[1].name}, which is below it, has "
@@ -277,7 +282,12 @@ class Mender:
                 modules.put(attribute, value)
             for name, state in standing.display_for(cell).items():
                 surroundings.put(name, state)
-            for name, each in standing.providers[cell].items():
+            above = standing.makers_above(cell)
+            # It may draw this time, though it did not the last.
+            draws = {
+                k: each for k, each in above.items() if k in each.streams and not surroundings.is_setting(k)
+            }
+            for name, each in (draws | standing.providers[cell]).items():
                 if name.startswith(surroundings.FILE) and not each:
                     continue
                 if each and name in each.streams:
@@ -288,7 +298,7 @@ class Mender:
                     surroundings.put(name, cell.found[name])
             if is_asked_for or cell.seconds < QUICK_SECONDS:
                 self._forget_answers(standing, cell)
-            with self._without({name for name in cell.guarded if not standing.providers[cell].get(name)}):
+            with self._without(cell.founded - above.keys()):
                 if self._shell.rerun(cell, is_asked_for or cell.seconds < QUICK_SECONDS, may_restore):
                     return
             obstacle = f"it takes {duration(cell.seconds)}"
@@ -302,6 +312,12 @@ class Mender:
             f"{_capital(culprit.name)} is out of date: {why}. {first} was not run for you, "
             f"because {obstacle}. Run it, or press Run in: %oryx cells"
         )
+
+
+def _built_on(standing: Standing, cell: Cell) -> Cell | None:
+    """A cell above that ran again over what this one had already changed in place."""
+    above = standing.upstream(standing.inputs(cell))
+    return next((each for each in above if each.twice & each.mutates & cell.mutates), None)
 
 
 def _failure(standing: Standing, cell: Cell) -> str:

@@ -306,6 +306,9 @@ class Standing:
             found |= each.assigned
         return found
 
+    def makers_above(self, cell: Cell) -> dict[str, Cell]:
+        return {name: each for each in self.order[: self.position[cell]] for name in each.writes}
+
     def display_for(self, cell: Cell) -> dict[str, Any]:
         """The display options and plot styles that cells set, as this one would find them."""
         found = {}

@@ -65,23 +65,23 @@ def _start() -> Any:
     )
 
 
-_reader = _Reader()
-atexit.register(_reader.stop)
+_process = _Reader()
+atexit.register(_process.stop)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reader.__init__)  # type: ignore[misc]
+    os.register_at_fork(after_in_child=_process.__init__)  # type: ignore[misc]
 
 
 def digests(paths: list[str]) -> list[str]:
     """Of files given by absolute paths. One that can't be read gets an empty text."""
     starts = range(0, len(paths), _AT_A_TIME)
-    return [digest for start in starts for digest in _reader.ask("d", paths[start : start + _AT_A_TIME])]
+    return [digest for start in starts for digest in _process.ask("d", paths[start : start + _AT_A_TIME])]
 
 
 def beginning(path: str) -> bytes:
-    return bytes.fromhex(_reader.ask("b", [path])[0])
+    return bytes.fromhex(_process.ask("b", [path])[0])
 
 
 def copy(source: str, target: str) -> None:
     """Both paths are absolute."""
-    if code := int(_reader.ask("c", [source], target)[0] or errno.EIO):
+    if code := int(_process.ask("c", [source], target)[0] or errno.EIO):
         raise OSError(code, os.strerror(code), source)

@@ -28,18 +28,18 @@ def list_files(folder: Location, pattern: str = "*") -> list[str]:
 
 class FolderReader(Reader):
     counts_in = "row"
-    _reader: TableReader  # of the file that it has come to
+    _current: TableReader  # of the file that it has come to
     _given_before: int
 
     def __init__(self, folder: Location, pattern: str, options: dict[str, Any]) -> None:
         self.folder, self.pattern, self.options = os.fspath(folder), pattern, {"slugs": True, **options}
 
     def position(self, place: int) -> int:
-        return self._in_file(self._reader.position(place - self._given_before))
+        return self._in_file(self._current.position(place - self._given_before))
 
     def _in_file(self, number: int) -> int:
         row = RowOfFile(number)
-        row.file = self._reader.path
+        row.file = self._current.path
         return row
 
     def _batches(self, skip: Unreadable | None) -> Iterator[Any]:
@@ -54,7 +54,7 @@ class FolderReader(Reader):
             skip(error, text, self._in_file(row))
 
         for path in paths:
-            reader = self._reader = TableReader(path, None, **self.options)
+            reader = self._current = TableReader(path, None, **self.options)
             self._given_before = given
             reader.text_fields = self.text_fields
             if self.meanings is not None:

@@ -15,18 +15,18 @@ class Omissions:
     """One run's. It knows the latest chunk, which is the one on its way through the flow."""
 
     def __init__(self) -> None:
-        self._fields: dict[Any, tuple[Any, Any]] = {}  # which rows lacked each, and which have a gap in it
+        self._lacking: dict[Any, tuple[Any, Any]] = {}  # which rows lacked each, and which have a gap in it
         self._widened: dict[Any, tuple[Any, Any]] = {}  # each one's floats, and the numbers that they were
 
     def gather(self, records: list[Record]) -> pd.DataFrame:
         import numpy as np
 
-        frame, self._fields, self._widened = to_frame(records), {}, {}
+        frame, self._lacking, self._widened = to_frame(records), {}, {}
         self.note_numbers(frame, records)
         for name, cells in frame.items() if min(map(len, records)) < len(frame.columns) else ():
             if (gaps := cells.isna().to_numpy()).any():
                 lacking = np.array([name not in record for record in records])
-                self._fields |= {name: (lacking, gaps)} if lacking.any() else {}
+                self._lacking |= {name: (lacking, gaps)} if lacking.any() else {}
         return frame
 
     def note_numbers(self, frame: pd.DataFrame, records: list[Record]) -> None:
@@ -57,7 +57,7 @@ class Omissions:
     def among(self, frame: pd.DataFrame) -> dict[Any, Any]:
         """By field, a mask of the rows that lack it. `frame` is what operators have made of the chunk."""
         found, labels = {}, frame.index.to_numpy()
-        for name, (lacking, had_gaps) in self._fields.items():
+        for name, (lacking, had_gaps) in self._lacking.items():
             if name in frame.columns and (gaps := frame[name].isna().to_numpy()).any():
                 are_places = labels.dtype.kind == "i" and labels.min() >= 0 and labels.max() < len(lacking)
                 # Once an operator has renumbered the rows or changed the gaps, every gap counts as lacking.

@@ -208,7 +208,7 @@ class ParquetSink(ColumnSink):
             raise ValueError("the records have no fields")
         unfinished = [name for name, kind in self.types.items() if _NO_KEY in str(kind)]
         for name in unfinished:
-            self.types[name] = _finished(self.types[name], name, self.notes)
+            self.types[name] = _without_placeholder(self.types[name], name, self.notes)
         if len(self.parts) != 1 or unfinished:
             earlier = list(self.parts)
             self._begin_part()
@@ -295,14 +295,16 @@ def _storable(kind: Any) -> Any:
     return kind
 
 
-def _finished(kind: Any, name: str, notes: list[str]) -> Any:
+def _without_placeholder(kind: Any, name: str, notes: list[str]) -> Any:
     """The type without `_NO_KEY`."""
     if pa.types.is_list(kind):
-        return pa.list_(_finished(kind.value_type, f"{name}[]", notes))
+        return pa.list_(_without_placeholder(kind.value_type, f"{name}[]", notes))
     if not pa.types.is_struct(kind):
         return kind
     if keys := [field for field in kind if field.name != _NO_KEY]:
-        return pa.struct({key.name: _finished(key.type, f"{name}.{key.name}", notes) for key in keys})
+        return pa.struct(
+            {key.name: _without_placeholder(key.type, f"{name}.{key.name}", notes) for key in keys}
+        )
     notes.append(
         f"Stored {{}} as null in the field {name!r}: Parquet can't hold dicts that never have a key."
     )

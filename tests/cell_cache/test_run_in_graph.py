@@ -400,3 +400,32 @@ def test_computed_names_and_accessors_do_not_hold_up_a_run(shell, cells):
         shell(f"k = {k}", "0")
         assert shell.press_run().widget.activity["text"] == "Up to date"
         assert shell.names["got"] == 2 * k
+
+
+@pytest.mark.parametrize("branch", ["if k: note = 'sample'", "for _each in range(k): note = 'sample'"])
+@pytest.mark.parametrize("by_hand", [(), (1,)])
+def test_a_cell_that_reads_a_name_from_a_skipped_branch_is_marked(shell, branch, by_hand):
+    cells = ["k = 1", branch, "title = note + '!'"]
+    shell.run_all(cells)
+    shell("k = 0", "0")
+    for at in by_hand:
+        shell(cells[at], str(at))
+    *_, (status, reason) = shell.press_run().standing.statuses().values()
+    assert (status, reason) == ("stale", "it read note, which no cell above it makes")
+
+
+def test_a_task_does_not_make_a_lower_cell_change_a_value_twice(shell):
+    task = "import oryxnb\n@oryxnb.task\ndef cents(): return row['cents']"
+    shell.run_all(["row = {'cents': 100}", "row['q'] = 2", "row['cents'] /= 100", task])
+    shell("row['q'] = 3", "1")
+    assert "a second time" in str(shell.run("%oryx run cents", "4").error)
+    assert shell.names["row"] == {"cents": 1, "q": 3}
+
+
+def test_a_cell_that_did_not_draw_last_time_gets_the_numbers_from_above(shell):
+    cells = ["import random\nrandom.seed(0)", "turns = iter('ab')", "got = [random.random() for _ in turns]"]
+    shell.run_all(cells)
+    cells[2] = "got = [-random.random() for _ in turns]"
+    shell(cells[2], "2")
+    assert shell.press_run().widget.activity["text"] == "Up to date"
+    assert shell.names["got"] == plain(shell, cells)
