@@ -32,7 +32,8 @@ class Notebook:
 
     def forget_modules(self):
         for name, module in list(sys.modules.items()):
-            if str(vars(module).get("__file__")).startswith(str(self.folder)):
+            # A package with no __init__.py has only a path.
+            if str(self.folder) in str(vars(module).get("__file__") or vars(module).get("__path__")):
                 del sys.modules[name]
 
     def __call__(self, source):
