@@ -24,6 +24,7 @@ from oryxnb.tasks.base import is_task_class
 from oryxnb.tracking.texts import texts_in
 
 _UNSET = Read(None, "")
+_MOVES = re.compile(r"magic\('(cd|pushd|popd|run)'")
 _QUERYING = re.compile("execute|read_|fetch|query|sql$|table$")
 
 
@@ -255,7 +256,12 @@ class Finish:
             earlier[name], writes[name] = writers.get(name), version
             writers[name], cell.streams[name] = cell, (name, surroundings.present(name))
         for name in use.read & cell.writes.keys() if not self._is_mending else ():
-            if not name.startswith((surroundings.MODULE, surroundings.FILE)):
+            is_given_up = (
+                name == surroundings.FOLDER
+                and not _MOVES.search(self._reading.text)
+                and ("chdir" not in self._start.outside.mentions)
+            )
+            if not is_given_up and not name.startswith((surroundings.MODULE, surroundings.FILE)):
                 writes.setdefault(name, cell.writes[name])  # as with `setdefault`, it found its work done
         for name in writes.keys() - cell.under.keys():
             other = earlier.get(name)

@@ -107,8 +107,8 @@ class Mender:
         standing = Standing(self._notebook) if ran else standing
         for cell in standing.upstream(self._wanted(standing, wanted).values()):
             if cell is not running and (mark := standing.mark(cell)) and self._is_news(cell, request):
-                how = "To rebuild it, press Run in: %oryx cells"
-                _warn(f"Restart & Run All may give another result, because of {cell.name}: {mark}. {how}")
+                how = " To rebuild it, press Run in: %oryx cells" * (cell in standing.to_rebuild([cell]))
+                _warn(f"Restart & Run All may give another result, because of {cell.name}: {mark}.{how}")
         if (changed := cautions.unrun(standing, upstream, wanted)) and self._is_news("unrun", request):
             _warn(
                 f"Restart & Run All may give another result: a saved cell that sets {changed} is new or "

@@ -150,12 +150,12 @@ class Standing:
         return [] if cell is self.notebook.running else self._causes[cell]
 
     def _litter(self, cell: Cell) -> list[str]:
-        """The files in a folder that this cell clears, which a cell below once wrote and writes no more."""
+        """The files that this cell writes or clears away, which another once wrote and writes no more."""
         folders = tuple(name + os.sep for name in cell.writes if name.startswith(FILE))
         return [
             name
             for name, writer in (self.notebook.stream_writers.items() if folders else ())
-            if name.startswith(folders)
+            if (name + os.sep).startswith(folders)
             and (name not in writer.writes or self.is_gone(writer))
             and writer.finished > cell.finished
             and os.path.exists(name.removeprefix(FILE))
@@ -217,7 +217,8 @@ class Standing:
             if each is None and cell.reads[name].source and not name.startswith(FILE)  # a file stays
         ]
         unmade = f"it read {', '.join(sorted(lost))}, which no cell above it makes" if lost else ""
-        return self._out_of_turn(cell) or unmade
+        advice = ". Only a restart takes that back" * any(map(is_setting, lost))
+        return self._out_of_turn(cell) or unmade + advice
 
     def to_rebuild(self, goals: Iterable[Cell]) -> list[Cell]:
         """Those that ran out of turn, among these and all that they read from. Only the graph's Run does."""
