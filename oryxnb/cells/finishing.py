@@ -36,8 +36,8 @@ class Finish:
     ) -> None:
         self._notebook, self._namespace, self._held = notebook, notebook.namespace, notebook.held
         self._cell, self._reading, self._start, self._watched = cell, reading, start, watched
-        self._twice = set() if notebook.places else _with_outdated_answers(cell, start)
         self._is_mending = bool(notebook.places)
+        self._twice = set() if self._is_mending else _with_outdated_answers(cell, start)
         widen(notebook, reading, start, watched)
         self._read, self._bound = self._names_read(), self._names_bound()
         self._note_scans()

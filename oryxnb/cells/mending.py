@@ -214,9 +214,8 @@ class Mender:
                 is_taken = makers and held.writer not in ran and place > max(makers)
                 is_taken = is_taken and (held.writer is None or name in held.writer.writes)
                 is_taken = is_taken and wanted.get(name, held.writer) is held.writer
-                is_taken = (
-                    is_taken and not held.look.has_operators
-                )  # it belongs to the flow that was replaced
+                # An operator belongs to the flow that was replaced.
+                is_taken = is_taken and not held.look.has_operators
                 if is_taken and Look(value, namespace).digest == held.look.digest:  # not changed in place
                     namespace[name], notebook.held[name] = value, held
                 is_remade = isinstance(value, Workflow) and type(namespace.get(name)) is type(value)
@@ -282,7 +281,7 @@ class Mender:
                 modules.put(attribute, value)
             for name, state in standing.display_for(cell).items():
                 surroundings.put(name, state)
-            above = standing.makers_above(cell)
+            above = standing.last_writers(above=cell)
             # It may draw this time, though it did not the last.
             draws = {
                 k: each for k, each in above.items() if k in each.streams and not surroundings.is_setting(k)

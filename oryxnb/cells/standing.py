@@ -229,8 +229,9 @@ class Standing:
             or (cell.error == "NameError" and not cell.ran_in_turn and self.lacks(cell))
         ]
 
-    def last_writers(self) -> dict[str, Cell]:
-        return {name: cell for cell in self.order for name in cell.writes}
+    def last_writers(self, above: Cell | None = None) -> dict[str, Cell]:
+        cells = self.order[: self.position[above] if above else None]
+        return {name: cell for cell in cells for name in cell.writes}
 
     def overwritten(self, goals: Collection[Cell]) -> dict[str, Cell]:
         """The variables that these cells are the last to set, and that a cell above has set since."""
@@ -306,9 +307,6 @@ class Standing:
         for each in self.order[: self.position[cell] if cell else None]:
             found |= each.assigned
         return found
-
-    def makers_above(self, cell: Cell) -> dict[str, Cell]:
-        return {name: each for each in self.order[: self.position[cell]] for name in each.writes}
 
     def display_for(self, cell: Cell) -> dict[str, Any]:
         """The display options and plot styles that cells set, as this one would find them."""
@@ -392,9 +390,8 @@ class Standing:
         """For a definition or a constant, what it takes from other cells, whatever else its cell does."""
         names = reading_of(cell.code).behind(name, self.notebook.namespace)
         value = self.notebook.namespace.get(name)
-        if names is not None and (
-            is_task_class(value) or isinstance(value, Workflow)
-        ):  # the newest class wins
+        if names is not None and (is_task_class(value) or isinstance(value, Workflow)):
+            # The newest class wins.
             names = {each for each in names if not isinstance(self.notebook.namespace.get(each), type)}
         if names is None or cell.is_reset or name in names:
             return None
