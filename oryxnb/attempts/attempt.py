@@ -59,6 +59,7 @@ class Attempt(Recorder):
     may_pause: Callable[[], bool] = bool
     wanted: list[Task] | None = None  # what it is paused for
     pauses = 0
+    used_tasks = False  # it asked another for its output or its status
     _steps: Any = None
     _earlier: Any = None  # the seconds so far, and the caches' counts at the start
 

@@ -16,7 +16,7 @@ from oryxnb.tracking.streams import Seeds
 from oryxnb.tracking.texts import texts_in
 
 _PLANNERS = {"Workflow", "WorkflowMulti", "runLoad", "runIt", "runIterConcat"}
-_WIRING_METHODS = {"requires", "deps", "clone", "clone_parent", "clone_parents"}
+_WIRING_METHODS = {"requires", "deps", "clone_parent", "clone_parents"}
 ENVIRONMENT = {"environ", "getenv"}
 TIMES = {"st_mtime", "st_mtime_ns", "st_size", "st_ctime", "getmtime", "getsize", "getctime"}
 _TAKE_ABSENCE = {"FileNotFoundError", "OSError", "IOError", "IOException", "Exception", "imread"}
@@ -113,12 +113,12 @@ def instructions_for(
 
 
 def _uses_tasks(spec: Spec, fingerprint: Fingerprint) -> bool:
-    """Libraries have a `clone` too. A task's own is a method, which a function has no `self` to call."""
     has_self = spec.cls.run is not TaskFunction.run
     return (
         fingerprint.uses_tasks
         or not _PLANNERS.isdisjoint(fingerprint.mentions)
         or (has_self and not _WIRING_METHODS.isdisjoint(fingerprint.attributes))
+        or "clone" in fingerprint.own_attributes  # libraries have a `clone` too
     )
 
 

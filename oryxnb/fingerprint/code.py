@@ -56,6 +56,7 @@ class Fingerprint:
         self.modules: set[str] = set()  # of Python and of libraries, by their top name
         self.mentions: set[str] = set()
         self.attributes: set[str] = set()  # those of the mentions that follow a dot
+        self.own_attributes: set[str] = set()  # those of the attributes that may be the task's own
         self.strings: list[str] = []
         self.probes: dict[str, tuple[Probe, FunctionType]] = {}
         self.filenames: set[str] = set()
@@ -139,6 +140,7 @@ class Reach:
         self._finish()
         self._setups(setups() if self.found.modules else [])
         self._library_state()
+        self._own_attributes({base.__qualname__ for base in own})
         binds = self.found.reflects or any(
             usage.changed - usage.locals or usage.any_global for usage, _ in self._usages
         )
@@ -146,6 +148,14 @@ class Reach:
         self.found.unreached = {each.key[1] for each, _ in self._deferred if each.key[1] in wiring}
         self.found.unreached -= self._attributes
         return self.found.seal()
+
+    def _own_attributes(self, classes: set[str]) -> None:
+        """Once a method hands `self` to other code, any attribute may be read from it."""
+        for code in [each.__code__ for each in self._documented if isinstance(each, FunctionType)]:
+            if code.co_argcount and code.co_qualname.rpartition(".")[0] in classes:
+                usage, own = usage_of(code), code.co_varnames[0]
+                dotted = {attribute for name, attribute, _ in usage.members if name == own}
+                self.found.own_attributes |= self._attributes if own in usage.passed_on else dotted
 
     def from_code(self, roots: Iterable[Any]) -> Fingerprint:
         for root in roots:

@@ -75,6 +75,7 @@ class Usage:
         self.looked_into: set[str] = set()  # names whose values it reads, as against only storing into them
         self.unordered: set[str] = set()  # names whose order it never looks at
         self.members: set[tuple[str, str, bool]] = set()  # `name.attribute`, and whether it is assigned
+        self.passed_on: set[str] = set()  # names that it uses whole, and not only before a dot
         self.read: set[str] = set()
         self.attributes: set[str] = set()
         self.strings: list[str] = []
@@ -95,6 +96,7 @@ class Usage:
             self.digest = digest_value(code)
             self.globals, self.attributes = set(self.mentions), set(self.mentions)
             self.read = self.looked_into = self.mentions | set(code.co_freevars)
+            self.passed_on = self.locals
             constants = [constant for each in nested_code(code) for constant in each.co_consts]
             self.strings = [constant for constant in constants if isinstance(constant, str)]
             self.imports = sorted(self.mentions & (self.locals | {m for m in self.mentions if "." in m}))
@@ -112,6 +114,7 @@ class Usage:
         self._blind: set[int] = set()
         self._ordered: set[str] = set()
         self._stored_into: set[int] = set()
+        self._dotted: set[int] = set()
         body = definition.body if isinstance(definition.body, list) else [definition.body]
         pending: list[tuple[ast.AST, bool]] = [(each, False) for each in body]
         for node, is_report in pending:
@@ -119,6 +122,8 @@ class Usage:
             pending += [(child, is_report) for child in ast.iter_child_nodes(node)]
             for value in changed_by(node):
                 self.changed |= {root_name(value), getattr(value, "attr", "")}
+            if isinstance(node, ast.Attribute):
+                self._dotted.add(id(node.value))
             if id(node) not in self._skipped:
                 self._visit(node)
             if not is_report:
@@ -145,6 +150,8 @@ class Usage:
                 (self.read if isinstance(context, ast.Load) else self.changed).add(name)
                 if isinstance(context, ast.Load) and id(node) not in self._stored_into:
                     self.looked_into.add(name)
+                if id(node) not in self._dotted:
+                    self.passed_on.add(name)
                 (self.unordered if id(node) in self._blind else self._ordered).add(name)
                 if id(node) not in self._literal and name in self.globals:
                     self.reflects |= name in ("getattr", "hasattr", "setattr")

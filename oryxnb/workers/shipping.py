@@ -20,6 +20,7 @@ import cloudpickle
 
 from oryxnb.attempts.attempt import Assignment, Attempt, Outcome
 from oryxnb.attempts.instructions import Instructions
+from oryxnb.errors import ParameterError
 from oryxnb.fingerprint import settings, shapes
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.files import Stamps
@@ -228,6 +229,9 @@ def run_bundle(bundle: Bundle, instance: bytes) -> Outcome | str:
     lacks_a_name = isinstance(outcome.error and outcome.error.__cause__, NameError)  # in a formula
     # A task's own pool pickles a function by its name, and a worker's copy goes by none.
     lacks = NameError | ImportError | AttributeError | pickle.PicklingError
+    # A worker's copy of a class has no parameters, so `type(self)(n=1)` fails there.
+    if attempt.used_tasks or isinstance(outcome.error, ParameterError):
+        return "it uses other tasks inside run()"
     if isinstance(outcome.error, lacks) or lacks_a_table or lacks_a_name:
         return f"a worker lacks something that it needs ({type(outcome.error).__name__})"
     outputs = read_listing(outcome.listing)

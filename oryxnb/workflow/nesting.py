@@ -15,6 +15,13 @@ def running_task() -> Task | None:
     return next((each.task for each in recorders() if isinstance(each, Attempt)), None)
 
 
+def note_use_of_tasks() -> None:
+    """A worker gets classes without their wiring, so it must hand the running task back."""
+    for each in recorders():
+        if isinstance(each, Attempt):
+            each.used_tasks = True
+
+
 def check_passed_on(parent: Task, inner: Task, given: Collection[str]) -> None:
     """Refuse to fall back on a default where the running task has another value of that name."""
     for name in inner.get_param_names():

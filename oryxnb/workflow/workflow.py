@@ -452,6 +452,7 @@ class Workflow:
 
 def workflow_of(tasks: Any) -> Workflow:
     """A workflow for bare tasks, in the store of the workflow that handed them out, if one did."""
+    nesting.note_use_of_tasks()
     flow = Workflow(tasks)
     for task in listed(tasks)[:1]:
         home: Any = handles.home(task) or (None, getattr(task, "flows", None), {})

@@ -526,9 +526,41 @@ def test_a_warm_worker_follows_the_module_behind_a_pickle(project):
         ("@task\ndef T(): return base.clone(Ridge(2)).alpha", False),
         ("class T(tasks.TaskJson):\n    def run(self): self.save(clone(Ridge(2)).alpha)", False),
         ("class T(tasks.TaskJson):\n    def run(self): self.save(str(self.clone()))", True),
+        ("class T(tasks.TaskJson):\n    def run(self): self.save(base.clone(Ridge(2)).alpha)", False),
+        ("class T(tasks.TaskJson):\n    def run(self): m = Model(); self.save(m.clone())", False),
+        ("class T(tasks.TaskJson):\n    def run(me): me.save(str(me.clone()))", True),
+        ("class T(tasks.TaskJson):\n    def run(self): self.save(twin(self))", True),
     ],
 )
 def test_only_a_tasks_own_clone_keeps_it_out_of_the_workers(nb, source, is_kept):
     nb("from sklearn import base\nfrom sklearn.base import clone\nfrom sklearn.linear_model import Ridge")
+    nb("class Model:\n    def clone(self): return len(repr(self))\ndef twin(task): return str(task.clone())")
     nb(source)
     assert ("uses other tasks" in nb("str(Workflow(T).run(workers=2))")) == is_kept
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("self.other.outputLoad()", 22),
+        ("self.other.clone(n=3).outputLoad()", 33),
+        ("self.other.complete()", True),
+        ("type(self)(other=None).outputLoad() + 1", 1),
+    ],
+)
+def test_a_worker_hands_back_a_task_that_turns_out_to_use_another(nb, body, expected):
+    nb(f"""
+        @task
+        def tens(n): return n * 10
+        class A(tasks.TaskJson):
+            n = oryxnb.IntParameter()
+            def requires(self): return tens(self.n)
+            def run(self): self.save(self.inputLoad() + self.n)
+        class T(tasks.TaskJson):
+            other = oryxnb.Parameter()
+            def run(self): self.save({body} if self.other else 0)
+        oryxnb.run([A(2), A(3), T(None)])
+        result = Workflow(T(A(2))).run(workers=2)
+    """)
+    assert nb("result.load()") == expected
+    assert "uses other tasks" in nb("str(result)")
