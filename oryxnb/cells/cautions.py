@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from oryxnb.cells.cell import Cell
 from oryxnb.cells.standing import Standing
-from oryxnb.cells.surroundings import is_setting
+from oryxnb.cells.surroundings import FILE, is_setting
 
 
 def unplaced(standing: Standing, cells: list[Cell]) -> Cell | None:
@@ -59,7 +59,7 @@ def just_deleted(standing: Standing, ran: list[Cell]) -> Cell | None:
 
 def is_orphan(standing: Standing, name: str) -> bool:
     """Whether the kernel has the name only from a cell that was deleted, or no longer binds it."""
-    held = standing.notebook.holding(name)
-    if not held or not held.writer or held.writer is standing.notebook.running:
+    holder = None if name.startswith(FILE) else standing.holder(name)
+    if not holder or holder is standing.notebook.running:
         return False
     return standing.maker(name) is None

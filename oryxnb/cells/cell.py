@@ -47,7 +47,9 @@ class Cell:
         self.adds_to: set[str] = set()  # the files that it appended to, and cleared folders that it filled
         self.borrowed = Borrowed({}, (), (), {})
         self.streams: dict[str, tuple[str, object]] = {}  # how it left the shared generators and the settings
-        self.found: dict[str, object] = {}  # the settings that it used, if no cell had set them
+        self.options: dict[str, set[str]] = {}  # by setting, those of its options that the cell changed
+        self.shown_with: dict[str, str] = {}  # the version of each setting that shaped its output
+        self.undone: set[str] = set()  # the states that it used, and that were wound back since
         self.assigned: dict[tuple[str, str], object] = {}  # the attributes of the user's modules that it set
         self.memos: list[tuple[str, str]] = []  # and those where the code that it calls may keep things
         self.lasting: set[str] = set()  # the modules' states that it changed in a way that can't be undone

@@ -13,6 +13,7 @@ from oryxnb.cells.borrowed import Borrowed
 from oryxnb.cells.cell import Cell, Read
 from oryxnb.cells.following import DELETED, Notebook
 from oryxnb.cells.in_place import aliases_before, changed_in_place, ties_after
+from oryxnb.cells.journal import DUCKDB
 from oryxnb.cells.looks import Look
 from oryxnb.cells.reach import CONNECTIONS, Start, filled_by, widen
 from oryxnb.cells.reading import Reading
@@ -88,6 +89,7 @@ class Finish:
         for name in self._watched.drew:
             source = notebook.stream_writers.get(name)
             read[name] = Read(source, source.writes.get(name, "") if source else "")
+        self._kept_settings = self._settings_kept(use)
         self._place(self._write(kept, use))
         cell.ran_in_turn = self._is_mending
         cell.bound, cell.mutates, cell.aliases = self._bound, mutates, aliases
@@ -96,6 +98,7 @@ class Finish:
             cell.too_late = {}
         self._note_outside(use, is_repeat)
         cell.finished = notebook.changes = notebook.changes + 1
+        notebook.journal.note(cell, use.changes, is_repeat)
 
     def _names_read(self) -> dict[str, Read]:
         reading = self._reading
@@ -155,7 +158,8 @@ class Finish:
             seen, is_module = source, name.startswith(surroundings.MODULE)
             is_file = name.startswith(surroundings.FILE)
             if source is None:
-                cell.found[name] = use.before.get(name, surroundings.present(name))
+                if name.startswith(surroundings.VARIABLE):
+                    notebook.first_settings[name] = use.before.get(name, surroundings.present(name))
             elif not self._is_mending:
                 below = below or notebook.made_from(cell)
                 is_ordered = (is_module and old) or (is_file and cell.ran_as)
@@ -171,6 +175,24 @@ class Finish:
                 source = seen = None  # no cell above makes it
             read[name] = Read(source, seen.writes.get(name, "") if seen else "")
         return read
+
+    def _settings_kept(self, use: surroundings.Use) -> set[str]:
+        """Those that may have a part which only the cell's earlier text set. Running it in turn will tell."""
+        cell, text = self._cell, self._reading.text
+        if self._is_mending:
+            cell.options = use.options
+            return set()
+        lost = cell.assigned.keys() - use.assigned.keys()
+        found = {surroundings.MODULE + module.partition(".")[0] for module, _ in lost}
+        gone = set(cell.ran_as.splitlines()) - set(text.splitlines())
+        for name, options in use.options.items():
+            if surroundings.sets_options(gone) and cell.options.get(name, set()) - options:
+                found.add(name)
+            cell.options[name] = cell.options.get(name, set()) | options
+        return (found | set(filter(surroundings.is_setting, cell.twice))) & {
+            *use.before,
+            *use.read,
+        } - use.appended
 
     def _keep_unreached(self, is_repeat: bool) -> dict[str, str]:
         """A skipped branch or an error leaves an earlier run's values in place. Gives the branch's."""
@@ -253,6 +275,7 @@ class Finish:
             earlier[name], writes[name] = writers.get(name), version
             writers[name], cell.streams[name] = cell, state
         for name, version in use.written(self._read, self._held, lineage).items():
+            version += "?" * (name in self._kept_settings and not surroundings.can_put(name))
             earlier[name], writes[name] = writers.get(name), version
             writers[name], cell.streams[name] = cell, (name, surroundings.present(name))
         for name in use.read & cell.writes.keys() if not self._is_mending else ():
@@ -320,10 +343,20 @@ class Finish:
         unsure = self._reading.guarded | (self._reading.binds - self._reading.surely_binds)
         cell.founded = unsure & (cell.founded | (bound - start.identities.keys()))
         found = set() if self._is_mending else cell.founded & self._reading.guarded & start.identities.keys()
-        cell.twice |= self._twice | found
+        cell.twice |= self._twice | found | (self._kept_settings & cell.writes.keys())
+        writers = self._notebook.stream_writers
+        if self._is_mending:  # which has put them as the cells above leave them
+            above = self._notebook.places[: self._notebook.places.index(cell)]
+            writers = {name: each for each in above for name in use.shown_with & each.writes.keys()}
+        cell.shown_with = {
+            name: writers[name].writes.get(name, "?") if name in writers else "" for name in use.shown_with
+        }
+        cell.undone = set()
         cell.adds_to = use.appended | use.filled
         cell.memos = start.outside.memos.places
         cell.assigned, cell.lasting = use.assigned, use.lasting
+        if not self._notebook.journal.found_tables:
+            cell.lasting -= {DUCKDB}
         for each in use.assigned:
             self._notebook.originals.setdefault(each, start.outside.modules.original(each))
         cell.files, cell.effect, cell.is_reset = watched.files, watched.effect, False

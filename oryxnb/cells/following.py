@@ -6,7 +6,9 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
+from oryxnb.cells import surroundings
 from oryxnb.cells.cell import Cell
+from oryxnb.cells.journal import Journal
 from oryxnb.cells.looks import Look
 from oryxnb.cells.memos import Memory
 from oryxnb.cells.modules import Attribute
@@ -38,6 +40,8 @@ class Notebook:
         self.held: dict[str, Held] = {}
         self.stream_writers: dict[str, Cell] = {}
         self.originals: dict[Attribute, tuple[str, Any]] = {}  # before any cell set it, with the edition
+        self.first_settings = surroundings.at_the_start()  # as they were before any cell set them
+        self.journal = Journal()
         self.memories: list[Memory] = []
         self.running: Cell | None = None
         self.places: list[Cell] = []  # the order of the cells, while stale ones run again

@@ -29,7 +29,7 @@ from oryxnb.workflow import Workflow
 
 _MANY = 200  # objects, past which they are digested in bulk
 _CONTAINERS = {list, tuple, dict, set, frozenset, deque}
-_MOVES_ON = ("__next__", "read_next_batch", "fetchone", "get_nowait")
+_MOVES_ON = ("__next__", "read_next_batch", "fetchone", "get_nowait", "set_postfix")  # the last is tqdm's
 _DRAWING = {"matplotlib", "seaborn", "mpl_toolkits"}
 _UNSEEN = {*_DRAWING, "oryxnb", "logging", "ipywidgets"}  # whose objects change by themselves
 
@@ -150,6 +150,7 @@ class Look:
         if hasattr(kind, "fetchone") and hasattr(kind, "execute"):
             self.is_whole, self.is_cursor = False, True
         elif _moves_on(kind) or (isinstance(item, io.IOBase) and not item.closed):
+            self.parts.add(id(item))
             self.is_whole, self.is_used_up = False, True
         if library_of(item) == "PIL":  # a picture and what draws on it share only a compiled buffer
             buffers = filter(None, map((attributes_of(item) or {}).get, ("im", "_im")))

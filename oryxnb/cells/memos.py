@@ -32,6 +32,7 @@ class Memos:
 
     def __init__(self, names: list[str], mentions: set[str]) -> None:
         self.answered: set[Attribute] = set()  # those that it found filled, and left so
+        self.filled: set[Attribute] = set()  # those that hold what came from files
         self._before: dict[Attribute, tuple[Any, int, Snapshot]] = {}
         for place in _places(names, mentions):
             value, snapshot = modules.get(place), Snapshot()
@@ -55,6 +56,7 @@ class Memos:
                 forget = [step.take for step in snapshot.steps_back()]
             forget += [partial(modules.put, place, value)] * (modules.get(place) is not value)
             memories += [Memory(place, files, forget)] * bool(forget)
+        self.filled = self._before.keys() & {each.place for each in memories}
         return used
 
 

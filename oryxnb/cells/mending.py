@@ -66,6 +66,7 @@ class Mender:
         sources = given(self._notebook, names).keys()
         for name, cell in self._wanted(standing, {*names, *sources}).items():
             chosen = [*standing.behind(standing.retied()), *[cell] * standing.is_displaced(name, cell)]
+            chosen += standing.to_redo([cell])
             if cells := standing.to_run({name: cell}, chosen):
                 held_up = [name, *(each for each in names if name in sources and each.startswith(GIVEN))]
                 found |= dict.fromkeys(held_up, f"{_culprit(standing, cells).name} must run first")
@@ -84,7 +85,9 @@ class Mender:
                 f"The result depends on where {unplaced.name} is. If you have moved it, or put it above "
                 "other cells, save the notebook and run this again."
             )
-        ran = self._mend(standing, wanted, [], is_asked_for=False, forced=displaced)
+        ran = self._mend(
+            standing, wanted, [], is_asked_for=False, forced=displaced + standing.to_redo(upstream)
+        )
         if ran:
             self._shell.say(f"Ran first, being out of date: {', '.join(cell.name for cell in ran)}.")
         if deleted := cautions.just_deleted(standing, ran):
@@ -125,6 +128,7 @@ class Mender:
         """Run in the graph: bring these up to date whatever it takes. The `forced` run even if they are."""
         standing = Standing(self._notebook)
         forced = [*forced, *standing.to_rebuild(cells)]
+        self._unset_dropped(standing)
         ran = self._mend(standing, {}, cells, is_asked_for=True, forced=forced)
         wanted: dict[str, Cell] = {}
         # Remaking one variable may overwrite another.
@@ -132,6 +136,21 @@ class Mender:
             wanted |= more
             ran += self._mend(standing, wanted, cells, is_asked_for=True)
         return ran
+
+    def _unset_dropped(self, standing: Standing) -> None:
+        """What no cell sets any more goes back to how the other cells leave it."""
+        writers, last = self._notebook.stream_writers, standing.last_writers()
+        for name in standing.dropped_settings():
+            if name in last:
+                writers[name] = last[name]
+                surroundings.put(*last[name].streams[name])
+            else:
+                del writers[name]
+                surroundings.put(name, self._notebook.first_settings.get(name))
+        assigned = {each for cell in standing.order for each in cell.assigned}
+        for attribute, value in standing.attributes_for(None).items():
+            if attribute not in assigned:
+                modules.put(attribute, value)
 
     def _mend(
         self,
@@ -144,9 +163,12 @@ class Mender:
         notebook, ran = self._notebook, list[Cell]()
         turned: set[Cell] = set()  # each skipped a branch this time, which sends us back for a value
 
+        owing: list[Cell] = []  # each must make a change again, which was undone
+
         def todo() -> list[Cell]:
-            behind = standing.behind([*goals, *standing.retied()])
-            chosen = [*behind, *(cell for cell in forced if cell not in ran)]
+            behind = standing.behind([*goals, *standing.retied(), *owing])
+            marked = standing.to_rebuild(goals) if is_asked_for else []  # a rerun may change how they show
+            chosen = [*behind, *(cell for cell in (*forced, *marked) if cell not in ran)]
             return standing.to_run(wanted, chosen)
 
         if not (cells := todo()):
@@ -168,6 +190,18 @@ class Mender:
                         f"{_capital(cell.name)} would make its change a second time, because of "
                         f"{marked.name}: {standing.mark(marked)}. To rebuild both, press Run in: %oryx cells"
                     )
+                if changes := standing.to_undo(cell):
+                    makers = [each.cell for each in changes if each.cell in standing.position]
+                    if not is_asked_for and (dear := [each for each in makers if not each.is_repeatable]):
+                        raise StaleCellError(
+                            f"{_capital(cell.name)} must run again, but {dear[0].name} has changed "
+                            f"{changes[0].name}. To rebuild that, press Run in: %oryx cells"
+                        )
+                    notebook.journal.undo(changes, standing.order)
+                    owing += makers
+                    standing = Standing(notebook, ran, aside)
+                    cells = todo()
+                    continue
                 if clash := standing.set_below(cell):
                     raise StaleCellError(
                         f"{_capital(cell.name)} must run again, but {clash[1].name}, which is below it, has "
@@ -292,9 +326,12 @@ class Mender:
                 if each and name in each.streams:
                     surroundings.put(*each.streams[name])
                     writers[name] = each
-                elif name in cell.found and name in writers:
+                elif name in writers and not (
+                    name.startswith(surroundings.VARIABLE) and standing.is_dropped(name, writers[name])
+                ):
                     del writers[name]
-                    surroundings.put(name, cell.found[name])
+                    if name in self._notebook.first_settings:
+                        surroundings.put(name, self._notebook.first_settings[name])
             if is_asked_for or cell.seconds < QUICK_SECONDS:
                 self._forget_answers(standing, cell)
             with self._without(cell.founded - above.keys()):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -14,6 +14,9 @@ from oryxnb.cells.setup import chain_of, only_shows
 from oryxnb.fingerprint.files import signature
 from oryxnb.fingerprint.origins import is_user_module
 from oryxnb.fingerprint.usage import usage_of
+from oryxnb.kernel import kernel
+from oryxnb.tracking import snapshots
+from oryxnb.tracking.imports import LocalImports
 from oryxnb.tracking.reloading import is_local
 
 Attribute = tuple[str, str]  # a module's name, and a name in it
@@ -46,6 +49,17 @@ def _own_modules(looks: Iterable[Look], imports: list[str]) -> list[str]:
     return found
 
 
+def _homes(looks: list[Look]) -> list[str]:
+    """The modules that hold any of these values, as after `from config import NAMES`."""
+    local = kernel[LocalImports].names & sys.modules.keys()
+    held = [look.objects for look in looks if look.parts and not look.functions] if local else []
+    return [
+        name
+        for name in local
+        if any(not ids.isdisjoint(map(id, list(vars(sys.modules[name]).values()))) for ids in held)
+    ]
+
+
 def _is_function(value: Any) -> bool:
     return type(value) is FunctionType
 
@@ -64,10 +78,13 @@ class Snapshot:
         chains = filter(None, (chain_of(call.func) for call in reading.bare_calls))
         self.acts = bool(reading.changes) or not all(only_shows(["", *chain]) for chain in chains)
         only_imports = all(isinstance(each, ast.Import | ast.ImportFrom) for each in reading.body)
-        self.names = [] if only_imports else _own_modules(looks, reading.imports)
+        self.names = [] if only_imports else _own_modules(looks, reading.imports + _homes(looks))
         self._modules = self.names if self.acts else []
         self.before = self._values()
         self._digests = {key: self.digest(value) for key, value in self.before.items()}
+        self._copies = {key: snapshots.Snapshot() for key in self.before}
+        for key, copy in self._copies.items():
+            copy.add(self.before[key], [], whatever_it_costs=False)
 
     def _values(self) -> dict[Attribute, Any]:
         return {
@@ -114,8 +131,13 @@ class Snapshot:
         kept = {key for key in self._targets(nodes) & own if get(key) is earlier[key] and not is_repeat}
         return own & (added | kept)
 
-    def changed_in_place(self) -> set[str]:
-        return {key[0] for key, value in self.before.items() if self.digest(value) != self._digests[key]}
+    def changed_in_place(self) -> dict[Attribute, list[Callable[[], object]]]:
+        """Each with the steps that would undo it, or none if no steps can."""
+        return {
+            key: [step.take for step in copy.steps_back() if copy.is_whole]
+            for key, copy in self._copies.items()
+            if self.digest(self.before[key]) != self._digests[key]
+        }
 
     def original(self, attribute: Attribute) -> tuple[str, Any]:
         """With the edition of its module, which is empty if the module was not seen before the cell."""

@@ -308,6 +308,13 @@ class Reading:
                 self.reads.update(re.findall(_NAME, " ".join(re.findall(r"\$\w+|\{[^{}]+\}", text))))
         if not self.only_computes:
             self.reads |= names_in_formulas(self.strings) - self.surely_binds
+        if "evaluate" in self.mentions:  # numexpr's
+            for node in self.nodes:
+                match node:
+                    case ast.Call(
+                        ast.Attribute(_, "evaluate") | ast.Name("evaluate"), [ast.Constant(str(text)), *_]
+                    ):
+                        self.reads.update(set(re.findall(_NAME, text)) - self.surely_binds)
         if not QUERIES.isdisjoint(self.mentions):
             self.reads.update(names_in_queries(self.strings) - self.surely_binds)
 

@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 from oryxnb.cells import aliases, modules
 from oryxnb.cells.cell import Cell
 from oryxnb.cells.following import DELETED, Held, Notebook
+from oryxnb.cells.journal import DUCKDB, Change
 from oryxnb.cells.looks import Look
 from oryxnb.cells.reading import reading_of
-from oryxnb.cells.surroundings import FILE, MODULE, can_put, is_kept_in, is_setting, shapes_output
+from oryxnb.cells.surroundings import FILE, MODULE, VARIABLE, can_put, is_kept_in, is_setting, shapes_output
 from oryxnb.fingerprint.files import MISSING, state_of, still_holds
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.tasks.base import is_task_class
@@ -140,6 +141,7 @@ class Standing:
                 for name in sorted(cell.mutates if self._is_retied(cell) else ())
             ]
             found += [Cause("", f"{_shown(name)} is left from an earlier run") for name in self._litter(cell)]
+            found += [Cause(name, f"{name} was wound back") for name in sorted(cell.undone)]
             found += [Cause(name, f"{what} was edited") for name, what in cell.borrowed.changed()]
             files = {} if cell in self._ran else cell.files  # one that never stops changing is read once
             found += [
@@ -156,7 +158,7 @@ class Standing:
             name
             for name, writer in (self.notebook.stream_writers.items() if folders else ())
             if (name + os.sep).startswith(folders)
-            and (name not in writer.writes or self.is_gone(writer))
+            and self.is_dropped(name, writer)
             and writer.finished > cell.finished
             and os.path.exists(name.removeprefix(FILE))
         ]
@@ -211,14 +213,80 @@ class Standing:
 
     def mark(self, cell: Cell) -> str:
         """What is wrong with it that no run of other cells would mend."""
-        lost = [
+        lost = self._unmade(cell)
+        unmade = f"it read {', '.join(lost)}, which no cell above it makes" if lost else ""
+        advice = ". Only a restart takes that back" * any(map(is_setting, lost))
+        return self._out_of_turn(cell) or unmade + advice
+
+    def _unmade(self, cell: Cell) -> list[str]:
+        return sorted(
             name
             for name, each in self.providers[cell].items()
             if each is None and cell.reads[name].source and not name.startswith(FILE)  # a file stays
+        )
+
+    def is_dropped(self, name: str, cell: Cell) -> bool:
+        return name not in cell.writes or self.is_gone(cell)
+
+    def _can_be_unset(self, name: str, setter: Cell) -> bool:
+        """An environment variable may be a password that its cell no longer holds, so it is never removed."""
+        if name.startswith(VARIABLE):
+            return not self.is_dropped(name, setter)
+        has_attributes = any(
+            MODULE + module.partition(".")[0] == name for module, _ in self.notebook.originals
+        )
+        return name in self.notebook.first_settings or has_attributes
+
+    def dropped_settings(self) -> list[str]:
+        """Those that are still as a deleted cell left them, or one that sets them no more."""
+        writers = self.notebook.stream_writers.items()
+        return [
+            name for name, cell in writers if self.is_dropped(name, cell) and self._can_be_unset(name, cell)
         ]
-        unmade = f"it read {', '.join(sorted(lost))}, which no cell above it makes" if lost else ""
-        advice = ". Only a restart takes that back" * any(map(is_setting, lost))
-        return self._out_of_turn(cell) or unmade + advice
+
+    def _is_void(self, change: Change) -> bool:
+        return change.is_void or self.is_gone(change.cell)
+
+    def to_undo(self, cell: Cell) -> list[Change]:
+        """Changes to a state that the cell uses, which it would not find in Restart & Run All."""
+        if not (journal := self.notebook.journal):
+            return []
+        names = {*cell.reads, *(MODULE + each.partition(".")[0] for each in reading_of(cell.code).imports)}
+        names -= {DUCKDB} - cell.reads.keys()
+        found = journal.among(
+            names, lambda each: self._is_void(each) or self.position[each.cell] >= self.position[cell]
+        )
+        return journal.since(found[0]) if found else []
+
+    def _left_over_changes(self, cell: Cell) -> list[Change]:
+        return self.notebook.journal.among(
+            cell.reads, lambda each: self._is_void(each) and each.at < cell.finished
+        )
+
+    def to_redo(self, goals: Iterable[Cell]) -> list[Cell]:
+        """Those behind these that used a left-over change, if winding it back for them is harmless."""
+        return [
+            cell
+            for cell in (self.upstream(goals) if self.notebook.journal else ())
+            if self._left_over_changes(cell)
+            and cell is not self.notebook.running
+            and all(each.is_repeatable for each in (cell, *(change.cell for change in self.to_undo(cell))))
+        ]
+
+    def _is_shown_otherwise(self, cell: Cell) -> bool:
+        """Whether its output was shown with other display options or styles than the cells above it set."""
+        for name, version in cell.shown_with.items():
+            above = [
+                each
+                for each in self._setters
+                if name in each.writes and self.position[each] < self.position[cell]
+            ]
+            if (
+                version != (max(above, key=self.position.__getitem__).writes[name] if above else "")
+                and cell.has_id
+            ):
+                return True
+        return False
 
     def to_rebuild(self, goals: Iterable[Cell]) -> list[Cell]:
         """Those that ran out of turn, among these and all that they read from. Only the graph's Run does."""
@@ -226,6 +294,7 @@ class Standing:
             cell
             for cell in self.upstream(goals)
             if self._out_of_turn(cell)
+            or self._is_shown_otherwise(cell)
             or (cell.error == "NameError" and not cell.ran_in_turn and self.lacks(cell))
         ]
 
@@ -264,6 +333,11 @@ class Standing:
         for name, other in cell.too_late.items():
             if self.position.get(other, -1) > self.position[cell]:
                 return f"it used {name} as {other.name}, which is below it, had left it"
+        for change in self._left_over_changes(cell):
+            return f"{change.name} holds a change from an earlier run of {change.cell.name}"
+        for name in self._unmade(cell):
+            if (setter := cell.reads[name].source) and self._can_be_unset(name, setter):
+                return f"it used {name} as no cell above it leaves it"
         return ""
 
     def statuses(self) -> dict[Cell, tuple[str, str]]:
@@ -283,8 +357,15 @@ class Standing:
                 found[cell] = "failed", f"it raised {cell.error}"
             elif blocker:
                 found[cell] = "waiting", f"{blocker.name} must run first"
+            elif mark := self.mark(cell):
+                found[cell] = "stale", mark
+            elif self._is_shown_otherwise(cell):
+                found[cell] = (
+                    "stale",
+                    "a plot style or a display option has changed since it showed its output",
+                )
             else:
-                found[cell] = "stale" if self.mark(cell) else "complete", self.mark(cell)
+                found[cell] = "complete", ""
         return found
 
     def holder(self, name: str) -> Cell | None:
@@ -310,13 +391,10 @@ class Standing:
 
     def display_for(self, cell: Cell) -> dict[str, Any]:
         """The display options and plot styles that cells set, as this one would find them."""
-        found = {}
-        for each in self.order:
-            for name in filter(shapes_output, each.writes):
-                if self.position[each] < self.position[cell]:
-                    found[name] = each.streams[name][1]
-                elif name in each.found:
-                    found.setdefault(name, each.found[name])
+        first, writers = self.notebook.first_settings, self.notebook.stream_writers
+        found = {name: first[name] for name in filter(shapes_output, writers)}
+        for each in self.order[: self.position[cell]]:
+            found |= {name: each.streams[name][1] for name in filter(shapes_output, each.writes)}
         return found
 
     def set_below(self, cell: Cell) -> tuple[str, Cell] | None:
@@ -328,7 +406,7 @@ class Standing:
                 for each, value in other.assigned.items()
                 if each not in known and modules.get(each) is value
             ]
-            names = other.lasting | {MODULE + module.partition(".")[0] for module, _ in lost}
+            names = (other.lasting - other.undone) | {MODULE + module.partition(".")[0] for module, _ in lost}
             for name in sorted(names & cell.reads.keys()):
                 only_sets = name in cell.lasting and all(map(is_setting, cell.writes))
                 if not only_sets and self.notebook.stream_writers.get(name) is not self.providers[cell][name]:

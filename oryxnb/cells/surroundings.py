@@ -9,13 +9,15 @@ from __future__ import annotations
 import ast
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatch
+from itertools import chain
 from pathlib import PurePath
 from types import ModuleType
 from typing import Any
 
+from oryxnb.cells import journal
 from oryxnb.cells.ambient import library_of
 from oryxnb.cells.cell import Cell, Read
 from oryxnb.cells.looks import Look
@@ -60,7 +62,7 @@ _SETS_STYLE = {
 _MAKES_TEXT = {"str", "repr", "to_string", "to_html", "to_latex", "array2string", "array_str", "array_repr"}
 _ASKS_FOR_FOLDER = {"getcwd", "cwd", "abspath", "realpath", "resolve", "absolute", "chdir"}
 _ONLY_SHOW = {"IPython", "logging", "warnings", "_warnings", "matplotlib", "seaborn", "pylab", "oryxnb"}
-_SELECTS = re.compile(r"(?i)\s*\(?(select|from|with|describe|show|summarize|explain|pivot)\b")
+_MAKES_TABLES = re.compile(r"\b(create|insert|to_table|to_view)")
 
 
 def is_setting(name: str) -> bool:
@@ -69,6 +71,14 @@ def is_setting(name: str) -> bool:
 
 def can_put(name: str) -> bool:
     return name in _READABLE or not name.startswith((MODULE, FILE))
+
+
+def at_the_start() -> dict[str, Any]:
+    return {name: present(name) for name in (FOLDER, *_READABLE)}
+
+
+def sets_options(lines: Iterable[str]) -> bool:
+    return not (_SETS_OPTIONS | _SETS_STYLE).isdisjoint(re.findall(r"\w+", " ".join(lines)))
 
 
 def shapes_output(name: str) -> bool:
@@ -188,9 +198,14 @@ class Use:
             # `nx.set_node_attributes(G, ...)` changes what it is given, and not its library.
             if getattr(first, "id", "") not in changed - reading.binds:
                 self._statements.setdefault(MODULE + module, []).append(node)
+        self.changes: list[journal.Change] = []
+        if watched.statements or journal.DUCKDB in self._statements:
+            self._statements.setdefault(journal.DUCKDB, [])
+            self.changes.append(journal.change_of_tables(cell, watched.statements))
         self._note_own_modules(cell, reading, start, watched.ran_tasks)
         options = {name for name, old in start.options.items() if _differs(name, old) or name in cell.writes}
         self.before |= {name: start.options[name] for name in options}
+        self.options = {name: _changed_options(name, start.options[name]) for name in options}
         modules = {module for look in looks for module in look.modules}
         modules.update(str(each.__module__) for look in looks for each in look.functions)
         modules.update(reading.imports if reading.imports and not cell.only_imports else ())
@@ -202,6 +217,7 @@ class Use:
                 type(namespace.get(name)) is str for name in reading.binds
             )
             self.read.update(_OPTIONS if keeps_text else [_PANDAS] * ("pandas" in modules))
+        self.shown_with = _shown_with(reading, modules, start.mentions) - options
         asked = [each.removeprefix("variable:") for each in watched.reads if each.startswith("variable:")]
         self.read.update(VARIABLE + name for name in asked if name)
         if watched.outside:  # another program, say, which may use any of them
@@ -225,8 +241,16 @@ class Use:
             self.lasting = {name for name in cell.lasting if name.removeprefix(MODULE) in used}
         else:
             self.lasting = set()
-        in_place = () if ran_tasks else snapshot.changed_in_place()
-        self.lasting.update(MODULE + module.partition(".")[0] for module in in_place)
+        in_place: dict[str, list[list[Callable[[], object]]]] = {}
+        for key, steps in () if ran_tasks else snapshot.changed_in_place().items():
+            found = in_place.setdefault(MODULE + key[0].partition(".")[0], [])
+            found += [steps] * (key not in start.memos.filled)
+        self.lasting.update(in_place)
+        self.changes += [
+            journal.Change(name, cell, list(chain(*steps)))
+            for name, steps in in_place.items()
+            if steps and all(steps)
+        ]
         self.assigned = {each: get(each) for each in assigned}
         own = {MODULE + module.partition(".")[0] for module, _ in assigned}
         self._unspelled = set(self.lasting)
@@ -245,7 +269,7 @@ class Use:
             values = [held[each].version for each in sorted(names & held.keys())]
             outer = [each.version for key, each in sorted(read.items()) if is_setting(key) and each.version]
             files = any(isinstance(each, ast.Call) for each in inner) and self._files
-            tables = lineage * (name in (MODULE + "duckdb", *self._unspelled))  # these may read anything
+            tables = lineage * (name in (journal.DUCKDB, *self._unspelled))  # these may read anything
             writes[name] = digest_text(
                 repr([list(map(ast.unparse, nodes)), values, outer, files, tables, self._values])
             )
@@ -255,6 +279,20 @@ class Use:
 def _adds_an_accessor(node: ast.AST) -> bool:
     """No cell above can have used it, so none is changed by it."""
     return any("_accessor(" in ast.unparse(each) for each in getattr(node, "decorator_list", ()))
+
+
+def _shown_with(reading: Reading, modules: set[str], mentions: set[str]) -> set[str]:
+    """The settings that may shape what a cell shows."""
+    if modules & {"matplotlib", "seaborn", "pylab"} or mentions & {"plot", "hist", "boxplot"}:
+        return set(_FOR_TASKS)
+    ends_in_a_value = bool(reading.body) and isinstance(reading.body[-1], ast.Expr)
+    shows = ends_in_a_value or mentions & {"print", "display"}
+    return set(_OPTIONS) if shows and modules & {"pandas", "numpy"} else set()
+
+
+def _changed_options(name: str, old: dict[str, Any]) -> set[str]:
+    now = present(name)
+    return {key for key in {*old, *now} if key not in old or key not in now or old[key] != now[key]}
 
 
 def _differs(name: str, old: dict[str, Any]) -> bool:
@@ -279,16 +317,5 @@ def _modules_set_up(reading: Reading, namespace: dict[str, Any]) -> Iterator[tup
             continue
         if not isinstance(node, ast.Call) or SETTER.search(name.rpartition(".")[2]):
             yield module, node
-        elif module.lstrip("_") == "duckdb" and not _only_selects(node, namespace):
+        elif module.lstrip("_") == "duckdb" and _MAKES_TABLES.search(name):
             yield "duckdb", node
-
-
-def _only_selects(call: ast.Call, namespace: dict[str, Any]) -> bool:
-    while isinstance(inner := getattr(call.func, "value", None), ast.Call):  # as in sql(...).df()
-        if getattr(call.func, "attr", "").startswith(("create", "insert", "to_table", "to_view")):
-            return False
-        call = inner
-    query = call.args[0] if call.args else None
-    query = query.values[0] if isinstance(query, ast.JoinedStr) and query.values else query
-    text = namespace.get(query.id) if isinstance(query, ast.Name) else getattr(query, "value", None)
-    return isinstance(text, str) and bool(_SELECTS.match(text))

@@ -19,7 +19,7 @@ from oryxnb.fingerprint.files import state_of
 from oryxnb.fingerprint.usage import usage_of
 from oryxnb.fingerprint.values import digest_value
 from oryxnb.kernel import kernel
-from oryxnb.tracking import servers
+from oryxnb.tracking import duck, servers
 from oryxnb.tracking.following import CellRecorder
 from oryxnb.tracking.streams import Seeds
 from oryxnb.tracking.texts import texts_in
@@ -52,6 +52,7 @@ class Watched:
         self.variables: dict[str, str | None] = {}  # those of the environment that it set, as they were
         self.looked_up: set[str] = set()  # the variables that its queries and formulas named
         self.operators: set[int] = set()  # the ids of those in the flows that it ran
+        self.statements: list[str] = []  # that changed the tables of DuckDB's default connection
         self.is_random = self.ran_tasks = self.prompts = self.set_variables = self.loads_code = False
 
     def after(self, earlier: Watched) -> Watched:
@@ -62,6 +63,7 @@ class Watched:
         self.variables |= earlier.variables
         self.looked_up |= earlier.looked_up
         self.operators |= earlier.operators
+        self.statements[:0] = earlier.statements
         self.is_random |= earlier.is_random
         self.ran_tasks |= earlier.ran_tasks
         self.prompts |= earlier.prompts
@@ -164,6 +166,7 @@ class Watch:
             found.loads_code = True
         found.looked_up |= recorder.names
         found.operators |= recorder.operators
+        found.statements += duck.changing_statements(recorder.queries)
         found.set_variables |= recorder.set_variables
         found.variables = recorder.variables_before | found.variables
         found.ran_tasks |= recorder.ran_tasks

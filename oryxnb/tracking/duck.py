@@ -7,6 +7,7 @@ import re
 import sys
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -15,6 +16,7 @@ from oryxnb.fingerprint.origins import is_installed
 from oryxnb.tracking.recorder import Recorder
 
 _QUERIES = ("sql", "query", "execute", "executemany", "from_query", "table", "view")
+_CHANGING = {"CREATE", "INSERT", "UPDATE", "DELETE", "DROP", "ALTER", "MERGE_INTO", "ATTACH", "DETACH"}
 _OWN_OBJECTS = """
     SELECT table_name FROM duckdb_tables() UNION ALL SELECT view_name FROM duckdb_views() WHERE NOT internal
     UNION ALL SELECT name FROM duckdb_variables() UNION ALL SELECT function_name FROM duckdb_functions()
@@ -38,9 +40,30 @@ def default_connection_has_state() -> bool:
         return True
 
 
+def start_afresh() -> None:
+    duckdb = sys.modules["duckdb"]
+    duckdb.set_default_connection(duckdb.connect())
+
+
+def changing_statements(queries: list[str]) -> list[str]:
+    """Those in these queries that change what a database holds."""
+    found = []
+    for query in queries:
+        with suppress(sys.modules["duckdb"].Error):  # it did not run either
+            found += sys.modules["duckdb"].extract_statements(query)
+    return [
+        each.query
+        for each in found
+        if each.type.name in _CHANGING
+        or (each.type.name == "COPY" and not re.search(r"(?i)\bto\s+'", each.query))
+    ]
+
+
 def _note_query(recorder: Recorder, connection: Any, arguments: list[Any], caller: FrameType) -> None:
     texts = [each for each in arguments if isinstance(each, str)]
     recorder.note_texts(texts)
+    if connection is None:
+        recorder.asked_duckdb(texts[:1])
     # The fingerprint has the names in a query that is written in the code.
     built = [each for each in texts if each not in caller.f_code.co_consts]
     for name in set(re.findall(r"\w+", " ".join(built))) & caller.f_globals.keys() - caller.f_locals.keys():

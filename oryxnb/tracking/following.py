@@ -36,6 +36,10 @@ class CellRecorder(Recorder):
         self._goes_round_python = goes_round_python
         self.names: set[str] = set()  # the notebook's, that its queries and formulas have looked up
         self.operators: set[int] = set()  # the ids of those in the flows that it ran
+        self.queries: list[str] = []
+
+    def asked_duckdb(self, queries: list[str]) -> None:
+        self.queries += queries
 
     def ran_flow(self, operators: Iterable[object]) -> None:
         self.operators.update(map(id, operators))

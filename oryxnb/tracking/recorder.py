@@ -132,6 +132,9 @@ class Recorder:
     def ran_flow(self, operators: Iterable[object]) -> None:
         """Only a cell takes note. A task's key has its operators already."""
 
+    def asked_duckdb(self, queries: list[str]) -> None:
+        """Through its default connection. Only a cell takes note."""
+
     def looked_up(self, module: str, name: str) -> None:
         """A global that a query or a formula has named."""
         self.reads[f"code:{module}:{name}"] = ""

@@ -690,10 +690,11 @@ def test_a_file_that_two_cells_write(nb):
 
 
 def test_a_cell_is_not_run_over_a_change_to_a_module_that_cant_be_undone(nb, surroundings):
-    cells = ["import conf", "k = 1", "n = len(conf.L) * k", "conf.L.append(1)", TASK.format("n")]
+    Path("conf.py").write_text("class C: v = 1")
+    cells = ["import conf", "k = 1", "n = conf.C.v * k", "conf.C.v += 1", TASK.format("n")]
     nb.run_all(cells)
     nb("k = 2", "1")
-    with pytest.raises(OryxError, match=r"conf.L.append\(1\).*below it, has changed the state of conf"):
+    with pytest.raises(OryxError, match=r"conf.C.v \+= 1.*below it, has changed the state of conf"):
         answer(nb)
     nb(cells[2], "2")
     with pytest.warns(UserWarning, match="it used the state of conf as"):

@@ -439,16 +439,3 @@ def test_a_file_is_made_again_when_a_lower_cell_stops_changing_it(shell, mode):
     shell("open('other', 'w').write('few');", "1")
     assert shell.press_run().widget.activity["text"] == "Up to date"
     assert shell.names["got"] == "all"
-
-
-def test_a_cell_that_read_from_a_folder_which_no_cell_enters_now_is_marked(shell):
-    shell.run_all(
-        [
-            "import os\nos.mkdir('old')\nopen('old/f', 'w').close()",
-            "os.chdir('old')",
-            "got = open('f').read()",
-        ]
-    )
-    shell("pass", "1")
-    *_, (status, reason) = shell.press_run().standing.statuses().values()
-    assert status == "stale" and reason.endswith("Only a restart takes that back")

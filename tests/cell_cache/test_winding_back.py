@@ -1,0 +1,147 @@
+"""An edit leaves nothing of what a cell did to a module, a setting or DuckDB's tables."""
+
+import json
+import os
+import re
+import sys
+import time
+from pathlib import Path
+
+import duckdb
+import matplotlib
+import pandas as pd
+import pytest
+import sklearn
+
+from oryxnb.errors import OryxError
+
+TOP = "import os, conf, duckdb, sklearn, pandas as pd, matplotlib.pyplot as plt"
+TOP += "\ndf = pd.DataFrame({'x': [1, 2, 5]})"
+CONF = "N = 1\nL = ['a']\nD = {}\ndef state(): return N, list(L), dict(D)"
+TABLE, ROWS = "duckdb.sql('create or replace table t as from df')", "got = duckdb.sql('from t').fetchall()"
+TASK = "import oryxnb\n@oryxnb.task\ndef T(): return got"
+
+
+@pytest.fixture
+def restart(shell, project, monkeypatch):
+    """Restart & Run All, with what lives outside the shell as a new process has it."""
+    Path("conf.py").write_text(CONF)
+    Path("sub").mkdir()
+    Path("f").write_text("top")
+    Path("sub/f").write_text("sub")
+    monkeypatch.setenv("JPY_SESSION_NAME", str(project / "nb.ipynb"))
+
+    def clear():
+        os.chdir(project)
+        sys.modules.pop("conf", None)
+        duckdb.set_default_connection(duckdb.connect())
+        sklearn.set_config(transform_output="default")
+        pd.reset_option("display.precision")
+        pd.reset_option("display.max_rows")
+        matplotlib.rcdefaults()
+
+    def run_all(cells):
+        clear()
+        save(project, cells)
+        shell.run_all([cell for cell in cells if cell != "DELETED"])
+
+    yield run_all
+    clear()
+    matplotlib.pyplot.close("all")
+
+
+def save(project, cells):
+    page = [{"cell_type": "code", "id": str(at), "source": cell} for at, cell in enumerate(cells)]
+    path = project / "nb.ipynb"
+    path.write_text(json.dumps({"cells": [each for each in page if each["source"] != "DELETED"]}))
+    os.utime(path, (time.time(), time.time()))
+
+
+@pytest.mark.parametrize("runs_the_rest", [False, True])
+@pytest.mark.parametrize(
+    "cells",  # each edit is written as <old|new>
+    [
+        [TABLE, "duckdb.sql('delete from t where x < <4|2>')", ROWS],
+        [TABLE, "<duckdb.sql('delete from t where x < 3')|pass>", ROWS],
+        [TABLE, "<duckdb.sql('update t set x = 0')|DELETED>", ROWS],
+        [TABLE, "n = duckdb.execute('delete from t where x = <1|2>').fetchall()", ROWS],
+        [TABLE, "def cut(n): duckdb.sql(f'delete from t where x = {n}')", "cut(<1|2>)", ROWS],
+        [TABLE, "duckdb.sql('create or replace table t as from t limit <1|2>')", ROWS],
+        ["k = <1|2>", TABLE, "duckdb.sql(f'insert into t values ({k})')", ROWS],
+        ["k = <1|2>", "duckdb.sql(f'create table t as select {k}')", ROWS],
+        ["k = <1|2>", TABLE, "n = len(duckdb.sql('from t')) * k", "duckdb.sql('delete from t')", "got = n"],
+        ["<conf.N = 5|pass>", "got = conf.state()"],
+        ["<conf.N = 5|DELETED>", "got = conf.state()"],
+        ["conf.<N|M> = 5", "got = conf.state()"],
+        ["conf.L.append(<1|2>)", "got = conf.state()"],
+        ["conf.D[<1|2>] = 0", "got = conf.state()"],
+        ["<conf.L.clear()|DELETED>", "got = conf.state()"],
+        ["from conf import L", "L.append(<1|2>)", "got = conf.state()"],
+        ["k = <1|2>", "conf.L.append(0)", "n = conf.state(), k", "conf.L.append(3)", "got = n, conf.state()"],
+        ["<os.chdir('sub')|pass>", "got = open('f').read()"],
+        ["<%cd -q sub|DELETED>", "got = open('f').read()"],
+        ["<sklearn.set_config(transform_output='pandas')|pass>", "got = sklearn.get_config()"],
+        ["<pd.set_option('display.precision', 2)|pass>", "got = (df / 3).to_string()"],
+        [
+            "pd.set_option('display.precision', 2)<; pd.set_option('display.max_rows', 2)|>",
+            "got = repr(df / 3)",
+        ],
+        ["plt.rcParams['figure.figsize'] = (<1|2>, 3)", "got = list(plt.figure().get_size_inches())"],
+        ["<plt.style.use('ggplot')|pass>", "got = plt.subplots()[1].get_facecolor()"],
+        ["plt.style.use('<ggplot|bmh>')", "got = plt.rcParams['xtick.color']"],
+    ],
+    ids=" / ".join,
+)
+def test_run_leaves_nothing_of_a_cells_earlier_text(shell, restart, project, cells, runs_the_rest):
+    old, new = (
+        [TOP, *(re.sub(r"<(?! )(.*?)\|(.*?)>", side, each) for each in cells)] for side in (r"\1", r"\2")
+    )
+    restart(old)
+    before = shell.names["got"]
+    save(project, new)
+    edited = next(at for at in range(len(old)) if old[at] != new[at])
+    for at in range(edited, len(new) if runs_the_rest else edited + 1):
+        if new[at] != "DELETED":
+            shell.run(new[at], str(at))
+    assert shell.press_run().widget.activity["text"] == "Up to date"
+    got, shell.first = shell.names["got"], ""
+    restart(new)
+    assert before != got == shell.names["got"]
+
+
+@pytest.mark.parametrize(("at", "code"), [(1, "k = 2"), (2, "conf.L.append(2)")])
+def test_a_task_finds_a_module_changed_once(shell, restart, at, code):
+    restart([TOP, "k = 1", "conf.L.append(k)", "got = list(conf.L)", TASK])
+    shell(code, str(at))
+    shell("answer = %oryx load T", "last")
+    assert shell.names["answer"] == ["a", 2]
+
+
+def test_a_slow_change_to_a_module_is_not_undone_unasked(shell, restart):
+    restart(
+        [TOP, "k = 1", "got = len(conf.L) * k", "work()\nconf.L.append(open('out', 'a').write('x'))", TASK]
+    )
+    shell("k = 2", "1")
+    with pytest.raises(OryxError, match=r"has changed the state of conf\. To rebuild that, press Run"):
+        shell("%oryx load T", "last")
+    assert shell.value("conf.L") == ["a", 1]
+
+
+def test_replacing_one_table_does_not_make_the_others_again(shell, restart):
+    make = "duckdb.sql('create or replace table u as from t limit {}')"
+    restart(
+        [TOP, f"{TABLE}\nloads = [0]", "loads.append(1)", make.format(1), "got = len(duckdb.sql('from u'))"]
+    )
+    loads = shell.names["loads"]
+    shell(make.format(2), "3")
+    shell.press_run()
+    assert shell.names["got"] == 2 and shell.names["loads"] is loads
+
+
+def test_an_environment_variable_outlives_its_line_and_its_reader_is_marked(shell, restart, monkeypatch):
+    monkeypatch.setenv("KEY", "")
+    restart([TOP, "os.environ['KEY'] = 'abc'", "got = os.environ['KEY']"])
+    shell("pass", "1")
+    *_, (status, reason) = shell.press_run().standing.statuses().values()
+    assert status == "stale" and reason.endswith("Only a restart takes that back")
+    assert os.environ["KEY"] == "abc"
