@@ -8,7 +8,7 @@ from typing import Any
 from oryxnb.attempts.saving import Saver
 from oryxnb.fingerprint.distributions import installed
 from oryxnb.fingerprint.files import state_of
-from oryxnb.tracking import caches, printing, variables
+from oryxnb.tracking import caches, children, printing, variables
 from oryxnb.tracking.recorder import Recorder, unseen
 from oryxnb.tracking.reloading import local_files
 
@@ -18,6 +18,7 @@ Misses = list[tuple[Any, int]]  # each of the user's caches, and its count at th
 def notes_of(
     recorder: Recorder, saver: Saver, modules: frozenset[str], misses: Misses, blob: bytes | None
 ) -> dict[str, Any]:
+    children.hear_out(recorder)
     notes: dict[str, Any] = {"log": printing.joined(recorder.printed)} if recorder.printed else {}
     if recorder.pictures:
         notes["pictures"] = recorder.pictures

@@ -9,14 +9,16 @@ import codecs
 import contextvars
 import functools
 import os
+import select
 import subprocess
 import sys
 import threading
 import weakref
+from contextlib import suppress
 from typing import Any
 
 from oryxnb.tracking import printing
-from oryxnb.tracking.recorder import Recorder, recorders, unseen
+from oryxnb.tracking.recorder import Recorder, active, recorders, unseen
 
 _LAST_WORDS_SECONDS = 0.25  # a child's own child may keep the pipe open long after
 _readers: weakref.WeakKeyDictionary[Any, threading.Thread] = weakref.WeakKeyDictionary()
@@ -36,6 +38,73 @@ def _read(pipe: int, recorder: Recorder) -> None:
             with unseen():
                 sys.stdout.write(text)
     os.close(pipe)
+
+
+class _PoolOutput:
+    """What a pool's process prints. joblib keeps it for later tasks, and for cells."""
+
+    def __init__(self, starter: Recorder) -> None:
+        self._starter, self._lock = weakref.ref(starter), threading.Lock()
+        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        self._pipe, self.theirs = os.pipe()
+        os.set_blocking(self._pipe, False)
+        _pools.add(self)
+        threading.Thread(target=self._read, name="oryx-child", daemon=True).start()
+
+    def _read(self) -> None:
+        waiting = select.poll()
+        waiting.register(self._pipe, select.POLLIN)
+        while self in _pools:
+            waiting.poll()
+            self.pass_on()
+
+    def pass_on(self, ending: Recorder | None = None) -> None:
+        with self._lock, suppress(BlockingIOError), unseen():
+            while self in _pools:
+                if not (data := os.read(self._pipe, 1 << 16)):
+                    _pools.discard(self)
+                    os.close(self._pipe)
+                    return
+                running, starter = list(filter(None, [ending, *active.copy().values()])), self._starter()
+                recorder = starter if starter in running else next(iter(running), None)
+                if recorder:
+                    printing.note(recorder, self._decode(data))
+                if not recorder or recorder.echo:
+                    with suppress(OSError):
+                        os.write(1, data)
+
+
+_pools: set[_PoolOutput] = set()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pools.clear)
+
+
+def hear_out(recorder: Recorder) -> None:
+    """A pool's last words may still be on their way when its task ends."""
+    for pool in _pools.copy():
+        pool.pass_on(recorder)
+
+
+def _pool_wrappers() -> list[tuple[Any, str, Any]]:
+    """loky and multiprocessing start fresh processes without `subprocess`."""
+    if not (module := sys.modules.get("_posixsubprocess")):
+        return []
+    start = module.fork_exec
+
+    @functools.wraps(start)
+    def started(command: Any, *args: Any) -> Any:
+        is_inherited = args[7:11] == (-1,) * 4  # both ends of its stdout and its stderr
+        if not is_inherited or "resource_tracker" in str(command) or not (recorder := _listener()):
+            return start(command, *args)
+        if os.fsdecode(command[0]) == sys.executable:  # else Python holds back what it prints to a pipe
+            command = [command[0], "-u", *command[1:]]
+        pipe = _PoolOutput(recorder).theirs
+        try:
+            return start(command, *args[:7], -1, pipe, -1, pipe, *args[11:])
+        finally:
+            os.close(pipe)
+
+    return [(module, "fork_exec", started)]
 
 
 def wrappers() -> list[tuple[Any, str, Any]]:
@@ -76,4 +145,5 @@ def wrappers() -> list[tuple[Any, str, Any]]:
         (subprocess.Popen, "__init__", started),
         (subprocess.Popen, "wait", waited),
         (os, "system", in_a_shell),
+        *_pool_wrappers(),
     ]

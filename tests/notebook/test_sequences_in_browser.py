@@ -307,7 +307,7 @@ def given(Total, code: str | None = None, size: Literal["small", "medium"] = "sm
 
 def test_the_log_has_what_threads_and_children_print(lab):
     task = """
-import multiprocessing, os, subprocess, sys
+import joblib, multiprocessing, os, subprocess, sys
 from concurrent.futures import ThreadPoolExecutor
 @oryxnb.task(ignore_files=["*go"], max_age="forever")
 def noisy():
@@ -317,14 +317,19 @@ def noisy():
     with ThreadPoolExecutor() as pool: pool.submit(print, "pool").result()
     with multiprocessing.get_context("fork").Pool(2) as pool: pool.map(print, ["fork"])
     subprocess.run([sys.executable, "-c", "import sys; sys.exit('child')"])
-    return os.waitstatus_to_exitcode(os.system("echo shell && exit 3"))
+    code = os.waitstatus_to_exitcode(os.system("echo shell && exit 3"))
+    joblib.Parallel(2)([joblib.delayed(print)("joblib")])
+    return code
 """
     notebook, bench = opened(lab, SETUP + task, "%oryx", "%oryx run --background\ntime.sleep(0.3)")
     bench.shows(running=1)
     other = notebook.add("open('go', 'w').close()\ncode = %oryx load noisy\nprint(code)")
     bench.shows(complete=1)
     bench.select("noisy")
-    assert bench.tab("Log").locator("pre").inner_text() == "red\n100%\nthread\npool\nfork\nchild\nshell\n"
+    assert (
+        bench.tab("Log").locator("pre").inner_text()
+        == "red\n100%\nthread\npool\nfork\nchild\nshell\njoblib\n"
+    )
     expect(other).to_have_text("3")
 
 
