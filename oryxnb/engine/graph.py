@@ -14,7 +14,7 @@ from oryxnb.tasks.handles import id_of, renewed, requirements, spec_when_made
 from oryxnb.tasks.loading import fill
 from oryxnb.tasks.registry import newest
 from oryxnb.tasks.spec import Spec, cycle_error, spec_of
-from oryxnb.tasks.waiting import Each, stand_in_for
+from oryxnb.tasks.waiting import Each, common_inputs, stand_in_for
 
 DEEPEST = 150_000
 MOST_PARAMETER_BYTES = 100 << 20  # along one chain
@@ -168,7 +168,8 @@ class Graph:
         task = stand_in_for(question)
         if (box := self._boxes.get(key := (id_of(task), *sources))) is None:
             box = self._boxes[key] = Node(task, spec_of(type(task)), id_of(task))
-            box.shape, box.inputs, box.fan = [], sources, Fan(sources, [box])
+            inputs = [*dict.fromkeys([*sources, *self.nodes_of(common_inputs(question))])]
+            box.shape, box.inputs, box.fan = [], inputs, Fan(sources, [box])
         owners = self.owners.setdefault(box, [])
         owners += [owner] * (owner not in owners)
         return box

@@ -207,7 +207,13 @@ class Plan:
         if all(each.inputs == wired[each][0] and each.yields == wired[each][4] for each in owners):
             return None
         lost = {gone for each in owners for gone in {*wired[each][0]}.difference(each.inputs)}
-        places = [max(each.index, 0) if each in self._graph.owners else 0 for each in lost]
+        # A box that has only its sources for inputs takes nothing with it.
+        bare = {
+            each
+            for each in lost
+            if each in self._graph.owners and each.fan and each.inputs == each.fan.sources
+        }
+        places = [max(each.index, 0) if each in bare else 0 for each in lost]
         return _Rewired(node, min([node.index, *places]), wired)
 
     def _place(self, grown: list[_Rewired]) -> Move | None:

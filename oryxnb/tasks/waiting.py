@@ -8,6 +8,9 @@ from oryxnb.tasks import identity
 from oryxnb.tasks.base import Task, deep_digest
 from oryxnb.tasks.fanouts import Question
 from oryxnb.tasks.kinds import TaskAggregator
+from oryxnb.tasks.registry import newest
+from oryxnb.tasks.spec import spec_of
+from oryxnb.tasks.wiring import instance_for, is_wired_by_links
 
 
 class Each(TaskAggregator):
@@ -36,6 +39,28 @@ class Each(TaskAggregator):
         cls, shared, grid, _ = self._question
         fixed = {name: [value] for name, value in shared.items()}
         return list(self.requires_grid(cls, **fixed, **grid).values())
+
+
+def common_inputs(question: Question) -> list[Task]:
+    """What every child will need, whatever its item, as far as decorators and arguments tell."""
+    fanned = question.grid.keys() | question.sources.keys()
+    found, seen = list[Task](), set[type]()
+    to_do = [(question.cls, question.shared)]
+    for cls, given in to_do:
+        spec, child = spec_of(cls), object.__new__(cls)
+        defaults = {
+            name: each.task_value() for name, each in spec.parameters.items() if each.has_task_value()
+        }
+        values = {name: value for name, value in (defaults | given).items() if name not in fanned}
+        vars(child).update(param_kwargs=values, _spec=spec)
+        for link in cls.__oryx_links__() if is_wired_by_links(cls) and spec.has_inputs else ():
+            for target in link.targets.values() if link.required and link.grid is None else ():
+                if not isinstance(target, type) or fanned.isdisjoint(spec_of(newest(target)).parameters):
+                    found.append(instance_for(child, target))
+                elif (target := newest(target)) not in seen:
+                    seen.add(target)
+                    to_do.append((target, child._shared_with(target)))
+    return found
 
 
 def stand_in_for(question: Question) -> Task:

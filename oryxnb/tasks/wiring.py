@@ -87,6 +87,11 @@ def instance_for(task: Task, target: Any) -> Any:
     return task.clone(target) if isinstance(target, type) else as_task(target)
 
 
+def is_wired_by_links(cls: type[Task]) -> bool:
+    """And not by a `requires()` of the user's own."""
+    return cls.requires is _linked_tasks or hasattr(cls, "_fan_out")
+
+
 def _linked_tasks(self: Task) -> Any:
     own = next(vars(base) for base in type(self).__mro__ if vars(base).get("requires") is _linked_tasks)
     links = [link for link in own["_links"] if link.required]

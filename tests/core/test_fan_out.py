@@ -48,8 +48,8 @@ def segments(nb, project):
 
 
 def test_until_the_items_are_known_it_is_one_waiting_box(nb, segments):
-    assert list(nb.statuses().items())[1] == (BOX, "waiting")
-    assert "its items come from segments(" in nb("Workflow(T).status()").reason[1]
+    assert list(nb.statuses().items())[1:3] == [("rate()", "pending"), (BOX, "waiting")]
+    assert "its items come from segments(" in nb("Workflow(T).status()").reason[2]
     nb("Workflow(T).preview(); Workflow(T).why(); Workflow(T).export('graph.dot')")
     assert nb("ran") == []
     nb.ran("segments")
@@ -119,15 +119,21 @@ def test_children_are_reset_one_by_one_even_while_the_box_waits(nb, segments):
 
 
 def test_the_box_itself_can_be_run_and_reset(nb, segments):
-    nb("box = Workflow(T).plan().nodes[1].task")
+    nb("box = Workflow(T).plan().nodes[2].task")
     assert families(nb.ran("box")) == ["segments", "rate", "fit", "fit"]
     nb("Workflow(T).reset(box)")
     assert families(nb.ran()) == ["fit", "fit", "T"]
 
 
+def test_what_the_children_would_need_is_not_run_for_a_list_known_to_be_empty(nb, segments):
+    segments.write_text("")
+    nb.ran("segments")
+    assert families(nb.ran()) == ["T"]
+
+
 def test_two_readers_share_the_box_and_the_children(nb, segments):
     nb("@oryxnb.requires_each(fit, segment=segments)\n@task\ndef U(fit): return len(fit)")
-    assert families(nb.statuses("[T, U]")) == ["segments", "fit", "T", "U"]
+    assert families(nb.statuses("[T, U]")) == ["segments", "rate", "fit", "T", "U"]
     assert families(nb.ran("[T, U]")) == ["segments", "rate", "fit", "fit", "T", "U"]
 
 
@@ -301,8 +307,8 @@ def test_items_that_do_not_fit_fail_the_box(nb, segments, cell, message):
     nb(cell)
     with pytest.raises(TaskFailedError, match=message):
         nb.ran()
-    assert list(nb.statuses().values()) == ["complete", "failed", "pending"]
-    assert message in nb("Workflow(T).status()").reason[1]
+    assert list(nb.statuses().values())[-3:] == ["complete", "failed", "pending"]
+    assert message in nb("Workflow(T).status()").reason.iloc[-2]
 
 
 @pytest.mark.parametrize("options", ["", "workers=2, threads=True"])
