@@ -71,6 +71,7 @@ class Fingerprint:
         self.set_up: set[str] = set()  # the libraries that were set up by code which a worker won't run
         self.imports_by_name = False  # so any local module may be one that it uses
         self.opaque: dict[str, Slot] = {}  # the values that can't be digested
+        self.run_state = ""  # an operator or a flow, if the code reads what runs have left in it
         self.has_generators = False
         self.may_change = False  # any global
 
@@ -192,7 +193,21 @@ class Reach:
                     self._computed_names(usage, namespace)
             if not self._queue:
                 break
+        self._states_read_elsewhere()
         self._surroundings()
+
+    def _states_read_elsewhere(self) -> None:
+        """An operator may reach a helper under another name, so go by the attributes that any code reads."""
+        read: set[str] = set()
+        for usage, _ in self._usages:
+            read |= usage.attributes - {each[1] for each in usage.members if each[0] == "self"}
+        for label, slot in list(self.found.slots.items()):
+            held: Any = slot.held.values() if type(slot.held) is dict else slot.held
+            is_short = type(slot.held) in (dict, list, tuple) and len(held) <= 100
+            for owner in held if is_short else [held]:
+                if hasattr(type(owner), "__oryx_states__") and (state := owner.__oryx_states__(read)):
+                    self.found.run_state = label
+                    self._hold(fixed(owner, "its state", state), f"the state of {label}")
 
     def _subclasses(self) -> None:
         gc.collect()  # which drops the classes that a cell has defined again
@@ -348,6 +363,7 @@ class Reach:
         for name, attribute, is_assigned in sorted(usage.members):
             owner: Any = namespace.get(name) if name in usage.globals else None
             if hasattr(type(owner), "__oryx_state__") and (state := owner.__oryx_state__(attribute)):
+                self.found.run_state = name
                 self._hold(fixed(owner, attribute, state), f"{name}.{attribute}")
             if not isinstance(owner, ModuleType | type | FunctionType):
                 continue

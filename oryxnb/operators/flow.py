@@ -235,6 +235,9 @@ class Flow(Linkable):
         stamps = (vars(each).get("_oryx_stamp", [""])[0] for each in self.nodes.values())
         return "".join(stamps) if attribute in ("failures", "failed_records", "read_sensors") else ""
 
+    def __oryx_states__(self, attributes: set[str]) -> str:
+        return self.__oryx_state__("failures") if attributes & {"failures", "failed_records"} else ""
+
     def __repr__(self) -> str:
         from oryxnb.views.operators import flow_text
 

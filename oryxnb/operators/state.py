@@ -17,11 +17,13 @@ from typing import Any, Self
 
 import xxhash
 
+from oryxnb.fingerprint.origins import is_user_class
 from oryxnb.operators.outdated import outdated_names
 from oryxnb.tracking.recorder import recorders
 
 ABSENT: Any = object()
 _CONTAINERS = (list, dict, set)
+_HOOKS = {"__init__", "name", "on_start", "execute", "finalize", "read_sensors"}
 
 
 class Stateful:
@@ -53,6 +55,12 @@ class Stateful:
         """Stands for what runs have left, if code that takes this attribute may see it. A method may."""
         stamp, names = vars(self).get("_oryx_stamp", ("", ()))
         return stamp if names and (attribute in names or attribute not in vars(self)) else ""
+
+    def __oryx_states__(self, attributes: set[str]) -> str:
+        """The same, for code that takes these attributes of objects which it does not name."""
+        stamp, names = vars(self).get("_oryx_stamp", ("", set()))
+        methods = {name for kind in type(self).__mro__ if is_user_class(kind) for name in vars(kind)}
+        return stamp if names and attributes & (names | methods - _HOOKS) else ""
 
 
 class _Snapshot:

@@ -221,6 +221,8 @@ def _obstacle(fingerprint: Fingerprint, instructions: Instructions, isolates: bo
         return "it may draw from the notebook's seeded random generator"
     if not isolates and settings.MATPLOTLIB in fingerprint.slots:
         return "it may draw, and threads would share Matplotlib's current figure"
+    if isolates and fingerprint.run_state:
+        return f"it reads what a run left in {fingerprint.run_state}, which a worker would lack"
     if isolates and fingerprint.set_up:
         return f"your code has set up {min(fingerprint.set_up)}, which a worker would lack"
     for label, slot in fingerprint.slots.items():

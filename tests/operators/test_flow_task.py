@@ -197,6 +197,17 @@ if __name__ == "__main__":
     assert script(source).endswith("0 [2, 4]")
 
 
+@pytest.mark.parametrize("reading", ["len(unseen.seen)", "size(unseen)", "len(both['a'].seen)"])
+def test_a_task_that_reads_an_operators_state_gets_the_present_one(nb, reading):
+    nb(OPERATORS)
+    nb("both = {'a': unseen}\ndef size(step): return len(step.seen)")
+    nb(f"@task\ndef T(): return {reading}")
+    nb("pipeline.run(RECORDS)")
+    assert nb.value() == 2
+    nb("pipeline.run([{'n': 7}]); Workflow(T).run(workers=2)")
+    assert nb.value() == 3
+
+
 SETTING_ASIDE = """
 class Count(BaseOperator):
     def execute(self, data, context):
