@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 from contextlib import suppress
 from typing import Any
 
 from oryxnb.cli.commands import Call, UsageError
 from oryxnb.cli.subject import is_operator_flow, is_target, resolve, value_named
-from oryxnb.errors import suggest, typed
+from oryxnb.errors import OryxError, suggest, typed
 
 _OPTIONS = ("chunk_size", "on_error", "allow_all_set_aside", "context")
 
@@ -28,14 +29,26 @@ def run_flow(call: Call, flow: Any) -> Any:
     name, *words = call.args.target
     if call.args.workers or call.args.background:
         raise UsageError(f"An operator flow runs in the cell. For that option, put {name} in a FlowTask.")
-    options = dict(_option(word) for word in words if word.partition("=")[0].isidentifier() and "=" in word)
-    sources = [word for word in words if "=" not in word or word.partition("=")[0] not in options]
-    if len(sources) != 1:
+    settings = [word for word in words if re.match(r"[\w.]+=", word) and not os.path.exists(word)]
+    sources = [word for word in words if word not in settings]
+    is_task = (
+        sources and not os.path.isfile(sources[0]) and is_target(value_named(sources[0], call.namespace))
+    )
+    if len(sources) != 1 and not is_task:
         raise UsageError(
             f"Say what to send through {name}: one variable, task or file, "
             f"as in: {typed('run', f'{name} sales.csv')}"
         )
-    return flow.run(_source(sources[0], call.namespace), **options)
+    own = [word for word in settings if not is_task or word.partition("=")[0] in _OPTIONS]
+    options = dict(map(_option, own))
+    if not is_task:
+        return flow.run(_source(sources[0], call.namespace), **options)
+    try:
+        workflow = resolve([word for word in words if word not in own], call.namespace).workflow()
+    except OryxError as error:
+        error.args = (f"{error} The flow's own options are {', '.join(_OPTIONS)}.",)
+        raise
+    return flow.run(workflow.run().load(), **options)
 
 
 def _option(word: str) -> tuple[str, Any]:
@@ -49,8 +62,6 @@ def _option(word: str) -> tuple[str, Any]:
 
 def _source(word: str, namespace: dict[str, Any]) -> Any:
     value = None if os.path.isfile(word) else value_named(word, namespace)
-    if is_target(value):
-        return resolve([word], namespace).workflow().run().load()
     if value is None and word.isidentifier() and not os.path.exists(word):
         known = [name for name in namespace if name[:1] != "_"]
         raise UsageError(f"There is no variable, task or file called {word!r}.{suggest(word, known)}")

@@ -247,9 +247,10 @@ def test_tab_quotes_choices_and_offers_flows_but_no_bases(kernel):
 
 def test_an_operator_flow_is_run_drawn_and_saved(kernel):
     kernel.run(SETUP + TIDY + "pd.DataFrame(rows[1:]).to_csv('rows.csv', index=False)")
-    kernel.run("@oryxnb.task\ndef two(): return pd.DataFrame({'n': [1, 2]})")
+    kernel.run("@oryxnb.task\ndef two(top=2): return pd.DataFrame({'n': range(1, top + 1)})")
     assert "1 set aside" in kernel.run("%oryx run tidy rows on_error=set_aside").shown()
     assert "Complete: 2 records" in kernel.run("%oryx run tidy two").shown()
+    assert "Complete: 5 records" in kernel.run("%oryx run tidy two top=5 on_error=set_aside").shown()
     assert "Complete: 3 records" in kernel.run("%oryx run tidy rows.csv").shown()
     assert "data-operator" in kernel.run("%oryx dag tidy").shown("text/html")
     assert "records_in" in kernel.run("%oryx status tidy").shown()
