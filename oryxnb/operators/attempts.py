@@ -6,24 +6,32 @@ import time
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from oryxnb.basics import is_frame
 from oryxnb.operators.checkpoint import Checkpoint
+from oryxnb.operators.earlier import EarlierSteps
 from oryxnb.operators.effects import only_computes
 from oryxnb.operators.errors import RejectedRows, WriteError
 from oryxnb.operators.records import Context, isolate
 from oryxnb.operators.step import SET_ASIDE, Execute, Parts, Step, checked_pairs, is_pair
+from oryxnb.operators.validator import ValidatorOperator
 
 
 class Attempts:
-    def __init__(self, step: Step, execute: Execute, set_aside: bool) -> None:
+    def __init__(
+        self, step: Step, execute: Execute, set_aside: bool, earlier: EarlierSteps | None = None
+    ) -> None:
+        self._earlier = earlier
         self._step, self._execute, self._set_aside = step, execute, set_aside
         self._operator = step.operator
         self._copies = not hasattr(step.operator, "_oryx_reads_only")
         # A writer's own failure is its store's, and no record's.
         self._fatal = WriteError if hasattr(step.operator, "_oryx_writes") else ()
-        self._lookups: set[str] | None = None  # known once a frame has gone through
+        self._streams = hasattr(step.operator, "_oryx_streams")  # it must be asked for one pair at a time
+        self._lookups: set[str] = set()  # large attributes that the present search takes to be constant
+        self._faults: list[tuple[int, Any, Exception]] = []  # the present frame's rows, records and errors
 
     def execute(self, data: Any, context: Context) -> Any:
         if self._set_aside and type(data) is not dict and is_frame(data):
@@ -43,7 +51,7 @@ class Attempts:
                     outcome = self._execute(isolate(data), isolate(context) if context else {})
                 else:
                     outcome = self._execute(data, context)
-                if outcome is None or is_pair(outcome):
+                if outcome is None or is_pair(outcome) or self._streams:
                     return outcome
                 if isinstance(outcome, Iterator):
                     # A generator may yield one dict again and again, changing it in between.
@@ -57,38 +65,63 @@ class Attempts:
             time.sleep(self._operator.retry_wait)
 
     def _each_row_that_works(self, frame: Any, context: Context) -> Any:
+        failed, rows = 0, len(frame)
+        while True:
+            start = Checkpoint(self._operator)
+            self._lookups, self._faults = set(), []
+            outcome = self._search(frame, context, start)
+            if start.has_changed(self._lookups):  # so failed tries may have left something in them
+                start.restore()
+                self._lookups, self._faults = set(), []
+                outcome = self._search(frame, context, start, trusts_lookups=False)
+            if not self._faults:
+                break
+            positions = self._operator._oryx_omissions.positions(frame)
+            for row, record, error in sorted(self._faults, key=itemgetter(0)):
+                self._step.note_failure(error, record, positions[row])
+            failed += len(self._faults)
+            bad = {row for row, _, _ in self._faults}
+            frame = self._earlier and self._earlier.redone(frame, bad, context, lambda: self._may_repeat)
+            if frame is None:
+                break
+            start.restore()
+        return (
+            Parts([] if outcome is None else list(checked_pairs(outcome)), rows - failed)
+            if failed
+            else outcome
+        )
+
+    def _search(self, frame: Any, context: Context, start: Checkpoint, trusts_lookups: bool = True) -> Any:
         """A frame that fails is tried in halves, down to the rows at fault."""
-        step, to_do = self._step, [range(len(frame))]
+        to_do = [range(len(frame))]
         pairs: list[Any] = []
         good: list[range] = []
         bad: list[tuple[range, Exception]] = []
-        failed_before, before_halves = step.failed, None
+        before_halves = None
         while to_do:
             rows = to_do.pop()
             part = frame if len(rows) == len(frame) else self._rows_of(frame, slice(rows.start, rows.stop))
             # Else an operator that notes what it has seen would drop the good rows on their second coming.
-            checkpoint = self._checkpoint()
+            checkpoint = start if part is frame else self._checkpoint()
             try:
                 retries = self._operator.retries if part is frame or len(part) == 1 else 0
                 outcome = self._with_retries(part, context, retries)
-                if self._lookups is None and rows:
-                    self._lookups = checkpoint.large_and_unchanged()
                 if part is frame and type(outcome) is not list:
                     return outcome
                 pairs += [] if outcome is None else checked_pairs(outcome)
                 good.append(rows)
             except RejectedRows as verdict:
-                for record, cause in verdict.rejected:
-                    step.note_failure(cause, record, None)
+                self._faults += [(rows[row], record, cause) for row, record, cause in verdict.rejected]
                 pairs += [(verdict.passed, context)] * bool(len(verdict.passed))
                 before_halves = None  # a validator judges each row by itself
             except Exception as error:
                 if isinstance(error, self._fatal):
                     raise
-                checkpoint.restore()
+                changed = checkpoint.restore()
                 if len(part) > 1 and not (part is frame and self._lacks_a_column(frame, context, error)):
                     if part is frame and self._may_repeat:
-                        before_halves = checkpoint
+                        self._lookups = start.large() - changed if trusts_lookups else set()
+                        before_halves = self._checkpoint()
                     to_do += _halves(rows)
                 else:
                     bad.append((rows, error.with_traceback(None) if bad else error))
@@ -106,7 +139,7 @@ class Attempts:
         else:
             for rows, fault in bad:
                 self._set_rows_aside(frame, list(rows), fault)
-        return Parts(pairs, len(frame) - (step.failed - failed_before))
+        return pairs
 
     def _together(self, frame: Any, rows: list[int], context: Context, before: Checkpoint) -> list[Any]:
         """The outcome for these rows as one frame, since a sum or a guessed date format differs by halves.
@@ -136,18 +169,20 @@ class Attempts:
         return [] if outcome is None else list(checked_pairs(outcome))
 
     def _checkpoint(self) -> Checkpoint:
-        return Checkpoint(self._operator, self._lookups or ())
+        return Checkpoint(self._operator, self._lookups)
 
     def _rows_of(self, frame: Any, rows: slice | list[int]) -> Any:
         return self._operator._oryx_omissions.rows_of(frame, rows)
 
     @cached_property
     def _may_repeat(self) -> bool:
-        return not self._fatal and only_computes(self._operator)
+        return not self._fatal and (
+            isinstance(self._operator, ValidatorOperator) or only_computes(self._operator)
+        )
 
     def _set_rows_aside(self, frame: Any, rows: list[int], error: Exception) -> None:
-        for record in self._operator._oryx_omissions.records(frame.iloc[rows]):
-            self._step.note_failure(error, record, None)
+        records = self._operator._oryx_omissions.records(frame.iloc[rows])
+        self._faults += [(row, record, error) for row, record in zip(rows, records, strict=True)]
 
     def _lacks_a_column(self, frame: Any, context: Context, error: Exception) -> bool:
         """Or the code lacks a name. Then no row is at fault, and trying each would take minutes."""

@@ -115,35 +115,44 @@ class FilterOperator(BaseOperator):
 class ToFrames(BaseOperator):
     """Gathers records into frames of `size` rows, for vectorised operators downstream."""
 
-    _oryx_holds_records = True
+    _oryx_holds_records = _oryx_streams = True
 
     def __init__(self, size: int = BATCH_SIZE, **options: Any) -> None:
         super().__init__(**options)
         self.size = size
 
     def on_start(self) -> None:
-        self._oryx_held: list[Record] = []
+        self._oryx_held: list[tuple[Record, int | None]] = []  # each with its position
 
     def execute(self, data: Any, context: Context) -> Any:
         if data is None:
             raise ValueError(NO_RECORD)
-        self._oryx_held += (
-            self._oryx_omissions.records(data) if is_frame(data) else [isolate(as_record(data))]
-        )
+        if is_frame(data):
+            self._oryx_held += self._oryx_omissions.numbered(data)
+        else:
+            self._oryx_held.append((isolate(as_record(data)), self._oryx_steps[0].position()))
         self._oryx_context = context
         return self._release() if len(self._oryx_held) >= self.size else None
 
     def finalize(self, context: Context) -> Any:
         return self._release() if self._oryx_held else None
 
-    def _release(self) -> list[tuple[Any, Context]]:
-        held, self._oryx_held = self._oryx_held, []
-        return [(self._oryx_omissions.gather(held), self._oryx_context)]
+    def _release(self) -> Iterator[tuple[Any, Context]]:
+        (records, positions), self._oryx_held = zip(*self._oryx_held, strict=True), []
+        with self._oryx_omissions.put_by():
+            yield self._oryx_omissions.gather(list(records), positions.__getitem__), self._oryx_context
 
 
 class ToRecords(BaseOperator):
     """Passes on each row of a frame as a record."""
 
+    _oryx_streams = True
+
     def execute(self, data: Any, context: Context) -> Iterator[tuple[Any, Context]]:
-        for record in self._oryx_omissions.records(data) if is_frame(data) else [data]:
-            yield record, context
+        if not is_frame(data):
+            yield data, context
+            return
+        omissions = self._oryx_omissions
+        with omissions.put_by():
+            for record, omissions.position in omissions.numbered(data):  # noqa: B020
+                yield record, context

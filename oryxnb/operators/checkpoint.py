@@ -137,7 +137,7 @@ class Saved:
 class Checkpoint:
     """All of an operator's attributes, and the containers that its class holds for it.
 
-    `lookups` are attributes whose library objects are known not to change, and would be slow to copy.
+    `lookups` are attributes whose library objects are taken not to change, and would be slow to copy.
     """
 
     def __init__(self, operator: Stateful, lookups: Collection[str] = ()) -> None:
@@ -150,8 +150,11 @@ class Checkpoint:
             name: Saved(operator, name, values.get(name, ABSENT), name not in lookups) for name in names
         }
 
-    def large_and_unchanged(self) -> set[str]:
-        return {name for name, saved in self._saved.items() if saved.is_large and not saved.has_changed()}
+    def large(self) -> set[str]:
+        return {name for name, saved in self._saved.items() if saved.is_large}
+
+    def has_changed(self, names: Collection[str]) -> bool:
+        return any(self._saved[name].has_changed() for name in names)
 
     def changes(self) -> dict[str, Saved]:
         """The attributes that have changed since, as they were."""
@@ -159,6 +162,8 @@ class Checkpoint:
         changed = {name: saved for name, saved in self._saved.items() if saved.has_changed()}
         return changed | {name: Saved(self.operator, name, ABSENT) for name in added}
 
-    def restore(self) -> None:
-        for saved in self.changes().values():
+    def restore(self) -> set[str]:
+        """Gives the attributes that had changed."""
+        for saved in (changes := self.changes()).values():
             saved.restore()
+        return set(changes)

@@ -86,7 +86,7 @@ class Misfit(ValueError):
 class RejectedRows(Exception):
     """Some rows of a frame failed, and the rest may go on if failures are being set aside."""
 
-    def __init__(self, passed: Any, rejected: Sequence[tuple[Any, Exception]]) -> None:
+    def __init__(self, passed: Any, rejected: Sequence[tuple[int, Any, Exception]]) -> None:
         super().__init__(passed, rejected)
         self.passed = passed
-        self.rejected = rejected
+        self.rejected = rejected  # each one's place in the frame, its record and its fault

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,12 @@ def list_files(folder: Location, pattern: str = "*") -> list[str]:
     )
 
 
+def _in_file(file: TableReader, number: int) -> int:
+    row = RowOfFile(number)
+    row.file = file.path
+    return row
+
+
 class FolderReader(Reader):
     counts_in = "row"
     _current: TableReader  # of the file that it has come to
@@ -35,12 +41,11 @@ class FolderReader(Reader):
         self.folder, self.pattern, self.options = os.fspath(folder), pattern, {"slugs": True, **options}
 
     def position(self, place: int) -> int:
-        return self._in_file(self._current.position(place - self._given_before))
+        return self.numbering()(place)
 
-    def _in_file(self, number: int) -> int:
-        row = RowOfFile(number)
-        row.file = self._current.path
-        return row
+    def numbering(self) -> Callable[[int], int]:
+        file, before = self._current, self._given_before
+        return lambda place: _in_file(file, file.position(place - before))
 
     def _batches(self, skip: Unreadable | None) -> Iterator[Any]:
         import pyarrow as pa
@@ -51,7 +56,7 @@ class FolderReader(Reader):
 
         def skip_in_folder(error: Exception, text: Any, row: int) -> None:
             assert skip
-            skip(error, text, self._in_file(row))
+            skip(error, text, _in_file(self._current, row))
 
         for path in paths:
             reader = self._current = TableReader(path, None, **self.options)

@@ -1,11 +1,14 @@
-"""What a frame can't say about its records: which fields they lacked, and which floats were whole numbers."""
+"""What a frame can't say about its records: their positions, their own fields, and their whole numbers."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, compress
 from typing import TYPE_CHECKING, Any
 
-from oryxnb.operators.records import Record, frame_records, to_frame, with_inferred_types
+from oryxnb.operators.origin import Numbering, Origin
+from oryxnb.operators.records import Record, flat_frame, frame_records, to_frame, with_inferred_types
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,10 +21,37 @@ class Omissions:
         self._lacking: dict[Any, tuple[Any, Any]] = {}  # which rows lacked each, and which have a gap in it
         self._widened: dict[Any, tuple[Any, Any]] = {}  # each one's floats, and the numbers that they were
 
-    def gather(self, records: list[Record]) -> pd.DataFrame:
+        self._orders: list[tuple[Any, ...]] = []  # each record's, in its own order, if they differ
+        self.origin: Origin | None = None
+        self.position: int | None = None  # of the record that is on its way from a chunk
+
+    @contextmanager
+    def put_by(self) -> Iterator[None]:
+        """Another branch may still be waiting for the present chunk."""
+        present = vars(self).copy()
+        self.position = None
+        try:
+            yield
+        finally:
+            vars(self).update(present)
+
+    def forget(self) -> None:
+        self._lacking, self._widened, self._orders, self.origin = {}, {}, [], None
+
+    def begin(self, frame: pd.DataFrame, numbering: Numbering | None = None) -> pd.DataFrame:
+        self.forget()
+        self.origin = Origin(frame, numbering)
+        return frame
+
+    def positions(self, frame: pd.DataFrame) -> list[int | None]:
+        return self.origin.positions(frame) if self.origin else [None] * len(frame)
+
+    def gather(self, records: list[Record], numbering: Numbering | None = None) -> pd.DataFrame:
         import numpy as np
 
-        frame, self._lacking, self._widened = to_frame(records), {}, {}
+        frame = self.begin(to_frame(records), numbering)
+        if len(set(fields := list(map(tuple, records)))) > 1:
+            self._orders = fields
         self.note_numbers(frame, records)
         for name, cells in frame.items() if min(map(len, records)) < len(frame.columns) else ():
             if (gaps := cells.isna().to_numpy()).any():
@@ -35,7 +65,7 @@ class Omissions:
 
         for name, cells in frame.select_dtypes("float").items() if frame.index.is_unique else ():
             if int in map(type, given := [record.get(name) for record in records]):
-                self._widened[name] = cells.copy(), pd.Series(given, frame.index, object)
+                self._widened = self._widened | {name: (cells.copy(), pd.Series(given, frame.index, object))}
 
     def with_own_numbers(self, frame: pd.DataFrame) -> pd.DataFrame:
         """With each number as its record had it, in the columns that no operator has changed."""
@@ -64,16 +94,50 @@ class Omissions:
                 found[name] = lacking[labels] if are_places and (had_gaps[labels] == gaps).all() else gaps
         return found
 
+    def is_ragged(self) -> bool:
+        """The chunk's records differed in their fields, or in the order of them."""
+        return bool(self._orders)
+
+    def _is_arranged(self, frame: pd.DataFrame) -> bool:
+        """An operator has picked or moved the columns, and so given every record their order."""
+        made = list(self.origin.chunk.columns) if self.origin else []
+        return list(frame.columns[: len(made)]) != made
+
+    def fields(self, frame: pd.DataFrame) -> list[tuple[Any, ...]]:
+        """For each row of a ragged chunk, the columns that its record would have by now, in its order."""
+        assert self.origin
+        columns = list(frame.columns)
+        places = None if self._is_arranged(frame) else self.origin.places(frame)
+        lacking = self.among(frame)
+        masks = zip(*(mask.tolist() for mask in lacking.values()), strict=True)
+        known: dict[Any, tuple[Any, ...]] = {}
+        found = []
+        for row in range(len(frame)):
+            own, lacks = key = self._orders[places[row]] if places else (), next(masks, ())
+            if key not in known:
+                has = set(columns).difference(compress(lacking, lacks))
+                known[key] = tuple(name for name in dict.fromkeys([*own, *columns]) if name in has)
+            found.append(known[key])
+        return found
+
+    def as_stored(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """With the columns that its records would have made, in the order that they would have come."""
+        frame = flat_frame(frame)
+        if not self._orders:
+            return frame
+        held = dict.fromkeys(chain.from_iterable(dict.fromkeys(self.fields(frame))))
+        return frame[
+            [name for name in frame.columns if name in held] if self._is_arranged(frame) else list(held)
+        ]
+
+    def numbered(self, frame: pd.DataFrame) -> Iterator[tuple[Record, int | None]]:
+        """The frame's records, each with its position."""
+        return zip(self.records(frame), self.positions(frame), strict=True)
+
     def records(self, frame: pd.DataFrame) -> Iterator[Record]:
         """The frame's rows, each without the fields that it lacked."""
-        lacking = [(name, mask.tolist()) for name, mask in self.among(frame).items()]
         records = frame_records(self.with_own_numbers(frame))
-        return _without(records, lacking) if lacking else records
-
-
-def _without(records: Iterator[Record], lacking: list[tuple[Any, list[bool]]]) -> Iterator[Record]:
-    for row, record in enumerate(records):
-        for name, mask in lacking:
-            if mask[row]:
-                del record[name]
-        yield record
+        if not self._orders:
+            return records
+        rows = zip(records, self.fields(flat_frame(frame)), strict=True)
+        return ({name: record[name] for name in names} for record, names in rows)

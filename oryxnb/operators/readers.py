@@ -62,6 +62,10 @@ class Reader:
         """The source's own number for the record that it gave last, whose place among them counts from 0."""
         return place + 1
 
+    def numbering(self) -> Callable[[int], int]:
+        """`position` for the records of the present batch, to ask after the reader has moved on."""
+        return self.position
+
     def _slices(self, size: int | None, skip: Unreadable | None) -> Iterator[Any]:
         for batch in self._batches(skip):
             names = batch.schema.names
@@ -329,7 +333,7 @@ def in_frames(
     numbered: Iterable[tuple[int, Any]],
     size: int,
     unreadable: Unreadable | None,
-    gather: Callable[[list[Any]], pd.DataFrame] = to_frame,
+    gather: Callable[[list[Any], Callable[[int], int]], pd.DataFrame] = lambda batch, _: to_frame(batch),
 ) -> Iterator[pd.DataFrame]:
     def records() -> Iterator[tuple[int, Any]]:
         for number, record in numbered:
@@ -345,11 +349,12 @@ def in_frames(
     stream, has_fields = records(), False
     while items := list(islice(stream, size)):
         has_fields = has_fields or any(type(item) is dict for _, item in items)
-        batch = []
+        batch, numbers = [], []
         for number, item in items:
             if unreadable and has_fields and isinstance(item, str | int | float | list):
                 unreadable(ReadError("Unlike the other records, it has no fields"), item, number)
             else:
                 batch.append(as_record(item))
+                numbers.append(number)
         if batch:
-            yield gather(batch)
+            yield gather(batch, numbers.__getitem__)

@@ -13,6 +13,7 @@ from oryxnb.fingerprint.secrets import scrub
 from oryxnb.operators.attempts import Attempts
 from oryxnb.operators.base import BaseOperator, EndOperator
 from oryxnb.operators.blockage import refuse_if_all_set_aside, refuse_if_begun, refuse_to_empty
+from oryxnb.operators.earlier import EarlierSteps
 from oryxnb.operators.empty import known_fields
 from oryxnb.operators.errors import FlowError, OperatorError
 from oryxnb.operators.omissions import Omissions
@@ -67,6 +68,7 @@ class FlowRun:
         self._first = entries[0]
         self.reading.lead_to(entries)
         self._is_feeding = True
+        self._omissions = source.omissions if source else Omissions()
         self._tell_positions()
         self._entry = entries[0] if len(entries) == 1 else self._gate(lambda *pair: pair, entries)
         self._began = perf_counter()
@@ -83,25 +85,26 @@ class FlowRun:
         return gate
 
     def _tell_positions(self) -> None:
-        """A record's place in the source is known until it is gathered with others."""
+        """A record's place in the source is the source's latest, until it is gathered with others."""
         gathered: set[Step] = set()
         for step in self.steps.values():
             step.counts_in = self.counts_in
-            if step not in gathered:
-                step.position = self._position
+            step.position = self._position_in_chunk if step in gathered else self._position
             if step in gathered or hasattr(step.operator, "_oryx_holds_records"):
                 gathered.update(step.following)
 
     def _position(self) -> int | None:
         if not self._is_feeding or self._first.first_rows is not None:
-            return None
+            return self._position_in_chunk()
         return self.source.position(self._first.received) if self.source else self.records
+
+    def _position_in_chunk(self) -> int | None:
+        return self._omissions.position
 
     def start(self) -> None:
         self._places: dict[int, list[Step]] = {}
         for step in self.steps.values():
             self._places.setdefault(id(step.operator), []).append(step)
-        omissions = self.source.omissions if self.source else Omissions()
         try:
             rewinder = self._rewinder = Rewinder(self._operators, list(self.steps.values()))
             self._cleanup.enter_context(watching(self._operators))
@@ -109,7 +112,7 @@ class FlowRun:
             rewinder.begin()
             for operator in self._operators:
                 vars(operator)["_oryx_steps"] = self._places[id(operator)]  # it may be frozen
-                vars(operator)["_oryx_omissions"] = omissions
+                vars(operator)["_oryx_omissions"] = self._omissions
                 if isinstance(operator, Writer):
                     operator.open(self._outputs, self._sets_aside(operator))
                 self._call(operator, "on_start", operator.on_start)
@@ -144,7 +147,10 @@ class FlowRun:
             execute = operator.execute_at(step) if sets_aside else operator.execute
             return Attempts(step, execute, True).execute if sets_aside else execute
         guarded = sets_aside or operator.retries
-        return Attempts(step, operator.execute, sets_aside).execute if guarded else operator.execute
+        if not guarded:
+            return operator.execute
+        earlier = EarlierSteps(step, self.steps.values(), self._outputs.notes)
+        return Attempts(step, operator.execute, sets_aside, earlier).execute
 
     def push(self, data: Any = None, context: Context | None = None) -> None:
         """Send one record, which the operators may change."""
@@ -187,6 +193,7 @@ class FlowRun:
         except BaseException as later:
             first = first or later
         self._ended = perf_counter()
+        self._omissions.forget()
         self.notes, self.source = [*(self.source.notes if self.source else ()), *self._outputs.notes], None
         published = self._outputs.is_published
         is_stopped = isinstance(first, KeyboardInterrupt | Cancelled)

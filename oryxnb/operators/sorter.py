@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oryxnb.basics import is_frame
 from oryxnb.operators.errors import Misfit, WriteError
+from oryxnb.operators.omissions import Omissions
 from oryxnb.operators.outputs import Outputs
-from oryxnb.operators.records import as_record, count_rows, flat_frame, frame_records, isolate
+from oryxnb.operators.records import as_record, count_rows, isolate
 from oryxnb.operators.sink import Sink, Spool
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ class _Held(NamedTuple):
     step: str
     position: int | None
     data: Any  # a record or a frame
+    rows: Callable[[], Iterable[tuple[Any, int | None]]] | None = None  # a frame's records and positions
 
 
 class Sorter:
@@ -51,16 +54,19 @@ class Sorter:
         self._rows = 0
         self._written = Spool(outputs) if sink.refuses_late else None
 
-    def add(self, data: Any, step: Step) -> int:
+    def add(self, record: Any, step: Step, position: int | None) -> int:
         """Give how many rows are held."""
+        return self._hold(step, _Held(step.name, position, isolate(as_record(record))))
+
+    def add_frame(self, frame: Any, step: Step, omissions: Omissions) -> int:
+        frame = isolate(frame)
+        rows = partial(omissions.numbered, frame)
+        return self._hold(step, _Held(step.name, None, omissions.as_stored(frame), rows))
+
+    def _hold(self, step: Step, held: _Held) -> int:
         self._steps[step.name] = step
-        if not is_frame(data):
-            self._held.append(_Held(step.name, step.position(), isolate(as_record(data))))
-        elif self._sink.takes_whole_frames:
-            self._held.append(_Held(step.name, None, isolate(flat_frame(data))))
-        else:
-            self._held += [_Held(step.name, None, record) for record in frame_records(data)]
-        self._rows += count_rows(data)
+        self._held.append(held)
+        self._rows += count_rows(held.data)
         return self._rows
 
     def flush(self) -> None:
@@ -78,7 +84,8 @@ class Sorter:
         try:
             self._sink.write_frame(held.data)
         except _MISFITS:
-            self._write_records([held._replace(data=record) for record in frame_records(held.data)])
+            assert held.rows
+            self._write_records([_Held(held.step, position, record) for record, position in held.rows()])
 
     def _write_records(self, held: Sequence[_Held]) -> None:
         def write(rows: range) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from functools import partial
 from typing import Any
 
 from oryxnb.basics import is_frame
@@ -29,6 +30,10 @@ _READERS: dict[str, Callable[[Any], Reader]] = {
     ".parquet": read_parquet,
     ".pq": read_parquet,
 }
+
+
+def _position(numbering: Callable[[int], int], before: int, place: int) -> int:
+    return numbering(before + place)
 
 
 class Source:
@@ -61,15 +66,21 @@ class Source:
                 return in_frames(given.numbered(unreadable), size, unreadable, self.omissions.gather)
             return self._noting_lines(given.numbered(unreadable))
         if isinstance(given, Reader):
-            return given.frames(size, unreadable) if size else given.records(unreadable)
+            return self._chunks(given, size, unreadable) if size else given.records(unreadable)
         if is_frame(given):
             if not size:
                 return frame_records(given)
-            return (
-                comparable(isolate(given.iloc[start : start + size])) for start in range(0, len(given), size)
-            )
+            parts = (given.iloc[start : start + size] for start in range(0, len(given), size))
+            return (self.omissions.begin(comparable(isolate(part))) for part in parts)
         records = map(isolate, given)
         return in_frames(enumerate(records, 1), size, unreadable, self.omissions.gather) if size else records
+
+    def _chunks(self, reader: Reader, size: int, unreadable: Unreadable | None) -> Iterator[Any]:
+        given = 0
+        for frame in reader.frames(size, unreadable):
+            rows = len(frame)
+            yield self.omissions.begin(frame, partial(_position, reader.numbering(), given))
+            given += rows
 
     def position(self, sent: int) -> int:
         """Where the latest record stands in the source, from 1, once `sent` have been given."""

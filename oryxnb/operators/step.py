@@ -185,7 +185,9 @@ class Step:
         position = None if is_frame(data) or isinstance(error, WriteError) else self.position()
         if isinstance(error, RejectedRows):
             self.dropped += count_rows(data) - 1
-            data, error = error.rejected[0]
+            positions = self.operator._oryx_omissions.positions(data)
+            row, data, error = error.rejected[0]
+            position = positions[row]
         self.note_failure(error, data, position)
         if isinstance(error, WriteError):  # it concerns a batch, not the record that filled the batch
             return WriteError(*error.args)

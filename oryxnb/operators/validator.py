@@ -121,7 +121,7 @@ class ValidatorOperator(BaseOperator):
             try:
                 converted = self._oryx_check(record)
             except InvalidRecordError as error:
-                rejected.append((record, error.with_traceback(None)))
+                rejected.append((row, record, error.with_traceback(None)))
             else:
                 fitting.append(row)
                 records.append(record | converted)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
@@ -11,7 +12,7 @@ from oryxnb.errors import MissingExtraError
 from oryxnb.operators.base import BaseOperator
 from oryxnb.operators.errors import NO_RECORD, FlowError, WriteError
 from oryxnb.operators.outputs import Outputs
-from oryxnb.operators.records import Context, Record, as_record, flat_frame, isolate, stacked, to_frame
+from oryxnb.operators.records import Context, Record, as_record, isolate, stacked, to_frame
 from oryxnb.operators.sink import Sink
 from oryxnb.operators.sorter import Sorter
 from oryxnb.operators.step import Execute, Step
@@ -77,7 +78,7 @@ class Writer(BaseOperator):
         if type(data) is not dict and is_frame(data):
             held = self._take_frame(data)
         elif self._oryx_sorter:
-            held = self._oryx_sorter.add(data, self._oryx_step)
+            held = self._oryx_sorter.add(data, self._oryx_step, self._oryx_step.position())
         else:
             batch = self._oryx_batch
             batch.append(isolate(data if type(data) is dict else as_record(data)))
@@ -89,23 +90,23 @@ class Writer(BaseOperator):
 
     def _take_frame(self, frame: pd.DataFrame) -> int:
         """Give how many rows are held."""
-        lacking = self._oryx_omissions.among(frame := flat_frame(frame))
         assert self._oryx_sink
-        omits = lacking and not self._oryx_has_columns
+        omissions, sorter = self._oryx_omissions, self._oryx_sorter
+        omits = omissions.is_ragged() and not self._oryx_has_columns
         # One type for each column suits Parquet and frames. Elsewhere 17 stays 17 beside 1.5.
-        widens = (
-            not self._oryx_sink.takes_whole_frames
-            and self._oryx_omissions.with_own_numbers(frame) is not frame
-        )
-        if not len(frame) or omits or widens:
-            for record in self._oryx_omissions.records(frame):
-                self.execute(record, {})
+        if not self._oryx_sink.takes_whole_frames and (
+            sorter or omits or omissions.with_own_numbers(frame) is not frame
+        ):
+            if sorter:
+                numbered = omissions.numbered(frame)
+                return max((sorter.add(record, self._oryx_step, at) for record, at in numbered), default=0)
+            self._oryx_batch += omissions.records(frame)
+            return len(self._oryx_batch)
+        if not len(frame):
             return 0
-        # A column that came only from records which never got here is not stored.
-        if unheld := [name for name, mask in lacking.items() if mask.all()]:
-            frame = frame.drop(columns=unheld)
-        if self._oryx_sorter:
-            return self._oryx_sorter.add(frame, self._oryx_step)
+        if sorter:
+            return sorter.add_frame(frame, self._oryx_step, copy.copy(omissions))
+        frame = omissions.as_stored(frame)
         with self._writing():
             self._flush().write_frame(frame)
         return 0

@@ -29,6 +29,7 @@ from oryxnb.tables.spellings import is_value
 LONGEST_ROW = 4 << 20  # bytes; also the size of the blocks that Arrow parses
 _PIECE_ROWS = 80_000
 _PIECE_BYTES, _WIDE_PIECE_BYTES = 16 << 20, 32 << 20  # each column of each piece has a fixed cost
+BAD_BYTE = "\U0010fffe"  # Unicode keeps it from ever being a character
 _WIDE = 400  # columns
 _NO_QUOTES: Choices = {"Quotation marks are text": {"quote": False}}
 
@@ -71,6 +72,15 @@ def read_delimited(path: Path, report: Report, usual: str, spare_path: Callable[
         file.seek(-1, 2)
         grid.has_open_end = file.read() not in b"\r\n"
     return grid
+
+
+def with_bad_bytes_marked(path: Path, copy: Path) -> Path:
+    """A copy in which each byte that is not UTF-8 is `BAD_BYTE` and its value in hex."""
+    marks = {0xDC00 + byte: f"{BAD_BYTE}{byte:x}" for byte in range(128, 256)}
+    with path.open(encoding="utf-8", errors="surrogateescape", newline="") as old, copy.open("wb") as new:
+        while text := old.read(1 << 20):
+            new.write(text.translate(marks).encode())
+    return copy
 
 
 def _lines_at(path: Path, start: int, size: int) -> tuple[bytes, bool]:
@@ -272,6 +282,8 @@ class _Reader:
             order = [places[at] if at in places else next(even) for at in range(block.num_rows + len(uneven))]
             block = pa.concat_tables([block, piece_of(list(mended.values()), self.columns)]).take(order)
         block = block.slice(0, max(0, last_row + 1 - first))
+        if self.report.marks_bad_bytes:
+            self._skip_bad_bytes(block, first, uneven)
         for column in block.columns[self.width :]:
             is_full = pc.not_equal(pc.utf8_trim_whitespace(column), "").combine_chunks()
             for at in pc.indices_nonzero(is_full).to_pylist():
@@ -290,6 +302,17 @@ class _Reader:
             text = uneven.get(at) or self.dialect.plain(rows[-1]).decode().rstrip("\r\n")
             self.report.long_rows[first + at] = text
         return block.select(range(self.width))
+
+    def _skip_bad_bytes(self, block: pa.Table, first: int, uneven: dict[int, str]) -> None:
+        assert self.report.long_rows is not None
+        marked = (pc.match_substring(column, BAD_BYTE).combine_chunks() for column in block.columns)
+        for at in {at for cells in marked for at in pc.indices_nonzero(cells).to_pylist()}:
+            text = uneven.get(at) or self.dialect.plain(rows_of(block[at : at + 1])[0]).decode()
+            text = self.report.long_rows[first + at] = text.rstrip("\r\n").replace(BAD_BYTE, "\\x")
+            cause = (
+                f"row {first + at:,} is not text in UTF-8. If the file is in another encoding, pass encoding="
+            )
+            self.report.bad_lines[first + at] = cause, text
 
     def _mend(self, number: int, text: str) -> list[str]:
         cells = next(replace(self.dialect, escape=False).rows(text.encode())).cells

@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 
 from oryxnb.basics import is_url
 from oryxnb.tables import files
-from oryxnb.tables.delimited import read_delimited
+from oryxnb.tables.delimited import BAD_BYTE, read_delimited, with_bad_bytes_marked
 from oryxnb.tables.errors import TableError, quote
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.records import read_records
@@ -70,7 +70,16 @@ def open_table(
             path = path or files.copy_stream(source, spare_path(), options.encoding)
             path, inner_name = files.unpack(path, name, spare_path)
         with _explained(name, report, path):
-            table = _read(path, inner_name, report, progress, draft, stack, spare_path)
+            try:
+                table = _read(path, inner_name, report, progress, draft, stack, spare_path)
+            except UnicodeError:
+                if not skips_long_rows or report.used.codec != "utf-8-sig" or report.used.format == "json":
+                    raise
+                report = Report(options, long_rows={})
+                report.marks_bad_bytes, marked = True, with_bad_bytes_marked(path, spare_path())
+                table = _read(marked, inner_name, report, progress, draft, stack, spare_path)
+                if BAD_BYTE in "".join([*table.schema.names, *table.notes]):  # no record is at fault
+                    raise
 
         def batches() -> Iterator[pa.RecordBatch]:
             with _explained(name, report):

@@ -32,6 +32,7 @@ class Report:
     long_rows: dict[int, str] | None = None
     # Wherever those are no error, nor are lines of JSON that can't be read: the cause and the text of each.
     bad_lines: dict[int, tuple[str, str]] = field(default_factory=dict)
+    marks_bad_bytes = False  # the file has rows that are not text, which are among `bad_lines`
 
     def use(self, **options: Any) -> None:
         self.used = replace(self.used, **options)

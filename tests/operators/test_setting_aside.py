@@ -213,7 +213,7 @@ def test_a_missing_return_is_set_aside_with_its_line(after):
 def test_a_place_is_given_only_where_it_is_known():
     Path("a.csv").write_text("price,count\n1,1\n2,\n3,3\n")
     assert run(add_total, "a.csv").failures.row.tolist() == [3]
-    assert run(ToFrames() >> ToRecords() >> add_total, "a.csv").failures.row.isna().tolist() == [True]
+    assert run(ToFrames() >> ToRecords() >> add_total, "a.csv").failures.row.tolist() == [3]
     with pytest.raises(OperatorError, match="from row 3"):
         through(add_total, "a.csv")
 
@@ -380,7 +380,7 @@ def test_a_csv_row_that_is_too_long_is_set_aside(chunk_size):
     flow = run(check >> kept, "in.csv", chunk_size=chunk_size)
     assert kept.frame.n.tolist() == [2, 4, 6]
     assert flow.failures.record.tolist()[:2] == ["2,Smith, John,3", "6,ok,1,200"]
-    assert flow.failures.row.dropna().tolist() == ([3, 8] if chunk_size else [3, 8, 6])
+    assert flow.failures.row.tolist() == [3, 8, 6]
     assert "6 records" in repr(flow) and "Skipped 1 empty row." in flow.last_run.notes
     with pytest.raises(OryxError, match="Row 3 has more cells"):
         flow.run("in.csv")
