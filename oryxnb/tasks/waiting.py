@@ -43,7 +43,7 @@ class Each(TaskAggregator):
 
 def common_inputs(question: Question) -> list[Task]:
     """What every child will need, whatever its item, as far as decorators and arguments tell."""
-    fanned = question.grid.keys() | question.sources.keys()
+    fanned = {name.rpartition(".")[2] for name in (*question.grid, *question.sources)}
     found, seen = list[Task](), set[type]()
     to_do = [(question.cls, question.shared)]
     for cls, given in to_do:
@@ -51,8 +51,7 @@ def common_inputs(question: Question) -> list[Task]:
         defaults = {
             name: each.task_value() for name, each in spec.parameters.items() if each.has_task_value()
         }
-        values = {name: value for name, value in (defaults | given).items() if name not in fanned}
-        vars(child).update(param_kwargs=values, _spec=spec)
+        vars(child).update(param_kwargs=dict.fromkeys(spec.parameters) | defaults | given, _spec=spec)
         for link in cls.__oryx_links__() if is_wired_by_links(cls) and spec.has_inputs else ():
             for target in link.targets.values() if link.required and link.grid is None else ():
                 if not isinstance(target, type) or fanned.isdisjoint(spec_of(newest(target)).parameters):

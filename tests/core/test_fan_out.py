@@ -131,6 +131,12 @@ def test_what_the_children_would_need_is_not_run_for_a_list_known_to_be_empty(nb
     assert families(nb.ran()) == ["T"]
 
 
+def test_what_the_children_need_is_shown_with_its_own_parameter(nb, segments):
+    nb("@task\ndef rate(base=1): return base")
+    assert [each for each in nb.statuses("T, {'rate.base': 5}") if each[:4] == "rate"] == ["rate(base=5)"]
+    assert nb.value("T, {'rate.base': 5}") == {"a": 5, "bb": 10}
+
+
 def test_two_readers_share_the_box_and_the_children(nb, segments):
     nb("@oryxnb.requires_each(fit, segment=segments)\n@task\ndef U(fit): return len(fit)")
     assert families(nb.statuses("[T, U]")) == ["segments", "rate", "fit", "T", "U"]
