@@ -306,7 +306,8 @@ class _Reader:
     def _skip_bad_bytes(self, block: pa.Table, first: int, uneven: dict[int, str]) -> None:
         assert self.report.long_rows is not None
         marked = (pc.match_substring(column, BAD_BYTE).combine_chunks() for column in block.columns)
-        for at in {at for cells in marked for at in pc.indices_nonzero(cells).to_pylist()}:
+        rows = {at for cells in marked for at in pc.indices_nonzero(cells).to_pylist()}
+        for at in rows | {at for at, text in uneven.items() if BAD_BYTE in text and at < block.num_rows}:
             text = uneven.get(at) or self.dialect.plain(rows_of(block[at : at + 1])[0]).decode()
             text = self.report.long_rows[first + at] = text.rstrip("\r\n").replace(BAD_BYTE, "\\x")
             cause = (

@@ -78,7 +78,8 @@ def open_table(
                 report = Report(options, long_rows={})
                 report.marks_bad_bytes, marked = True, with_bad_bytes_marked(path, spare_path())
                 table = _read(marked, inner_name, report, progress, draft, stack, spare_path)
-                if BAD_BYTE in "".join([*table.schema.names, *table.notes]):  # no record is at fault
+                titles = ascii([*table.schema.names, *table.notes])  # a note quotes them
+                if ascii(BAD_BYTE).strip("'") in titles:  # no record is at fault
                     raise
 
         def batches() -> Iterator[pa.RecordBatch]:

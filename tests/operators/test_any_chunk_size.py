@@ -80,8 +80,15 @@ def test_columns_that_an_operator_selects_keep_its_order():
     assert list(kept.frame) == ["late", "n"]
 
 
-def test_a_header_in_another_encoding_stops_the_run():
-    Path("in.csv").write_bytes("n,café\n1,2\n3,4\n".encode("latin-1"))
+def test_a_bad_byte_in_a_spare_cell_is_shown_by_its_value():
+    Path("in.csv").write_bytes(b"n,s\n1,x\n2,y,\xe9\n3,z\n")
+    run = (add_total >> EndOperator()).run("in.csv", on_error="set_aside")
+    assert run.failures.record.tolist() == ["2,y,\\xe9"]
+
+
+@pytest.mark.parametrize("head", ["n,café", "Café report\n\nn,m"])
+def test_a_header_or_title_in_another_encoding_stops_the_run(head):
+    Path("in.csv").write_bytes(f"{head}\n1,2\n3,4\n".encode("latin-1"))
     with pytest.raises(Exception, match="cp1252"):
         (add_total >> EndOperator()).run("in.csv", on_error="set_aside")
 
