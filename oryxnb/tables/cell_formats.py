@@ -15,8 +15,7 @@ from xml.etree import ElementTree
 from oryxnb.errors import import_extra
 from oryxnb.tables import xlsb
 from oryxnb.tables.dates import EPOCH
-
-Place = tuple[int, int]  # a row and a column, from 0
+from oryxnb.tables.xlsb import Place
 
 _EPOCHS = EPOCH, "1904-01-01"
 _BUILT_IN_PERCENTS = {"9", "10"}
@@ -55,7 +54,7 @@ def formats_of(path: Path, sheet: str, times: set[Place]) -> Formats:
         if "content.xml" in archive.namelist():
             return _of_ods(archive, sheet)
         if "xl/workbook.bin" in archive.namelist():
-            return _of_xlsb(archive, sheet)
+            return _of_xlsb(archive, sheet, times)
         return _of_xlsx(archive, sheet, times)
 
 
@@ -90,13 +89,13 @@ def _linked(archive: zipfile.ZipFile, book: str, id: str) -> bytes:
     return _member(archive, posixpath.normpath(posixpath.join("/xl", links[id]))[1:])
 
 
-def _of_xlsb(archive: zipfile.ZipFile, sheet: str) -> Formats:
+def _of_xlsb(archive: zipfile.ZipFile, sheet: str, times: set[Place]) -> Formats:
     links, counts_from_1904 = xlsb.workbook(_member(archive, "xl/workbook.bin"))
     codes, styles = xlsb.styles(_member(archive, "xl/styles.bin"))
     percent = _percent_ids(codes)
     wanted = {at for at, id in enumerate(styles) if id in percent}
-    percents, merged = xlsb.sheet(_linked(archive, "workbook.bin", links[sheet]), wanted)
-    return Formats(percents, epoch=_EPOCHS[counts_from_1904], merged=merged)
+    percents, merged, days = xlsb.sheet(_linked(archive, "workbook.bin", links[sheet]), wanted, times)
+    return _add_old_dates(Formats(percents, epoch=_EPOCHS[counts_from_1904], merged=merged), days)
 
 
 def _of_xlsx(archive: zipfile.ZipFile, sheet: str, times: set[Place]) -> Formats:

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 
 from oryxnb.errors import import_extra
 from oryxnb.tables import cells
-from oryxnb.tables.cell_formats import Formats, Place, formats_of
+from oryxnb.tables.cell_formats import Formats, formats_of
 from oryxnb.tables.dates import DAY_COUNTS, SERIAL_DATES
 from oryxnb.tables.decisions import is_exact
 from oryxnb.tables.durations import spell_duration
@@ -30,6 +30,7 @@ from oryxnb.tables.numbers import read_numbers
 from oryxnb.tables.report import Report
 from oryxnb.tables.sheets import choose_sheet
 from oryxnb.tables.spellings import without_strays
+from oryxnb.tables.xlsb import Place
 
 _PIECE_ROWS = 50_000
 _SIZE = re.compile(rb"<(\w+:)?dimension\b[^>]*(/>|>\s*</[^>]*>)")

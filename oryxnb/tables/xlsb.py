@@ -5,8 +5,10 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
+Place = tuple[int, int]  # a row and a column, from 0
+
 # The kinds of entry, as the format numbers them.
-_ROW, _NUMBERS, _MERGED = 0, (2, 5, 9), 176
+_ROW, _PACKED, _NUMBERS, _MERGED = 0, 2, (2, 5, 9), 176
 _NUMBER_FORMAT, _STYLE, _CELL_STYLES_BEGIN = 44, 47, 617
 _SETTINGS, _SHEET = 153, 156
 
@@ -37,21 +39,32 @@ def styles(part: bytes) -> tuple[dict[str, str], list[str]]:
 
 
 def sheet(
-    part: bytes, wanted: set[int]
-) -> tuple[set[tuple[int, int]], list[tuple[tuple[int, int], tuple[int, int]]]]:
-    """The places of the numbers in the wanted styles, and the corners of merged cells."""
-    places, merged, row = set(), [], 0
+    part: bytes, wanted: set[int], times: set[Place]
+) -> tuple[set[Place], list[tuple[Place, Place]], dict[Place, float]]:
+    """The places of the numbers in the wanted styles, the corners of merged cells, and the numbers at `times`."""
+    places, merged, days, row = set(), [], {}, 0
     for kind, data in _entries(part):
         if kind == _ROW:
             (row,) = struct.unpack_from("<I", data)
-        elif wanted and kind in _NUMBERS:
+        elif (wanted or times) and kind in _NUMBERS:
             column, style = struct.unpack_from("<II", data)
             if style & 0xFFFFFF in wanted:
                 places.add((row, column))
+            if (row, column) in times:
+                days[row, column] = (
+                    _unpacked(data[8:12]) if kind == _PACKED else struct.unpack_from("<d", data, 8)[0]
+                )
         elif kind == _MERGED:
             top, bottom, left, right = struct.unpack_from("<4I", data)
             merged.append(((top, left), (bottom, right)))
-    return places, merged
+    return places, merged, days
+
+
+def _unpacked(data: bytes) -> float:
+    """30 bits of an integer or of a float's top. The other two say which, and whether it counts hundredths."""
+    (bits,) = struct.unpack("<i", data)
+    number = bits >> 2 if bits & 2 else struct.unpack("<d", struct.pack("<4xi", bits & ~3))[0]
+    return float(number / 100 if bits & 1 else number)
 
 
 def _entries(part: bytes) -> Iterator[tuple[int, bytes]]:

@@ -149,8 +149,8 @@ def test_a_later_legend_or_a_longer_month_is_not_asked_about():
     assert read(sheets(Jan=SALES[:2], Feb=SALES), "t.xlsx")[0]["n"] == [1]
 
 
-def binary_workbook(*rows):
-    """The least that makes an .xlsb file. Its second column shows as 0%, and its third as 0.0%."""
+def binary_workbook(*rows, third="0.0%"):
+    """The least that makes an .xlsb file. Its second column shows as 0%. Bytes are a number in its short form."""
 
     def entry(kind, data=b""):
         return bytes([kind] if kind < 128 else [kind % 128 + 128, kind // 128]) + bytes([len(data)]) + data
@@ -165,9 +165,12 @@ def binary_workbook(*rows):
     for number, row in enumerate(rows):
         cells += entry(0, struct.pack("<I13x", number))
         for at, cell in enumerate(row):
-            kind, value = (6, text(cell)) if isinstance(cell, str) else (5, struct.pack("<d", cell))
+            if isinstance(cell, bytes):
+                kind, value = 2, cell
+            else:
+                kind, value = (6, text(cell)) if isinstance(cell, str) else (5, struct.pack("<d", cell))
             cells += entry(kind, struct.pack("<II", at, at) + value)
-    formats = entry(615, struct.pack("<I", 1)) + entry(44, struct.pack("<H", 164) + text("0.0%"))
+    formats = entry(615, struct.pack("<I", 1)) + entry(44, struct.pack("<H", 164) + text(third))
     named = entry(626, struct.pack("<I", 1)) + style(0)
     sheet = entry(156, struct.pack("<II", 0, 1) + text("rId1") + text("Shares"))
     link = '<Relationship Id="rId1" Type="worksheet" Target="worksheets/sheet1.bin"/>'
@@ -298,6 +301,24 @@ def test_dates_before_1900():
     values, _ = read(workbook(["day", "low", "hour"], *rows), "t.xlsx")
     assert values["day"] == days
     assert values["low"] == [-3.5] * 3
+    assert list(map(str, values["hour"])) == ["08:00:00"] * 3
+
+
+def test_dates_before_1900_in_a_binary_workbook():
+    whole, hundredths = struct.pack("<i", -3135 << 2 | 2), struct.pack("<i", -313450 << 2 | 3)
+    counts = [-3135.0, whole, hundredths, struct.pack("<d", -3135)[4:], 20576.0]
+    book = binary_workbook(
+        ["low", "share", "day"], *([-3.5, 0.5, count] for count in counts), third="yyyy-mm-dd"
+    )
+    values, _ = read(book, "t.xlsb")
+    old = dt.datetime(1891, 5, 31)
+    assert values["day"] == [old, old, old.replace(hour=12), old, dt.datetime(1956, 5, 1)]
+    assert values["low"] == [-3.5] * 5
+
+
+def test_dates_before_1900_as_libreoffice_saves_them():
+    values, _ = read((SAVED / "births.xls").read_bytes(), "t.xls")
+    assert list(map(str, values["born"])) == ["1856-05-01", "1899-12-29", "1956-05-01"]
     assert list(map(str, values["hour"])) == ["08:00:00"] * 3
 
 
