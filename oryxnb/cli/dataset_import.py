@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 READING = {
     "encoding": argument("--encoding", help="the text's encoding, if it is not UTF-8"),
-    "sep": argument("--sep", help="the separator: one character, or tab"),
+    "sep": argument("--sep", help="the separator, such as ; or :: or tab"),
     "quote": argument("--quote", help="the mark around values; false if there is none"),
     "escape": argument("--escape", help="the mark before a quote inside a value"),
     "sheet": argument("--sheet", help="the workbook's sheet, by name"),

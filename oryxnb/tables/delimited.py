@@ -21,6 +21,7 @@ from oryxnb.tables.dialect import Dialect, TextRow
 from oryxnb.tables.errors import AmbiguityError, TableError, quote
 from oryxnb.tables.grid import Grid, piece_of, positions, rows_of
 from oryxnb.tables.header import Header, find_header, head_of, two_tables
+from oryxnb.tables.long_separators import with_short_separator
 from oryxnb.tables.report import Choices, Report
 from oryxnb.tables.sniffing import find_dialect
 from oryxnb.tables.spaces import without_spare_spaces
@@ -44,12 +45,16 @@ def read_delimited(path: Path, report: Report, usual: str, spare_path: Callable[
         raise TableError(
             "It is not text in UTF-8. If it is text, pass its encoding=, such as 'utf-16-le'.", "encoding"
         )
-    dialect = find_dialect(data, report, usual)
+    given = options = report.used
+    if data and len((given.sep or "").encode()) > 1:
+        whole, path = path, spare_path()
+        options = replace(given, sep=with_short_separator(whole, given, path))
+        data, _ = _lines_at(path, start, size)
+    dialect = find_dialect(data, options, report, usual)
     if dialect.is_lined_up:
         path = without_spare_spaces(path, dialect, spare_path())
         data, _ = _lines_at(path, start, size)
-    given = report.used
-    report.use(sep=dialect.sep, quote=dialect.quote, escape=dialect.escape)
+    report.use(sep=given.sep or dialect.sep, quote=dialect.quote, escape=dialect.escape)
     if dialect.escape and not given.escape:
         report.note('Read \\" as a quotation mark. If that is wrong, pass escape=False.', "escape")
     if dialect.quote == "'" and not given.quote:
@@ -67,7 +72,7 @@ def read_delimited(path: Path, report: Report, usual: str, spare_path: Callable[
         header = replace(header, labels=[""] * _widest(path, start, dialect, given.last_row))
     columns = max([len(header.labels), *(width for width, _ in Counter(widths).most_common(1))])
     reader = _Reader(path, dialect, report, asks, start, header, columns)
-    grid = Grid(header.labels, reader.pieces, header, dialect.sep, is_sep_given=bool(given.sep))
+    grid = Grid(header.labels, reader.pieces, header, report.used.sep, is_sep_given=bool(given.sep))
     with path.open("rb") as file:
         file.seek(-1, 2)
         grid.has_open_end = file.read() not in b"\r\n"
@@ -147,6 +152,7 @@ class _Reader:
         columns: int,
     ) -> None:
         self.path, self.dialect, self.report = path, dialect, report
+        self.sep = report.used.sep or dialect.sep  # as the file has it
         self.asks = asks  # the options that were not given
         self.start, self.first_row = start, header.skip + 1  # of the body: in bytes, and in rows from 1
         self.width, self.columns = len(header.labels), columns  # of the header, and of most rows
@@ -202,7 +208,7 @@ class _Reader:
                 choices=_NO_QUOTES,
             )
         if row.has_stray:
-            text = quote(written.decode().strip())
+            text = quote(written.decode().strip().replace(self.dialect.sep, self.sep))
             if "escape" in self.asks and not self.dialect.escape and b'\\"' in written:
                 raise AmbiguityError(
                     f'Line {self._line(start)} has \\" in a value: {text}. If that stands for a quotation '
@@ -300,7 +306,7 @@ class _Reader:
             if self.report.long_rows is None:
                 raise self._too_long(first + at, extras[at])
             text = uneven.get(at) or self.dialect.plain(rows[-1]).decode().rstrip("\r\n")
-            self.report.long_rows[first + at] = text
+            self.report.long_rows[first + at] = text.replace(self.dialect.sep, self.sep)
         return block.select(range(self.width))
 
     def _skip_bad_bytes(self, block: pa.Table, first: int, uneven: dict[int, str]) -> None:
@@ -318,7 +324,7 @@ class _Reader:
     def _mend(self, number: int, text: str) -> list[str]:
         cells = next(replace(self.dialect, escape=False).rows(text.encode())).cells
         if FOOTER.match(cells[0]) and (len(cells) > self.width or text.startswith("#")):
-            return [self.dialect.sep.join(cells)]  # prose, whose commas are its own
+            return [self.sep.join(cells)]  # prose, whose commas are its own
         if self.dialect.is_lined_up and len(cells) < self.width and (cells[1:] or is_value(cells[0])):
             advice = (
                 "If its columns have fixed widths, read the file with pandas.read_fwf and import the frame."
@@ -358,7 +364,7 @@ class _Reader:
         lists = "If the rows are lists of any length, pass header_row=False. " * ("short" in self.noted)
         return TableError(
             f"Row {number} has more cells than the {self.width} in the header: {extra} has no column. "
-            f"Put quotes around values that contain {self.dialect.sep!r}, or pass sep= or header_row=. "
+            f"Put quotes around values that contain {self.sep!r}, or pass sep= or header_row=. "
             f"{lists}"
             f"If the table ends above it, pass last_row={number - 1}. "
             f"To leave out such cells, pass last_column={self.width}.",

@@ -53,15 +53,20 @@ class ReadOptions:
         checks = {
             "format": (self.format in (None, *FORMATS), f"one of {', '.join(FORMATS)}"),
             "encoding": (_is_encoding(self.encoding), "the name of a text encoding, such as 'cp1252'"),
-            "sep": (sep is None or (_is_mark(sep) and sep != '"'), "one ASCII character"),
+            "sep": (
+                sep is None or (isinstance(sep, str) and bool(re.fullmatch(r'[^"\r\n\0]+', sep))),
+                "the text between cells, with no quotation mark or line end",
+            ),
             "quote": (
-                self.quote is None or self.quote is False or (_is_mark(self.quote) and self.quote != sep),
+                self.quote is None
+                or self.quote is False
+                or (_is_mark(self.quote) and self.quote not in str(sep or "")),
                 "one ASCII character other than the separator, or False",
             ),
             "escape": (
                 self.escape is None
                 or self.escape is False
-                or (_is_mark(self.escape) and self.escape not in (sep, self.quote or '"')),
+                or (_is_mark(self.escape) and self.escape not in f"{sep or ''}{self.quote or chr(34)}"),
                 "one ASCII character other than the separator and the quote, or False",
             ),
             "sheet": (isinstance(self.sheet, str | int | None), "a sheet's name or position"),

@@ -12,7 +12,7 @@ from oryxnb.tables.spaces import is_one_value
 from oryxnb.tables.spellings import is_value
 
 _WORD = re.compile(r'"[^"]*"|\S+')
-_MARK = re.compile(r"[^\w\s()\[\]./'\"%-]")  # that may be a separator
+_MARK = re.compile(r"[^\w\s()\[\]./'\"%-]+")  # that may be a separator
 
 
 def check_labels(
@@ -72,8 +72,9 @@ def check_lone_column(lines: list[str], report: Report) -> None:
     def is_even(parts: list[list[str]]) -> bool:
         return len(parts[0]) > 1 and sum(len(each) == len(parts[0]) for each in parts) > 0.9 * len(parts)
 
-    for mark in dict.fromkeys(_MARK.findall(lines[0])):
-        if mark.isascii() and is_even([line.split(mark) for line in lines]):
+    runs = _MARK.findall(lines[0])
+    for mark in dict.fromkeys([*runs, *"".join(runs)]):
+        if (mark.isascii() or mark in "¦§") and is_even([line.split(mark) for line in lines]):
             said = f"Read it as one column, though its lines have {mark!r}. If that separates columns, "
             if mark in ",;|":  # these were tried
                 report.note(f"{said}save the file without quotes around whole lines.")

@@ -21,8 +21,7 @@ _EVEN = 0.75  # of the rows; the others may be titles
 _ROWS, _BYTES = 300, 1 << 16  # how much to look at, unless ten rows are longer
 
 
-def find_dialect(data: bytes, report: Report, usual: str) -> Dialect:
-    options = report.used
+def find_dialect(data: bytes, options: ReadOptions, report: Report, usual: str) -> Dialect:
     if sep := options.sep or ((hint := _HINT.match(data)) and hint[1].decode()):
         return (_at_spaces(data, options) if sep == " " else _with_quoting(data, sep, options))[0]
     marks = [
@@ -51,6 +50,11 @@ def find_dialect(data: bytes, report: Report, usual: str) -> Dialect:
         raise AmbiguityError(
             f"Its columns can be cut at {' or at '.join(map(repr, likely))}. Pass sep= with the right one.",
             choices={_SEPARATORS[mark]: {"sep": mark} for mark in likely},
+        )
+    if likely and _has_double_colons(tried[likely[0]][1]):
+        raise AmbiguityError(
+            f"Its columns can be cut at '::' or at {likely[0]!r}. Pass sep= with the right one.",
+            choices={"Double colons": {"sep": "::"}, _SEPARATORS[likely[0]]: {"sep": likely[0]}},
         )
     if likely:
         return tried[likely[0]][0]
@@ -160,6 +164,14 @@ def _is_table(rows: list[TextRow], sep: str) -> bool:
         and any(sum("." in cell for cell in cells) > 1 or not is_value(sep.join(cells)) for cells in even)
     )
     return ("text" in header or width > 2 or is_count) and stands_out and len(even) * 2 >= len(table)
+
+
+def _has_double_colons(rows: list[TextRow]) -> bool:
+    """As many in each row, outside quotes, where the other separator cuts the rows unevenly."""
+    counts = {
+        sum(cell.count("::") for at, cell in enumerate(row.cells) if at not in row.quoted) for row in rows
+    }
+    return len(counts) == 1 and min(counts) > 0 and len({len(row.cells) for row in rows}) > 1
 
 
 def _are_lists(rows: list[TextRow]) -> bool:

@@ -111,3 +111,36 @@ def test_rows_come_back_across_the_ends_of_blocks(small_blocks, words, escape, e
     quoting = {"escapechar": escape or None, "doublequote": not escape, "quoting": csv.QUOTE_NONNUMERIC}
     csv.writer(text, lineterminator=ending, **quoting).writerows(["nab", *rows])
     assert list(zip(*read(text.getvalue(), quote='"', escape=escape)[0].values(), strict=True)) == rows
+
+
+@pytest.mark.parametrize("sep", ["::", "¦", " | ", ", ", "~|~"])
+def test_a_separator_of_several_bytes(sep):
+    rows = [
+        ['\ufeff"a{}b"', "title", "n"],
+        ["1", "Alien: 3", "2.5"],
+        ["2", '"x{}""y"""', ""],
+        ["3", '"Al" \x1fsings', "4"],
+    ]
+    values, _ = read("".join(sep.join(row).replace("{}", sep) + "\r\n" for row in rows), sep=sep)
+    assert values == {
+        f"a{sep}b": [1, 2, 3],
+        "title": ["Alien: 3", f'x{sep}"y"', '"Al" \x1fsings'],
+        "n": [2.5, None, 4],
+    }
+
+
+def test_messages_name_a_long_separator_as_it_is_written():
+    text = "id::title\n1::Alien: 3\n2::Up\n3::Heat\n"
+    assert "pass sep='::'" in read(text)[1]
+    with pytest.raises(TableError, match="values that contain '::'"):
+        read(f"{text}4::Big::Fish\n", sep="::")
+    with pytest.raises(TableError, match="It is empty"):
+        read("", sep="::")
+
+
+def test_double_colons_are_asked_about_where_another_mark_cuts_unevenly():
+    text = lines("1::Up::Comedy|Drama|Family", "2::Heat::Crime|Drama", "3::Big::Comedy|Drama", "4::Ran::War")
+    with pytest.raises(AmbiguityError) as caught:
+        read(text)
+    assert read(text, **caught.value.choices["Double colons"])[0]["column_2"] == ["Up", "Heat", "Big", "Ran"]
+    assert read(lines("std::sort,5", "std::find,7"))[0]["column_2"] == [5, 7]
