@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,18 +26,35 @@ class Column:
     def __init__(self, values: np.ndarray, pieces: list[Spellings]) -> None:
         """Without `pieces`, there is a value for each row."""
         self.values = values
-        self._pieces = [(len(piece.written), piece.rows) for piece in pieces] or [(len(values), None)]
-
-    @cached_property
-    def _places(self) -> np.ndarray:
-        parts, start = [], 0
-        for size, rows in self._pieces:
-            parts.append(start + (np.arange(size, dtype=np.int32) if rows is None else np.asarray(rows)))
-            start += size
-        return np.concatenate(parts)
+        self._pieces: list[tuple[int, np.ndarray, np.ndarray | None]] = [] if pieces else [(0, values, None)]
+        start = 0
+        for piece in pieces:
+            own, values = np.split(values, [len(piece.written)])
+            self._pieces.append((start, own, None if piece.rows is None else np.asarray(piece.rows)))
+            start += len(own if piece.rows is None else piece.rows)
 
     def __getitem__(self, rows: Any) -> Any:
-        return self.values.take(self._places[rows])
+        """`rows` are a row, some in ascending order, or `:` for all."""
+        if isinstance(rows, slice):
+            return np.concatenate([_at(values, places) for _, values, places in self._pieces])
+        if np.ndim(rows) == 0:
+            return self[[rows]][0]
+        rows = np.asarray(rows, np.int64)
+        parts = np.split(rows, np.searchsorted(rows, [start for start, *_ in self._pieces[1:]]))
+        return np.concatenate(
+            [
+                values.take(part - start if places is None else places.take(part - start))
+                for part, (start, values, places) in zip(parts, self._pieces, strict=True)
+            ]
+        )
+
+    def first_rows(self) -> np.ndarray:
+        _, values, places = self._pieces[0]
+        return _at(values, places, _SHORT)
+
+
+def _at(values: np.ndarray, places: np.ndarray | None, most: int | None = None) -> np.ndarray:
+    return values[:most] if places is None else values.take(places[:most])
 
 
 @dataclass(frozen=True)
@@ -118,4 +134,5 @@ def _numbers(cells: Spellings, mark: str) -> np.ndarray:
     if known is None:
         return np.nan_to_num(loose_numbers(cells.written, mark))
     numbers = np.asarray(known if cells.places is None else known.take(cells.places), float)
-    return np.where(abs(numbers) < TOO_LARGE, numbers, 0)
+    is_plain = -TOO_LARGE < numbers.min() and numbers.max() < TOO_LARGE  # not if one is missing
+    return numbers if is_plain else np.where(abs(numbers) < TOO_LARGE, numbers, 0)

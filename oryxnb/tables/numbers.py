@@ -74,7 +74,7 @@ def has_mixed_units(values: pa.Array) -> bool:
 
 def loose_numbers(values: pa.Array, point: str) -> NDArray[np.float64]:
     """Each cell's number whatever its unit, and NaN where it has none. Good enough to check a sum."""
-    if point != "." or (numbers := try_cast(values, pa.float64())) is None:
+    if point != "." or (numbers := try_cast(_without_words(values), pa.float64())) is None:
         plain = rf"^-?(\d+[{point}]?\d*|[{point}]\d+)([eE][-+]?\d+)?$"
         is_plain = pc.match_substring_regex(values, plain)
         if len(others := values.filter(pc.invert(is_plain))):
@@ -87,6 +87,11 @@ def loose_numbers(values: pa.Array, point: str) -> NDArray[np.float64]:
             values = pc.replace_with_mask(values, pc.invert(is_plain), pc.if_else(fits, bare, None))
         numbers = pc.replace_substring(values, point, ".").cast(pa.float64())
     return np.where(abs(found := np.asarray(numbers)) < TOO_LARGE, found, np.nan)
+
+
+def _without_words(values: pa.Array) -> pa.Array:
+    """Labels and marks such as NA become null, which spares most columns the slow expressions."""
+    return pc.if_else(pc.match_substring_regex(values, r"[\d[:^ascii:]]"), values, None)
 
 
 def _has(marks: bytes, characters: str) -> bool:

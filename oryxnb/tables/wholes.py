@@ -10,6 +10,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -44,49 +45,58 @@ class Whole:
 
 class Wholes:
     def __init__(self, columns: Columns) -> None:
-        self.columns, self.numbers, self.codes, self.size = (
-            columns,
-            columns.numbers,
-            columns.codes,
-            columns.size,
-        )
+        self.columns, self.numbers, self.size = columns, columns.numbers, columns.size
         kinds = {at: len(texts) for at, texts in columns.texts.items()}
-        sizes = {at: abs(column.values) for at, column in self.numbers.items() if column.values.any()}
-        self.shares = {at: each.max() / each.sum() for at, each in sizes.items()}  # of the largest, at most
+        sizes = {at: abs(column.values) for at, column in self.numbers.items()}
+        largest = {at: top for at, each in sizes.items() if (top := each.max())}
+        sums = {at: sizes[at].sum() for at in largest}  # of the distinct values
+        # In a long table, a row that all the others add up to has a fair share of their sum.
+        self.outsized = [
+            at
+            for at, top in largest.items()
+            if self.size < 2 * _SAMPLE
+            or top * _CROSSED > sums[at]
+            and top * _CROSSED > abs(self.numbers[at].first_rows()).sum()
+        ]
         # A total stands far above most numbers, as no year or id does.
-        self.by_spread = sorted(sizes, key=lambda at: -self.shares[at] * len(sizes[at]))
+        self.by_spread = sorted(largest, key=lambda at: -largest[at] / sums[at] * len(sizes[at]))
         self.groups = [at for at in kinds if 1 < kinds[at] <= self.size / 3]
         self.labels = [at for at in columns.words if 2 < kinds[at] < self.size]
         self.labels += [at for at in columns.mixed if at in self.groups and kinds[at] > 2]
 
     def find(self, skipped: list[int]) -> Whole | None:
         """Among the rows that are kept. Totals that can all be skipped come before others."""
-        kept, found = np.delete(np.arange(self.size), skipped), []
-        for rows, group, label in self._ways_to_add(kept):
-            if whole := self._find_in(rows, group, label):
-                if len(rows) < len(kept):
-                    whole = self._find_in(kept, group, label) or replace(whole, is_all=False)
-                if whole.is_all:
-                    return whole
-                found.append(whole)
+        rows = np.arange(self.size)
+        kept, found = _Part(self.columns, np.delete(rows, skipped) if skipped else rows), []
+        for whole, is_sample in self._first_looks(kept):
+            if is_sample:
+                whole = self._find_in(kept, whole.group, whole.label) or replace(whole, is_all=False)
+            if whole.is_all:
+                return whole
+            found.append(whole)
         return min(found, key=lambda whole: bool(whole.parts), default=None)
 
-    def _ways_to_add(self, kept: Places) -> Iterator[tuple[Places, int | None, int | None]]:
-        """Rows, a group and a label. None is the whole table as one group, or each row as its own label."""
-        yield kept, None, None
-        every = max(1, len(kept) // _SAMPLE)
-        yield from (
-            (kept, None, label) for label in self.labels if every == 1 or self.groups in ([], [label])
-        )
+    def _first_looks(self, kept: _Part) -> Iterator[tuple[Whole, bool]]:
+        """Tries each group and label. None is the whole table as one group, or each row as its own label."""
+        every = max(1, len(kept.rows) // _SAMPLE)
+        for label in None, *self.labels:
+            is_tried = label is None or every == 1 or self.groups in ([], [label])
+            if is_tried and (whole := self._find_in(kept, None, label)):
+                yield whole, False
         for group in self.groups:
-            rows = kept
+            part = kept.sample(group, every) if every > 1 else kept
+            labels, is_sample = (
+                [label for label in self.labels if label != group],
+                len(part.rows) < len(kept.rows),
+            )
             if every > 1:
-                buckets = self.codes[group][kept] % every
-                sizes = np.bincount(buckets)
-                rows = kept[buckets == np.where(sizes, abs(sizes - _SAMPLE), len(kept)).argmin()]
-            labels = [label for label in self.labels if label != group]
-            yield from ((rows, None, label) for label in labels if every > 1)
-            yield from ((rows, group, label) for label in [None, *labels])
+                wholes = [whole for label in labels if (whole := self._find_in(part, None, label))]
+                yield from ((whole, is_sample) for whole in wholes)
+                if not np.ptp(part.codes(group)):  # one group, whose labels were just added up
+                    labels = [whole.label for whole in wholes if whole.label is not None]
+            for label in None, *labels:
+                if whole := self._find_in(part, group, label):
+                    yield whole, is_sample
 
     def counted_again(self, skipped: list[int]) -> Whole | None:
         """The largest total that was skipped, if the rows that are left add up to it several times."""
@@ -105,18 +115,18 @@ class Wholes:
                 return Whole(np.array([row]), at, times=times)
         return None
 
-    def _find_in(self, rows: Places, group: int | None, label: int | None) -> Whole | None:
+    def _find_in(self, part: _Part, group: int | None, label: int | None) -> Whole | None:
         is_plain = group is None and label is None
         is_long = self.size >= 2 * _SAMPLE
         if is_plain:
-            columns = [at for at, share in self.shares.items() if share > 1 / _CROSSED or not is_long]
+            columns = self.outsized
         else:
             columns = [at for at in self.by_spread if at not in (group, label)][
                 : _IF_LONG if is_long else _GROUPED
             ]
-        if len(rows) < 4 or not columns:
+        if len(part.rows) < 4 or not columns:
             return None
-        sums = _Sums(self.columns, rows, group, label)
+        sums = _Sums(part, group, label)
         # Each column and each way to add it up is one more chance.
         enough = WEAK + np.log10(
             len(columns) * (1 if is_plain else (1 + len(self.groups)) * (1 + len(self.labels)))
@@ -133,26 +143,44 @@ class Wholes:
         return None
 
 
+class _Part:
+    """Some rows, whose cells are looked up once."""
+
+    def __init__(self, columns: Columns, rows: Places) -> None:
+        self.columns, self.rows = columns, rows
+        which = rows if len(rows) < columns.size else slice(None)
+        self.numbers = cache(lambda at: columns.numbers[at][which])
+        self.codes = cache(lambda at: columns.codes[at][which])
+
+    def sample(self, group: int, every: int) -> _Part:
+        """Whole groups: one in `every`, with as near `_SAMPLE` rows as can be."""
+        codes = self.codes(group)
+        counts = np.bincount(codes)
+        buckets = np.arange(len(counts)) % every
+        sizes = np.bincount(buckets, counts)
+        is_chosen = buckets == np.where(sizes, abs(sizes - _SAMPLE), len(codes)).argmin()
+        return _Part(self.columns, self.rows.take(np.flatnonzero(is_chosen.take(codes))))
+
+
 class _Sums:
     """The rows of a group that share a label make one item."""
 
-    def __init__(self, columns: Columns, rows: Places, group: int | None, label: int | None) -> None:
-        groups = (
-            np.zeros(len(rows), np.int64) if group is None else columns.codes[group][rows].astype(np.int64)
-        )
-        labels = None if label is None else columns.codes[label][rows]
-        self.columns, self.rows, self.labels = columns, rows, labels
-        self.items = np.arange(len(rows))  # of each row
-        self.group = groups  # of each item
-        if labels is not None:
+    def __init__(self, part: _Part, group: int | None, label: int | None) -> None:
+        self.part, self.rows = part, part.rows
+        self.labels = labels = None if label is None else part.codes(label)
+        groups = None if group is None else part.codes(group).astype(np.int64)
+        if labels is None:
+            self.items = np.arange(len(self.rows))  # of each row
+            self.group = np.zeros(len(self.rows), np.int64) if groups is None else groups  # of each item
+        else:
             span = int(labels.max()) + 1
-            pairs = pa.array(groups * span + labels).dictionary_encode()
+            pairs = pa.array(labels if groups is None else groups * span + labels).dictionary_encode()
             self.items, self.group = np.asarray(pairs.indices, np.int64), np.asarray(pairs.dictionary) // span
-        self.count = int(groups.max()) + 1
+        self.count = int(self.group.max()) + 1
 
     def wholes(self, at: int) -> Iterator[tuple[Whole, float, float]]:
         """Each with one of its sums, and with the evidence for it."""
-        numbers = self.columns.numbers[at][self.rows]
+        numbers = self.part.numbers(at)
         sums: Numbers = (
             numbers if self.labels is None else np.asarray(np.bincount(self.items, numbers), float)
         )
@@ -238,10 +266,10 @@ class _Sums:
         """An item for each group. A state equals its only county, but has words that other totals have."""
         likeness = np.zeros(len(largest))
         if len(largest) > self.count > 1:
-            texts, words = self.columns.texts, self.columns.words
+            texts, words = self.part.columns.texts, self.part.columns.words
             rows = np.empty(len(self.group), np.int64)
-            rows[self.items] = self.rows  # one of each item
-            codes = {at: self.columns.codes[at][rows[largest]] for at in words}
+            rows[self.items] = np.arange(len(self.rows))  # one of each item
+            codes = {at: self.part.codes(at)[rows[largest]] for at in words}
             for at in words:
                 likeness += np.bincount(codes[at])[codes[at]] / len(largest)
             for one, other in combinations(words, 2):

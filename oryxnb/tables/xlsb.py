@@ -41,7 +41,7 @@ def styles(part: bytes) -> tuple[dict[str, str], list[str]]:
 def sheet(
     part: bytes, wanted: set[int], times: set[Place]
 ) -> tuple[set[Place], list[tuple[Place, Place]], dict[Place, float]]:
-    """The places of the numbers in the wanted styles, the corners of merged cells, and the numbers at `times`."""
+    """Where numbers have the wanted styles, the corners of merged cells, and the numbers at `times`."""
     places, merged, days, row = set(), [], {}, 0
     for kind, data in _entries(part):
         if kind == _ROW:
@@ -61,7 +61,7 @@ def sheet(
 
 
 def _unpacked(data: bytes) -> float:
-    """30 bits of an integer or of a float's top. The other two say which, and whether it counts hundredths."""
+    """30 bits of an integer or of a float's top. Two more say which, and if it counts hundredths."""
     (bits,) = struct.unpack("<i", data)
     number = bits >> 2 if bits & 2 else struct.unpack("<d", struct.pack("<4xi", bits & ~3))[0]
     return float(number / 100 if bits & 1 else number)

@@ -150,7 +150,7 @@ def test_a_later_legend_or_a_longer_month_is_not_asked_about():
 
 
 def binary_workbook(*rows, third="0.0%"):
-    """The least that makes an .xlsb file. Its second column shows as 0%. Bytes are a number in its short form."""
+    """The least that makes an .xlsb file. Its second column shows as 0%. Bytes are a packed number."""
 
     def entry(kind, data=b""):
         return bytes([kind] if kind < 128 else [kind % 128 + 128, kind // 128]) + bytes([len(data)]) + data
