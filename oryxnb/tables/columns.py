@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -16,6 +17,8 @@ from oryxnb.tables.shape import Shape
 from oryxnb.tables.spellings import Spellings
 
 _NUMBERS, _CELLS = 100, 1 << 24  # columns of numbers, or fewer if they would have more cells
+CODE_FOR_ALL = re.compile(r"\s*(9+|0+|-\d+)\s*")
+_MOST_CODES = 150  # enough for ages
 _SHORT = 50_000  # rows
 _WORDS, _OTHER_KEYS = 6, 3  # columns of text, and of years, dates or codes
 
@@ -68,6 +71,7 @@ class Columns:
     words: list[int]
     periods: list[int]  # years and dates
     mixed: list[int]  # numbers and words, as ages with a code for all ages are
+    coded: list[int]  # a few whole numbers, one of which may stand for all the others
 
     @classmethod
     def of(
@@ -92,8 +96,11 @@ class Columns:
             at: Column(np.concatenate([_numbers(part, marks[at]) for part in parts[at]]), parts[at])
             for at in amounts
         }
+        coded = [at for at in amounts if at not in mixed and _may_be_codes(parts[at], at in others)][
+            :_OTHER_KEYS
+        ]
         codes, texts = {}, {}
-        for at in filter(parts.get, [*words, *others]):
+        for at in filter(parts.get, dict.fromkeys([*words, *others, *coded])):
             if at in words or size < _SHORT or _repeats(parts[at][0]):  # an id or a time makes no groups
                 encoded = pa.chunked_array([part.written for part in parts[at]]).dictionary_encode().chunks
                 codes[at] = Column(np.concatenate([chunk.indices for chunk in encoded]), parts[at])
@@ -103,7 +110,7 @@ class Columns:
             numbers,
             codes,
             texts,
-            *([at for at in some if at in codes] for some in (words, periods, mixed)),
+            *([at for at in some if at in codes] for some in (words, periods, mixed, coded)),
         )
 
     def with_words(self, columns: dict[int, pa.Array]) -> Columns:
@@ -123,6 +130,20 @@ class Columns:
         return np.asarray(pc.match_substring_regex(self.texts[at], pattern))
 
 
+def _may_be_codes(pieces: list[Spellings], is_key: bool) -> bool:
+    """Amounts are often 0 too, so that counts as a code only in the first columns."""
+    if any(len(piece.written) > _MOST_CODES for piece in pieces if piece.rows is not None):
+        return False
+    first = pieces[0].written[: 50 * _MOST_CODES]
+    if len(pc.unique(first[: 2 * _MOST_CODES])) > _MOST_CODES or len(first := pc.unique(first)) > _MOST_CODES:
+        return False
+    written = [*first.to_pylist(), *pieces[-1].written[-_MOST_CODES:].to_pylist()]
+    if not all(cell.strip().removeprefix("-").isdecimal() and len(cell) < 10 for cell in written):
+        return False
+    low, high = min(map(int, written)), max(map(int, written))
+    return bool(CODE_FOR_ALL.fullmatch(str(high)) or (is_key and low <= 0))
+
+
 def _repeats(cells: Spellings) -> bool:
     return cells.rows is not None or len(pc.unique(cells.written[:_SHORT])) < 0.9 * len(
         cells.written[:_SHORT]
@@ -134,5 +155,5 @@ def _numbers(cells: Spellings, mark: str) -> np.ndarray:
     if known is None:
         return np.nan_to_num(loose_numbers(cells.written, mark))
     numbers = np.asarray(known if cells.places is None else known.take(cells.places), float)
-    is_plain = -TOO_LARGE < numbers.min() and numbers.max() < TOO_LARGE  # not if one is missing
+    is_plain = numbers.min() > -TOO_LARGE and numbers.max() < TOO_LARGE  # not if one is missing
     return numbers if is_plain else np.where(abs(numbers) < TOO_LARGE, numbers, 0)

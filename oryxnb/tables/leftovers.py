@@ -42,7 +42,11 @@ def note_whole(whole: Whole, is_skipped: bool, columns: Columns, body: Body, rep
     why = f"{'they are' if more else 'it is'} the sum of {others}"
     if whole.times > 1:
         why = f"{others} add up to {whole.times} times as much"
-    said = f"Kept {first}{f' and {more:,} more like it' * bool(more)}, though in {column} {why}."
+    rows = first + f" and {more:,} more like it" * bool(more)
+    if whole.label is not None and whole.label in columns.coded:
+        code = columns.text(whole.label, whole.rows[0]).strip()
+        rows += f", with {code} in {column_name(body.grid.labels, whole.label)}"
+    said = f"Kept {rows}, though in {column} {why}."
     if whole.is_all:
         skip = f"To skip {'them' if more else 'it'} and any other totals, pass totals=True."
         report.note(f"{said} {skip}", choices={"Skip totals": {"totals": True}})
@@ -76,8 +80,9 @@ def note_label(whole: Whole, columns: Columns, body: Body, report: Report, skipp
     """Of totals that are skipped. Their first rows alone would not show that a whole label goes."""
     if whole.label is not None and len(np.unique(columns.codes[whole.label][whole.rows])) == 1:
         label, column = (column_name(body.grid.labels, at) for at in (whole.label, whole.column))
+        name = columns.text(whole.label, whole.rows[0]).strip()
         report.note(
-            f"Took the rows with {quote(columns.text(whole.label, whole.rows[0]), 40)} in {label} "
+            f"Took the rows with {quote(name, 40) if name else 'no name'} in {label} "
             f"for totals: in {column} they are the sum of the others."
         )
         codes = columns.codes[whole.label][:]
@@ -106,8 +111,6 @@ def note_names(pattern: str, skipped: list[int], columns: Columns, body: Body, r
             if len(own) and len(rest) > 1 and np.median(own) > _LARGER * np.median(rest):
                 votes.append(own.max() > rest.max() or len(own) > max(_SEVERAL, _COMMON * len(kept)))
         if any(votes):
-            name = columns.text(at, kept[named][0])
-            report.note(
-                f"Kept the large rows with names such as {quote(name, 40)} in "
-                f"{column_name(body.grid.labels, at)}. {ADVICE}"
-            )
+            name = columns.text(at, kept[named][0]).strip()
+            names = f"names such as {quote(name, 40)}" if name else "no name"
+            report.note(f"Kept the large rows with {names} in {column_name(body.grid.labels, at)}. {ADVICE}")

@@ -60,13 +60,15 @@ class ReadOptions:
             "quote": (
                 self.quote is None
                 or self.quote is False
-                or (_is_mark(self.quote) and self.quote not in str(sep or "")),
+                or (_is_mark(self.quote) and str(self.quote) not in str(sep or "")),
                 "one ASCII character other than the separator, or False",
             ),
             "escape": (
                 self.escape is None
                 or self.escape is False
-                or (_is_mark(self.escape) and self.escape not in f"{sep or ''}{self.quote or chr(34)}"),
+                or (
+                    _is_mark(self.escape) and str(self.escape) not in str(sep or "") + str(self.quote or '"')
+                ),
                 "one ASCII character other than the separator and the quote, or False",
             ),
             "sheet": (isinstance(self.sheet, str | int | None), "a sheet's name or position"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from itertools import takewhile
 
 import numpy as np
@@ -15,12 +16,13 @@ from oryxnb.tables.errors import AmbiguityError, quote
 from oryxnb.tables.grid import rows_of
 from oryxnb.tables.numbers import loose_numbers
 from oryxnb.tables.plain_labels import check_labels, check_lone_column
-from oryxnb.tables.plain_numbers import is_like_a_total, odd_numbers
+from oryxnb.tables.plain_numbers import have_slipped, is_like_a_total, odd_numbers
 from oryxnb.tables.report import Choices, Report
-from oryxnb.tables.spellings import MISSING_MARKS
+from oryxnb.tables.spellings import MISSING_MARKS, is_value
 from oryxnb.tables.sums import Flags
 
 _COLUMNS, _WORD_ROWS = 30, 200  # that are looked at
+_CUT_NUMBER = re.compile(r"\W{0,2}[1-9]\d{0,2},\d{3}(\.\d+)?")
 _FEW = 8  # rows; more of one sort are data
 
 
@@ -47,6 +49,7 @@ def check_plain(body: Body, size: int, totals: list[int], marks: dict[int, str],
         result.check_last_cell()
     result.check_rows(result.odd_numbers(marks, size))
     result.check_gaps()
+    result.check_shifts()
     if len(body.grid.labels) == 1 and body.grid.separator and not body.grid.is_sep_given:
         check_lone_column([*filter(None, result.labels), *rows[0][:_WORD_ROWS].to_pylist()], report)
     if report.used.header_rows and not body.header.is_given:
@@ -88,9 +91,17 @@ class _Result:
         self.of_values = values.sum(axis=0) * 3 > said.sum(axis=0) * 2
         self.values, self.words = values & self.of_values, said & ~values & self.of_values
         self.words &= [not is_exact(body.grid.labels, at, report.used) for at in columns]
-        # A row that lost a cell has a value in a column of words, and no last cell.
-        self.shifted = (values & (values.sum(axis=0) == 1) & (said.sum(axis=0) > _FEW)).any(axis=1)
-        self.shifted &= _only(~self.filled[:, -1])
+        # A row that has slipped leaves a gap where no other has one, and puts a value among words.
+        self.gaps = ~self.filled & ((~self.filled).sum(axis=0) == 1) & (len(rows) > _FEW // 2)
+        lone = values & (values.sum(axis=0) == 1)
+        self.shifted = np.zeros(len(rows), bool)
+        for row, at in np.argwhere(lone).tolist():
+            pair = [rows[each][row].as_py() for each in (columns[at] - 1, columns[at])]
+            if said[:, at].sum() > _FEW // 2 and self.gaps[row].any() and is_value(pair[1].strip()):
+                self.shifted[row] = True
+            # Or 1,250.00 is cut in two, and its end fills a column that has no other number.
+            elif at and self.values[row, at - 1] and body.grid.separator == "," and len(rows) > 2:
+                self.shifted[row] |= bool(_CUT_NUMBER.fullmatch(",".join(pair)))
 
     def odd_numbers(self, marks: dict[int, str], size: int) -> Flags:
         columns = [at for at in self.columns if at in marks]
@@ -99,6 +110,7 @@ class _Result:
             cells = pa.concat_arrays([pa.array([self.body.grid.labels[at]]), *self.rows[at].chunks])
             found[:, place] = loose_numbers(cells, marks[at])
         odd, doubts = odd_numbers(found[1:], found[0], size), self.report.doubts
+        self.shifted |= have_slipped(found[1:], self.gaps[:, np.isin(self.columns, columns)], columns)
         if self.report.used.totals is None and not any("totals" in doubt.options for doubt in doubts):
             odd[-1] |= is_like_a_total(found[-1], found[1:-1])
         return odd
@@ -111,6 +123,13 @@ class _Result:
                 f"The file may be cut off: it stops in row {self.numbers[-1]}, whose last cell is "
                 f"{quote(cell) if cell else 'empty'}. Get the whole file, or pass last_row={end}.",
                 choices={f"End in row {end}": {"last_row": end}},
+            )
+
+    def check_shifts(self) -> None:
+        if rows := sorted({*np.flatnonzero(self.shifted).tolist()} - self.doubted):
+            self.report.note(
+                f"Kept {self._named(np.array(rows))}, whose cells may have slipped into other columns. "
+                "If so, mend the file."
             )
 
     def check_gaps(self) -> None:
@@ -128,7 +147,7 @@ class _Result:
         sparse |= ~self.filled[:, key] & (values == 0) & self.of_values.any()
         strays = self.words & (self.words.sum(axis=0) <= _FEW)
         stray = strays[:, key] | (strays.any(axis=1) & (values == 0))
-        unlike = by_numbers | self.shifted
+        unlike = by_numbers.copy()
         unlike[[0, -1]] |= _only(~self.filled[:, key])[[0, -1]] & (len(unlike) > _FEW // 2)
         odd = wordy | sparse | stray | unlike
         if odd.all() or not odd.any():

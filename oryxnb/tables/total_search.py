@@ -73,10 +73,12 @@ def search_totals(rows: Rows) -> Found:
                 found.doubtful[row] = max(outline.evidence, found.doubtful.get(row, 0))
     rounded: dict[int, float] = {}
     for places in every, every[::-1]:
+        seen = set[bytes]()  # equal rows that fit one after another are a single piece of evidence
         while near := near_sums(rows.numbers[places]):  # a level at a time
             for at, evidence in near.items():
-                if rows.hints[row := int(places[at])] >= 0:
+                if rows.hints[row := int(places[at])] >= 0 and rows.numbers[row].tobytes() not in seen:
                     rounded[row] = max(evidence, rounded.get(row, 0))
+            seen.update(each.tobytes() for each in rows.numbers[places[list(near)]])
             places = np.delete(places, list(near))
     # Round amounts fit more easily than their digits say, so one or two on their own need more digits.
     is_chance = len(rounded) <= BY_CHANCE and not (found.totals or found.doubtful)

@@ -15,6 +15,7 @@ from oryxnb.tables.columns import Columns
 from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
 from oryxnb.tables.errors import AmbiguityError, column_name, listed, quote
 from oryxnb.tables.leftovers import ADVICE, note_label, note_names, note_unconfirmed, note_whole
+from oryxnb.tables.nested import parts_of_higher, with_copies
 from oryxnb.tables.numbers import loose_numbers
 from oryxnb.tables.outline import near_sums
 from oryxnb.tables.report import Choices, Report
@@ -126,8 +127,23 @@ class Totals:
             rows = self._read(piece for piece, _ in body.pieces())
         else:
             return []
-        totals = self._choose(rows, search_totals(rows))
-        taken = []
+        found = search_totals(rows)
+        totals = chosen = self._choose(rows, found)
+        again = []
+        if wanted and totals:
+            totals = with_copies(totals, rows)
+            again = parts_of_higher(totals, rows)
+        if wanted and found.rough and totals == chosen:
+            self.report.note(
+                f"The rows that are left add up to {self._named(found.rough)} only within 1%. "
+                "Some may be subtotals of one row or of small numbers, which look like data."
+            )
+        named_by, taken = totals, []
+        if again:
+            self.report.note(
+                f"Took {self._named(again)} for totals: each is part of a total that other totals add up to."
+            )
+            totals = sorted({*totals, *again})
         while self._wholes and (wanted or totals) and (whole := self._wholes.find(totals)) and whole.is_all:
             self._is_all = False
             if not wanted:
@@ -149,7 +165,7 @@ class Totals:
                     choices={f"End in row {end}": {"last_row": end}},
                 )
             return []
-        self._keep_names(totals)
+        self._keep_names(named_by if again else totals)
         self.report.note(
             f"Skipped the totals row{'s' * (len(totals) > 1)}: {self._named(totals)}. "
             f"To keep {'them' if len(totals) > 1 else 'it'}, pass totals=False.",
@@ -189,11 +205,6 @@ class Totals:
         found.totals, totals = [row for row in found.totals if row not in values], totals - values
         found.doubtful = {row: digits for row, digits in found.doubtful.items() if row not in values}
         if self.report.used.totals:
-            if found.rough:
-                self.report.note(
-                    f"The rows that are left add up to {self._named(found.rough)} only within 1%. "
-                    "Some may be subtotals of one row or of small numbers, which look like data."
-                )
             return sorted({*totals, *found.doubtful, *no_sums} or sum_of_the_rest(rows.numbers))
         if not large and no_sums[-1:] == [last] and self._stands_apart(last):  # as a total of rates does
             large = [last]

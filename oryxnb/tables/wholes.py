@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oryxnb.tables.body import Places
-from oryxnb.tables.columns import Columns
+from oryxnb.tables.columns import CODE_FOR_ALL, Columns
 from oryxnb.tables.sums import FAINT, WEAK, Numbers, digits_in, doubles, steps_of
 
 _LEVELS = 3  # such as states, counties and towns, each of which adds up to the country
@@ -55,14 +55,13 @@ class Wholes:
             at
             for at, top in largest.items()
             if self.size < 2 * _SAMPLE
-            or top * _CROSSED > sums[at]
-            and top * _CROSSED > abs(self.numbers[at].first_rows()).sum()
+            or (top * _CROSSED > sums[at] and top * _CROSSED > abs(self.numbers[at].first_rows()).sum())
         ]
         # A total stands far above most numbers, as no year or id does.
         self.by_spread = sorted(largest, key=lambda at: -largest[at] / sums[at] * len(sizes[at]))
         self.groups = [at for at in kinds if 1 < kinds[at] <= self.size / 3]
         self.labels = [at for at in columns.words if 2 < kinds[at] < self.size]
-        self.labels += [at for at in columns.mixed if at in self.groups and kinds[at] > 2]
+        self.labels += [at for at in columns.mixed + columns.coded if at in self.groups and kinds[at] > 2]
 
     def find(self, skipped: list[int]) -> Whole | None:
         """Among the rows that are kept. Totals that can all be skipped come before others."""
@@ -115,6 +114,11 @@ class Wholes:
                 return Whole(np.array([row]), at, times=times)
         return None
 
+    def _has_code_for_all(self, whole: Whole, label: int) -> bool:
+        """Among numbers, only such a label as 99 or 0 marks a total. Years or sizes may add up by chance."""
+        is_one = not whole.parts and not np.ptp(self.columns.codes[label][whole.rows])
+        return is_one and bool(CODE_FOR_ALL.fullmatch(self.columns.text(label, whole.rows[0])))
+
     def _find_in(self, part: _Part, group: int | None, label: int | None) -> Whole | None:
         is_plain = group is None and label is None
         is_long = self.size >= 2 * _SAMPLE
@@ -135,6 +139,12 @@ class Wholes:
         for at in columns:
             for whole, claimed, digits in sums.wholes(at):
                 first = int(whole.rows[0])
+                if (
+                    label is not None
+                    and label in self.columns.coded
+                    and not self._has_code_for_all(whole, label)
+                ):
+                    continue
                 known = evidence[first, whole.times, *whole.parts]
                 known[claimed] = digits  # a copy of a column adds nothing
                 is_expected = is_plain and whole.is_all and first == self.size - 1

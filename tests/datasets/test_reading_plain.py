@@ -283,3 +283,21 @@ def test_subtotals_that_the_rest_does_not_add_up_to_are_doubted():
     notes = read(lines("place,people", "Land,110587", *groups), totals=True)[1]
     assert "'Land' in row 2 exceeds every skipped total" in notes
     assert "confirm" not in read(lines("place,people", *groups), totals=True)[1]
+
+
+@pytest.mark.parametrize(
+    ("row", "is_shifted"),
+    [
+        ("Gus,19.99,,ok", True),
+        ("Gus,,3,ok", True),
+        (",Gus,3,19.99", True),
+        ("Gus,3,1,250.00", True),
+        ("Gus,3,,ok", False),
+        ("1917,3,19.99,ok", False),
+        ("Gus,3,19.99,404", False),
+    ],
+)
+def test_a_row_that_has_slipped_is_named_though_it_is_no_wider(row, is_shifted):
+    rows = [f"{name},{1 + at % 4},{15.5 + at * 1.25},ok" for at, name in enumerate("ABCDEFHIJKLM")]
+    notes = read(lines("name,units,price,note", *rows[:6], row, *rows[6:]))[1]
+    assert ("in row 8" in notes) == is_shifted

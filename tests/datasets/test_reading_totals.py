@@ -183,6 +183,9 @@ def test_a_subtotal_that_looks_like_data_does_not_hide_the_others():
     with pytest.raises(AmbiguityError, match="'Land' in row 2"):
         read(text)
     values, notes = read(text, totals=True)
+    assert values["region"] == [*"ab" * 5, "Elba"]
+    assert "only within 1%" not in notes
+    values, notes = read(text.replace("Elba,19.1", "Elba,19.0"), totals=True)
     assert values["region"] == [*"ab" * 5, "Isle", "Elba"]
     assert "only within 1%" in notes
 
@@ -624,15 +627,12 @@ def people_by_sex(subtotal):
 
 
 @pytest.mark.parametrize("subtotal", ["Subtotal", "소계", ""])
-def test_nested_totals_give_their_names_and_the_rest_is_searched_again(subtotal):
+def test_nested_totals_give_their_names_and_only_the_lowest_level_stays(subtotal):
     table, notes = read(people_by_sex(subtotal), totals=True)
-    assert table["state"][:12:2] == ["Country", *["North"] * 5]
-    assert table["town"][:14:2] == [
-        *[subtotal or None] * 2,
-        *(f"North-{x}" for x in "wxyz"),
-        subtotal or None,
-    ]
-    assert "filter them out" in notes
+    assert table["state"][::8] == ["North", "South", "East"]
+    assert table["town"][:8:2] == [f"North-{x}" for x in "wxyz"]
+    assert sum(table["people"]) == int(people_by_sex(subtotal).splitlines()[1].split(",")[-1])
+    assert "filter them out" not in notes
 
 
 @pytest.mark.parametrize("names", [["Anzahl", "Summe"], ["Anzahl", "Summe", "Mittelwert"]])
@@ -681,3 +681,50 @@ def test_the_label_of_a_total_may_stand_among_numbers():
     values, notes = read(lines("week,sex,age,deaths", *rows), totals=True)
     assert sum(values["deaths"]) == everyone
     assert "'TOT' in 'age'" in notes
+
+
+@pytest.mark.parametrize("code", [99, 999, 0, -1])
+def test_a_total_may_be_coded_as_a_number(code):
+    random = np.random.default_rng(1)
+    rows = [(age, count) for age in (5, 15, 40, 65) for count in random.integers(10_000, 90_000, 6)]
+    everyone = sum(count for _, count in rows)
+    rows += [(code, count) for count in random.multinomial(everyone, [1 / 6] * 6)]
+    text = lines("age,people", *(f"{age},{count}" for age, count in random.permutation(rows)))
+    assert f"with {code} in 'age'" in read(text)[1]
+    assert sum(read(text, totals=True)[0]["people"]) == everyone
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_total_of_one_part_is_skipped_if_the_rest_then_adds_up(step):
+    random, rows, everyone = np.random.default_rng(1), [], 0
+    for name, size in zip("ABCDEFG", (4, 3, 1, 5, 1, 3, 4), strict=True):
+        towns = random.integers(200_000, 999_999, (size, 2))
+        towns[1:2] = towns[0]  # two equal towns are data
+        rows += ["District,{},{},{}".format(name, *towns.sum(axis=0))]
+        rows += [f"Town,{name}{at},{old},{new}" for at, (old, new) in enumerate(towns)]
+        everyone += towns.sum(axis=0)
+    text = lines("level,name,old,new", *["Country,Land,{},{}".format(*everyone), *rows][::step])
+    assert read(text, totals=True)[0]["level"] == ["Town"] * 21
+
+
+def test_equal_rows_that_fit_one_sum_by_chance_are_data():
+    counts = np.random.default_rng(1).integers(1, 22, (400, 2)).tolist()
+    counts += [[6, 7], [17, 20], *[[23, 27]] * 10]
+    rows = [f"w{at},{a},{b},{a + b},{a / 0.23:.2f},{b / 0.27:.2f}" for at, (a, b) in enumerate(counts)]
+    text = lines("word,a,b,both,of_a,of_b", *rows)
+    assert "totals=True" not in read(text)[1]
+    assert len(read(text, totals=True)[0]["word"]) == len(rows)
+
+
+def test_totals_with_an_empty_label_are_said_to_have_no_name():
+    random, rows = np.random.default_rng(1), []
+    for year in range(2000, 2020):
+        counts = random.integers(200_000, 300_000, 3)
+        rows += [
+            f"{year},{sex},{count}"
+            for sex, count in zip(["m", "f", "x", ""], [*counts, counts.sum()], strict=True)
+        ]
+    rows = random.permutation(rows)
+    notes = read(lines("year,sex,deaths", *rows), totals=True)[1]
+    assert "Took the rows with no name in 'sex'" in notes
+    assert "''" not in notes
