@@ -88,8 +88,11 @@ class Finish:
         read |= {name: Read(self._held[name].writer, self._held[name].version) for name in changed}
         for name in self._watched.drew:
             source = notebook.stream_writers.get(name)
-            read[name] = Read(source, source.writes.get(name, "") if source else "")
-        self._kept_settings = self._settings_kept(use)
+            has_drifted = name in notebook.drifted and not self._is_mending
+            read[name] = Read(source, source.writes.get(name, "") + "?" * has_drifted if source else "")
+        notebook.drifted -= set() if self._is_mending else self._watched.streams.keys()
+        self._streams_before = dict(cell.streams)
+        self._kept_settings = self._settings_kept(use, is_repeat)
         self._place(self._write(kept, use))
         cell.ran_in_turn = self._is_mending
         cell.bound, cell.mutates, cell.aliases = self._bound, mutates, aliases
@@ -176,23 +179,25 @@ class Finish:
             read[name] = Read(source, seen.writes.get(name, "") if seen else "")
         return read
 
-    def _settings_kept(self, use: surroundings.Use) -> set[str]:
-        """Those that may have a part which only the cell's earlier text set. Running it in turn will tell."""
-        cell, text = self._cell, self._reading.text
+    def _settings_kept(self, use: surroundings.Use, is_repeat: bool) -> set[str]:
+        """Those that may have a part which only an earlier run set. Running the cell in turn will tell."""
+        cell, reading = self._cell, self._reading
         if self._is_mending:
             cell.options = use.options
             return set()
-        lost = cell.assigned.keys() - use.assigned.keys()
-        found = {surroundings.MODULE + module.partition(".")[0] for module, _ in lost}
-        gone = set(cell.ran_as.splitlines()) - set(text.splitlines())
+        found = set(filter(surroundings.is_setting, cell.twice))
+        found.update(
+            surroundings.state_in(module) for module, _ in cell.assigned.keys() - use.assigned.keys()
+        )
+        branches = [ast.unparse(each) for each in reading.nodes if isinstance(each, ast.If) and not is_repeat]
+        unsure = " ".join([*branches, *set(cell.ran_as.splitlines()) - set(reading.text.splitlines())])
         for name, options in use.options.items():
-            if surroundings.sets_options(gone) and cell.options.get(name, set()) - options:
+            if surroundings.sets_options(unsure) and cell.options.get(name, set()) - options:
                 found.add(name)
             cell.options[name] = cell.options.get(name, set()) | options
-        return (found | set(filter(surroundings.is_setting, cell.twice))) & {
-            *use.before,
-            *use.read,
-        } - use.appended
+        if surroundings.FOLDER not in use.before and re.search(r"chdir|magic\('cd'", " ".join(branches)):
+            found.add(surroundings.FOLDER)
+        return found & {*use.before, *use.read} - use.appended
 
     def _keep_unreached(self, is_repeat: bool) -> dict[str, str]:
         """A skipped branch or an error leaves an earlier run's values in place. Gives the branch's."""
@@ -325,13 +330,16 @@ class Finish:
                 is_shown = first.version == version and (is_edited or version != before.get(name))
                 if name in before and ((name not in writes and not is_shown) or name in cell.streams):
                     writes[name] = before[name]
+                    if name in self._watched.streams:
+                        cell.streams[name] = self._streams_before[name]
+                        self._notebook.drifted.add(name)
         for name in before.keys() - writes.keys():  # bound again to the very same object, or not reached
             held = self._held.get(name)
             if name in reading.binds and (
                 cell.error or (held and held.writer is cell and name in self._namespace)
             ):
                 writes[name] = before[name]
-        is_harmless = writes == before and not is_edited and not cell.twice
+        is_harmless = writes == before and read == cell.reads and not is_edited and not cell.twice
         cell.reads, cell.writes, cell.ran_as = read, writes, reading.text
         cell.twice = set() if is_harmless else twice
 

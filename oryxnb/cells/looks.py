@@ -38,7 +38,7 @@ def _can_change(kind: type) -> bool:
     """What a library hashes by its value, as it does a date or a dtype, does not."""
     if issubclass(kind, type | ModuleType | FunctionType | BuiltinFunctionType):
         return False
-    return is_user_class(kind) or kind.__hash__ in (None, object.__hash__)
+    return is_user_class(kind) or kind.__hash__ in (None, object.__hash__) or hasattr(kind, "__setitem__")
 
 
 def _moves_on(kind: type) -> bool:

@@ -16,7 +16,16 @@ from oryxnb.cells.following import DELETED, Held, Notebook
 from oryxnb.cells.journal import DUCKDB, Change
 from oryxnb.cells.looks import Look
 from oryxnb.cells.reading import reading_of
-from oryxnb.cells.surroundings import FILE, MODULE, VARIABLE, can_put, is_kept_in, is_setting, shapes_output
+from oryxnb.cells.surroundings import (
+    FILE,
+    MODULE,
+    VARIABLE,
+    can_put,
+    is_kept_in,
+    is_setting,
+    shapes_output,
+    state_in,
+)
 from oryxnb.fingerprint.files import MISSING, state_of, still_holds
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.tasks.base import is_task_class
@@ -232,9 +241,7 @@ class Standing:
         """An environment variable may be a password that its cell no longer holds, so it is never removed."""
         if name.startswith(VARIABLE):
             return not self.is_dropped(name, setter)
-        has_attributes = any(
-            MODULE + module.partition(".")[0] == name for module, _ in self.notebook.originals
-        )
+        has_attributes = any(state_in(module) == name for module, _ in self.notebook.originals)
         return name in self.notebook.first_settings or has_attributes
 
     def dropped_settings(self) -> list[str]:
@@ -251,7 +258,7 @@ class Standing:
         """Changes to a state that the cell uses, which it would not find in Restart & Run All."""
         if not (journal := self.notebook.journal):
             return []
-        names = {*cell.reads, *(MODULE + each.partition(".")[0] for each in reading_of(cell.code).imports)}
+        names = {*cell.reads, *(state_in(each) for each in reading_of(cell.code).imports)}
         names -= {DUCKDB} - cell.reads.keys()
         found = journal.among(
             names, lambda each: self._is_void(each) or self.position[each.cell] >= self.position[cell]
@@ -303,12 +310,12 @@ class Standing:
         return {name: cell for cell in cells for name in cell.writes}
 
     def overwritten(self, goals: Collection[Cell]) -> dict[str, Cell]:
-        """The variables that these cells are the last to set, and that a cell above has set since."""
+        """The variables that these cells are the last to set, and that another has set or deleted since."""
         return {
             name: cell
             for name, cell in self.last_writers().items()
             if cell in goals
-            and self.notebook.holding(name)
+            and (self.notebook.holding(name) or not (name in self.notebook.namespace or name in cell.streams))
             and cell.writes[name] != DELETED
             and not self._is_held(name, cell)
         }
@@ -406,7 +413,7 @@ class Standing:
                 for each, value in other.assigned.items()
                 if each not in known and modules.get(each) is value
             ]
-            names = (other.lasting - other.undone) | {MODULE + module.partition(".")[0] for module, _ in lost}
+            names = (other.lasting - other.undone) | {state_in(module) for module, _ in lost}
             for name in sorted(names & cell.reads.keys()):
                 only_sets = name in cell.lasting and all(map(is_setting, cell.writes))
                 if not only_sets and self.notebook.stream_writers.get(name) is not self.providers[cell][name]:

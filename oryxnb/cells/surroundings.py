@@ -77,8 +77,13 @@ def at_the_start() -> dict[str, Any]:
     return {name: present(name) for name in (FOLDER, *_READABLE)}
 
 
-def sets_options(lines: Iterable[str]) -> bool:
-    return not (_SETS_OPTIONS | _SETS_STYLE).isdisjoint(re.findall(r"\w+", " ".join(lines)))
+def state_in(module: str) -> str:
+    """A package's modules are followed as one."""
+    return MODULE + module.partition(".")[0]
+
+
+def sets_options(code: str) -> bool:
+    return not (_SETS_OPTIONS | _SETS_STYLE).isdisjoint(re.findall(r"\w+", code))
 
 
 def shapes_output(name: str) -> bool:
@@ -105,7 +110,7 @@ def read_by_tasks(names: Collection[str], reached: Reached) -> set[str]:
     """Those of the settings that one class's tasks have read, or may be about to."""
     found = files_among(names, reached.reads)
     found.update(VARIABLE + each[9:] for each in reached.reads if each.startswith("variable:"))
-    found.update(MODULE + module.partition(".")[0] for module in reached.modules)
+    found.update(state_in(module) for module in reached.modules)
     found.update(name for name, label in _FOR_TASKS.items() if label in reached.settings)
     if _ASKS_FOR_FOLDER & reached.mentions or any(each.startswith("file:") for each in reached.reads):
         found.add(FOLDER)
@@ -210,7 +215,7 @@ class Use:
         modules.update(str(each.__module__) for look in looks for each in look.functions)
         modules.update(reading.imports if reading.imports and not cell.only_imports else ())
         modules.update(start.modules.names)
-        self.read = {MODULE + module.partition(".")[0] for module in modules} | self._statements.keys()
+        self.read = {state_in(module) for module in modules} | self._statements.keys()
         self.read |= options | files_among(known, self._files) | self.appended | self.filled
         if modules & {"pandas", "numpy"} and not reading.only_glances:
             keeps_text = _MAKES_TEXT & start.mentions and any(
@@ -243,7 +248,7 @@ class Use:
             self.lasting = set()
         in_place: dict[str, list[list[Callable[[], object]]]] = {}
         for key, steps in () if ran_tasks else snapshot.changed_in_place().items():
-            found = in_place.setdefault(MODULE + key[0].partition(".")[0], [])
+            found = in_place.setdefault(state_in(key[0]), [])
             found += [steps] * (key not in start.memos.filled)
         self.lasting.update(in_place)
         self.changes += [
@@ -252,7 +257,7 @@ class Use:
             if steps and all(steps)
         ]
         self.assigned = {each: get(each) for each in assigned}
-        own = {MODULE + module.partition(".")[0] for module, _ in assigned}
+        own = {state_in(module) for module, _ in assigned}
         self._unspelled = set(self.lasting)
         self._values = sorted((key, snapshot.digest(value)) for key, value in self.assigned.items())
         changed = {name for name, nodes in self._statements.items() if not all(map(_adds_an_accessor, nodes))}

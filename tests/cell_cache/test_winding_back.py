@@ -78,6 +78,15 @@ def save(project, cells):
         ["<conf.L.clear()|DELETED>", "got = conf.state()"],
         ["from conf import L", "L.append(<1|2>)", "got = conf.state()"],
         ["k = <1|2>", "conf.L.append(0)", "n = conf.state(), k", "conf.L.append(3)", "got = n, conf.state()"],
+        ["on = <True|False>", "if on: os.chdir('sub')", "got = open('f').read()"],
+        ["on = <True|False>", "if on: pd.set_option('display.precision', 1)", "got = (df / 3).to_string()"],
+        ["on = <True|False>", "if on: df['z'] = 1", "got = list(df)"],
+        ["def prep(d):\n <d['z'] = 1|pass>\n return d.copy()", "t = prep(df)", "got = list(df)"],
+        [
+            "import numpy as np\nnp.random.seed(0)",
+            "s = df.sample(<1|2>)",
+            "got = (np.random.rand(), len(s))",
+        ],
         ["<os.chdir('sub')|pass>", "got = open('f').read()"],
         ["<%cd -q sub|DELETED>", "got = open('f').read()"],
         ["<sklearn.set_config(transform_output='pandas')|pass>", "got = sklearn.get_config()"],
@@ -125,6 +134,24 @@ def test_a_slow_change_to_a_module_is_not_undone_unasked(shell, restart):
     with pytest.raises(OryxError, match=r"has changed the state of conf\. To rebuild that, press Run"):
         shell("%oryx load T", "last")
     assert shell.value("conf.L") == ["a", 1]
+
+
+def test_a_cell_that_drew_after_another_had_run_twice_is_stale(shell, restart):
+    cells = [TOP, "import random\nrandom.seed(0)", "print(random.random())", "got = random.random()"]
+    restart(cells)
+    right = shell.names["got"]
+    shell(cells[2], "2")
+    shell(cells[3], "3")
+    assert shell.names["got"] != right
+    shell.press_run()
+    assert shell.names["got"] == right
+
+
+def test_a_variable_that_is_no_longer_deleted_comes_back(shell, restart, project):
+    restart([TOP, "del df"])
+    shell("pass", "1")
+    shell.press_run()
+    assert len(shell.names["df"]) == 3
 
 
 def test_replacing_one_table_does_not_make_the_others_again(shell, restart):
