@@ -25,7 +25,7 @@ from oryxnb.tasks.base import is_task_class
 from oryxnb.tracking.texts import texts_in
 
 _UNSET = Read(None, "")
-_MOVES = re.compile(r"magic\('(cd|pushd|popd|run)'")
+_MOVES = re.compile(r"chdir|magic\('(cd|pushd|popd|run)'")
 _QUERYING = re.compile("execute|read_|fetch|query|sql$|table$")
 
 
@@ -195,7 +195,7 @@ class Finish:
             if surroundings.sets_options(unsure) and cell.options.get(name, set()) - options:
                 found.add(name)
             cell.options[name] = cell.options.get(name, set()) | options
-        if surroundings.FOLDER not in use.before and re.search(r"chdir|magic\('cd'", " ".join(branches)):
+        if surroundings.FOLDER in cell.writes.keys() - use.before.keys() and _MOVES.search(unsure):
             found.add(surroundings.FOLDER)
         return found & {*use.before, *use.read} - use.appended
 
@@ -351,7 +351,7 @@ class Finish:
         unsure = self._reading.guarded | (self._reading.binds - self._reading.surely_binds)
         cell.founded = unsure & (cell.founded | (bound - start.identities.keys()))
         found = set() if self._is_mending else cell.founded & self._reading.guarded & start.identities.keys()
-        cell.twice |= self._twice | found | (self._kept_settings & cell.writes.keys())
+        cell.twice |= self._twice | found | self._kept_settings
         writers = self._notebook.stream_writers
         if self._is_mending:  # which has put them as the cells above leave them
             above = self._notebook.places[: self._notebook.places.index(cell)]

@@ -291,7 +291,7 @@ def _shown_with(reading: Reading, modules: set[str], mentions: set[str]) -> set[
     if modules & {"matplotlib", "seaborn", "pylab"} or mentions & {"plot", "hist", "boxplot"}:
         return set(_FOR_TASKS)
     ends_in_a_value = bool(reading.body) and isinstance(reading.body[-1], ast.Expr)
-    shows = ends_in_a_value or mentions & {"print", "display"}
+    shows = ends_in_a_value or mentions & {"print", "display", *_MAKES_TEXT - {"str"}}
     return set(_OPTIONS) if shows and modules & {"pandas", "numpy"} else set()
 
 
