@@ -320,6 +320,10 @@ class Finish:
             if source in below:
                 under = cell.under.get(name)
                 first = cell.reads.get(name) or Read(under, under.writes.get(name, "") if under else version)
+                if (
+                    self._is_mending and name in self._held
+                ):  # its own value stood in for an equal one from above
+                    first = first._replace(version=version)
                 read[name] = first
                 # A flow's run starts its operators afresh.
                 if first.version != version and not (

@@ -71,17 +71,17 @@ class Page:
                 {name for text, names in _statements(source).items() if text not in known for name in names},
             )
 
-    def has_edit(self, cell: Cell, cells: Mapping[str, Cell]) -> bool:
-        """Whether a cell was saved with other statements than it ran, other than by a merge or a split."""
-        changed = {id: source for _, id, source in self._changed(cells)}
-        if cell.id not in changed:
-            return False
+    def edited(self, cells: Mapping[str, Cell]) -> set[str]:
+        """The cells that were saved with other statements than they ran, other than by a merge or a split."""
+        changed = {id: _texts(source) for _, id, source in self._changed(cells)}
         lodged = {text for id in self.lodgers for text in _texts(cells[id].source)}
-        saved, ran = _texts(changed.pop(cell.id)), _texts(cell.source)
-        moved = {text for id, source in changed.items() if id not in cells for text in _texts(source)}
-        return [each for each in saved if each in ran or each not in lodged] != [
-            each for each in ran if each in saved or each not in moved
-        ]
+        moved = {text for id, texts in changed.items() if id not in cells for text in texts}
+        found = set()
+        for id in changed.keys() & cells.keys():
+            saved, ran = changed[id], _texts(cells[id].source)
+            own = [each for each in saved if each in ran or each not in lodged]
+            found.update([id] * (own != [each for each in ran if each in saved or each not in moved]))
+        return found
 
     def knows(self, cell: Cell) -> bool:
         """A cell stays where the last save had it, since a rerun is far more common than a move."""

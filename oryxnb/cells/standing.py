@@ -1,30 +1,23 @@
-"""How the cells stand at one moment: who reads from whom, which are stale, and what must run to mend that."""
+"""Which cells are stale at one moment and why, and what must run to mend that."""
 
 from __future__ import annotations
 
-import heapq
-import math
 import os
 from collections.abc import Collection, Iterable
 from functools import cached_property
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from oryxnb.cells import aliases, modules
+from oryxnb.cells import aliases
 from oryxnb.cells.cell import Cell
 from oryxnb.cells.following import DELETED, Held, Notebook
-from oryxnb.cells.journal import DUCKDB, Change
 from oryxnb.cells.looks import Look
+from oryxnb.cells.outer_state import OuterState
 from oryxnb.cells.reading import reading_of
 from oryxnb.cells.surroundings import (
     FILE,
-    MODULE,
-    VARIABLE,
-    can_put,
     is_kept_in,
     is_setting,
-    shapes_output,
-    state_in,
 )
 from oryxnb.fingerprint.files import MISSING, state_of, still_holds
 from oryxnb.fingerprint.values import digest_text
@@ -39,98 +32,12 @@ class Cause(NamedTuple):
     text: str
 
 
-class Standing:
+class Standing(OuterState):
     def __init__(self, notebook: Notebook, ran: Collection[Cell] = (), aside: Aside | None = None) -> None:
         """In the middle of mending, `ran` has the cells that have, and `aside` the values from before."""
         self._ran, self._aside = ran, aside or {}
-        self.notebook, self._page = notebook, notebook.page
-        self._page.refresh(notebook.cells)
-        live = [cell for cell in notebook.cells.values() if not self.is_gone(cell)]
-        self._on_page = sorted(filter(self._page.knows, live), key=lambda cell: self._page.places[cell.id])
-        self.writers: dict[str, list[Cell]] = {}
-        for cell in self._on_page:
-            for name in cell.writes:
-                self.writers.setdefault(name, []).append(cell)
-        self._gainers = [cell for cell in live if cell.gained and not self._page.knows(cell)]
-        self._setters = [cell for cell in live if cell.has_id and any(map(is_setting, cell.streams))]
-        self.providers = {cell: {name: self._provider(cell, name) for name in cell.reads} for cell in live}
-        self.order = self._in_order(live)
-        self.position = {cell: at for at, cell in enumerate(self.order)}
+        super().__init__(notebook)
         self._causes: dict[Cell, list[Cause]] = {}
-
-    def is_gone(self, cell: Cell) -> bool:
-        is_back = self._page.knows(cell) and self._page.saved_at > cell.deleted_at  # as after Undo
-        is_back |= cell.id in self._page.lodgers
-        return (bool(cell.deleted_at) and not is_back) or self._page.has_lost(cell)
-
-    def _surviving(self, cell: Cell | None, name: str) -> Cell | None:
-        """This cell, or if it no longer makes the name, the one that made it before."""
-        while cell and (name not in cell.writes or self.is_gone(cell)):
-            cell = cell.under.get(name)
-        return cell
-
-    def _provider(self, cell: Cell, name: str) -> Cell | None:
-        """The cell that would give this one the name, in Restart & Run All."""
-        source, page = self._surviving(cell.reads[name].source, name), self._page
-        is_placed = page.knows(cell) and (source is None or page.knows(source))
-        if is_placed:
-            above = [
-                each for each in self.writers.get(name, ()) if page.places[each.id] < page.places[cell.id]
-            ]
-            source = above[-1] if above else None
-        if gainers := [each for each in self._gainers if name in each.gained and name in each.writes]:
-            source = self._after_edits(cell, source, gainers)
-        elif is_placed:
-            return source
-        if source is None and is_setting(name):  # a cell above may have begun to set it
-            above = [each for each in self._setters if name in each.writes and each.rank < cell.rank]
-            return above[-1] if above else None
-        return source if source is not cell else None
-
-    def _after_edits(self, cell: Cell, source: Cell | None, gainers: list[Cell]) -> Cell | None:
-        """Edits have made cells write a name. No save has placed them, so they are where they first ran."""
-        between = [each for each in gainers if source and source.rank < each.rank < cell.rank]
-        below = self.notebook.made_from(cell) if between else set()
-        return next((each for each in reversed(between) if each not in below), source)
-
-    def _in_order(self, cells: list[Cell]) -> list[Cell]:
-        """As on the page where that is known, else as they first ran, and each after those that it reads."""
-        saved = iter(self._on_page)
-        guessed = [next(saved) if self._page.knows(cell) else cell for cell in cells]
-        places = {cell: at for at, cell in enumerate(guessed)}
-        waiting = {cell: set(self.inputs(cell)) for cell in cells}
-        readers: dict[Cell, list[Cell]] = {}
-        for cell in cells:
-            for each in waiting[cell]:
-                readers.setdefault(each, []).append(cell)
-        ready, order = [at for at, cell in enumerate(guessed) if not waiting[cell]], []
-        while ready:
-            order.append(cell := guessed[heapq.heappop(ready)])
-            for reader in readers.get(cell, ()):
-                waiting[reader].discard(cell)
-                if not waiting[reader]:
-                    heapq.heappush(ready, places[reader])
-        return list(dict.fromkeys([*order, *guessed]))
-
-    def inputs(self, cell: Cell) -> dict[Cell, list[str]]:
-        """The cells that it reads from, each with the names."""
-        found: dict[Cell, list[str]] = {}
-        for name, provider in sorted(self.providers[cell].items()):
-            if provider:
-                found.setdefault(provider, []).append(name)
-        return found
-
-    def upstream(self, cells: Iterable[Cell]) -> list[Cell]:
-        found = set(cells)
-        for cell in reversed(self.order):
-            found.update(self.inputs(cell) if cell in found else ())
-        return [cell for cell in self.order if cell in found]
-
-    def downstream(self, cells: Iterable[Cell]) -> list[Cell]:
-        found = set(cells)
-        for cell in self.order:
-            found.update([cell] * (not found.isdisjoint(self.providers[cell].values())))
-        return [cell for cell in self.order if cell in found]
 
     def causes(self, cell: Cell) -> list[Cause]:
         """Why it is stale, if it is."""
@@ -227,74 +134,6 @@ class Standing:
         advice = ". Only a restart takes that back" * any(map(is_setting, lost))
         return self._out_of_turn(cell) or unmade + advice
 
-    def _unmade(self, cell: Cell) -> list[str]:
-        return sorted(
-            name
-            for name, each in self.providers[cell].items()
-            if each is None and cell.reads[name].source and not name.startswith(FILE)  # a file stays
-        )
-
-    def is_dropped(self, name: str, cell: Cell) -> bool:
-        return name not in cell.writes or self.is_gone(cell)
-
-    def _can_be_unset(self, name: str, setter: Cell) -> bool:
-        """An environment variable may be a password that its cell no longer holds, so it is never removed."""
-        if name.startswith(VARIABLE):
-            return not self.is_dropped(name, setter)
-        has_attributes = any(state_in(module) == name for module, _ in self.notebook.originals)
-        return name in self.notebook.first_settings or has_attributes
-
-    def dropped_settings(self) -> list[str]:
-        """Those that are still as a deleted cell left them, or one that sets them no more."""
-        writers = self.notebook.stream_writers.items()
-        return [
-            name for name, cell in writers if self.is_dropped(name, cell) and self._can_be_unset(name, cell)
-        ]
-
-    def _is_void(self, change: Change) -> bool:
-        return change.is_void or self.is_gone(change.cell)
-
-    def to_undo(self, cell: Cell) -> list[Change]:
-        """Changes to a state that the cell uses, which it would not find in Restart & Run All."""
-        if not (journal := self.notebook.journal):
-            return []
-        names = {*cell.reads, *(state_in(each) for each in reading_of(cell.code).imports)}
-        names -= {DUCKDB} - cell.reads.keys()
-        found = journal.among(
-            names, lambda each: self._is_void(each) or self.position[each.cell] >= self.position[cell]
-        )
-        return journal.since(found[0]) if found else []
-
-    def _left_over_changes(self, cell: Cell) -> list[Change]:
-        return self.notebook.journal.among(
-            cell.reads, lambda each: self._is_void(each) and each.at < cell.finished
-        )
-
-    def to_redo(self, goals: Iterable[Cell]) -> list[Cell]:
-        """Those behind these that used a left-over change, if winding it back for them is harmless."""
-        return [
-            cell
-            for cell in (self.upstream(goals) if self.notebook.journal else ())
-            if self._left_over_changes(cell)
-            and cell is not self.notebook.running
-            and all(each.is_repeatable for each in (cell, *(change.cell for change in self.to_undo(cell))))
-        ]
-
-    def _is_shown_otherwise(self, cell: Cell) -> bool:
-        """Whether its output was shown with other display options or styles than the cells above it set."""
-        for name, version in cell.shown_with.items():
-            above = [
-                each
-                for each in self._setters
-                if name in each.writes and self.position[each] < self.position[cell]
-            ]
-            if (
-                version != (max(above, key=self.position.__getitem__).writes[name] if above else "")
-                and cell.has_id
-            ):
-                return True
-        return False
-
     def to_rebuild(self, goals: Iterable[Cell]) -> list[Cell]:
         """Those that ran out of turn, among these and all that they read from. Only the graph's Run does."""
         return [
@@ -304,10 +143,6 @@ class Standing:
             or self._is_shown_otherwise(cell)
             or (cell.error == "NameError" and not cell.ran_in_turn and self.lacks(cell))
         ]
-
-    def last_writers(self, above: Cell | None = None) -> dict[str, Cell]:
-        cells = self.order[: self.position[above] if above else None]
-        return {name: cell for cell in cells for name in cell.writes}
 
     def overwritten(self, goals: Collection[Cell]) -> dict[str, Cell]:
         """The variables that these cells are the last to set, and that another has set or deleted since."""
@@ -332,7 +167,11 @@ class Standing:
         return cell.is_repeatable and not (self.is_edited(cell) or self.set_below(cell) or self.mark(cell))
 
     def is_edited(self, cell: Cell) -> bool:
-        return self._page.has_edit(cell, self.notebook.cells)
+        return cell.id in self._edited
+
+    @cached_property
+    def _edited(self) -> set[str]:
+        return self._page.edited(self.notebook.cells)
 
     def _out_of_turn(self, cell: Cell) -> str:
         if cell.twice:
@@ -374,72 +213,6 @@ class Standing:
             else:
                 found[cell] = "complete", ""
         return found
-
-    def holder(self, name: str) -> Cell | None:
-        held = self.notebook.holding(name)
-        return held.writer if held else self.notebook.stream_writers.get(name)
-
-    def is_displaced(self, name: str, cell: Cell) -> bool:
-        """Whether another cell has since set what this one had set outside its variables."""
-        writer = self.notebook.stream_writers.get(name)
-        if not writer or not is_setting(name) or writer.writes.get(name) == cell.writes[name]:
-            return False
-        if name.startswith(MODULE) and not can_put(name) and name not in cell.lasting:
-            return any(modules.get(each) is not value for each, value in cell.assigned.items())
-        return True
-
-    def attributes_for(self, cell: Cell | None) -> dict[modules.Attribute, Any]:
-        """Those that cells set in the user's modules, as this cell would find them, or else the last."""
-        originals = self.notebook.originals.items()
-        found = {each: value for each, (edition, value) in originals if edition == modules.edition(each[0])}
-        for each in self.order[: self.position[cell] if cell else None]:
-            found |= each.assigned
-        return found
-
-    def display_for(self, cell: Cell) -> dict[str, Any]:
-        """The display options and plot styles that cells set, as this one would find them."""
-        first, writers = self.notebook.first_settings, self.notebook.stream_writers
-        found = {name: first[name] for name in filter(shapes_output, writers)}
-        for each in self.order[: self.position[cell]]:
-            found |= {name: each.streams[name][1] for name in filter(shapes_output, each.writes)}
-        return found
-
-    def set_below(self, cell: Cell) -> tuple[str, Cell] | None:
-        """A module's state that the cell uses, and a cell below that has changed it past putting back."""
-        known = self.attributes_for(cell).keys() | cell.assigned.keys()
-        for other in self.order[self.position[cell] + 1 :]:
-            lost = [
-                each
-                for each, value in other.assigned.items()
-                if each not in known and modules.get(each) is value
-            ]
-            names = (other.lasting - other.undone) | {state_in(module) for module, _ in lost}
-            for name in sorted(names & cell.reads.keys()):
-                only_sets = name in cell.lasting and all(map(is_setting, cell.writes))
-                if not only_sets and self.notebook.stream_writers.get(name) is not self.providers[cell][name]:
-                    return name, other
-        return None
-
-    def maker(self, name: str) -> Cell | None:
-        """The cell whose value of a name the running cell would find, in Restart & Run All."""
-        holder = self.holder(name)
-        cell = self._surviving(holder, name) or (holder and next(iter(self.writers.get(name, ())), None))
-        if cell is None or cell is self.notebook.running:
-            return None
-        cell = self._last_after(cell, name)
-        return None if cell.writes[name] == DELETED else cell
-
-    def _last_after(self, cell: Cell, name: str) -> Cell:
-        running, page = self.notebook.running, self._page
-        end = self.position.get(running, len(self.order)) if running else len(self.order)
-        for later in self.order[self.position[cell] + 1 : end]:
-            if name in later.writes and later.has_id:
-                is_above = not running or page.places.get(later.id, 0) < page.places.get(running.id, math.inf)
-                if self.providers[later].get(name) is cell or (
-                    is_above and page.knows(later) and page.knows(cell)
-                ):
-                    cell = later
-        return cell
 
     def _is_held(self, name: str, cell: Cell) -> bool:
         """Whether the kernel has the name as this cell left it."""

@@ -439,3 +439,11 @@ def test_a_file_is_made_again_when_a_lower_cell_stops_changing_it(shell, mode):
     shell("open('other', 'w').write('few');", "1")
     assert shell.press_run().widget.activity["text"] == "Up to date"
     assert shell.names["got"] == "all"
+
+
+def test_a_cell_whose_old_result_equals_the_value_from_above_is_rebuilt(shell):
+    shell.run_all(["a = b = 0", "a = 1", "a, b = b, a + 2"])
+    shell("z = 1", "1")
+    shell("b = a * 1", "2")
+    assert set(dict(shell.press_run().standing.statuses().values())) == {"complete"}
+    assert (shell.names["a"], shell.names["b"]) == (0, 0)
