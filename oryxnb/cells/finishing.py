@@ -189,6 +189,7 @@ class Finish:
         found.update(
             surroundings.state_in(module) for module, _ in cell.assigned.keys() - use.assigned.keys()
         )
+        found.update(filter(surroundings.shapes_output, cell.writes.keys() - use.options.keys()))
         branches = [ast.unparse(each) for each in reading.nodes if isinstance(each, ast.If) and not is_repeat]
         unsure = " ".join([*branches, *set(cell.ran_as.splitlines()) - set(reading.text.splitlines())])
         for name, options in use.options.items():
@@ -325,8 +326,10 @@ class Finish:
                 ):  # its own value stood in for an equal one from above
                     first = first._replace(version=version)
                 read[name] = first
+                # An equal value of its own making may share its objects with other names.
+                is_own = name in cell.bound - self._bound and name in self._changed and not self._is_mending
                 # A flow's run starts its operators afresh.
-                if first.version != version and not (
+                if (first.version != version or (is_own and is_edited)) and not (
                     name in self._held and self._held[name].look.has_operators
                 ):
                     twice.add(name)
@@ -370,6 +373,7 @@ class Finish:
         if not self._notebook.journal.found_tables:
             cell.lasting -= {DUCKDB}
         for each in use.assigned:
+            self._notebook.assigners[each] = cell
             self._notebook.originals.setdefault(each, start.outside.modules.original(each))
         cell.files, cell.effect, cell.is_reset = watched.files, watched.effect, False
         cell.is_random = watched.is_random

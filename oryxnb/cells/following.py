@@ -41,6 +41,7 @@ class Notebook:
         self.stream_writers: dict[str, Cell] = {}
         self.drifted: set[str] = set()  # the shared generators that a cell has moved on by running again
         self.originals: dict[Attribute, tuple[str, Any]] = {}  # before any cell set it, with the edition
+        self.assigners: dict[Attribute, Cell] = {}  # the cell that last set each of those
         self.first_settings = surroundings.at_the_start()  # as they were before any cell set them
         self.journal = Journal()
         self.memories: list[Memory] = []

@@ -73,12 +73,13 @@ class Mender:
         return found
 
     def catch_up(self, names: Collection[str]) -> bool:
-        """Before tasks run. Says whether any cell was run."""
+        """Before tasks run. Says whether anything that they read may have changed."""
+        running = self._notebook.running
+        request = running.asked_at if running else time.time()
+        had_left_overs = any(map(surroundings.is_setting, names)) and self._clear_for_tasks(names, request)
         standing, sources = Standing(self._notebook), given(self._notebook, names)
         wanted = self._wanted(standing, {*names, *sources})
         displaced = [cell for name, cell in wanted.items() if standing.is_displaced(name, cell)]
-        running = self._notebook.running
-        request = running.asked_at if running else time.time()
         upstream = [cell for cell in standing.upstream(wanted.values()) if cell is not running]
         if (unplaced := cautions.unplaced(standing, upstream)) and self._is_news("place", request):
             self._shell.say(
@@ -122,13 +123,17 @@ class Mender:
             _warn(
                 f"Restart & Run All may fail. A task reads {', '.join(lost)}, which no cell makes any more."
             )
-        return bool(ran)
+        return bool(ran) or had_left_overs
 
     def run(self, cells: list[Cell], forced: Collection[Cell]) -> list[Cell]:
         """Run in the graph: bring these up to date whatever it takes. The `forced` run even if they are."""
         standing = Standing(self._notebook)
         forced = [*forced, *standing.to_rebuild(cells)]
         self._unset_dropped(standing)
+        for name in list(self._notebook.stream_writers) if cells == standing.order else ():
+            if changes := standing.void_changes(name):  # though no cell has used it since
+                self._notebook.journal.undo(changes, standing.order)
+                standing = Standing(self._notebook)
         ran = self._mend(standing, {}, cells, is_asked_for=True, forced=forced)
         wanted: dict[str, Cell] = {}
         # Remaking one variable may overwrite another.
@@ -137,20 +142,41 @@ class Mender:
             ran += self._mend(standing, wanted, cells, is_asked_for=True)
         return ran
 
-    def _unset_dropped(self, standing: Standing) -> None:
-        """What no cell sets any more goes back to how the other cells leave it."""
-        writers, last = self._notebook.stream_writers, standing.last_writers()
-        for name in standing.dropped_settings():
+    def _unset_dropped(self, standing: Standing, is_wanted: Callable[[str], bool] = bool) -> bool:
+        """What no cell sets any more goes back as the other cells leave it. Says whether there was any."""
+        notebook, last, attributes = self._notebook, standing.last_writers(), standing.attributes_for(None)
+        settings = list(filter(is_wanted, standing.dropped_settings()))
+        dropped = attributes.keys() & standing.dropped_attributes()
+        dropped = {each for each in dropped if is_wanted(surroundings.state_in(each[0]))}
+        for name in settings:
             if name in last:
-                writers[name] = last[name]
+                notebook.stream_writers[name] = last[name]
                 surroundings.put(*last[name].streams[name])
             else:
-                del writers[name]
-                surroundings.put(name, self._notebook.first_settings.get(name))
-        assigned = {each for cell in standing.order for each in cell.assigned}
-        for attribute, value in standing.attributes_for(None).items():
-            if attribute not in assigned:
-                modules.put(attribute, value)
+                del notebook.stream_writers[name]
+                surroundings.put(name, notebook.first_settings.get(name))
+        for each in dropped:
+            modules.put(each, attributes[each])
+            del notebook.assigners[each]
+        return bool(settings or dropped)
+
+    def _clear_for_tasks(self, names: Collection[str], request: float) -> bool:
+        """Rid the settings and modules that tasks read of what no cell does to them any more."""
+        standing = Standing(self._notebook)
+        # A store's path may be relative, so the folder stays.
+        found = self._unset_dropped(standing, lambda name: name in names and name != surroundings.FOLDER)
+        for name in filter(surroundings.is_setting, names):
+            changes = standing.void_changes(name)
+            makers = [each.cell for each in changes if each.cell in standing.position]
+            if changes and all(each.is_repeatable for each in makers):
+                self._notebook.journal.undo(changes, standing.order)
+                found = True
+            elif changes and self._is_news(name, request):
+                _warn(
+                    f"Restart & Run All may give another result: {name} holds a change from an earlier run "
+                    f"of {changes[0].cell.name}. To rebuild it, press Run in: %oryx cells"
+                )
+        return found
 
     def _mend(
         self,

@@ -67,7 +67,7 @@ class OuterState(Wiring):
         if name.startswith(VARIABLE):
             return not self.is_dropped(name, setter)
         has_attributes = any(state_in(module) == name for module, _ in self.notebook.originals)
-        return name in self.notebook.first_settings or has_attributes
+        return name in self.notebook.first_settings or has_attributes or bool(self.void_changes(name))
 
     def dropped_settings(self) -> list[str]:
         """Those that are still as a deleted cell left them, or one that sets them no more."""
@@ -75,6 +75,15 @@ class OuterState(Wiring):
         return [
             name for name, cell in writers if self.is_dropped(name, cell) and self._can_be_unset(name, cell)
         ]
+
+    def dropped_attributes(self) -> list[modules.Attribute]:
+        assigners = self.notebook.assigners.items()
+        return [each for each, cell in assigners if each not in cell.assigned or self.is_gone(cell)]
+
+    def void_changes(self, name: str) -> list[Change]:
+        """All that must be undone to rid this state of the changes that no cell makes any more."""
+        found = self.notebook.journal.among([name], self._is_void)
+        return self.notebook.journal.since(found[0]) if found else []
 
     def _is_void(self, change: Change) -> bool:
         return change.is_void or self.is_gone(change.cell)

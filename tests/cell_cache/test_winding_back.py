@@ -90,6 +90,7 @@ def save(project, cells):
         ["<os.chdir('sub'); |>got = open('f').read()"],
         ["<conf.N = 5; |>got = conf.state()"],
         ["<pass|pd.set_option('display.precision', 2)>", "got = [(df / 3).to_string()]"],
+        ["d2 = df.copy()", "<d2 = df|d2['x'] += 3>", "got = list(df.x), list(d2.x)"],
         ["<os.chdir('sub')|pass>", "got = open('f').read()"],
         ["<%cd -q sub|DELETED>", "got = open('f').read()"],
         ["<sklearn.set_config(transform_output='pandas')|pass>", "got = sklearn.get_config()"],
@@ -127,6 +128,18 @@ def test_a_task_finds_a_module_changed_once(shell, restart, at, code):
     shell(code, str(at))
     shell("answer = %oryx load T", "last")
     assert shell.names["answer"] == ["a", 2]
+
+
+@pytest.mark.parametrize("line", ["conf.N = 5", "conf.L.append(5)", "pd.set_option('display.precision', 1)"])
+def test_a_task_does_not_find_what_a_cell_has_stopped_doing(shell, restart, line):
+    task = TASK.replace("got", "conf.state(), (df / 3).to_string()")
+    restart([TOP, "pass", "conf.D[0] = 0", task, "right = T.function()"])
+    right = shell.names["right"]
+    restart([TOP, line, "conf.D[0] = 0", task, "answer = %oryx load T"])
+    assert shell.names["answer"] != right
+    shell("pass", "1")
+    shell("answer = %oryx load T", "4")
+    assert shell.names["answer"] == right
 
 
 def test_a_slow_change_to_a_module_is_not_undone_unasked(shell, restart):
