@@ -23,6 +23,7 @@ from oryxnb.fingerprint.origins import is_user_class
 from oryxnb.fingerprint.probes import answer_digest
 from oryxnb.fingerprint.shapes import ATOMS
 from oryxnb.fingerprint.values import digest_text
+from oryxnb.store.storage import folder_of
 from oryxnb.tasks import Task, handles
 from oryxnb.tasks.base import gather
 from oryxnb.tasks.loading import Inputs, Outputs, fill
@@ -103,6 +104,8 @@ class Attempt(Recorder):
             if self.wanted is not None:
                 self._earlier = (seconds, misses)
                 return Outcome(seconds, None, None, "", None, {})
+            if swept := self._stored_file_read():
+                raise OryxError(swept)
             digest, rows, listing, blob = self.saver.store(self._returned)
             notes = notes_of(self, self.saver, self._modules, misses, blob)
             return Outcome(
@@ -110,6 +113,8 @@ class Attempt(Recorder):
             )
         except (Exception, SystemExit) as error:
             self.wanted = None
+            if (swept := self._stored_file_read()) and swept != str(error):
+                error.add_note(swept)
             seconds = time.perf_counter() - started
             return failure(error, seconds, notes_of(self, self.saver, self._modules, misses, None))
         finally:
@@ -117,6 +122,16 @@ class Attempt(Recorder):
                 handles.stop_running(self.task)  # frees inputs and outputs now, not at the next collection
                 self.saver.clean_up()
                 del self.saver  # which leads back here
+
+    def _stored_file_read(self) -> str:
+        if not self.has_files:
+            return ""
+        with unseen():
+            own = os.path.join(self.instructions.storage.location.outputs, folder_of(self.key), "")
+            # An earlier output that it was given as a parameter is meant, as for a warm start.
+            is_given = any(folder_of(self.key) in text for text in texts_in(self.task.param_kwargs))
+            swept = self.swept_up(self.saver.texts, "" if is_given else own)
+        return swept and f"It {swept}"
 
     def answer(self, given: list[Outputs] | Exception) -> None:
         """For a paused task: the outputs that it goes on with at the next `run`, or why it can't go on."""

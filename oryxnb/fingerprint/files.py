@@ -108,10 +108,21 @@ def _kind(path: str) -> str:
 
 def is_noise(path: str) -> bool:
     """Whether this is something that Jupyter, Python or a store adds to a folder by itself."""
-    parts = path.split(os.sep)
-    if OUTPUTS_FOLDER in parts:
-        return os.path.isdir(os.sep.join([*parts[: parts.index(OUTPUTS_FOLDER)], RECORDS_FOLDER]))
-    return not _NOISE.isdisjoint(parts)
+    return not _NOISE.isdisjoint(path.split(os.sep)) or within_outputs(path) is not None
+
+
+def within_outputs(path: str) -> list[str] | None:
+    """The rest of a path after a store's folder of outputs, if it has one."""
+    parts = path.split(os.sep) if OUTPUTS_FOLDER in path else []
+    for at, part in enumerate(parts):
+        if part == OUTPUTS_FOLDER and os.path.isdir(os.sep.join([*parts[:at], RECORDS_FOLDER])):
+            return parts[at + 1 :]
+    return None
+
+
+def is_stored(path: str) -> bool:
+    """Whether this is in one of a store's two folders."""
+    return RECORDS_FOLDER in path.split(os.sep) or within_outputs(path) is not None
 
 
 def _matches(pattern: str) -> list[str]:

@@ -31,10 +31,13 @@ def _slug(text: str) -> str:
     return f"{slug}_" if not slug or _RESERVED_ON_WINDOWS.fullmatch(slug) else slug
 
 
+def folder_of(task: str) -> str:
+    return _slug(task.partition("(")[0])
+
+
 def file_stem(task: str, output: str) -> str:
     """A readable place for an output. The digest keeps apart tasks whose slugs agree."""
-    family = _slug(task.partition("(")[0])
-    return f"{family}/{_slug(task)}-{digest_text(task)[:8]}-{_slug(output)[:40]}"
+    return f"{folder_of(task)}/{_slug(task)}-{digest_text(task)[:8]}-{_slug(output)[:40]}"
 
 
 class Storage:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from oryxnb.errors import NotCompleteError, StoreError
@@ -90,8 +92,17 @@ def expected_file(task: str, name: str, format: str) -> str:
     return f"{file_stem(task, WORKBOOK if format == 'sheets' else name)}.{extension}"
 
 
+def _as_our_own(record: RunRecord) -> AbstractContextManager[None]:
+    """The system does not say who opens a file, and a running task must not be taken to have opened these."""
+    if not listening:
+        return nullcontext()
+    from oryxnb.tracking.inotify import watcher
+
+    return watcher().own_load([os.path.basename(output.file) for output in record.outputs])
+
+
 def load(storage: Storage, record: RunRecord, name: str, options: dict[str, Any]) -> Any:
-    with unseen():
+    with unseen(), _as_our_own(record):
         try:
             output, data = storage.read(record, name)
         except KeyError:

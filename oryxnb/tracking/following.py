@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import glob
 import logging
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -65,6 +67,17 @@ class CellRecorder(Recorder):
                 self.native.stop()
                 if self.ran_tasks:  # the system does not say which of the files were theirs
                     self.native = None
+
+    def finish(self, project: str, output_texts: list[str]) -> None:
+        """A cell does what plain Python would, so one that finds a store's files is only warned."""
+        patterns = [path for kind, path in self._looks if kind == "pattern" and os.path.splitext(path)[1]]
+        with unseen():
+            found = [p for each in patterns * self.walked_store for p in glob.glob(each, recursive=True)]
+            swept = self.swept_up(found)
+        if swept:
+            self.unchecked.add("it reads the store's own files")
+            print(f"This cell {swept}", file=sys.stderr)
+        super().finish(project, output_texts)
 
     @property
     def set_variables(self) -> bool:

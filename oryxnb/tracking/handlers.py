@@ -13,6 +13,7 @@ from inspect import CO_OPTIMIZED
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from oryxnb.fingerprint.files import is_stored
 from oryxnb.fingerprint.origins import is_in_python, is_installed, within
 from oryxnb.tracking.recorder import (
     STARTS_A_PROGRAM,
@@ -97,6 +98,7 @@ def _opened(recorder: Recorder, path: Any, mode: Any, flags: int) -> None:
 
 def _listed(recorder: Recorder, path: Any) -> None:
     call, name = _call(), path_text("." if path is None else path)
+    recorder.walked_store |= bool(name and is_stored(os.path.abspath(name)))
     matching = "glob" in call.packages or {"_select_from", "_iterate_directories"} & set(call.functions)
     if name and not matching and not is_in_python(name) and _is_relevant(name, call):
         recorder.look("listing", name)

@@ -8,9 +8,10 @@ import struct
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
-from oryxnb.fingerprint.files import is_noise
+from oryxnb.fingerprint.files import RECORDS_FOLDER, is_noise, within_outputs
 
 MODIFY, CLOSE_WRITE, CLOSE_NOWRITE, OPEN, MOVED_TO, CREATE = 0x2, 0x8, 0x10, 0x20, 0x80, 0x100
 IS_FOLDER, _OVERFLOW, _GONE = 0x40000000, 0x4000, 0x8000
@@ -31,6 +32,8 @@ class Events:
     def __init__(self) -> None:
         self.by_path: dict[str, list[int]] = {}
         self.is_whole = True
+        self.store_folders: set[str] = set()  # those of outputs or of a dataset that were listed
+        self.stored: set[str] = set()  # the files in them that were opened after that
 
     def add(self, path: str, mask: int) -> None:
         known = self.by_path.setdefault(path, [])
@@ -46,6 +49,7 @@ class Watcher:
         self._listeners: list[Events] = []
         self._is_heard = threading.Event()
         self._file = -1
+        self.loading: list[str] = []  # the names of the stored outputs that oryxnb itself is reading
         if sys.platform == "linux":
             self._libc = ctypes.CDLL(None)
             self._open()
@@ -56,6 +60,7 @@ class Watcher:
         self._paths: dict[int, str] = {}
         self._watched: set[str] = set()
         self._trees: dict[str, bool] = {}  # whether all of each is watched
+        self._of_stores: set[str] = set()
         self.walked: set[str] = set()
 
     @property
@@ -119,6 +124,21 @@ class Watcher:
                         self.watch(entry.path)
                 elif _is_entered(entry.path):
                     folders.append(entry.path)
+                else:
+                    self._watch_store(entry.path)
+
+    def _watch_store(self, folder: str) -> None:
+        """Only to hear who opens its outputs and datasets. Their own folders are never listed from here."""
+        depth = _depth_in_store(folder)
+        if depth is None:
+            return
+        mask = CREATE | MOVED_TO if depth else OPEN
+        if (watch := self._libc.inotify_add_watch(self._file, os.fsencode(folder), mask)) >= 0:
+            self._paths[watch] = folder
+            self._of_stores.add(folder)
+            with suppress(OSError):
+                for name in os.listdir(folder)[:_MOST_FOLDERS] if depth else ():
+                    self._watch_store(os.path.join(folder, name))
 
     def listen(self, project: str) -> Events:
         with self._lock:
@@ -134,6 +154,19 @@ class Watcher:
     def catch_up(self) -> None:
         with self._lock:
             self._drain()
+
+    @contextmanager
+    def own_load(self, names: list[str]) -> Iterator[None]:
+        with self._lock:
+            self._drain()
+            self.loading += names
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._drain()
+                for name in names:
+                    self.loading.remove(name)
 
     def stop(self, events: Events) -> None:
         with self._lock:
@@ -165,7 +198,18 @@ class Watcher:
                     self._watched.discard(self._paths.pop(watch, ""))
                 elif (path := self._paths.get(watch)) and (self._listeners or mask & (CREATE | MOVED_TO)):
                     name = os.fsdecode(data[at - length : at].rstrip(b"\0"))
-                    self._hear(f"{path}{os.sep}{name}" if name else path, mask)
+                    hear = self._hear_of_store if path in self._of_stores else self._hear
+                    hear(f"{path}{os.sep}{name}" if name else path, mask)
+
+    def _hear_of_store(self, path: str, mask: int) -> None:
+        if mask & IS_FOLDER and not mask & OPEN:
+            self._watch_store(path)
+        folder, name = os.path.split(path)
+        for events in self._listeners if mask & OPEN else ():
+            if mask & IS_FOLDER:
+                events.store_folders.add(path)
+            elif folder in events.store_folders and name not in self.loading:
+                events.stored.add(path)
 
     def _start_again(self) -> None:
         for events in self._listeners:
@@ -183,6 +227,8 @@ class Watcher:
                 files = self.watch_tree(path) if self.covers(os.path.dirname(path), whole_tree=True) else []
                 self._trees.pop(path, None)
                 heard += [(file, CREATE) for file in files if not is_link]
+            elif mask & IS_FOLDER:
+                self._watch_store(path)
             elif is_link:
                 self.watch(path)
         for events in self._listeners:
@@ -193,6 +239,16 @@ class Watcher:
 def _is_entered(folder: str) -> bool:
     name = os.path.basename(folder)
     return name == "__pycache__" or not (name[:1] == "." or name in _NOT_ENTERED or is_noise(folder))
+
+
+def _depth_in_store(folder: str) -> int | None:
+    """How far below a store's folder its outputs' or its datasets' own folders are. None for any other."""
+    if (rest := within_outputs(folder)) is not None:
+        return None if rest[1:] else 1 - len(rest)
+    parts = folder.split(os.sep)
+    rest = parts[parts.index(RECORDS_FOLDER) :] if RECORDS_FOLDER in parts else []
+    way = [RECORDS_FOLDER, "datasets", "tables"]
+    return 4 - len(rest) if 0 < len(rest) <= 4 and rest[:3] == way[: len(rest)] else None
 
 
 _watchers: dict[int, Watcher] = {}

@@ -21,7 +21,7 @@ from fnmatch import fnmatch
 from importlib.util import source_from_cache
 from pathlib import PurePath
 
-from oryxnb.fingerprint.files import is_noise
+from oryxnb.fingerprint.files import is_noise, within_outputs
 from oryxnb.fingerprint.origins import is_in_python, within
 from oryxnb.tracking.inotify import (
     CLOSE_NOWRITE,
@@ -119,6 +119,25 @@ class NativeFiles:
 
     def is_named(self, path: str) -> bool:
         return path in self._paths
+
+    @property
+    def walked_store(self) -> bool:
+        return any(map(within_outputs, self._events.store_folders))
+
+    def stored_outputs_opened(self) -> list[str]:
+        """After a store was walked. A worker may load one meanwhile, so only the kinds that this reads."""
+        if not self._watcher.works:
+            patterns = [path for path in self._paths if glob.has_magic(path) and os.path.splitext(path)[1]]
+            return [
+                each for path in patterns for each in glob.glob(path, recursive=True) if within_outputs(each)
+            ]
+        if not self._events.stored:
+            return []
+        endings = {os.path.splitext(each)[1] for each in [*self._names, *self._events.by_path]}
+        return [path for path in self._events.stored if os.path.splitext(path)[1] in endings - {""}]
+
+    def stored_outputs_named(self) -> list[str]:
+        return [path for path in self._paths if within_outputs(path) and os.path.isfile(path)]
 
     def findings(self, known: set[str], has_children: bool, takes_absence: bool) -> Iterator[tuple[str, str]]:
         """What the task did, and to which path. `known` has the paths that Python has reported already.

@@ -19,8 +19,10 @@ from oryxnb.fingerprint.files import (
     BY_ABSOLUTE_PATH,
     MISSING,
     OF_A_SESSION,
+    RECORDS_FOLDER,
     digest_all,
     is_noise,
+    is_stored,
     known_digest,
     read_of_source,
     signature,
@@ -77,6 +79,7 @@ class Recorder:
     ran_tasks = False  # of a cell: oryxnb did work of its own in it
     may_fetch = True  # a web address, from compiled code
     names_are_tried = True  # a file that it names and does not find may have been looked for
+    walked_store = False  # its Python code listed one of a store's own folders
     _searched = 0
 
     def __init__(self) -> None:
@@ -220,6 +223,29 @@ class Recorder:
                 )
                 self._own[path], self._made[path] = True, kind
                 self._began.update([path] * self.native.has_created(path))
+
+    def swept_up(self, output_texts: Iterable[str], own_folder: str = "") -> str:
+        """In words, a store's file that it took for one of the user's, as a reader of all of `data/` does.
+
+        A list of files may have been made before it ran. That shows if it has one from `own_folder`, where
+        its own outputs are kept.
+        """
+        opened = [path for kind, path in self._looks if kind == "file"]
+        found = self.native.stored_outputs_opened() if self.native else []
+        if self.walked_store or (self.native and self.native.walked_store):
+            named = [os.path.abspath(text) for text in output_texts if "\0" not in text]
+            found += filter(is_stored, [*opened, *named])
+        elif own_folder:
+            opened += self.native.stored_outputs_named() if self.native else []
+            found += [path for path in opened if path.startswith(own_folder)]
+        if any(read.startswith("dataset:") for read in self.reads):  # whose files oryxnb opens for it
+            found = [each for each in found if f"{RECORDS_FOLDER}{os.sep}datasets" not in each]
+        path = min((each for each in found if each not in self._own and os.path.isfile(each)), default="")
+        path = path.removeprefix(os.getcwd() + os.sep)
+        return path and (
+            f"picked up a file of oryxnb's store among your own: {path}. Move your files to a subfolder, "
+            'such as data/raw, and read that. Or keep the store elsewhere: oryxnb.set_dir("cache").'
+        )
 
     def finish(self, project: str, output_texts: list[str]) -> None:
         """Add the files to `reads`, with paths inside the project made relative."""

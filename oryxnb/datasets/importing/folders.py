@@ -8,6 +8,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from oryxnb.fingerprint.files import within_outputs
+
 TABLE_SUFFIXES = "csv|tsv|tab|xls[xmb]?|ods|json|jsonl|ndjson|parquet|pq"
 _TABLE = re.compile(rf"(?i)\.({TABLE_SUFFIXES})(\.(gz|bz2|xz|zst|zip))?$")
 _HIDDEN = re.compile(r"(^|/)(\.|~\$)")  # Excel keeps ~$sales.xlsx while sales.xlsx is open
@@ -33,13 +35,12 @@ def split_url(url: str) -> tuple[str, str] | None:
     return (found[1], found[2]) if found else None
 
 
-def local_files(folder: Path, pattern: str, store: Path) -> tuple[list[str], list[str]]:
+def local_files(folder: Path, pattern: str) -> tuple[list[str], list[str]]:
     """The names of the tables, from the folder, and those of what is left out."""
-    outputs = os.path.join(store, "oryxnb", "")  # or a task's own output would join its input
     names = [
         name.replace(os.sep, "/") + "/" * os.path.isdir(path)
         for name in glob.glob(pattern or "*", root_dir=folder, recursive=True)
-        if not os.path.join(path := os.path.join(folder, name), "").startswith(outputs)
+        if within_outputs(path := os.path.join(folder, name)) is None  # or an output would join its input
     ]
     return _sorted_out(names, pattern)
 

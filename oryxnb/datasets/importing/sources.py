@@ -127,7 +127,7 @@ class Source:
         """A folder's files, and the names of what else is in it."""
         if self.is_local:
             folder = self.path(root)
-            names, left_out = folders.local_files(folder, self.pattern, root)
+            names, left_out = folders.local_files(folder, self.pattern)
             paths = {name: os.path.join(folder, name) for name in names}
             members = [Member(name, Source("file", at), _stamp_of_file(at)) for name, at in paths.items()]
         else:
