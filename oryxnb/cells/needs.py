@@ -9,13 +9,14 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from oryxnb.cells.known_calls import DRAWING, DRAWS, RUNS, WIRING, KnownCalls, changed_in, is_plain
 from oryxnb.cells.outside import LIBRARIES, words_in
 from oryxnb.cells.reading import Reading, reading_of
+from oryxnb.cells.setup import chain_of
 from oryxnb.fingerprint.scopes import global_names
 
 # What steps share, other than variables. No variable can have these names.
@@ -23,6 +24,7 @@ _RESULTS, _EFFECTS, _RANDOM = "<results>", "<effects of tasks>", "<random>"
 _EVERY_NAME, _TASK, _FORCED = "<every name>", "<task> ", "<forced>"
 _FORCES = re.compile(r"forced\w*|reset")
 _FINDS_ANY_NAME = {"exec", "eval", "globals", "locals", "vars", "user_ns", "__main__", "modules", "f_globals"}
+_IN_PLACE = {"clear", "fit", "insert", "pop", "remove", "reverse", "set_params", "sort", "update"}
 _SEEDS = re.compile(r"(?i)seed|set_?state")
 _WORD = re.compile(r"(?<![.\w])[^\W\d]\w*")
 _NAMES_IN_TEXT = re.compile(r"(?i)(?:@|\bfrom\s+|\bjoin\s+)([a-z_]\w*)")
@@ -49,6 +51,9 @@ class _Code:
         if any(isinstance(node, ast.keyword) and _FORCES.fullmatch(str(node.arg)) for node in nodes):
             self.calls.add(_FORCED)
         self.is_harmless = True
+        self.is_a_check = (
+            any(isinstance(node, ast.Assert | ast.Raise) for node in nodes) or "exit" in self.calls
+        )
         self.writes, self.readable = known.outside.effects(nodes).places, known.outside.readable(nodes)
 
 
@@ -58,6 +63,14 @@ class _Step(_Code):
         self.cell, self.replaces = cell, reading.surely_binds
         self.changes, self.only_saved = changed_in(reading.nodes), _only_saved(reading.nodes, known)
         self.is_harmless = known.is_harmless(reading.nodes) and self.changes <= known.own
+        self.in_place = {
+            "".join(chain_of(node.func)[:1])
+            for node in reading.nodes
+            if isinstance(node, ast.Call)
+            and (
+                known.name_of(node.func) in _IN_PLACE or any(each.arg == "inplace" for each in node.keywords)
+            )
+        }
         self.holds_code = any(isinstance(node, ast.Lambda | ast.GeneratorExp) for node in reading.nodes)
         self.holds_code |= _EVERY_NAME in self.reads
         self.functions: list[tuple[str, _Code]] = []
@@ -120,6 +133,12 @@ def _possible_inputs(function: ast.AST) -> set[str]:
     }
 
 
+class LastRun(NamedTuple):
+    step: int
+    is_final: bool  # it surely ran the target, and as the notebook last defines it
+    changes: dict[int, str]  # the steps below it that change a global which the target reads, and its name
+
+
 class Needs:
     """Each step is a reading, and the number of its cell. `given` has the command line's words."""
 
@@ -180,6 +199,7 @@ class Needs:
         step.calls = step.calls.union(*(body.calls for body in bodies))
         step.writes = step.writes.union(*(body.writes for body in bodies))
         step.only_saved -= found
+        step.is_a_check |= any(body.is_a_check for body in bodies)
         step.is_harmless &= self._risky.isdisjoint(step.reads) and _EVERY_NAME not in step.reads
         is_open = bool(step.calls) and not step.is_harmless
         if step.calls & RUNS:
@@ -218,6 +238,69 @@ class Needs:
                 derived |= step.binds - {_RANDOM, _EFFECTS} - self._imports.keys()
                 yield from [at] * (at >= max(ends, default=len(self._steps)) and step.changes <= derived)
 
+    def _wishes(self, names: Iterable[str]) -> set[str]:
+        return set(self._meant(_TASK + name if name in self.tasks else name for name in names))
+
+    def _made_from(self, names: Iterable[str], end: int, through: Container[str] | None = None) -> set[str]:
+        """These names before a step, and all that went into them, or only into those of `through`."""
+        found, open_names = set(names), set(names)
+        for step in reversed(self._steps[:end]):
+            made = (step.variables | step.changes) & open_names
+            if any(through is None or name in through for name in made):
+                open_names = (open_names - step.replaces) | step.reads
+                found |= step.reads
+        return found
+
+    def _tasks_behind(self, names: Iterable[str], end: int) -> tuple[set[str], set[str]]:
+        """The tasks and workflows that these names lead to, and the other globals that they read."""
+        wired = self._made_from(names, end, self._made_of_tasks)
+        read = self._reached(name for name in wired if name.startswith(_TASK))[0]
+        tasks = {name for name in wired | read if name.startswith(_TASK) or name in self._made_of_tasks}
+        return tasks, read - tasks - self._imports.keys()
+
+    def _checks_for(self, wishes: set[str]) -> Iterator[int]:
+        """The steps that may stop the notebook over a value or a file that these use, and need no result."""
+        checks = [(at, step) for at, step in enumerate(self._steps) if step.is_a_check]
+        if not checks:
+            return
+        found, bodies = self._reached(wishes | self._tasks_behind(wishes, len(self._steps))[0])
+        values = (
+            set[str]().union(*(step.variables for step in self._steps))
+            - self._imports.keys()
+            - self._bodies.keys()
+        )
+        used = self._made_from(found | wishes, len(self._steps)) & values
+        files = set[str]().union(*(body.files for body in bodies))
+        for at, step in checks:
+            sources = self._made_from(step.reads, at)
+            named = step.files.union(
+                *(above.files for above in self._steps[:at] if above.variables & sources & values)
+            )
+            if (sources & used or named & files) and sources.isdisjoint({_RESULTS, *self._made_of_tasks}):
+                yield at
+
+    def last_run(self, name: str) -> LastRun | None:
+        """The notebook's own last run of a task or a workflow, if it may have one."""
+        wishes = self._wishes([name])
+        for at, step in reversed(list(enumerate(self._steps))):
+            if not step.calls & RUNS or wishes.isdisjoint(self._tasks_behind(step.reads, at)[0]):
+                continue
+            tasks, read = self._tasks_behind(wishes, len(self._steps))
+            below = list(enumerate(self._steps))[at + 1 :]
+            bound = set[str]().union(*(above.variables for above in self._steps[: at + 1]))
+            if any(each.variables & (read - bound) for _, each in below):
+                return None  # it could not have run yet
+            changes = {
+                n: min(names)
+                for n, each in below
+                if not each.tasks and (names := (each.variables | each.changes | each.in_place) & read)
+            }
+            named = {each for each in step.reads if each.startswith(_TASK)}  # as in flow.run(raw)
+            is_meant = not named or not wishes.isdisjoint(self._tasks_behind(named, at)[0])
+            anew = {each for each in tasks if each.startswith(_TASK)} | wishes - self.tasks
+            return LastRun(at, is_meant and not any(each.binds & anew for _, each in below), changes)
+        return None
+
     def to_run(
         self,
         names: Iterable[str],
@@ -226,13 +309,13 @@ class Needs:
         always: Collection[int] = (),
     ) -> set[int]:
         """The steps to run, as far as is known. `ran` says of each step so far whether it did."""
-        wishes = set(self._meant(_TASK + name if name in self.tasks else name for name in names))
+        wishes = self._wishes(names)
         real = set(namespace)
         for step, has_run in zip(self._steps, ran, strict=False):
             real = real | step.binds if has_run else real - step.replaces
         read = set().union(*(step.reads for step in self._steps[len(ran) :]))
         unsure = {name for name in real & read & namespace.keys() if not self._is_plain(name, namespace)}
-        chosen = {*always, *(at for at, has_run in enumerate(ran) if has_run)}
+        chosen = {*always, *self._checks_for(wishes), *(at for at, has_run in enumerate(ran) if has_run)}
         while True:
             before, steps = len(chosen), [self._steps[at] for at in chosen]
             # A function may be called at any time, by whoever holds it.

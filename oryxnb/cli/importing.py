@@ -42,9 +42,11 @@ class _Notebook:
             return False
         steps = Steps(self.path)
         names = [*self.names - {""}, *(steps.targets if "" in self.names else ())]
+        notes = steps.end_at_last_run(names)
         wanted = [steps.steps[at].code for at in steps.needed_for(names)]  # all that may run
         is_edited = not are_files_same or wanted != self._ran
         if is_edited:
+            sys.stderr.writelines(f"{note}\n" for note in notes)
             self._run(steps, names, wanted)
         self._signature = now
         return is_edited

@@ -155,13 +155,13 @@ def _define(command: Command, args: Any) -> dict[str, Any]:
     folder, name = os.path.split(args.file)
     sys.path.insert(0, folder)
     sys.argv = [args.file]
+    named = [word.partition(".")[0] for word in args.target if "=" not in word]
     if name.endswith(".py"):
-        return _import_script(args.file)
+        return _import_script(args.file, named if command.name == "run" else None)
     from oryxnb.cli.shell import shell_for
     from oryxnb.cli.steps import Steps
 
     steps = Steps(args.file, args.target)
-    named = [word.partition(".")[0] for word in args.target if "=" not in word]
     for each in named:
         try:
             steps.check_known(each)
@@ -174,18 +174,28 @@ def _define(command: Command, args: Any) -> dict[str, Any]:
         raise UsageError(f"A cell of {name} runs oryxnb on {name}, in a circle. Give it the tag `explore`.")
     shell = shell_for(None)
     shell.may_run_tasks, os.environ[_DEFINING] = command.name == "run", args.file
-    shell.run_steps(steps, named + steps.targets * (command.name in _OF_THE_GRAPH or not named))
+    names = named + steps.targets * (command.name in _OF_THE_GRAPH or not named)
+    for note in steps.end_at_last_run(names, may_guess=command.name not in ("run", "accept", "gc")):
+        print(note, file=sys.stderr)
+    shell.run_steps(steps, names)
     del os.environ[_DEFINING]
     return shell.user_ns  # type: ignore[no-any-return]
 
 
-def _import_script(path: str) -> dict[str, Any]:
+def _import_script(path: str, to_run: list[str] | None) -> dict[str, Any]:
     """Under its own name, so that `if __name__ == "__main__":` is skipped."""
     name = os.path.basename(path).removesuffix(".py")
     name += "_py" * (name in sys.modules or name in sys.stdlib_module_names or not name.isidentifier())
     spec: Any = importlib.util.spec_from_file_location(name.replace(".", "_"), path)
     # Results that it stored as a script name its classes as `__main__`'s.
     module = sys.modules[spec.name] = sys.modules["__main__"] = importlib.util.module_from_spec(spec)
+    kinds: set[type] = set()
+    unsubscribe = events.subscribe(lambda event: kinds.add(type(event)))
     with open(path, "rb") as file:  # never from a cached copy, whose clock misses a quick edit
         exec(compile(file.read(), path, "exec", dont_inherit=True), vars(module))
+    unsubscribe()
+    if to_run is not None and events.RunStarted in kinds:
+        from oryxnb.cli.steps import check_script
+
+        check_script(path, to_run)
     return vars(module)

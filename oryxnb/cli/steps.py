@@ -11,6 +11,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from IPython.core.inputtransformer2 import TransformerManager
@@ -55,14 +56,44 @@ class Steps:
         self._broken = [cell for cell in cells if not read[cell].body and not _parses(cell.code)]
         self.steps = [step for cell in cells if cell not in self._broken for step in _split(cell)]
         self._readings = [(reading_of(step.code), step.cell) for step in self.steps]
-        self.needs = Needs(self._readings, os.path.dirname(os.path.abspath(path)), given)
+        self._folder, self._given = os.path.dirname(os.path.abspath(path)), list(given)
+        self.needs = Needs(self._readings, self._folder, self._given)
         nodes = [node for reading, _ in self._readings for node in reading.nodes]
         self.targets = sorted({*self.needs.tasks, *_assigned(nodes, _MAKES_A_TARGET)})
+
+    def end_at_last_run(self, names: Sequence[str], may_guess: bool = False) -> list[str]:
+        """Drop the steps below the notebook's own last run of these names, which that run never saw.
+
+        Gives a note on each that would have changed a result. Where one can't be dropped, that is an error,
+        unless the command `may_guess`.
+        """
+        runs = {name: self.needs.last_run(name) for name in names}
+        ends = [run.step if run and run.is_final else len(self.steps) for run in runs.values()]
+        end, notes = max(ends, default=len(self.steps)), {}
+        for name, run in runs.items():
+            for at, changed in run.changes.items() if run else ():
+                if not run or (step := self.steps[at]).is_setup:
+                    continue
+                fact = (
+                    f"Cell {step.cell} of {self.name} changes {changed}, which {name} reads, "
+                    f"below the run in cell {self.steps[run.step].cell}."
+                )
+                if at > end:
+                    notes[step.cell] = f"{fact} It was left out. To use it, give it the tag `setup`."
+                    continue
+                notes[step.cell] = f"{fact} Tag it `explore` to leave it out, or `setup` to use it."
+                if not may_guess:
+                    raise OryxError(notes[step.cell])
+        kept = [at for at, step in enumerate(self.steps) if at <= end or step.is_setup]
+        if len(kept) < len(self.steps):
+            self.steps, self._readings = [self.steps[at] for at in kept], [self._readings[at] for at in kept]
+            self.needs = Needs(self._readings, self._folder, self._given)
+        return list(notes.values())
 
     def needed_for(
         self, names: Sequence[str], ran: Sequence[bool] = (), namespace: dict[str, Any] | None = None
     ) -> list[int]:
-        """The steps that may be needed to define these names as the notebook does by its end."""
+        """The steps that may be needed to define these names as they are after the last step."""
         tagged = [at for at, step in enumerate(self.steps) if step.is_setup]
         chosen = sorted(self.needs.to_run(names, ran, namespace or {}, tagged))
         if self._broken:
@@ -85,6 +116,19 @@ class Steps:
         if name not in binds.union(self.targets) and "*" not in binds and not imports:
             raise OryxError(
                 f"{self.name} has no task or workflow called {name!r}.{suggest(name, self.targets)}"
+            )
+
+
+def check_script(path: str, names: Sequence[str]) -> None:
+    """Refuse a script that has run its tasks, and then changed what they read."""
+    body = ast.parse(Path(path).read_bytes()).body
+    needs = Needs([(Reading([each]), each.lineno) for each in body], os.path.dirname(path), ())
+    for name in names or sorted(needs.tasks):
+        if (run := needs.last_run(name)) and run.changes:
+            at, changed = min(run.changes.items())
+            raise OryxError(
+                f"Line {body[at].lineno} of {os.path.basename(path)} changes {changed}, which {name} reads, "
+                f'below the run on line {body[run.step].lineno}. Put both under `if __name__ == "__main__":`.'
             )
 
 

@@ -133,7 +133,9 @@ class Subject:
 
 def _too_many(tasks: list[Task]) -> ParameterError:
     names = [
-        name for name in tasks[0].param_kwargs if len({repr(each.param_kwargs[name]) for each in tasks}) > 1
+        name
+        for name in tasks[0].param_kwargs
+        if len({repr(each.param_kwargs.get(name)) for each in tasks}) > 1
     ]
     wanted = " ".join(f"{name}=..." for name in names)
     return ParameterError(f"That fits {len(tasks):,} tasks: {listing(tasks)}. To choose one, add {wanted}")

@@ -259,3 +259,98 @@ def test_a_future_import_holds_for_later_cells(nb):
         ]
     )
     assert oryxnb.import_notebook("p.ipynb", "T").T.function() == 1
+
+
+TOTAL = "@oryxnb.task\ndef T(): return df.x.sum()"
+NARROW = "df = df[df.x > 2]"
+
+
+@pytest.mark.parametrize("later", [NARROW, "df['x'] = 0", "df.drop(0, inplace=True)"])
+@pytest.mark.parametrize(
+    "run",
+    [
+        "flow = oryxnb.Workflow(T)\nflow.run()",
+        "%oryx run",
+        "def go(): oryxnb.runIt(T)\ngo()",
+        "@oryxnb.task\ndef U(T): pass\noryxnb.runIt(U)",
+    ],
+)
+def test_a_cell_below_the_last_run_is_left_out_and_named(nb, capsys, run, later):
+    write([FRAME, TOTAL, run, later])
+    assert oryxnb.import_notebook("p.ipynb", "T").T.function() == 6
+    assert "Cell 5 of p.ipynb changes df, which T reads, below the run in cell 4" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [FRAME, TOTAL, NARROW],
+        [FRAME, TOTAL, "oryxnb.runIt(T)", NARROW, "oryxnb.runIt(T)"],
+        [
+            FRAME,
+            TOTAL,
+            "@oryxnb.task\ndef U(): pass",
+            "f = oryxnb.Workflow(T)",
+            "f = oryxnb.Workflow(U)\nf.run()",
+            NARROW,
+        ],
+    ],
+)
+def test_a_cell_that_is_below_no_run_of_the_target_counts(nb, cells):
+    write(cells)
+    assert oryxnb.import_notebook("p.ipynb", "T").T.function() == 3
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["oryxnb.runIt(T)", NARROW, TOTAL],
+        ["oryxnb.runIt(T)", NARROW, "@oryxnb.task\ndef U(): return len(df)"],
+        [
+            "@oryxnb.task\ndef U(): pass",
+            "oryxnb.Workflow(T).reset(); f = oryxnb.Workflow(T); f.run(U)",
+            NARROW,
+        ],
+    ],
+)
+def test_where_that_cell_may_be_meant_the_user_is_asked(nb, cells):
+    write([FRAME, TOTAL, *cells])
+    with pytest.raises(oryxnb.OryxError, match=r"changes df, which T reads.*`explore`.*`setup`"):
+        oryxnb.import_notebook("p.ipynb")
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        ["assert df.x.min() > 1"],
+        ["if (df.x < 2).any():\n    raise ValueError('bad data')"],
+        ["if len(df) < 5: sys.exit(1)"],
+        ["small = df[df.x < 2]", "assert small.empty"],
+        ["def check(d): assert d.x.min() > 1", "check(df)"],
+        ["assert len(raw) > 5"],
+        ["assert os.path.exists('rates.csv')"],
+    ],
+)
+@pytest.mark.filterwarnings("ignore:To exit")
+@pytest.mark.parametrize("is_below", [False, True])
+def test_a_check_of_what_the_target_uses_runs(nb, check, is_below):
+    top = [FRAME.replace("df", "raw"), "df = raw.dropna()"]
+    task = ["@oryxnb.task\ndef T(): return df.x.sum() * len(pd.read_csv('rates.csv'))"]
+    write(top + (task + check if is_below else check + task))
+    with pytest.raises(oryxnb.OryxError, match=r"Cell \d of p.ipynb failed"):
+        oryxnb.import_notebook("p.ipynb", "T")
+
+
+def test_a_check_of_anything_else_is_left_out(nb):
+    write(
+        [
+            FRAME,
+            "other = 1",
+            "assert other > 1",
+            TOTAL,
+            "out = oryxnb.runLoad(T)",
+            "assert out < len(df)",
+            "oryxnb.runIt(T)",
+        ]
+    )
+    assert oryxnb.import_notebook("p.ipynb", "T").T.function() == 6

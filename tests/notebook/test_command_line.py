@@ -354,3 +354,20 @@ def test_a_mistyped_value_is_told_what_to_type(project):
     )
     assert oryxnb("reset job.py slow k=1").stdout.startswith("Reset 1 task")
     assert "it takes a list, such as ['b']." in oryxnb("run job.py slow cols=b", 2).stderr
+
+
+def test_exploring_below_the_run_never_changes_the_report(project):
+    cells = [
+        "import oryxnb\nfrom pathlib import Path\nsales = [80, 300]",
+        "@oryxnb.task\ndef total(): Path('total.txt').write_text(str(sum(sales)))",
+        "oryxnb.runIt(total)",
+        "sales = sales[:1]",
+    ]
+    write("n.ipynb", cells)
+    assert "It was left out" in oryxnb("run n.ipynb total").stderr
+    Path("job.py").write_text("\n".join(cells))
+    assert "Line 7 of job.py changes sales" in oryxnb("run job.py total", 1).stderr
+    assert Path("total.txt").read_text() == "380"
+    write("n.ipynb", cells, tags=[3])
+    oryxnb("run n.ipynb total")
+    assert Path("total.txt").read_text() == "80"
