@@ -15,6 +15,7 @@ from oryxnb.engine.keys import Keys
 from oryxnb.fingerprint import files
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.values import digest_text
+from oryxnb.kernel import kernel
 from oryxnb.store import RunRecord
 from oryxnb.store.claims import commits_so_far
 from oryxnb.store.location import Location, locate
@@ -29,6 +30,10 @@ from oryxnb.tasks.spec import Spec
 
 # For these, a result that this very run has made is as good as it will get.
 _ALWAYS_IN_DOUBT = ("value:", "client:", "track:", "tracked:")
+
+
+class FreshWhenRun(set[int]):
+    """The results with a `max_age` that a run here made or used. They load until the next run."""
 
 
 class Cache:
@@ -125,7 +130,13 @@ class Cache:
 
     def is_expired(self, record: RunRecord, node: Node) -> bool:
         is_old = node.spec.max_age is not None and time.time() - record.created > node.spec.max_age
-        return is_old and record.created_ns not in self.made_now
+        if not is_old or record.created_ns in self.made_now:
+            if self.evidence.purpose is Purpose.RUN:
+                kernel[FreshWhenRun].add(record.created_ns)
+            return False
+        if self.evidence.purpose is Purpose.RUN:
+            kernel[FreshWhenRun].discard(record.created_ns)
+        return self.evidence.purpose is not Purpose.LOAD or record.created_ns not in kernel[FreshWhenRun]
 
     def external_files(self, node: Node) -> dict[str, str]:
         """Where each output of an external task is looked for."""

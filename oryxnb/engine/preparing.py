@@ -11,6 +11,7 @@ from oryxnb.attempts.attempt import Assignment, Outcome
 from oryxnb.attempts.failures import with_cell_names
 from oryxnb.attempts.instructions import ENVIRONMENT, Instructions, instructions_for
 from oryxnb.engine import loads
+from oryxnb.engine.cache import FreshWhenRun
 from oryxnb.engine.graph import Node
 from oryxnb.engine.growth import YIELDS
 from oryxnb.engine.jobs import Job
@@ -146,6 +147,8 @@ class Preparer:
             blob = None
         if notes or node.spec.max_age is not None:
             self._cache.made_now.add(created)
+        if node.spec.max_age is not None:
+            kernel[FreshWhenRun].add(created)
         record = RunRecord(
             node.key, job.fingerprint.digest, job.wiring, node.epoch, job.marks, created, outcome.seconds,
             outcome.digest, outcome.rows, outcome.listing, blob, write_notes(notes) if notes else None,

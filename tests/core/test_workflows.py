@@ -333,3 +333,18 @@ class TestSteering:
         assert b"ValueError: <SERVICE_TOKEN>" in stored
         assert b"hunter2" not in stored
         assert b"sk-4f9a" not in stored
+
+
+def test_what_a_run_gave_can_be_loaded_though_it_has_expired_since(nb, monkeypatch):
+    source = "@task(max_age='1h')\ndef feed(): return 1\n@task\ndef T(feed): return feed\nflow = Workflow(T)"
+    nb(f"{source}\nflow.run()")
+    nb.restart()
+    assert nb(f"{source}\nflow.run().ran") == []
+    later = time.time() + 7200
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert (nb("flow.outputLoad()"), nb("flow.complete()")) == (1, False)
+    nb.restart()
+    with pytest.raises(oryxnb.NotCompleteError):
+        nb(f"{source}\nflow.outputLoad()")
+    assert nb.ran() == ["feed()"]
+    assert nb("flow.outputLoad()") == 1
