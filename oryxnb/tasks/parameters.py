@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from oryxnb.basics import is_of
 from oryxnb.errors import suggest
 
 NO_DEFAULT: Any = object()
@@ -42,10 +43,8 @@ class Parameter:
     def normalize(self, value: Any) -> Any:
         """The value as the task sees it. Raises ValueError or TypeError if it does not fit."""
         # A value from a frame or np.arange is the same parameter as the plain number.
-        is_numpy_scalar = (
-            type(value).__module__ == "numpy" and value.shape == () and value.dtype.kind in "biufU"
-        )
-        return value.item() if is_numpy_scalar else value
+        is_numpys = type(value).__module__ == "numpy" and is_of(type(value), "numpy", "generic", "ndarray")
+        return value.item() if is_numpys and value.shape == () and value.dtype.kind in "biufU" else value
 
     def kinds_kept(self) -> frozenset[type]:
         """The types of value that need no `normalize`."""

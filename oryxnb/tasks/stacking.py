@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from oryxnb.basics import is_frame
+from oryxnb.basics import is_frame, is_of
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.secrets import column_value
+from oryxnb.fingerprint.values import digest_value
 
 Stacker = Callable[[Any, dict[str, Any], Any], Any]
 
@@ -42,7 +43,11 @@ def stack_outputs(
     secrets: dict[str, str] = {}
     for task, label, params, data in items:
         tags = {} if concat_fn else {name: params[name] for name in params if keys is None or name in keys}
-        tags = {name: column_value(name, value, secrets) for name, value in tags.items()}
+        tags = {
+            name: column_value(name, value, secrets)
+            for name, value in tags.items()
+            if not _repeats(name, params)
+        }
         for rows in _parts(task, label, params, data, concat_fn):
             whole = _with_index_as_columns(rows) if ignore_index and not isinstance(rows, dict) else rows
             pieces.append(_Piece(whole, {_column_for(*tag, whole, task): tag[1] for tag in tags.items()}))
@@ -54,11 +59,21 @@ def stack_outputs(
     )
 
 
+def _repeats(name: str, params: dict[str, Any]) -> bool:
+    """Whether this is a "raw.path" that only says what "path" does."""
+    plain = name.rpartition(".")[2]
+    return plain != name and plain in params and digest_value(params[plain]) == digest_value(params[name])
+
+
 def _parts(
     task: str, label: Any, params: dict[str, Any], data: Any, concat_fn: Stacker | None
 ) -> Iterator[Any]:
     import pandas as pd
 
+    if not concat_fn:
+        data = _in_pandas(data)
+        data = {key: _in_pandas(each) for key, each in data.items()} if isinstance(data, dict) else data
+        data = list(map(_in_pandas, data)) if isinstance(data, list) else data
     if not concat_fn and not isinstance(data, pd.DataFrame | pd.Series | dict | list):
         data = {"value": data}
     if not concat_fn and isinstance(data, dict) and data and not any(map(is_frame, data.values())):
@@ -73,7 +88,7 @@ def _parts(
                 "only frames can be stacked. Return a Series for a row each, or a tuple for one row. "
                 "Of a task's several outputs, choose one with keys=."
             )
-        yield concat_fn(label, params, part) if concat_fn else part
+        yield _in_pandas(concat_fn(label, params, part)) if concat_fn else part
 
 
 def _as_frame(series: Any) -> Any:
@@ -88,10 +103,29 @@ def _as_frame(series: Any) -> Any:
     return series.to_frame(series.name if is_named else "value")
 
 
+def _in_pandas(value: Any) -> Any:
+    kind = type(value)
+    is_a_table = is_of(kind, "polars", "DataFrame", "Series") or is_of(kind, "pyarrow", "Table")
+    return value.to_pandas() if is_a_table else value
+
+
 def _with_index_as_columns(frame: Any) -> Any:
-    """A named index holds data, such as the keys of a groupby, which renumbering would drop."""
-    named = [name for name in frame.index.names if name is not None and is_frame(frame) and name not in frame]
-    return frame.reset_index(named) if named else frame
+    """Renumbering would drop an index's labels. Only whole numbers with no name just count the rows."""
+    index, kept = frame.index, dict[int, Any]()
+    for at, name in enumerate(index.names if is_frame(frame) else ()):
+        labels = index.get_level_values(at)
+        if name is None:
+            if labels.dtype.kind in "iu" or not len(labels):
+                continue
+            name = f"level_{at}" if index.nlevels > 1 else "index"
+        if name in frame and frame[name].to_numpy().tolist() == labels.to_numpy().tolist():
+            continue
+        while name in frame or name in kept.values():
+            name = f"{name}_index"
+        kept[at] = name
+    if not kept:
+        return frame
+    return frame.set_axis(index.set_names([kept.get(at) for at in range(index.nlevels)])).reset_index([*kept])
 
 
 def _column_for(name: str, value: Any, rows: Any, task: str) -> str:

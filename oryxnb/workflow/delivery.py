@@ -63,13 +63,13 @@ def _kept_defaults(plan: Plan, flows: Flows) -> Iterator[str]:
     roots = set(plan.roots)
     for full in sorted(set.intersection(*map(set, flows))):
         name = full.rpartition(".")[2]
-        if any(name in spec.private for spec in plan.specs):  # a function's namesake is meant to stay apart
-            continue
         specs = {spec for spec in plan.specs if name in spec.parameters and parameter_for(spec, full)}
+        specs -= {spec for spec in specs if name in spec.apart and full not in (name, f"{spec.name}.{name}")}
         for node in plan.nodes:
             if node.spec in specs and node not in roots and not handles.was_given(node.task, name):
                 specs.remove(node.spec)  # the rest of its family have the same default
-                if not all(_has(node, name, params[full]) for params in flows):
+                meant = [params.get(f"{node.name}.{name}", params[full]) for params in flows]
+                if not all(_has(node, name, value) for value in meant):
                     yield _cut_off(plan, node, name)
 
 

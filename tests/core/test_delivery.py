@@ -66,3 +66,53 @@ def test_a_value_for_an_input_and_a_misspelled_input_are_explained(nb):
         nb("big(raw=[1])")
     with pytest.raises(ParameterError, match="rename that argument to raw"):
         nb.ran()
+
+
+CHAIN = """
+@task
+def split(seed=0): return [seed]
+@task
+def model(split, seed=42): return [*split, seed]
+@task
+def report(model): return model
+@task
+def alike(model, seed=42): return model
+@oryxnb.requires(model)
+class Page(tasks.TaskJson):
+    def run(self): self.save(self.inputLoad())
+"""
+
+
+@pytest.mark.parametrize("top", ["model", "report", "alike", "Page"])
+def test_a_given_value_goes_upstream_whatever_the_defaults_and_a_default_does_not(nb, top):
+    nb(CHAIN)
+    for _ in range(2):
+        assert nb.value(top) == nb.value(f"{top}().clone()") == [0, 42]
+        for seed in (7, 0, 42):
+            assert nb.value(f"{top}, {{'seed': {seed}}}") == [seed, seed]
+            assert nb.value(f"{top}({seed})") == nb.value(f"{top}({seed}).clone()") == [seed, seed]
+            assert nb.value(f"{top}(42).clone(seed={seed})") == [seed, seed]
+            assert nb.value(f"{top}, {{'model.seed': {seed}}}") == [0, seed]
+            assert nb.value(f"{top}, {{'split.seed': {seed}}}") == [seed, 42]
+            assert nb.value(f"{top}, {{'seed': 42, 'split.seed': {seed}}}") == [seed, 42]
+        nb.restart()
+        nb(CHAIN)
+
+
+def test_one_graph_holds_a_default_that_is_given_and_one_that_is_left_out(nb):
+    nb(f"{CHAIN}@task\ndef T(a=model(), b=model(seed=42)): return a, b")
+    assert nb.value() == ([0, 42], [42, 42])
+    nb("@oryxnb.requires_each(report, seed=[42, 0])\n@task\ndef T(report): return report")
+    nb("@task\ndef report(model): return tuple(model)")
+    assert nb.value().to_dict("list") == {"value": [(42, 42), (0, 0)], "seed": [42, 0]}
+    assert "report" in nb("Workflow(T).preview(print_it=False)")
+    assert "<svg" in nb("Workflow(T).export('g.svg'); open('g.svg').read()")
+    assert len(nb("Workflow(T).experiments(report)")) == 2
+
+
+def test_a_numpy_function_is_a_parameter(nb):
+    nb("import numpy as np\n@task\ndef T(fn=np.max): return float(fn([1, 2, 6]))")
+    given = ["np.mean", "np.median", "np.add.reduce", "np.sum"]
+    assert [nb.value(f"T, {{'fn': {fn}}}") for fn in given] == [3, 2, 9, 9]
+    nb("@task\ndef T(fn=np.sqrt, kind=np.dtype('f4')): return fn(4), kind.itemsize")
+    assert (nb.value(), nb.value("T(np.square, np.dtype('f8'))")) == ((2, 4), (16, 8))

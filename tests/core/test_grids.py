@@ -1,5 +1,6 @@
 """Comparing the results of a grid of parameters, with function tasks."""
 
+import pandas as pd
 import pytest
 
 import oryxnb
@@ -78,3 +79,26 @@ def test_stacking_keeps_each_parameter_and_value_as_it_is():
     assert stacked[["shop", "shop_param"]][2:].values.tolist() == [["a", "all"], ["b", "all"]]
     assert stacked.loss.dtype == float
     assert list(by_shop) == ["n"]
+
+
+@pytest.mark.parametrize(
+    ("output", "columns"),
+    [
+        ("pd.DataFrame({'v': [k]}, ['age'])", {"index": ["age"], "v": [1]}),
+        ("pd.DataFrame({'v': [k]}, [pd.Timestamp(0)])", {"index": [pd.Timestamp(0)], "v": [1]}),
+        ("pd.DataFrame({'index': [k]}, ['age'])", {"index_index": ["age"], "index": [1]}),
+        ("pd.DataFrame({'v': [k]}, [['a'], [5]])", {"level_0": ["a"], "v": [1]}),
+        ("pd.DataFrame({'v': [k]}, pd.Index([5], name='v'))", {"v_index": [5], "v": [1]}),
+        ("pd.DataFrame({'v': [k]}).set_index('v', drop=False)", {"v": [1]}),
+        ("pd.DataFrame({'v': [0, 0, k]}).query('v > 0')", {"v": [1]}),
+        ("pa.table({'v': [k]})", {"v": [1]}),
+        ("pl.DataFrame({'v': [k]})", {"v": [1]}),
+        ("[pl.Series('v', [k])]", {"v": [1]}),
+    ],
+)
+def test_a_stack_keeps_labels_and_takes_other_libraries_tables(nb, output, columns):
+    if "pl." in output:
+        nb.names["pl"] = pytest.importorskip("polars")
+    nb(f"import pandas as pd, pyarrow as pa\n@task\ndef A(k): return {output}")
+    nb("@oryxnb.requires_each(A, k=[1])\n@task\ndef T(A): return A")
+    assert nb.value().to_dict("list") == {**columns, "k": [1]}
