@@ -104,6 +104,7 @@ def _as_frame(series: Any) -> Any:
 
 
 def _in_pandas(value: Any) -> Any:
+    value = value.collect() if is_of(type(value), "polars", "LazyFrame") else value
     kind = type(value)
     is_a_table = is_of(kind, "polars", "DataFrame", "Series") or is_of(kind, "pyarrow", "Table")
     return value.to_pandas() if is_a_table else value

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import logging
 import os
 import sys
@@ -70,10 +69,8 @@ class CellRecorder(Recorder):
 
     def finish(self, project: str, output_texts: list[str]) -> None:
         """A cell does what plain Python would, so one that finds a store's files is only warned."""
-        patterns = [path for kind, path in self._looks if kind == "pattern" and os.path.splitext(path)[1]]
         with unseen():
-            found = [p for each in patterns * self.walked_store for p in glob.glob(each, recursive=True)]
-            swept = self.swept_up(found)
+            swept = self.swept_up(output_texts)
         if swept:
             self.unchecked.add("it reads the store's own files")
             print(f"This cell {swept}", file=sys.stderr)

@@ -117,6 +117,9 @@ class NativeFiles:
             self._watcher.stop(self._events)
             self._others.close()
 
+    def saw_opened(self, path: str) -> bool:
+        return path in self._events.by_path
+
     def is_named(self, path: str) -> bool:
         return path in self._paths
 

@@ -234,7 +234,7 @@ class Recorder:
         found = self.native.stored_outputs_opened() if self.native else []
         if self.walked_store or (self.native and self.native.walked_store):
             named = [os.path.abspath(text) for text in output_texts if "\0" not in text]
-            found += filter(is_stored, [*opened, *named])
+            found += filter(is_stored, [*opened, *named, *self._only_found({*opened, *named})])
         elif own_folder:
             opened += self.native.stored_outputs_named() if self.native else []
             found += [path for path in opened if path.startswith(own_folder)]
@@ -246,6 +246,16 @@ class Recorder:
             f"picked up a file of oryxnb's store among your own: {path}. Move your files to a subfolder, "
             'such as data/raw, and read that. Or keep the store elsewhere: oryxnb.set_dir("cache").'
         )
+
+    def _only_found(self, used: set[str]) -> Iterator[str]:
+        """The matches of each pattern for a kind of file, unless its use of some shows which it meant."""
+        for kind, pattern in self._looks:
+            if kind == "pattern" and os.path.splitext(pattern)[1]:
+                matches = glob.glob(pattern, recursive=True)
+                if not any(
+                    each in used or (self.native and self.native.saw_opened(each)) for each in matches
+                ):
+                    yield from matches
 
     def finish(self, project: str, output_texts: list[str]) -> None:
         """Add the files to `reads`, with paths inside the project made relative."""

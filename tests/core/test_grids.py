@@ -93,6 +93,7 @@ def test_stacking_keeps_each_parameter_and_value_as_it_is():
         ("pd.DataFrame({'v': [0, 0, k]}).query('v > 0')", {"v": [1]}),
         ("pa.table({'v': [k]})", {"v": [1]}),
         ("pl.DataFrame({'v': [k]})", {"v": [1]}),
+        ("pl.LazyFrame({'v': [k]})", {"v": [1]}),
         ("[pl.Series('v', [k])]", {"v": [1]}),
     ],
 )

@@ -51,6 +51,7 @@ def test_so_does_one_that_picks_up_its_own_input(nb, options):
 @pytest.mark.parametrize(
     "source",
     [
+        "@task\ndef T(): return len(list(Path('data').rglob('*.parquet')))",
         "@task\ndef T(): return sorted(map(str, Path('data').rglob('*.parquet')))",
         "@task\ndef T(): return [len(p.read_bytes()) for p in Path('data').rglob('*.parquet')]",
         f"FILES = list(Path('data').rglob('*.parquet'))\n@task\ndef T(): return {STACK.format('FILES')}",
@@ -90,6 +91,14 @@ def given(path): return len(pd.read_parquet(path))
 """)
     assert nb.value() == 4 * ROWS + len(sales.to_pandas())
     assert nb.value("given(Workflow(A(1)).outputPath())") == ROWS
+
+
+def test_a_task_may_leave_the_outputs_out_by_itself(nb):
+    add(1)
+    nb(f"{TOP}@task\ndef A(): return pd.read_parquet('data/1.parquet')")
+    own = "[each for each in Path('data').rglob('*.parquet') if 'oryxnb' not in each.parts]"
+    nb(f"@task\ndef T(A): return {STACK.format(own)}")
+    assert len(nb.value()) == ROWS
 
 
 def test_an_import_leaves_out_every_stores_outputs(nb):
