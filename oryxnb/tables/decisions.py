@@ -33,6 +33,7 @@ _DATE_NAME = re.compile(
     r"(?i:(^|[\W_])(dates?|datum|fecha|dob)($|[\W_\d])|^(day|timestamp)$|_(at|on)$)|Date(?![a-z])"
 )
 _YEARS_AHEAD = 10  # a two-digit year further off is as likely a century ago
+_PAST_YEARS = 3_000  # smaller numbers under the name of a date are years, months or days
 _LISTED = 6
 _UNSURE_FOR_ONE = 3  # one cell can vouch for so many against the separator
 _MARKS_IN_A_ROW = 3  # more words than that are no marks for a missing value
@@ -230,16 +231,28 @@ class _TypeChooser:
         """Of numbers that are dates which have lost their format."""
         column, given = self.columns[at], self.options.epoch
         low, high = DAY_COUNTS if given else SERIAL_DATES
-        is_plain = not any(column.units) and low < column.low <= column.high < high
-        if given is False or not is_plain or not _DATE_NAME.search(self.grid.labels[at]):
+        is_named = column.family == "number" and _DATE_NAME.search(self.grid.labels[at])
+        if given is False or any(column.units) or not is_named:
             return None
         epoch = str(given or self.grid.epoch)
+        if not low < column.low <= column.high < high:
+            if column.high > _PAST_YEARS and column.low < DAY_COUNTS[1]:
+                self._explain_day_counts(at, epoch, column.low if column.low <= low else column.high)
+            return None
         self._note(
             f"Read the numbers in {{}} as dates: days since {epoch}. To keep the numbers, pass epoch=False.",
             at,
             "epoch",
         )
         return epoch
+
+    def _explain_day_counts(self, at: int, epoch: str, odd: float) -> None:
+        beyond = [end for end in (self.columns[at].low, self.columns[at].high) if abs(end) >= DAY_COUNTS[1]]
+        fix = f"If they are dates, counted in days since {epoch}, pass epoch={epoch!r}"
+        if beyond:
+            odd = beyond[0]
+            fix += f" and missing={[*self.options.missing, f'{odd:.15g}']}"
+        self._note(f"Kept {{}} as numbers, since {odd:.15g} is an unlikely date. {fix}.", at, "epoch")
 
     def _explain_years(self, at: int) -> None:
         latest, given, now = self.columns[at].latest, self.options.latest_year, dt.date.today().year
@@ -331,7 +344,7 @@ class _TypeChooser:
             hint = " To read them as numbers, pass decimal=." * (column.family == "number")
             self._note(f"Kept {{}} as text: the file has the values in quotes.{hint}", at)
         elif column.family != "text":
-            self._note(f"Kept {{}} as text: its values are not all valid {column.family}s of one kind.", at)
+            self._explain_misfit(at)
         for remark in sorted(column.remarks & _ABOUT_TEXT.keys()):
             self._note(_ABOUT_TEXT[remark], at)
         if (marks := sorted(column.marks)) and "shortened" not in reasons:
@@ -341,6 +354,17 @@ class _TypeChooser:
                 at,
                 "missing",
             )
+
+    def _explain_misfit(self, at: int) -> None:
+        column = self.columns[at]
+        note = f"Kept {{}} as text: its values are not all valid {column.family}s of one kind."
+        if column.misfit:
+            value, row = column.misfit
+            note += (
+                f" The first that does not fit is {quote(value)} in row {self.row_number(row):,}."
+                " Correct such cells in the file or, if they mean no value, list them in missing=."
+            )
+        self._note(note, at)
 
     def _explain_strays(self, at: int) -> None:
         row, family = self.columns[at].stray_row, self.columns[at].family

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from oryxnb.tables.spellings import Spellings
 
 MOST_STRAYS = 8  # more are no marks for a missing value
+_REASONS = {"leading zeros", "codes", "long numbers", "mixed units", "shortened"}  # to keep a column as text
 _EXACT_IN_A_FLOAT = 2**53
 _EITHER_MARK = r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}[^\d.,]*$"
 
@@ -21,6 +22,9 @@ class Evidence:
     family: str = "text"
     strays: list[str] = field(default_factory=list)  # values of another family, until they are too many
     stray_row: int = 0  # of the first
+    misfit: tuple[str, int] | None = (
+        None  # with no strays: the first value that fits no convention, and its row
+    )
     marks: set[str] = field(default_factory=set)
     remarks: set[str] = field(default_factory=set)
     units: set[str] = field(default_factory=set)
@@ -41,7 +45,8 @@ class Evidence:
         self.remarks |= cells.remarks_on_text
         if not len(cells.present):
             return
-        if not self.is_text:
+        known, was_text = self.types, self.is_text
+        if not was_text:
             self._add_values(cells)
         elif not self.strays:
             return
@@ -50,6 +55,9 @@ class Evidence:
             if found and not self.strays:
                 self.stray_row = first_row + cells.row_of(found[0])
             self.strays = list(dict.fromkeys([*self.strays, *found]))
+            is_explained = self.strays or self.remarks & _REASONS
+            if not (was_text or is_explained) and (value := cells.misfit(self.family, known)):
+                self.misfit = value, first_row + cells.row_of(value)
 
     def _add_values(self, cells: Spellings) -> None:
         found = cells.readings.values

@@ -14,7 +14,7 @@ from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.report import Report
 from oryxnb.tables.shape import REMARK, YEAR, Row, Shape, cell_at, count
 from oryxnb.tables.sides import refuse_side_by_side
-from oryxnb.tables.spellings import family_of, is_value
+from oryxnb.tables.spellings import MISSING_MARKS, family_of, is_value
 
 Item = TypeVar("Item")
 Corners = tuple[tuple[int, int], tuple[int, int]]  # of merged cells, each as a row and a column
@@ -143,7 +143,7 @@ def _locate(rows: list[Row], filled: list[int], shape: Shape) -> tuple[int, list
     enough = len(shape.used) if shape.typed else len(shape.used) // 2 + 1
     gaps = [at for at, row in enumerate(rows) if not any(row)]
 
-    def merit(at: int) -> tuple[int, bool, int]:
+    def merit(at: int) -> tuple[int, bool, bool, int]:
         row = rows[at]
         if not shape.typed:
             is_detail = at + 1 in gaps and count(row) < shape.cells
@@ -151,10 +151,12 @@ def _locate(rows: list[Row], filled: list[int], shape: Shape) -> tuple[int, list
             return (
                 enough if is_as_wide and not is_detail else min(enough, shape.covered(row)) - is_detail,
                 True,
+                True,
                 0,
             )
         return (
             shape.covered(row) + len(shape.words(row)),
+            any(cell_at(row, column) for column in shape.typed),  # a title names no column of values
             len(row) == shape.width,
             sum(gap < at for gap in gaps),
         )
@@ -189,7 +191,7 @@ def _locate(rows: list[Row], filled: list[int], shape: Shape) -> tuple[int, list
 
 def _completes(upper: Row, header: list[Row], shape: Shape) -> bool:
     """Does the row above have labels that the header lacks, or tell its repeated labels apart?"""
-    is_title = count(upper) == 1 and bool(cell_at(upper, shape.used[0]))
+    is_title = shape.covered(upper) == 1 and bool(cell_at(upper, shape.used[0]))
     if is_title or len(upper) < len(header[0]) or upper[0].endswith(":") or shape.is_data(upper):
         return False
     return _distinct([upper, *header], shape) > _distinct(header, shape)
@@ -197,7 +199,8 @@ def _completes(upper: Row, header: list[Row], shape: Shape) -> bool:
 
 def _continues(lower: Row, header: list[Row], below: list[Row], shape: Shape) -> bool:
     """Is the row below more labels? One odd cell is more likely a value, such as `unknown`."""
-    if shape.is_data(lower) or _is_units(lower, shape):
+    marks = sum(cell_at(lower, at) in MISSING_MARKS for at in shape.typed)  # as NA, they stand for values
+    if shape.is_data(lower) or _is_units(lower, shape) or marks > len(shape.words(lower)):
         return False
     later = {cell for row in below for cell in row}
     words = {word for word in shape.words(lower) if not _NEAR_VALUE.match(word)} - later

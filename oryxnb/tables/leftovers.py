@@ -25,12 +25,12 @@ def _named(columns: Columns, body: Body, row: int) -> str:
     return f"{quote(text, 40)} in row {number}" if text else f"row {number}"
 
 
-def note_whole(whole: Whole, is_skipped: bool, columns: Columns, body: Body, report: Report) -> None:
+def note_whole(whole: Whole, skipped: list[int], columns: Columns, body: Body, report: Report) -> None:
     named = partial(_named, columns, body)
     first, more = named(int(whole.rows[0])), len(whole.rows) - 1
     column = column_name(body.grid.labels, whole.column)
-    if is_skipped:
-        report.note(
+    if whole.rows[0] in skipped:
+        report.warn(
             f"In {column}, the rows that are left add up to {whole.times} times the total {first}. {ADVICE}"
         )
         return
@@ -47,11 +47,16 @@ def note_whole(whole: Whole, is_skipped: bool, columns: Columns, body: Body, rep
         code = columns.text(whole.label, whole.rows[0]).strip()
         rows += f", with {code} in {column_name(body.grid.labels, whole.label)}"
     said = f"Kept {rows}, though in {column} {why}."
+    if whole.parts:  # totals that overlap, of which the one that shows is seldom the grand one
+        kept = np.delete(np.arange(columns.size), skipped)
+        sizes = abs(columns.numbers[whole.column][kept])
+        if (largest := int(kept[sizes.argmax()])) not in whole.rows:
+            said += f" Larger rows may be totals too, above all {named(largest)}."
     if whole.is_all:
         skip = f"To skip {'them' if more else 'it'} and any other totals, pass totals=True."
-        report.note(f"{said} {skip}", choices={"Skip totals": {"totals": True}})
+        report.warn(f"{said} {skip}", choices={"Skip totals": {"totals": True}})
     else:
-        report.note(f"{said} {ADVICE}")
+        report.warn(f"{said} {ADVICE}")
 
 
 def note_unconfirmed(
@@ -73,7 +78,7 @@ def note_unconfirmed(
         row, column = int(kept[sizes.argmax()]), column_name(body.grid.labels, amounts[0])
         how = "exceeds every" if sizes.max() > totals.max() else "equals a"
         said += f" In {column}, {_named(columns, body, row)} {how} skipped total."
-    report.note(f"{said} {ADVICE}")
+    report.warn(f"{said} {ADVICE}")
 
 
 def note_label(whole: Whole, columns: Columns, body: Body, report: Report, skipped: list[int]) -> None:
@@ -88,7 +93,7 @@ def note_label(whole: Whole, columns: Columns, body: Body, report: Report, skipp
         codes = columns.codes[whole.label][:]
         if len(kept := np.setdiff1d(np.flatnonzero(codes == codes[whole.rows[0]]), skipped)):
             first = _named(columns, body, int(kept[0]))
-            report.note(
+            report.warn(
                 f"Kept {len(kept):,} of the rows with that label, from {first} on: "
                 f"their parts are missing or don't add up to them. {ADVICE}"
             )
@@ -113,4 +118,4 @@ def note_names(pattern: str, skipped: list[int], columns: Columns, body: Body, r
         if any(votes):
             name = columns.text(at, kept[named][0]).strip()
             names = f"names such as {quote(name, 40)}" if name else "no name"
-            report.note(f"Kept the large rows with {names} in {column_name(body.grid.labels, at)}. {ADVICE}")
+            report.warn(f"Kept the large rows with {names} in {column_name(body.grid.labels, at)}. {ADVICE}")

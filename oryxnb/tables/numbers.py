@@ -182,7 +182,7 @@ def _to_plain(values: pa.Array, marks: bytes, point: str, thousands: str) -> pa.
 @cache
 def _pattern(point: str, thousands: str) -> str:
     grouped = "|".join(rf"[1-9]\d{{0,2}}([{mark}]\d{{3}})+" for mark in thousands)
-    lakhs = r"|[1-9]\d?(,\d\d)+,\d{3}" * (point == ".")
+    lakhs = r"|[1-9](\d?(,\d\d)+|\d{2,4},\d\d),\d{3}" * (point == ".")
     whole = rf"(\d+|{grouped}{lakhs})"
     return rf"^[-+]?(({whole}([{point}]\d+)?|[{point}]\d+)([eE][-+]?\d+)?|(?i:inf(inity)?))$"
 

@@ -27,6 +27,7 @@ class Report:
     used: ReadOptions  # the options that were given, and those worked out so far
     notes: list[str] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
+    warnings: int = 0  # how many of the first notes are about totals that were kept
     sheets: list[str] = field(default_factory=list)
     # Rows with more cells than the header, by their numbers in the file. With None, one is an error.
     long_rows: dict[int, str] | None = None
@@ -42,6 +43,13 @@ class Report:
             self.notes.append(note)
             if about := options_of(options, choices):
                 self.doubts.append(Doubt(note, about, choices or {}))
+
+    def warn(self, note: str, choices: Choices | None = None) -> None:
+        """Of totals that may be among the rows. Such notes come first, led by what is at stake."""
+        if not any(each.endswith(note) for each in self.notes):
+            self.note(note if self.warnings else f"Sums may count some rows twice. {note}", choices=choices)
+            self.notes.insert(self.warnings, self.notes.pop())
+            self.warnings += 1
 
 
 def options_of(options: tuple[str, ...], choices: Choices | None) -> tuple[str, ...]:

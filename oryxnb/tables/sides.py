@@ -78,4 +78,5 @@ def _has_names(block: slice, rows: list[Row]) -> bool:
         return sum(family_of(cell) in families for cell in cells) / len(later)
 
     has_numbers = any(share(at, "number") > 0.5 for at in range(block.start + 1, block.stop)[:12])
-    return has_numbers and share(block.start, "text", "date") == 1
+    names = {cell_at(row, block.start) for row in later}  # one value all the way down tells no rows apart
+    return has_numbers and len(names) > (len(later) > 2) and share(block.start, "text", "date") == 1

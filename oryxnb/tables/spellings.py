@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oryxnb.tables.cells import Cells, Words, is_repetitive
-from oryxnb.tables.dates import DATE_PATTERN, days_after, read_dates
+from oryxnb.tables.dates import DATE_PATTERN, LATEST_YEAR, days_after, read_dates
 from oryxnb.tables.durations import read_durations
 from oryxnb.tables.numbers import NUMBER_PATTERN, has_mixed_units, read_numbers
 from oryxnb.tables.readings import Readings, try_cast
@@ -27,7 +27,7 @@ _MARKS = Words(MISSING_MARKS)
 _PATTERNS = {"date": DATE_PATTERN, "number": NUMBER_PATTERN, "boolean": "(?i)^(true|false)$"}
 _COMPILED = {family: re.compile(pattern, re.ASCII) for family, pattern in _PATTERNS.items()}
 _SHORTENED = r"^[-+$€£]*\d[\d.,]* ?([kKMB]|bn)?$"
-_VOTERS = 7
+_VOTERS, _ASKED = 7, 200  # different spellings, from so many cells: a mark that repeats has one vote
 
 
 def family_of(cell: str) -> str:
@@ -93,6 +93,22 @@ class Spellings:
         fits = pc.match_substring_regex(pc.utf8_normalize(self.present, "NFKC"), _PATTERNS[family])
         return pc.unique(self.present.filter(pc.invert(fits)))
 
+    def misfit(self, family: str, conventions: Iterable[str] | None) -> str | None:
+        """The first value that can't be read in any way that fits those before it. Found by halves."""
+        read, values = _readers(LATEST_YEAR)[family], self.present
+
+        def ways(some: pa.Array) -> set[str]:
+            found = set(read(Cells(some)).values)
+            return found if conventions is None else found.intersection(conventions)
+
+        while len(values) > 1:
+            half = len(values) // 2
+            if left := ways(values[:half]):
+                conventions, values = left, values[half:]
+            else:
+                values = values[:half]
+        return None if ways(values) else str(values[0].as_py())
+
     def row_of(self, value: str) -> int:
         return int(pc.index(self.text if self.rows is None else self.text.take(self.rows), value).as_py())
 
@@ -118,16 +134,10 @@ def spellings_of(column: pa.ChunkedArray, missing: Words, kind: str | None, late
     if len(cells.values) and kind == "duration":
         spellings.readings = read_durations(cells.values)
     elif len(cells.values) and kind is None:
-        votes = list(map(family_of, cells.values[:_VOTERS].to_pylist()))
+        votes = list(map(family_of, pc.unique(cells.values[:_ASKED])[:_VOTERS].to_pylist()))
         spellings.family = max(votes, key=lambda family: (votes.count(family), family != "text"))
         if "text" not in votes:
-            dates = partial(read_dates, latest_year=latest_year)
-            readers: dict[str, Callable[[Cells], Readings]] = {
-                "number": read_numbers,
-                "date": dates,
-                "boolean": _read_booleans,
-            }
-            spellings.readings = readers[spellings.family](cells)
+            spellings.readings = _readers(latest_year)[spellings.family](cells)
         if not spellings.readings.values and has_mixed_units(cells.values):
             spellings.readings.remarks.add("mixed units")
         elif "text" in votes and _are_shortened(cells.values):
@@ -140,6 +150,11 @@ def spellings_of(column: pa.ChunkedArray, missing: Words, kind: str | None, late
         }
         spellings.remarks_on_text = {remark for remark, applies in found.items() if applies}
     return spellings
+
+
+def _readers(latest_year: int) -> dict[str, Callable[[Cells], Readings]]:
+    dates = partial(read_dates, latest_year=latest_year)
+    return {"number": read_numbers, "date": dates, "boolean": _read_booleans}
 
 
 def _are_shortened(cells: pa.Array) -> bool:

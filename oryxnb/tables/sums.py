@@ -65,10 +65,10 @@ def last_statistics(rows: Rows, totals: list[int]) -> tuple[list[int], float]:
         if start - len(above) < 3 or (start > 10 * REACH and not is_marked):  # too little, or slow to sort
             continue
         data = np.delete(rows.numbers[:start], above, axis=0)
-        unused, evidence = _statistics(data), 0.0
+        unused, evidence = statistics_of(data), 0.0
         for row in range(start, size):
             claimed = rows.numbers[row]
-            agree = _rounds_to(claimed, unused)
+            agree = rounds_to(claimed, unused)
             at = agree.sum(axis=1).argmax()
             alike = (data == claimed)[:, agree[at]].sum(axis=0)  # a common value says little
             is_most = agree[at].sum() * 2 > (~np.isnan(claimed)).sum()
@@ -87,7 +87,7 @@ def last_statistics(rows: Rows, totals: list[int]) -> tuple[list[int], float]:
     return best
 
 
-def _statistics(data: Numbers) -> Numbers:
+def statistics_of(data: Numbers) -> Numbers:
     """A row for each: count, sum, mean, least, greatest, median, and the spreads of a sample or a whole."""
     count, total = (~np.isnan(data)).sum(axis=0), np.nansum(data, axis=0)
     places = np.array([0 * count, count - 1, (count - 1) // 2, count // 2])
@@ -99,12 +99,12 @@ def _statistics(data: Numbers) -> Numbers:
         )
 
 
-def _last_digit(claimed: Numbers) -> Numbers:
+def last_digit(claimed: Numbers) -> Numbers:
     return np.array([10.0 ** -len(f"{value:.6f}".rstrip("0").partition(".")[2]) for value in claimed])
 
 
-def _rounds_to(claimed: Numbers, exact: Numbers) -> Flags:
-    return np.asarray(abs(exact - claimed) <= np.minimum(_last_digit(claimed) / 1.99, abs(claimed) / 50))
+def rounds_to(claimed: Numbers, exact: Numbers) -> Flags:
+    return np.asarray(abs(exact - claimed) <= np.minimum(last_digit(claimed) / 1.99, abs(claimed) / 50))
 
 
 class _Search:
@@ -204,12 +204,14 @@ class _Search:
             terms = self._terms(start, row)
             counts = (~np.isnan(terms)).sum(axis=0)
             means = (self.above[row] - self.above[start]) / np.maximum(1, counts)
-            agree = (counts > 1) & _rounds_to(claimed, means)
+            agree = (counts > 1) & rounds_to(claimed, means)
             # A year or an id that all these rows share does not outvote the numbers that vary.
             varies = (abs(terms - claimed) > 0).any(axis=0)
-            if mostly(agree := agree & (claimed != 0), claimed) and agree[varies].any() == varies.any():
+            is_all = agree[abs(claimed) > 0].all()
+            is_most = mostly(agree := agree & (claimed != 0), claimed) and (is_all or self.rows.named[row])
+            if is_most and agree[varies].any() == varies.any():
                 # A column's usual spread says how many other values a row of data could have had.
-                terms, step = terms[:, agree], _last_digit(claimed)[agree]
+                terms, step = terms[:, agree], last_digit(claimed)[agree]
                 spread = np.nanmedian(abs(terms - claimed[agree]), axis=0)
                 digits = np.log10(np.maximum(1, 2 * spread / step))
                 is_finer = ~(abs(terms / (10 * step) - (terms / (10 * step)).round()) > 1e-6).any(axis=0)

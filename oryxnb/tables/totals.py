@@ -18,6 +18,7 @@ from oryxnb.tables.leftovers import ADVICE, note_label, note_names, note_unconfi
 from oryxnb.tables.nested import parts_of_higher, with_copies
 from oryxnb.tables.numbers import loose_numbers
 from oryxnb.tables.outline import near_sums
+from oryxnb.tables.proof import unproven
 from oryxnb.tables.report import Choices, Report
 from oryxnb.tables.spellings import Spellings
 from oryxnb.tables.sums import (
@@ -42,6 +43,7 @@ _MEAN = r"average|avg|mean|median|mittelwert|durchschnitt|moyenne|promedio|gemid
 _AROUND = r"[[:punct:]\s\d]*"
 # Q1 Total, but not Dim Sum
 _NAME = rf"(?i)^{_AROUND}(((\S+\s+){{1,5}})?({_TOTAL})|sum\b|(\S+ )?({_MEAN})){_AROUND}$"
+_NUMBERED = r"(?i)^sum\W*\d"  # Sum 41
 _BARE_NAME = rf"(?i)^{_AROUND}({_TOTAL}){_AROUND}$"
 _TOTAL_WORD = rf"(?i)(^|[[:punct:]\s]+)({_TOTAL}|sum)([[:punct:]\s]+|$)"
 _PERHAPS_A_NAME = rf"(?i)^{_AROUND}({_TOTAL}|sum)[\s:,(]"  # Total sales, or Total Recall
@@ -110,7 +112,7 @@ class Totals:
         if whole and self.names:  # totals=True goes by the file's own labels
             whole = replace(whole, is_all=False)
         if whole and (len(whole.rows) > 1 or not is_doubted):
-            note_whole(whole, whole.rows[0] in places, columns, self.body, report)
+            note_whole(whole, places, columns, self.body, report)
         elif places:
             note_unconfirmed(places, wholes.by_spread, columns, self.body, report)
         if not is_doubted and (not whole or whole.parts):
@@ -134,7 +136,7 @@ class Totals:
             totals = with_copies(totals, rows)
             again = parts_of_higher(totals, rows)
         if wanted and found.rough and totals == chosen:
-            self.report.note(
+            self.report.warn(
                 f"The rows that are left add up to {self._named(found.rough)} only within 1%. "
                 "Some may be subtotals of one row or of small numbers, which look like data."
             )
@@ -153,7 +155,9 @@ class Totals:
         for note in taken:
             note(totals)
         if kept := sorted({*self._only_named} - {*totals}):
-            self.report.note(
+            of_all = np.logical_or.reduce([_match(column, _ALL) for column in self._labels.columns])
+            kept = list(dict.fromkeys([*np.setdiff1d(np.flatnonzero(of_all), totals).tolist(), *kept]))
+            self.report.warn(
                 f"Kept {self._named(kept)}: {_each(kept)} has the name of a total, "
                 f"but no sum was found. {ADVICE}"
             )
@@ -209,6 +213,8 @@ class Totals:
         if not large and no_sums[-1:] == [last] and self._stands_apart(last):  # as a total of rates does
             large = [last]
         likely = [row for row, evidence in found.doubtful.items() if evidence >= STRONG]
+        if self._unproven(rows, sorted(found.totals)):
+            likely = sorted({*likely, *found.totals})
         # Revenue is expenses plus profit, and yet data. A total at the end shows that it is a subtotal.
         if 0 in totals and not rows.named[0] and not (last in totals and rows.named[last]):
             self._keep_names(sorted(found.totals))  # that question says more
@@ -226,7 +232,7 @@ class Totals:
         if totals and is_mixed and not no_sums:
             found.doubtful, totals = dict.fromkeys(sorted({*found.doubtful, *totals}), WEAK), set()
         if totals and is_mixed:
-            self.report.note(
+            self.report.warn(
                 f"Kept the rows named as totals, since {self._named(no_sums)} are not sums of the rows "
                 "beside them. To skip them all, pass totals=True.",
                 choices=_SKIP,
@@ -235,12 +241,19 @@ class Totals:
         no_sums = [row for row in no_sums if row not in found.doubtful]
         for some, why in (no_sums, "not a sum"), ([*found.doubtful], "a sum, but perhaps by chance"):
             if some:
-                self.report.note(
+                self.report.warn(
                     f"Kept {self._named(some)}: {_each(some)} is {why}. To skip such rows, pass totals=True.",
                     choices=_SKIP,
                 )
         self._is_all = not (no_sums or found.doubtful)
         return sorted(totals)
+
+    def _unproven(self, rows: Rows, totals: list[int]) -> list[int]:
+        if not totals:
+            return []
+        names = self._labels.take(totals).columns
+        is_plain = np.logical_or.reduce([_match(each, _NAME) & ~_match(each, _NUMBERED) for each in names])
+        return unproven(rows, totals, is_plain & rows.named[totals])
 
     def _mere_names(self, rows: Rows, found: Found) -> set[int]:
         """The named rows amid the data, if no more add up than may by chance: `Sum` may be a measure."""

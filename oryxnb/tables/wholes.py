@@ -220,6 +220,10 @@ class _Sums:
         can_tell = (terms >= 2 * times + (len(sums) == len(numbers) and self.count == 1)) & (claimed > 0)
         is_apart = can_tell & (second < claimed) & (summed >= 1.5 * times * sizes[top])
         digits = np.log10(np.maximum(1, (claimed - second) / (2 * miss + step)))
+        # An amount that rows of other groups have too, as at one price, is as likely as its share of them.
+        usual = np.sort(sums[is_part])
+        alike = np.searchsorted(usual, claimed, "right") - np.searchsorted(usual, claimed)
+        digits = np.where(alike > 1, np.minimum(digits, np.log10(len(sums) / np.maximum(1, alike))), digits)
         if times > 1:  # shares add up to 1 or 100 in each group, and a group of one row holds just that
             digits = np.minimum(digits, 1 + digits_in(claimed[is_near][:1]))
         fits = miss <= np.maximum(step * np.sqrt(1 + summed), _ROUNDED * claimed)
@@ -266,6 +270,9 @@ class _Sums:
             digits = np.log10(three[2] / (2 * misses[pair] + step) / (10 * (1 + ranks).prod()))
             if digits < 1:
                 continue
+            # Amounts that come again and again are round, or multiples of a price, and so add up often.
+            if 2 * len(np.unique(sums)) < np.count_nonzero(sums):
+                return
             own, *rest = (
                 self.rows[(self.items == (sums == each).argmax()) & (numbers != 0)] for each in three
             )

@@ -136,14 +136,14 @@ def test_headings_of_groups_are_not_offered_as_the_end():
     assert "last_row=5, which leaves out most" in read(lines("name,a,b", *WIDE[:4], "Cooks,,", *WIDE))[1]
 
 
-def test_only_a_series_with_no_name_is_offered_as_the_header():
+def test_only_a_series_with_no_name_is_taken_for_the_header():
     assert (
         "header_row="
         not in read(
             lines("name,n,n", "Ann,0,1", "Bo,0,2", "Cy,0,3", "Di,0,4"),
         )[1]
     )
-    assert "header_row=3" in read(lines("Area,", "In km2,", ",2019", *(row[:-4] for row in WIDE)))[1]
+    assert "2019" in read(lines("Area,", "In km2,", ",2019", *(row[:-4] for row in WIDE)))[0]
 
 
 def test_labels_that_are_also_values_below_are_doubted():

@@ -728,3 +728,20 @@ def test_totals_with_an_empty_label_are_said_to_have_no_name():
     notes = read(lines("year,sex,deaths", *rows), totals=True)[1]
     assert "Took the rows with no name in 'sex'" in notes
     assert "''" not in notes
+
+
+def test_the_note_that_changes_sums_comes_first():
+    rows = ["Aland,48213", "World,68527", "Borea,17411", "Cimmeria,2903", "Dorne,0"]
+    _, notes = read(lines("People in 2020", "", "place,people", *rows))
+    assert notes.startswith("Sums may count some rows twice. Kept 'World' in row 5")
+
+
+def test_overlapping_totals_name_the_largest_row():
+    rows = ["A,3184467113", "IBT,5123456789", "WLD,6144322697", "IBD,4012345671", "IDA,1111111118", "B,7717"]
+    assert "above all 'WLD' in row 4" in read(lines("code,people", *rows))[1]
+
+
+def test_world_is_named_before_other_rows_with_the_name_of_a_total():
+    rows = [f"Land {chr(65 + at)},{500 + at * at * 7.3:.1f}" for at in range(20)]
+    rows[8:8] = ["IDA total,611.2", "Land Y,905.3", "World,733.9"]
+    assert "Kept 'World' in row 12, 'IDA total' in row 10" in read(lines("place,income", *rows))[1]
