@@ -358,12 +358,16 @@ class _TypeChooser:
     def _explain_misfit(self, at: int) -> None:
         column = self.columns[at]
         note = f"Kept {{}} as text: its values are not all valid {column.family}s of one kind."
-        if column.misfit:
-            value, row = column.misfit
-            note += (
-                f" The first that does not fit is {quote(value)} in row {self.row_number(row):,}."
-                " Correct such cells in the file or, if they mean no value, list them in missing=."
-            )
+        # Such columns share a note, with one example.
+        for place, each in enumerate(self.columns):
+            if each.misfit and each.family == column.family and not each.strays:
+                value, row = each.misfit
+                note += (
+                    f" In {self._name(place)}, the first that does not fit is {quote(value)} in row "
+                    f"{self.row_number(row):,}. Correct such cells in the file or, if they mean no value, "
+                    "list them in missing=."
+                )
+                break
         self._note(note, at)
 
     def _explain_strays(self, at: int) -> None:

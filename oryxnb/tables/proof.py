@@ -104,6 +104,7 @@ class _Data:
             return False, 0
         # Rates of one year after another move together, so only the most telling column counts.
         spread = np.fmin.reduce(abs(self.numbers - claimed)) / last_digit(claimed)
-        finer = np.log10(steps_of(self.numbers) / last_digit(claimed))  # digits that no row of data has
-        digits = np.log10(np.fmax(1, spread)) + (finer + FAINT) * (finer > 0.99)
+        finer = np.log10(steps_of(self.numbers) / steps_of(np.vstack([self.numbers, claimed])))
+        # So do decimals that no row of data has.
+        digits = np.log10(np.fmax(1, spread)) + (finer + FAINT) * (finer > 0.99) * (last_digit(claimed) < 1)
         return True, float(digits[known].max(initial=0))
