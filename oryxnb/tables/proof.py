@@ -103,8 +103,9 @@ class _Data:
         if not is_mean and not rounds_to(claimed, statistics_of(self.numbers))[:, known].all(axis=1).any():
             return False, 0
         # Rates of one year after another move together, so only the most telling column counts.
-        spread = np.fmin.reduce(abs(self.numbers - claimed)) / last_digit(claimed)
-        finer = np.log10(steps_of(self.numbers) / steps_of(np.vstack([self.numbers, claimed])))
-        # So do decimals that no row of data has.
+        step = steps_of(np.vstack([self.numbers, claimed]))
+        spread = np.fmin.reduce(abs(self.numbers - claimed)) / step
+        finer = np.log10(steps_of(self.numbers) / step)
+        # Decimals that no row of data has are evidence of their own.
         digits = np.log10(np.fmax(1, spread)) + (finer + FAINT) * (finer > 0.99) * (last_digit(claimed) < 1)
         return True, float(digits[known].max(initial=0))

@@ -58,7 +58,7 @@ def rows_read(text, path):
 
 
 def test_every_row_is_kept(tmp_path):
-    for seed in *range(100), 163, 278, 341, 385, 2660:
+    for seed in *range(100), 163, 278, 341, 385, 1009, 2660:
         text, size = table(seed)
         assert rows_read(text, tmp_path / "t.csv") in (size, None), text
 
