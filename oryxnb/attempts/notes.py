@@ -22,6 +22,8 @@ def notes_of(
     notes: dict[str, Any] = {"log": printing.joined(recorder.printed)} if recorder.printed else {}
     if recorder.pictures:
         notes["pictures"] = recorder.pictures
+    if recorder.set_aside:
+        notes["set aside"] = recorder.set_aside
     for each in saver.staged.values():
         if each.holds_code:
             notes["holds code"] = True

@@ -13,7 +13,7 @@ from oryxnb.basics import is_frame
 from oryxnb.operators.checkpoint import Checkpoint
 from oryxnb.operators.earlier import EarlierSteps
 from oryxnb.operators.effects import only_computes
-from oryxnb.operators.errors import RejectedRows, WriteError
+from oryxnb.operators.errors import ChunkError, RejectedRows, WriteError
 from oryxnb.operators.records import Context, isolate
 from oryxnb.operators.step import SET_ASIDE, Execute, Parts, Step, checked_pairs, is_pair
 from oryxnb.operators.validator import ValidatorOperator
@@ -28,7 +28,8 @@ class Attempts:
         self._operator = step.operator
         self._copies = not hasattr(step.operator, "_oryx_reads_only")
         # A writer's own failure is its store's, and no record's.
-        self._fatal = WriteError if hasattr(step.operator, "_oryx_writes") else ()
+        self._writes = hasattr(step.operator, "_oryx_writes")
+        self._fatal = WriteError if self._writes else ChunkError
         self._streams = hasattr(step.operator, "_oryx_streams")  # it must be asked for one pair at a time
         self._lookups: set[str] = set()  # large attributes that the present search takes to be constant
         self._faults: list[tuple[int, Any, Exception]] = []  # the present frame's rows, records and errors
@@ -57,8 +58,8 @@ class Attempts:
                     # A generator may yield one dict again and again, changing it in between.
                     outcome = [tuple(map(isolate, p)) if isinstance(p, tuple) else p for p in outcome]
                 return list(checked_pairs(outcome))
-            except Exception:
-                if retries < 1:
+            except Exception as error:
+                if retries < 1 or isinstance(error, ChunkError):
                     raise
             retries -= 1
             self._step.retried += 1
@@ -176,7 +177,7 @@ class Attempts:
 
     @cached_property
     def _may_repeat(self) -> bool:
-        return not self._fatal and (
+        return not self._writes and (
             isinstance(self._operator, ValidatorOperator) or only_computes(self._operator)
         )
 

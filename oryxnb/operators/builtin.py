@@ -10,7 +10,7 @@ from typing import Any
 
 from oryxnb.basics import is_frame
 from oryxnb.operators.base import BaseOperator
-from oryxnb.operators.errors import NO_RECORD, FlowError
+from oryxnb.operators.errors import NO_RECORD, ChunkError, FlowError
 from oryxnb.operators.records import BATCH_SIZE, Context, Record, as_record, isolate
 
 
@@ -101,12 +101,25 @@ class FilterOperator(BaseOperator):
     def execute(self, data: Any, context: Context) -> Any:
         condition = self.condition  # Python looks for a method first, and slowly, in `self.condition(...)`
         keep = condition(data)
-        if type(data) is dict or not is_frame(data) or not hasattr(keep, "__len__"):
+        if type(data) is dict or not is_frame(data):
             return (data, context) if keep else None
+        if isinstance(keep, str) or not hasattr(keep, "__len__"):
+            if not any(step.chunked_by == "chunk_size" for step in self._oryx_steps):
+                return (data, context) if keep else None
+            keep = self._asked_of_each(data)
         if getattr(keep, "dtype", bool) not in (bool, "boolean", "bool[pyarrow]"):
             keep = _as_mask(keep)
         kept = data.loc[keep].copy()
         return (kept, context) if len(kept) else None
+
+    def _asked_of_each(self, chunk: Any) -> list[bool]:
+        """One answer, as `"id" in record` gives, can't stand for all of a chunk's rows."""
+        try:
+            return [bool(self.condition(record)) for record in self._oryx_omissions.records(chunk)]
+        except AttributeError as error:
+            if type(error.obj) is not dict:
+                raise
+            raise ChunkError("Its condition gave one answer for a whole chunk, in place of a mask.") from None
 
     def _describe(self) -> str:
         return _function_name(self.condition).removeprefix("lambda")
@@ -122,15 +135,18 @@ class ToFrames(BaseOperator):
         self.size = size
 
     def on_start(self) -> None:
-        self._oryx_held: list[tuple[Record, int | None]] = []  # each with its position
+        self._oryx_held: list[Record] = []
+        self._oryx_positions: list[int | None] = []
 
     def execute(self, data: Any, context: Context) -> Any:
         if data is None:
             raise ValueError(NO_RECORD)
-        if is_frame(data):
-            self._oryx_held += self._oryx_omissions.numbered(data)
+        if type(data) is dict or not is_frame(data):
+            self._oryx_held.append(isolate(data if type(data) is dict else as_record(data)))
+            self._oryx_positions.append(self._oryx_steps[0].position())
         else:
-            self._oryx_held.append((isolate(as_record(data)), self._oryx_steps[0].position()))
+            self._oryx_held += self._oryx_omissions.records(data)
+            self._oryx_positions += self._oryx_omissions.positions(data)
         self._oryx_context = context
         return self._release() if len(self._oryx_held) >= self.size else None
 
@@ -138,9 +154,10 @@ class ToFrames(BaseOperator):
         return self._release() if self._oryx_held else None
 
     def _release(self) -> Iterator[tuple[Any, Context]]:
-        (records, positions), self._oryx_held = zip(*self._oryx_held, strict=True), []
+        records, positions = self._oryx_held, self._oryx_positions
+        self._oryx_held, self._oryx_positions = [], []
         with self._oryx_omissions.put_by():
-            yield self._oryx_omissions.gather(list(records), positions.__getitem__), self._oryx_context
+            yield self._oryx_omissions.gather(records, positions.__getitem__), self._oryx_context
 
 
 class ToRecords(BaseOperator):

@@ -12,6 +12,7 @@ from typing import Any
 from oryxnb.basics import is_frame
 from oryxnb.operators.builtin import NoOpOperator, ToFrames
 from oryxnb.operators.checkpoint import Checkpoint
+from oryxnb.operators.chunk_results import giving_frames
 from oryxnb.operators.effects import only_computes
 from oryxnb.operators.records import Context, isolate
 from oryxnb.operators.step import Step, checked_pairs
@@ -75,7 +76,7 @@ class EarlierSteps:
         for step in self._path or ():
             checkpoint = Checkpoint(step.operator)
             try:
-                ((frame, _),) = checked_pairs(step.operator.execute(isolate(frame), isolate(context)))
+                ((frame, _),) = checked_pairs(giving_frames(step)(isolate(frame), isolate(context)))
             except Exception:  # the user's code may raise anything
                 frame = None
             if checkpoint.restore() or not is_frame(frame):

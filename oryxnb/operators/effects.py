@@ -21,10 +21,16 @@ _WRITING = re.compile(
 )
 
 
-def only_computes(operator: BaseOperator) -> bool:
+# How it can show that it was called once more.
+_NOTICEABLE = re.compile(r"(?i)random|rng|sample|shuffle|choice|^(print|display|input|next|warn)$")
+
+
+def only_computes(operator: BaseOperator, unnoticed: bool = False) -> bool:
     """It changes nothing but its own attributes. With any other library it might send the rows somewhere."""
     held = Digested(operator)
     code = reach(Slots()).from_code(held.code)
+    if unnoticed and any(map(_NOTICEABLE.search, code.mentions)):
+        return False
     return held.modules | code.modules <= _COMPUTING and not (
         held.opaque or code.opaque or code.changes or code.logs or any(map(_WRITING.search, code.mentions))
     )

@@ -13,6 +13,10 @@ from oryxnb.errors import OryxError
 from oryxnb.fingerprint.secrets import HIDDEN, is_secret, scrub, without_passwords
 
 NO_RECORD = "The record is None. Does an @operator function before this step lack a return?"
+IN_CHUNKS = (
+    "With chunk_size, an operator gets a frame of many rows. "
+    "If it is written for one record, leave chunk_size out or put ToRecords() before it."
+)
 
 _SHORT = reprlib.Repr()
 _SHORT.maxdict = 30
@@ -77,6 +81,10 @@ class OperatorError(FlowError):
 
     def _render_traceback_(self) -> list[str]:
         return [*self.users_lines(), *super()._render_traceback_()]
+
+
+class ChunkError(FlowError):
+    """An operator treats a chunk as one record. No row is at fault, so none is set aside."""
 
 
 class Misfit(ValueError):

@@ -41,6 +41,7 @@ class Omissions:
     def begin(self, frame: pd.DataFrame, numbering: Numbering | None = None) -> pd.DataFrame:
         self.forget()
         self.origin = Origin(frame, numbering)
+        self._note_mixed(frame)
         return frame
 
     def positions(self, frame: pd.DataFrame) -> list[int | None]:
@@ -50,10 +51,10 @@ class Omissions:
         import numpy as np
 
         frame = self.begin(to_frame(records), numbering)
-        if len(set(fields := list(map(tuple, records)))) > 1:
-            self._orders = fields
+        if len(set(map(tuple, records))) > 1:
+            self._orders = list(map(tuple, records))
         self.note_numbers(frame, records)
-        for name, cells in frame.items() if min(map(len, records)) < len(frame.columns) else ():
+        for name, cells in frame.items() if self._orders else ():
             if (gaps := cells.isna().to_numpy()).any():
                 lacking = np.array([name not in record for record in records])
                 self._lacking |= {name: (lacking, gaps)} if lacking.any() else {}
@@ -67,14 +68,29 @@ class Omissions:
             if int in map(type, given := [record.get(name) for record in records]):
                 self._widened = self._widened | {name: (cells.copy(), pd.Series(given, frame.index, object))}
 
+    def _note_mixed(self, frame: pd.DataFrame) -> None:
+        """Beside "n/a", 1.5 and 2 are as they came. They become floats once that row is set aside."""
+        import pandas as pd
+
+        for name, cells in frame.items() if frame.index.is_unique else ():
+            if cells.dtype == "object" and {int, float} <= set(map(type, given := cells.tolist())):
+                numbers = [
+                    each if type(each) in (int, float) and abs(each) < 2**53 else None for each in given
+                ]
+                self._widened[name] = pd.Series(numbers, frame.index, float), cells.copy()
+
     def with_own_numbers(self, frame: pd.DataFrame) -> pd.DataFrame:
         """With each number as its record had it, in the columns that no operator has changed."""
-        for name, (floats, given) in self._widened.items() if frame.columns.is_unique else ():
-            if name in frame.columns and frame[name].dtype == floats.dtype and frame.index.nlevels == 1:
-                places = floats.index.get_indexer(frame.index)
-                if (places >= 0).all() and frame[name].array.equals(floats.array[places]):
-                    frame = frame.copy(deep=False)
-                    frame[name] = given.iloc[places].set_axis(frame.index)
+        if not (self._widened and frame.columns.is_unique and frame.index.nlevels == 1):
+            return frame
+        new = [name for name in frame.columns if self.origin and name not in self.origin.chunk.columns]
+        for old, (floats, given) in self._widened.items():
+            for name in [old] if old in frame.columns else new:  # it may have been renamed
+                if frame[name].dtype == floats.dtype:
+                    places = floats.index.get_indexer(frame.index)
+                    if (places >= 0).all() and frame[name].array.equals(floats.array[places]):
+                        frame = frame.copy(deep=False)
+                        frame[name] = given.iloc[places].set_axis(frame.index)
         return frame
 
     def rows_of(self, frame: pd.DataFrame, rows: slice | list[int]) -> pd.DataFrame:

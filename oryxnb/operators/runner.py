@@ -13,6 +13,9 @@ from oryxnb.fingerprint.secrets import scrub
 from oryxnb.operators.attempts import Attempts
 from oryxnb.operators.base import BaseOperator, EndOperator
 from oryxnb.operators.blockage import refuse_if_all_set_aside, refuse_if_begun, refuse_to_empty
+from oryxnb.operators.builtin import FunctionOperator, ToFrames, ToRecords
+from oryxnb.operators.chunk_results import giving_frames
+from oryxnb.operators.chunk_trial import Trial
 from oryxnb.operators.earlier import EarlierSteps
 from oryxnb.operators.empty import known_fields
 from oryxnb.operators.errors import FlowError, OperatorError
@@ -70,6 +73,7 @@ class FlowRun:
         self._is_feeding = True
         self._omissions = source.omissions if source else Omissions()
         self._tell_positions()
+        self._tell_chunks(entries if source and source.chunk_size else [])
         self._entry = entries[0] if len(entries) == 1 else self._gate(lambda *pair: pair, entries)
         self._began = perf_counter()
         self._ended: float | None = None
@@ -92,6 +96,14 @@ class FlowRun:
             step.position = self._position_in_chunk if step in gathered else self._position
             if step in gathered or hasattr(step.operator, "_oryx_holds_records"):
                 gathered.update(step.following)
+
+    def _tell_chunks(self, entries: list[Step]) -> None:
+        for step in entries:
+            step.chunked_by = "chunk_size"
+        for step in self.steps.values():
+            made_by = "ToFrames" if isinstance(step.operator, ToFrames) else step.chunked_by
+            for after in () if isinstance(step.operator, ToRecords) else step.following:
+                after.chunked_by = after.chunked_by or made_by
 
     def _position(self) -> int | None:
         if not self._is_feeding or self._first.first_rows is not None:
@@ -146,11 +158,13 @@ class FlowRun:
         if isinstance(operator, Writer):
             execute = operator.execute_at(step) if sets_aside else operator.execute
             return Attempts(step, execute, True).execute if sets_aside else execute
-        guarded = sets_aside or operator.retries
-        if not guarded:
-            return operator.execute
-        earlier = EarlierSteps(step, self.steps.values(), self._outputs.notes)
-        return Attempts(step, operator.execute, sets_aside, earlier).execute
+        execute = giving_frames(step)
+        if sets_aside or operator.retries:
+            earlier = EarlierSteps(step, self.steps.values(), self._outputs.notes)
+            execute = Attempts(step, execute, sets_aside, earlier).execute
+        if step.chunked_by == "chunk_size" and isinstance(operator, FunctionOperator):
+            return Trial(step, execute).execute
+        return execute
 
     def push(self, data: Any = None, context: Context | None = None) -> None:
         """Send one record, which the operators may change."""
@@ -297,7 +311,9 @@ def failure_frame(run: FlowRun | None) -> pd.DataFrame:
     rows = (
         [failure for step in (run.reading, *run.steps.values()) for failure in step.failures] if run else []
     )
-    frame = pd.DataFrame([row[:3] for row in rows], columns=["operator", "error", "reason"])
+    frame = pd.DataFrame(
+        [tuple(map(_printable, row[:3])) for row in rows], columns=["operator", "error", "reason"]
+    )
     frame["record"] = pd.Series([row.record for row in rows], dtype=object)
     if any(files := [getattr(row.position, "file", None) for row in rows]):
         frame["file"] = files
@@ -311,4 +327,13 @@ def failed_records(failures: pd.DataFrame) -> pd.DataFrame:
     import pandas as pd
 
     index = pd.MultiIndex.from_frame(failures.drop(columns=["error", "record"]))
-    return pd.DataFrame(list(map(as_record, failures["record"])), index=index, dtype=object)
+    records = [
+        {_printable(name): _printable(value) for name, value in as_record(record).items()}
+        for record in failures["record"]
+    ]
+    return pd.DataFrame(records, index=index, dtype=object)
+
+
+def _printable(value: Any) -> Any:
+    """Half of a character, as from a cut emoji, can't be displayed, so it is spelled out."""
+    return value.encode(errors="backslashreplace").decode() if type(value) is str else value

@@ -53,14 +53,14 @@ class Source:
                 "For one record: flow.run([record])"
             )
         self.given = given
-        self._size = chunk_size
+        self.chunk_size = chunk_size
         self.counts_in = given.counts_in if isinstance(given, Reader) else "record"
         self.line = 0  # of a JSON Lines file: the one that was last read
         self.omissions = Omissions()
 
     def items(self, unreadable: Unreadable | None) -> Iterable[Any]:
         """What to send through a flow. Nobody else holds them, so operators may change them."""
-        given, size = self.given, self._size
+        given, size = self.given, self.chunk_size
         if isinstance(given, JsonLinesReader):
             if size:
                 return in_frames(given.numbered(unreadable), size, unreadable, self.omissions.gather)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from types import GeneratorType
@@ -10,7 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from oryxnb.basics import is_frame
 from oryxnb.fingerprint.secrets import column_value, scrub, without_passwords
 from oryxnb.operators.errors import (
+    IN_CHUNKS,
     NO_RECORD,
+    ChunkError,
     FlowError,
     OperatorError,
     RejectedRows,
@@ -28,6 +31,7 @@ SAMPLES = 5
 _SAMPLE_CALLS = 1000  # an operator that passes nothing on is not watched for ever
 
 _BETWEEN = "\n\0\n"
+_OF_FRAMES = re.compile(r"\b([Ss]eries|DataFrame)\b")
 
 # The outcome for a record that is in the failures by now.
 SET_ASIDE: Any = object()
@@ -64,6 +68,7 @@ class Step:
         *("name", "operator", "execute", "_plain", "next", "forks", "is_end", "_failures"),
         *("received", "added", "dropped", "failed", "retried", "seconds", "samples_in", "samples_out"),
         *("first_rows", "position", "counts_in", "_scrubbed", "interrupted", "_first_traceback"),
+        "chunked_by",
     )
 
     def __init__(self, name: str, operator: BaseOperator, is_end: bool = False) -> None:
@@ -85,6 +90,7 @@ class Step:
         self._first_traceback: list[str] = []
         self.position: Callable[[], int | None] = lambda: None  # in the source, of the record that is here
         self.counts_in = "record"  # or "line" or "row"
+        self.chunked_by = ""  # "chunk_size" or "ToFrames", if it gets chunks
 
     def lead_to(self, successors: list[Step]) -> None:
         self.next = successors[0] if successors else None
@@ -133,6 +139,8 @@ class Step:
     def note_failure(self, error: BaseException, record: Any, position: int | None) -> None:
         self.failed += count_rows(record)
         reason = str(error)
+        if self.chunked_by == "chunk_size" and _OF_FRAMES.search(reason) and not is_frame(record):
+            reason = f"{reason.rstrip('.')}. {IN_CHUNKS}"
         if not self._failures:
             self._first_traceback = users_lines(error)
         if record is None:  # which says nothing of where it came from
@@ -169,7 +177,7 @@ class Step:
         owed, samples = rows, self.samples_out
         try:
             for passed, context in checked_pairs(outcome):
-                owed -= count_rows(passed)
+                owed -= 1 if type(passed) is dict else count_rows(passed)
                 if owed < 0:
                     self.added, owed = self.added - owed, 0
                 if len(samples) < SAMPLES:
@@ -196,12 +204,10 @@ class Step:
         shown = f"a frame of {len(data):,} rows" if is_frame(data) else brief(data)
         if position and self.counts_in != "record":
             shown += f", from {self._place(position)}"
-        return OperatorError(
-            f"{self.name} failed. {cause}\nRecord: {shown}\n"
-            'To carry on past such records, use on_error="set_aside" and read the flow\'s .failures.',
-            self.name,
-            data,
-        )
+        lines = [f"{self.name} failed. {cause}", f"Record: {shown}"]
+        lines += [IN_CHUNKS] * (self.chunked_by == "chunk_size" and is_frame(data))
+        lines.append(_FOR_WHOLE_CHUNKS if isinstance(error, ChunkError) else _TO_CARRY_ON)
+        return OperatorError("\n".join(lines), self.name, data)
 
     def readings(self) -> dict[str, Any]:
         sent = self.received + self.added - self.dropped - self.failed - self.interrupted
@@ -221,6 +227,8 @@ class Step:
         }
 
 
+_TO_CARRY_ON = 'To carry on past such records, use on_error="set_aside" and read the flow\'s .failures.'
+_FOR_WHOLE_CHUNKS = "If it is meant for whole chunks, put ToFrames(size) before it."
 _NOT_A_PAIR = "it gave {}. Return (data, context), a list or generator of such pairs, or None."
 
 
@@ -237,7 +245,7 @@ def checked_pairs(outcome: Any) -> Iterator[tuple[Any, Context]]:
     if type(outcome) not in (list, GeneratorType) and not _holds_pairs(outcome):
         outcome = [outcome]  # one pair, or else something to refuse below
     for pair in outcome:
-        if not is_pair(pair):
+        if not (type(pair) is tuple and len(pair) == 2 and type(pair[1]) is dict) and not is_pair(pair):
             raise TypeError(_NOT_A_PAIR.format(brief(pair)))
         yield pair
 

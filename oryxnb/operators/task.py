@@ -119,6 +119,7 @@ class FlowTask(TaskPqPandas):
             print(f"{self}: {note}")
         if run.failed:
             self.saveMeta(run.failures)
+            attempt_of(self).set_aside = run.failed
             hint = self.failures_hint(self._outputs().storage.location)
             what = run.failed_by_step() or f"{run.failed:,} of {run.records:,} records"
             print(f"Set aside {what}. To see them: {hint}")
@@ -127,9 +128,12 @@ class FlowTask(TaskPqPandas):
         """The Python that gives this task's failures in a store."""
         if location == locate():
             return f"{self}.failures"
-        root = os.path.dirname(location.outputs)
+        root, env = os.path.dirname(location.outputs), None
+        if (folder := os.path.basename(root)).startswith("env="):
+            root, env = os.path.dirname(root), folder.removeprefix("env=")
         path = without_secrets(root) if location.is_remote else os.path.relpath(root)
-        return f"oryxnb.Workflow({self}, path={path!r}).get_task().failures"
+        options = [f"path={path!r}"] * (location != locate(None, env)) + [f"env={env!r}"] * bool(env)
+        return f"oryxnb.Workflow({self}, {', '.join(options)}).get_task().failures"
 
     def _announce(self, own: Flow, run: FlowRun) -> None:
         _latest_runs[id_of(self)] = run

@@ -75,6 +75,7 @@ class Recorder:
     writes_files = False  # its code names a function that does
     takes_absence = False  # its code may go on when a file is missing
     took_entropy = False  # of a cell: it made a generator with no seed
+    set_aside = 0  # the records that its flow left out
     pictures: list[str] | None = None  # what it has shown, as PNG in base 64, if those are kept
     ran_tasks = False  # of a cell: oryxnb did work of its own in it
     may_fetch = True  # a web address, from compiled code

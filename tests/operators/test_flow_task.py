@@ -4,6 +4,7 @@ import fsspec
 import pytest
 from cells import script
 
+import oryxnb
 from oryxnb.errors import OryxError
 
 OPERATORS = """
@@ -336,3 +337,18 @@ def test_a_task_that_reads_a_collector_is_stale_once_that_holds_other_records(nb
     for n in 1, 2:
         nb(f"flow.run([{{'n': {n}}}])")
         assert nb.value() == n
+
+
+@pytest.mark.parametrize("options", ["env='prod'", "path='kept'", "path='kept', env='prod'"])
+def test_the_way_to_the_failures_names_the_store_as_the_workflow_did(options, capsys):
+    class Strict(oryxnb.FlowTask):
+        source, on_error = ({"n": 1}, {"n": 0}), "set_aside"
+
+        def flow(self):
+            return oryxnb.operator(lambda record: {"n": 1 / record["n"]}) >> oryxnb.EndOperator()
+
+    names = {"oryxnb": oryxnb, "Strict": Strict}
+    eval(f"oryxnb.Workflow(Strict, {options})", names).run()
+    hint = capsys.readouterr().out.partition("To see them: ")[2].splitlines()[0]
+    assert hint.endswith(f", {options}).get_task().failures")
+    assert eval(hint, names).record.tolist() == [{"n": 0}]

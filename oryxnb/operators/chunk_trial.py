@@ -1,0 +1,105 @@
+"""Finding a function that takes both a record and a frame, but means another thing by each.
+
+`len(r["name"])` counts letters in a record, and rows in a frame. So a few rows are tried both ways.
+"""
+
+from __future__ import annotations
+
+import math
+import warnings
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from oryxnb.basics import is_frame
+from oryxnb.operators.checkpoint import Checkpoint
+from oryxnb.operators.chunk_results import giving_frames
+from oryxnb.operators.effects import only_computes
+from oryxnb.operators.errors import ChunkError, brief
+from oryxnb.operators.records import Context, Record, frame_records, isolate, python_value
+from oryxnb.operators.step import Execute, Step, checked_pairs
+
+_FIRST_ROWS = 3
+_MOST_GAPS = 10  # fields, each tried in one row that has a gap there
+_MOST_RESULTS = 1000  # of one row
+_PLAIN = (str, int, float, type(None))
+
+
+class Trial:
+    def __init__(self, step: Step, execute: Execute) -> None:
+        self._operator, self._execute = step.operator, execute
+        self._on_frame = giving_frames(step)
+        self._has_begun = False
+        self._gaps_tried: set[Any] = set()
+
+    def execute(self, data: Any, context: Context) -> Any:
+        if is_frame(data) and len(data) and data.columns.is_unique and self._may_try:
+            for row in self._rows_to_try(data):
+                self._compare(data.iloc[[row]])
+        return self._execute(data, context)
+
+    @cached_property
+    def _may_try(self) -> bool:
+        return only_computes(self._operator, unnoticed=True)
+
+    def _rows_to_try(self, frame: Any) -> list[int]:
+        """The first ones, and the first to lack each field."""
+        rows, gaps = set[int](), self._operator._oryx_omissions.among(frame)
+        if not self._has_begun:
+            self._has_begun, rows = True, set(range(min(_FIRST_ROWS, len(frame))))
+            rows.update(islice({int(mask.argmax()) for mask in frame.isna().to_numpy().T}, _MOST_GAPS))
+        for name, mask in gaps.items():
+            if name not in self._gaps_tried and mask.any() and len(self._gaps_tried) < _MOST_GAPS:
+                self._gaps_tried.add(name)
+                rows.add(int(mask.argmax()))
+        return sorted(rows)
+
+    def _compare(self, row: Any) -> None:
+        (record,) = self._operator._oryx_omissions.records(row)
+        if (alone := self._results(self._operator.execute, record)) is None:
+            return
+        if (in_frame := self._results(self._on_frame, row)) is None or not (fault := _fault(alone, in_frame)):
+            return
+        again = self._results(self._operator.execute, record)
+        if again is not None and not _fault(alone, again):  # or else it reads the clock
+            raise ChunkError(f"For {brief(record)}, it gives {fault}.")
+
+    def _results(self, execute: Execute, data: Any) -> list[Record] | None:
+        """None if it fails, which the run itself will tell of, or gives anything but records."""
+        checkpoint, found = Checkpoint(self._operator), list[Record]()
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                for value, _ in islice(checked_pairs(execute(isolate(data), {})), _MOST_RESULTS):
+                    if is_frame(value) and is_frame(data):
+                        found += frame_records(value)
+                    elif type(value) is dict:
+                        found.append(dict(value))
+                    elif value is not None:
+                        return None
+        except Exception:  # the user's code may raise anything
+            return None
+        finally:
+            checkpoint.restore()
+        return found
+
+
+def _fault(alone: list[Record], in_frame: list[Record]) -> str:
+    if len(alone) != len(in_frame):
+        return f"{len(alone):,} records, but {len(in_frame):,} when that is a row of a frame"
+    for one, other in zip(alone, in_frame, strict=True):
+        for name in one | other:
+            if _differ(own := python_value(one.get(name)), its := python_value(other.get(name))):
+                own, its = brief(own, str(name)), brief(its, str(name))
+                return f"{name!r} as {own}, but as {its} when that is a row of a frame"
+    return ""
+
+
+def _differ(own: Any, its: Any) -> bool:
+    """Only in ways that pandas' own types don't explain."""
+    if type(own) is dict:
+        return type(its) is not dict
+    if not (isinstance(own, _PLAIN) and isinstance(its, _PLAIN)) or own == its:
+        return False
+    if isinstance(own, int | float) and isinstance(its, float):
+        return not math.isclose(own, its, rel_tol=1e-3, abs_tol=1e-6)
+    return True

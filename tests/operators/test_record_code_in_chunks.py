@@ -1,0 +1,175 @@
+"""Code that is written for one record gives the same in chunks, or says why it can't."""
+
+import json
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from oryxnb import BaseOperator, EndOperator, FilterOperator, operator
+from oryxnb.operators import CsvWriter, JsonLinesWriter, OperatorError, ToFrames, ToRecords
+
+PEOPLE = [
+    {"id": at, "name": "Ann Lee"[: at % 5 + 3], "tags": ["a", "b"], "year": 1990 + at}
+    | ({"extra": 5} if at != 6 else {})
+    for at in range(9)
+]
+
+
+def written(step, records=PEOPLE, **options):
+    (step >> JsonLinesWriter("o.jsonl") >> EndOperator()).run(records, **options)
+    return Path("o.jsonl").read_text().splitlines()
+
+
+def setting(compute):
+    @operator
+    def assign(r):
+        r["new"] = compute(r)
+        return r
+
+    return assign
+
+
+class Age(BaseOperator):
+    def execute(self, data, context):
+        return {**data, "age": 2013 - data["year"]}, context
+
+
+def even_ids(r):
+    yield {"id": r["id"] * 2}
+
+
+def each_tag(r):
+    for tag in r["tags"]:
+        yield {"id": r["id"], "tag": tag}
+
+
+def marked(r):
+    if "extra" in r:
+        r["marked"] = True
+    return r
+
+
+SAME = {
+    "a dict": operator(lambda r: {**r, "age": 2013 - r["year"]}),
+    "constants": operator(lambda r: {"born": r["year"], "kind": "person", "none": None, "seen": []}),
+    "a class": Age(),
+    "a generator": operator(even_ids),
+    "assigning": setting(lambda r: r["year"] + 1),
+    "get": setting(lambda r: r.get("year", 0) + r.get("absent", 1)),
+    "in": setting(lambda r: "year" in r),
+    "a filter's one answer": FilterOperator(lambda r: r.get("extra") is not None),
+    "a filter by length": FilterOperator(lambda r: len(r["name"]) > 4),
+    "a mask": FilterOperator(lambda r: r["year"] > 1993),
+}
+REFUSED = {
+    "a Series": operator(lambda r: r["year"]),
+    "a list": operator(lambda r: [r["id"], r["year"]]),
+    "a tuple": operator(lambda r: (r["id"], r["year"])),
+    "a generator": operator(lambda r: (r[name] for name in r)),
+    "a number": operator(lambda r: len(r)),
+    "text": operator(lambda r: f"{r['id']}"),
+    "no column": operator(lambda r: {"n": len(r)}),
+    "nesting": operator(lambda r: {"id": r["id"], "born": {"year": r["year"]}}),
+    "assigning a dict": setting(lambda r: {"year": r["year"]}),
+    "yielding items": operator(each_tag),
+    "len": setting(lambda r: len(r)),
+    "len of text": setting(lambda r: len(r["name"])),
+    "str": setting(lambda r: str(r["id"])),
+    "str with an effect": setting(lambda r: print() or str(r["id"])),
+    "an f-string": operator(lambda r: {**r, "key": f"K{r['id']}"}),
+    "a slice": setting(lambda r: r["name"][:2]),
+    "in text": setting(lambda r: "Ann" in r["name"]),
+    "get of a lacking field": setting(lambda r: r.get("extra", 0)),
+    "in, of a lacking field": operator(marked),
+    "update": operator(lambda r: r.update({"new": r["id"]}) or r),
+    "a filter of whole chunks": FilterOperator(lambda chunk: chunk.id.sum() > 9),
+}
+FAILING = {
+    "a format": setting(lambda r: f"{r['id']:03}"),
+    "a method": setting(lambda r: r["name"].upper()),
+    "if": setting(lambda r: 1 if r["id"] > 2 else 0),
+    "and": FilterOperator(lambda r: r["id"] > 2 and r["id"] < 5),
+}
+
+
+@pytest.mark.parametrize("on_error", ["raise", "set_aside"])
+@pytest.mark.parametrize("case", SAME)
+def test_it_gives_what_records_give(case, on_error):
+    assert written(SAME[case], chunk_size=4, on_error=on_error) == written(SAME[case])
+
+
+@pytest.mark.parametrize("on_error", ["raise", "set_aside"])
+@pytest.mark.parametrize("step", [*REFUSED.values(), *FAILING.values()], ids=[*REFUSED, *FAILING])
+def test_or_else_the_error_names_chunk_size(step, on_error):
+    with pytest.raises(Exception, match=r"leave chunk_size out or put ToRecords\(\) before it"):
+        written(step, chunk_size=4, on_error=on_error)
+    assert not Path("o.jsonl").exists()
+
+
+def test_the_ways_out_that_the_error_names():
+    letters, total = REFUSED["len of text"], operator(lambda chunk: int(chunk.id.sum()))
+    assert written(ToRecords() >> letters, chunk_size=4) == written(letters)
+    with pytest.raises(OperatorError, match=r"gave 6 for a chunk(.|\n)*put ToFrames\(size\) before it"):
+        written(total, chunk_size=4)
+    assert written(ToFrames(4) >> total, chunk_size=4) == [json.dumps({"value": n}) for n in (6, 22, 8)]
+
+
+def test_code_for_chunks_is_not_taken_for_code_for_records():
+    centred = written(setting(lambda c: c["id"] - np.mean(c["id"])), chunk_size=9)
+    assert [json.loads(line)["new"] for line in centred] == list(range(-4, 5))
+    assert len(written(setting(lambda c: datetime.now().isoformat()), chunk_size=4)) == 9
+    quoted = [{"post": str(pd.Series([1], name="a"))}]
+    assert written(setting(lambda c: c["post"]), quoted, chunk_size=4) == written(
+        setting(lambda r: r["post"]), quoted
+    )
+
+
+def test_no_random_number_is_spent_on_a_trial():
+    chance = np.random.default_rng(1)
+    lines = written(setting(lambda c: chance.random(len(c))), chunk_size=4)
+    assert [json.loads(line)["new"] for line in lines] == np.random.default_rng(1).random(9).tolist()
+
+
+@pytest.mark.parametrize("gathers", [False, True])
+def test_none_for_a_chunk_is_narrowed_to_its_row(gathers):
+    check = operator(lambda chunk: chunk if (chunk.id != 5).all() else None)
+    flow = check >> JsonLinesWriter("o.jsonl") >> EndOperator()
+    flow, options = (ToFrames(4) >> flow, {}) if gathers else (flow, {"chunk_size": 4})
+    run = flow.run(PEOPLE, on_error="set_aside", **options)
+    assert list(map(json.loads, Path("o.jsonl").read_text().splitlines())) == PEOPLE[:5] + PEOPLE[6:]
+    assert run.failures.record.tolist() == [PEOPLE[5]]
+    counts = check.read_sensors()
+    assert [counts[name] for name in ("records_in", "records_out", "dropped", "error_count")] == [9, 8, 0, 1]
+    with pytest.raises(OperatorError, match="gave None"):
+        flow.run(PEOPLE, **options)
+
+
+def test_the_last_operator_need_return_nothing():
+    sizes = []
+    (operator(lambda chunk: sizes.append(len(chunk))) >> EndOperator()).run(PEOPLE, chunk_size=4)
+    assert sizes == [4, 4, 1]
+
+
+@pytest.mark.parametrize("neighbour", [3.5, "3.5"])
+@pytest.mark.parametrize("writer", [JsonLinesWriter, CsvWriter])
+@pytest.mark.parametrize(
+    "step",
+    [setting(lambda r: r["price"] / 2), operator(lambda r: {"cost": r["price"], "new": r["price"] / 2})],
+)
+def test_an_untouched_whole_number_stays_whole(neighbour, writer, step):
+    texts = []
+    for size in (None, 4):
+        prices = [{"price": price} for price in (1.5, neighbour, 2)]
+        (step >> writer("out") >> EndOperator()).run(prices, chunk_size=size, on_error="set_aside")
+        texts.append(Path("out").read_text())
+    assert texts[0] == texts[1]
+
+
+def test_half_an_emoji_in_failed_records_can_be_shown():
+    flow = operator(lambda r: float(r["text"])) >> EndOperator()
+    flow.run([{"text": "cut \ud83d"}, {"text": "1"}], on_error="set_aside")
+    assert b"cut \\ud83d" in flow.failed_records.to_html().encode()
+    assert flow.failures.record[0] == {"text": "cut \ud83d"}
