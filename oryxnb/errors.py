@@ -57,7 +57,9 @@ def suggest(name: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     by_lower = {str(word).lower(): str(word) for word in known}
-    if close := get_close_matches(name.lower(), by_lower, n=1):
+    close = get_close_matches(name.lower(), by_lower, n=5)
+    close.sort(key=lambda word: sorted(word) != sorted(name.lower()))  # swapped letters first
+    if close:
         return f" Did you mean {by_lower[close[0]]!r}?"
     words = list(by_lower.values())
     return f" Choose from: {', '.join(words[:12])}{', ...' * (len(words) > 12)}." if words else ""

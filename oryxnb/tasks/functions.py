@@ -101,6 +101,7 @@ class Wiring:
         )
         parameter = _BY_TYPE.get(kind, parameters.Parameter)(default)
         parameter.declared = _declared(argument.annotation)
+        parameter.item_type = _item_type(argument.annotation)
         return parameter
 
 
@@ -111,6 +112,12 @@ def _declared(annotation: Any) -> frozenset[str]:
     text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
     text = re.sub(r"^(?:typing\.)?Optional\[(.*)\]$", r"\1 | None", text)
     return frozenset(re.findall(r"\w+", re.sub(r"\[.*\]|\w+\.", "", text).lower()))
+
+
+def _item_type(annotation: Any) -> type | None:
+    text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
+    found = re.fullmatch(r"(?i)(?:Optional\[)?(?:list|set|tuple)\[(\w+)(?:, \.\.\.)?\]+(?: \| None)?", text)
+    return {"int": int, "float": float, "str": str}.get(found[1]) if found else None
 
 
 class TaskFunction(TaskData):

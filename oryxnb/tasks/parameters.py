@@ -23,6 +23,7 @@ class Parameter:
     """Any value. One that is not `significant` reaches `run()` but is no part of the result's key."""
 
     declared: frozenset[str] = frozenset()  # the names of the types in a function's annotation
+    item_type: type | None = None  # the `int` of an annotation such as `list[int]`
 
     def __init__(
         self,
@@ -75,6 +76,10 @@ class Parameter:
                 min(kinds), items
             )
             raise ValueError(f"it takes a {' or a '.join(sorted(kinds))}, such as {example}.")
+        if self.item_type and isinstance(value, list | tuple | set):
+            for item in value:
+                if type(item) is not self.item_type and (type(item), self.item_type) != (int, float):
+                    raise ValueError(f"each item must be {_ITEMS[self.item_type]}, and {item!r} is not.")
         return value
 
     @property
@@ -211,6 +216,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "timestamp": _timestamp,
     **dict.fromkeys(["path", "posixpath", "windowspath"], Path),
 }
+_ITEMS: dict[type, str] = {int: "a whole number", float: "a number", str: "text in quotes"}
 _KINDS_KEPT: dict[type, tuple[type, ...]] = {
     Parameter: (bool, int, float, str),
     BoolParameter: (bool,),

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from markupsafe import Markup
 
 from oryxnb.views import words
-from oryxnb.views.graph import Graph, State, fold, states_of
+from oryxnb.views.graph import Graph, State, fold, set_aside_in, states_of
 from oryxnb.views.pages import macros
 from oryxnb.views.picture import draw, least_width
 from oryxnb.workflow import waits
@@ -41,6 +41,9 @@ def picture_bundle(
         if limit := box.kernel_only(states):
             lines[-1] += " (kernel-only)"
             limits.append(f"{name}: {limit}")
+    if set_aside := set_aside_in(states):
+        lines.append(set_aside)
+        caption = f"{set_aside}. {caption}"
     # An <img>, since a notebook that is not trusted drops an inline <svg>.
     source = words.data_url(draw(graph, states).encode(), "image/svg+xml")
     html = macros("results").still(

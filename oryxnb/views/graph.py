@@ -14,6 +14,7 @@ from oryxnb.views import words
 if TYPE_CHECKING:
     from oryxnb.engine.graph import Node
     from oryxnb.engine.plan import Plan
+    from oryxnb.store.records import RunRecord
 
 _LARGEST_OPEN_FAMILY = 12
 _READABLE_BOXES = 60  # past this, smaller families fold too
@@ -32,12 +33,22 @@ class State(NamedTuple):
     rows: int | None = None
     kernel_only: str = ""  # if its result is: since when, why, and what would make it last
     note: str = ""  # a word more for its box
+    set_aside: int = 0  # records that a flow left out of the result
+
+
+def state_of(status: str, record: RunRecord, kernel_only: str = "") -> State:
+    return State(status, record.seconds, record.rows, kernel_only, set_aside=record.notes.get("set aside", 0))
+
+
+def set_aside_in(states: Iterable[State]) -> str:
+    count = sum(state.set_aside for state in states)
+    return f"{words.counted(count, 'record')} set aside" * bool(count)
 
 
 def states_of(plan: Plan) -> list[State]:
     """By node index."""
     return [
-        State(node.status, last.seconds, last.rows, node.reason * node.is_kernel_only)
+        state_of(node.status, last, node.reason * node.is_kernel_only)
         if (last := node.last) and (last.digest or node.status == "failed")  # a failure's time is no result's
         else State(node.status)
         for node in plan.nodes
@@ -67,6 +78,8 @@ class Box:
             counts = self.counts(states)
             return min(counts, key=words.URGENCY.__getitem__), words.tally(counts)
         state = states[self.members[0].index]
+        if state.set_aside:  # in place of the time, for which there is no room
+            return state.status, f"{words.figures(None, state.rows)} · {state.set_aside:,} set aside"
         figures = words.figures(state.seconds, state.rows) or state.status
         return state.status, f"{figures} · {state.note}" if state.note else figures
 

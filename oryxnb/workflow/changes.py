@@ -122,7 +122,11 @@ class Change:
             self._note("the number of the index's levels", old.nlevels, new.nlevels)
             return frame
         labels = {"gained": new[~new.isin(old)].unique(), "lost": old[~old.isin(new)].unique()}
-        if moves := [f"{verb} {_some(each)}" for verb, each in labels.items() if len(each)]:
+        if moves := [
+            f"{verb} the label{'s' * (len(each) > 1)} {_some(each)}"
+            for verb, each in labels.items()
+            if len(each)
+        ]:
             self.notes.append(f"the index changed: it {', and '.join(moves)}")
         elif old.is_unique and new.is_unique:
             self.notes.append("the rows are in another order")

@@ -6,7 +6,7 @@ import shutil
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Protocol, TextIO, TypeVar
 
 from oryxnb.attempts.failures import stopping_briefly
@@ -51,6 +51,7 @@ class _Sign(threading.local):
     """What the calling thread's outermost wait shows: a text, and the share done if that is known."""
 
     state: list[tuple[str, float | None]] | None = None
+    ending: ExitStack | None = None
 
 
 _sign = _Sign()
@@ -65,13 +66,21 @@ def showing(text: str) -> Iterator[None]:
         yield
         return
     state: list[tuple[str, float | None]] = [(text, None)]
-    _sign.state = state
+    _sign.state, _sign.ending = state, (ending := ExitStack())
     try:
-        with ticking(lambda: screen.draw(*state[0]), QUIET_SECONDS), stopping_briefly():
+        ending.callback(screen.clear)
+        ending.enter_context(ticking(lambda: screen.draw(*state[0]), QUIET_SECONDS))
+        with stopping_briefly():
             yield
     finally:
-        _sign.state = None
-        screen.clear()
+        _sign.state = _sign.ending = None
+        ending.close()
+
+
+def end_sign() -> None:
+    """Before a wait's result is shown."""
+    if _sign.ending:
+        _sign.ending.close()
 
 
 @contextmanager

@@ -28,7 +28,12 @@ def compared(nb, old, new):
         ("np.zeros(4)", "np.zeros((2, 2))", "shape changed from (4,) to (2, 2)", "differing"),
         ("pd.DataFrame({'n': [1, 2]})", "pd.DataFrame({'n': [1, 2]}, [7, 8])", "the index changed", "\nn "),
         ("pd.DataFrame({'n': [1, 2]})", "pd.DataFrame({'n': [1, 2]})[::-1]", "another order", "\nn "),
-        ("pd.Series({'a': 1})", "pd.Series({'a': 1, 'b': 1})", "index changed: it gained 'b'", "lost"),
+        (
+            "pd.Series({'a': 1})",
+            "pd.Series({'a': 1, 'b': 1})",
+            "index changed: it gained the label 'b'",
+            "lost",
+        ),
         ("pd.Series(1, [*'abcdef'])", "pd.Series({'f': 1})", "lost 'a', 'b', 'c' and 2 more", "gained"),
         ("pd.Series({'a': 1})", "pd.Series({'b': 2})", "gained 'b', and lost 'a'", "order"),
         ("pd.Series([1], [1])", "pd.Series([2], [1.0])", "type changed from 'int64' to 'float64'", "lost"),

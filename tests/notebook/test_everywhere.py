@@ -1,5 +1,6 @@
 """Wherever the notebook goes: other front ends, no kernel, exports."""
 
+import re
 from xml.etree import ElementTree
 
 import nbformat
@@ -66,6 +67,47 @@ def test_a_saved_notebook_keeps_its_last_picture(lab):
     page = output.page
     page.set_content(HTMLExporter().from_notebook_node(saved)[0])
     expect(picture_of(page)).to_be_visible()
+
+
+BETWEEN = """
+import time
+def slowly(message):
+    if "oryx-still" in message["content"].get("data", {}).get("text/html", "") and not shown:
+        shown.append(True)
+        get_ipython().kernel.session.send(get_ipython().kernel.iopub_socket, message)
+        time.sleep(0.3)  # long enough for a sign of waiting
+        print("between", flush=True)
+        return None
+    return message
+shown = []
+get_ipython().display_pub.register_hook(slowly)
+class Strict(oryxnb.FlowTask):
+    source, on_error = [{"n": 1}, {"n": 0}], "set_aside"
+    def flow(self): return oryxnb.operator(lambda r: {"n": 1 / r["n"]}) >> oryxnb.EndOperator()
+"""
+
+
+def test_a_reopened_picture_hides_its_dead_widget_whatever_lies_between_and_suits_a_dark_page(lab):
+    notebook = lab.open([SETUP + BETWEEN, "oryxnb.Workflow(Strict)"])
+    notebook.run_all()
+    bench = Bench(notebook.output(1))
+    bench.run(complete=1)
+    expect(bench.node("Strict")).to_contain_text("1 row · 1 set aside")
+    expect(bench.root.locator(".oryx-bench")).to_contain_text("1 record set aside")
+    expect(notebook.page.locator(".oryx-still")).to_contain_text("1 record set aside")
+    picture, between, widget = notebook.save().cells[1].outputs[-3:]
+    assert "oryx-still" in picture.data["text/html"] and between.text == "between\n"
+    assert "application/vnd.jupyter.widget-view+json" in widget.data
+    lab.close()
+
+    notebook = lab.reopen()
+    output = notebook.output(1)
+    expect(output.get_by_text("model not found")).to_be_attached()
+    expect(output.get_by_text("model not found")).to_be_hidden()
+    expect(output.get_by_text("between")).to_be_visible()
+    expect(picture_of(output)).to_have_css("filter", "none")
+    notebook.set_theme("Dark")
+    expect(picture_of(output)).to_have_css("filter", re.compile("invert"))
 
 
 def test_a_notebook_executed_by_nbconvert_shows_its_last_picture_offline(lab_browser):

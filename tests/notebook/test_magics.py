@@ -440,3 +440,12 @@ def test_a_failed_cell_task_shows_what_was_typed_and_leaves_no_result(kernel):
     assert "\n    abs(1 / n)\n        ~~^~~\n" in kernel.run("%oryx run T", fails=True).error
     kernel.run("%%oryx task T\n1")
     assert "Removed 1 old traceback," in kernel.run("%oryx run T\n%oryx gc").shown()
+
+
+def test_slips_in_typed_values_are_named(kernel):
+    kernel.run("%load_ext oryxnb\nimport oryxnb\ncity = tidy = 1")
+    kernel.run("@oryxnb.task\ndef span(years: list[int] = [1], at: list[float] | None = None): return years")
+    assert "Did you mean 'city'?" in kernel.run("%oryx run span years=$ctiy", fails=True).error
+    assert "a whole number, and 'x' is not" in kernel.run("%oryx run span years=[1,'x']", fails=True).error
+    assert "a number, and 'x' is not" in kernel.run("%oryx run span at=['x']", fails=True).error
+    kernel.run("%oryx run span years=[1,2] at=[1,2.5]")

@@ -17,6 +17,7 @@ from IPython.display import DisplayHandle
 from oryxnb.datasets import Dataset
 from oryxnb.datasets.loading import load, load_libraries
 from oryxnb.notebook.datasets.preview import open_doubts
+from oryxnb.views.pages import macros
 
 if TYPE_CHECKING:
     from oryxnb.notebook.datasets.panel import ImportPanel
@@ -92,8 +93,7 @@ class _Outputs:
 
     def show(self, bundle: dict[str, Any]) -> None:
         if self.with_panel:  # once its kernel has gone, a widget is only an error message
-            dead = f".jp-OutputArea-child:has(.{self._mark}) + .jp-OutputArea-child:not(:has(.oryx-import))"
-            style = f"<style>{dead} {{ display: none }}</style>"
+            style = macros("results").hide_dead_widget(self._mark)
             html = f'<div class="{self._mark}">{style}{bundle["text/html"]}</div>'
             bundle = {**bundle, "text/html": html}
         if self._is_shown:

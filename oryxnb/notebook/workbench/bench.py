@@ -26,8 +26,10 @@ from oryxnb.notebook.workbench.widget import Frame, GraphWidget
 from oryxnb.tasks.waiting import Each
 from oryxnb.views import words
 from oryxnb.views.display import picture_bundle
+from oryxnb.views.graph import set_aside_in
 from oryxnb.views.pages import macros
 from oryxnb.views.picture import draw
+from oryxnb.workflow import waits
 
 if TYPE_CHECKING:
     from oryxnb.cli.subject import Subject
@@ -66,6 +68,7 @@ class Workbench:
             self.session.chores += preload.FOR_THE_INSPECTOR
             self._show_controls()
             self.draw()
+            waits.end_sign()  # or it might come after the picture, and leave an empty output there
             self.widget.display_picture()
             display(self.frame)
 
@@ -177,7 +180,8 @@ class Workbench:
         board, widget = self.board, self.widget
         if board.graph:
             counts = Counter([state.status for state in board.states])
-            legend, keys = str(macros("inspector").legend(counts)), [box.key for box in board.graph.boxes]
+            legend = str(macros("inspector").legend(counts, set_aside_in(board.states)))
+            keys = [box.key for box in board.graph.boxes]
             widget.scene = {"svg": draw(board.graph, board.states), "keys": keys, "legend": legend}
             widget.highlight = {
                 "selected": board.boxes_of(board.selected),

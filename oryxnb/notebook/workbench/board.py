@@ -12,7 +12,7 @@ from oryxnb.engine.answers import reusing_answers
 from oryxnb.notebook.workbench.watch import Watch
 from oryxnb.tasks.waiting import Each
 from oryxnb.tracking import cells
-from oryxnb.views.graph import State, fold, states_of
+from oryxnb.views.graph import State, fold, state_of, states_of
 from oryxnb.views.words import URGENCY
 
 if TYPE_CHECKING:
@@ -162,7 +162,7 @@ class Board:
     def _note(self, theirs: Node, status: str, record: RunRecord | None) -> None:
         if node := self.nodes.get(theirs.id):
             self._records[node] = record = record or self.record(node)
-            self.states[node.index] = State(status, record.seconds, record.rows) if record else State(status)
+            self.states[node.index] = state_of(status, record) if record else State(status)
 
     def _note_fan_outs(self, run: Run) -> None:
         """No plan is made while a cell runs, so until it ends a fan-out's box speaks for its children."""
