@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from oryxnb.basics import copies_on_write, is_array, is_frame_or_series
 from oryxnb.cells import ambient
 from oryxnb.cells.arrays import blocks_of, root_of
+from oryxnb.cells.boosters import TRAINED_ON
 from oryxnb.cells.census import KINDS, Census
 from oryxnb.cells.directives import Directives
 from oryxnb.cells.doubt import Doubt
@@ -92,6 +93,8 @@ class Attempt:
             raise Doubt("a figure is still open")
         self._inputs = inputs = Inputs(body.reading, namespace)
         self._refuse_by_text(setups)
+        if "xgboost" in inputs.found.modules and store.is_quick(TRAINED_ON + body.code):
+            raise Doubt("a cell below trains an XGBoost model further, which needs its random state")
         self._slots = inputs.found.slots
         self._census = census = Census(
             ((k, s.held) for k, s in self._slots.items() if s.key[0]), options.max_age is not None

@@ -45,6 +45,7 @@ class Cell:
         self.gained: set[str] = set()  # those of other cells that it began to write after its first run
         self.files: dict[str, str] = {}
         self.adds_to: set[str] = set()  # the files that it appended to, and cleared folders that it filled
+        self.left_open: set[str] = set()  # those that it wrote, and that may yet change through its variables
         self.borrowed = Borrowed({}, (), (), {})
         self.streams: dict[str, tuple[str, object]] = {}  # how it left the shared generators and the settings
         self.options: dict[str, set[str]] = {}  # by setting, those of its options that the cell changed
@@ -62,6 +63,7 @@ class Cell:
         self.left_over: set[str] = set()  # names that it may have bound only in an earlier run
         self.effect = ""  # in words, what it did outside the kernel
         self.twice: set[str] = set()  # the names that it read from its own result
+        self.result: tuple[str, object] | None = None  # the version and the value of its last expression
         self.error = ""
         self.deleted_at = 0.0
         self.is_reset = self.ran_tasks = self.was_restored = self.is_stored = self.is_random = False

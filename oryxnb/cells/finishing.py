@@ -25,6 +25,7 @@ from oryxnb.tasks.base import is_task_class
 from oryxnb.tracking.texts import texts_in
 
 _UNSET = Read(None, "")
+_CLOCK_TICK = 0.02  # by which a file's time may lag
 _MOVES = re.compile(r"chdir|magic\('(cd|pushd|popd|run)'")
 _QUERYING = re.compile("execute|read_|fetch|query|sql$|table$")
 
@@ -42,6 +43,7 @@ class Finish:
         widen(notebook, reading, start, watched)
         self._read, self._bound = self._names_read(), self._names_bound()
         self._note_scans()
+        self._note_files_changed_by_programs()
         self._note_remembered_files()
         are_data = all(held.look.is_data for held in start.reached.values())
         self._only_reads = start.only_glances or (reading.only_computes and are_data)
@@ -59,7 +61,8 @@ class Finish:
         for name in filled_by(notebook, watched) - self._bound:
             self._changed[name] = Look(self._namespace[name], self._namespace)
 
-    def note(self) -> None:
+    def note(self, result: object, quoted: Read | None) -> None:
+        """`result` is its last expression's value, and `quoted` what it found in `_`, if it uses that."""
         notebook, cell, reading, start = self._notebook, self._cell, self._reading, self._start
         read, changed = self._read, self._changed
         mutates = ((changed.keys() - self._skipped.keys()) | start.changes) & start.reached.keys()
@@ -78,8 +81,9 @@ class Finish:
             notebook.stream_writers,
             {*changed, *cell.writes},
         )
+        cell.writes.pop(surroundings.RESULT, None)
         before, too_late, cell.too_late = cell.writes, cell.too_late, {}
-        read |= self._settings_read(use)
+        read |= self._settings_read(use) | ({surroundings.RESULT: quoted} if quoted else {})
         is_repeat = reading.text == cell.ran_as and all(
             cell.reads.get(name, _UNSET) == each for name, each in read.items() if name not in changed
         )
@@ -100,8 +104,17 @@ class Finish:
         if cell.writes == before and not too_late:  # they made no difference
             cell.too_late = {}
         self._note_outside(use, is_repeat)
+        self._note_result(result, quoted)
         cell.finished = notebook.changes = notebook.changes + 1
         notebook.journal.note(cell, use.changes, is_repeat)
+
+    def _note_result(self, result: object, quoted: Read | None) -> None:
+        cell, notebook = self._cell, self._notebook
+        cell.result = None if result is None else (self._lineage(), result)
+        if cell.result and not self._is_mending:
+            notebook.last_result = cell
+        if quoted or notebook.follows_results:
+            notebook.follow_results()
 
     def _names_read(self) -> dict[str, Read]:
         reading = self._reading
@@ -140,6 +153,17 @@ class Finish:
                 if os.path.isfile(text) or re.search(r"\*.*\.\w+$", text):
                     read = f"{'pattern times' if '*' in text else 'times'}:{text}"
                     self._watched.reads[read] = state_of(read)
+
+    def _note_files_changed_by_programs(self) -> None:
+        """No hook hears `!sed -i` change a file that a cell wrote."""
+        watched = self._watched
+        for name, writer in self._notebook.stream_writers.items() if "program" in watched.outside else ():
+            read = f"edited:{name.removeprefix(surroundings.FILE)}"
+            if name.startswith(surroundings.FILE) and name not in writer.left_open:
+                path, state = name.removeprefix(surroundings.FILE), state_of(read)
+                is_new = not os.path.exists(path) or os.stat(path).st_ctime > self._start.time - _CLOCK_TICK
+                if is_new and writer.writes.get(name, "") != digest_text(state) and not os.path.isdir(path):
+                    watched.reads.setdefault(read, state)
 
     def _note_remembered_files(self) -> None:
         """A function under `@cache` opens no file when it answers from what another cell had it read."""
@@ -367,6 +391,11 @@ class Finish:
             name: writers[name].writes.get(name, "?") if name in writers else "" for name in use.shown_with
         }
         cell.undone = set()
+        looks = [self._held[name].look for name in cell.writes.keys() & self._held.keys()]
+        has_handles = any(look.is_used_up or look.is_drawn_on for look in looks)
+        cell.left_open = {surroundings.FILE + each for each in watched.databases}.union(
+            cell.writes if has_handles else ()
+        )
         cell.adds_to = use.appended | use.filled
         cell.memos = start.outside.memos.places
         cell.assigned, cell.lasting = use.assigned, use.lasting

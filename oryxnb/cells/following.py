@@ -44,6 +44,8 @@ class Notebook:
         self.assigners: dict[Attribute, Cell] = {}  # the cell that last set each of those
         self.first_settings = surroundings.at_the_start()  # as they were before any cell set them
         self.journal = Journal()
+        self.last_result: Cell | None = None  # the one whose value IPython has in `_`
+        self.follows_results = False  # only once a cell has used `_`
         self.memories: list[Memory] = []
         self.running: Cell | None = None
         self.places: list[Cell] = []  # the order of the cells, while stale ones run again
@@ -77,6 +79,14 @@ class Notebook:
                 ):
                     return cell.id
         return None
+
+    def follow_results(self) -> None:
+        """From here on, `_` is followed as if each cell that gives a result set it."""
+        self.follows_results = True
+        for cell in self.cells.values():
+            if cell.result:
+                cell.writes[surroundings.RESULT] = cell.result[0]
+                cell.streams[surroundings.RESULT] = (surroundings.RESULT, None)
 
     def delete(self, ids: Iterable[str]) -> None:
         for id in self.cells.keys() & ids:

@@ -39,6 +39,7 @@ class Mender:
     def __init__(self, notebook: Notebook, shell: Shell) -> None:
         self._notebook, self._shell = notebook, shell
         self.namespace, self.path = notebook.namespace, notebook.page.path
+        self._emptied: list[object] = []  # the caches, in this round of mending
         self._told: dict[Cell | str, float] = {}
 
     def _is_news(self, subject: Cell | str, request: float) -> bool:
@@ -267,7 +268,7 @@ class Mender:
         try:
             yield before
         finally:
-            notebook.places, notebook.reached = [], reached
+            notebook.places, notebook.reached, self._emptied = [], reached, []
             for name, (held, value) in before.items():
                 makers = [standing.position[cell] for cell in ran if name in cell.writes]
                 place = standing.position.get(held.writer, -1) if held.writer else len(standing.order)
@@ -319,7 +320,9 @@ class Mender:
         for _, cache in sorted(
             found, key=lambda pair: pair[0]
         ):  # a compiled one takes in those that it calls
-            caches.empty_if_outdated(cache, os.urandom(8).hex(), lambda *_: False)
+            if not any(cache is each for each in self._emptied):  # a cell above may have changed an answer
+                self._emptied.append(cache)
+                caches.empty_if_outdated(cache, os.urandom(8).hex(), lambda *_: False)
 
     @contextmanager
     def _without(self, names: set[str]) -> Iterator[None]:
@@ -384,7 +387,7 @@ def _built_on(standing: Standing, cell: Cell) -> Cell | None:
 
 def _failure(standing: Standing, cell: Cell) -> str:
     text = f"{_capital(cell.name)} had to run again, and raised {cell.error}."
-    if each := next(filter(standing.mark, standing.upstream([cell])), None):
+    if each := next(filter(standing.mark, standing.upstream(standing.inputs(cell))), None):
         how = "To rebuild that, press Run in: %oryx cells"
         return f"{text} The cause may be {each.name}: {standing.mark(each)}. {how}"
     return text

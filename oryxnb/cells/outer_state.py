@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 from oryxnb.cells import modules
@@ -10,6 +11,7 @@ from oryxnb.cells.cell import Cell
 from oryxnb.cells.journal import DUCKDB, Change
 from oryxnb.cells.reading import reading_of
 from oryxnb.cells.surroundings import (
+    FILE,
     MODULE,
     VARIABLE,
     can_put,
@@ -18,6 +20,8 @@ from oryxnb.cells.surroundings import (
     state_in,
 )
 from oryxnb.cells.wiring import Wiring
+from oryxnb.fingerprint.files import state_of
+from oryxnb.fingerprint.values import digest_text
 
 
 class OuterState(Wiring):
@@ -113,6 +117,24 @@ class OuterState(Wiring):
             and cell is not self.notebook.running
             and all(each.is_repeatable for each in (cell, *(change.cell for change in self.to_undo(cell))))
         ]
+
+    def _tampered(self, cell: Cell) -> list[str]:
+        """The paths of the files that it wrote for other cells, and that are no longer as it left them."""
+        return [
+            name.removeprefix(FILE)
+            for name in cell.writes.keys() & self._files_passed_on - cell.left_open
+            if self.notebook.stream_writers.get(name) is cell
+            and cell.writes[name] != digest_text(state_of(f"edited:{name.removeprefix(FILE)}"))
+        ]
+
+    @cached_property
+    def _files_passed_on(self) -> set[str]:
+        return {
+            name
+            for found in self.providers.values()
+            for name in found
+            if name.startswith(FILE) and found[name]
+        }
 
     def _is_shown_otherwise(self, cell: Cell) -> bool:
         """Whether its output was shown with other display options or styles than the cells above it set."""

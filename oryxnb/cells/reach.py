@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,6 +31,7 @@ class Start(NamedTuple):
     changes: set[str]
     outside: surroundings.Before
     only_glances: bool
+    time: float
 
 
 def begin(notebook: Notebook, reading: Reading) -> Start:
@@ -48,7 +50,7 @@ def begin(notebook: Notebook, reading: Reading) -> Start:
     notebook.reached = reached
     outside = surroundings.Before(reading, notebook.namespace, [held.look for held in reached.values()])
     changes |= _databases_written(notebook, reading, reached, outside.mentions)
-    return Start(notebook.identities(), reached, changes, outside, only_glances)
+    return Start(notebook.identities(), reached, changes, outside, only_glances, time.time())
 
 
 def _read_by_calls_first(notebook: Notebook, reading: Reading) -> set[str]:

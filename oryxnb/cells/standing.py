@@ -57,7 +57,9 @@ class Standing(OuterState):
                 for name in sorted(cell.mutates if self._is_retied(cell) else ())
             ]
             found += [Cause("", f"{_shown(name)} is left from an earlier run") for name in self._litter(cell)]
-            found += [Cause(name, f"{name} was wound back") for name in sorted(cell.undone)]
+            found += [
+                Cause(name, f"{name} is not as it should have found it") for name in sorted(cell.undone)
+            ]
             found += [Cause(name, f"{what} was edited") for name, what in cell.borrowed.changed()]
             files = {} if cell in self._ran else cell.files  # one that never stops changing is read once
             found += [
@@ -141,6 +143,7 @@ class Standing(OuterState):
             for cell in self.upstream(goals)
             if self._out_of_turn(cell)
             or self._is_shown_otherwise(cell)
+            or not all(map(os.path.exists, self._tampered(cell)))
             or (cell.error == "NameError" and not cell.ran_in_turn and self.lacks(cell))
         ]
 
@@ -205,6 +208,8 @@ class Standing(OuterState):
                 found[cell] = "waiting", f"{blocker.name} must run first"
             elif mark := self.mark(cell):
                 found[cell] = "stale", mark
+            elif paths := self._tampered(cell):
+                found[cell] = "stale", _tampering(paths[0])
             elif self._is_shown_otherwise(cell):
                 found[cell] = (
                     "stale",
@@ -318,6 +323,15 @@ def _change(name: str, provider: Cell, source: Cell | None) -> str:
         return f"{name} now comes from {provider.name}"
     verb = "may have changed" if " " in provider.writes[name] else "changed"  # it could not be digested
     return f"{name} {verb} in {provider.name}"
+
+
+def _tampering(path: str) -> str:
+    """Run makes a lost file again, but does not write over what may be the user's edit."""
+    if os.path.exists(path):
+        return (
+            f"{_shown(path)} was changed after it wrote it. To write it again, select the cell and press Run"
+        )
+    return f"{_shown(path)}, which it wrote, is gone"
 
 
 def _left_over(name: str, cell: Cell) -> str:

@@ -35,7 +35,7 @@ from oryxnb.tracking import streams
 from oryxnb.workflow.followed import Reached
 
 FOLDER, VARIABLE, MODULE = "the working folder", "the environment variable ", "the state of "
-FILE = "the file "
+FILE, RESULT = "the file ", "the last result"
 _PANDAS = MODULE + "pandas' options"
 _OPTIONS = {
     _PANDAS: settings.PANDAS,
@@ -66,7 +66,7 @@ _MAKES_TABLES = re.compile(r"\b(create|insert|to_table|to_view)")
 
 
 def is_setting(name: str) -> bool:
-    return name.startswith((FOLDER, VARIABLE, MODULE, FILE))
+    return name.startswith((FOLDER, VARIABLE, MODULE, FILE, RESULT))
 
 
 def can_put(name: str) -> bool:
@@ -192,6 +192,12 @@ class Use:
         self._wrote = {os.path.abspath(path) for _, _, path in reads}
         touched = [read.removeprefix("touched:") for read in watched.reads if read.startswith("touched:")]
         self.appended = {FILE + os.path.abspath(path) for path in touched if not os.path.isdir(path)}
+        edited = [read.removeprefix("edited:") for read in watched.reads if read.startswith("edited:")]
+        self.appended.update(
+            FILE + os.path.abspath(path)
+            for path in edited
+            if watched.changes_rows or os.path.abspath(path) not in watched.databases
+        )
         folders = {FILE + str(folder) for path in self._wrote for folder in PurePath(path).parents}
         self.filled = {name for name in folders if name in known and name[len(FILE) :] not in self._wrote}
         self.before = {VARIABLE + name: old for name, old in watched.variables.items()}

@@ -27,6 +27,7 @@ from oryxnb.tracking.texts import texts_in
 _WRITER = re.compile(
     r"write|sink|dump|export|save|Writer|^File$|^to_(?!numpy|list|dict|frame|datetime|pandas)"
 )
+_CHANGES_ROWS = re.compile(r"(?i)^append$|\b(insert|update|delete|alter|merge|replace\s+into)\s")
 _FRESH_ENTROPY = {"uuid1", "uuid4", "urandom", "SystemRandom", "token_hex", "token_bytes", "token_urlsafe"}
 _GENERATORS = {"default_rng", "RandomState", "Random", "SeedSequence", "seed", "PCG64", "MT19937"}
 _MOST_CELLS_OF_PATHS = 32_768  # a larger table is not searched for the names of files
@@ -53,6 +54,8 @@ class Watched:
         self.looked_up: set[str] = set()  # the variables that its queries and formulas named
         self.operators: set[int] = set()  # the ids of those in the flows that it ran
         self.statements: list[str] = []  # that changed the tables of DuckDB's default connection
+        self.databases: set[str] = set()  # the files that it opened as such
+        self.changes_rows = False  # in those, as against only replacing tables
         self.is_random = self.ran_tasks = self.prompts = self.set_variables = self.loads_code = False
 
     def after(self, earlier: Watched) -> Watched:
@@ -63,6 +66,8 @@ class Watched:
         self.variables |= earlier.variables
         self.looked_up |= earlier.looked_up
         self.operators |= earlier.operators
+        self.databases |= earlier.databases
+        self.changes_rows |= earlier.changes_rows
         self.statements[:0] = earlier.statements
         self.is_random |= earlier.is_random
         self.ran_tasks |= earlier.ran_tasks
@@ -167,6 +172,8 @@ class Watch:
         found.looked_up |= recorder.names
         found.operators |= recorder.operators
         found.statements += duck.changing_statements(recorder.queries)
+        found.databases |= recorder.databases
+        found.changes_rows |= bool(recorder.databases) and any(map(_CHANGES_ROWS.search, self._texts))
         found.set_variables |= recorder.set_variables
         found.variables = recorder.variables_before | found.variables
         found.ran_tasks |= recorder.ran_tasks

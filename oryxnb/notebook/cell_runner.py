@@ -7,7 +7,8 @@ import os
 import re
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from IPython.core.interactiveshell import ExecutionResult
@@ -19,6 +20,8 @@ from oryxnb.cells.following import Notebook
 from oryxnb.cells.mending import Mender, StaleCellError
 from oryxnb.cells.reach import reached_by
 from oryxnb.cells.reading import reading_of
+from oryxnb.cells.surroundings import RESULT
+from oryxnb.cells.wiring import Wiring
 from oryxnb.engine import events
 from oryxnb.kernel import kernel
 from oryxnb.notebook.cell_runs import CellRun, NotStored, say
@@ -123,7 +126,8 @@ class Runner:
             self._nested -= 1
         elif self._run:
             self._finish(
-                (result.error_in_exec or result.error_before_exec) if result else KeyboardInterrupt()
+                (result.error_in_exec or result.error_before_exec) if result else KeyboardInterrupt(),
+                result.result if result else None,
             )
 
     def say(self, text: str) -> None:
@@ -141,9 +145,34 @@ class Runner:
 
     def rerun(self, cell: Cell, may_run: bool, may_restore: bool) -> bool:
         """Run a cell that the user did not just send, and show its output in its own place."""
+        with self._with_the_result_above(cell):
+            return self._rerun(cell, may_run, may_restore)
+
+    @contextmanager
+    def _with_the_result_above(self, cell: Cell) -> Iterator[None]:
+        notebook = self.notebook
+        source = Wiring(notebook).providers[cell][RESULT] if RESULT in cell.reads else None
+        if not (source and source.result and notebook.is_the_shells("_")):
+            if RESULT in cell.reads:
+                raise StaleCellError(f"Run {cell.name} yourself: it is out of date, and uses `_`.")
+            yield
+            return
+        last, held = notebook.last_result, notebook.namespace["_"]
+        notebook.last_result = source
+        self.shell.push({"_": source.result[1]}, interactive=False)
+        try:
+            yield
+        finally:
+            notebook.last_result = last
+            self.shell.push({"_": held}, interactive=False)
+
+    def _rerun(self, cell: Cell, may_run: bool, may_restore: bool) -> bool:
         shell, notebook = self.shell, self.notebook
         reading = reading_of(cell.code)
-        history = filter(notebook.is_the_shells, filter(_EARLIER_OUTPUT.fullmatch, sorted(reading.reads)))
+        followed = {"_"} if RESULT in cell.reads else set()
+        history = filter(
+            notebook.is_the_shells, filter(_EARLIER_OUTPUT.fullmatch, sorted(reading.reads - followed))
+        )
         if used := "await" if reading.awaits else next(history, ""):
             raise StaleCellError(f"Run {cell.name} yourself: it is out of date, and uses `{used}`.")
         outer, had_figures = (notebook.running, notebook.ran_tasks), open_figures()
@@ -160,7 +189,7 @@ class Runner:
                     run.run(self.run_nodes, nodes, filename, result=result, **options).send(None)
                 if not had_figures and (inline := sys.modules.get("matplotlib_inline.backend_inline")):
                     inline.flush_figures()
-                run.finish(result.error_in_exec or result.error_before_exec)
+                run.finish(result.error_in_exec or result.error_before_exec, tape.value)
         except NotStored:
             return False
         except BaseException as error:
@@ -187,10 +216,10 @@ class Runner:
             finally:
                 shell.set_parent(outer)
 
-    def _finish(self, error: BaseException | None) -> None:
+    def _finish(self, error: BaseException | None, result: object = None) -> None:
         run, self._run = self._run, None
         assert run
         try:
-            run.finish(error)
+            run.finish(error, result)
         finally:
             self.notebook.running = None

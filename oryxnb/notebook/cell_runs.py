@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import logging
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -16,9 +17,10 @@ from typing import Any
 from oryxnb.cells import reach
 from oryxnb.cells.ambient import Setups
 from oryxnb.cells.arrays import is_table
+from oryxnb.cells.boosters import note_further_training
 from oryxnb.cells.cache import CellCache
 from oryxnb.cells.caching import Attempt, Body
-from oryxnb.cells.cell import QUICK_SECONDS, SLOW_SECONDS, Cell
+from oryxnb.cells.cell import QUICK_SECONDS, SLOW_SECONDS, Cell, Read
 from oryxnb.cells.directives import directives_in
 from oryxnb.cells.doubt import Doubt
 from oryxnb.cells.finishing import Finish
@@ -71,6 +73,8 @@ class CellRun:
         notebook.ran_tasks = False
         self._start = reach.begin(notebook, self._reading)
         self._looks: list[Look] = []
+        source = notebook.last_result if "_" in self._reading.reads and notebook.is_the_shells("_") else None
+        self._quoted = Read(source, source.result[0]) if source and source.result else None
 
     async def run(self, run_nodes: Any, nodes: list[ast.stmt], filename: str, **options: Any) -> bool:
         """Gives whether the cell raised."""
@@ -187,7 +191,7 @@ class CellRun:
         finally:
             tape.stop()
 
-    def finish(self, error: BaseException | None) -> None:
+    def finish(self, error: BaseException | None, result: object = None) -> None:
         cell, notebook = self.cell, self._notebook
         seconds = time.perf_counter() - self._began if self._began else 0.0
         if self._tape:
@@ -204,7 +208,11 @@ class CellRun:
         cell.was_restored, cell.not_cached = self._saved is not None, self._doubt if is_slow else ""
         cell.seconds = self._opening_seconds + (self._saved or seconds)
         with self._guarded():
-            Finish(notebook, cell, self._reading, self._start, self._watched.after(self._earlier)).note()
+            Finish(notebook, cell, self._reading, self._start, self._watched.after(self._earlier)).note(
+                result, self._quoted
+            )
+            if self._cache.is_on and "xgboost" in sys.modules:
+                note_further_training(notebook, cell, self._start, self._cache.store)
         if self._saved is not None:
             saving = duration(max(self._saved - seconds, 0))
             say(self._shell, f"Restored from the cache, saving {saving}", is_restored=True)

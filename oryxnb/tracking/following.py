@@ -77,6 +77,10 @@ class CellRecorder(Recorder):
         super().finish(project, output_texts)
 
     @property
+    def databases(self) -> set[str]:
+        return {path for kind, path in self._looks if kind == "database"}
+
+    @property
     def set_variables(self) -> bool:
         return any(path[0] == "$" for path in self._own)
 

@@ -160,8 +160,9 @@ class CellBench(Workbench):
     def _doubt(self) -> str:
         """What keeps the kernel from being as Restart & Run All would leave it, with no stale cell to run."""
         standing = self.standing
-        if any(status != "complete" for status, _ in self._statuses.values()):
-            return "Select a stale or failed cell to see what it needs"
+        for cell, (status, reason) in self._statuses.items():
+            if status != "complete":
+                return f"{cell.label}: {reason}"
         if name := cautions.unrun(standing, standing.order, ()):
             return f"A new cell that sets {name} has not run"
         names = sorted(standing.overwritten(standing.order))
