@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import MemberDescriptorType
@@ -70,3 +71,14 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def no_warnings() -> Iterator[None]:
+    """`catch_warnings` would make Python show again each warning that it has shown once."""
+    filters: Any = warnings.filters
+    filters.insert(0, ignore := ("ignore", None, Warning, None, 0))
+    try:
+        yield
+    finally:
+        filters[:] = [each for each in filters if each is not ignore]

@@ -22,6 +22,7 @@ from oryxnb.fingerprint.files import state_of, still_holds
 from oryxnb.fingerprint.scopes import name_bound_by
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.tasks.base import is_task_class
+from oryxnb.tracking.recorder import STARTS_A_PROGRAM
 from oryxnb.tracking.texts import texts_in
 
 _UNSET = Read(None, "")
@@ -110,6 +111,11 @@ class Finish:
 
     def _note_result(self, result: object, quoted: Read | None) -> None:
         cell, notebook = self._cell, self._notebook
+        if any(
+            name in ("reset", "xdel") for name, _ in self._reading.magics
+        ):  # which are there to free memory
+            for each in notebook.cells.values():
+                each.result = None
         cell.result = None if result is None else (self._lineage(), result)
         if cell.result and not self._is_mending:
             notebook.last_result = cell
@@ -157,13 +163,14 @@ class Finish:
     def _note_files_changed_by_programs(self) -> None:
         """No hook hears `!sed -i` change a file that a cell wrote."""
         watched = self._watched
-        for name, writer in self._notebook.stream_writers.items() if "program" in watched.outside else ():
-            read = f"edited:{name.removeprefix(surroundings.FILE)}"
+        has_program = watched.outside == STARTS_A_PROGRAM or watched.outside.startswith("it uses %")
+        for name, writer in self._notebook.stream_writers.items() if has_program else ():
             if name.startswith(surroundings.FILE) and name not in writer.left_open:
-                path, state = name.removeprefix(surroundings.FILE), state_of(read)
+                path = name.removeprefix(surroundings.FILE)
                 is_new = not os.path.exists(path) or os.stat(path).st_ctime > self._start.time - _CLOCK_TICK
-                if is_new and writer.writes.get(name, "") != digest_text(state) and not os.path.isdir(path):
-                    watched.reads.setdefault(read, state)
+                state = state_of(f"edited:{path}") if is_new and not os.path.isdir(path) else None
+                if state and writer.writes.get(name) != digest_text(state):
+                    watched.reads.setdefault(f"edited:{path}", state)
 
     def _note_remembered_files(self) -> None:
         """A function under `@cache` opens no file when it answers from what another cell had it read."""

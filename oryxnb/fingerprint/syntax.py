@@ -8,13 +8,13 @@ import bisect
 import linecache
 import os
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from types import CodeType
 from typing import Any
 
+from oryxnb.basics import no_warnings
 from oryxnb.kernel import kernel
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -40,7 +40,7 @@ class _Source:
 
     def __init__(self, text: str) -> None:
         self.lines = text.split("\n")
-        with warnings.catch_warnings(action="ignore"):
+        with no_warnings():
             self.tree = ast.parse(text)
         self._compiled: dict[tuple[int, int], set[CodeType]] = {}
 
@@ -62,7 +62,7 @@ class _Source:
     def _code(self, statements: list[ast.stmt], key: int, flags: int) -> set[CodeType]:
         if (key, flags) not in self._compiled:
             self._compiled[key, flags] = set()
-            with suppress(SyntaxError), warnings.catch_warnings(action="ignore"):
+            with suppress(SyntaxError), no_warnings():
                 module = compile(ast.Module(statements, []), "", "exec", flags, dont_inherit=True)
                 self._compiled[key, flags] = set(nested_code(module))
         return self._compiled[key, flags]

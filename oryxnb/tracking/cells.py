@@ -7,13 +7,13 @@ import linecache
 import re
 import sys
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from oryxnb.basics import no_warnings
 from oryxnb.fingerprint.origins import is_user_function, is_user_module
 from oryxnb.fingerprint.scopes import name_bound_by, own_nodes
 from oryxnb.fingerprint.shapes import ATOMS
@@ -64,7 +64,7 @@ def cell_id() -> str | None:
 
 @lru_cache(4096)
 def statements_of(source: str) -> list[Statement]:
-    with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+    with suppress(SyntaxError, ValueError), no_warnings():
         return [_statement(each) for each in ast.parse(source).body]
     return []
 

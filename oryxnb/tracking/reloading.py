@@ -13,7 +13,6 @@ import re
 import sys
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import resolve_name
@@ -21,6 +20,7 @@ from itertools import accumulate
 from types import ModuleType
 from typing import Any
 
+from oryxnb.basics import no_warnings
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.files import signature
 from oryxnb.fingerprint.origins import is_installed
@@ -202,7 +202,7 @@ def _taken_from(module: ModuleType, namespace: dict[str, Any]) -> dict[str, str]
     """The variables that were last bound by `from module import ...`, each with its name there."""
     taken: dict[str, str] = {}
     for text in _texts(namespace):
-        with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+        with suppress(SyntaxError, ValueError), no_warnings():
             for statement in ast.parse(text).body:
                 nodes = own_nodes([statement])[0]
                 for name in map(name_bound_by, nodes):
@@ -241,7 +241,7 @@ def _statements(namespace: dict[str, Any]) -> list[ast.AST]:
     """A namespace's imports and assignments."""
     nodes: list[ast.AST] = []
     for text in _texts(namespace):
-        with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+        with suppress(SyntaxError, ValueError), no_warnings():
             nodes += ast.walk(ast.parse(text))
     return [
         each

@@ -10,7 +10,6 @@ import ast
 import re
 import sys
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -18,6 +17,7 @@ from itertools import repeat, starmap
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from oryxnb.basics import no_warnings
 from oryxnb.fingerprint.code import Setup
 from oryxnb.fingerprint.origins import is_user_function, is_user_module
 from oryxnb.fingerprint.scopes import own_nodes
@@ -96,7 +96,7 @@ def _steps_in(body: list[Any], around: list[ast.AST]) -> Iterator[_Step]:
 
 @lru_cache(8192)
 def _steps(source: str, of_function: bool = False) -> tuple[_Step, ...]:
-    with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+    with suppress(SyntaxError, ValueError), no_warnings():
         body: Any = ast.parse(source).body
         return tuple(_steps_in(getattr(body[0], "body", []) if body and of_function else body, []))
     return ()

@@ -5,6 +5,7 @@
 import json
 import sqlite3
 import sys
+import warnings
 from contextlib import closing
 from pathlib import Path
 
@@ -198,6 +199,11 @@ def test_a_query_follows_another_programs_write_but_not_a_cell_below(shell, join
         ["file = open('a', 'w')", "print(k, file=file)", "file.close()", "got = open('a').read()"],
         ["from PIL import Image, ImageDraw\nmask = Image.new('L', (9, 9)); pen = ImageDraw.Draw(mask)", "pen.rectangle((0, 0, k, k), 1)", "got = sum(mask.tobytes())"],
         ["open('a', 'w').write(str(k));", "import functools\n@functools.cache\ndef load(): return open('a').read()", "load()[:1]", "got = load()"],
+        ["import functools\n@functools.cache\ndef load(): return [k]", "load().append(0)", "got = list(load())"],
+        ["k * 10", "n = 1", "_ + 1", "work()\n_ * 2", "got = _", "300"],
+        ["import json\nopen('m', 'w').write('[]');", "m = json.load(open('m')) + [k]\nopen('m', 'w').write(str(m));", "got = open('m').read()"],
+        ["open('t', 'w').write('a');", "!echo $k >> t", "got = open('t').read()"],
+        ["import sqlite3\ndef sql(text):\n with sqlite3.connect('s.db') as c: return c.execute(text).fetchall()", "sql('drop table if exists t'); sql('create table t(a)')", "sql(f'insert into t values ({k})')", "got = sql('select * from t')"],
     ],
 )  # fmt: skip
 def test_what_is_used_up_drawn_on_or_remembered_is_made_again(shell, cells):
@@ -280,9 +286,9 @@ def test_a_cell_that_is_saved_with_an_edit_is_stale_and_its_old_text_is_not_run(
     assert shell.names["b"] == 1
 
 
-@pytest.mark.parametrize("earlier", ["_", "Out[max(Out)]"])
+@pytest.mark.parametrize("earlier", ["__", "Out[max(Out)]"])
 def test_a_cell_that_reads_an_earlier_output_is_not_run_with_a_later_one(shell, earlier):
-    shell.run_all(["k = 1", "20", f"got = {earlier} + k", "300"])
+    shell.run_all(["k = 1", "20", "20", f"got = {earlier} + k", "300"])
     shell("k = 2", "0")
     with pytest.raises(OryxError, match="yourself: it is out of date, and uses"):
         shell.press_run()
@@ -447,3 +453,38 @@ def test_a_cell_whose_old_result_equals_the_value_from_above_is_rebuilt(shell):
     shell("b = a * 1", "2")
     assert set(dict(shell.press_run().standing.statuses().values())) == {"complete"}
     assert (shell.names["a"], shell.names["b"]) == (0, 0)
+
+
+def test_run_writes_a_lost_file_again_but_not_over_an_edit(shell):
+    shell.run_all(["open('f', 'w').write('made');", "got = open('f').read()"])
+    Path("f").write_text("edited")
+    assert "f was changed after it wrote it" in shell.press_run().widget.activity["text"]
+    assert Path("f").read_text() == "edited"
+    Path("f").unlink()
+    assert shell.press_run().widget.activity["text"] == "Up to date"
+    assert shell.names["got"] == "made"
+
+
+def test_a_model_that_is_trained_further_keeps_its_random_state(shell):
+    fit = "xgb.XGBRegressor(n_estimators=3, subsample=.5, n_jobs=1, random_state=0).fit(X, X.sum(1){})"
+    cells = ["import numpy as np, xgboost as xgb\nX = np.random.default_rng(0).random((200, 4))"]
+    cells += ["work()\na = " + fit.format("")]
+    further = f"got = list({fit.format(', xgb_model=a.get_booster()')}.predict(X))"
+    shell.run_all(cells)
+    assert shell.run_all(cells)[1].restored
+    shell(further, "2")
+    shell.press_run()
+    mended = shell.names["got"]
+    assert not shell.run_all([*cells, further])[1].restored
+    assert mended == shell.names["got"] == plain(shell, [*cells, further])
+
+
+def test_following_a_cell_does_not_show_a_warning_again(shell):
+    Path("warns.py").write_text("import warnings\ndef f(): warnings.warn('once')")
+    shell.run_all(["import warns", "def f(): return 1"])
+    with warnings.catch_warnings(record=True) as shown:
+        warnings.simplefilter("default")
+        shell("warns.f()")
+        shell("def g(): return f()")
+        shell("n = g() + 1; warns.f()")
+    assert [str(each.message) for each in shown] == ["once"]
