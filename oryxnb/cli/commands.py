@@ -105,7 +105,7 @@ class Command:
         for flag in [word.partition("=")[0] for word in words if re.match("--[a-zA-Z]", word)]:
             if flag not in self.flags:
                 hint = suggest(flag, self.flags)
-                if TARGET in self.arguments:
+                if any(each.flags == TARGET.flags for each in self.arguments):
                     hint += f" For a parameter, write {flag[2:].replace('-', '_')}=..."
                 raise UsageError(f"{self.spelling} has no option {flag}.{hint}")
         return self.parser().parse_intermixed_args(words)

@@ -16,7 +16,7 @@ from typing import Any
 from oryxnb import __version__
 from oryxnb.attempts.failures import TaskFailedError, describe
 from oryxnb.cli import printing, task_commands  # noqa: F401 (which fills the table)
-from oryxnb.cli.commands import COMMANDS, Call, Command, UsageError, argument
+from oryxnb.cli.commands import COMMANDS, TARGET, Call, Command, UsageError, argument
 from oryxnb.engine import events
 from oryxnb.errors import OryxError, ParameterError, Reader, suggest
 from oryxnb.kernel import kernel
@@ -28,6 +28,14 @@ _OF_ONE_TASK = ("run", "status", "why", "dag", "diff")
 _OF_THE_GRAPH = ("history", "experiments", "reset", "undo", "accept", "gc")  # these need every task defined
 _DEFINING = "ORYXNB_DEFINING"  # the notebook whose cells this process, or its parent, is running
 _FILE = argument("file", metavar="FILE", help="a notebook or a .py file")
+_TARGET_OF_RUN = argument(
+    *TARGET.flags,
+    **TARGET.options
+    | {
+        "help": "a task or a workflow, then name=value parameters; "
+        "without it, every cell of a notebook, or all the tasks of a .py file"
+    },
+)
 _JSON = argument("--json", action="store_true", help="print the answer as JSON, and all else to stderr")
 _OUTPUT = argument("--output", metavar="FILE", help="with no target, save the notebook with its outputs")
 
@@ -82,6 +90,7 @@ def _find(name: str) -> Command:
         raise UsageError(f"oryxnb has no command {name!r}.{suggest(name, known)} See: oryxnb help")
     command = COMMANDS[name]
     own = [each for each in command.arguments if each.flags != ("--background",)]
+    own = [_TARGET_OF_RUN if name == "run" and each is TARGET else each for each in own]
     return dataclasses.replace(command, arguments=[_FILE, *own, *[_OUTPUT] * (name == "run"), _JSON])
 
 

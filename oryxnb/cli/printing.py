@@ -8,6 +8,7 @@ from typing import Any
 
 from oryxnb.basics import is_frame
 from oryxnb.engine import events
+from oryxnb.units import duration
 from oryxnb.views import words
 from oryxnb.workflow.cleanup import Cleanup
 from oryxnb.workflow.explain import Explanation
@@ -34,6 +35,9 @@ def as_text(value: Any) -> str:
         return str(value)
     if value.empty:
         return "There is nothing to list."
+    if "seconds" in value:
+        value = value.assign(seconds=value.seconds.map(duration, na_action="ignore"))
+        value = value.rename(columns={"seconds": "took"})
     digits = [words.digits_for(column) for _, column in value.items()]
     rows = [
         list(map(str, value.columns)),

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import enum
+import glob
+import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from oryxnb.engine import loads
@@ -190,7 +192,17 @@ def causes(cache: Cache, node: Node, record: RunRecord) -> list[Cause]:
         found.append(Cause(Kind.LOST if any(output.file for output in record.outputs) else Kind.FORGOTTEN))
     exports = {each.details for each in found if each.kind is Kind.EXPORT_GONE}
     found = [each for each in found if not (each.kind is Kind.GONE and each.details in exports)]
-    return list(dict.fromkeys(found)) or [Cause(Kind.LEFT_A_CHANGE)]
+    return said_once(found) or [Cause(Kind.LEFT_A_CHANGE)]
+
+
+def said_once(found: Collection[Cause]) -> list[Cause]:
+    """A file that is new to a pattern is new to its folder too."""
+    folders = {os.path.dirname(each.details[0]) or "." for each in found if each.kind is Kind.PATTERN}
+    return [
+        each
+        for each in dict.fromkeys(found)
+        if not (each.kind is Kind.LISTING and glob.escape(each.details[0]) in folders)
+    ]
 
 
 def _code_causes(cache: Cache, node: Node, record: RunRecord) -> Iterator[Cause]:

@@ -7,18 +7,21 @@ import dis
 import enum
 import functools
 import inspect
+import itertools
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from types import FrameType
-from typing import Any, ClassVar, Literal, get_args, get_origin
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args, get_origin
 
-from oryxnb.errors import GraphError, suggest
+from oryxnb.basics import is_of
+from oryxnb.errors import GraphError, ParameterError, suggest
 from oryxnb.tasks import parameters
 from oryxnb.tasks.base import as_task, deep_digest
 from oryxnb.tasks.kinds import TaskData
+from oryxnb.tasks.loading import Outputs
 from oryxnb.tasks.registry import has_sibling, is_task, task_named, user_frame
-from oryxnb.tasks.spec import SETTINGS, Link, forget_specs
+from oryxnb.tasks.spec import SETTINGS, Link, Spec, forget_specs
 from oryxnb.tasks.wiring import instance_for
 
 _OPTIONS = sorted({*SETTINGS, "persists"} - {"path"})
@@ -157,6 +160,28 @@ class TaskFunction(TaskData):
         cls._stacked = (*cls._stacked, name)
         forget_specs()
 
+    def _named(self, spec: Spec, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Values by position skip the inputs, so a table meant for one would become a parameter."""
+        for name, value in zip(self._argument_names, args, strict=False):
+            if name not in spec.own and _is_a_table(value):
+                raise ParameterError(
+                    f"{name} is an input of {self.task_family}, and calling a task only sets its parameters. "
+                    f"To call the function on this value, write {self.task_family}.function(...). "
+                    "If the value is meant for a parameter, give it by name."
+                )
+        return super()._named(spec, args, kwargs)
+
+    if not TYPE_CHECKING:  # which would then allow any name
+
+        def __getattr__(self, name: str) -> Any:
+            task = self.task_family
+            hint = (
+                f" {task}(...) names a task, and is not its output. For that, write "
+                f"oryxnb.runLoad({task}(...)), or in a task take it as an argument: rows={task}(...). "
+                f"The plain function is {task}.function(...)."
+            )
+            raise AttributeError(f"{task!r} object has no attribute {name!r}.{hint * (name[:1] != '_')}")
+
     def _take(self, values: dict[str, Any]) -> None:
         for name in values:
             if name not in _TASK_NAMES:
@@ -179,8 +204,16 @@ class TaskFunction(TaskData):
         if name in self._stacked:
             return self.inputLoadConcat(task=name, as_dict=True)
         if name in (inputs := self._inputs()).shape:
-            return inputs.only(name).map(lambda source: source.load(as_dict=True))
+            return inputs.only(name).map(lambda source: self._load(name, source))
         return self.param_kwargs[name]
+
+    def _load(self, name: str, source: Outputs) -> Any:
+        if len(source.names) > 1 and name in _unpacked(_code_of(self.function)):
+            raise GraphError(
+                f"{self.task_family}() unpacks {name}, which is a dict of outputs, and so would get their "
+                f"names. Write {name}[{source.names[0]!r}], or: {', '.join(source.names)} = {name}.values()"
+            )
+        return source.load(as_dict=True)
 
     def run(self) -> Any:
         value = self.function(**self.arguments())
@@ -198,6 +231,35 @@ class TaskFunction(TaskData):
 
 
 _TASK_NAMES = frozenset(dir(TaskFunction)) - {"path"} | {"function", "param_kwargs"}
+
+
+def _is_a_table(value: Any) -> bool:
+    kind = type(value)
+    return (
+        is_of(kind, "pandas", "DataFrame", "Series")
+        or is_of(kind, "polars", "DataFrame", "LazyFrame", "Series")
+        or is_of(kind, "pyarrow", "Table")
+    )
+
+
+def _code_of(function: Any) -> CodeType | None:
+    function = function.func if isinstance(function, functools.partial) else function
+    return getattr(inspect.unwrap(function), "__code__", None)
+
+
+@functools.lru_cache(256)
+def _unpacked(code: CodeType | None) -> frozenset[str]:
+    """The variables on the right of an `a, b = name`, unless they were assigned above it."""
+    steps = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"] if code else []
+    found, assigned = set[str](), set[str]()
+    for step, following in itertools.pairwise(steps):
+        # From Python 3.13, one instruction may load or store two variables.
+        verbs = re.findall(r"(LOAD|STORE)_(?:FAST|DEREF)", step.opname)
+        names = step.argval if len(verbs) > 1 else [step.argval]
+        assigned.update(name for verb, name in zip(verbs, names, strict=False) if verb == "STORE")
+        if verbs[-1:] == ["LOAD"] and following.opname.startswith("UNPACK_") and names[-1] not in assigned:
+            found.add(names[-1])
+    return frozenset(found)
 
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature:

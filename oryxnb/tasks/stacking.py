@@ -83,9 +83,10 @@ def _parts(
         if not concat_fn and isinstance(part, pd.Series):
             part = _as_frame(part)
         if not concat_fn and not is_frame(part):
+            rows = "pd.DataFrame(...) of the dicts" if isinstance(part, dict) else "a Series"
             raise OryxError(
                 f"{task} gave a value of type {type(part).__name__} in a {type(data).__name__}, where "
-                "only frames can be stacked. Return a Series for a row each, or a tuple for one row. "
+                f"only frames can be stacked. Return {rows} for a row each, or a tuple for one row. "
                 "Of a task's several outputs, choose one with keys=."
             )
         yield _in_pandas(concat_fn(label, params, part)) if concat_fn else part

@@ -36,6 +36,7 @@ class Change:
 
     def __init__(self, name: str, old: Any, new: Any, same: bool = False) -> None:
         self.name, self.same = name, same
+        self.is_nothing = old is None and new is None
         self.rows: tuple[int, int] | None = None
         self.added: list[str] = []
         self.removed: list[str] = []

@@ -9,7 +9,7 @@ from typing import Any
 
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
-from oryxnb.engine.reasons import Cause, Kind, as_told, edit_of
+from oryxnb.engine.reasons import Cause, Kind, as_told, edit_of, said_once
 from oryxnb.fingerprint.distributions import read_versions
 from oryxnb.fingerprint.secrets import HIDDEN
 from oryxnb.store import RunRecord
@@ -87,7 +87,8 @@ class Origins:
                 if not found and new is not after and old.inputs == new.inputs and old.digest != new.digest:
                     found = [Cause(Kind.CHANGED, (f"the output of {new.task}",))]  # as a server's may
                 causes |= dict.fromkeys(found)
-        roots = [each for each in causes if each.kind is not Kind.NEW_INPUT]  # new items follow from these
+        # New items follow from these.
+        roots = [each for each in said_once(causes) if each.kind is not Kind.NEW_INPUT]
         told = [*map(word, roots or causes), *["reset"] * (before.epoch < after.epoch)] or ["ran again"]
         more = [f"and {len(told) - _MOST_CAUSES:,} more"] * (len(told) > _MOST_CAUSES)
         return comma.join(told[:_MOST_CAUSES] + more)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from oryxnb.engine.graph import MADE_UP, Node
@@ -92,8 +92,28 @@ def rerun_since_reset(plan: Plan) -> list[Node]:
     ]
 
 
+def _file_changes(old: RunRecord, new: RunRecord) -> Iterator[str]:
+    """Only the digests of the files that a task writes are kept."""
+    then, now = (
+        {
+            path: state
+            for read, state in record.reads.items()
+            for kind, _, path in [read.partition(":")]
+            if kind in ("wrote", "output", "scratch", "edited")
+        }
+        for record in (old, new)
+    )
+    for path in then | now:
+        if path not in now:
+            yield f"it no longer writes {path}"
+        elif path not in then:
+            yield f"it now writes {path}"
+        elif then[path] != now[path]:
+            yield f"the file {path}, which it writes, differs"
+
+
 class Diff(Drawn):
-    """`changes` has a `Change` for each output, from version `old` to version `new`."""
+    """`changes` has a `Change` for each output, and one for the files that it wrote if those differ."""
 
     def __init__(self, plan: Plan, node: Node, old: int | None, new: int | None) -> None:
         records = plan.cache.database.versions(node.key)
@@ -119,6 +139,10 @@ class Diff(Drawn):
             )
             for name in after
         ]
+        if notes := list(_file_changes(*compared)):
+            files = Change("files", None, None, same=True)
+            files.same, files.notes = False, notes
+            self.changes = [*(each for each in self.changes if not each.is_nothing), files]
 
     def __str__(self) -> str:
         parts = [f"{each.name}: {each}" if len(self.changes) > 1 else str(each) for each in self.changes]

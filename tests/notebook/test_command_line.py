@@ -371,3 +371,11 @@ def test_exploring_below_the_run_never_changes_the_report(project):
     write("n.ipynb", cells, tags=[3])
     oryxnb("run n.ipynb total")
     assert Path("total.txt").read_text() == "80"
+
+
+def test_times_are_printed_with_a_unit_and_stay_numbers_in_json():
+    Path("pipe.py").write_text("import oryxnb\n@oryxnb.task\ndef one(): return 1")
+    oryxnb("run pipe.py")
+    head, row = oryxnb("history pipe.py one").stdout.splitlines()
+    assert row[head.index("took") : head.index("rows")].split()[1] in ("ms", "s")
+    assert isinstance(answer("status pipe.py")[0]["seconds"], float)
