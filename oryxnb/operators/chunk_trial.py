@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import dis
 import math
 import warnings
 from functools import cached_property
@@ -40,7 +41,10 @@ class Trial:
 
     @cached_property
     def _may_try(self) -> bool:
-        return only_computes(self._operator, unnoticed=True)
+        function = getattr(self._operator, "function", None)
+        return not _inverts(getattr(function, "__code__", None)) and only_computes(
+            self._operator, unnoticed=True
+        )
 
     def _rows_to_try(self, frame: Any) -> list[int]:
         """The first ones, and the first to lack each field."""
@@ -83,6 +87,11 @@ class Trial:
         return found
 
 
+def _inverts(code: Any) -> bool:
+    """`~mask` is written only for frames: in a record, `~True` is -2."""
+    return bool(code) and any(each.opname == "UNARY_INVERT" for each in dis.get_instructions(code))
+
+
 def _fault(alone: list[Record], in_frame: list[Record]) -> str:
     if len(alone) != len(in_frame):
         return f"{len(alone):,} records, but {len(in_frame):,} when that is a row of a frame"
@@ -99,6 +108,8 @@ def _differ(own: Any, its: Any) -> bool:
     if type(own) is dict:
         return type(its) is not dict
     if not (isinstance(own, _PLAIN) and isinstance(its, _PLAIN)) or own == its:
+        return False
+    if type(its) is bool and own in (-1, -2):  # `~`, in a function that it calls
         return False
     if isinstance(own, int | float) and isinstance(its, float):
         return not math.isclose(own, its, rel_tol=1e-3, abs_tol=1e-6)

@@ -121,6 +121,9 @@ def test_code_for_chunks_is_not_taken_for_code_for_records():
     centred = written(setting(lambda c: c["id"] - np.mean(c["id"])), chunk_size=9)
     assert [json.loads(line)["new"] for line in centred] == list(range(-4, 5))
     assert len(written(setting(lambda c: datetime.now().isoformat()), chunk_size=4)) == 9
+    late = operator(lambda c: {"late": np.where(~(c["id"] < 8), 1, 0), "id": c["id"]})
+    assert [json.loads(line)["late"] for line in written(late, chunk_size=4)] == [0] * 8 + [1]
+    assert json.loads(written(setting(lambda c: ~(c["id"] < 8)), chunk_size=4)[0])["new"] is False
     quoted = [{"post": str(pd.Series([1], name="a"))}]
     assert written(setting(lambda c: c["post"]), quoted, chunk_size=4) == written(
         setting(lambda r: r["post"]), quoted
