@@ -400,6 +400,7 @@ class Finish:
         cell.undone = set()
         looks = [self._held[name].look for name in cell.writes.keys() & self._held.keys()]
         has_handles = any(look.is_used_up or look.is_drawn_on for look in looks)
+        has_handles |= not start.outside.mentions.isdisjoint({"basicConfig", "FileHandler", "dictConfig"})
         cell.left_open = {surroundings.FILE + each for each in watched.databases}.union(
             cell.writes if has_handles else ()
         )

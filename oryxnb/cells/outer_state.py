@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from functools import cached_property
+from pathlib import PurePath
 from typing import Any
 
 from oryxnb.cells import modules
@@ -28,11 +30,26 @@ class OuterState(Wiring):
     def is_displaced(self, name: str, cell: Cell) -> bool:
         """Whether another cell has since set what this one had set outside its variables."""
         writer = self.notebook.stream_writers.get(name)
+        if writer and name.startswith(FILE) and self._is_lost(name, cell):
+            return True
         if not writer or not is_setting(name) or writer.writes.get(name) == cell.writes[name]:
             return False
         if name.startswith(MODULE) and not can_put(name) and name not in cell.lasting:
             return any(modules.get(each) is not value for each, value in cell.assigned.items())
         return True
+
+    def _is_lost(self, name: str, cell: Cell) -> bool:
+        return not os.path.exists(name.removeprefix(FILE)) and cell.writes[name] != _version(name)
+
+    def is_changed_below(self, name: str, cell: Cell) -> bool:
+        """Whether the file is as a cell below left it, by writing it or by removing it or its folder."""
+        path = PurePath(name.removeprefix(FILE))
+        for each in [name, *(FILE + str(folder) for folder in path.parents if not os.path.exists(path))]:
+            last = self.notebook.stream_writers.get(each)
+            is_below = last and self.position.get(last, -1) > self.position[cell]
+            if last and is_below and last.writes.get(each) == _version(each):
+                return True
+        return False
 
     def attributes_for(self, cell: Cell | None) -> dict[modules.Attribute, Any]:
         """Those that cells set in the user's modules, as this cell would find them, or else the last."""
@@ -124,7 +141,9 @@ class OuterState(Wiring):
             name.removeprefix(FILE)
             for name in cell.writes.keys() & self._files_passed_on - cell.left_open
             if self.notebook.stream_writers.get(name) is cell
-            and cell.writes[name] != digest_text(state_of(f"edited:{name.removeprefix(FILE)}"))
+            and not os.path.isdir(name.removeprefix(FILE))
+            and cell.writes[name] != _version(name)
+            and not self.is_changed_below(name, cell)
         ]
 
     @cached_property
@@ -144,3 +163,7 @@ class OuterState(Wiring):
             name: each.writes[name] for each in above for name in cell.shown_with.keys() & each.writes
         }
         return cell.has_id and versions != {name: each for name, each in cell.shown_with.items() if each}
+
+
+def _version(file: str) -> str:
+    return digest_text(state_of(f"edited:{file.removeprefix(FILE)}"))

@@ -123,11 +123,10 @@ class Standing(OuterState):
             # Cells share a database, and one below has most likely written another table.
             is_remade = above and above.finished > cell.finished
             return not is_remade and last.writes.get(name) == digest_text(state_of(read))
-        if kind != "file":
+        if not above or kind not in ("file", "exists", "times"):
             return False
-        if not above or not last or self.position.get(last, -1) <= self.position[cell]:
-            return False
-        return [above.writes[name], last.writes.get(name)] == [*map(digest_text, (state, state_of(read)))]
+        found = digest_text(state) if kind == "file" else cell.reads[name].version
+        return above.writes[name] == found and self.is_changed_below(name, cell)
 
     def mark(self, cell: Cell) -> str:
         """What is wrong with it that no run of other cells would mend."""

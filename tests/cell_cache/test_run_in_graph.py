@@ -488,3 +488,17 @@ def test_following_a_cell_does_not_show_a_warning_again(shell):
         shell("def g(): return f()")
         shell("n = g() + 1; warns.f()")
     assert [str(each.message) for each in shown] == ["once"]
+
+
+@pytest.mark.parametrize("tidy", ["os.remove('w/o.csv')", "!rm w/o.csv", "shutil.rmtree('w')"])
+def test_a_file_that_a_cell_below_clears_away_is_made_again_only_when_needed(shell, tidy):
+    write = "os.makedirs('w', exist_ok=True); pd.Series([1, 2]).to_csv('w/o.csv')"
+    shell.run_all(
+        ["import os, shutil, pandas as pd", "k = 1", write, "got = len(pd.read_csv('w/o.csv')) * k", tidy]
+    )
+    assert set(
+        dict(CellBench(session_of(shell.shell), Subject(shell.names)).standing.statuses().values())
+    ) == {"complete"}
+    shell("k = 2", "1")
+    assert shell.press_run().widget.activity["text"] == "Up to date"
+    assert shell.names["got"] == 4
