@@ -226,7 +226,9 @@ class Look:
             self.parts.add(id(item))
             self.classes.add(id(item))
             members = tuple(each for each in vars(item).items() if not contents.is_generated(item, *each))
-            return f"{item.__name__}{contents.annotations_of(item)}", [members, contents.outline(item)]
+            # Not lists, whose ids would stay among its parts after other objects had taken them.
+            outline = tuple(tuple(each) if type(each) is list else each for each in contents.outline(item))
+            return f"{item.__name__}{contents.annotations_of(item)}", [members, outline]
         if isinstance(item, type) or not is_user_function(item):
             self.modules.add(str(item.__module__).partition(".")[0])
             registered = vars(item).get("registry", {}).values() if type(item) is FunctionType else ()
