@@ -209,7 +209,7 @@ class _TypeChooser:
             for other in self.columns
         ):
             raise AmbiguityError(
-                f"In column {self._name(at)}, {column.unsure:,} values such as "
+                f"In {self._column(at)}, {column.unsure:,} values such as "
                 f"{quote(column.unsure_example)} can be read with a decimal point or a decimal comma, and "
                 f"only {column.sure:,} must have a decimal {convention}. Pass decimal='.' or decimal=','.",
                 choices=_CHOICES["number"],
@@ -258,7 +258,7 @@ class _TypeChooser:
         latest, given, now = self.columns[at].latest, self.options.latest_year, dt.date.today().year
         if not given and latest > now + _YEARS_AHEAD:
             raise AmbiguityError(
-                f"The year {latest % 100:02} in column {self._name(at)} can be {latest - 100} or {latest}. "
+                f"The year {latest % 100:02} in {self._column(at)} can be {latest - 100} or {latest}. "
                 f"Pass the last year that its dates can have, such as latest_year={now}.",
                 choices={"In the past": {"latest_year": now}, f"Up to {latest}": {"latest_year": latest}},
             )
@@ -271,7 +271,7 @@ class _TypeChooser:
 
     def _choose(self, at: int) -> str:
         """Between two conventions that both fit. Only the options, or the rest of the file, can tell."""
-        column, separator = self.columns[at], self.grid.separator
+        column = self.columns[at]
         example = str(column.two_ways)
         if column.family == "date":
             if self.options.dayfirst is not None:
@@ -289,26 +289,52 @@ class _TypeChooser:
         else:
             if self.options.decimal:
                 return "point" if self.options.decimal == "." else "comma"
-            shown = self.shown & {"point", "comma"}
-            if shown == {"comma"} and separator not in (",", None):
-                return "comma"
-            if shown == {"point"} or ("." in example and shown != {"comma"} and separator != ";"):
-                if separator == ";":
-                    self._note(
-                        "Read {} with a decimal point. If that is wrong, pass decimal=','.", at, "decimal"
-                    )
-                return "point"
-            if not shown and separator == ",":  # where the comma is a decimal mark, it is not the separator
-                self._note(
-                    "Read the comma as a thousands mark in {}. If it is a decimal mark, pass decimal=','.",
-                    at,
-                    "decimal",
-                )
-                column.remarks.discard("thousands point")
-                return "point"
+            if mark := self._decimal_mark(at):
+                return mark
             fix = "with a decimal point or a decimal comma. Pass decimal='.' or decimal=','."
-        message = f"The values in column {self._name(at)}, such as {quote(example)}, can be read {fix}"
+        message = f"The values in {self._column(at)}, such as {quote(example)}, can be read {fix}"
         raise AmbiguityError(message, choices=_CHOICES[column.family])
+
+    def _decimal_mark(self, at: int) -> str | None:
+        """For values such as 1.250. None if nothing speaks for a mark, or something speaks against it."""
+        column, separator = self.columns[at], self.grid.separator
+        shown = self.shown & {"point", "comma"} | {each.proven for each in self.columns if each.proven}
+        as_decimal, as_thousands = ("point", "comma") if "." in str(column.two_ways) else ("comma", "point")
+        if shown == {"comma"} and separator not in (",", None):
+            mark = "comma"
+        elif shown == {"point"} or (as_decimal == "point" and shown != {"comma"} and separator != ";"):
+            mark = "point"
+        elif not shown and separator == ",":  # where the comma is a decimal mark, it is not the separator
+            self._note(
+                "Read the comma as a thousands mark in {}. If it is a decimal mark, pass decimal=','.",
+                at,
+                "decimal",
+            )
+            column.remarks.discard("thousands point")
+            return "point"
+        else:
+            return None
+        if column.proven:
+            return mark if column.proven == mark else None
+        is_doubted = mark == as_decimal and column.is_like_thousands
+        if mark == as_decimal and (self._has_thousands(as_thousands) or (is_doubted and not shown)):
+            return None
+        is_guess = (not shown and column.largest_bare < 1_000) or (mark, separator) == ("point", ";")
+        if is_doubted or is_guess:
+            other = _OPTIONS["decimal"]["comma" if mark == "point" else "point"]
+            self._note(
+                f"Read {{}} with a decimal {mark}. If that is wrong, pass decimal={other!r}.", at, "decimal"
+            )
+        return mark
+
+    def _has_thousands(self, convention: str) -> bool:
+        """Does some column surely have the thousands marks that go with this decimal mark?"""
+        return any(
+            each.proven == convention
+            or (list(each.types or ()) == [convention] and f"thousands {convention}" in each.remarks)
+            for each, label in zip(self.columns, self.grid.labels, strict=True)
+            if not _CODE_NAME.search(label)
+        )
 
     def _explain_values(self, at: int, convention: str, only_way: bool) -> None:
         column = self.columns[at]
@@ -390,3 +416,6 @@ class _TypeChooser:
 
     def _name(self, at: int) -> str:
         return column_name(self.grid.labels, at)
+
+    def _column(self, at: int) -> str:
+        return "column " + self._name(at).removeprefix("column ")

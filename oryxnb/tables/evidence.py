@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oryxnb.tables.readings import any_match
 from oryxnb.tables.spellings import Spellings
 
 MOST_STRAYS = 8  # more are no marks for a missing value
 _REASONS = {"leading zeros", "codes", "long numbers", "mixed units", "shortened"}  # to keep a column as text
 _EXACT_IN_A_FLOAT = 2**53
+_DOTTED_MILLIONS = r"^-?[1-9]\d{0,2}\.\d{3}\.\d{3}(,\d+)?$"
 _EITHER_MARK = r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}[^\d.,]*$"
 
 
@@ -35,6 +37,8 @@ class Evidence:
     unsure: int = 0  # rows such as 1.250, whose mark may be a decimal or a thousands mark
     sure: int = 0  # rows that show which it is
     unsure_example: str = ""
+    largest_bare: float = 0  # of the numbers with no mark, while both decimal marks fit
+    proven: str | None = None  # the decimal mark that its totals, or its numbers among words, call for
 
     @property
     def is_text(self) -> bool:
@@ -55,6 +59,8 @@ class Evidence:
             if found and not self.strays:
                 self.stray_row = first_row + cells.row_of(found[0])
             self.strays = list(dict.fromkeys([*self.strays, *found]))
+            if self.family == "number" and any_match(cells.present, _DOTTED_MILLIONS):
+                self.proven = "comma"
             is_explained = self.strays or self.remarks & _REASONS
             if not (was_text or is_explained) and (value := cells.misfit(self.family, known)):
                 self.misfit = value, first_row + cells.row_of(value)
@@ -70,6 +76,8 @@ class Evidence:
         if self.types and self.family == "number":
             self._add_numbers(found[next(iter(self.types))], cells.readings.unit)
             self._count_marks(cells)
+            if len(self.types) == 2:
+                self._add_bare(cells)
         if len(self.types) == 2 and self.two_ways is None:
             one, other = found.values()
             if (
@@ -78,6 +86,19 @@ class Evidence:
                 >= 0
             ):
                 self.two_ways = cells.present[at].as_py()
+
+    def _add_bare(self, cells: Spellings) -> None:
+        point, comma = (cells.readings.values[name].to_numpy() for name in ("point", "comma"))
+        if cells.readings.remarks & {"thousands point", "thousands comma"}:
+            point = point[point == comma]
+            if any_match(cells.present, r"[.,]\d\d0"):
+                self.remarks.add("padded")
+        self.largest_bare = max(self.largest_bare, float(point.max(initial=0)), -float(point.min(initial=0)))
+
+    @property
+    def is_like_thousands(self) -> bool:
+        """Only the numbers under 1,000 lack a mark, and they are not just decimals without their zeros."""
+        return (1 if "padded" in self.remarks else 100) <= self.largest_bare < 1_000
 
     def _count_marks(self, cells: Spellings) -> None:
         if not cells.readings.remarks & {"thousands point", "thousands comma"}:

@@ -78,6 +78,7 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
     survey.run(progress)
     totals: list[int] = []
     if body:
+        survey.prove_marks()
         marks = survey.decimal_marks()
         mixed = [at for at in marks if survey.evidence[at].strays]
         search = Totals(body, survey.rows, marks, mixed, survey.columns, report)
@@ -86,8 +87,12 @@ def table_of(grid: Grid, report: Report, progress: Callable[[float], None], draf
         check_plain(body, survey.rows, totals, marks, report)
     if body and totals:
         # A total's label or format may have changed the type of its column.
+        with_totals = survey.evidence
         survey = _Survey(grid, lambda: _leaving_out(totals, names, body.pieces()), report.used, None)
         survey.run(progress)
+        for column, whole in zip(survey.evidence, with_totals, strict=True):
+            if column.two_ways and column.family == "number":
+                column.proven = min(whole.types) if whole.types and len(whole.types) == 1 else whole.proven
     row_number = body.numbering(totals) if body else grid.row_number or one_by_one
     layout_notes = list(report.notes)
     decisions = survey.decide(report, row_number)
@@ -235,12 +240,27 @@ class _Survey:
 
         return Rereading((in_form(batch, _schema_of(decisions)) for batch in again.batches(decisions)), notes)
 
+    def prove_marks(self) -> None:
+        """By a total, over rows and perhaps their subtotals, that adds up with one decimal mark only."""
+        for at, column in enumerate(self.evidence):
+            is_open = column.family == "number" and column.two_ways and len(column.types or ()) == 2
+            if not (is_open and self.kept and self.rows > 2) or at in self.grid.ruled_out:
+                continue
+            fitting = []
+            for name, kind in (column.types or {}).items():
+                parts = [piece.columns[at].column(name, kind).cast(kind) for piece in self.kept]
+                numbers = np.asarray(pa.chunked_array(parts).drop_null(), float)
+                if np.isclose(numbers.sum(), numbers.max() * np.array([2, 3]), 1e-9, 0).any():
+                    fitting.append(name)
+            column.proven = fitting[0] if len(fitting) == 1 else None
+
     def decimal_marks(self) -> dict[int, str]:
         """For each column that holds numbers, if only in its first rows."""
         typed = self.grid.header.shape.typed if self.grid.header else {}
         shown = {
             name for column in self.evidence if len(column.types or ()) == 1 for name in column.types or ()
         }
+        shown.update(column.proven for column in self.evidence if column.proven and column.types)
         usual = self.options.decimal or ("," if "comma" in shown else ".")
         marks = {}
         for at, column in enumerate(self.evidence):
