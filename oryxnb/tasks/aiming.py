@@ -9,9 +9,8 @@ from __future__ import annotations
 from typing import Any
 
 from oryxnb.errors import ParameterError, suggest
-from oryxnb.fingerprint.values import digest_value
 from oryxnb.tasks.parameters import Parameter
-from oryxnb.tasks.spec import EachItsOwn, Spec, spec_of, upstream_classes
+from oryxnb.tasks.spec import Spec, spec_of, upstream_classes
 
 
 def owners(spec: Spec, name: str) -> dict[str, Parameter]:
@@ -51,38 +50,12 @@ def aim(spec: Spec, plain: dict[str, Any], given: dict[str, Any]) -> dict[str, A
                 values.setdefault(name, None)  # each has a value of its own
             continue
         values[name] = value
-        for other, theirs in others.items():  # they would get its value, so they keep theirs
+        for other in () if name in spec.private else others:  # they would get its value, so they keep theirs
             if f"{other}.{name}" not in aimed:
                 if name not in plain and not spec.parameters[name].has_task_value():
                     raise ParameterError(f"{other} needs the parameter {name!r} too. Set '{other}.{name}'.")
-                kept = theirs if name in spec.apart and theirs.has_task_value() else spec.parameters[name]
-                onward[f"{other}.{name}"] = plain.get(name, kept.default)
+                onward[f"{other}.{name}"] = plain.get(name, spec.parameters[name].default)
     return values | onward
-
-
-def with_given_defaults(spec: Spec, given: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
-    """`given`, with the full names that tell a default which was spelled out from one that was left out.
-
-    A value that is given goes upstream, and a default does not, so the two are different tasks.
-    """
-    found = dict(given)
-    for name in spec.apart & given.keys():
-        parameter = spec.parameters[name]
-        is_meant = parameter.significant and type(parameter) is not EachItsOwn
-        if is_meant and spec.is_left_apart(name, values[name]):
-            others = {f"{of}.{name}": each for of, each in owners(spec, name).items() if of != spec.name}
-            found = dict.fromkeys(others, values[name]) | found
-            if all(
-                digest_value(found[full]) == digest_value(each.default)
-                for full, each in others.items()
-                if each.has_task_value()
-            ):
-                found = {
-                    key: value
-                    for key, value in found.items()
-                    if key not in others or not others[key].has_task_value()
-                }
-    return found
 
 
 def normalized(spec: Spec, given: dict[str, Any]) -> dict[str, Any]:

@@ -114,11 +114,10 @@ class Task:
                 spelled += prefix + identity.spell(value, deep_digest)
                 if kind not in (float, str, int, type(None)):
                     self._objects = True
-        full = aiming.with_given_defaults(spec, kwargs, values) if spec.apart else kwargs
-        if given < len(kwargs) or given < len(full):
+        if given < len(kwargs):
             verbatim = False
             self._check_names(spec, kwargs)
-            for name, value in aiming.normalized(spec, full).items():
+            for name, value in aiming.normalized(spec, kwargs).items():
                 values[name], self._objects = value, True
                 spelled += f"{', ' * bool(spelled)}{name}={identity.spell_named(name, value, deep_digest)}"
             vars(self).update({name: kwargs[name] for name in ("path", "flows") if name in kwargs})
@@ -217,20 +216,10 @@ class Task:
     def clone(self, cls: Any = None, **kwargs: Any) -> Any:
         """An instance of `cls` with the parameters that it shares with this task."""
         cls = newest(cls or type(self))
-        clone = cls(**((self._repeated(kwargs) if cls is type(self) else self._shared_with(cls)) | kwargs))
+        clone = cls(**((self.param_kwargs if cls is type(self) else self._shared_with(cls)) | kwargs))
         if self._home:
             clone._home = self._home
         return clone
-
-    def _repeated(self, changed: dict[str, Any]) -> dict[str, Any]:
-        """The arguments that make this task again, but for those that are to be changed."""
-        spec = self._spec
-        return {
-            name: value
-            for name, value in self.param_kwargs.items()
-            if not spec.is_left_apart(name, value)
-            and name.rpartition(".")[2] not in spec.apart & changed.keys()
-        }
 
     def _shared_with(self, cls: type[Task]) -> dict[str, Any]:
         wanted, own = spec_of(cls).parameters, self._spec
@@ -238,11 +227,7 @@ class Task:
             name: value
             for name, value in self.param_kwargs.items()
             if name in wanted
-            and not (
-                own.is_left_apart(name, value)
-                and wanted[name].has_task_value()
-                and (self._keeps_defaults or wanted[name] is own.parameters[name])
-            )
+            and name not in own.private
             and not (value is None and type(own.parameters[name]) is EachItsOwn)
         }
         has_aimed = len(self.param_kwargs) > len(own.parameters)

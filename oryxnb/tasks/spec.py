@@ -54,19 +54,16 @@ class Spec:
         fanned = {name for link in links for name in link.grid or ()}
         self.parameters: dict[str, Parameter] = {}
         self.own = cls._own_parameters()
-        self.apart: set[str] = set()  # where no value is given, tasks upstream keep other defaults for these
+        self.private: set[str] = set()  # a function's own parameters that are not its inputs' namesakes
         for upstream in upstream_classes(links):
             for name, parameter in _specs[upstream].parameters.items():
                 if name not in fanned and _disagree(
                     cls, self.parameters.setdefault(name, parameter), parameter
                 ):
                     self.parameters[name] = EachItsOwn(None, parameter.significant)
-            self.apart |= _specs[upstream].apart - fanned
         for name, parameter in self.own.items():
             if _disagree(cls, self.parameters.get(name, parameter), parameter):
-                self.apart.add(name)
-            elif not (cls._keeps_defaults and parameter.has_task_value()):
-                self.apart.discard(name)
+                self.private.add(name)
             self.parameters[name] = parameter
         self.secret = {name for name in self.parameters if is_secret_name(name)}
         self.insignificant = [name for name, each in self.parameters.items() if not each.significant]
@@ -100,12 +97,6 @@ class Spec:
         self.tracks, self.tracked_paths = read_tracks(
             None if is_the_method else setting["track"], self.name, self.parameters
         )
-
-    def is_left_apart(self, name: str, value: Any) -> bool:
-        """Whether this is the task's default for a parameter that has other defaults upstream."""
-        if name not in self.apart or not (parameter := self.parameters[name]).has_task_value():
-            return False
-        return digest_value(value) == digest_value(parameter.task_value())
 
     def _seconds(self, name: str, span: Any) -> float | None:
         try:

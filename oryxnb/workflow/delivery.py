@@ -63,14 +63,32 @@ def _kept_defaults(plan: Plan, flows: Flows) -> Iterator[str]:
     roots = set(plan.roots)
     for full in sorted(set.intersection(*map(set, flows))):
         name = full.rpartition(".")[2]
+        if any(name in spec.private for spec in plan.specs):
+            yield from _kept_apart(plan, flows, name) if full == name else ()
+            continue
         specs = {spec for spec in plan.specs if name in spec.parameters and parameter_for(spec, full)}
-        specs -= {spec for spec in specs if name in spec.apart and full not in (name, f"{spec.name}.{name}")}
         for node in plan.nodes:
             if node.spec in specs and node not in roots and not handles.was_given(node.task, name):
                 specs.remove(node.spec)  # the rest of its family have the same default
-                meant = [params.get(f"{node.name}.{name}", params[full]) for params in flows]
-                if not all(_has(node, name, value) for value in meant):
+                if not all(_has(node, name, params[full]) for params in flows):
                     yield _cut_off(plan, node, name)
+
+
+def _kept_apart(plan: Plan, flows: Flows, name: str) -> Iterator[str]:
+    """Namesakes with different defaults may be two things, as two paths are, or one, as two seeds are."""
+    for node in {each.spec: each for each in plan.nodes if name in each.spec.private}.values():
+        inputs = [each for each in node.inputs if name in each.spec.parameters]
+        for other in inputs:
+            if not all(
+                f"{other.name}.{name}" in params or _has(other, name, params[name]) for params in flows
+            ):
+                kept = identity.display(name, other.task.param_kwargs[name])
+                yield (
+                    f"The workflow's {name} does not go past {node.name} to {other.name}, which has another "
+                    f"default for it and keeps {name}={kept}. To set both, also give '{other.name}.{name}'. "
+                    f"To set only the one, write '{node.name}.{name}'."
+                )
+                break
 
 
 def _root_specs(plan: Plan) -> set[Spec]:

@@ -1,5 +1,7 @@
 """A workflow's parameter reaches the tasks that have it, or the user is told."""
 
+import warnings
+
 import pytest
 
 from oryxnb import ParameterError
@@ -84,30 +86,14 @@ class Page(tasks.TaskJson):
 
 
 @pytest.mark.parametrize("top", ["model", "report", "alike", "Page"])
-def test_a_given_value_goes_upstream_whatever_the_defaults_and_a_default_does_not(nb, top):
+def test_a_value_that_stops_at_a_function_with_a_default_of_its_own_is_told_of(nb, top):
     nb(CHAIN)
-    for _ in range(2):
-        assert nb.value(top) == nb.value(f"{top}().clone()") == [0, 42]
-        for seed in (7, 0, 42):
-            assert nb.value(f"{top}, {{'seed': {seed}}}") == [seed, seed]
-            assert nb.value(f"{top}({seed})") == nb.value(f"{top}({seed}).clone()") == [seed, seed]
-            assert nb.value(f"{top}(42).clone(seed={seed})") == [seed, seed]
-            assert nb.value(f"{top}, {{'model.seed': {seed}}}") == [0, seed]
-            assert nb.value(f"{top}, {{'split.seed': {seed}}}") == [seed, 42]
-            assert nb.value(f"{top}, {{'seed': 42, 'split.seed': {seed}}}") == [seed, 42]
-        nb.restart()
-        nb(CHAIN)
-
-
-def test_one_graph_holds_a_default_that_is_given_and_one_that_is_left_out(nb):
-    nb(f"{CHAIN}@task\ndef T(a=model(), b=model(seed=42)): return a, b")
-    assert nb.value() == ([0, 42], [42, 42])
-    nb("@oryxnb.requires_each(report, seed=[42, 0])\n@task\ndef T(report): return report")
-    nb("@task\ndef report(model): return tuple(model)")
-    assert nb.value().to_dict("list") == {"value": [(42, 42), (0, 0)], "seed": [42, 0]}
-    assert "report" in nb("Workflow(T).preview(print_it=False)")
-    assert "<svg" in nb("Workflow(T).export('g.svg'); open('g.svg').read()")
-    assert len(nb("Workflow(T).experiments(report)")) == 2
+    with pytest.warns(UserWarning, match=r"does not go past model to split.* keeps seed=0"):
+        assert nb.value(f"{top}, {{'seed': 7}}") == [0, 7]
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert nb.value(top) == [0, 42]
+        assert nb.value(f"{top}, {{'seed': 7, 'split.seed': 7}}") == [7, 7]
+        assert nb.value(f"{top}, {{'model.seed': 7}}") == [0, 7]
 
 
 def test_a_numpy_function_is_a_parameter(nb):
