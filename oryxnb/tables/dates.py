@@ -33,6 +33,8 @@ _FORMS = {
 }
 _VERSION = r"^(\d\.\d\d?|\d\d\.\d)\.\d\d$|^\d\d?-\d\d?-\d\d$"  # 1.2.10 and 12-10-05 are seldom dates
 
+SHORT_DATE = r"\d\d-\d\d-\d\d"  # any of its three parts may be the year
+
 _TIME = (
     r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
     r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from oryxnb.errors import suggest
-from oryxnb.tables.dates import DAY_COUNTS, LATEST_YEAR, SERIAL_DATES
+from oryxnb.tables.dates import DAY_COUNTS, LATEST_YEAR, SERIAL_DATES, SHORT_DATE
 from oryxnb.tables.errors import (
     AmbiguityError,
     TableError,
@@ -383,6 +383,14 @@ class _TypeChooser:
 
     def _explain_misfit(self, at: int) -> None:
         column = self.columns[at]
+        if column.misfit and re.fullmatch(SHORT_DATE, column.misfit[0]):
+            self._note(
+                f"Kept {{}} as text: a value such as {quote(column.misfit[0])} may be a code, or a date with "
+                "the year first or last. To make dates of them, give their order to pandas.to_datetime, "
+                "as in format='%y-%m-%d'.",
+                at,
+            )
+            return
         note = f"Kept {{}} as text: its values are not all valid {column.family}s of one kind."
         # Such columns share a note, with one example.
         for place, each in enumerate(self.columns):

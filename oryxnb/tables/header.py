@@ -22,6 +22,7 @@ Corners = tuple[tuple[int, int], tuple[int, int]]  # of merged cells, each as a 
 HEAD_ROWS = 150  # how many rows to look at, not counting empty ones and comments
 _HEAD_CELLS = 6_000  # or fewer, if they are long
 _TALLEST = 8  # rows of a header, with its titles
+_LONGEST_HEADING = 60  # characters
 _HEADINGS = 12  # that a note lists
 _UNIT = re.compile(rf"\[.{{1,15}}\]|\(\D{{1,15}}\)|({UNIT_PATTERN})(/\w{{1,3}})?|-")
 _NEAR_VALUE = re.compile(r"\W*\d")  # such as <5
@@ -82,9 +83,13 @@ def find_header(head: list[Row], report: Report, merged: Sequence[Corners] = ())
         _explain(rows, first, places, shape, report)
     if above := [" ".join(filter(None, row)) for row in rows[:first] if any(row) and row[0][:4] != "sep="]:
         where = f"the header in row {first + 1}" if places else f"row {first + 1}"
-        report.note(
-            f"Skipped {listed(above)} above {where}. If that is wrong, pass header_row=.", "header_row"
-        )
+        upper = max(at for at in range(first) if any(rows[at]))
+        fix, choices = "If that is wrong, pass header_row=.", {}
+        if places and not given and _heads_groups(rows[upper], [rows[at] for at in places], shape):
+            both = [at + 1 for at in (upper, *places)]
+            fix = f"If row {upper + 1} is part of the header, pass header_row={both}."
+            choices = {f"The header starts in row {upper + 1}": {"header_row": both}}
+        report.note(f"Skipped {listed(above)} above {where}. {fix}", "header_row", choices=choices)
     if not places:
         return Header([""] * max(map(len, rows[first:])), first, shape)
     shared = _share_merged(rows, places, shape, merged, report)
@@ -195,6 +200,13 @@ def _completes(upper: Row, header: list[Row], shape: Shape) -> bool:
     if is_title or len(upper) < len(header[0]) or upper[0].endswith(":") or shape.is_data(upper):
         return False
     return _distinct([upper, *header], shape) > _distinct(header, shape)
+
+
+def _heads_groups(upper: Row, header: list[Row], shape: Shape) -> bool:
+    """A title may have further cells too, such as the table's number, but it is long."""
+    return (
+        count(upper[1:]) > 1 and max(map(len, upper)) <= _LONGEST_HEADING and _completes(upper, header, shape)
+    )
 
 
 def _continues(lower: Row, header: list[Row], below: list[Row], shape: Shape) -> bool:

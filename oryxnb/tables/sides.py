@@ -66,7 +66,17 @@ def _stands_alone(block: slice, left: slice, rows: list[Row]) -> bool:
         return own == [0] and len(others) > 2 and any(map(is_value, rows[0]))
     if rows[0][block] == rows[0][left] and all(rows[0][block]):
         return True
-    return abs(own[-1] - others[-1]) > 1 or _has_names(block, rows)  # a total makes one side a row longer
+    if _has_names(block, rows):
+        return True
+    if not _has_values(left, rows) and _has_values(block, rows):  # names, and then their numbers
+        return False
+    # Where a side has gaps beside the other's rows, it may end in one.
+    has_gaps = own[-1] < others[-1] and sum(own[1] < at < own[-1] for at in {*others} - {*own}) > 1
+    return abs(own[-1] - others[-1]) > 1 and not has_gaps  # a total makes one side a row longer
+
+
+def _has_values(block: slice, rows: list[Row]) -> bool:
+    return any(is_value(cell) for row in rows[1:] for cell in row[block])
 
 
 def _has_names(block: slice, rows: list[Row]) -> bool:

@@ -20,7 +20,7 @@ from oryxnb.tables.readings import Readings, try_cast
 
 # Among numbers, dates or booleans these can only mean "no value". Among text they may be real: NA is Namibia.
 _MISSING = r"""
-NA N/A n/a na N.A. n.a. NaN nan NAN -nan NaT <NA> NULL null Null \N None none - -- – — ? . ..
+NA N/A n/a na N.A. n.a. NaN nan NAN -nan NaT <NA> NULL null Null \N None none - -- – — ? : . ..
 ... … * ** *** #N/A #DIV/0! #VALUE! #REF! #NUM! #NAME? #NULL! #SPILL! #CALC!"""
 MISSING_MARKS = frozenset(_MISSING.split())
 _MARKS = Words(MISSING_MARKS)

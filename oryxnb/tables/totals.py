@@ -102,9 +102,16 @@ class Totals:
 
     def places(self) -> list[int]:
         """The rows to leave out, counted from 0."""
-        places, report = self._find(), self.report
+        is_asked_for, places = self.report.used.totals, self._find()
+        self._note_leftovers(places)
+        if is_asked_for and self.report.warnings:
+            self.report.warn("Even with totals=True, some totals may still be among the rows.")
+        return places
+
+    def _note_leftovers(self, places: list[int]) -> None:
         if not self._wholes:
-            return places
+            return
+        report = self.report
         # What is left is searched as a table of its own would be, so with the names that its rows were given.
         wholes = Wholes(self._wholes.columns.with_words(self.names)) if self.names else self._wholes
         columns, is_doubted = wholes.columns, any(doubt.choices == _SKIP for doubt in report.doubts)
@@ -117,7 +124,6 @@ class Totals:
             note_unconfirmed(places, wholes.by_spread, columns, self.body, report)
         if not is_doubted and (not whole or whole.parts):
             note_names(f"{_PERHAPS_A_NAME}|{_BARE_NAME}|{_ALL}", places, columns, self.body, report)
-        return places
 
     def _find(self) -> list[int]:
         wanted, body = self.report.used.totals, self.body
@@ -297,6 +303,13 @@ class Totals:
                 cells = [chunk for each in self._labels.take(data).columns for chunk in each.chunks]
                 kept = pc.utf8_trim_whitespace(pc.unique(pa.chunked_array(cells)))
                 lost = pc.unique(names.filter(pc.invert(pc.is_in(names, kept)))).to_pylist()
+                if len(lost) > 1 and not self.report.used.totals and self._look_alike(data):
+                    raise AmbiguityError(
+                        f"Its rows hold totals, but only they have the names {listed(lost)} in {label}, "
+                        "which tell its groups apart. To keep every row, pass totals=False. "
+                        "To skip the totals and lose those names, pass totals=True.",
+                        choices={**_KEEP, **_SKIP},
+                    )
                 if len(lost) > 1:
                     self.report.note(f"Only the skipped totals had the names {listed(lost)} in {label}.")
                 continue
@@ -313,6 +326,11 @@ class Totals:
             self.report.note(
                 f"Gave each row the name of the total {'above' if is_above else 'below'} it in {label}."
             )
+
+    def _look_alike(self, rows: Places) -> bool:
+        """Do the same labels come again and again among them?"""
+        labels = self._labels.take(rows)
+        return bool(labels.group_by(labels.column_names).aggregate([]).num_rows * 2 <= len(rows))
 
     def _stands_apart(self, row: int) -> bool:
         above, own = self.body.numbers(self._places[[max(0, row - 1), row]].tolist())

@@ -261,3 +261,11 @@ def test_a_column_that_is_empty_in_one_file_shifts_no_others():
     rows = rows_of(oryxnb.import_dataset("sales", header_row=False))
     assert rows["column_2"] == [20.5, 21.5, None, None]
     assert rows["column_3"] == [300.5, 310.5, 320.5, 330.5]
+
+
+def test_notes_that_differ_only_in_their_columns_are_one():
+    write(**{f"f{name}": f"id,{name}\n1,007\n2,012\n" for name in "abc"})
+    notes = oryxnb.import_dataset("sales").wait().notes
+    assert [note for note in notes if "leading zeros" in note] == [
+        "Kept 'a', 'b', 'c' as text, for the leading zeros. The details differ from file to file."
+    ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -16,6 +17,9 @@ _WAYS: dict[str, dict[Any, str]] = {
     "decimal": {".": "a decimal point", ",": "a decimal comma"},
     "dayfirst": {True: "the day first", False: "the month first"},
 }
+_ITEM = r"""(?<!\w)(?:'[^']*'|"[^"]*")(?: in row \d+(?:,\d{3})*)?"""
+_LIST = re.compile(rf"({_ITEM}(?:, {_ITEM})*(?: and [\d,]+ more)?)")
+_LISTED = 6
 
 
 def joint_report(parts: list[Part], options: ReadOptions, joint: JointSchema) -> Report:
@@ -41,9 +45,31 @@ def joint_report(parts: list[Part], options: ReadOptions, joint: JointSchema) ->
             "dayfirst",
         )
     about = {doubt["note"]: doubt["options"] for part in parts for doubt in part.reading["doubts"]}
+    alike: dict[tuple[str, ...], dict[str, list[str]]] = defaultdict(dict)
     for note, names in _names_by(parts, lambda part: part.notes).items():
-        report.note(note if len(names) == len(parts) else f"{some_of(names)}: {note}", *about.get(note, ()))
+        said, _, hint = note.partition(" pass ")
+        alike[(*_LIST.split(said)[::2], hint)][note] = names
+    for notes_alike in alike.values():
+        options_named = [option for note in notes_alike for option in about.get(note, ())]
+        for note, names in (_merged(notes_alike) if len(notes_alike) > 2 else notes_alike).items():
+            report.note(note if len(names) == len(parts) else f"{some_of(names)}: {note}", *options_named)
     return report
+
+
+def _merged(notes: dict[str, list[str]]) -> dict[str, list[str]]:
+    """One for notes that differ only in the cells or columns that they list."""
+    words, hints = zip(*(note.partition(" pass ")[::2] for note in notes), strict=True)
+    pieces = []
+    for at, versions in enumerate(zip(*map(_LIST.split, words), strict=True)):
+        if at % 2 == 0 or len(set(versions)) == 1:
+            pieces.append(versions[0])
+            continue
+        items = list(dict.fromkeys(item for each in versions for item in re.findall(_ITEM, each)))
+        has_more = len(items) > _LISTED or any(each.endswith(" more") for each in versions)
+        pieces.append(", ".join(items[:_LISTED]) + " and more" * has_more)
+    note = "".join(pieces) + f" pass {hints[0]}" * bool(hints[0])
+    names = sorted({name for each in notes.values() for name in each})
+    return {f"{note} The details differ from file to file.": names}
 
 
 def _worked_out(part: Part) -> list[tuple[str, Any]]:
