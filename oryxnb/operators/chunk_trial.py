@@ -17,6 +17,7 @@ from oryxnb.operators.checkpoint import Checkpoint
 from oryxnb.operators.chunk_results import giving_frames
 from oryxnb.operators.effects import only_computes
 from oryxnb.operators.errors import ChunkError, brief
+from oryxnb.operators.one_value import question_for_one_value
 from oryxnb.operators.records import Context, Record, frame_records, isolate, python_value
 from oryxnb.operators.step import Execute, Step, checked_pairs
 
@@ -34,10 +35,16 @@ class Trial:
         self._gaps_tried: set[Any] = set()
 
     def execute(self, data: Any, context: Context) -> Any:
+        if is_frame(data) and self._question:
+            raise ChunkError(f"Its `{self._question}` means something else for a column than for one value.")
         if is_frame(data) and len(data) and data.columns.is_unique and self._may_try:
             for row in self._rows_to_try(data):
                 self._compare(data.iloc[[row]])
         return self._execute(data, context)
+
+    @cached_property
+    def _question(self) -> str:
+        return question_for_one_value(getattr(self._operator, "function", None))
 
     @cached_property
     def _may_try(self) -> bool:

@@ -176,3 +176,32 @@ def test_half_an_emoji_in_failed_records_can_be_shown():
     flow.run([{"text": "cut \ud83d"}, {"text": "1"}], on_error="set_aside")
     assert b"cut \\ud83d" in flow.failed_records.to_html().encode()
     assert flow.failures.record[0] == {"text": "cut \ud83d"}
+
+
+def by_alias(r):
+    name = r["name"]
+    return {**r, "new": "Lee" in name}
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        by_alias,
+        lambda r: {**r, "new": "Lee" in r["name"]},
+        lambda r: {**r, "new": "lee" in str(r.get("name")).lower()},
+        lambda r: {**r, "new": isinstance(r["name"], str) and r["name"] == "Ann Lee"},
+        lambda r: {**r, "new": r["id"] is None},
+    ],
+)
+def test_a_question_for_one_value_stops_the_run_though_the_first_rows_agree(function):
+    with pytest.raises(OperatorError, match=r"(?s)something else for a column.*chunk_size"):
+        written(operator(function), chunk_size=100, on_error="set_aside")
+
+
+def test_a_column_may_be_printed_or_asked_for_its_values():
+    @operator
+    def flag(chunk):
+        print(f"{chunk['id']}")
+        return chunk.assign(new=isinstance(chunk["id"], pd.Series) and 4 in chunk["id"].values)
+
+    assert all(json.loads(line)["new"] for line in written(flag, chunk_size=100))
