@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from oryxnb.basics import is_frame, is_of
@@ -13,6 +14,8 @@ from oryxnb.fingerprint.secrets import column_value
 from oryxnb.fingerprint.values import digest_value
 
 Stacker = Callable[[Any, dict[str, Any], Any], Any]
+_EXACT_IN_A_FLOAT = 2**53
+_YEARS = range(1800, 2201)
 
 
 class _Piece(NamedTuple):
@@ -39,7 +42,7 @@ def stack_outputs(
     """Each triple comes after its task's name, for messages."""
     import pandas as pd
 
-    pieces = []
+    parts, pieces = [], []
     secrets: dict[str, str] = {}
     for task, label, params, data in items:
         tags = {} if concat_fn else {name: params[name] for name in params if keys is None or name in keys}
@@ -48,15 +51,19 @@ def stack_outputs(
             for name, value in tags.items()
             if not _repeats(name, params)
         }
-        for rows in _parts(task, label, params, data, concat_fn):
-            whole = _with_index_as_columns(rows) if ignore_index and not isinstance(rows, dict) else rows
-            pieces.append(_Piece(whole, {_column_for(*tag, whole, task): tag[1] for tag in tags.items()}))
+        parts += [(task, tags, rows) for rows in _parts(task, label, params, data, concat_fn)]
+    # Decided for the whole stack: beside the labels 0, 2, 5, the labels 0, 1, 2 are data too.
+    has_labels = any(isinstance(rows, pd.Series) and not _counts_rows(rows.index) for _, _, rows in parts)
+    if ignore_index:
+        _warn_of_dropped_labels([(task, rows.index) for task, _, rows in parts if is_frame(rows)])
+    for task, tags, rows in parts:
+        rows = _as_frame(rows, has_labels) if isinstance(rows, pd.Series) and not concat_fn else rows
+        whole = _with_index_as_columns(rows) if ignore_index and not isinstance(rows, dict) else rows
+        pieces.append(_Piece(whole, {_column_for(*tag, whole, task): tag[1] for tag in tags.items()}))
     # A call to pandas costs more than a small frame does, so pieces that are alike are tagged together.
     alike = groupby(pieces, lambda piece: (isinstance(piece.rows, dict), [*piece.tags]))
     frames = [_stacked([*run], ignore_index) for _, run in alike]
-    return (
-        pd.concat(frames, ignore_index=ignore_index) if len(frames) > 1 else (frames or [pd.DataFrame()])[0]
-    )
+    return _joined(frames, ignore_index) if len(frames) > 1 else (frames or [pd.DataFrame()])[0]
 
 
 def _repeats(name: str, params: dict[str, Any]) -> bool:
@@ -80,9 +87,7 @@ def _parts(
         yield data
         return
     for part in data.values() if isinstance(data, dict) else data if isinstance(data, list) else [data]:
-        if not concat_fn and isinstance(part, pd.Series):
-            part = _as_frame(part)
-        if not concat_fn and not is_frame(part):
+        if not concat_fn and not isinstance(part, pd.DataFrame | pd.Series):
             rows = "pd.DataFrame(...) of the dicts" if isinstance(part, dict) else "a Series"
             raise OryxError(
                 f"{task} gave a value of type {type(part).__name__} in a {type(data).__name__}, where "
@@ -92,12 +97,40 @@ def _parts(
         yield _in_pandas(concat_fn(label, params, part)) if concat_fn else part
 
 
-def _as_frame(series: Any) -> Any:
-    """Its labels are data, unless they only count its rows."""
+def _counts_rows(index: Any) -> bool:
+    """pandas makes a RangeIndex of any evenly spaced whole numbers, such as years."""
     import pandas as pd
 
+    return not len(index) or (isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(index))))
+
+
+def _warn_of_dropped_labels(indexes: list[tuple[str, Any]]) -> None:
+    """Nothing tells a frame's labels from the row numbers that a filter leaves, so only the user can."""
+    dropped = [
+        (task, index)
+        for task, index in indexes
+        if len(index) and index.name is None and index.dtype.kind in "iu"
+    ]
+    if dropped and all(_looks_chosen(index) for _, index in dropped):
+        task, index = dropped[0]
+        warnings.warn(
+            f"The stack drops the index of {task}, which starts at {index[0]} and has no name. To keep it, "
+            "return frame.rename_axis('name'). If it only numbers the rows, "
+            "return frame.reset_index(drop=True).",
+            stacklevel=3,
+        )
+
+
+def _looks_chosen(index: Any) -> bool:
+    if index.hasnans or (index.min() == 0 and index.max() == len(index) - 1):
+        return False
+    is_even = len(index) > 2 and (index[1:] - index[:-1]).nunique() == 1
+    return is_even or (int(index.min()) in _YEARS and int(index.max()) in _YEARS)
+
+
+def _as_frame(series: Any, has_labels: bool) -> Any:
     index = series.index
-    if not isinstance(index, pd.RangeIndex):
+    if has_labels:
         unnamed = [f"level_{at}" for at in range(index.nlevels)] if index.nlevels > 1 else ["index"]
         series = series.rename_axis([name or other for name, other in zip(index.names, unnamed, strict=True)])
     is_named = isinstance(series.name, str) and series.name not in series.index.names
@@ -108,7 +141,48 @@ def _in_pandas(value: Any) -> Any:
     value = value.collect() if is_of(type(value), "polars", "LazyFrame") else value
     kind = type(value)
     is_a_table = is_of(kind, "polars", "DataFrame", "Series") or is_of(kind, "pyarrow", "Table")
-    return value.to_pandas() if is_a_table else value
+    if not is_a_table:
+        return value
+    exact = value.to_pandas(integer_object_nulls=True)
+    if not is_frame(exact):
+        return _floats_if_exact(exact)
+    for at, (_, column) in enumerate(list(exact.items())):
+        exact.isetitem(at, _floats_if_exact(column))
+    return exact
+
+
+def _floats_if_exact(column: Any) -> Any:
+    """Whole numbers with gaps are floats, as is usual in pandas, unless that would round one."""
+    import pandas as pd
+
+    has_gaps = column.dtype == object and pd.api.types.infer_dtype(column) == "integer"
+    return column.astype(float) if has_gaps and not any(map(_is_too_long, column)) else column
+
+
+def _is_too_long(value: Any) -> bool:
+    return isinstance(value, Integral) and abs(int(value)) > _EXACT_IN_A_FLOAT
+
+
+def _joined(frames: list[Any], ignore_index: bool) -> Any:
+    """Beside gaps, floats or the other sign's type, pandas makes floats of whole numbers, however long."""
+    import pandas as pd
+
+    joined = pd.concat(frames, ignore_index=ignore_index)
+    large = {
+        name
+        for name, column in (joined.items() if is_frame(joined) else ())
+        if column.dtype.kind == "f" and (column.abs() >= _EXACT_IN_A_FLOAT).any()
+    }
+    rounded = {
+        name
+        for frame in (frames if large else ())
+        for name, column in frame.items()
+        if name in large and column.dtype.kind != "f" and any(map(_is_too_long, column))
+    }
+    if not rounded:
+        return joined
+    exact = [frame.astype({name: object for name in rounded if name in frame}) for frame in frames]
+    return pd.concat(exact, ignore_index=ignore_index)
 
 
 def _with_index_as_columns(frame: Any) -> Any:
@@ -152,7 +226,7 @@ def _stacked(pieces: list[_Piece], ignore_index: bool) -> Any:
         columns = {name: _column([row.get(name, float("nan")) for row in parts]) for name in names}
         frame, lengths = pd.DataFrame(columns), [1] * len(parts)
     else:
-        frame, lengths = pd.concat(parts, ignore_index=ignore_index), list(map(len, parts))
+        frame, lengths = _joined(parts, ignore_index), list(map(len, parts))
     for name in pieces[0].tags:
         frame[name] = _column([piece.tags[name] for piece in pieces]).repeat(lengths).set_axis(frame.index)
     return frame
@@ -163,4 +237,6 @@ def _column(values: list[Any]) -> Any:
     import pandas as pd
 
     is_plain = all(map(pd.api.types.is_scalar, values)) and not {int, type(None)} <= set(map(type, values))
-    return pd.Series(values, dtype=None if is_plain else object)
+    column = pd.Series(values, dtype=None if is_plain else object)
+    is_rounded = column.dtype.kind == "f" and any(map(_is_too_long, values))
+    return pd.Series(values, dtype=object) if is_rounded else column

@@ -103,3 +103,58 @@ def test_a_stack_keeps_labels_and_takes_other_libraries_tables(nb, output, colum
     nb(f"import pandas as pd, pyarrow as pa\n@task\ndef A(k): return {output}")
     nb("@oryxnb.requires_each(A, k=[1])\n@task\ndef T(A): return A")
     assert nb.value().to_dict("list") == {**columns, "k": [1]}
+
+
+def stacked(nb, *outputs):
+    if "pl." in "".join(outputs):
+        nb.names["pl"] = pytest.importorskip("polars")
+    nb(f"import pandas as pd, pyarrow as pa\n@task\ndef A(k): return [{', '.join(outputs)}][k]")
+    return nb(f"oryxnb.runIterConcat(A, dict(k={list(range(len(outputs)))}))")
+
+
+@pytest.mark.parametrize(
+    ("indexes", "labels"),
+    [
+        (["range(2022, 2024)"], [2022, 2023]),
+        (["range(1, -1, -1)"], [1, 0]),
+        (["range(2)", "[0, 5]"], [0, 1, 0, 5]),
+        (["range(2)", "range(1)"], []),
+    ],
+)
+def test_a_stack_keeps_the_labels_of_every_series_unless_all_only_count_rows(nb, indexes, labels):
+    stack = stacked(nb, *(f"pd.Series(0.5, {index})" for index in indexes))
+    assert list(stack.get("index", [])) == labels
+
+
+@pytest.mark.parametrize("index", ["range(2023, 2025)", "[2019, 2023, 2024]", "range(1, 13)"])
+def test_a_stack_warns_that_it_drops_a_frames_years_or_months(nb, index):
+    with pytest.warns(UserWarning, match=r"drops the index of A\(k=0\).*rename_axis"):
+        stacked(nb, f"pd.DataFrame(dict(v=1), {index})")
+    assert stacked(nb, f"pd.DataFrame(dict(v=1), {index}).rename_axis('at')")["at"].tolist() == [*nb(index)]
+
+
+@pytest.mark.parametrize(
+    "outputs",
+    [
+        ["pl.DataFrame({'id': [ID, None]})"],
+        ["pl.Series('id', [ID, None])"],
+        ["pa.table({'id': [ID, None]})", "pa.table({'id': [1, None]})"],
+        ["pa.table({'id': [ID]})", "pa.table({'id': [1, None]})"],
+        ["pd.DataFrame({'id': [ID]})", "pd.DataFrame({'other': [1]})"],
+        ["pd.DataFrame({'id': [ID]})", "pd.DataFrame({'id': [0.5]})"],
+        ["pd.DataFrame({'id': [ID]})", "pd.DataFrame({'id': [2**63]})"],
+        ["pd.DataFrame({'id': [ID]}, dtype='Int64')", "pd.DataFrame({'id': [0.5]})"],
+        ["{'id': ID}", "{'other': 1}"],
+        ["{'id': ID}", "{'id': 0.5}"],
+        ["{'id': pd.Series([ID])[0]}", "{'id': None}"],
+        ["{'id': ID}", "pd.DataFrame({'other': [1]})"],
+    ],
+)
+def test_a_stack_rounds_no_whole_number(nb, outputs):
+    nb("ID = 2**60 + 1")
+    assert int(stacked(nb, *outputs).id[0]) == 2**60 + 1
+
+
+def test_short_whole_numbers_with_gaps_stack_as_floats(nb):
+    stack = stacked(nb, "pa.table({'a': [1, None]})", "pd.DataFrame({'b': [1]})")
+    assert stack.a.dtype == stack.b.dtype == float
