@@ -56,7 +56,8 @@ class Target:
     def load(self, cached: bool = False, **options: Any) -> Any:
         if self.record is None:
             raise NotCompleteError(
-                f"{self.task} has no current output: {self._why_not}. To make one: flow.run()"
+                f"{self.task} has no current output: {self._why_not}. To make one: flow.run(), "
+                "or flow.run(task) for a task outside the workflow's graph."
             )
         if self._declared == "sheets":
             options = {"sheet_name": self.name, **options}

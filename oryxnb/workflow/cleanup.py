@@ -10,7 +10,7 @@ from typing import Any
 
 from oryxnb.basics import collector_paused
 from oryxnb.engine.plan import Plan
-from oryxnb.errors import OryxError
+from oryxnb.errors import ParameterError
 from oryxnb.store.bucket import at_once
 from oryxnb.store.database import Database
 from oryxnb.store.location import user_name
@@ -73,7 +73,9 @@ def _protected(plan: Plan, holdings: list[Holding]) -> set[int]:
             keep = node.result is None and (is_recent or (created, code) == last)
         else:
             spec = specs.get(task.partition("(")[0])
-            keep = is_recent and not (spec and keys.differences(code, keys.of_classes[spec]))
+            now = spec and keys.of_classes[spec]
+            # Only code has a source. Another value of a global is an experiment, which may be taken up again.
+            keep = is_recent and not (now and now.sources.keys() & keys.differences(code, now))
         if keep or created in theirs:
             kept.add(row)
     return kept
@@ -87,7 +89,7 @@ def collect_garbage(
         cutoff = None if older_than is None else time.time() - to_seconds(older_than)
         limit = None if max_size is None else to_bytes(max_size)
     except ValueError as error:
-        raise OryxError(str(error)) from None
+        raise ParameterError(str(error)) from None
     waits.say("Looking for old results")
     database, storage = plan.cache.database, plan.cache.storage
     holdings = database.inventory()

@@ -314,6 +314,22 @@ class TestSteering:
         nb("flow = Workflow(T(1)); flow.reset(); flow.gc(); flow.undo_reset()")
         assert nb.ran("[T(1), T(2)]") == []
 
+    @pytest.mark.parametrize(
+        ("edit", "left"),
+        [("RATE = 2", [2, 1]), ("RATE = np.ones(1)", [2, 1]), ("def scaled(n): return n * RATE * 2", [1])],
+    )
+    def test_gc_spares_other_parameters_after_a_new_value_but_not_after_new_code(self, nb, edit, left):
+        nb("import numpy as np\nRATE = 1\ndef scaled(n): return n * RATE\n@task\ndef T(n): return scaled(n)")
+        nb.ran("[T(1), T(2)]")
+        nb(edit)
+        assert nb("flow = Workflow(T(1)); flow.run(); flow.gc(); flow.experiments()").n.tolist() == left
+
+    def test_the_advice_for_a_task_outside_the_workflow_works(self, nb):
+        nb("@task\ndef T(n): return n\nflow = Workflow(T(1))\nflow.run()")
+        with pytest.raises(oryxnb.NotCompleteError, match=r"flow.run\(task\)"):
+            nb("flow.outputLoad(T(6))")
+        assert nb("flow.run(T(6)); flow.outputLoad(T(6))") == 6
+
     def test_secrets_are_never_stored_as_text(self, nb, project, monkeypatch):
         monkeypatch.setenv("SERVICE_TOKEN", "hunter2-env")
         nb(
