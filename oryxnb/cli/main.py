@@ -7,6 +7,7 @@ import importlib.util
 import io
 import json
 import os
+import select
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -23,7 +24,7 @@ from oryxnb.kernel import kernel
 from oryxnb.workflow import waits
 from oryxnb.workflow.results import RunResult
 
-FAILED, MISUSED, STOPPED = 1, 2, 130
+FAILED, MISUSED, STOPPED, UNREAD = 1, 2, 130, 141
 _OF_ONE_TASK = ("run", "status", "why", "dag", "diff")
 _OF_THE_GRAPH = ("history", "experiments", "reset", "undo", "accept", "gc")  # these need every task defined
 _DEFINING = "ORYXNB_DEFINING"  # the notebook whose cells this process, or its parent, is running
@@ -45,17 +46,34 @@ def main(words: Sequence[str] | None = None) -> int:
     kernel[Reader].file = "FILE"
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that what has finished is kept
     try:
-        return _main(words)
+        code = _main(words)
+        sys.stdout.flush()
+        return code
     except KeyboardInterrupt:
         problem, code = "Stopped. What had finished is kept.", STOPPED
     except OryxError as error:
         problem, code = str(error), MISUSED if isinstance(error, UsageError | ParameterError) else FAILED
     except (Exception, SystemExit) as error:  # from the user's file
+        if isinstance(error, BrokenPipeError) and _silence_closed_pipes():
+            return UNREAD
         problem, code = describe(error)[0].rstrip(), FAILED
     print(problem, file=sys.stderr)
     if "--json" in words:
         print(json.dumps({"success": False, "error": problem}))
     return code
+
+
+def _silence_closed_pipes() -> bool:
+    """Whether a reader such as `head` has gone. Python would fail again on flushing to it at exit."""
+    if not hasattr(select, "poll"):
+        return False
+    streams = select.poll()
+    for descriptor in (1, 2):
+        streams.register(descriptor, select.POLLERR | select.POLLHUP)
+    closed = streams.poll(0)
+    for descriptor, _ in closed:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+    return bool(closed)
 
 
 def _main(words: list[str]) -> int:

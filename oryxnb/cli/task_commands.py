@@ -70,7 +70,7 @@ def draw(flow: Any) -> None:
     examples=["%oryx dag Delays", "%oryx dag --save report.html"],
 )
 def dag(call: Call) -> None:
-    """The graph as a picture, with no widget."""
+    """Draw the graph, with no widget. A terminal gets a text tree, and --save writes a picture."""
     if (named := operator_flow(call)) is not None:
         from oryxnb.views.export import export_flow
 
@@ -257,6 +257,8 @@ def accept(call: Call) -> None:
     flow, tasks = subject_of(call).family()
     kept = flow.accept(tasks)
     print(f"Kept the results of {_count(kept)}." if kept else "No edit has made a result stale here.")
+    if waiting := [node.task for node in flow.plan().nodes if node.task in kept and node.status == "waiting"]:
+        print(f"Still waiting on tasks upstream: {words.listing(waiting)}. Run or accept those too.")
 
 
 @command(

@@ -9,7 +9,9 @@ import decimal
 import enum
 import json
 import operator
+import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -62,8 +64,20 @@ class Parameter:
         kinds = self.declared - {"none"} or {type(self.default).__name__.lower()}
         if len(kinds) == 1 and kinds <= _READERS.keys():
             return _READERS[min(kinds)](text)
+        if kinds & {"int", "float"} and "str" not in kinds:
+            for number in (int, float):  # these read 007, nan and inf, which are no literals
+                with suppress(ValueError):
+                    return number(text)
+            if kinds <= {"int", "float"} and re.fullmatch(r"[-+]?[\d.]+(,[\d.]+)+", text.strip()):
+                raise ValueError("write a number with no comma, or several in brackets.")
+        may_be_bool = kinds & {"bool", "any"} or not (
+            self.declared or kinds <= {"list", "tuple", "dict", "set"}
+        )
+        if may_be_bool and text.strip().lower() in ("true", "false"):
+            return BoolParameter().normalize(text.strip())
         try:
-            value = ast.literal_eval(text.strip())
+            tree = ast.parse(text.strip(), mode="eval")
+            value = ast.literal_eval(tree if isinstance(tree.body, ast.Name) else _JsonWords().visit(tree))
         except (ValueError, SyntaxError):
             if text.lstrip().startswith(("[", "{", "(")):
                 raise ValueError("its brackets don't hold Python values. Put any text in quotes.") from None
@@ -88,6 +102,12 @@ class Parameter:
 
     def serialize(self, value: Any) -> str:
         return value.name if isinstance(value, enum.Enum) else str(value)
+
+
+class _JsonWords(ast.NodeTransformer):
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        words = {"true": True, "false": False, "null": None}
+        return ast.Constant(words[node.id]) if node.id in words else node
 
 
 class IntParameter(Parameter):

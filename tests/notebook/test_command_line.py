@@ -379,3 +379,34 @@ def test_times_are_printed_with_a_unit_and_stay_numbers_in_json():
     head, row = oryxnb("history pipe.py one").stdout.splitlines()
     assert row[head.index("took") : head.index("rows")].split()[1] in ("ms", "s")
     assert isinstance(answer("status pipe.py")[0]["seconds"], float)
+
+
+def test_words_and_numbers_that_are_no_python_literals_are_read_as_meant(project):
+    (project / "job.py").write_text("""import oryxnb
+@oryxnb.task
+def job(drop=None, fill=0.0, n=5, code=None, word="a", either: int | str = 1, d=None, mode=None):
+    print([drop, fill, n, code, word, either, d, mode])
+""")
+    given = "drop=false fill=nan n=007 code=007 word=false either=true d={'a':true,'b':[null]} mode=null"
+    got = "[False, nan, 7, '007', 'false', 'true', {'a': True, 'b': [None]}, 'null']"
+    assert got in oryxnb(f"run job.py job {given}").stdout
+    assert "no comma" in oryxnb("run job.py job n=1,000", 2).stderr
+    oryxnb("gc job.py --older-than soon", 2)
+
+
+def test_a_closed_pipe_ends_the_program_quietly(project):
+    (project / "job.py").write_text("import oryxnb\n@oryxnb.task\ndef job(): return 1")
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        line = [sys.executable, "-m", "oryxnb", "status", "job.py"]
+        done = subprocess.run(line, stdout=pipe, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (141, "")
+
+
+def test_accept_says_when_the_task_still_waits(project):
+    source = "import oryxnb\nN = {}\n@oryxnb.task\ndef a(): return N\n@oryxnb.task\ndef b(a): return a + N"
+    (project / "job.py").write_text(source.format(1))
+    oryxnb("run job.py b")
+    (project / "job.py").write_text(source.format(2))
+    assert "Still waiting on tasks upstream: b" in oryxnb("accept job.py b").stdout
