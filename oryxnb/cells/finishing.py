@@ -26,6 +26,7 @@ from oryxnb.tracking.recorder import STARTS_A_PROGRAM
 from oryxnb.tracking.texts import texts_in
 
 _UNSET = Read(None, "")
+_KEEPS_A_FILE_OPEN = {"basicConfig", "FileHandler", "dictConfig", "memmap", "open_memmap"}
 _CLOCK_TICK = 0.02  # by which a file's time may lag
 _MOVES = re.compile(r"chdir|magic\('(cd|pushd|popd|run)'")
 _QUERYING = re.compile("execute|read_|fetch|query|sql$|table$")
@@ -129,6 +130,9 @@ class Finish:
             # What a task's body reads is the task's to follow, not the cell's that defines it.
             for name in reading.reads - Reading(reading.written, uncalled=tasks).reads:
                 read.pop(name, None)
+        if any(name in ("xdel", "reset_selective") for name, _ in reading.magics):  # which read as `del` does
+            gone = self._held.keys() & self._start.identities.keys() - self._namespace.keys()
+            read |= {name: Read(self._held[name].writer, self._held[name].version) for name in gone}
         # A cell above may come to bind one of these, as `from numpy import sum` does.
         absent = reading.reads & vars(builtins).keys() - self._namespace.keys()
         return dict.fromkeys(absent | reading.guarded, _UNSET) | read
@@ -399,8 +403,8 @@ class Finish:
         }
         cell.undone = set()
         looks = [self._held[name].look for name in cell.writes.keys() & self._held.keys()]
-        has_handles = any(look.is_used_up or look.is_drawn_on for look in looks)
-        has_handles |= not start.outside.mentions.isdisjoint({"basicConfig", "FileHandler", "dictConfig"})
+        has_handles = not all(look.is_whole for look in looks)
+        has_handles |= not start.outside.mentions.isdisjoint(_KEEPS_A_FILE_OPEN)
         cell.left_open = {surroundings.FILE + each for each in watched.databases}.union(
             cell.writes if has_handles else ()
         )

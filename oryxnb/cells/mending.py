@@ -363,7 +363,7 @@ class Mender:
                         surroundings.put(name, self._notebook.first_settings[name])
             if is_asked_for or cell.seconds < QUICK_SECONDS:
                 self._forget_answers(standing, cell)
-            with self._without(cell.founded - above.keys()):
+            with self._without((cell.founded | (cell.bound - cell.reads.keys())) - above.keys()):
                 if self._shell.rerun(cell, is_asked_for or cell.seconds < QUICK_SECONDS, may_restore):
                     return
             obstacle = f"it takes {duration(cell.seconds)}"

@@ -48,6 +48,8 @@ class Standing(OuterState):
                 if name.startswith(FILE):  # for one that it read, the disk says whether it has changed
                     if name in cell.adds_to and provider and provider.finished > cell.finished:
                         found.append(Cause("", f"{_shown(name)} was made again by {provider.name}"))
+                elif provider and not version and provider.writes[name] == DELETED:
+                    continue  # it found the name gone, as it should
                 elif provider and provider is not self.notebook.running and provider.writes[name] != version:
                     found.append(Cause(name, _change(name, provider, source)))
                 elif provider and name in provider.left_over and provider is not self.notebook.running:

@@ -502,3 +502,24 @@ def test_a_file_that_a_cell_below_clears_away_is_made_again_only_when_needed(she
     shell("k = 2", "1")
     assert shell.press_run().widget.activity["text"] == "Up to date"
     assert shell.names["got"] == 4
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["big = [k]", "n = sum(big)", "%xdel big", "got = n"],
+        ["big = [k]", "n = sum(big)", "%reset_selective -f big", "got = n"],
+        ["big = [1]", "del big", "try: del big\nexcept NameError: pass", "got = k"],
+        ["big = [k]", "del big", "try: print(big)\nexcept NameError: pass", "got = k"],
+        ["import numpy as np\nm = np.memmap('m', mode='w+', shape=2)", "m[0] = k; m.flush()", "got = open('m', 'rb').read()"],
+        ["def f():\n global fs\n if first: fs = []\n fs.append(k)", "first = True\nf()", "got = list(fs)", "fs = [9]"],
+    ],
+)  # fmt: skip
+def test_run_settles_on_names_that_come_and_go(shell, cells):
+    cells = ["k = 1", *cells]
+    shell.run_all(cells)
+    cells[0] = "k = 2"
+    shell(cells[0], "0")
+    assert shell.press_run().widget.activity["text"] == "Up to date"
+    assert "big" not in shell.names
+    assert shell.names["got"] == plain(shell, cells)
