@@ -176,6 +176,7 @@ class Totals:
                 )
             return []
         self._keep_names(named_by if again else totals)
+        self._check_emptied(totals)
         self.report.note(
             f"Skipped the totals row{'s' * (len(totals) > 1)}: {self._named(totals)}. "
             f"To keep {'them' if len(totals) > 1 else 'it'}, pass totals=False.",
@@ -326,6 +327,25 @@ class Totals:
             self.report.note(
                 f"Gave each row the name of the total {'above' if is_above else 'below'} it in {label}."
             )
+
+    def _check_emptied(self, totals: list[int]) -> None:
+        """A column that only totals fill, and not with their names, is never emptied unasked."""
+        for at, column in zip(self.described_by, self._labels.columns, strict=True):
+            if at in self.names or np.delete(_match(column, r"\S"), totals).any():
+                continue
+            cells = column.take(totals)
+            is_lost = _match(cells, r"\S") & ~_match(cells, f"{_TOTAL_WORD}|{_PERHAPS_A_STATISTIC}|{_ALL}")
+            is_named_here = _match(cells, _NAME)
+            if not (lost := pc.unique(cells.filter(is_lost & ~is_named_here)).to_pylist()):
+                continue
+            what = f"a value in {column_name(self.body.grid.labels, at)}: {listed(lost)}"
+            if not self.report.used.totals:
+                raise AmbiguityError(
+                    f"Its rows hold totals, but only they have {what}. To keep every row, pass totals=False. "
+                    "To skip the totals and lose that, pass totals=True.",
+                    choices={**_KEEP, **_SKIP},
+                )
+            self.report.note(f"Only the skipped totals had {what}.")
 
     def _look_alike(self, rows: Places) -> bool:
         """Do the same labels come again and again among them?"""
