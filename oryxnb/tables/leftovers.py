@@ -66,11 +66,18 @@ def note_unconfirmed(
     if not amounts or max(skipped) - min(skipped) < len(skipped):  # one block of rows has no levels
         return
     kept = np.delete(np.arange(columns.size), skipped)
+    fitting, against = [], []
     for at in amounts:
-        totals, rest = columns.numbers[at][skipped], columns.numbers[at][kept].sum()
+        totals, parts = columns.numbers[at][skipped], columns.numbers[at][kept]
+        rest = parts.sum()
         levels = max(1, round(totals.sum() / rest)) if rest else 1
         if rest and (abs(np.append(totals, totals.sum() / levels) - rest) <= _ROUNDED * abs(rest)).any():
-            return
+            fitting.append(at)
+        elif rest and abs(totals).max() > _LARGER * abs(parts).max():  # as no rate or year does
+            against.append(at)
+    if fitting and not against:  # a total that is left may be blank in the column that fits
+        return
+    amounts = against or amounts
     totals, sizes = (abs(columns.numbers[amounts[0]][rows]) for rows in (skipped, kept))
     said = "Could not confirm that no total is left: the rows that are kept don't add up to those skipped."
     sizes = sizes * ((sizes > totals.max()) | np.isin(sizes, totals))
