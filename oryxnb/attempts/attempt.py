@@ -11,6 +11,7 @@ from contextlib import suppress
 from types import CoroutineType, FrameType, GeneratorType
 from typing import Any, NamedTuple
 
+from oryxnb.attempts import interrupts
 from oryxnb.attempts.failures import TaskTimeoutError, describe
 from oryxnb.attempts.instructions import Instructions
 from oryxnb.attempts.notes import notes_of
@@ -90,6 +91,7 @@ class Attempt(Recorder):
     def run(self) -> Outcome:
         given, started = self.instructions, time.perf_counter()
         misses = given.caches and [(cache, caches.misses(cache)) for cache in given.caches]
+        stop = interrupts.raised.last
         if self._earlier:
             started, misses = started - self._earlier[0], self._earlier[1]
         try:
@@ -100,6 +102,11 @@ class Attempt(Recorder):
             finally:
                 if self.streams:
                     self._stop_watching()
+            if (
+                last := interrupts.raised.last
+            ) and last is not stop:  # the task caught it, and may have cut its work short
+                self.wanted = None
+                raise type(last)
             seconds = time.perf_counter() - started
             if self.wanted is not None:
                 self._earlier = (seconds, misses)

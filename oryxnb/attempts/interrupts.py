@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import dis
+import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import FrameType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from oryxnb.tracking.stacks import stack_of
 
@@ -21,8 +23,42 @@ _lock = threading.Lock()
 _put_off: dict[int, FrameType] = {}  # a thread's outermost frame tells it from a later one with its number
 
 
+class _Raised(threading.local):
+    last: BaseException | None = None
+
+
+# The last stop in this thread. Code may catch one and return part of its work, as sklearn's networks do.
+raised = _Raised()
+
+
 class Cancelled(BaseException):
     """Not an Exception, so that a task's own `except Exception` lets it through."""
+
+    def __init__(self) -> None:
+        raised.last = Cancelled.__new__(Cancelled)  # not this one, whose traceback would keep its frames
+
+
+@contextmanager
+def noting_interrupts() -> Iterator[None]:
+    """The kernel's interrupt goes into `raised` too."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+
+    def note(*arguments: Any) -> None:
+        try:
+            handler(*arguments)
+        except KeyboardInterrupt:
+            raised.last = KeyboardInterrupt()
+            raise
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGINT) is note:
+            signal.signal(signal.SIGINT, handler)
 
 
 class _Nothing(BaseException):

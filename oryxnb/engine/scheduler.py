@@ -16,7 +16,7 @@ from typing import Any
 
 from oryxnb.attempts.attempt import Attempt, Outcome
 from oryxnb.attempts.failures import TaskFailure
-from oryxnb.attempts.interrupts import Cancelled, Stopper
+from oryxnb.attempts.interrupts import Cancelled, Stopper, noting_interrupts
 from oryxnb.engine import events
 from oryxnb.engine.graph import Node
 from oryxnb.engine.jobs import Job, Pool
@@ -60,7 +60,7 @@ class Scheduler:
                 self._effects = self._ordering.effects
                 if self._sharing:
                     self._sharing.exchange()  # so that no gc takes what this run starts from
-                with hooks.watching(), printing.capturing():
+                with hooks.watching(), printing.capturing(), noting_interrupts():
                     self._work()
                 if self._writer.refusal:
                     raise self._writer.refusal

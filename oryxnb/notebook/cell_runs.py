@@ -14,6 +14,7 @@ from contextlib import contextmanager, nullcontext
 from html import escape
 from typing import Any
 
+from oryxnb.attempts import interrupts
 from oryxnb.cells import reach
 from oryxnb.cells.ambient import Setups
 from oryxnb.cells.arrays import is_table
@@ -115,7 +116,12 @@ class CellRun:
             self._start_watching(None if is_trivial else rest)
             self._tape = Tape(self._shell) if self._attempt else None
         self._began = time.perf_counter()
-        return bool(await run_nodes(nodes[count:], filename, **options))
+        stop = interrupts.raised.last
+        with interrupts.noting_interrupts() if self._attempt else nullcontext():
+            has_raised = bool(await run_nodes(nodes[count:], filename, **options))
+        if interrupts.raised.last is not stop:  # which it may have caught, and cut its work short
+            self._attempt, self._doubt = None, "it was interrupted"
+        return has_raised
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

@@ -2,7 +2,9 @@
 
 # ruff: noqa: E501
 
+import builtins
 import json
+import signal
 import sqlite3
 import sys
 import warnings
@@ -523,3 +525,20 @@ def test_run_settles_on_names_that_come_and_go(shell, cells):
     assert shell.press_run().widget.activity["text"] == "Up to date"
     assert "big" not in shell.names
     assert shell.names["got"] == plain(shell, cells)
+
+
+def test_a_cell_that_catches_an_interrupt_is_not_stored(shell):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    cells = ["work()\ntry: pause(); got = 'whole'\nexcept KeyboardInterrupt: got = 'part'"]
+    handler = signal.signal(signal.SIGINT, stop)
+    try:
+        builtins.pause = lambda: signal.raise_signal(signal.SIGINT)
+        assert shell.run_all(cells)[0].notes == ["Not cached: it was interrupted."]
+        builtins.pause = lambda: None
+        shell.run_all(cells)
+    finally:
+        del builtins.pause
+        signal.signal(signal.SIGINT, handler)
+    assert shell.names["got"] == "whole"
