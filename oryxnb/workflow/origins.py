@@ -89,7 +89,8 @@ class Origins:
                 causes |= dict.fromkeys(found)
         # New items follow from these.
         roots = [each for each in said_once(causes) if each.kind is not Kind.NEW_INPUT]
-        told = [*map(word, roots or causes), *["reset"] * (before.epoch < after.epoch)] or ["ran again"]
+        told = [*map(word, roots or causes), *["reset"] * (before.epoch < after.epoch)]
+        told = told or ["ran again" if before.task == after.task else "other parameters"]
         more = [f"and {len(told) - _MOST_CAUSES:,} more"] * (len(told) > _MOST_CAUSES)
         return comma.join(told[:_MOST_CAUSES] + more)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from oryxnb.engine.graph import Node
@@ -16,9 +16,12 @@ from oryxnb.workflow import waits
 _MOST_PATHS = 10_000
 
 
-def _is_tag(name: str, plan: Plan) -> bool:
+def _is_tag(name: str, plan: Plan, flows: Collection[dict[str, Any]]) -> bool:
+    """A name like a secret's gets a column only where the rows differ by it."""
     spec = plan.roots[0].spec
-    return name not in spec.secret and (name not in spec.parameters or spec.parameters[name].significant)
+    if name in spec.secret and len({repr(each.get(name)) for each in flows}) < 2:
+        return False
+    return name not in spec.parameters or spec.parameters[name].significant
 
 
 def paths_of(targets: Any) -> Any:
@@ -70,7 +73,7 @@ def tagged(
     wanted = [(name, node) for name, nodes in roots.items() for node in nodes]
     for name, node in waits.counted(wanted, "Loading"):
         plan.note_load(node)
-        tags = {key: value for key, value in params[name].items() if _is_tag(key, plan)}
+        tags = {key: value for key, value in params[name].items() if _is_tag(key, plan, params.values())}
         label, tags = (node.id, tags | node.values) if len(roots[name]) > 1 else (name, tags)
         items.append((node.id, label, tags, load(plan.outputs(node))))
     return items

@@ -158,3 +158,14 @@ def test_a_stack_rounds_no_whole_number(nb, outputs):
 def test_short_whole_numbers_with_gaps_stack_as_floats(nb):
     stack = stacked(nb, "pa.table({'a': [1, None]})", "pd.DataFrame({'b': [1]})")
     assert stack.a.dtype == stack.b.dtype == float
+
+
+def test_a_swept_parameter_that_is_named_like_a_secret_labels_its_rows():
+    @oryxnb.task
+    def freq(token, password):
+        return {"n": ["the", "cat", "the"].count(token)}
+
+    stacked = oryxnb.runIterConcat(freq, {"token": ["the", "cat"], "password": ["hunter22"]})
+    assert stacked.to_dict("list") == {"n": [2, 1], "token": ["the", "cat"]}
+    changed = oryxnb.Workflow(freq, {"token": "the", "password": "hunter22"}).experiments().changed
+    assert changed.tolist() == ["first run", "other parameters"]
