@@ -47,7 +47,7 @@ _WHY_TEXT = {
 }
 _ABOUT_TEXT = {
     "padding": "Removed spaces around the text in {}.",
-    "accents": "Joined accents to their letters in {}, as they are typed. To keep them apart, pass text=.",
+    "accents": "Joined accents to their letters in {}, as they are typed.",
     "no-break spaces": "Kept the no-break spaces in {}. They look like spaces, but don't equal them.",
 }
 _HOW_READ = {
@@ -165,6 +165,10 @@ class _TypeChooser:
         if pa.float64() in types.values() and not is_amount and is_code:  # 1.10 is not 1.1
             types = {}
             column.remarks.add("codes")
+        if types and column.minuses.are_no_signs:
+            example = quote(column.minuses.example)
+            self._note(f"Kept {{}} as text: the minus in {example} does not look like a sign.", at)
+            return Decision(at, label, "text", pa.string())
         if types and (option := self._overruling(at, types)):
             other = "the other decimal mark" if option == "decimal" else "day and month the other way round"
             self._note(
@@ -340,6 +344,8 @@ class _TypeChooser:
         column = self.columns[at]
         for remark in sorted(column.remarks & _HOW_READ.keys()):
             self._note(_HOW_READ[remark], at)
+        if column.minuses.example:
+            self._note("Read numbers that end in a minus as negative in {}.", at)
         if "last zeros" in column.remarks:
             self._note("Read {} as numbers, so 1.10 is the same as 1.1. If they are codes, pass text=.", at)
         if column.latest:
@@ -372,7 +378,8 @@ class _TypeChooser:
         elif column.family != "text":
             self._explain_misfit(at)
         for remark in sorted(column.remarks & _ABOUT_TEXT.keys()):
-            self._note(_ABOUT_TEXT[remark], at)
+            hint = f" To keep them apart, pass text={self._with_accents()}." if remark == "accents" else ""
+            self._note(_ABOUT_TEXT[remark] + hint, at)
         if (marks := sorted(column.marks)) and "shortened" not in reasons:
             self._note(
                 f"Kept {', '.join(map(quote, marks))} as text in {{}}. "
@@ -380,6 +387,16 @@ class _TypeChooser:
                 at,
                 "missing",
             )
+
+    def _with_accents(self) -> list[str]:
+        """The `text=` that keeps every loose accent, and the columns that it has already."""
+        labels = [
+            label_at(self.grid.labels, at)
+            for at, column in enumerate(self.columns)
+            if "accents" in column.remarks and self.options.has_column(at)
+        ]
+        given = () if isinstance(self.options.text, bool) else self.options.text
+        return list(dict.fromkeys([*given, *labels]))
 
     def _explain_misfit(self, at: int) -> None:
         column = self.columns[at]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oryxnb.tables.minus import Minuses
 from oryxnb.tables.readings import any_match
 from oryxnb.tables.spellings import Spellings
 
@@ -30,6 +31,7 @@ class Evidence:
     marks: set[str] = field(default_factory=set)
     remarks: set[str] = field(default_factory=set)
     units: set[str] = field(default_factory=set)
+    minuses: Minuses = field(default_factory=Minuses)
     low: float = float("inf")  # of its numbers
     high: float = float("-inf")
     has_long_integers: bool = False
@@ -75,6 +77,7 @@ class Evidence:
         self.types = {name: arrow_type for name, arrow_type in joined.items() if arrow_type is not None}
         if self.types and self.family == "number":
             self._add_numbers(found[next(iter(self.types))], cells.readings.unit)
+            self.minuses.add(cells.present)
             self._count_marks(cells)
             if len(self.types) == 2:
                 self._add_bare(cells)

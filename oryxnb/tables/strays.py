@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from oryxnb.tables.cells import Cells
 from oryxnb.tables.dates import LATEST_YEAR, read_dates
+from oryxnb.tables.minus import MINUS_LAST, Minuses
 from oryxnb.tables.numbers import read_numbers
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.spellings import without_strays
@@ -33,6 +34,7 @@ class Strays:
         self._fitting: dict[str, set[str]] = {}  # the conventions for each shape of number
         self._units: dict[str, str] = {}  # by shape
         self._unit_votes: Counter[str] = Counter()
+        self._minuses = Minuses()
 
     def count(self, cells: pa.ChunkedArray) -> None:
         cells = self._of_the_family(cells)
@@ -40,6 +42,7 @@ class Strays:
             for convention, pattern in _ONLY.items():
                 self._votes[convention] += pc.sum(pc.match_substring_regex(cells, pattern)).as_py() or 0
         elif self._family == "number":
+            self._minuses.add(pc.unique(cells.filter(pc.not_equal(cells, ""))))
             for each in pc.value_counts(_shapes(cells)).to_pylist():
                 if shape := each["values"]:
                     readings = read_numbers(Cells(pa.array([shape])))
@@ -59,6 +62,8 @@ class Strays:
             if convention := given or self._usual("dayfirst", "monthfirst"):
                 return _emptied(cells, cells, self._impossible(pc.unique(cells).drop_null(), convention))
         elif self._family == "number":
+            if self._minuses.are_no_signs:
+                cells = pc.if_else(pc.match_substring_regex(cells, MINUS_LAST), "", cells)
             return _emptied(cells, _shapes(cells), [*self._odd_shapes(), *self._in_other_units()])
         return cells
 

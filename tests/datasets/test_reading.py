@@ -71,7 +71,7 @@ UNTIDY = {
     "thousands apostrophes": (swap("1234", "1’234", "1200", "1’200"), "thousands"),
     "money": (swap("1234.5", "$1234.5", "-20.25", "($20.25)", ",7,", ",$7,"), "unit $"),
     "minus signs": (swap("-20.25", "−20.25", "1200", "１２００"), ""),
-    "minus last": (swap("-20.25", "20.25-"), ""),
+    "minus last": (swap("-20.25", "20.25-"), "end in a minus as negative"),
     "missing mark": (swap("7,\n", "7,#N/A\n"), "'#N/A' as missing"),
     "day first": (days("14/03/2024", "02/03/2024", "25/11/2024"), "day first"),
     "month first": (days("3/14/24", "3/2/24", "11/25/24"), "month first"),
@@ -93,6 +93,9 @@ def test_an_untidy_file_gives_the_clean_table(kind):
     [
         ["007", "12"],
         ["12", "-05"],
+        ["1868", "1663-", "186-", "1851"],
+        ["-3", "12-", "7"],
+        ["12.-", "7.50"],
         ["NA", "None", "null", "US"],
         ["123456789012345678901234567890", "1"],
         ["9007199254740993", "0.5"],
@@ -114,6 +117,12 @@ def test_an_untidy_file_gives_the_clean_table(kind):
 )
 def test_values_that_a_type_would_damage_stay_text(cells):
     assert column(*cells)[0] == cells
+
+
+def test_the_note_on_accents_gives_the_option_that_keeps_them():
+    text = "id,a,b\n1,e\u0308,x\n2,y,o\u0308\n"
+    assert "pass text=['id', 'a', 'b']." in read(text, text=["id"])[1]
+    assert read(text, text=["id", "a", "b"])[0]["a"] == ["e\u0308", "y"]
 
 
 def test_versions_stay_text():
