@@ -30,6 +30,7 @@ class Kind(enum.Enum):
     """Each has the sentence that says it."""
 
     EDITED = "{} was edited"
+    NO_SOURCE = "{} can't be compared with its earlier run: one of the two processes couldn't read its source"
     NAMESAKE = "{} in {} differs from the one in {}"
     CHANGED = "{} changed"
     CHANGED_FROM = "{} changed from {} to {}"
@@ -80,8 +81,15 @@ def _cause(kind: Kind, *details: str) -> Cause:
     return Cause(kind, details)
 
 
-def edit_of(label: str, family: str, now: dict[str, str], then: dict[str, str]) -> Cause:
-    """Tasks of one name share a history, so the earlier code may be another file's."""
+def edit_of(
+    label: str, family: str, now: dict[str, str], then: dict[str, str], sources: Collection[str]
+) -> Cause:
+    """Tasks of one name share a history, so the earlier code may be another file's.
+
+    Of the two `sources`, one is empty if its process had only bytecode, as joblib's have of a cell.
+    """
+    if any(sources) and not all(sources):
+        return _cause(Kind.NO_SOURCE, label)
     homes = (now.get(HOME, ""), then.get(HOME, ""))
     is_a_namesake = all(homes) and homes[0] != homes[1] and re.split(r"[.(]", label)[0] == family
     return _cause(Kind.NAMESAKE, label, *homes) if is_a_namesake else _cause(Kind.EDITED, label)
@@ -215,7 +223,8 @@ def _code_causes(cache: Cache, node: Node, record: RunRecord) -> Iterator[Cause]
         if label in labels and label not in changed:
             yield _cause(Kind.ADDED if label in fingerprint.parts else Kind.REMOVED, label)
         elif label in fingerprint.sources:
-            yield edit_of(label, node.name, fingerprint.shown, stored["shown"])
+            sources = fingerprint.sources[label], cache.database.text(stored["parts"][label])
+            yield edit_of(label, node.name, fingerprint.shown, stored["shown"], sources)
         else:
             yield (
                 _cause(Kind.CHANGED_FROM, label, before, after)

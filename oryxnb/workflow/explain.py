@@ -121,6 +121,8 @@ def code_diff(plan: Plan, code: str, node: Node) -> str:
                 cache.database.text(stored[label]),
                 secrets.source_to_store(fingerprint.sources[label]),
             )
+            if not all(texts):  # one side had only bytecode
+                continue
             before, after = (secrets.source_restored(each).splitlines() for each in texts)
             lines += difflib.unified_diff(
                 before, after, f"{label}, when it ran", f"{label}, now", lineterm=""

@@ -107,7 +107,9 @@ class Origins:
             if label in then["shown"] and label in now["shown"]:
                 yield Cause(Kind.CHANGED_FROM, (label, then["shown"][label], now["shown"][label]))
             elif label.endswith("()"):
-                yield edit_of(label, _family(new), now["shown"], then["shown"])
+                parts = [each["parts"][label] for each in (then, now) if label in each["parts"]]
+                sources = list(map(self._cache.database.text, parts))
+                yield edit_of(label, _family(new), now["shown"], then["shown"], sources)
             else:
                 yield Cause(Kind.CHANGED, (label,))
         for read, state in new.reads.items():

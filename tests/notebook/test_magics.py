@@ -322,6 +322,19 @@ def test_a_notebooks_tasks_run_inside_joblib(kernel):
     assert kernel.value(both) == [-20, -40]
 
 
+def test_a_run_inside_joblib_is_not_called_an_edit(kernel):
+    kernel.run(SETUP + "import joblib\n@oryxnb.task\ndef double(n=0): return 2 * n")
+    kernel.run("joblib.Parallel(2)(joblib.delayed(oryxnb.runLoad)(double, {'n': n}) for n in (1, 2))")
+    why = "str(oryxnb.Workflow(double, {'n': 2}).why())"
+    said = kernel.value(why)
+    assert "double() can't be compared" in said
+    assert "edited" not in said and "+++" not in said
+    kernel.run("oryxnb.runLoad(double, {'n': 2})")
+    kernel.run("@oryxnb.task\ndef double(n=0): return n + n")
+    said = kernel.value(why)
+    assert "double() was edited" in said and "+++" in said
+
+
 def test_every_core_means_those_that_this_process_may_use(monkeypatch):
     from oryxnb.workers.pools import make_pool
 
