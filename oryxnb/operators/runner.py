@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from html import escape
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -303,6 +304,10 @@ class FlowRun:
         return "\n".join(
             [f"{self.state.capitalize()}: {count} {noun} in {self.seconds:.2f} s{failed}", *self.notes]
         )
+
+    def _repr_html_(self) -> str:
+        """JupyterLab wraps plain text in the middle of a word."""
+        return f'<div style="white-space: pre-wrap">{escape(repr(self))}</div>'
 
 
 def failure_frame(run: FlowRun | None) -> pd.DataFrame:

@@ -531,3 +531,9 @@ def test_a_shifted_row_is_too_long_even_if_its_last_cell_is_empty(header_end, en
     assert (out.frame.id.tolist(), flow.failures.record.tolist()) == ([1, 2, 4, 5], [rows[2] + end])
     with pytest.raises(OryxError, match=r"Row 4 has more cells .* an empty one"):
         flow.run("in.csv")
+
+
+def test_a_run_shows_its_notes_as_text_that_wraps_between_words(tmp_path):
+    (path := tmp_path / "in.csv").write_text("<b>,n\n007,1\n012,2\n")
+    page = (FilterOperator(lambda record: True) >> EndOperator()).run(path)._repr_html_()
+    assert "pre-wrap" in page and "&lt;b&gt;" in page and "<b>" not in page
