@@ -13,6 +13,7 @@ from oryxnb.cells.following import Held, Notebook
 from oryxnb.cells.looks import Look
 from oryxnb.cells.reading import QUERIES, Reading, names_in_queries, reading_of
 from oryxnb.cells.watching import Watched
+from oryxnb.fingerprint import contents
 from oryxnb.fingerprint.origins import is_user_class
 from oryxnb.fingerprint.usage import usage_of
 from oryxnb.tracking.texts import texts_in
@@ -38,7 +39,9 @@ def begin(notebook: Notebook, reading: Reading) -> Start:
     reached: dict[str, Held] = {}
     names = [*reading.reads, *_queried(notebook, reading), *_read_by_calls_first(notebook, reading)]
     changes = set(reading.changes)
-    only_glances = reading.only_glances and not may_run_methods(notebook, reading)
+    added = _read_by_added_methods(notebook, reading)
+    names += added
+    only_glances = reading.only_glances and not added and not may_run_methods(notebook, reading)
     for name in names:
         if name in _LOOKS_UP and name not in notebook.namespace:
             names += _spelled(notebook, reading)
@@ -51,6 +54,14 @@ def begin(notebook: Notebook, reading: Reading) -> Start:
     outside = surroundings.Before(reading, notebook.namespace, [held.look for held in reached.values()])
     changes |= _databases_written(notebook, reading, reached, outside.mentions)
     return Start(notebook.identities(), reached, changes, outside, only_glances, time.time())
+
+
+def _read_by_added_methods(notebook: Notebook, reading: Reading) -> set[str]:
+    """The globals behind `df.geo.center()`, where a cell has put that on the library's class."""
+    functions = [each for _, look in reached_by(notebook, reading) for each in look.functions]
+    mentions = reading.mentions.union(*(usage_of(each.__code__).mentions for each in functions))
+    members = [contents.user_part(member) for *_, member in contents.added_to_tables(mentions)]
+    return {name for each in members for name in Look(each, notebook.namespace).reads} - reading.surely_binds
 
 
 def _read_by_calls_first(notebook: Notebook, reading: Reading) -> set[str]:

@@ -289,7 +289,10 @@ class Use:
 
 def _adds_an_accessor(node: ast.AST) -> bool:
     """No cell above can have used it, so none is changed by it."""
-    return any("_accessor(" in ast.unparse(each) for each in getattr(node, "decorator_list", ()))
+    return any(
+        re.search(r"_(accessor|namespace)\(", ast.unparse(each))
+        for each in getattr(node, "decorator_list", ())
+    )
 
 
 def _shown_with(reading: Reading, modules: set[str], mentions: set[str]) -> set[str]:

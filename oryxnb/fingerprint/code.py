@@ -174,9 +174,9 @@ class Reach:
                     self._module(item)
                 else:
                     self._class(item, label)
-            for name, added in contents.added_to_pandas(self.found.mentions).items():
-                self.found.patched = f"pandas' {name}"
-                self._hold(fixed(sys.modules["pandas"], name, contents.user_part(added)), name)
+            for library, name, added in list(contents.added_to_tables(self.found.mentions)):
+                self.found.patched = f"{library}'{'s' * (library[-1] != 's')} {name}"
+                self._hold(fixed(sys.modules[library], name, contents.user_part(added)), name)
             deferred, self._deferred = self._deferred, []
             for place, label in deferred:
                 name = place.key[1]

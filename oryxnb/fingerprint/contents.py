@@ -9,7 +9,7 @@ import importlib.util
 import inspect
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -21,6 +21,11 @@ _MEANINGFUL_DUNDERS = {"__dataclass_fields__", "__pydantic_fields__", "__slots__
 _MEANINGFUL_DUNDERS |= {"__match_args__", "__private_attributes__"}
 _LAZY_ANNOTATIONS = {"__annotate__", "__annotate_func__", "__classdictcell__"}
 _IPYTHON_NAMES = {"In", "Out", "exit", "quit", "get_ipython", "open"}
+_EXTENDED = {
+    "pandas": ("DataFrame", "Series", "Index"),
+    "polars": ("DataFrame", "LazyFrame", "Series", "Expr"),
+    "xarray": ("DataArray", "Dataset"),
+}
 
 
 def is_generated(cls: type, name: str, value: Any) -> bool:
@@ -115,19 +120,22 @@ def local_module(name: str, package: str | None) -> ModuleType | None:
     return None
 
 
-def added_to_pandas(names: set[str]) -> dict[str, Any]:
-    """Methods and accessors with these names that a cell, or tqdm, has put on pandas' own classes."""
-    pandas, found = sys.modules.get("pandas"), {}
-    for cls in filter(None, (getattr(pandas, kind, None) for kind in ("DataFrame", "Series"))):
-        for name in sorted(names & vars(cls).keys()):
-            if user_part(vars(cls)[name]) is not None or name.startswith("progress_"):
-                found[f"{cls.__name__}.{name}"] = vars(cls)[name]
-    return found
+def added_to_tables(names: Collection[str]) -> Iterator[tuple[str, str, Any]]:
+    """Methods and accessors with these names that a cell, or tqdm, has put on a library's own classes.
+
+    Each comes with its library and its label.
+    """
+    for library, kinds in _EXTENDED.items():
+        members = getattr(sys.modules.get(library), "__dict__", {})
+        for cls in filter(None, map(members.get, kinds)):
+            for name in sorted(filter(vars(cls).__contains__, names)):
+                if user_part(vars(cls)[name]) is not None or name.startswith("progress_"):
+                    yield library, f"{cls.__name__}.{name}", vars(cls)[name]
 
 
 def user_part(member: Any) -> Any:
-    if type(member).__name__ in ("Accessor", "CachedAccessor", "property"):
-        member = getattr(member, "_accessor", None) or member.fget
+    if type(member).__name__ in ("Accessor", "CachedAccessor", "_CachedAccessor", "NameSpace", "property"):
+        member = getattr(member, "_ns", None) or getattr(member, "_accessor", None) or member.fget
     is_users = (
         is_user_class(member)
         if isinstance(member, type)

@@ -542,3 +542,28 @@ def test_a_cell_that_catches_an_interrupt_is_not_stored(shell):
         del builtins.pause
         signal.signal(signal.SIGINT, handler)
     assert shell.names["got"] == "whole"
+
+
+@pytest.mark.filterwarnings("ignore:(?i)overriding")
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("edit", [(1, "1", "5"), (2, "* 2", "* 3")])
+@pytest.mark.parametrize(
+    ("library", "register"),
+    [("polars", "api.register_series_namespace"), ("pandas", "api.extensions.register_series_accessor")],
+)
+def test_an_accessors_code_and_globals_are_followed(shell, library, register, edit, restarts):
+    added = f"@lib.{register}('mine')\nclass A:\n def __init__(s, x): s.x = x\n def up(s): return s.x.sum() * 2 * K"
+    cells = [f"import {library} as lib", "K = 1", added, "work()\ngot = lib.Series([1, 2]).mine.up()"]
+    try:
+        shell.run_all(cells)
+        at, before = edit[0], shell.names["got"]
+        cells[at] = cells[at].replace(*edit[1:])
+        if restarts:
+            shell.run_all(cells)
+        else:
+            shell(cells[at], str(at))
+            shell.press_run()
+        assert before != shell.names["got"] == plain(shell, cells)
+    finally:
+        del sys.modules[library].Series.mine
+        sys.modules[library].Series._accessors.discard("mine")
