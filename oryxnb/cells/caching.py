@@ -22,7 +22,7 @@ from oryxnb.cells.doubt import Doubt
 from oryxnb.cells.inputs import Inputs
 from oryxnb.cells.packing import Labelled, Packer, code_by_name, too_slow
 from oryxnb.cells.reading import Reading
-from oryxnb.cells.setup import chain_of
+from oryxnb.cells.stopwatches import Stopwatches, move_on
 from oryxnb.cells.unpacking import Unpacker
 from oryxnb.cells.watching import Watched
 from oryxnb.fingerprint import files, secrets
@@ -38,7 +38,6 @@ from oryxnb.units import spell_bytes
 
 _RESTORING_SHARE = 1 / 3  # of the cell's own time, at most
 _BYTES_A_SECOND = 1e9
-_CLOCKS = {"time", "perf_counter", "monotonic", "process_time", "time_ns", "perf_counter_ns", "default_timer"}
 _POOL_THREADS = ("joblib", "loky", "multiprocessing", "concurrent", "tqdm", "oryxnb", "threadpoolctl", "zmq")
 _LIVE_OUTPUT = ("application/vnd.jupyter.widget-view+json",)
 _WAY_OUT = ". To keep its result for a day, add `# oryx: max_age=1d`"
@@ -92,6 +91,7 @@ class Attempt:
         if ambient.open_figures():
             raise Doubt("a figure is still open")
         self._inputs = inputs = Inputs(body.reading, namespace)
+        self._stopwatches = Stopwatches(body.reading, inputs.sources_reached, namespace)
         self._refuse_by_text(setups)
         if "xgboost" in inputs.found.modules and store.is_quick(TRAINED_ON + body.code):
             raise Doubt("a cell below trains an XGBoost model further, which needs its random state")
@@ -142,9 +142,8 @@ class Attempt:
             raise Doubt(f"{label} holds a {type(slot.value.opaque[0]).__name__}, which can't be checked")
         if any(slot.value.databases for slot in found.slots.values()) and not is_vouched:
             raise Doubt(f"it talks to a database{_WAY_OUT}")
-        clocks = [n for n in reading.nodes if isinstance(n, ast.Call) and _CLOCKS & {*chain_of(n.func)[-1:]}]
         asks_when = "today's date" in found.parts or not {"now", "utcnow", "today"}.isdisjoint(found.mentions)
-        if (asks_when or len(clocks) == 1) and not is_vouched:  # two readings only time the cell itself
+        if (asks_when or not self._stopwatches.only_time) and not is_vouched:
             raise Doubt("it reads the clock")
 
     def _bare_names(self) -> set[str]:
@@ -212,6 +211,7 @@ class Attempt:
         if [self._census.nodes[id(each)].kind for each in targets] != [kind for _, kind, _ in result.changes]:
             raise Doubt("its inputs are not built as they were")
         self._refuse_views_of(targets)
+        move_on(conditions["stopwatches"], result.bound)
         watched = Watched()
         watched.reads, watched.outside = conditions["reads"], conditions["outside"]
         watched.drawn, watched.left = conditions["drawn"], result.generators
@@ -379,6 +379,7 @@ class Attempt:
                 name: self._as_it_stands(name)
                 for name in reading.binds - reading.reads - {*result.bound, *result.deleted}
             },
+            "stopwatches": self._stopwatches.left_in({k: each.value for k, each in result.bound.items()}),
             "drawn": watched.drawn,
             "looked up": sorted(watched.looked_up),
             "reads": watched.reads,

@@ -13,7 +13,7 @@ from oryxnb.cells.reading import Reading, kept_with_reading
 from oryxnb.fingerprint import contents
 from oryxnb.fingerprint.code import Reach
 from oryxnb.fingerprint.slots import Place, Slots
-from oryxnb.fingerprint.usage import Usage
+from oryxnb.fingerprint.usage import Usage, usage_of
 from oryxnb.fingerprint.values import Digested, digest_text
 from oryxnb.tasks import Task
 from oryxnb.tracking.texts import texts_in
@@ -57,6 +57,11 @@ class Inputs(Reach):
                 [self.found.digest, [(label, slot.value.digest) for label, slot in self.found.slots.items()]]
             )
         )
+
+    @property
+    def sources_reached(self) -> list[str]:
+        own = usage_of(self._root.__code__).source
+        return [each.source for each in self.usages if each.source != own]
 
     def _label(self, item: Any) -> str:
         label = super()._label(item)

@@ -41,6 +41,8 @@ RESTORED = {
     "counts": ("c = collections.Counter('ab')", "c.update('a')", "c == {'a': 2, 'b': 1}"),
     "a polars frame": ("import polars as pl; a = pl.DataFrame({'x': [1, 2]})", "b = a; c = a.tail(1)", "b is a and c['x'][0] == 2"),
     "await": ("import asyncio", "a = await asyncio.sleep(0, 7)", "a == 7"),
+    "a time that it measured": ("import time", "t = time.time(); a = 1; t = time.time() - t", "0 <= t < 1"),
+    "a helper that times itself": ("import time\ndef f():\n    t = time.time()\n    return time.time() - t", "a = f()", "0 <= a < 1"),
     "%time": ("", "%time a = sum([1, 2])", "a == 3"),
 }  # fmt: skip
 
@@ -75,6 +77,12 @@ JUST_RUN = {
     "a shell": ("", "!true", "another program"),
     "a database": ("import sqlite3", "n = sqlite3.connect('a.db').execute('select 1').fetchall()", "database"),
     "the clock": ("import datetime", "t = datetime.datetime.now()", "clock"),
+    "two time stamps": ("import time", "a = [time.time(), time.time()]", "clock"),
+    "a start that is also a stamp": ("import time", "t = time.time(); a = {'at': t, 'took': time.time() - t}", "clock"),
+    "a clock by another name": ("from time import time as now_s", "a = [now_s()]", "clock"),
+    "a stamp from a helper": ("import time\ndef stamp(): return time.time()", "a = stamp()", "clock"),
+    "a stamp from a method": ("import time\nclass Watch:\n    def __init__(self):\n        self.start = time.time()", "a = Watch()", "clock"),
+    "a start that a helper keeps": ("import time\ndef tic():\n    global t\n    t = time.time()", "tic()", "clock"),
     "a log": ("", "print(1, file=open('log.txt', 'a'))", "changes log.txt"),
     "a set's order": ("", "s = set(range(1000)); s -= set(range(990)); s |= {5, 64}", "another order"),
     "a logger's file": ("import logging; log = logging.getLogger('run'); log.handlers = [logging.FileHandler('run.log')]", "log.error('x')", "logs to run.log"),
@@ -147,3 +155,19 @@ def test_an_object_whose_pickle_leaves_things_out_is_made_again(shell, make, che
         (ran,) = shell.run_all([make])
         assert shell.value(check)
     assert "Not cached: it can't be stored" in ran.notes[0]
+
+
+@pytest.mark.parametrize("clock", ["time.time", "time.monotonic_ns", "timer"])
+def test_a_restored_stopwatch_does_not_count_the_time_between_kernels(shell, clock):
+    cells = [
+        "import time\nfrom time import monotonic as timer",
+        f"work()\nstart = {clock}()\ntime.sleep(0.05)\nend = {clock}()",
+    ]
+    shell.run_all(cells)
+    took = shell.value("end - start")
+    shell.restart()
+    shell(cells[0], "0")
+    before = shell.value(f"{clock}()")
+    assert shell(cells[1], "1").restored
+    assert before <= shell.value("end") <= shell.value(f"{clock}()")
+    assert shell.value("end - start") == pytest.approx(took, rel=1e-4)
