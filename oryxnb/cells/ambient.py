@@ -42,7 +42,7 @@ def wake_matplotlib() -> None:
 
 
 def library_of(name: str, reading: Reading, namespace: dict[str, Any]) -> str | None:
-    """The library whose module, class or function a name stands for."""
+    """The library whose module, class, function or own object a name stands for."""
     for node in reading.nodes if reading.imports else ():
         if isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
@@ -53,7 +53,18 @@ def library_of(name: str, reading: Reading, namespace: dict[str, Any]) -> str | 
         return _installed(value.__name__)
     is_named = isinstance(value, type) or type(value).__name__ in ("function", "builtin_function_or_method")
     is_named |= type(value).__name__ in ("method", "BuiltinWrapper") and hasattr(value, "__oryx_original__")
-    return _installed(str(value.__module__)) if is_named and name != "open" else None
+    if is_named:
+        return _installed(str(value.__module__)) if name != "open" else None
+    return _keeper_of(name, value)
+
+
+def _keeper_of(name: str, value: Any) -> str | None:
+    """As after `from mpmath import mp`: the library holds the very object, under the same name."""
+    home = str(type(value).__module__).split(".")
+    for depth in range(len(home), 0, -1) if value is not None else ():
+        if getattr(sys.modules.get(".".join(home[:depth])), "__dict__", {}).get(name) is value:
+            return _installed(home[0]) if home[0] != "__main__" else None
+    return None
 
 
 def _installed(module: str) -> str | None:

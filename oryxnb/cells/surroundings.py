@@ -45,7 +45,8 @@ _OPTIONS = {
 _FOR_TASKS = _OPTIONS | {MODULE + settings.MATPLOTLIB: settings.MATPLOTLIB}  # a cell's plot is only shown
 _READABLE = {name: settings.SETTINGS[label] for name, label in _FOR_TASKS.items()} | {
     MODULE + each.module: each
-    for each in map(settings.SETTINGS.__getitem__, (settings.SKLEARN, settings.DECIMAL, settings.TORCH))
+    for label, each in settings.SETTINGS.items()
+    if label in (settings.SKLEARN, settings.DECIMAL, settings.TORCH, settings.XARRAY, settings.MPMATH)
 }
 _SETS_OPTIONS = {"set_option", "reset_option", "options", "set_printoptions"}
 _SETS_STYLE = {

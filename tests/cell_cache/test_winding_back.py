@@ -9,6 +9,7 @@ from pathlib import Path
 
 import duckdb
 import matplotlib
+import mpmath
 import pandas as pd
 import pytest
 import sklearn
@@ -39,6 +40,7 @@ def restart(shell, project, monkeypatch):
         pd.reset_option("display.precision")
         pd.reset_option("display.max_rows")
         matplotlib.rcdefaults()
+        mpmath.mp.dps = 15
 
     def run_all(cells):
         clear()
@@ -91,6 +93,8 @@ def save(project, cells):
         ["<conf.N = 5; |>got = conf.state()"],
         ["<pass|pd.set_option('display.precision', 2)>", "got = [(df / 3).to_string()]"],
         ["d2 = df.copy()", "<d2 = df|d2['x'] += 3>", "got = list(df.x), list(d2.x)"],
+        ["from mpmath import mp, mpf", "mp.dps = <20|40>", "got = str(mpf(1) / 3)"],
+        ["from mpmath import mp, mpf", "<mp.dps = 20|pass>", "got = str(mpf(1) / 3)"],
         ["<os.chdir('sub')|pass>", "got = open('f').read()"],
         ["<%cd -q sub|DELETED>", "got = open('f').read()"],
         ["<sklearn.set_config(transform_output='pandas')|pass>", "got = sklearn.get_config()"],
