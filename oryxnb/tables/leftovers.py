@@ -8,8 +8,10 @@ import numpy as np
 
 from oryxnb.tables.body import Body
 from oryxnb.tables.columns import Columns
-from oryxnb.tables.errors import column_name, quote
+from oryxnb.tables.errors import column_name, quote, some_of
+from oryxnb.tables.exact_sums import copies, exact_sums
 from oryxnb.tables.report import Report
+from oryxnb.tables.sums import WEAK
 from oryxnb.tables.wholes import Whole
 
 _FEWEST = 3  # totals; fewer may share the name of their group
@@ -63,7 +65,9 @@ def note_unconfirmed(
     skipped: list[int], amounts: list[int], columns: Columns, body: Body, report: Report
 ) -> None:
     """The rows that are left should add up to the largest total, or to each level of totals."""
-    if not amounts or max(skipped) - min(skipped) < len(skipped):  # one block of rows has no levels
+    is_one_block = max(skipped) - min(skipped) < len(skipped)
+    is_amid = min(skipped) > 0 and max(skipped) < columns.size - 1
+    if not amounts or (is_one_block and not (is_amid and report.used.totals)):
         return
     kept = np.delete(np.arange(columns.size), skipped)
     fitting, against = [], []
@@ -86,6 +90,18 @@ def note_unconfirmed(
         how = "exceeds every" if sizes.max() > totals.max() else "equals a"
         said += f" In {column}, {_named(columns, body, row)} {how} skipped total."
     report.warn(f"{said} {ADVICE}")
+
+
+def note_sums(skipped: list[int], columns: Columns, body: Body, report: Report) -> None:
+    """Too few digits to skip a row may still be enough to name it."""
+    sums = exact_sums(columns, skipped, WEAK)
+    for rows, why in (
+        (sums, "the sum of the rows next to it"),
+        (copies(columns, skipped), "equal to the next row"),
+    ):
+        if rows:
+            named = some_of([_named(columns, body, row) for row in rows[:3]] + [""] * (len(rows) - 3))
+            report.warn(f"Kept {named}, though {'each' if rows[1:] else 'it'} is {why}. {ADVICE}")
 
 
 def note_label(whole: Whole, columns: Columns, body: Body, report: Report, skipped: list[int]) -> None:

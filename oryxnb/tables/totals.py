@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -14,7 +15,8 @@ from oryxnb.tables.body import Body, Places
 from oryxnb.tables.columns import Columns
 from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
 from oryxnb.tables.errors import AmbiguityError, column_name, listed, quote
-from oryxnb.tables.leftovers import ADVICE, note_label, note_names, note_unconfirmed, note_whole
+from oryxnb.tables.exact_sums import exact_sums
+from oryxnb.tables.leftovers import ADVICE, note_label, note_names, note_sums, note_unconfirmed, note_whole
 from oryxnb.tables.nested import parts_of_higher, with_copies
 from oryxnb.tables.numbers import loose_numbers
 from oryxnb.tables.outline import near_sums
@@ -51,6 +53,7 @@ _PERHAPS_A_NAME = rf"(?i)^{_AROUND}({_TOTAL}|sum)[\s:,(]"  # Total sales, or Tot
 _PERHAPS_A_STATISTIC = rf"(?i)\b({_MEAN}|(min|max)(imum)?|(low|high)est|count|std?\.? ?dev|std|sd)\b"
 _ALL = r"(?i)^\s*(world(wide)?|global|overall|all( \w+s)?)\s*$"
 _ONLY_A_NAME = r"(?i)\b(sub|grand)[- ]?total"  # Total alone may be a company
+_KEY = re.compile(r"(?i:(^|[\W_])(?<!of[ _])(id|code|zip|fips))$|[a-z](Id|ID|Code)$")  # its sum means nothing
 _SKIP: Choices = {"Skip totals": {"totals": True}}
 _KEEP: Choices = {"Keep totals": {"totals": False}}
 _SHARE_BY_CHANCE = 0.1  # of the rows named as totals may equal some run of the rows beside them
@@ -74,9 +77,13 @@ class Totals:
         report: Report,
     ) -> None:
         self.body, self.size, self.report = body, rows, report
-        self.marks = {at: marks[at] for at in _ends(sorted(marks))}
-        is_checked = marks and 3 < rows <= MOST_ROWS and report.used.totals is not False
-        self._wholes = Wholes(Columns.of(spelled(), body.shape, marks, mixed, rows)) if is_checked else None
+        amounts = [at for at in sorted(marks) if not _KEY.search(body.grid.labels[at])]
+        self.marks = {at: marks[at] for at in _ends(sorted(marks)) if amounts}
+        self._wholes = None
+        if amounts and 3 < rows <= MOST_ROWS and report.used.totals is not False:
+            columns = Columns.of(spelled(), body.shape, marks, mixed, rows)
+            numbers = {at: columns.numbers[at] for at in amounts if at in columns.numbers}
+            self._wholes = Wholes(replace(columns, numbers=numbers))
         self.names: dict[int, pa.Array] = {}  # columns that only totals filled: a value for every row
         others = [at for at in body.shape.used if at not in marks and at < len(body.grid.labels)]
         ends = pa.concat_tables([body.first, body.last[max(0, len(body.first) + len(body.last) - rows) :]])
@@ -122,6 +129,8 @@ class Totals:
             note_whole(whole, places, columns, self.body, report)
         elif places:
             note_unconfirmed(places, wholes.by_spread, columns, self.body, report)
+        if report.used.totals:
+            note_sums(places, columns, self.body, report)
         if not is_doubted and (not whole or whole.parts):
             note_names(f"{_PERHAPS_A_NAME}|{_BARE_NAME}|{_ALL}", places, columns, self.body, report)
 
@@ -131,11 +140,13 @@ class Totals:
             return []
         if self.size <= body.first.num_rows:
             rows = self._read([body.first])
-        elif wanted or self._shows_signs():
+        elif wanted or self._shows_signs() or self._exact_sums([]):
             rows = self._read(piece for piece, _ in body.pieces())
         else:
             return []
         found = search_totals(rows)
+        found.doubtful |= {row: STRONG for row in self._exact_sums(found.totals) if rows.hints[row] >= 0}
+        found.doubtful = dict(sorted(found.doubtful.items()))
         totals = chosen = self._choose(rows, found)
         again = []
         if wanted and totals:
@@ -187,6 +198,9 @@ class Totals:
         remarks = self._remarks_under(totals[-1], rows)
         self.report.use(totals=True if self._is_all else wanted)
         return list(self._places[totals + remarks].tolist())
+
+    def _exact_sums(self, skipped: list[int]) -> list[int]:
+        return exact_sums(self._wholes.columns, skipped, STRONG) if self._wholes else []
 
     def _choose(self, rows: Rows, found: Found) -> list[int]:
         last, totals = len(rows.named) - 1, set(found.totals)

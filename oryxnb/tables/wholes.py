@@ -214,7 +214,7 @@ class _Sums:
         sizes = np.bincount(self.items, numbers != 0)
         summed = self._added(sizes * is_part)
         steps = np.zeros(self.count, np.int64)
-        np.gcd.at(steps, self.group, _in_units(sums))
+        np.gcd.at(steps, self.group, in_units(sums))
         step, miss = np.maximum(1, steps) / _UNITS, abs(rest - times * claimed)
         # To equal one other sum says little, as debits equal credits. So does to have half of all rows.
         can_tell = (terms >= 2 * times + (len(sums) == len(numbers) and self.count == 1)) & (claimed > 0)
@@ -235,7 +235,7 @@ class _Sums:
         if doubles(np.sort(sums[is_part & (self.group == found[0])])[:, None], claimed[found[:1]]):
             return
         distinct = found[np.unique(claimed[found], return_index=True)[1]]
-        evidence = digits[distinct].sum() - (len(distinct) - 1) / 2 - _ways(int(can_tell.sum()), len(found))
+        evidence = digits[distinct].sum() - (len(distinct) - 1) / 2 - ways(int(can_tell.sum()), len(found))
         is_all = bool(fits[terms > 0].all())
         is_total = np.isin(self.items, top[terms > 0] if is_all else top[found])
         if (
@@ -257,7 +257,7 @@ class _Sums:
         """Where totals overlap, as regions and income groups do, only some of them add up to another."""
         ranked = np.sort(np.partition(sums, max(0, len(sums) - _PARTS))[-_PARTS:])[::-1]
         ranked = ranked[ranked > 10**WEAK / _UNITS]
-        if len(ranked) < 3 or ranked[0] < 10**WEAK * (np.gcd.reduce(_in_units(ranked)) / _UNITS):
+        if len(ranked) < 3 or ranked[0] < 10**WEAK * (np.gcd.reduce(in_units(ranked)) / _UNITS):
             return
         totals, parts = _PAIRS[:, _PAIRS[1] < len(ranked)]
         lacking = ranked[totals] - ranked[parts]
@@ -265,7 +265,7 @@ class _Sums:
         misses = abs(lacking - ranked[others])
         for pair in np.flatnonzero((misses < _EXACT * lacking) & (others > parts))[:3].tolist():
             three = ranked[ranks := np.array([totals[pair], parts[pair], others[pair]])]
-            step = max(np.gcd.reduce(_in_units(three)) / _UNITS, 1e-12 * three[0])
+            step = max(np.gcd.reduce(in_units(three)) / _UNITS, 1e-12 * three[0])
             # The further down the three are, the more others were tried.
             digits = np.log10(three[2] / (2 * misses[pair] + step) / (10 * (1 + ranks).prod()))
             if digits < 1:
@@ -309,11 +309,11 @@ class _Sums:
         return largest
 
 
-def _in_units(numbers: Numbers) -> Places:
+def in_units(numbers: Numbers) -> Places:
     """For finding what they were rounded to."""
     return np.where(abs(numbers) < 1e14, numbers * _UNITS, _UNITS).round().astype(np.int64)
 
 
-def _ways(among: int, chosen: int) -> float:
+def ways(among: int, chosen: int) -> float:
     """The digits in the number of ways to choose so many."""
     return (math.lgamma(among + 1) - math.lgamma(chosen + 1) - math.lgamma(among - chosen + 1)) / math.log(10)

@@ -440,7 +440,11 @@ def test_two_levels_that_each_add_up_to_one_row(size):
     counts = [("land", towns.sum())]
     for state in towns:
         counts += [("state", state.sum()), *(("town", n) for n in state)]
-    assert "in row 2, though in 'n' the other rows add up to 2 times as much" in read(places(counts))[1]
+    with pytest.raises(AmbiguityError, match="'state' in row 3"):
+        read(places(counts))
+    assert read(places(counts), totals=True)[0]["place"] == ["town"] * towns.size
+    by_name = counts[:1] + sorted(counts[1:], key=lambda row: row[1] % 997)
+    assert "in row 2, though in 'n' the other rows add up to 2 times as much" in read(places(by_name))[1]
 
 
 def test_a_block_for_the_whole_above_blocks_for_its_parts():
