@@ -101,6 +101,8 @@ class Body:
         """The other columns are emptied, so that each keeps its position."""
         for at, name in enumerate(piece.column_names):
             if not self.report.used.has_column(at):
+                if "columns" not in self.report.cut_off and pc.max(_trimmed(piece[at])).as_py():
+                    self.report.cut_off["columns"] = "cells with no label"
                 piece = piece.set_column(at, name, pa.repeat("", piece.num_rows))
         return piece
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import datetime as dt
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,7 +35,7 @@ _FORMS = {
 }
 _VERSION = r"^(\d\.\d\d?|\d\d\.\d)\.\d\d$|^\d\d?-\d\d?-\d\d$"  # 1.2.10 and 12-10-05 are seldom dates
 
-SHORT_DATE = r"\d\d-\d\d-\d\d"  # any of its three parts may be the year
+SHORT_DATE = r"\d\d[-/.]\d\d[-/.]\d\d"  # any of its three parts may be the year
 
 _TIME = (
     r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
@@ -76,17 +78,30 @@ def _read_spelled(values: pa.Array, readings: Readings, latest_year: int) -> Non
         return
     year, month, day = map(parts.field, ("year", "month", "day"))
     is_short = pc.equal(pc.binary_length(year), 2)
+    either = pc.equal(parts.field("either"), "?")
+    if pc.all(pc.and_(is_short, either)).as_py():
+        readings.remarks.add("year first" if _may_start_with_year(day, month, year) else "year last")
     if pc.any(is_short).as_py():
         full = latest_year - (latest_year - year.cast(pa.int32()).to_numpy()) % 100
         readings.latest = int(full[np.asarray(is_short)].max())
         year = pc.if_else(is_short, pa.array(full).cast(pa.string()), year)
-    time, either = _time_of(parts), pc.equal(parts.field("either"), "?")
+    time = _time_of(parts)
     swapped = pc.if_else(either, day, month), pc.if_else(either, month, day)
     for convention, (its_month, its_day) in ("dayfirst", (month, day)), ("monthfirst", swapped):
         number = pa.array(_MONTHS.values()).take(pc.index_in(its_month, pa.array(_MONTHS)))
         iso = _join(year, "-", number, "-", pc.utf8_lpad(its_day, 2, "0"), time)
         if not iso.null_count and (moments := try_cast(iso, *_TYPES)) is not None:
             readings.values[convention] = moments
+
+
+def _may_start_with_year(*parts: pa.Array) -> bool:
+    """24/03/01 and 24/03/15 are two weeks apart, or 14 years. A 1 or a 31 is more likely a month's end."""
+    if pc.min(pc.binary_length(parts[0])).as_py() < 2 or not pc.all(pc.ascii_is_decimal(parts[1])).as_py():
+        return False
+    first, month, last = (part.cast(pa.int32()).to_numpy() for part in parts)
+    is_valid = month.max() <= 12 and last.min() >= 1 and last.max() <= 31
+    is_year = 1 < first.max() <= dt.date.today().year % 100 + 1
+    return bool(is_valid and is_year and np.ptp(first) < np.ptp(last))
 
 
 def _time_of(parts: pa.StructArray) -> pa.Array | str:

@@ -169,6 +169,18 @@ class _TypeChooser:
             example = quote(column.minuses.example)
             self._note(f"Kept {{}} as text: the minus in {example} does not look like a sign.", at)
             return Decision(at, label, "text", pa.string())
+        if (
+            types
+            and column.remarks & {"year first", "year last"} == {"year first"}
+            and self.options.dayfirst is None
+        ):
+            self._note(
+                "Kept {} as text: the year may be first or last in its dates. If it is last, pass dayfirst=. "
+                "If it is first, use pandas.to_datetime with yearfirst=True.",
+                at,
+                "dayfirst",
+            )
+            return Decision(at, label, "text", pa.string())
         if types and (option := self._overruling(at, types)):
             other = "the other decimal mark" if option == "decimal" else "day and month the other way round"
             self._note(
@@ -404,7 +416,7 @@ class _TypeChooser:
             self._note(
                 f"Kept {{}} as text: a value such as {quote(column.misfit[0])} may be a code, or a date with "
                 "the year first or last. To make dates of them, give their order to pandas.to_datetime, "
-                "as in format='%y-%m-%d'.",
+                f"as in format={column.misfit[0][2].join(['%y', '%m', '%d'])!r}.",
                 at,
             )
             return

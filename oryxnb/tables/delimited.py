@@ -25,7 +25,7 @@ from oryxnb.tables.long_separators import with_short_separator
 from oryxnb.tables.report import Choices, Report
 from oryxnb.tables.sniffing import find_dialect
 from oryxnb.tables.spaces import without_spare_spaces
-from oryxnb.tables.spellings import is_value
+from oryxnb.tables.spellings import family_of, is_value
 
 LONGEST_ROW = 4 << 20  # bytes; also the size of the blocks that Arrow parses
 _PIECE_ROWS = 80_000
@@ -179,6 +179,8 @@ class _Reader:
                     rows + block.num_rows,
                     is_last or number > last_row,
                 )
+                if number > last_row and start < size:
+                    self.report.cut_off["rows"] = f"the rows below row {last_row}"
             if held and (is_last or rows >= _PIECE_ROWS or weight >= heaviest):
                 yield pa.concat_tables(held), 1.0 if is_last else start / size
                 held, weight, rows = [], 0, 0
@@ -275,7 +277,7 @@ class _Reader:
             extras = {
                 at: ""
                 for at, cells in mended.items()
-                if len(cells) > self.columns and cells[self.last_labelled].strip()
+                if len(cells) > self.columns and self._may_have_slipped(cells, block)
             }
             extras |= {
                 at: cell
@@ -287,7 +289,13 @@ class _Reader:
             even = iter(range(block.num_rows))
             order = [places[at] if at in places else next(even) for at in range(block.num_rows + len(uneven))]
             block = pa.concat_tables([block, piece_of(list(mended.values()), self.columns)]).take(order)
-        block = block.slice(0, max(0, last_row + 1 - first))
+        block, below = (
+            block.slice(0, kept := max(0, last_row + 1 - first)),
+            block.slice(min(kept, len(block))),
+        )
+        has_more = any(at >= kept and text.strip() for at, text in uneven.items())
+        if has_more or (len(below) and any(pc.max(column).as_py() for column in below.columns)):
+            self.report.cut_off["rows"] = f"the rows below row {last_row}"
         if self.report.marks_bad_bytes:
             self._skip_bad_bytes(block, first, uneven)
         for column in block.columns[self.width :]:
@@ -298,16 +306,27 @@ class _Reader:
             rows = rows_of(block[max(0, at - NEAR_END) : at + 1])
             self._refuse_another_table(first + at, extras[at], rows)
             if self.report.used.last_column and not self.report.used.has_column(self.width):
-                if self._is_first("long"):
-                    self.report.note(
-                        f"Left out cells beyond the header, such as {quote(extras[at])} in row {first + at}."
-                    )
+                if self._is_first("long" if extras[at] else "long and empty"):
+                    cell = quote(extras[at]) if extras[at] else "an empty one"
+                    self.report.note(f"Left out cells beyond the header, such as {cell} in row {first + at}.")
                 continue
             if self.report.long_rows is None:
                 raise self._too_long(first + at, extras[at])
             text = uneven.get(at) or self.dialect.plain(rows[-1]).decode().rstrip("\r\n")
             self.report.long_rows[first + at] = text.replace(self.dialect.sep, self.sep)
         return block.select(range(self.width))
+
+    def _may_have_slipped(self, cells: list[str], even: pa.Table) -> bool:
+        """Not if the last column is never empty in the `even` rows, and this row has such a value there."""
+        at = self.last_labelled
+        if not (cell := cells[at].strip()):
+            return False
+        is_usual = family_of(cell) == self.shape.typed.get(at, "text")
+        if not (is_usual and len(even) > 2 and pc.min(even[at]).as_py()):
+            return True
+        if not any(map(str.strip, cells[self.width :])) and self._is_first("spare"):
+            self.report.note("Left out the empty cells that some rows have beyond the header.")
+        return False
 
     def _skip_bad_bytes(self, block: pa.Table, first: int, uneven: dict[int, str]) -> None:
         assert self.report.long_rows is not None
@@ -360,10 +379,18 @@ class _Reader:
             raise two_tables(self.report.used.header_rows, number - gap - 1, number)
 
     def _too_long(self, number: int, cell: str) -> TableError:
-        extra = quote(cell) if cell else "an empty one at its end"
+        start = f"Row {number} has more cells than the {self.width} in the header"
+        leave_out: Choices = {"Leave out such cells": {"last_column": self.width}}
+        if not cell:
+            return TableError(
+                f"{start}: an empty one at its end has no column. If a value in that row contains "
+                f"{self.sep!r}, put quotes around it. If the row is right, remove the spare {self.sep!r}. "
+                f"To read all such rows as they are, pass last_column={self.width}.",
+                choices=leave_out,
+            )
         lists = "If the rows are lists of any length, pass header_row=False. " * ("short" in self.noted)
         return TableError(
-            f"Row {number} has more cells than the {self.width} in the header: {extra} has no column. "
+            f"{start}: {quote(cell)} has no column. "
             f"Put quotes around values that contain {self.sep!r}, or pass sep= or header_row=. "
             f"{lists}"
             f"If the table ends above it, pass last_row={number - 1}. "
@@ -371,5 +398,5 @@ class _Reader:
             "sep",
             "header_row",
             "last_row",
-            "last_column",
+            choices={f"End in row {number - 1}": {"last_row": number - 1}, **leave_out},
         )

@@ -39,6 +39,8 @@ _WIDE = {
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
 }
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zst|zip)$", re.I)
+TABLE_SUFFIXES = "csv|tsv|tab|xls[xmb]?|ods|json|jsonl|ndjson|parquet|pq"
+_READABLE = re.compile(rf"(?i)\.(({TABLE_SUFFIXES}|txt|dat|psv)(\.(gz|bz2|xz|zst))?|zip)$")
 _BY_SUFFIX = {
     ".csv": "csv",
     ".tsv": "tsv",
@@ -71,7 +73,7 @@ def existing_file(source: str | os.PathLike[str]) -> Path:
             f"{source} is not a file. Give the path of one table file, or make several into one table with "
             "a task that returns pd.DataFrame(oryxnb.operators.read_folder(folder, pattern))."
         )
-    beside = [entry.name for entry in path.parent.glob("*.*")] if path.parent.is_dir() else []
+    beside = [entry.name for entry in path.parent.glob("*.*") if _READABLE.search(entry.name)]
     raise TableError(f"There is no file {os.path.abspath(path)}.{suggest(path.name, beside)}")
 
 

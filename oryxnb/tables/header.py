@@ -79,6 +79,9 @@ def find_header(head: list[Row], report: Report, merged: Sequence[Corners] = ())
     else:
         first, places = _locate(rows, [at for at in filled if at <= table[-1]], shape)
     refuse_side_by_side(rows[first:], report)
+    beside = (cell for at in places for place, cell in enumerate(head[at]) if not options.has_column(place))
+    if cut := list(filter(None, map(str.strip, beside))):
+        report.cut_off["columns"] = listed(cut)
     if not given:
         _explain(rows, first, places, shape, report)
     if above := [" ".join(filter(None, row)) for row in rows[:first] if any(row) and row[0][:4] != "sep="]:
@@ -92,6 +95,12 @@ def find_header(head: list[Row], report: Report, merged: Sequence[Corners] = ())
         report.note(f"Skipped {listed(above)} above {where}. {fix}", "header_row", choices=choices)
     if not places:
         return Header([""] * max(map(len, rows[first:])), first, shape)
+    if _names_index(rows, places, shape):
+        width = count(rows[places[-1]])
+        if levels := [cell for at in places[:-1] for cell in rows[at][:width] if cell]:
+            report.note(f"Left out {listed(levels)}, as the names of the header's rows.")
+        for at in places[:-1]:
+            rows[at][:width] = [""] * width
     shared = _share_merged(rows, places, shape, merged, report)
     _extend_merged(rows, places, shape, merged)
     labels, skip = _labels([rows[at] for at in places], shape), places[-1] + 1
@@ -191,7 +200,29 @@ def _locate(rows: list[Row], filled: list[int], shape: Shape) -> tuple[int, list
         if not _continues(rows[at], [rows[at] for at in places], rows[at + 1 :], shape):
             break
         places.append(at)
+    if _names_index(rows, [*places, places[-1] + 1], shape):
+        places.append(places[-1] + 1)
     return places[0], places
+
+
+def _names_index(rows: list[Row], places: list[int], shape: Shape) -> bool:
+    """Is the last of these rows the one that pandas writes under several rows of labels, to name its index?
+
+    The heading of a group looks the same, but it is not the only such row, and the labels above it have gaps.
+    """
+    if len(places) < 3 or places[-1] + 1 >= len(rows):
+        return False
+    *header, row = (rows[at] for at in places)
+    width, below = count(row), rows[places[-1] + 1 :]
+    columns = [at for at in shape.used if at >= width]
+    if not (width and columns and all(row[:width])) or any(map(is_value, row)):
+        return False
+    if not all(cell_at(header[-1], at) for at in columns) or not all(
+        any(each[width:]) for each in below if any(each)
+    ):
+        return False
+    is_full = all(cell_at(each, at) for each in header for at in columns)
+    return is_full or bool(shape.words(row)) or not any(cell for each in header for cell in each[:width])
 
 
 def _completes(upper: Row, header: list[Row], shape: Shape) -> bool:

@@ -160,7 +160,9 @@ class _Result:
         )
         top, last = np.flatnonzero(rare[:start]), stop + np.flatnonzero(rare[stop:])
         if len(top) and (values[top] > 0).sum() <= _FEW:
-            if ((values > words) & self.filled[:, key] & ~by_numbers)[top].all():  # they'd make no labels
+            # Such rows would make no labels. One with an id, as in `-1,Unknown,Unknown`, is a record.
+            has_id = self.values[:, key] & (key == 0)
+            if (((values > words) | has_id) & self.filled[:, key] & ~by_numbers)[top].all():
                 self.report.note(f"Kept {self._named(top)} at the top, unlike the rows below.")
             else:
                 self._doubt_top(top, top[(wordy & (words * 2 > self.of_values.sum()))[top]])
@@ -179,6 +181,10 @@ class _Result:
         now += [units] * (units > max(now, default=units))  # a row of units that was skipped
         rows = rows[rows <= like_labels[-1]] if len(like_labels) else rows
         joined = [*now, *self.numbers[: rows[-1] + 1]]
+        if len(joined) > _FEW and not len(like_labels):  # no header is that tall
+            self.report.note(f"Kept {self._named(rows)} at the top, unlike the rows below.")
+            return
+        joined = joined if len(joined) <= _FEW else joined[-1:]
         choices: Choices = {f"The header ends in row {joined[-1]}": {"header_row": joined}}
         said = f"{self._named(rows)} at the top, unlike the rows below. If that is part of the header, "
         said += f"pass header_row={joined}."

@@ -28,6 +28,8 @@ class Report:
     notes: list[str] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
     warnings: int = 0  # how many of the first notes are about totals that were kept
+    # What last_row=, first_column= and last_column= left out. Whoever saw just this file needs no note.
+    cut_off: dict[str, str] = field(default_factory=dict)
     sheets: list[str] = field(default_factory=list)
     # Rows with more cells than the header, by their numbers in the file. With None, one is an error.
     long_rows: dict[int, str] | None = None

@@ -16,10 +16,9 @@ def refuse_side_by_side(rows: list[Row], report: Report) -> None:
     used = sorted({at for row in rows for at, cell in enumerate(row) if cell})
     runs = [[at for _, at in run] for _, run in groupby(enumerate(used), lambda pair: pair[1] - pair[0])]
     blocks = [block for run in runs if len(run) > 1 for block in _parts(run, rows)]
-    if len(blocks) < 2 or report.used.last_column:
+    if len(blocks) < 2 or report.used.last_column or report.used.first_column == 1:
         return
     first, second = ({"first_column": block.start + 1, "last_column": block.stop} for block in blocks[:2])
-    width = max(map(len, rows))
     do_touch = any(left.stop == right.start for left, right in pairwise(blocks))
     if not do_touch and not any(_stands_alone(block, blocks[0], rows) for block in blocks[1:]):
         report.note(
@@ -28,11 +27,12 @@ def refuse_side_by_side(rows: list[Row], report: Report) -> None:
             choices={"Left table": first, "Next table": second},
         )
         return
-    choices: Choices = {"Left table": first, "Next table": second, "One table": {"last_column": width}}
+    # Unlike this file's last column, the first cuts no wider file of the same folder.
+    choices: Choices = {"Left table": first, "Next table": second, "One table": {"first_column": 1}}
     left, right = (" and ".join(f"{name}={at}" for name, at in each.items()) for each in (first, second))
     raise AmbiguityError(
         f"It seems to hold tables side by side. For the left one, pass {left}. For the next, pass {right}. "
-        f"If it is one table, pass last_column={width}.",
+        "If it is one table, pass only first_column=1.",
         choices=choices,
     )
 

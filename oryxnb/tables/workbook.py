@@ -46,7 +46,9 @@ def read_workbook(path: Path, report: Report) -> Grid:
             rows[row][column] = value
     head = head_of((list(map(_spell, row)) for row in rows), lambda row: row, report.used)
     header = find_header(head, report, formats.merged)
-    rows = rows[: report.used.last_row]
+    if (end := report.used.last_row) and any(cell != "" for row in rows[end:] for cell in row):
+        report.cut_off["rows"] = f"the rows below row {end}"
+    rows = rows[:end]
     _fill_merged(rows, formats.merged, header, report)
     _show_percents(rows, formats.percents, header, report)
     _note_formulas(formats, report)

@@ -269,3 +269,42 @@ def test_notes_that_differ_only_in_their_columns_are_one():
     assert [note for note in notes if "leading zeros" in note] == [
         "Kept 'a', 'b', 'c' as text, for the leading zeros. The details differ from file to file."
     ]
+
+
+@pytest.mark.parametrize(
+    ("option", "lost"), [({"last_column": 2}, "'staff'"), ({"last_row": 3}, "the rows below row 3")]
+)
+def test_what_an_option_cuts_off_a_file_is_noted(option, lost):
+    write(jan="shop,n\na,1\nb,5\n", feb="shop,n,staff\na,2,7\nb,9,4\nc,4,1\n")
+    notes = oryxnb.import_dataset("sales", **option).notes
+    assert [note.partition(", because")[0] for note in notes if "Left out" in note] == [
+        f"feb.csv: Left out {lost}"
+    ]
+
+
+def test_advice_for_one_file_cuts_no_other():
+    write(jan="shop,n\na,1\nb,5\nc,3,x\nd,8\n", feb="shop,n,staff\na,2,7\nb,9,4\nc,4,1\n")
+    with pytest.raises(DatasetError, match=r"would cut feb\.csv too") as error:
+        oryxnb.import_dataset("sales").wait()
+    assert "last_" not in str(error.value)
+    write(feb="shop,n\na,2\nb,9\nc,4\n")
+    with pytest.raises(DatasetError, match="last_column=2") as error:
+        oryxnb.import_dataset("sales").wait()
+    assert "last_row" not in str(error.value)
+
+
+def test_a_note_on_one_file_suggests_no_cut():
+    write(jan="shop,n\na,1\nb,5\nc,3\n\nSource: us\n", feb="shop,n\na,2\nb,9\n")
+    notes = " ".join(oryxnb.import_dataset("sales").notes)
+    assert "Source: us" in notes and "last_row" not in notes
+
+
+def test_the_answer_that_a_file_is_one_table_keeps_a_wider_file_whole():
+    rows = ["a,1,c,7", "b,5,d,2", "e,3,f,9"]
+    write(
+        jan="shop,n,shop,n\n" + "".join(f"{row}\n" for row in rows),
+        feb="shop,n,x,y,staff\n" + "".join(f"{row},4\n" for row in rows),
+    )
+    with pytest.raises(DatasetError, match="one table, pass only first_column=1"):
+        oryxnb.import_dataset("sales").wait()
+    assert rows_of(oryxnb.import_dataset("sales", first_column=1))["staff"][:3] == [4, 4, 4]

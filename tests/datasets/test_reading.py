@@ -444,3 +444,21 @@ def test_one_hint_lists_all_the_marks_for_no_value():
     text = lines("a,b", *rows, "x,1", *rows, "2,n.d.", "secret,3", "-99,4", *rows)
     assert "missing=['-99', 'x', 'secret', 'n.d.']" in read(text, missing=["-99"])[1]
     assert read(text, missing=["-99", "x", "secret", "n.d."])[0]["a"].count(None) == 3
+
+
+@pytest.mark.parametrize("cells", [["24/03/14", "24/04/01"], ["23.12.30", "24.01.02"], ["99/03/14"]])
+def test_dates_whose_year_may_be_first_stay_text(cells):
+    values, notes = column(*cells)
+    assert values == cells and "first or last" in notes
+
+
+def test_dayfirst_says_that_the_year_is_last():
+    assert column("24/03/14", "24/04/01", dayfirst=True)[0] == [dt.date(2014, 3, 24), dt.date(2001, 4, 24)]
+    assert column("31/12/19", "31/12/20")[0] == [dt.date(2019, 12, 31), dt.date(2020, 12, 31)]
+
+
+def test_only_a_table_file_is_suggested_for_one_that_is_missing():
+    Path("sales.ipynb").touch()
+    Path("sales_2024.csv").touch()
+    with pytest.raises(TableError, match=r"mean 'sales_2024\.csv'"), open_table("sales.ipyn.csv"):
+        pass

@@ -2,6 +2,7 @@
 
 import io
 
+import pandas as pd
 import pytest
 from reading import lines, read
 
@@ -379,3 +380,35 @@ def test_lists_of_any_length():
     with open_table(io.StringIO(lines(*map(",".join, baskets))), ReadOptions(header_row=False)) as table:
         columns = (column.to_pylist() for column in table.read_all().columns)
     assert [list(filter(None, row)) for row in zip(*columns, strict=True)] == baskets
+
+
+@pytest.mark.parametrize("levels", [None, ["kind", "stat"]])
+@pytest.mark.parametrize("index", [list("abcde"), [2001, 2002, 2003, 2004, 2005]])
+def test_the_header_that_pandas_writes_for_several_levels(levels, index):
+    columns = pd.MultiIndex.from_product([["price", "units"], ["low", "high"]], names=levels)
+    numbers = [[10.5 + row * 7 % 5, 31.25 + row, 170 - row * row, 333 + row] for row in range(5)]
+    text = pd.DataFrame(numbers, pd.Index(index, name="key"), columns).to_csv()
+    for values, _ in read(text), read(text, header_row=[1, 2, 3]):
+        assert list(values) == ["key", "price low", "price high", "units low", "units high"]
+        assert values["key"] == index
+
+
+def test_headings_of_groups_under_two_rows_of_labels_are_no_index_names():
+    rows = ["Europe,,", "Oslo,15,27", "Rome,31,49", "Asia,,", "Baku,52,61", "Doha,77,83"]
+    assert read(lines(",Net,Net", ",Spring,Autumn", *rows))[0]["column_1"][0] == "Europe"
+
+
+def test_spare_empty_cells_after_a_column_that_is_always_filled():
+    values, notes = read(lines("a,b,c", "1,x,3", "2,y,4,,,", "3,z,5", "4,w,9,", "5,v,7"))
+    assert values["c"] == [3, 4, 5, 9, 7] and "empty cells" in notes
+
+
+def test_a_first_record_that_stands_for_unknown_is_data():
+    rows = [f"{n},N{n}x,{n * 7 % 11},2020-01-{n + 10}" for n in range(1, 12)]
+    assert read(lines("id,name,size,day", "-1,Unknown,Unknown,Unknown", *rows))[0]["id"][:2] == [-1, 1]
+
+
+def test_no_header_of_dozens_of_rows_is_suggested():
+    rows = [*(f"Item {n}x,," for n in range(25)), *(f"It{n}x,{n * 7 % 11},{n * n}" for n in range(200))]
+    notes = read(lines("name,a,b", *rows))[1]
+    assert "at the top" in notes and "header_row=[" not in notes

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from oryxnb.fingerprint.files import within_outputs
+from oryxnb.tables.files import TABLE_SUFFIXES
 
-TABLE_SUFFIXES = "csv|tsv|tab|xls[xmb]?|ods|json|jsonl|ndjson|parquet|pq"
 _TABLE = re.compile(rf"(?i)\.({TABLE_SUFFIXES})(\.(gz|bz2|xz|zst|zip))?$")
 _HIDDEN = re.compile(r"(^|/)(\.|~\$)")  # Excel keeps ~$sales.xlsx while sales.xlsx is open
 

@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from oryxnb.datasets.errors import DatasetError
-from oryxnb.datasets.importing.folders import TABLE_SUFFIXES
 from oryxnb.fingerprint import apart
+from oryxnb.tables.files import TABLE_SUFFIXES
 
 _NO_DATABASE = re.compile(rf"(?i)\.({TABLE_SUFFIXES}|txt|gz|bz2|xz|zst|zip)$")
 

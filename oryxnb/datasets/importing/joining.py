@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from oryxnb.datasets.digests import digest_file
 from oryxnb.datasets.errors import ChangedMeanwhileError, DatasetError
+from oryxnb.datasets.importing.cuts import notes_on_cuts, withdraw_cuts
 from oryxnb.datasets.importing.joint_report import joint_report
 from oryxnb.datasets.importing.joint_schema import JointSchema, Key, keys_of, name_of, plain_type
 from oryxnb.datasets.importing.sources import Member
@@ -76,14 +77,26 @@ class Joiner(ExitStack):
             self.progress(self._done)
             try:
                 parts[member.name] = self._part_for(member, {})
-            except AmbiguityError as error:
-                if error.options != ("dayfirst",):
+            except TableError as error:
+                if not isinstance(error, AmbiguityError) or error.options != ("dayfirst",):
+                    others = [other for other in members if other is not member]
+                    withdraw_cuts(error, partial(self._first_cut, others))
                     raise
                 unsure.append(member)
         orders = {part.reading["used"].get("dayfirst") for part in parts.values()} - {None}
         for member in unsure:
             parts[member.name] = self._part_for(member, {"dayfirst": min(orders)} if len(orders) == 1 else {})
         return [parts[member.name] for member in members]
+
+    def _first_cut(self, members: list[Member], option: dict[str, Any]) -> str | None:
+        """The first of the files that can be read without the option, and would lose cells by it."""
+        for member in members:
+            path = member.source.fetch(self.root, self.scratch / "file")
+            with suppress(TableError), ExitStack() as stack:
+                cut = self._open(stack, member.name, path, replace(self.options, **option)).report.cut_off
+                if cut and cut != self._open(stack, member.name, path, self.options).report.cut_off:
+                    return printable(member.name)
+        return None
 
     def _part_for(self, member: Member, borrowed: dict[str, Any]) -> Part:
         known = self._known.get(member.name)
@@ -139,7 +152,7 @@ class Joiner(ExitStack):
             each if has else each.with_type(pa.null()) for each, has in zip(plain, filled, strict=True)
         )
         layout, reading = own.serialize().to_pybytes().hex(), plain_report(table.report)
-        notes, keys = list(table.notes), keys_of(plain.names)
+        notes, keys = [*notes_on_cuts(table.report), *table.notes], keys_of(plain.names)
         units = {name_of(keys[at]): unit for at, unit in table.units.items()}
         return Part(member.name, member.stamp, digest, table.rows, layout, notes, reading, units=units)
 

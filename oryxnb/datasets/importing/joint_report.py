@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
+from oryxnb.datasets.importing.cuts import CUTS, without_cuts
 from oryxnb.datasets.importing.joint_schema import JointSchema
 from oryxnb.datasets.labels import printable, some_of
 from oryxnb.datasets.storage.parts import Part
@@ -52,7 +53,12 @@ def joint_report(parts: list[Part], options: ReadOptions, joint: JointSchema) ->
     for notes_alike in alike.values():
         options_named = [option for note in notes_alike for option in about.get(note, ())]
         for note, names in (_merged(notes_alike) if len(notes_alike) > 2 else notes_alike).items():
-            report.note(note if len(names) == len(parts) else f"{some_of(names)}: {note}", *options_named)
+            if len(names) == len(parts):
+                report.note(note, *options_named)
+            else:
+                report.note(
+                    f"{some_of(names)}: {without_cuts(note)}", *(o for o in options_named if o not in CUTS)
+                )
     return report
 
 
