@@ -10,13 +10,15 @@ from operator import itemgetter
 from typing import Any
 
 from oryxnb.basics import is_frame
+from oryxnb.operators.blame import Blame, Faults, halves
 from oryxnb.operators.checkpoint import Checkpoint
 from oryxnb.operators.earlier import EarlierSteps
 from oryxnb.operators.effects import only_computes
-from oryxnb.operators.errors import ChunkError, RejectedRows, WriteError
+from oryxnb.operators.errors import ChunkError, NoCulpritError, RejectedRows, WriteError, described
 from oryxnb.operators.records import Context, isolate
 from oryxnb.operators.step import SET_ASIDE, Execute, Parts, Step, checked_pairs, is_pair
 from oryxnb.operators.validator import ValidatorOperator
+from oryxnb.operators.warning_once import warning_once
 
 
 class Attempts:
@@ -33,10 +35,14 @@ class Attempts:
         self._streams = hasattr(step.operator, "_oryx_streams")  # it must be asked for one pair at a time
         self._lookups: set[str] = set()  # large attributes that the present search takes to be constant
         self._faults: list[tuple[int, Any, Exception]] = []  # the present frame's rows, records and errors
+        self._warned: set[tuple[Any, str]] = set()
 
     def execute(self, data: Any, context: Context) -> Any:
-        if self._set_aside and type(data) is not dict and is_frame(data):
-            return self._each_row_that_works(data, context)
+        if type(data) is not dict and is_frame(data):
+            with warning_once(self._warned):
+                if self._set_aside:
+                    return self._each_row_that_works(data, context)
+                return self._with_retries(data, context, self._operator.retries)
         try:
             return self._with_retries(data, context, self._operator.retries)
         except Exception as error:
@@ -99,6 +105,7 @@ class Attempts:
         good: list[range] = []
         bad: list[tuple[range, Exception]] = []
         before_halves = None
+        unexplained: list[tuple[range, Exception]] = []  # parts that failed, with no bad row found so far
         while to_do:
             rows = to_do.pop()
             part = frame if len(rows) == len(frame) else self._rows_of(frame, slice(rows.start, rows.stop))
@@ -123,51 +130,55 @@ class Attempts:
                     if part is frame and self._may_repeat:
                         self._lookups = start.large() - changed if trusts_lookups else set()
                         before_halves = self._checkpoint()
-                    to_do += _halves(rows)
+                    to_do += halves(rows)
+                    unexplained.append((rows, error))
                 else:
+                    unexplained = [each for each in unexplained if rows[0] not in each[0]]
                     bad.append((rows, error.with_traceback(None) if bad else error))
         if before_halves and good:
-            company = min(good, key=len)
-            for rows, fault in bad:
-                # Alone, "Cher" splits into too few columns. Beside "Ann Lee" it does not.
-                before_halves.restore()
-                try:
-                    self._with_retries(self._rows_of(frame, sorted([*company, *rows])), context, 0)
-                    good.append(rows)
-                except Exception:
-                    self._set_rows_aside(frame, list(rows), fault)
-            pairs = self._together(frame, sorted(chain(*good)), context, before_halves)
-        else:
-            for rows, fault in bad:
-                self._set_rows_aside(frame, list(rows), fault)
+            return self._together(frame, good, bad, context, before_halves)
+        if unexplained and not self._may_repeat:
+            raise NoCulpritError(
+                "Rows that work apart failed together. It may have effects, so it can't be given them "
+                f"again to find out why. {described(unexplained[-1][1])}"
+            ).with_traceback(unexplained[-1][1].__traceback__)
+        for rows, fault in bad:
+            self._set_rows_aside(frame, list(rows), fault)
         return pairs
 
-    def _together(self, frame: Any, rows: list[int], context: Context, before: Checkpoint) -> list[Any]:
-        """The outcome for these rows as one frame, since a sum or a guessed date format differs by halves.
+    def _together(
+        self,
+        frame: Any,
+        good: list[range],
+        bad: list[tuple[range, Exception]],
+        context: Context,
+        before: Checkpoint,
+    ) -> list[Any]:
+        """The outcome for the good rows as one frame, since a sum or a date format differs by halves."""
 
-        A row that fails only beside the earlier ones, as a repeated key does, is set aside.
-        """
-        kept: list[int] = []
-        alone: set[int] = set()  # they failed with no good row beside them, and are tried again last
-        outcome, after, to_do = None, before, [rows]
-        while to_do:
-            more = to_do.pop()
+        def attempt(rows: list[int], keeps_types: bool = False, retries: int = 0) -> list[Any]:
             before.restore()
+            part = frame.iloc[rows] if keeps_types else self._rows_of(frame, rows)
+            outcome = self._with_retries(part, context, retries)
+            return [] if outcome is None else list(checked_pairs(outcome))
+
+        company, needing_company = min(good, key=len), Faults()
+        for rows, fault in bad:
             try:
-                retries = self._operator.retries if len(more) == 1 else 0
-                outcome = self._with_retries(self._rows_of(frame, sorted(kept + more)), context, retries)
-            except Exception as error:
-                if len(more) > 1:
-                    to_do += _halves(more)
-                elif kept or more[0] in alone:
-                    self._set_rows_aside(frame, more, error)
-                else:
-                    alone.update(more)
-                    to_do.insert(0, more)
-            else:
-                kept, after = kept + more, self._checkpoint()
-        after.restore()
-        return [] if outcome is None else list(checked_pairs(outcome))
+                attempt(sorted([*company, *rows]))
+                # Alone, "Cher" splits into too few columns. Beside "Ann Lee" it does not.
+                needing_company |= dict.fromkeys(rows, fault)
+            except Exception:
+                self._set_rows_aside(frame, list(rows), fault)
+        rest = sorted(chain(needing_company, *good))
+        try:
+            return attempt(rest)
+        except Exception as error:
+            is_mixed = any(dtype == "object" for dtype in self._rows_of(frame, rest).dtypes)
+            faults = Blame(attempt, list(map(list, good)), error, is_mixed).faults(needing_company)
+        for row, fault in faults.items():
+            self._set_rows_aside(frame, [row], fault)
+        return attempt([row for row in rest if row not in faults], retries=self._operator.retries)
 
     def _checkpoint(self) -> Checkpoint:
         return Checkpoint(self._operator, self._lookups)
@@ -197,8 +208,3 @@ class Attempts:
         finally:
             checkpoint.restore()
         return False
-
-
-def _halves(rows: Any) -> tuple[Any, Any]:
-    """The second first, for a stack."""
-    return rows[len(rows) // 2 :], rows[: len(rows) // 2]

@@ -38,6 +38,10 @@ def brief(value: Any, name: str = "") -> str:
     return "{" + ", ".join(fields) + ", ..." * (len(value) > len(fields)) + "}"
 
 
+def described(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
 def users_lines(error: BaseException) -> list[str]:
     """Its traceback, without our own frames."""
     frames, ours = traceback.extract_tb(error.__traceback__), Path(__file__).parents[1]
@@ -85,6 +89,17 @@ class OperatorError(FlowError):
 
 class ChunkError(FlowError):
     """An operator treats a chunk as one record. No row is at fault, so none is set aside."""
+
+
+class NoCulpritError(ChunkError):
+    """A chunk fails, and no small set of its rows can be blamed."""
+
+
+class ConflictError(Exception):
+    """A row fails only in company, so the error that the chunk gave may quote another row."""
+
+    def __init__(self, cause: Exception) -> None:
+        super().__init__(f"The chunk works without this row. With it, the chunk gives {described(cause)}")
 
 
 class Misfit(ValueError):

@@ -15,6 +15,7 @@ from oryxnb.operators.errors import (
     NO_RECORD,
     ChunkError,
     FlowError,
+    NoCulpritError,
     OperatorError,
     RejectedRows,
     WriteError,
@@ -205,6 +206,8 @@ class Step:
         if position and self.counts_in != "record":
             shown += f", from {self._place(position)}"
         lines = [f"{self.name} failed. {cause}", f"Record: {shown}"]
+        if isinstance(error, NoCulpritError):
+            return OperatorError("\n".join([*lines, _WITH_NO_CULPRIT]), self.name, data)
         lines += [IN_CHUNKS] * (self.chunked_by == "chunk_size" and is_frame(data))
         lines.append(_FOR_WHOLE_CHUNKS if isinstance(error, ChunkError) else _TO_CARRY_ON)
         return OperatorError("\n".join(lines), self.name, data)
@@ -229,6 +232,10 @@ class Step:
 
 _TO_CARRY_ON = 'To carry on past such records, use on_error="set_aside" and read the flow\'s .failures.'
 _FOR_WHOLE_CHUNKS = "If it is meant for whole chunks, put ToFrames(size) before it."
+_WITH_NO_CULPRIT = (
+    "Make it treat each row alike, as format= does for dates, or mend the rows in an earlier step. "
+    "If it is written for one record, put ToRecords() before it."
+)
 _NOT_A_PAIR = "it gave {}. Return (data, context), a list or generator of such pairs, or None."
 
 

@@ -537,3 +537,87 @@ def test_a_run_shows_its_notes_as_text_that_wraps_between_words(tmp_path):
     (path := tmp_path / "in.csv").write_text("<b>,n\n007,1\n012,2\n")
     page = (FilterOperator(lambda record: True) >> EndOperator()).run(path)._repr_html_()
     assert "pre-wrap" in page and "&lt;b&gt;" in page and "<b>" not in page
+
+
+@operator
+def parse_day(row):
+    row["day"] = pd.to_datetime(row["text"])
+    return row
+
+
+@operator
+def in_order(chunk):
+    if not chunk.t.is_monotonic_increasing:
+        raise ValueError("out of order")
+    return chunk
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("place", [0, 1, 32, 63])
+@pytest.mark.parametrize(
+    ("spelling", "odd"),
+    [("%Y-%m-%d", "13/01/2013"), ("%Y-%m-%d", "2013-01-01 10:00"), ("%m/%d/%Y", "13/01/2013")],
+)
+def test_only_the_odd_date_goes_whatever_its_place(spelling, odd, place):
+    days = pd.date_range("2013-01-01", periods=63)
+    texts = list(days.strftime(spelling))
+    texts.insert(place, odd)
+    flow = run(parse_day >> (kept := FrameCollector()), pd.DataFrame({"text": texts}), chunk_size=64)
+    assert kept.frame.day.tolist() == list(days)
+    assert flow.failures.record.tolist() == [{"text": odd}]
+    assert flow.failures.reason[0].startswith("The chunk works without this row. With it, the chunk gives")
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [*({at: 999} for at in range(15)), *({at: -1} for at in range(1, 16)), {3: 999, 7: 999, 12: -1}],
+    ids=str,
+)
+def test_only_the_rows_that_are_out_of_order_go(odd):
+    times = [odd.get(at, at) for at in range(16)]
+    flow = run(in_order >> (kept := FrameCollector()), pd.DataFrame({"t": times}), chunk_size=16)
+    assert kept.frame.t.is_monotonic_increasing and len(flow.failures) == len(odd)
+    if odd != {14: 999}:  # which is as much in order as the last row is
+        assert flow.failed_records.t.tolist() == list(odd.values())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("texts", "why"),
+    [
+        (["2013-01-02"] * 20 + ["01/20/2013"] * 20, "more than 4 of them would have to go"),
+        (["13/01/2013", "01/02/2013", "01/03/2013", "01/13/2013"], "depend on which of them goes"),
+    ],
+)
+def test_the_run_stops_where_no_few_rows_can_be_blamed(texts, why):
+    with pytest.raises(OperatorError, match=f"{why}. ValueError: time data"):
+        run(parse_day, pd.DataFrame({"text": texts}), chunk_size=64)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_halves_with_effects_are_not_kept_if_no_row_explains_the_failure():
+    step = operator(lambda chunk: Path("seen").write_text("") or chunk.apply(pd.to_datetime))
+    days = pd.DataFrame({"text": ["13/01/2013", "01/02/2013", "01/13/2013", "01/14/2013"]})
+    with pytest.raises(OperatorError, match=r"work apart failed together.*ValueError: time data"):
+        run(step, days, chunk_size=4)
+
+
+@pytest.mark.parametrize("odd", [True, 2**70, Decimal("7.5")])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_row_is_not_blamed_for_another_rows_division(odd, order):
+    rows = [{"d": 10, "t": 0}, {"d": 10, "t": 2}, {"d": odd, "t": 2}, {"d": 8, "t": 2}][::order]
+    flow = run(operator(lambda chunk: chunk.assign(v=chunk.d / chunk.t)), rows, chunk_size=9)
+    assert flow.failures[["error", "record"]].values.tolist() == [["ZeroDivisionError", {"d": 10, "t": 0}]]
+
+
+def test_rows_are_not_blamed_for_the_type_that_an_odd_one_gives_their_column():
+    rows = [{"n": Decimal(4)}, {"n": 1}, {"n": 9}, {"n": 16}]
+    flow = run(operator(lambda chunk: chunk.assign(root=np.sqrt(chunk.n))), rows, chunk_size=9)
+    assert flow.failures.record.tolist() == rows[:1]
+
+
+def test_a_chunk_that_is_tried_many_times_warns_once():
+    texts = pd.DataFrame({"text": ["13/01/2013"] * 30 + ["junk"]})
+    with pytest.warns(UserWarning) as heard:
+        run(parse_day, texts, chunk_size=64)
+    assert sum("dayfirst" in str(each.message) for each in heard) == 1
