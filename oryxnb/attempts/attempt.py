@@ -161,7 +161,8 @@ class Attempt(Recorder):
                 self.native = NativeFiles(self.task.task_family, given.shared_file)
             # A parameter that a function only passes upstream may name a server that it never meets.
             own = {k: v for k, v in self.task.param_kwargs.items() if k not in given.unseen_parameters}
-            self.note_texts([*given.texts, *texts_in(own)])
+            self.native.given = [*given.texts, *texts_in(own)]
+            self.note_texts(self.native.given)
         with unseen():
             for name in given.variables:
                 self.variable(name)

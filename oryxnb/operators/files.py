@@ -34,7 +34,8 @@ def refuse_open_database(path: str) -> None:
     if os.name != "posix" or is_url(local):
         return
     # SQLite also locks its -shm file.
-    database = os.path.realpath(os.path.expanduser(local)).removesuffix("-shm")
+    # Resolving a relative path builds each folder on its way, and a task would be taken to name those.
+    database = os.path.realpath(os.path.join(os.getcwd(), os.path.expanduser(local))).removesuffix("-shm")
     for descriptor in map(int, os.listdir("/dev/fd")):
         with suppress(OSError):  # closed since it was listed, or not for reading
             if os.path.samestat(os.fstat(descriptor), os.stat(database)):

@@ -43,6 +43,7 @@ _SYSTEM = ("/proc", "/sys", "/dev", "/usr", "/etc", "/lib", "/bin")
 class NativeFiles:
     def __init__(self, family: str, shared_file: str | None) -> None:
         self._family, self._project, self._watcher = family, os.getcwd(), watcher()
+        self.given: list[str] = []  # the texts that its code and parameters held before it began
         self._names: set[str] = set()  # as the code spells them
         self._paths: set[str] = set()  # the same, made absolute
         self._handled: set[str] = set()  # the paths that it built or tested as it ran
@@ -59,9 +60,12 @@ class NativeFiles:
         """Texts that the task holds. Any of them may be a path, or a piece of one."""
         for name in set(names) - self._names:
             self._names.add(name)
-            path = os.path.normpath(os.path.join(self._project, os.path.expanduser(name)))
+            path = self._absolute(name)
             if os.sep in name or "." in name or not self._is_project_covered or os.path.isdir(path):
                 self._follow(path)
+
+    def _absolute(self, name: str) -> str:
+        return os.path.normpath(os.path.join(self._project, os.path.expanduser(name)))
 
     def note_path(self, path: str) -> None:
         """An absolute path that the task has built or looked for."""
@@ -180,10 +184,14 @@ class NativeFiles:
                 read.append(path)
                 yield READ, path
         yield from ((PATTERN, each) for each in patterns if any(fnmatch(path, each) for path in read))
+        # Anyone may list a folder, as each new worker does. A file that it was given needed no listing.
+        found = set(read).difference(
+            self._absolute(text) for text in self.given if listed and "\0" not in text
+        )
         for folder in listed:
             endings = {os.path.splitext(path)[1] for path in read if os.path.dirname(path) == folder}
             is_wide = within(self._project, folder) or folder in self._too_wide
-            if not is_wide and (folder in self._paths or any(within(path, folder) for path in read)):
+            if not is_wide and (folder in self._paths or any(within(path, folder) for path in found)):
                 yield LISTED, folder
             elif has_children:
                 yield from (
