@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import io
 import json
 import re
@@ -12,6 +13,7 @@ from typing import Any
 
 from oryxnb.basics import is_frame, library_of
 from oryxnb.fingerprint.secrets import is_secret, scrub
+from oryxnb.workflow.frames import exact_frame
 
 _MOST_PARTS = 20
 _PLAIN = (str, bytes, bytearray, int, float, complex, type(None))
@@ -47,6 +49,7 @@ class Change:
         if same:
             self.rows = (len(old), len(new)) if is_frame(old) and is_frame(new) else None
         elif not self._compare_whole(old, new):
+            old, new = _as_data(old), _as_data(new)
             self.text = _patch(old, new)
             self._compare_parts(old, new)
         if not self.same and not self._shows():
@@ -58,8 +61,13 @@ class Change:
 
     def _compare_whole(self, old: Any, new: Any) -> bool:
         """False unless they are tables, arrays or pictures."""
+        old, new = _as_frame(old), _as_frame(new)
         if is_frame(old) and is_frame(new):
             self._compare_frames(old, new)
+        elif all(library_of(each) == "xarray" and hasattr(type(each), "variable") for each in (old, new)):
+            self._note("the name", old.name, new.name)
+            self._note("the dimensions", old.dims, new.dims)
+            self._compare_parts(_labelled(old), _labelled(new))
         elif _are_both("pandas", "to_frame", old, new):
             self._note("the name", old.name, new.name)
             self._compare_frames(old.to_frame("values"), new.to_frame("values"))
@@ -174,7 +182,7 @@ def _changed_parts(old: Any, new: Any, plain_too: bool) -> Iterator[tuple[str, C
         seen[id(old), id(new)] = old, new  # held, or their ids could be used again
         part = Change(path, None, None, same=True)
         if are_plain or not part._compare_whole(old, new):
-            before, after = _parts_of(old), _parts_of(new)
+            before, after = _parts_of(_as_data(old)), _parts_of(_as_data(new))
             if before or after:
                 to_do += [(path + key, before[key], after[key]) for key in reversed(after) if key in before]
                 if plain_too and before.keys() != after.keys():
@@ -184,6 +192,42 @@ def _changed_parts(old: Any, new: Any, plain_too: bool) -> Iterator[tuple[str, C
                 part.notes.append(scrub(" became ".join(texts)) if is_fit else "the value changed")
         if part._shows():
             yield path.removeprefix("."), part
+
+
+class _Named(dict[str, Any]):
+    """Parts, each by its path already."""
+
+
+def _labelled(array: Any) -> _Named:
+    """An xarray's."""
+    coordinates = {f".coords[{name!r}]": each.to_numpy() for name, each in array.coords.items()}
+    return _Named({".values": array.to_numpy(), **coordinates, ".attrs": array.attrs})
+
+
+def _as_frame(value: Any) -> Any:
+    if library_of(value) in ("polars", "pyarrow") and hasattr(type(value), "__arrow_c_stream__"):
+        import pyarrow as pa
+
+        with suppress(pa.ArrowException):  # a type that pandas lacks
+            return exact_frame(value)
+    return value
+
+
+def _as_data(value: Any) -> Any:
+    """A chart's own text says next to nothing."""
+    if library_of(value) in ("altair", "plotly") and hasattr(value, "to_json"):
+        return json.loads(value.to_json(), object_hook=_decoded)
+    return value
+
+
+def _decoded(fields: dict[str, Any]) -> Any:
+    """Plotly spells an array in base64."""
+    if not {"dtype", "bdata"} <= fields.keys() <= {"dtype", "bdata", "shape"}:
+        return fields
+    import numpy as np
+
+    array = np.frombuffer(base64.b64decode(fields["bdata"]), fields["dtype"])
+    return array.reshape([int(size) for size in str(fields.get("shape", -1)).split(",")])
 
 
 def _only_counts(index: Any) -> bool:
@@ -211,6 +255,8 @@ def _columns_of(frame: Any) -> dict[str, Any]:
 
 def _parts_of(value: Any) -> dict[str, Any]:
     """Items and attributes, each by how Python reaches it."""
+    if isinstance(value, _Named):
+        return dict(value)
     if isinstance(value, Mapping):
         return {f"[{key!r}]": item for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -254,8 +300,6 @@ def _patch(old: Any, new: Any) -> str:
     import pprint
 
     def lines(value: Any) -> list[str]:
-        if library_of(value) in ("altair", "plotly") and hasattr(value, "to_json"):
-            value = json.loads(value.to_json())  # their own text says next to nothing
         if not isinstance(value, str):
             value = _without_addresses(pprint.pformat(value, sort_dicts=False))
         return list(value.splitlines()[:2000])

@@ -5,10 +5,14 @@ import time
 
 import pytest
 
+from oryxnb.notebook.workbench.paging import Pager
 from oryxnb.tracking.stacks import stack_of
 from oryxnb.views.experiments import Experiments
+from oryxnb.views.outputs import Output
 
-IMPORTS = "import numpy as np, pandas as pd\nfrom matplotlib.figure import Figure\n"
+IMPORTS = (
+    "import numpy as np, pandas as pd, polars as pl, pyarrow as pa\nfrom matplotlib.figure import Figure\n"
+)
 
 
 def compared(nb, old, new):
@@ -60,6 +64,14 @@ def compared(nb, old, new):
         ("[pd.DataFrame({'n': range(99)})]", "[pd.DataFrame({'n': range(98)})]", "[0]['n'] max", "stored"),
         ("np.zeros(2000, 'i4,f8')", "np.ones(2000, 'i4,f8')", "['f1'] differing: 2,000", "stored"),
         ("pd.Series([2.0])", "pd.Series([2.000000001])", "mean: 2.0 -> 2.000000001", "2 -> 2"),
+        ("pl.DataFrame({'n': range(99)})", "pl.DataFrame({'n': range(1, 100)})", "n max: 98 -> 99", "│"),
+        ("pl.Series([2**60 + 1, None])", "pl.Series([2**60 + 2, None])", f"-> {2**60 + 2}", "stored"),
+        (
+            "[pa.table({'n': [2**60, None]})]",
+            "[pa.table({'n': [2**60 + 1, None]})]",
+            "differing: 1",
+            "rows: 1",
+        ),
         ("chart(1, 2)", "chart(1, 1 + 1)", "the same output", "picture"),
         ("pd.DataFrame({'n': [1]})", "pd.DataFrame({'n': [1]})[['n', 'n']]", "added: n (2)", "stored"),
         ("pd.DataFrame([[1, 5]], columns=['n', 'n'])", "pd.DataFrame({'n': [1]})", "removed: n (2)", "max"),
@@ -110,3 +122,32 @@ def test_long_ids_keep_their_digits(nb):
     ids = "pd.DataFrame({'id': [2**60 + n * %d for n in range(3)]})"
     text = str(compared(nb, ids % 1, ids % 5))
     assert "std: 1 -> 5" in text and f"max: {2**60 + 2} -> {2**60 + 10}" in text
+
+
+@pytest.mark.parametrize(
+    ("library", "made", "said"),
+    [
+        ("xarray", "xarray.DataArray(%s)", "values differing: 1 of 5,000"),
+        ("xarray", "xarray.Dataset({'t': ('x', %s)})", "['t'].values differing: 1 of 5,000"),
+        ("xarray", "xarray.DataArray(np.ones(5000), {'x': %s})", "coords['x'] differing: 1 of 5,000"),
+        ("plotly.express", "plotly.express.line(y=%s)", "['data'][0]['y'] differing: 1 of 5,000"),
+    ],
+)
+def test_the_numbers_in_a_labelled_array_or_a_chart_are_compared(nb, library, made, said):
+    pytest.importorskip(library)
+    nb(f"import {library}")
+    text = str(compared(nb, made % "np.zeros(5000)", made % "np.eye(1, 5000, 2500)[0]"))
+    assert said in text and "AAAA" not in text
+
+
+@pytest.mark.parametrize("make", ["pl.DataFrame", "pa.table"])
+@pytest.mark.parametrize("loaded_whole", [0, 1 << 20])
+def test_a_page_shows_and_sorts_long_ids_beside_a_gap(nb, monkeypatch, make, loaded_whole):
+    monkeypatch.setattr("oryxnb.notebook.workbench.paging._LOADED_WHOLE", loaded_whole)
+    ids = [2**60 + 2, None, 2**60 + 1]
+    nb(f"{IMPORTS}@task\ndef T(): return {make}({{'id': {ids}, 'all': [{ids}] * 3}})")
+    nb.ran()
+    pager = Pager(Output(nb("Workflow(T).get_task().output()")))
+    pager.sort(0)
+    assert [cells[0][0].replace(",", "") for _, cells in pager.page] == [str(ids[2]), str(ids[0]), "–"]
+    assert str(ids[0]) in pager.page[0][1][1][0]

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from oryxnb.datasets.columns import named_series
 from oryxnb.datasets.labels import label_of
 from oryxnb.datasets.outputs import parquet_file_of
 from oryxnb.views import words
+from oryxnb.workflow.frames import exact_frame
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -27,7 +27,7 @@ _BATCH_ROWS = 8192
 class _FrameRows:
     def __init__(self, table: Any) -> None:
         if not isinstance(table, pd.DataFrame | pd.Series):
-            table = table.to_pandas() if hasattr(table, "to_pandas") else pa.table(table).to_pandas()
+            table = exact_frame(table)
         frame = (
             table
             if isinstance(table, pd.DataFrame)
@@ -52,7 +52,7 @@ class _ParquetRows:
 
     def column(self, position: int) -> Any:
         with pq.ParquetFile(self._path) as file:
-            return file.read([self.labels[position]])[self.labels[position]].to_pandas()
+            return exact_frame(file.read([self.labels[position]])[self.labels[position]])["value"]
 
     def take(self, rows: Any, columns: range) -> list[list[Any]]:
         names = [self.labels[position] for position in columns]
