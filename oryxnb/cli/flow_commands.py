@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from oryxnb.cli.commands import Call, UsageError
+from oryxnb.cli.line import named_once
 from oryxnb.cli.subject import is_operator_flow, is_target, resolve, value_named
 from oryxnb.errors import OryxError, suggest, typed
 
@@ -30,6 +31,7 @@ def run_flow(call: Call, flow: Any) -> Any:
     if call.args.workers or call.args.background:
         raise UsageError(f"An operator flow runs in the cell. For that option, put {name} in a FlowTask.")
     settings = [word for word in words if re.match(r"[\w.]+=", word) and not os.path.exists(word)]
+    named_once(settings)
     sources = [word for word in words if word not in settings]
     is_task = (
         sources and not os.path.isfile(sources[0]) and is_target(value_named(sources[0], call.namespace))
@@ -40,9 +42,10 @@ def run_flow(call: Call, flow: Any) -> Any:
             f"as in: {typed('run', f'{name} sales.csv')}"
         )
     own = [word for word in settings if not is_task or word.partition("=")[0] in _OPTIONS]
-    options = dict(map(_option, own))
     if not is_task:
-        return flow.run(_source(sources[0], call.namespace), **options)
+        source = _source(sources[0], call.namespace)
+        return flow.run(source, **dict(_option(word, isinstance(source, str | os.PathLike)) for word in own))
+    options = dict(map(_option, own))
     try:
         workflow = resolve([word for word in words if word not in own], call.namespace).workflow()
     except OryxError as error:
@@ -51,10 +54,15 @@ def run_flow(call: Call, flow: Any) -> Any:
     return flow.run(workflow.run().load(), **options)
 
 
-def _option(word: str) -> tuple[str, Any]:
+def _option(word: str, reads_a_file: bool = False) -> tuple[str, Any]:
+    from oryxnb.operators.sources import reading_options
+    from oryxnb.tables import ReadOptions
+
     name, _, text = word.partition("=")
-    if name not in _OPTIONS:
-        raise UsageError(f"A flow's run has no option {name!r}.{suggest(name, _OPTIONS)}")
+    if name not in (known := [*_OPTIONS, *(reading_options() if reads_a_file else ())]):
+        raise UsageError(f"A flow's run has no option {name!r}.{suggest(name, known)}")
+    if name in ReadOptions.__dataclass_fields__ and not text.startswith(("[", "{")):
+        return name, getattr(ReadOptions.from_text({name: text}), name)
     with suppress(ValueError, SyntaxError):
         return name, ast.literal_eval(text.capitalize() if text in ("true", "false") else text)
     return name, text

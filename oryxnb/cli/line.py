@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import takewhile
 from typing import Any
@@ -71,25 +72,56 @@ def _read(word: str, values: dict[str, Any] | None) -> Iterator[str]:
 
 
 def _filled(word: str, values: dict[str, Any]) -> str:
-    """As IPython would, except that it keeps the text as it was typed when a name is missing."""
+    """As an f-string would, with `$name` too. IPython leaves what it can't fill in as it was typed."""
     from IPython.utils.text import DollarFormatter
 
     if slip := re.search(r"(?<!\$)\$(?:\{([^{}]+)\}|([\w.]+\[[^\]]*\]))", word):
         raise UsageError(f"In {word}, write {{{slip[1] or slip[2]}}} in place of {slip[0]}.")
     try:
-        list(string.Formatter().parse(word))
+        pieces = list(DollarFormatter().parse(word))
     except ValueError:  # a brace on its own
         return word
-    try:
-        return str(DollarFormatter().vformat(word, [], values))
-    except SyntaxError:  # the braces are a dict's
+    if any(field is not None and _is_a_dict(field, spec) for _, field, spec, _ in pieces):
         return word
+    try:
+        return "".join(
+            text + ("" if field is None else _formatted(field, spec, conversion, values))
+            for text, field, spec, conversion in pieces
+        )
+    except UsageError:
+        raise
     except NameError as error:
         near = suggest(str(error.name), values)
         problem = f"there is no variable {error.name!r}.{near if near.endswith('?') else ''}"
     except Exception as error:  # the user's own expression
         problem = f"{type(error).__name__}: {error}."
     raise UsageError(f"In {word}, {problem} For the signs themselves, write $$, {{{{ and }}}}.")
+
+
+def _is_a_dict(field: str, spec: str | None) -> bool:
+    """`{}` or `{"a": 1}`, whose key is written out."""
+    if not field.strip():
+        return True
+    try:
+        ast.literal_eval(field.strip())
+    except (SyntaxError, ValueError, TypeError):
+        return bool(re.fullmatch(r"""\s*("[^"]*|'[^']*)""", field))  # the key has a colon in it
+    return bool(spec)
+
+
+def _formatted(field: str, spec: str | None, conversion: str | None, values: dict[str, Any]) -> str:
+    value = string.Formatter().convert_field(eval(field, values), conversion)
+    return format(value, _filled(spec, values) if spec and "{" in spec else spec or "")
+
+
+def named_once(words: Iterable[str]) -> None:
+    """Raise if two of the words set the same name."""
+    seen: dict[str, str] = {}
+    for word in words:
+        name, sign, _ = word.partition("=")
+        if sign and name in seen:
+            raise UsageError(f"{name} is given twice: {seen[name]} and {word}. Remove one.")
+        seen |= {name: word} if sign else {}
 
 
 def quoted(value: object) -> str:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from oryxnb.cli.commands import UsageError
-from oryxnb.cli.line import Given
+from oryxnb.cli.line import Given, named_once
 from oryxnb.engine import graph
 from oryxnb.errors import ParameterError, suggest
 from oryxnb.tasks import Task
@@ -155,6 +155,7 @@ def resolve(words: Sequence[str], namespace: dict[str, Any]) -> Subject:
     """The words are `[workflow] [task] [name=value ...]`."""
     forget_specs()
     refuse_slips(words)
+    named_once(words)
     for given, word in itertools.pairwise(words):
         if "=" in given and "=" not in word and value_named(word, namespace) is None:
             name, _, start = given.partition("=")

@@ -87,7 +87,10 @@ def status(call: Call) -> Any:
     from oryxnb.cli.status_frame import StatusFrame
 
     if (named := operator_flow(call)) is not None:
-        return StatusFrame(named.read_sensors())
+        run, rows = named.last_run, named.read_sensors()
+        if run and run.reading.failed:
+            rows.insert(0, {"operator": run.reading.name, **run.source_sensors()})
+        return StatusFrame(rows)
     return StatusFrame(subject_of(call).workflow(several=True).status())
 
 

@@ -144,6 +144,7 @@ class Flow(Linkable):
         on_error: str = "raise",
         allow_all_set_aside: bool = False,
         progress: bool | Callable[[FlowRun], None] | None = None,
+        **options: Any,
     ) -> FlowRun:
         """Send every record of `source` through the flow: an iterable, a frame, a reader or a file's path.
 
@@ -152,13 +153,14 @@ class Flow(Linkable):
         allow_all_set_aside: publish a file or table that is empty because its records were set aside.
         progress: True, False, or a function to call with the run a few times a second.
             By default a run that takes a while shows its progress in a terminal or a notebook.
+        options: how to read a path, such as sep= or last_row=. They are those of `read_table`.
         """
         check_on_error(on_error)
         run = self._start(
             on_error=on_error,
             context=context,
             allow_all_set_aside=allow_all_set_aside,
-            source=Source(source, chunk_size),
+            source=Source(source, chunk_size, options),
         )
         with stopping_briefly(), showing_progress(run, progress):
             try:

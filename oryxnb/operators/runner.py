@@ -28,7 +28,7 @@ from oryxnb.operators.rewinder import Rewinder
 from oryxnb.operators.routes import send
 from oryxnb.operators.rules import check_rules, finalize_order
 from oryxnb.operators.state import attributes_of, watching
-from oryxnb.operators.step import Execute, Step
+from oryxnb.operators.step import Execute, Failure, Step, add_up
 from oryxnb.operators.validator import ValidatorOperator
 from oryxnb.operators.writer import Writer
 from oryxnb.tracking.recorder import cell_recorders
@@ -280,6 +280,11 @@ class FlowRun:
         """The records that failed: a row each, with operator, error, reason and record."""
         return failure_frame(self)
 
+    def source_sensors(self) -> dict[str, Any]:
+        """For the lines that could not be read, which no operator got."""
+        counts = {"records_in": self.records, "records_out": self.records - self.reading.failed}
+        return add_up([self.reading]) | counts
+
     def failed_by_step(self) -> str:
         """Each step's count, if several may have failed the same record, so that a sum would mislead."""
         failing = [step for step in (self.reading, *self.steps.values()) if step.failed]
@@ -310,12 +315,11 @@ class FlowRun:
         return f'<div style="white-space: pre-wrap">{escape(repr(self))}</div>'
 
 
-def failure_frame(run: FlowRun | None) -> pd.DataFrame:
+def failure_frame(run: FlowRun | None, rows: list[Failure] | None = None) -> pd.DataFrame:
     import pandas as pd
 
-    rows = (
-        [failure for step in (run.reading, *run.steps.values()) for failure in step.failures] if run else []
-    )
+    if rows is None:
+        rows = [each for step in (run.reading, *run.steps.values()) for each in step.failures] if run else []
     frame = pd.DataFrame(
         [tuple(map(_printable, row[:3])) for row in rows], columns=["operator", "error", "reason"]
     )

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from functools import partial
 from typing import Any
 
 from oryxnb.basics import is_frame
+from oryxnb.errors import suggest
 from oryxnb.operators.errors import FlowError, brief
 from oryxnb.operators.files import suffixes
 from oryxnb.operators.folders import read_folder
@@ -24,7 +26,7 @@ from oryxnb.operators.readers import (
 )
 from oryxnb.operators.records import comparable, frame_records, isolate
 
-_READERS: dict[str, Callable[[Any], Reader]] = {
+_READERS: dict[str, Callable[..., Reader]] = {
     ".jsonl": read_jsonl,
     ".ndjson": read_jsonl,
     ".parquet": read_parquet,
@@ -36,15 +38,36 @@ def _position(numbering: Callable[[int], int], before: int, place: int) -> int:
     return numbering(before + place)
 
 
+def reading_options() -> list[str]:
+    """Those that `flow.run` passes on to a table file's reader."""
+    from oryxnb.tables import ReadOptions
+
+    return [*ReadOptions.__dataclass_fields__, "slugs"]
+
+
+def _reader_of(path: Any, options: dict[str, Any]) -> Reader:
+    if os.path.isdir(os.path.expanduser(path)):
+        return read_folder(path, **options)
+    endings = suffixes(os.fspath(path))[-2:]
+    read = next((_READERS[ending] for ending in endings if ending in _READERS), read_table)
+    for name in () if read is read_table else options.keys() - inspect.signature(read).parameters.keys():
+        raise FlowError(f"This file is read by {read.__name__}, which has no option {name!r}.")
+    return read(path, **options)
+
+
 class Source:
-    def __init__(self, given: Any, chunk_size: int | None) -> None:
+    def __init__(self, given: Any, chunk_size: int | None, options: dict[str, Any]) -> None:
+        for name in options:
+            if name not in reading_options():
+                known = ["context", "chunk_size", "on_error", "allow_all_set_aside", "progress"]
+                hint = suggest(name, [*known, *reading_options()])
+                raise FlowError(f"A flow's run has no option {name!r}.{hint}")
+            if not isinstance(given, (str, os.PathLike)):
+                raise FlowError(f"{name}= is for a path. Give it to the reader: read_table(path, {name}=...)")
         if chunk_size is not None and not (isinstance(chunk_size, int) and chunk_size > 0):
             raise FlowError(f"chunk_size must be a whole number above 0, not {chunk_size!r}.")
-        if isinstance(given, (str, os.PathLike)) and os.path.isdir(os.path.expanduser(given)):
-            given = read_folder(given)
-        elif isinstance(given, (str, os.PathLike)):
-            endings = suffixes(os.fspath(given))[-2:]
-            given = next((_READERS[ending] for ending in endings if ending in _READERS), read_table)(given)
+        if isinstance(given, (str, os.PathLike)):
+            given = _reader_of(given, options)
         elif hasattr(given, "__arrow_c_stream__") and hasattr(given, "schema") and not is_frame(given):
             given = ArrowReader(given)
         elif isinstance(given, (Mapping, bytes)) or not isinstance(given, Iterable):

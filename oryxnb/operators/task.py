@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import copy
 import os
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.basics import is_url
+from oryxnb.errors import OryxError
 from oryxnb.fingerprint.secrets import without_secrets
 from oryxnb.operators.base import EndOperator
 from oryxnb.operators.errors import FlowError, OperatorError, brief
@@ -19,6 +20,8 @@ from oryxnb.operators.readers import FileReader, read_parquet
 from oryxnb.operators.rules import check_rules
 from oryxnb.operators.runner import FlowRun, failed_records, failure_frame
 from oryxnb.operators.state import outdated_in
+from oryxnb.operators.step import Failure
+from oryxnb.operators.writer import Writer
 from oryxnb.store.location import Location, locate
 from oryxnb.store.target import META
 from oryxnb.tasks import TaskPqPandas
@@ -115,13 +118,23 @@ class FlowTask(TaskPqPandas):
             except OperatorError as error:
                 error.add_note("\n".join(error.users_lines()))
                 raise
+            except OryxError as error:
+                if getattr(error, "options", None) and isinstance(source, str | os.PathLike):
+                    read = "read_folder" if os.path.isdir(source) else "read_table"
+                    error.args = (
+                        f"{error} In a FlowTask, give such options to {read}(path, ...) in source().",
+                    )
+                raise
         for note in run.notes:  # a cell that runs many tasks gets all of their notes
             print(f"{self}: {note}")
         if run.failed:
-            self.saveMeta(run.failures)
-            attempt_of(self).set_aside = run.failed
+            # The user's own writer passes on what it can't hold, and then the task's refuses it too.
+            failures = _without_repeats(run, output)
+            self.saveMeta(failure_frame(run, failures))
+            attempt_of(self).set_aside = _count_records(failures)
             hint = self.failures_hint(self._outputs().storage.location)
-            what = run.failed_by_step() or f"{run.failed:,} of {run.records:,} records"
+            by_step = run.failed_by_step() if len({each.operator for each in failures}) > 1 else ""
+            what = by_step or f"{len(failures):,} of {run.records:,} records"
             print(f"Set aside {what}. To see them: {hint}")
 
     def failures_hint(self, location: Location) -> str:
@@ -150,6 +163,32 @@ class FlowTask(TaskPqPandas):
         if isinstance(source, str) and is_url(source) and source == without_secrets(source):
             with unseen():
                 attempt_of(self).reads[f"remote:{source}"] = remote_version(source)
+
+
+def _identity(failure: Failure) -> Any:
+    if failure.position is None:
+        return repr(failure.record)
+    return getattr(failure.position, "file", None), failure.position
+
+
+def _without_repeats(run: FlowRun, output: ParquetWriter) -> list[Failure]:
+    found, refused = list(run.reading.failures), set[Any]()
+    for step in run.steps.values():
+        if step.operator is output:
+            found += [each for each in step.failures if (_identity(each), repr(each.record)) not in refused]
+        else:
+            found += step.failures
+            if isinstance(step.operator, Writer):
+                refused |= {(_identity(each), repr(each.record)) for each in step.failures}
+    return found
+
+
+def _count_records(failures: list[Failure]) -> int:
+    """One that several steps have set aside counts once."""
+    most = dict[Any, int]()
+    for (record, _), count in Counter((_identity(each), each.operator) for each in failures).items():
+        most[record] = max(count, most.get(record, 0))
+    return sum(most.values())
 
 
 def _refuse_outdated(flow: Flow) -> None:

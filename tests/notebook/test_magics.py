@@ -167,6 +167,9 @@ def test_mistakes_get_a_short_answer(project_kernel):
         "%oryx run Total --wokers 2": "Did you mean '--workers'?",
         "%oryx run Load origin=$rann": "no variable 'rann'. Did you mean 'ran'?",
         "%oryx run Load origin={ran[0]}": "IndexError",
+        "%oryx run Load origin={rann:02d}": "no variable 'rann'",
+        "%oryx run Load origin=a{ran:02d}": "TypeError",
+        "%oryx run Load origin=EWR origin=JFK": "origin is given twice",
         "%oryx run Total --workers 0": "must be 1 or more",
         "%oryx reset Total --only Lode": "Did you mean 'Load'?",
         "%oryx load": "Say which task",
@@ -442,8 +445,8 @@ def test_reset_takes_every_stored_instance_that_has_the_parameters_given(kernel)
 
 def test_an_optional_number_takes_no_text(kernel):
     kernel.run(SETUP + "@oryxnb.task\ndef T(cap: float | None = None, depth=3): return [cap, depth]")
-    for text in ("ten", "1,5"):
-        assert "takes a number" in kernel.run(f"%oryx run T cap={text}", fails=True).error
+    for text, said in {"ten": "takes a number", "1,5": "with no comma"}.items():
+        assert said in kernel.run(f"%oryx run T cap={text}", fails=True).error
     assert kernel.run("%oryx load T cap=inf depth=auto").shown() == "[inf, 'auto']"
 
 
@@ -462,3 +465,32 @@ def test_slips_in_typed_values_are_named(kernel):
     assert "a whole number, and 'x' is not" in kernel.run("%oryx run span years=[1,'x']", fails=True).error
     assert "a number, and 'x' is not" in kernel.run("%oryx run span at=['x']", fails=True).error
     kernel.run("%oryx run span years=[1,2] at=[1,2.5]")
+
+
+def test_formats_work_as_in_an_f_string(kernel):
+    kernel.run(SETUP + "@oryxnb.task\ndef echo(x='', d={}): return [x, d]")
+    kernel.run("y, m, width, day = 2013, 3, 4, pd.Timestamp('2013-03-01')")
+    for text in (
+        "{y}-{m:02d}",
+        "{m:02d}",
+        "{day:%Y-%m %H:%M}",
+        "a{m:0{width}d}",
+        "{str(y)[1:3]}x",
+        "a{m!r:0>3}",
+    ):
+        kernel.run(f"got = %oryx load echo x={text}\nassert got[0] == f'{text}', got")
+    kernel.run("""got = %oryx load echo d={"a:b": {"c": true}}""")
+    assert kernel.value("got")[1] == {"a:b": {"c": True}}
+
+
+def test_a_flow_takes_the_options_that_its_files_errors_name(kernel):
+    kernel.run(SETUP + "tidy = oryxnb.NoOpOperator() >> oryxnb.EndOperator()")
+    kernel.run("open('t.csv', 'w').write('a,b\\n1,2\\n3,4,5\\n6,7\\n8,9\\n')")
+    assert "pass last_column=2" in kernel.run("%oryx run tidy t.csv", fails=True).error
+    kernel.run("run = %oryx run tidy t.csv last_column=2 sep=,\nassert (run.records, run.failed) == (4, 0)")
+    assert kernel.value("tidy.run('t.csv', last_row=2).records") == 1
+    assert "Did you mean 'on_error'" in kernel.run("tidy.run('t.csv', on_eror='raise')", fails=True).error
+    kernel.run("%oryx run tidy t.csv on_error=set_aside\ntable = %oryx status tidy")
+    assert kernel.value("table.iloc[0, :5].to_csv(header=False, index=False).splitlines()") == [
+        *("The source", "4", "3", "0", "1")
+    ]

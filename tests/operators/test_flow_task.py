@@ -1,3 +1,4 @@
+import subprocess
 from pathlib import Path
 
 import fsspec
@@ -352,3 +353,47 @@ def test_the_way_to_the_failures_names_the_store_as_the_workflow_did(options, ca
     hint = capsys.readouterr().out.partition("To see them: ")[2].splitlines()[0]
     assert hint.endswith(f", {options}).get_task().failures")
     assert eval(hint, names).record.tolist() == [{"n": 0}]
+
+
+def test_a_record_that_a_writer_and_the_output_both_refuse_counts_once(nb):
+    nb("""
+        from oryxnb.operators import ParquetWriter
+        class T(oryxnb.FlowTask):
+            source, on_error = [{"v": 1}, {"v": "x"}, {"v": 2}, {"v": "x"}, {"v": 3}], "set_aside"
+            def flow(self): return ParquetWriter("side.parquet") >> oryxnb.EndOperator()
+    """)
+    nb.ran()
+    assert nb("T().failures.operator.tolist()") == ["ParquetWriter"] * 2
+    assert "2 records set aside" in nb("Workflow(T)._repr_mimebundle_()")["text/plain"]
+
+
+def test_advice_for_its_file_says_where_the_options_go(nb):
+    Path("t.csv").write_text("a,b\n1,2\n3,4,5\n6,7\n8,9\n")
+    nb("""
+        class T(oryxnb.FlowTask):
+            source, flow = "t.csv", oryxnb.NoOpOperator() >> oryxnb.EndOperator()
+    """)
+    with pytest.raises(OryxError, match=r"last_column=2\. In a FlowTask, give such options to read_table"):
+        nb.ran()
+
+
+def test_a_task_does_not_depend_on_a_folder_that_another_process_lists_meanwhile(nb):
+    Path("inbox").mkdir()
+    Path("inbox/a.csv").write_text("a,b\n1,2\n3,4\n")
+    nb("""
+        @oryxnb.operator
+        def wait(record):
+            while not os.path.exists("listed"): time.sleep(0.01)
+            return record
+        import os, time
+        class T(oryxnb.FlowTask):
+            file = oryxnb.Parameter(default="inbox/a.csv")
+            def source(self): return self.file
+            def flow(self): return wait >> oryxnb.EndOperator()
+    """)
+    with subprocess.Popen(
+        "for _ in $(seq 30); do ls inbox >/dev/null; sleep .1; done; touch listed", shell=True
+    ):
+        nb.ran()
+    Path("inbox/b.csv").write_text("a,b\n")
+    assert "inbox" not in nb("Workflow(T).status().reason[0]")
