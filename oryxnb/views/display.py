@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from markupsafe import Markup
 
 from oryxnb.views import words
-from oryxnb.views.graph import Graph, State, fold, set_aside_in, states_of
+from oryxnb.views.graph import Graph, State, fold, for_saving, set_aside_in, states_of
 from oryxnb.views.pages import macros
 from oryxnb.views.picture import draw, least_width
 from oryxnb.workflow import waits
@@ -32,6 +32,7 @@ def picture_bundle(
     graph: Graph, states: Sequence[State], mark: str = "", caption: str = ""
 ) -> dict[str, str]:
     """`mark` is a CSS class, by which a live widget hides the picture that stands in for it."""
+    states = for_saving(states)
     counts = Counter([state.status for state in states])
     lines, limits = [], []
     for box in graph.boxes[:_MOST_LINES]:

@@ -14,7 +14,7 @@ from oryxnb.basics import encodable
 from oryxnb.errors import OryxError
 from oryxnb.views import sources, words
 from oryxnb.views.display import status_table
-from oryxnb.views.graph import Graph, fold, states_of
+from oryxnb.views.graph import Graph, fold, for_saving, states_of
 from oryxnb.views.outputs import Output
 from oryxnb.views.pages import macros
 from oryxnb.views.picture import draw, least_width
@@ -59,7 +59,9 @@ def _write(path: str | os.PathLike[str], text_for: Callable[[str], str]) -> Path
 
 
 def exported(plan: Plan, graph: Graph, suffix: str) -> str:
-    text = _report(plan, graph) if suffix == ".html" else _DRAWINGS[suffix](graph, states_of(plan))
+    text = (
+        _report(plan, graph) if suffix == ".html" else _DRAWINGS[suffix](graph, for_saving(states_of(plan)))
+    )
     return encodable(text)
 
 
@@ -74,9 +76,10 @@ def _report(plan: Plan, graph: Graph) -> str:
         if node.last
     )
     title = words.listing(list(dict.fromkeys(root.name for root in plan.roots)))
-    states = states_of(plan)
+    states = for_saving(states_of(plan))
     rows = [
-        (node.name, node.params, node.status, node.reason, *states[node.index][1:3]) for node in plan.nodes
+        (node.name, node.params, state.status, node.reason, *state[1:3])
+        for node, state in zip(plan.nodes, states, strict=True)
     ]
     picture, table = Markup(draw(graph, states)), status_table(rows, _MOST_ROWS)
     left_out = max(0, len(ran) - _MOST_SECTIONS)

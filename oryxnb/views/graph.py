@@ -55,6 +55,11 @@ def states_of(plan: Plan) -> list[State]:
     ]
 
 
+def for_saving(states: Iterable[State]) -> list[State]:
+    """A saved picture outlives the run, and nothing can redraw it once the kernel has gone."""
+    return [State("unfinished") if state.status == "running" else state for state in states]
+
+
 @dataclass(frozen=True)
 class Box:
     """One task, or a fold of several."""

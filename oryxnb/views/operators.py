@@ -56,7 +56,8 @@ def _step_views(flow: Flow) -> list[StepView]:
         sensors = add_up([step] if step else [])
         views.append(StepView(name, detail_of(operator), isinstance(operator, EndOperator), sensors, step))
     working = [view for view in views if not view.is_end]
-    if total := sum(view.sensors["execution_seconds"] for view in working):
+    total = sum(view.sensors["execution_seconds"] for view in working)
+    if total and any(view.sensors["records_in"] for view in working):
         for view in working:
             view.share = round(100 * view.sensors["execution_seconds"] / total)
         max(working, key=lambda view: view.sensors["execution_seconds"]).slowest = len(working) > 1
@@ -84,9 +85,11 @@ def _tables(step: Step) -> list[tuple[str, list[Any], list[list[str]]]]:
     return [_sample_table(title, samples) for title, samples in groups.items() if samples]
 
 
-def _headline(flow: Flow) -> tuple[str, str]:
-    """The state, and what to say of it."""
+def _headline(flow: Flow, is_live: bool = False) -> tuple[str, str]:
+    """The state, and what to say of it. What is not live may be read long after the kernel has gone."""
     if run := flow.last_run:
+        if run.state == "running" and not is_live:
+            return "partial", repr(run).replace("Running", "Unfinished", 1)
         return run.state, repr(run)
     try:
         check_rules(flow)
@@ -107,13 +110,12 @@ def flow_html(flow: Flow, selectable: bool = False) -> str:
     elif every:
         layout = lay_out(tuple(view.width for view in steps), _links(flow))
     rows, run = steps, flow.last_run
-    if run and run.reading.failed:  # lines that could not be read, which no operator got
-        counts = add_up([run.reading]) | {"records_in": run.records}
-        counts["records_out"] = run.records - run.reading.failed
-        rows = [StepView(run.reading.name, "", False, counts, run.reading, is_source=True), *steps]
+    if run and run.reading.failed:
+        source = StepView(run.reading.name, "", False, run.source_sensors(), run.reading, is_source=True)
+        rows = [source, *steps]
     for view in rows:
         view.tables = _tables(view.step) if selectable and view.step else []
-    state, headline = _headline(flow)
+    state, headline = _headline(flow, is_live=selectable)
     html: str = _template().render(
         steps=steps,
         rows=rows,

@@ -32,6 +32,7 @@ _MARKS = {
     "failed": f'{_DISC}<path d="M-3-3l6 6M3-3l-6 6" {_ON_DISC}/>',
     "stale": f'{_DISC}<path d="M0-4v4.6M0 3.9v.1" {_ON_DISC}/>',
     "running": f'<circle r="7" {_LINE} opacity=".3"/><path class="ob-spin" d="M0-7a7 7 0 0 1 7 7" {_LINE}/>',
+    "unfinished": f'<circle r="7" {_LINE}/><path d="M0 0V-7a7 7 0 0 1 7 7z" fill="currentColor"/>',
     "waiting": f'<circle r="7" {_LINE}/><path d="M0-3.6V0l2.6 1.7" {_LINE}/>',
     "pending": f'<circle r="7" {_LINE} stroke-dasharray="2.2 3.3"/>',
 }

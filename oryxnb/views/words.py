@@ -12,13 +12,15 @@ from oryxnb.units import duration as duration
 COLOURS = {
     "complete": "#23a063",
     "running": "#2f7fe8",
+    "unfinished": "#8790a0",  # what a saved picture says for running
     "failed": "#e5484d",
     "stale": "#dd8a0b",
     "waiting": "#9275de",
     "pending": "#8790a0",
 }
 MARKS = {"complete": "✓", "running": "▶", "failed": "✕", "stale": "!", "waiting": "…", "pending": "○"}
-URGENCY = {"running": 0, "failed": 1, "stale": 2, "pending": 3, "waiting": 4, "complete": 5}
+MARKS["unfinished"] = "◔"
+URGENCY = {"running": 0, "unfinished": 0, "failed": 1, "stale": 2, "pending": 3, "waiting": 4, "complete": 5}
 
 # Characters that XML forbids, or that would break a line, shown as their pictures.
 _VISIBLE = {code: chr(0x2400 + code) for code in range(32)} | dict.fromkeys(

@@ -183,3 +183,25 @@ class Report(oryxnb.tasks.TaskJson):
     notebook.add(task.replace("strict", "lenient"))
     expect(controls.get_by_role("checkbox", name="lenient")).not_to_be_checked()
     expect(controls.get_by_label("floor")).to_have_value("7")
+
+
+def test_a_control_changes_only_what_is_typed(lab):
+    task = """
+import datetime
+@oryxnb.task
+def echo(words="the\\nand", ending="\\r\\n", days=[datetime.date(2024, 1, 1)]): return words.split("\\n")
+"""
+    notebook = lab.open([SETUP + task, "%oryx show echo"])
+    notebook.run_all()
+    bench = Bench(notebook.output(1))
+    bench.run(complete=1)
+    controls = bench.root.locator(".oryx-params")
+    expect(controls.locator("input, textarea")).to_have_count(1)
+    words = controls.get_by_label("words")
+    words.press("Control+End")
+    words.press_sequentially("y\nof")
+    words.blur()
+    bench.shows(pending=1)
+    bench.run(complete=1)
+    bench.select("echo")
+    expect(bench.inspector).to_contain_text("['the', 'andy', 'of']")

@@ -57,10 +57,11 @@ def test_a_run_is_saved_as_it_stands_and_ends_with_its_kernel(lab):
     notebook, bench = opened(lab, SETUP + HELD, "%oryx show last")
     bench.button("Run").click()
     bench.shows(running=1, pending=1)
-    assert saved_text(notebook, 1).endswith("1 running, 1 pending")
+    assert saved_text(notebook, 1).endswith("1 unfinished, 1 pending")
     notebook.shut_down()
     expect(bench.root.get_by_text("The kernel has shut down")).to_be_visible()
     bench.shows(stopped=1, pending=1)
+    assert "running" not in str(notebook.save().cells[1].outputs)
     expect(bench.button("Run")).to_be_disabled()
     expect(bench.button("Cancel")).to_be_hidden()
 

@@ -97,3 +97,15 @@ def test_lines_that_could_not_be_read_are_in_the_view(project):
     page = BeautifulSoup(flow_html(flow, selectable=True), "html.parser")
     assert [cell.text for cell in page.select("[data-operator='The source'] td")][:4] == ["3", "2", "0", "1"]
     assert "line 2 is not JSON" in page.select_one("[data-samples='The source']").text
+
+
+def test_a_run_with_no_records_has_no_slowest_step(project):
+    flow = double >> double(name="again") >> EndOperator()
+    flow.run([])
+    assert "slowest" not in repr(flow)
+
+
+def test_a_picture_of_a_flow_does_not_claim_that_it_is_running():
+    with (flow := double >> EndOperator()):
+        assert "Unfinished: 0 records" in flow_html(flow) and "Running" not in repr(flow)
+        assert "Running: 0 records" in flow_html(flow, selectable=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _TYPED = (str, int, float, bool, list, tuple, dict, datetime.date, type(None))
 _LONGEST_TEXT = 200
+_LOST_IN_A_BOX = re.compile("[\r\0\ud800-\udfff]")
 
 
 class Controls:
@@ -77,18 +79,22 @@ class Controls:
             labels, values = zip(*none, *options, strict=True)
             # By position, because a menu whose value is None is drawn blank.
             control = ipywidgets.Dropdown(options=[(label, at) for at, label in enumerate(labels)])
-            control.value, read = values.index(value), values.__getitem__
+            same = [at for at, each in enumerate(values) if each is value]  # 1 equals True
+            control.value, read = same[0] if same else values.index(value), values.__getitem__
         elif is_a_switch:
             control = ipywidgets.Checkbox(bool(value), indent=False)
         elif isinstance(parameter, DateParameter) or plain is datetime.date:
             control = ipywidgets.DatePicker(value=value)
-        elif isinstance(value, _TYPED) and len(str(value)) <= _LONGEST_TEXT:
-            # Numbers too: a browser's number box drops keys that don't fit, and rounds long integers.
-            control = ipywidgets.Text("" if value is None else str(value), continuous_update=False)
-            control.placeholder = "None" * parameter.may_be_none
-            read = partial(_typed, parameter, plain)
         else:
-            return None  # a frame or a model can't be typed
+            read = partial(_typed, parameter, plain)
+            if not _can_be_typed(value, read):
+                return None
+            # Numbers too: a browser's number box drops keys that don't fit, and rounds long integers.
+            text = "" if value is None else str(value)
+            control = (ipywidgets.Textarea if "\n" in text else ipywidgets.Text)(
+                text, continuous_update=False
+            )
+            control.placeholder = "None" * (parameter.may_be_none and value != "")
         control.description, control.tooltip = name, parameter.description
 
         def changed(change: Any) -> None:
@@ -97,10 +103,26 @@ class Controls:
                 chosen = {name: None if change.new is None and parameter.may_be_none else read(change.new)}
             except Exception as error:  # a parameter's class may be the user's
                 chosen, self.refusals[name] = {}, f"{name} can't have that value: {error}"
+            if parameter.may_be_none and hasattr(control, "placeholder"):
+                control.placeholder = "None"  # which an empty box means from now on
             self._on_change(chosen)
 
         control.observe(changed, "value")
         return control
+
+
+def _can_be_typed(value: Any, read: Callable[[str], Any]) -> bool:
+    """Its text must come back from a box as the same value, or an edit would change more than was typed."""
+    if (
+        not isinstance(value, _TYPED)
+        or len(text := str(value)) > _LONGEST_TEXT
+        or _LOST_IN_A_BOX.search(text)
+    ):
+        return False
+    try:
+        return value is None or not text or repr(read(text)) == repr(value) or bool(read(text) == value)
+    except Exception:  # a parameter's class may be the user's
+        return False
 
 
 def _typed(parameter: Parameter, was: type | None, text: str) -> Any:
