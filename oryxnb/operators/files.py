@@ -14,6 +14,7 @@ from oryxnb.basics import is_url
 from oryxnb.errors import import_extra
 from oryxnb.fingerprint.secrets import without_secrets
 from oryxnb.operators.errors import FlowError
+from oryxnb.tracking.recorder import unseen
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _VERSION_MARKS = {"etag", "generation", "mtime", "lastmodified", "last_modified", "last-modified", "created"}
@@ -33,9 +34,9 @@ def refuse_open_database(path: str) -> None:
     local = path.removeprefix("file://")
     if os.name != "posix" or is_url(local):
         return
-    # SQLite also locks its -shm file.
-    # Resolving a relative path builds each folder on its way, and a task would be taken to name those.
-    database = os.path.realpath(os.path.join(os.getcwd(), os.path.expanduser(local))).removesuffix("-shm")
+    with unseen():  # resolving builds each folder on the way, and a task would be taken to name those
+        # SQLite also locks its -shm file.
+        database = os.path.realpath(os.path.expanduser(local)).removesuffix("-shm")
     for descriptor in map(int, os.listdir("/dev/fd")):
         with suppress(OSError):  # closed since it was listed, or not for reading
             if os.path.samestat(os.fstat(descriptor), os.stat(database)):

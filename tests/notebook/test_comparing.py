@@ -128,7 +128,7 @@ def test_long_ids_keep_their_digits(nb):
     ("library", "made", "said"),
     [
         ("xarray", "xarray.DataArray(%s)", "values differing: 1 of 5,000"),
-        ("xarray", "xarray.Dataset({'t': ('x', %s)})", "['t'].values differing: 1 of 5,000"),
+        ("xarray", "xarray.Dataset({'t': ('x', %s)})", "['t'] differing: 1 of 5,000"),
         ("xarray", "xarray.DataArray(np.ones(5000), {'x': %s})", "coords['x'] differing: 1 of 5,000"),
         ("plotly.express", "plotly.express.line(y=%s)", "['data'][0]['y'] differing: 1 of 5,000"),
     ],
