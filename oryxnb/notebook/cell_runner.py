@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import ExecutionResult
 
@@ -31,6 +31,9 @@ from oryxnb.tracking.recorder import heard, unseen
 from oryxnb.tracking.reloading import reload_edited
 from oryxnb.tracking.shell import Output, Tape, intercept, play
 from oryxnb.workflow.followed import Followed
+
+if TYPE_CHECKING:
+    from oryxnb.notebook.late_outputs import LateOutputs
 
 _runners: dict[Any, Runner] = {}
 _EARLIER_OUTPUT = re.compile(r"_{1,3}|_\d+|Out")
@@ -60,6 +63,7 @@ class Runner:
         self.notebook = Notebook(namespace, shell.user_ns_hidden, path)
         self.cache, self.setups = CellCache(), Setups()
         self.parents: dict[str, Any] = {}  # by a cell's id, the request that its output belongs to
+        self._late: dict[str, LateOutputs] = {}
         self._coming: Any = None
         self._run: CellRun | None = None
         self._nested = 0  # `%run` and `%%capture` run cells inside cells
@@ -215,6 +219,12 @@ class Runner:
                 _flush()
             finally:
                 shell.set_parent(outer)
+            pages = {each.get("header", {}).get("session") for each in (outer, self.parents[cell.id])}
+            if cell.id in self._late or len(pages) > 1:
+                from oryxnb.notebook.late_outputs import LateOutputs
+
+                self._late[cell.id] = self._late.get(cell.id) or LateOutputs()
+                self._late[cell.id].write(cell.id, cell.number, outputs)
 
     def _finish(self, error: BaseException | None, result: object = None) -> None:
         run, self._run = self._run, None

@@ -59,6 +59,38 @@ def test_a_cell_that_fails_under_run_shows_its_error_in_its_own_place(lab):
     expect(notebook.output(2)).to_contain_text("KeyError: 'price'")
 
 
+def test_new_outputs_reach_their_cells_after_the_page_is_reloaded(lab):
+    shows = (
+        "print('n is', 60 // N)\nplt.plot([N])\nplt.show()\n"
+        "display('soon', display_id=True).update(f'now {N}')\nm = N"
+    )
+    top = "%load_ext oryxnb\nimport oryxnb, matplotlib.pyplot as plt\nplt.close(plt.figure())"
+    notebook = lab.open([top, "N = 1", shows, "@oryxnb.task\ndef t(): return m"], height=1700)
+    notebook.run_all()
+    notebook.save()
+    notebook.reload()
+    notebook.run(1, "N = 2")
+    notebook.add("%oryx cells")
+    bench = Bench(notebook.output(4))
+    bench.run(complete=3)
+    expect(notebook.output(2)).to_have_text("n is 30 'now 2'")
+    expect(notebook.output(2).locator("img")).to_have_count(1)
+    assert notebook.save().cells[2].outputs[0].text == "n is 30\n"
+
+    notebook.run(1, "N = 0")
+    bench.button("Run").click()
+    expect(notebook.output(2)).to_contain_text("ZeroDivisionError")
+    notebook.run(1, "N = 3")
+    notebook.run(2)
+    notebook.save()
+    notebook.reload()
+    notebook.run(1, "N = 4")
+    expect(notebook.output(2)).to_contain_text("n is 20")
+    expect(notebook.add("%oryx load t")).to_contain_text("4")
+    expect(notebook.output(2)).to_contain_text("n is 15")
+    assert notebook.errors() == []
+
+
 def test_an_open_graph_notices_an_edit_to_a_file_that_a_cell_read(lab):
     (lab.folder / "n.txt").write_text("3")
     notebook = lab.open(["%load_ext oryxnb", "n = int(open('n.txt').read())", "%oryx cells"])
