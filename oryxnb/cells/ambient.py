@@ -18,7 +18,7 @@ from oryxnb.fingerprint.usage import usage_of
 from oryxnb.fingerprint.values import digest_text, digest_value
 
 _NUMPY_ERRORS = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
-DRAWING = settings.MATPLOTLIB
+DRAWING = settings.MATPLOTLIB, settings.COLOURS
 
 
 def read() -> dict[str, str]:

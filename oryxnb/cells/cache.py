@@ -10,7 +10,7 @@ from typing import Any
 from oryxnb.cells.watching import Watched
 from oryxnb.fingerprint import secrets
 from oryxnb.store.cell_results import CellResults
-from oryxnb.store.location import locate
+from oryxnb.store.location import locate_cells
 
 DEFAULT_CAP = 5e9  # bytes
 
@@ -18,13 +18,14 @@ DEFAULT_CAP = 5e9  # bytes
 class CellCache:
     def __init__(self) -> None:
         self.is_on, self.cap = False, DEFAULT_CAP
+        self._folder = os.getcwd()
         self._stores: dict[str, CellResults] = {}
         self._searched: set[str] = set()
         self._private: set[str] = set()  # what cells have read from the environment or a prompt
 
     @property
     def store(self) -> CellResults:
-        folder = locate().records
+        folder = locate_cells(self._folder)
         if folder not in self._stores or not os.path.isdir(folder):  # deleting the folder clears the cache
             self._stores[folder] = CellResults(folder)
         return self._stores[folder]

@@ -325,6 +325,8 @@ class Attempt:
             raise Doubt(watched.changed)
         if unseeded := sorted(watched.drawn.keys() - kernel[streams.Seeds].keys()):
             raise Doubt(f"it draws random numbers with no seed. Call {unseeded[0]}.seed(0) above it")
+        if watched.draws_in_numba and not is_vouched:
+            raise Doubt(f"it draws random numbers in Numba, whose generator can't be saved{_WAY_OUT}")
         if watched.is_random and not is_vouched:
             raise Doubt("it draws random numbers with no seed")
         if ambient.open_figures():
@@ -369,12 +371,14 @@ class Attempt:
         )
         drew = "matplotlib.pyplot" in sys.modules and bool(shows or packer.figures)
         may_draw = (
-            drew or "matplotlib" in found.modules or any(each.startswith("wrote:") for each in watched.reads)
+            drew
+            or not {"matplotlib", "seaborn"}.isdisjoint(found.modules)
+            or any(each.startswith("wrote:") for each in watched.reads)
         )
         modules = found.modules | packer.modules | {name.partition(".")[0] for name in imports}
         modules = {name for name in modules | ({"matplotlib"} if drew else set()) if not is_user_module(name)}
         return {
-            "ambient": {k: v for k, v in self._ambient.items() if may_draw or k != ambient.DRAWING},
+            "ambient": {k: v for k, v in self._ambient.items() if may_draw or k not in ambient.DRAWING},
             "left alone": {
                 name: self._as_it_stands(name)
                 for name in reading.binds - reading.reads - {*result.bound, *result.deleted}

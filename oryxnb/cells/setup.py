@@ -37,6 +37,7 @@ _SHOWS = re.compile(r"(?i)plot|show|display|print|draw|scatter|summary|^write$|^
 # `ambient.py` reads what these set.
 _READ_DIRECTLY = {"rcParams", "rc", "style", "set_option", "reset_option", "options", "set_printoptions"}
 _READ_DIRECTLY |= {"environ", "seterr"}
+_THEMES = {"set", "set_theme", "set_style", "set_context", "set_palette"}  # seaborn's, which it reads too
 _SEEDED = {"random", "numpy", "torch"}
 _OF_LOGGERS = {"setLevel", "addHandler", "removeHandler"}
 _SETS_NOTHING = {"time", "timeit", "prun", "capture", "oryx", "!", "who", "whos", "pinfo", "pinfo2", "ls"}
@@ -82,6 +83,8 @@ def setups_in(reading: Reading, library_of: Callable[[str], str | None]) -> list
 
 def _sets_up(library: str, chain: list[str], is_call: bool, reading: Reading) -> bool:
     if library in _PLAIN and not _READ_DIRECTLY.isdisjoint(chain):
+        return False
+    if library == "seaborn" and chain[-1] in _THEMES:
         return False
     if not is_call:
         return True

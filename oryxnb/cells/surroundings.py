@@ -17,6 +17,7 @@ from pathlib import PurePath
 from types import ModuleType
 from typing import Any
 
+from oryxnb import basics
 from oryxnb.cells import journal
 from oryxnb.cells.ambient import library_of
 from oryxnb.cells.cell import Cell, Read
@@ -327,6 +328,12 @@ def _modules_set_up(reading: Reading, namespace: dict[str, Any]) -> Iterator[tup
     for name, definition in reading.registered:
         if isinstance(namespace.get(name), ModuleType):
             yield from [(module, definition)] if (module := home(name)) and module not in _ONLY_SHOW else []
+    for call in reading.bare_calls:
+        value = namespace.get(getattr(call.func, "id", ""))
+        if basics.library_of(value) == "numba" and any(
+            "seed" in usage_of(each.__code__).mentions for each in Look(value, namespace).functions
+        ):
+            yield "numba", call
     for module, name, node in setups_in(reading, home):
         if module in _ONLY_SHOW:
             continue

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import ExitStack
+from types import ModuleType
 from typing import Any
 
 from oryxnb.attempts.instructions import TIMES
@@ -30,6 +31,8 @@ _WRITER = re.compile(
 _CHANGES_ROWS = re.compile(r"(?i)^append$|\b(insert|update|delete|alter|merge|replace\s+into)\s")
 _FRESH_ENTROPY = {"uuid1", "uuid4", "urandom", "SystemRandom", "token_hex", "token_bytes", "token_urlsafe"}
 _GENERATORS = {"default_rng", "RandomState", "Random", "SeedSequence", "seed", "PCG64", "MT19937"}
+_OWN_DRAWS = {"polars": {"sample", "shuffle"}, "pyarrow": {"random"}}  # from generators that can't be read
+_SEED_OPTIONS = {"seed", "initializer", "random_state"}
 _MOST_CELLS_OF_PATHS = 32_768  # a larger table is not searched for the names of files
 _PROMPTS = {"input", "getpass", "breakpoint", "set_trace"}
 _DATABASES = {"sqlite3", "sqlalchemy", "duckdb", "_duckdb"}
@@ -56,6 +59,7 @@ class Watched:
         self.statements: list[str] = []  # that changed the tables of DuckDB's default connection
         self.databases: set[str] = set()  # the files that it opened as such
         self.changes_rows = False  # in those, as against only replacing tables
+        self.draws_in_numba = False  # whose generator can't be saved
         self.is_random = self.ran_tasks = self.prompts = self.set_variables = self.loads_code = False
 
     def after(self, earlier: Watched) -> Watched:
@@ -129,12 +133,15 @@ class Watch:
                 mentions |= usage.mentions
                 texts += usage.strings
                 modules.update(name.partition(".")[0] for name in usage.imports)
-                calls += calls_in(usage.source) if not _GENERATORS.isdisjoint(usage.mentions) else []
+                may_draw = usage.mentions & _GENERATORS.union(*_OWN_DRAWS.values())
+                calls += calls_in(usage.source) if may_draw else []
+            found.draws_in_numba |= draws_in_numba(look)
         mentions.update(getattr(node, "id", "") or getattr(node, "attr", "") for node in inner)
         texts += [node.value for node in inner if isinstance(node, ast.Constant) and type(node.value) is str]
         calls += [node for node in inner if isinstance(node, ast.Call)]
         self.mentions = mentions
         found.is_random |= not _FRESH_ENTROPY.isdisjoint(mentions) or any(map(_has_no_seed, calls))
+        found.is_random |= found.draws_in_numba or any(_draws_on_its_own(call, modules) for call in calls)
         found.prompts |= not _PROMPTS.isdisjoint(mentions)
         magics = [name for name, _ in reading.magics if name not in _HARMLESS_MAGICS]
         for name, lines in reading.magics:
@@ -191,6 +198,32 @@ def calls_in(source: str) -> list[ast.Call]:
         return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
     except SyntaxError:
         return []
+
+
+def draws_in_numba(look: Look) -> bool:
+    """Compiled code that calls `random` or `np.random` gets a generator of Numba's own in their place."""
+    for function in look.functions if "numba" in look.modules else ():
+        for chain in filter(
+            None, (chain_of(call.func) for call in calls_in(usage_of(function.__code__).source))
+        ):
+            value = function.__globals__.get(chain[0])
+            home = (
+                value.__name__
+                if isinstance(value, ModuleType)
+                else type(getattr(value, "__self__", 0)).__module__
+            )
+            if "random" in [*home.split("."), *chain[1:-1]]:
+                return True
+    return False
+
+
+def _draws_on_its_own(call: ast.Call, modules: set[str]) -> bool:
+    if not (libraries := modules & _OWN_DRAWS.keys()) or not isinstance(call.func, ast.Attribute):
+        return False
+    is_seeded = "random" in chain_of(call.func)[:-1] or any(
+        each.arg in _SEED_OPTIONS for each in call.keywords
+    )
+    return not is_seeded and any(call.func.attr in _OWN_DRAWS[each] for each in libraries)
 
 
 def _has_no_seed(call: ast.Call) -> bool:

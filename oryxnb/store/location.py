@@ -55,6 +55,12 @@ def locate(path: PathLike | None = None, env: str | None = None) -> Location:
     return Location(os.path.join(root, RECORDS_FOLDER), os.path.join(root, OUTPUTS_FOLDER))
 
 
+def locate_cells(notebook_folder: str) -> str:
+    """By default, in the folder that Jupyter adds anyway: a notebook may list `data/`, or test for it."""
+    is_default = default_root() == Path("data")
+    return locate(Path(notebook_folder, ".ipynb_checkpoints") if is_default else default_root()).records
+
+
 def file_of(module: str) -> str:
     """The script or the notebook that a module is, or "" if nothing tells."""
     names = getattr(sys.modules.get(module), "__dict__", {})

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from oryxnb.cells.cell import SLOW_SECONDS, Cell
 from oryxnb.cells.reading import reading_of
 from oryxnb.cells.standing import Standing
+from oryxnb.cells.surroundings import FILE
 from oryxnb.tasks.base import is_task_class
 from oryxnb.views.graph import Box, Graph, State
 
@@ -35,6 +37,11 @@ def variables_of(cell: Cell, namespace: dict[str, Any]) -> list[str]:
         for name in cell.writes.keys() - cell.streams.keys()
         if name not in imported and name[0] != "_" and not is_task_class(namespace.get(name))
     )
+
+
+def _label(name: str) -> str:
+    """Of an edge: a variable, or a file that one cell wrote for another."""
+    return os.path.basename(name.removeprefix(FILE))
 
 
 def _worth_a_box(
@@ -66,7 +73,12 @@ class CellGraph:
         made = {cell: set(variables_of(cell, standing.notebook.namespace)) for cell in standing.order}
         given: list[Any] = [*(standing.providers[cell] for cell in standing.order), *task_reads]
         reads: list[dict[str, Cell]] = [
-            {name: each for name, each in found.items() if each and name in made[each]} for found in given
+            {
+                _label(name): each
+                for name, each in found.items()
+                if each and (name in made[each] or name.startswith(FILE))
+            }
+            for found in given
         ]
         inputs = dict(zip(standing.order, reads, strict=False))
         shown = _worth_a_box(statuses, made, {cell for found in reads for cell in found.values()})

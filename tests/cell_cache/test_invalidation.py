@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import matplotlib
+import numpy as np
 import pytest
 
 LIMIT = "import csv; csv.field_size_limit({})"
@@ -13,7 +15,7 @@ def worked(runs):
 
 
 def stored():
-    return list(Path("data/.oryx/cells").glob("*"))
+    return list(Path(".ipynb_checkpoints/.oryx/cells").glob("*"))
 
 
 def test_an_edit_reruns_what_reads_a_changed_value_and_no_more(shell):
@@ -96,14 +98,22 @@ def test_a_private_files_words_and_a_marked_secret_are_not_written(shell, value)
     Path("id").chmod(0o600)
     runs = shell.run_all(["import pydantic", f"work(); pair = {value}"])
     assert "pair holds a secret" in runs[1].notes[0]
-    assert not any(b"open-sesame" in path.read_bytes() for path in Path("data").rglob("*") if path.is_file())
+    assert not any(
+        b"open-sesame" in path.read_bytes()
+        for path in Path(".ipynb_checkpoints").rglob("*")
+        if path.is_file()
+    )
 
 
 def test_a_table_of_passwords_is_not_written(shell):
     Path("logins.csv").write_text("user,password\nme,open-sesame")
     runs = shell.run_all(["import pandas as pd", "work(); logins = pd.read_csv('logins.csv')"])
     assert "logins holds a password" in runs[1].notes[0]
-    assert not any(b"open-sesame" in path.read_bytes() for path in Path("data").rglob("*") if path.is_file())
+    assert not any(
+        b"open-sesame" in path.read_bytes()
+        for path in Path(".ipynb_checkpoints").rglob("*")
+        if path.is_file()
+    )
 
 
 @pytest.mark.parametrize(
@@ -116,4 +126,71 @@ def test_a_secret_is_not_written(shell, monkeypatch, source):
         [f"import os\ns = {source}", "work(); header = {'a': 'x ' + s}", "work(); n = len(s)"]
     )
     assert "secret" in runs[1].notes[0] and not runs[2].notes
-    assert not any(b"open-sesame" in path.read_bytes() for path in Path("data").rglob("*") if path.is_file())
+    assert not any(
+        b"open-sesame" in path.read_bytes()
+        for path in Path(".ipynb_checkpoints").rglob("*")
+        if path.is_file()
+    )
+
+
+@pytest.mark.parametrize("has_data", [False, True])
+def test_the_cache_leaves_the_data_folder_as_it_is(shell, has_data):
+    if has_data:
+        Path("data").mkdir()
+        Path("data/a.csv").touch()
+    cells = ["import os", "work()\na = 1", "found = list(os.walk('data'))", "%oryx cells"]
+    shell.run_all(cells)
+    assert shell.run_all(cells)[1].restored
+    shell.press_run()
+    assert shell.value("found") == list(os.walk("data")) == [("data", [], ["a.csv"])] * has_data
+
+
+def test_the_cache_goes_into_a_store_that_was_chosen(shell):
+    shell.run_all(["import oryxnb\noryxnb.set_dir('cache')", "work()\na = 1"])
+    assert list(Path("cache/.oryx/cells").iterdir()) and not stored()
+
+
+NUMBA = """import numba, numpy as np
+@numba.njit
+def seed(n): np.random.seed(n)
+@numba.njit
+def draw(): return np.random.random()"""
+
+
+def test_numbas_draws_follow_its_seed(shell):
+    cells = [NUMBA, "seed(1)", "work()\na = draw()", "b = draw()"]
+    for _ in range(2):
+        assert "in Numba" in shell.run_all(cells)[2].notes[0]
+        assert shell.value("[a, b]") == list(np.random.RandomState(1).random(2))
+    shell("seed(2)", "1")
+    shell.press_run()
+    assert shell.value("[a, b]") == list(np.random.RandomState(2).random(2))
+
+
+@pytest.mark.parametrize(
+    ("draw", "seed"),
+    [("pl.Series(range(9)).sample(3, {})", "seed=1"), ("pc.random(3, {})", "initializer=1")],
+)
+def test_a_draw_from_a_librarys_own_generator_needs_a_seed(shell, draw, seed):
+    for given in ("", seed):
+        cells = ["import polars as pl, pyarrow.compute as pc", f"work()\na = {draw.format(given)}"]
+        shell.run_all(cells)
+        assert shell.run_all(cells)[1].restored == bool(given)
+
+
+def test_a_new_theme_reruns_only_the_cells_that_draw(shell):
+    top = "import seaborn as sns, matplotlib.pyplot as plt\nsns.set_theme(style='{}', palette='{}')"
+    cells = [
+        "work()\na = 1",
+        "work()\nb = plt.rcParams['axes.grid']",
+        "work()\nc = sns.color_palette().as_hex()[0]",
+    ]
+    with matplotlib.rc_context():
+        shell.run_all([top.format("white", "deep"), *cells])
+        ran = shell.run_all([top.format("whitegrid", "dark"), *cells])
+    assert [each.restored for each in ran[1:]] == [True, False, False]
+
+
+def test_a_file_that_one_cell_writes_for_another_is_an_edge(shell):
+    shell.run_all(["with open('a.txt', 'w') as f: f.write('1')", "a = open('a.txt').read()"])
+    assert ">a.txt<" in shell.press_run().widget.scene["svg"]
