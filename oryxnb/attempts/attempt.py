@@ -62,6 +62,7 @@ class Attempt(Recorder):
     wanted: list[Task] | None = None  # what it is paused for
     pauses = 0
     used_tasks = False  # it asked another for its output or its status
+    not_counted: Sequence[float] = ()  # the seconds that a worker has spent on imports meanwhile
     _steps: Any = None
     _earlier: Any = None  # the seconds so far, and the caches' counts at the start
 
@@ -107,7 +108,7 @@ class Attempt(Recorder):
             ) and last is not stop:  # the task caught it, and may have cut its work short
                 self.wanted = None
                 raise type(last)
-            seconds = time.perf_counter() - started
+            seconds = time.perf_counter() - started - sum(self.not_counted)
             if self.wanted is not None:
                 self._earlier = (seconds, misses)
                 return Outcome(seconds, None, None, "", None, {})
@@ -122,7 +123,7 @@ class Attempt(Recorder):
             self.wanted = None
             if (swept := self._stored_file_read()) and swept != str(error):
                 error.add_note(swept)
-            seconds = time.perf_counter() - started
+            seconds = time.perf_counter() - started - sum(self.not_counted)
             return failure(error, seconds, notes_of(self, self.saver, self._modules, misses, None))
         finally:
             if self.wanted is None:

@@ -24,7 +24,9 @@ def notes_of(
         notes["pictures"] = recorder.pictures
     if recorder.set_aside:
         notes["set aside"] = recorder.set_aside
-    for each in saver.staged.values():
+    for output, each in saver.staged.items():
+        if each.names or each.behind:
+            notes.setdefault("needs", {})[output] = sorted({*each.names, *each.behind})
         if each.holds_code:
             notes["holds code"] = True
         if each.names or each.modules:

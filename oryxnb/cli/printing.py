@@ -22,12 +22,13 @@ def log(text: str) -> None:
 def log_tasks(event: events.Event) -> None:
     if isinstance(event, events.TaskChanged) and event.status in ("complete", "failed"):
         record, node = event.record, event.node
+        name = event.run.plan.short_name(node)
         if event.status == "failed":
             log(f"failed {node.id}")
         elif record and node in event.run.ledger.ran:
-            log(f"ran {node.id} in {words.figures(record.seconds, record.rows).replace(' · ', ', ')}")
+            log(f"ran {name} in {words.figures(record.seconds, record.rows).replace(' · ', ', ')}")
         elif node.spec.runs:
-            log(f"kept {node.id}")
+            log(f"kept {name}")
 
 
 def as_text(value: Any) -> str:

@@ -286,7 +286,8 @@ def debug(call: Call) -> None:
     call.namespace.update(values)
     print(f"Defined {', '.join(values) or 'nothing: it has no inputs or parameters'}.")
     if replaced:
-        print(f"Run their own cells again to get back the notebook's {', '.join(replaced)}.")
+        cells = "the cell that defined it" if len(replaced) == 1 else "the cells that defined them"
+        print(f"This replaced what the notebook had as {words.listing(replaced)}. To undo that, run {cells}.")
 
 
 @command(

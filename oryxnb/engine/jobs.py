@@ -15,6 +15,7 @@ class Job(NamedTuple):
     fingerprint: Fingerprint
     wiring: str
     marks: str
+    made_from: dict[str, int]
     claim: int
     started: float
     reads: dict[str, str]  # those that were taken before it began

@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from oryxnb.engine.graph import MADE_UP, Node
+from oryxnb.engine.named_code import NamedCode
 from oryxnb.fingerprint import contents, dates, secrets
 from oryxnb.fingerprint.code import Fingerprint, reads_names_in_text
 from oryxnb.fingerprint.distributions import third_party
@@ -63,7 +64,7 @@ class Keys:
 
     def start_again(self) -> None:
         """Put the fingerprints together from what the slots hold now."""
-        self._setups = cache(setups.in_force)
+        self._setups, self.named_code = cache(setups.in_force), NamedCode(self.slots)
         self.of_classes = {spec: self._walk(spec, self.slots, ()) for spec in self._specs}
         self._of_tasks: dict[Any, Fingerprint] = {}
         self._differences: dict[tuple[str, Fingerprint], tuple[str, ...]] = {}
@@ -131,6 +132,12 @@ class Keys:
     def marks(self, inputs: list[RunRecord]) -> str:
         """Eight characters for each input, enough to name the one that has changed."""
         return "".join([digest_text(content)[:8] for content in self._contents(inputs)])
+
+    def made_from(self, inputs: list[RunRecord]) -> dict[str, int]:
+        """When each input was made whose mark rests on code, and so can't be worked out again later."""
+        return {
+            self.marks([each]): each.created_ns for each in inputs if each.annotations and self._code_in(each)
+        }
 
     def _contents(self, inputs: list[RunRecord]) -> list[str]:
         return [

@@ -17,6 +17,7 @@ from oryxnb.engine.evidence import Purpose
 from oryxnb.engine.graph import MADE_UP, Graph, Node, reachable
 from oryxnb.engine.growth import ResultOf
 from oryxnb.engine.keys import take_old_keys
+from oryxnb.engine.named_code import refusals
 from oryxnb.engine.reasons import diagnose, kernel_only
 from oryxnb.errors import OryxError, StoreError
 from oryxnb.fingerprint.distributions import installed
@@ -24,6 +25,7 @@ from oryxnb.fingerprint.values import digest_text
 from oryxnb.kernel import kernel
 from oryxnb.store import RunRecord, Target
 from oryxnb.store.location import Location, user_name
+from oryxnb.store.pickling import Name
 from oryxnb.store.records import Use
 from oryxnb.tasks import Task
 from oryxnb.tasks.handles import id_of
@@ -227,7 +229,7 @@ class Plan:
                 each.undo()
             graph.place_from(first)
             return None
-        for name in ("by_id", "dependents", "named"):
+        for name in ("by_id", "dependents", "named", "_telling"):
             vars(self).pop(name, None)
         self.cache.reorder()
         if len(graph.specs) > len(self.specs) or kernel[Journal]:
@@ -264,6 +266,23 @@ class Plan:
             found.setdefault(id_of(node.task), []).append(node)
         return found
 
+    @cached_property
+    def _telling(self) -> dict[str, list[str]]:
+        """By family, the parameters in which its tasks differ."""
+        values: dict[str, dict[str, set[str]]] = {}
+        for node in self.nodes:
+            for name, text in node.params.items():
+                values.setdefault(node.name, {}).setdefault(name, set()).add(text)
+        return {family: [name for name in each if len(each[name]) > 1] for family, each in values.items()}
+
+    def short_name(self, node: Node) -> str:
+        """With only the parameters that tell it from its siblings. A lone root keeps them all."""
+        if self.roots == [node]:
+            return node.id
+        params, telling = node.params, self._telling.get(node.name, ())
+        told = ", ".join(f"{name}={params[name]}" for name in telling if name in params)
+        return f"{node.name}({told})" if told else node.name
+
     def with_members(self, nodes: Iterable[Node]) -> list[Node]:
         """These nodes, and those that any aggregator among them stands for."""
         return reachable(nodes, _members)
@@ -286,7 +305,21 @@ class Plan:
             found.why_not = f"it is {node.status} ({node.reason})" if node.reason else "it is running"
         if format is None:
             found.members = self.inputs(node, result_of)
+        elif found.record and type(node.spec.external) is int:
+            result = f"Version {node.spec.external} of {node.id}"
+            found.refusals = refusals(
+                self.changed_code(node, found.record), result, "Or choose another version."
+            )
         return found
+
+    def changed_code(self, node: Node, record: RunRecord) -> dict[str, dict[Name, str]]:
+        """By output, what an earlier result holds by name that is no longer what it was."""
+        if not record.annotations:
+            return {}
+        if node.spec.runs and node.result and node.result.created_ns == record.created_ns:
+            return {}  # any edit was accepted, or `code_version` covers it
+        keys = self.cache.keys
+        return keys.named_code.changes(record, keys.manifest(record.code)["parts"], node.spec.ignore_globals)
 
     def inputs(self, node: Node, result_of: ResultOf = lambda node: node.result) -> Inputs:
         return Inputs(
@@ -302,6 +335,9 @@ class Plan:
     def targets(self, node: Node, record: RunRecord | None = None) -> dict[str, Target]:
         """A node's outputs by name: the current ones, or those of an earlier record."""
         outputs = self.outputs(node, lambda each: record or each.result)
+        if record:
+            result = f"The last result of {node.id}"
+            outputs.refusals = refusals(self.changed_code(node, record), result, "Or run the task again.")
         return {name: outputs.target(name) for name in outputs.names} if outputs.members is None else {}
 
 

@@ -136,6 +136,12 @@ class Preparer:
         if node.yields:
             place = (self._plan.location, self._cache.keys.flows)
             notes[YIELDS] = [[loads.subject_of(each, *place) for each in step] for step in node.yields]
+        if job.made_from:
+            notes["made from"] = job.made_from
+        last = node.last
+        if last and last.digest and last.wiring == job.wiring and last.code == job.fingerprint.digest:
+            # The two records may not differ at all, as when a file that it wrote was overwritten.
+            notes |= {"because": node.reason} if node.status in ("stale", "pending") else {}
         if notes:
             self._hide_secrets(job, notes)
         if node in self._log_lengths:
@@ -154,6 +160,8 @@ class Preparer:
             outcome.digest, outcome.rows, outcome.listing, blob, write_notes(notes) if notes else None,
             self._by,
         )  # fmt: skip
+        if "needs" in notes:
+            record = self._cache.keys.named_code.noted(record)
         if not here and self._echo:
             sys.stdout.write(record.log)
         if outcome.error and not outcome.error.__traceback__:  # it stayed in the worker

@@ -155,8 +155,10 @@ class Scheduler:
             elif node not in self._ledger.failures:
                 self._ledger.queue.again(node)
         else:
-            marks = cache.keys.marks(inputs) if inputs else ""
-            self._launch(Job(node, fingerprint, wiring, marks, claim, time.perf_counter(), {}))
+            marks, made_from = (
+                (cache.keys.marks(inputs), cache.keys.made_from(inputs)) if inputs else ("", {})
+            )
+            self._launch(Job(node, fingerprint, wiring, marks, made_from, claim, time.perf_counter(), {}))
 
     def _serve(self, node: Node, found: RunRecord) -> None:
         self._ledger.settle(node, found)
@@ -266,7 +268,9 @@ class Scheduler:
         if node.spec.yields:
             inputs = list(takewhile(bool, map(self._ledger.result_of, node.inputs)))
             keys: Any = self._cache.keys
-            job = job._replace(wiring=keys.wiring(node, inputs), marks=keys.marks(inputs))
+            job = job._replace(
+                wiring=keys.wiring(node, inputs), marks=keys.marks(inputs), made_from=keys.made_from(inputs)
+            )
         record = self._ledger.latest[node] = self._preparer.record_of(job, outcome, here)
         self._ledger.running.discard(node.id)
         if record.digest:

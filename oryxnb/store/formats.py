@@ -34,6 +34,7 @@ class Staged(NamedTuple):
     names: tuple[pickling.Name, ...] = ()  # the user's classes and functions that loading it needs
     modules: tuple[str, ...] = ()  # and the libraries
     holds_code: bool = False  # the user's own, which has no name to be found by
+    behind: tuple[pickling.Name, ...] = ()  # the names that such code, or a formula, uses
 
     def decoded(self) -> Any:
         return decode(self.format, Path(self.data) if isinstance(self.data, str) else bytes(self.data), {})
@@ -180,7 +181,10 @@ def stage(
     for path in content.files:  # an Arrow dataset is as new as the files behind it
         digest = digest_value(digest + state_of(":".join(read_of_source(path))))
     modules = tuple(third_party(content.modules))
-    return Staged(format, data, digest, rows, tuple(filter(None, names)), modules, not all(names))
+    nameless = [item for item, name in zip(content.code, names, strict=True) if not name]
+    holders = [value] if "statsmodels" in modules else nameless
+    behind = tuple(pickling.names_behind(holders)) if holders else ()
+    return Staged(format, data, digest, rows, tuple(filter(None, names)), modules, bool(nameless), behind)
 
 
 def stage_object(value: Any) -> Staged:

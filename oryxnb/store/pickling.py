@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import io
 import pickle
+import re
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache, partial
 from pathlib import Path
-from types import FunctionType, MappingProxyType
+from types import FunctionType, MappingProxyType, ModuleType
 from typing import Any, BinaryIO
 
-from oryxnb.fingerprint.origins import find_named, is_user_class, is_user_function
+from oryxnb.basics import is_of
+from oryxnb.fingerprint.contents import local_module
+from oryxnb.fingerprint.origins import find_named, is_user_class, is_user_function, is_user_module
+from oryxnb.fingerprint.usage import usage_of
 
 _CALL = compile("call()", __file__, "eval")
 Name = tuple[str, str]
@@ -52,6 +57,43 @@ def _pickler() -> Any:
             return super().reducer_override(item)
 
     return Pickler
+
+
+def names_behind(holders: list[Any]) -> set[Name]:
+    """A lambda, a local class or a formula is pickled whole, but what it uses goes by name."""
+    names, modules, attributes = set[Name](), list[Any](), set[str]()
+    members: list[tuple[ModuleType, str]] = []
+
+    class Listener(_pickler()):  # type: ignore[misc]
+        def reducer_override(self, item: Any) -> Any:
+            if name := name_of(item):
+                names.add(name)
+            elif isinstance(item, ModuleType):
+                modules.append(item)
+            elif type(item) is FunctionType and is_user_function(item):
+                usage, package = usage_of(item.__code__), item.__globals__.get("__package__")
+                attributes.update(usage.attributes, usage.mentions)
+                modules.extend(filter(None, (local_module(each, package) for each in usage.imports)))
+            elif is_of(type(item), "statsmodels.base.data", "ModelData") and hasattr(item, "formula"):
+                attributes.update(re.findall(r"\w+", formula := str(item.formula)))
+                words = set(re.findall(r"(?<![\w.])\w+", formula)).difference(getattr(item, "frame", ()))
+                members.extend((sys.modules["__main__"], word) for word in words)
+            return super().reducer_override(item)
+
+    with suppress(pickle.PicklingError, TypeError):  # the value that holds it may leave it out of its pickle
+        Listener(io.BytesIO(), 5).dump(holders)
+    seen = set()
+    while members or modules:
+        if members:
+            module, name = members.pop()
+            if isinstance(member := vars(module).get(name), ModuleType):
+                modules.append(member)
+            elif member is not None:
+                names.add((module.__name__, name))
+        elif (module := modules.pop()) not in seen and is_user_module(module.__name__):
+            seen.add(module)
+            members += [(module, name) for name in attributes]
+    return names
 
 
 class _Unpickler(pickle.Unpickler):

@@ -30,9 +30,11 @@ class Target:
         record: RunRecord | None,
         why_not: str = "",
         on_spill: Callable[[RunRecord], None] | None = None,
+        refusal: str = "",
     ) -> None:
         self.storage, self.task, self.name, self.record = storage, task, name, record
         self._declared, self._why_not, self._on_spill = format, why_not, on_spill
+        self._refusal = refusal
 
     def __repr__(self) -> str:
         return f"<output {self.name!r} of {self.task}>"
@@ -59,6 +61,8 @@ class Target:
                 f"{self.task} has no current output: {self._why_not}. To make one: flow.run(), "
                 "or flow.run(task) for a task outside the workflow's graph."
             )
+        if self._refusal:
+            raise StoreError(self._refusal)
         if self._declared == "sheets":
             options = {"sheet_name": self.name, **options}
         return load(self.storage, self.record, WORKBOOK if self._declared == "sheets" else self.name, options)

@@ -14,7 +14,18 @@ from oryxnb.store.target import Target
 class Outputs:
     """One task's outputs. It holds no class, so it can be sent to a worker."""
 
-    __slots__ = ("format", "members", "names", "on_spill", "params", "record", "storage", "task", "why_not")
+    __slots__ = (
+        "format",
+        "members",
+        "names",
+        "on_spill",
+        "params",
+        "record",
+        "refusals",
+        "storage",
+        "task",
+        "why_not",
+    )
 
     def __init__(
         self,
@@ -29,11 +40,13 @@ class Outputs:
         self.names, self.format, self.record = names, format, record
         self.members: Inputs | None = None  # an aggregator's
         self.why_not = ""
+        self.refusals: dict[str, str] | None = None  # by output, why it would not load as it was
         self.on_spill: Callable[[RunRecord], None] | None = None
 
     def target(self, name: str, format: str | None = None) -> Target:
+        format, refusal = format or self.format, self.refusals.get(name, "") if self.refusals else ""
         return Target(
-            self.storage, self.task, name, format or self.format, self.record, self.why_not, self.on_spill
+            self.storage, self.task, name, format, self.record, self.why_not, self.on_spill, refusal
         )
 
     def targets(self) -> Any:

@@ -10,7 +10,7 @@ import enum
 import json
 import operator
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -94,6 +94,8 @@ class Parameter:
             for item in value:
                 if type(item) is not self.item_type and (type(item), self.item_type) != (int, float):
                     raise ValueError(f"each item must be {_ITEMS[self.item_type]}, and {item!r} is not.")
+        if isinstance(value, list | tuple | set) and type(value).__name__ not in kinds:
+            return _as_one_of(kinds, value)
         return value
 
     @property
@@ -102,6 +104,19 @@ class Parameter:
 
     def serialize(self, value: Any) -> str:
         return value.name if isinstance(value, enum.Enum) else str(value)
+
+
+def _as_one_of(kinds: Set[str], items: Collection[Any]) -> Any:
+    """`["a"]` typed for a tuple means the tuple, and so the same task. A set has no order to give."""
+    wanted = [kind for kind in (list, tuple, set, frozenset) if kind.__name__ in kinds]
+    if not wanted or kinds & {"any", "object"}:
+        return items
+    if isinstance(items, set) and wanted[0] in (list, tuple):
+        raise ValueError(f"it takes a {wanted[0].__name__}. Write its items in order, in square brackets.")
+    try:
+        return wanted[0](items)
+    except TypeError:
+        raise ValueError("it takes a set, which can't hold lists or dicts.") from None
 
 
 class _JsonWords(ast.NodeTransformer):

@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import decode_source
 from types import FrameType, ModuleType
@@ -119,6 +120,29 @@ def _note_read(path: str, module: str | None) -> None:
     ):
         path = os.path.abspath(path)
         kernel[ImportReads].setdefault(module, {})[path] = signature(path)
+
+
+@contextmanager
+def timing() -> Iterator[list[float]]:
+    """Gives a list, which gets the seconds of each import that is not inside another."""
+    machinery: Any = sys.modules["_frozen_importlib"]  # it has no public hook for an import's end
+    find_and_load, seconds, is_idle = machinery._find_and_load, list[float](), threading.Lock()
+
+    def timed(*arguments: Any, **options: Any) -> Any:
+        if not is_idle.acquire(blocking=False):
+            return find_and_load(*arguments, **options)
+        started = time.perf_counter()
+        try:
+            return find_and_load(*arguments, **options)
+        finally:
+            seconds.append(time.perf_counter() - started)
+            is_idle.release()
+
+    machinery._find_and_load = timed
+    try:
+        yield seconds
+    finally:
+        machinery._find_and_load = find_and_load
 
 
 def watch() -> None:

@@ -25,6 +25,6 @@ def show_progress(run: Run, line: Line) -> None:
                 drawn = 0.0  # after a slow task, the next is worth naming at once
             if event.status == "running" and time.monotonic() - drawn > 0.05:
                 drawn = time.monotonic()
-                line.draw(f"[{settled:,}/{len(run.todo):,}] {event.node.id}")
+                line.draw(f"[{settled:,}/{len(run.todo):,}] {run.plan.short_name(event.node)}")
 
     unsubscribe = events.subscribe(hear)

@@ -12,7 +12,7 @@ import pickle
 import re
 import sys
 import threading
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
@@ -33,7 +33,7 @@ from oryxnb.store.records import Output, read_listing
 from oryxnb.store.storage import Storage
 from oryxnb.tasks import Task, handles
 from oryxnb.tasks.loading import Outputs
-from oryxnb.tracking import caches, hooks, printing
+from oryxnb.tracking import caches, hooks, imports, printing
 from oryxnb.tracking.imports import when_imported
 from oryxnb.tracking.reloading import local_namespaces, reload_edited
 
@@ -222,7 +222,10 @@ def run_bundle(bundle: Bundle, instance: bytes) -> Outcome | str:
         with hooks.watching(), printing.capturing():
             is_alone = threading.current_thread() is threading.main_thread() or _has_one_thread()
             attempt = Attempt(task, assignment, instructions._replace(is_alone=is_alone))
-            outcome = attempt.run()
+            timing: Any = imports.timing() if is_alone else nullcontext(())
+            with timing as importing:
+                attempt.not_counted = importing  # the notebook has those libraries already
+                outcome = attempt.run()
     finally:
         pickling.shipped.reset(token)
     lacks_a_table = type(outcome.error).__name__ == "CatalogException"  # DuckDB's

@@ -97,4 +97,4 @@ def _under_the_present(cache: Cache, record: RunRecord, node: Node, inputs: list
             if None in inputs
             else record._replace(wiring=cache.keys.wiring(node, inputs), inputs=cache.keys.marks(inputs))
         )
-    return record._replace(code=fingerprint.digest).noting(reads=reads)
+    return cache.keys.named_code.noted(record._replace(code=fingerprint.digest).noting(reads=reads))

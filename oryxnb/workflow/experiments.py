@@ -13,7 +13,8 @@ from oryxnb.engine.graph import MADE_UP, Node
 from oryxnb.engine.plan import Plan
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.secrets import is_secret, scrub
-from oryxnb.store import RunRecord
+from oryxnb.store import RunRecord, stand_ins
+from oryxnb.store.pickling import Name
 from oryxnb.store.target import META, META_JSON, load
 from oryxnb.tasks.handles import id_of
 from oryxnb.workflow import waits
@@ -43,6 +44,7 @@ def experiments(plan: Plan, nodes: list[Node]) -> Any:
         for name, value in parameters_in(id_of(node.task)).items()
         if name in node.left_out
     }
+    by_key = {node.key: node for node in nodes}
     origins, last = Origins(plan, nodes), dict[str, RunRecord]()
     parameters, facts, metrics, previous = [], [], [], None
     for number, record in waits.counted(results, "Reading the results"):
@@ -50,7 +52,7 @@ def experiments(plan: Plan, nodes: list[Node]) -> Any:
         made = datetime.datetime.fromtimestamp(int(record.created))
         parameters.append(gained | parameters_in(record.task))
         facts.append((number, made, record.by, changed, record.created_ns in current, record.seconds))
-        metrics.append(_metrics(plan, record))
+        metrics.append(_metrics(plan, record, plan.changed_code(by_key.get(record.task, nodes[0]), record)))
         previous = last[record.task] = record
     left = pd.DataFrame(parameters).rename(columns={name: f"{name}_param" for name in _OWN_COLUMNS})
     right = pd.DataFrame(metrics).rename(columns={name: f"{name}_value" for name in [*_OWN_COLUMNS, *left]})
@@ -59,12 +61,12 @@ def experiments(plan: Plan, nodes: list[Node]) -> Any:
     return frame
 
 
-def _metrics(plan: Plan, record: RunRecord) -> dict[str, Any]:
+def _metrics(plan: Plan, record: RunRecord, changed: dict[str, dict[Name, str]]) -> dict[str, Any]:
     found = {} if record.rows is None else {"rows": record.rows}
     for position, output in enumerate(record.outputs):
         if output.size <= _MOST_BYTES and (position or (record.rows or 0) <= _MOST_ROWS):
-            # A result whose file is gone, or that today's classes can't unpickle, has no numbers to show.
-            with suppress(Exception):
+            # A result whose file is gone, or that can't be unpickled, has no numbers to show.
+            with suppress(Exception), stand_ins.in_place_of(changed.get(output.name, ())):
                 value = load(plan.cache.storage, record, output.name, {})
                 name = "" if output.name in ("data", META, META_JSON) else output.name
                 pairs = [pair for pair, _ in zip(_numbers(value, name), range(_MOST_NUMBERS), strict=False)]

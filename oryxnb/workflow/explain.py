@@ -11,6 +11,7 @@ from oryxnb.tasks.waiting import Each
 from oryxnb.workflow.results import Drawn
 
 _MOST_SHOWN = 10
+_MOST_ROOTS = 3
 
 
 class Why:
@@ -99,14 +100,13 @@ def _root_causes(node: Node) -> list[str]:
     pending, seen, found = [node], {node}, []
     for each in pending:
         if each.status != "waiting":
-            found.append(f"{each.id} is {each.status}: {each.reason}")
-            if len(found) == 3:
-                break
+            found.append(each)
             continue
         blockers = [upstream for upstream in each.inputs if upstream.result is None and upstream not in seen]
         seen.update(blockers)
         pending += blockers
-    return found
+    more = [f"and {len(found) - _MOST_ROOTS:,} more"] * (len(found) > _MOST_ROOTS)
+    return [f"{each.id} is {each.status}: {each.reason}" for each in found[:_MOST_ROOTS]] + more
 
 
 def code_diff(plan: Plan, code: str, node: Node) -> str:

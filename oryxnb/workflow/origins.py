@@ -60,7 +60,10 @@ class Origins:
     def __init__(self, plan: Plan, nodes: list[Node]) -> None:
         self._cache = plan.cache
         above = plan.upstream(each for node in nodes for each in node.inputs)
-        self._unread = list(dict.fromkeys(node.name for node in above))
+        near = dict.fromkeys(node.name for node in above)
+        # An earlier result may have read a task that the graph no longer has.
+        self._unread = [*sorted(plan.cache.database.signatures().keys() - near.keys()), *near]
+        self._by_time: dict[int, RunRecord] = {}
         self._by_mark: dict[str, list[RunRecord]] = {}
         self._inputs = {node.name: node.inputs for node in [*above, *nodes]}
 
@@ -90,7 +93,9 @@ class Origins:
         # New items follow from these.
         roots = [each for each in said_once(causes) if each.kind is not Kind.NEW_INPUT]
         told = [*map(word, roots or causes), *["reset"] * (before.epoch < after.epoch)]
-        told = told or ["ran again" if before.task == after.task else "other parameters"]
+        told = told or [
+            after.notes.get("because", "ran again") if before.task == after.task else "other parameters"
+        ]
         more = [f"and {len(told) - _MOST_CAUSES:,} more"] * (len(told) > _MOST_CAUSES)
         return comma.join(told[:_MOST_CAUSES] + more)
 
@@ -147,7 +152,9 @@ class Origins:
         for position, mark in enumerate(now):
             record = None if mark in same else self._input(mark, new)
             before = record and (by_task.get(record.task) or (len(then) == len(now) and gone.get(position)))
-            if record and before and _succeeds(record, before, handed_down):
+            if record and before == record:  # only the code that it holds by name has changed
+                yield Cause(Kind.INPUT, (record.task,))
+            elif record and before and _succeeds(record, before, handed_down):
                 pairs.append((before, record))
             elif record:
                 is_same_task = len(then) == len(now) and not before
@@ -159,11 +166,12 @@ class Origins:
 
     def _input(self, mark: str, reader: RunRecord) -> RunRecord | None:
         """The result that a record had as an input. The nearest families are read first."""
-        database = self._cache.database
-        while mark not in self._by_mark and self._unread:
+        database, made = self._cache.database, reader.notes.get("made from", {}).get(mark)
+        while (made not in self._by_time if made else mark not in self._by_mark) and self._unread:
             for task in database.tasks_of(self._unread.pop()):
                 for record in database.versions(task).values():
+                    self._by_time[record.created_ns] = record
                     self._by_mark.setdefault(self._cache.keys.marks([record]), []).append(record)
-        return next(
+        return self._by_time.get(made) or next(
             (each for each in self._by_mark.get(mark, [])[::-1] if each.created_ns < reader.created_ns), None
         )

@@ -9,6 +9,9 @@ from oryxnb.attempts.failures import TaskFailedError, TaskFailure
 from oryxnb.engine import loads
 from oryxnb.engine.graph import Node
 from oryxnb.engine.ledger import Ledger
+from oryxnb.engine.named_code import NamedCode, refusals
+from oryxnb.fingerprint.slots import Slots
+from oryxnb.store import RunRecord
 from oryxnb.tasks import Task
 from oryxnb.tasks.loading import Outputs
 from oryxnb.units import duration
@@ -47,6 +50,7 @@ class RunResult(Drawn):
         self.seconds = 0.0
         self._reasons: list[str] = []
         self._roots: list[tuple[Node, Outputs]] = []
+        self._with_code: list[tuple[Outputs, RunRecord]] = []  # each record under the code of this run
 
     def finish(self, ledger: Ledger, cancelled: bool, seconds: float) -> None:
         plan, records = ledger.plan, ledger.results
@@ -61,6 +65,9 @@ class RunResult(Drawn):
         for outputs in pending:
             outputs.on_spill = None  # it holds the database, and only paths need it
             pending += outputs.members.sources if outputs.members else ()
+            if outputs.record and outputs.record.annotations and not outputs.refusals:
+                self._with_code.append((outputs, plan.cache.keys.named_code.noted(outputs.record)))
+        self._ignored = {name for spec in plan.specs for name in spec.ignore_globals}
 
     def _sort(self, ledger: Ledger, nodes: list[Node], ran: list[Node]) -> None:
         records, failures = ledger.results, ledger.failures
@@ -99,6 +106,10 @@ class RunResult(Drawn):
         """What this run's task came to, or a list for several."""
         for root, outputs in self._roots:
             loads.note_load(root, outputs.record, *self._home)
+        now = NamedCode(Slots())
+        for outputs, record in self._with_code:
+            result, changes = f"What this run gave for {outputs.task}", now.changes(record, {}, self._ignored)
+            outputs.refusals = refusals(changes, result, "Or run the workflow again.")
         values = [outputs.load() for _, outputs in self._roots]
         return values[0] if len(values) == 1 else values
 

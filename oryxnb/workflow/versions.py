@@ -7,9 +7,11 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from oryxnb.engine.graph import MADE_UP, Node
+from oryxnb.engine.named_code import refusals
 from oryxnb.engine.plan import Plan
 from oryxnb.errors import OryxError
-from oryxnb.store import RunRecord
+from oryxnb.store import RunRecord, Target, stand_ins
+from oryxnb.store.pickling import Name
 from oryxnb.tasks.loading import Outputs
 from oryxnb.workflow.changes import Change
 from oryxnb.workflow.origins import Origins, parameters_in
@@ -28,9 +30,13 @@ def _numbered(records: dict[int, RunRecord], node: Node, number: int) -> RunReco
     return records[number]
 
 
-def outputs_of(plan: Plan, node: Node, version: int) -> Outputs:
+def outputs_of(plan: Plan, node: Node, version: int, new_code: bool) -> Outputs:
     record = _numbered(plan.cache.database.versions(node.key), node, version)
-    return plan.outputs(node, lambda _: record)
+    outputs = plan.outputs(node, lambda _: record)
+    otherwise = f"To use today's code with it, write outputLoad(version={version}, new_code=True)."
+    changes = {} if new_code else plan.changed_code(node, record)
+    outputs.refusals = refusals(changes, f"Version {version} of {node.id}", otherwise)
+    return outputs
 
 
 def _is_current(record: RunRecord, node: Node) -> bool:
@@ -112,6 +118,24 @@ def _file_changes(old: RunRecord, new: RunRecord) -> Iterator[str]:
             yield f"the file {path}, which it writes, differs"
 
 
+def _change(name: str, targets: list[Target], same: bool, changed: dict[Name, str]) -> Change:
+    """Neither version runs the code that has `changed`, so that like is compared with like."""
+    try:
+        with stand_ins.in_place_of(changed):
+            old, new = (each.load() if each.exists() else None for each in targets)
+        change, outcome = Change(name, old, new, same), "only the stored values are compared"
+        if changed and change.same:
+            outcome = "the output may behave differently, though its stored values are the same"
+    except Exception as error:  # from a library that can't do without that code
+        if not changed or isinstance(error, OryxError):
+            raise
+        change, outcome = Change(name, None, None, True), "the two can't be compared until you undo that"
+    if changed:
+        change.same = change.is_nothing = False
+        change.notes.insert(0, f"{'; '.join(changed.values())}, so {outcome}")
+    return change
+
+
 class Diff(Drawn):
     """`changes` has a `Change` for each output, and one for the files that it wrote if those differ."""
 
@@ -127,17 +151,18 @@ class Diff(Drawn):
         earlier = max((number for number in records if number < self.new), default=max(records))
         self.old = earlier if old is None else old
         compared = [_numbered(records, node, number) for number in (self.old, self.new)]
-        before, after = (plan.targets(node, record) for record in compared)
+        outputs = [plan.outputs(node, lambda _, record=record: record) for record in compared]  # type: ignore[misc]
+        before, after = (plan.changed_code(node, record) for record in compared)
         then, now = ({output.name: output.digest for output in record.outputs} for record in compared)
         self.changes = [
-            Change(
+            _change(
                 name,
-                before[name].load() if before[name].exists() else None,
-                after[name].load() if after[name].exists() else None,
+                [each.target(name) for each in outputs],
+                changed=before.get(name, {}) | after.get(name, {}),
                 same=compared[0].digest == compared[1].digest
                 or bool(now.get(name) and then.get(name) == now[name]),
             )
-            for name in after
+            for name in outputs[1].names
         ]
         if notes := list(_file_changes(*compared)):
             files = Change("files", None, None, same=True)

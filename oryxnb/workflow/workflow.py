@@ -310,11 +310,17 @@ class Workflow:
         *,
         flow: Any = None,
         version: int | None = None,
+        new_code: bool = False,
     ) -> Any:
-        """A task's current output, or a `version` from its history. One that is not current is an error."""
+        """A task's current output, or a `version` from its history. One that is not current is an error.
+
+        So is a version that holds a class or a function which has changed since, unless `new_code`.
+        """
         if version is not None:
             return self._each(
-                task, flow, lambda plan, node: versions.outputs_of(plan, node, version).load(keys, as_dict)
+                task,
+                flow,
+                lambda plan, node: versions.outputs_of(plan, node, version, new_code).load(keys, as_dict),
             )
         return self._each(task, flow, lambda plan, node: plan.outputs(node).load(keys, as_dict))
 

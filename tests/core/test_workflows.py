@@ -364,3 +364,10 @@ def test_what_a_run_gave_can_be_loaded_though_it_has_expired_since(nb, monkeypat
         nb(f"{source}\nflow.outputLoad()")
     assert nb.ran() == ["feed()"]
     assert nb("flow.outputLoad()") == 1
+
+
+def test_why_counts_the_causes_that_it_leaves_out(nb):
+    nb("C = 1\n@task\ndef A(n): return C\n@oryxnb.requires_each(A, n=range(5))\n@task\ndef T(A): return 0")
+    nb.ran()
+    nb("C = 2")
+    assert nb("Workflow(T).why().reasons")[-2:] == ["A(n=2) is stale: C changed from 1 to 2", "and 2 more"]

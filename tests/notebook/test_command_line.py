@@ -90,7 +90,7 @@ def test_it_runs_only_what_the_target_needs_in_the_notebooks_folder(project):
     done = oryxnb("run work/prep.ipynb total floor=30")
     assert done.stdout.startswith("adding\n2 ran, in")
     assert [line.split()[2:4] for line in done.stderr.splitlines()] == [
-        ["ran", "raw(path='sales.txt')"],
+        ["ran", "raw"],
         ["ran", "total(path='sales.txt',"],
     ]
     assert sorted(os.listdir("work")) == ["data", "prep.ipynb", "sales.txt"]
@@ -410,3 +410,18 @@ def test_accept_says_when_the_task_still_waits(project):
     oryxnb("run job.py b")
     (project / "job.py").write_text(source.format(2))
     assert "Still waiting on tasks upstream: b" in oryxnb("accept job.py b").stdout
+
+
+def test_typed_items_go_in_the_parameters_own_kind_of_container(project):
+    (project / "job.py").write_text("import oryxnb\n@oryxnb.task\ndef job(a=(1, 2), b=[3]): print(a, b)")
+    assert oryxnb("run job.py job").stdout.startswith("(1, 2) [3]")
+    assert oryxnb("run job.py job a=[1,2] b=(3,)").stdout.startswith("0 ran")
+
+
+def test_a_log_line_has_only_the_parameters_that_tell_siblings_apart(project):
+    (project / "job.py").write_text(
+        "import oryxnb\n@oryxnb.task\ndef fit(year, k=5): return k\n"
+        "@oryxnb.requires_each(fit, year=[1, 2])\n@oryxnb.task\ndef job(fit): return 0"
+    )
+    log = oryxnb("run job.py job").stderr
+    assert "ran fit(year=2) in" in log and "ran job(k=5) in" in log

@@ -1,0 +1,147 @@
+"""An earlier result is never mixed with later code, and its recorded cause stays as it was."""
+
+import pytest
+
+from oryxnb import StoreError, TaskFailedError
+
+HELPER = "def squash(x): return x * {}\n"
+
+
+@pytest.mark.parametrize("options", ["", "workers=2"])
+@pytest.mark.parametrize("held", ["squash", "lambda x: squash(x)", "functools.partial(outer)", "Model()"])
+def test_a_version_loads_only_with_the_code_that_it_had(nb, held, options):
+    nb(f"""
+        import functools
+        {HELPER.format(2)}
+        def outer(x): return squash(x)
+        class Model:
+            def __call__(self, x): return squash(x)
+        @task
+        def T(): return {held}
+        flow = Workflow(T)
+    """)
+    nb.ran(options=options)
+    nb(HELPER.format(3))
+    assert nb.value()(1) == 3
+    with pytest.raises(StoreError, match=r"Version 1 of T.*squash\(\).*has changed.*earlier code back"):
+        nb("flow.outputLoad(version=1)")
+    assert nb("flow.outputLoad(version=2)(1), flow.outputLoad(version=1, new_code=True)(1)") == (3, 3)
+    nb(HELPER.format(2) + "@task\ndef T(): return None")
+    assert nb("flow.outputLoad(version=1)(1)") == 2
+
+
+@pytest.mark.parametrize("held", ["lambda: mine.RATE", "lambda: mine.rate()", "mine.rate"])
+def test_a_value_in_a_module_counts(nb, project, held):
+    (project / "mine.py").write_text("RATE = 1\ndef rate(): return RATE")
+    nb(f"import mine\n@task\ndef T(): return {held}")
+    nb.ran()
+    (project / "mine.py").write_text("RATE = 22\ndef rate(): return RATE")
+    with pytest.raises(StoreError, match=r"RATE.* has changed"):
+        nb("Workflow(T).outputLoad(version=1)")
+
+
+def test_a_helper_in_a_formula_counts(nb):
+    pytest.importorskip("statsmodels")
+    nb(f"""
+        import pandas as pd, statsmodels.formula.api as smf
+        {HELPER.format(2)}
+        @task
+        def T(): return smf.ols("y ~ squash(x)", pd.DataFrame({{"x": [1, 2, 4], "y": [1, 2, 4]}})).fit()
+    """)
+    nb.ran()
+    nb("x, new = 5, pd.DataFrame({'x': [8]})\n@task\ndef T(): return None")
+    assert nb("round(Workflow(T).outputLoad(version=1).predict(new)[0])") == 8
+    nb(HELPER.format(3))
+    with pytest.raises(StoreError, match=r"squash\(\) has changed"):
+        nb("Workflow(T).outputLoad(version=1)")
+
+
+def test_code_that_only_passes_through_a_task_counts_after_a_restart(nb):
+    cell = HELPER + "@task\ndef A(): return squash\n@task\ndef T(A): return [A]"
+    for factor in (2, 3):
+        nb.restart()
+        nb(cell.format(factor))
+        nb.ran()
+    with pytest.raises(StoreError, match=r"squash\(\) has changed"):
+        nb("Workflow(T).outputLoad(version=1)")
+    nb.restart()
+    nb("@task\ndef T(): return None")
+    with pytest.raises(StoreError, match="squash is not defined now"):
+        nb("Workflow(T).outputLoad(version=1)")
+
+
+class TestAfterAnEdit:
+    CELL = """
+        import dataclasses
+        @dataclasses.dataclass
+        class Model:
+            weight: int
+            def predict(self): return self.weight * {0}
+        @task(persists=["model", "score"])
+        def T(): return {{"fitted": Model({0}), "auc": {0}}}, {0}
+        flow = Workflow(T)
+    """
+
+    @pytest.fixture(autouse=True)
+    def edited(self, nb):
+        nb(self.CELL.format(2))
+        nb("first = flow.run()")
+        nb(self.CELL.format(3))
+
+    def test_what_needs_no_such_code_is_still_there(self, nb):
+        nb.ran()
+        assert nb("flow.outputLoad(keys='score', version=1)") == 2
+        assert nb("flow.experiments()[['model.auc', 'score']].values.tolist()") == [[2, 2], [3, 3]]
+        diff = str(nb("flow.diff()"))
+        assert "Model.predict() has changed, so only the stored values are compared" in diff
+        assert "Model(weight=2)" in diff and "Model(weight=3)" in diff
+
+    def test_an_earlier_runs_result_is_refused(self, nb):
+        with pytest.raises(StoreError, match=r"Model.predict\(\) has changed"):
+            nb("first.load()")
+
+    def test_an_external_task_that_names_the_version_is_refused(self, nb):
+        nb("""
+            class T(tasks.TaskPickle):
+                external, persists = 1, ["model", "score"]
+            @task
+            def U(T): return T["model"]["fitted"].predict()
+        """)
+        with pytest.raises(TaskFailedError, match=r"Model.predict\(\) has changed"):
+            nb.ran("U")
+
+    def test_an_accepted_edit_goes_with_the_version(self, nb):
+        nb("flow.accept()\n@task(persists=['model', 'score'])\ndef T(): return 0, 0")
+        assert nb("flow.outputLoad(keys='model', version=1)['fitted'].predict()") == 6
+
+
+def test_numbers_are_not_read_under_a_later_tuples_names(nb):
+    for fields in ("auc loss", "loss auc"):
+        nb(f"import collections\nScore = collections.namedtuple('Score', '{fields}')")
+        nb("@task\ndef T(): return Score(auc=1, loss=2)")
+        nb.ran()
+    assert nb("Workflow(T).experiments().auc.dropna().tolist()") == [1]
+
+
+def test_past_causes_do_not_depend_on_the_present_code(nb):
+    team = "import dataclasses\n@dataclasses.dataclass\nclass Team:\n    rating: int = {}"
+    nb(
+        team.format(1500)
+        + "\n@task\ndef A(): return Team(Team().rating * RATE)\n@task\ndef T(A): return A.rating"
+    )
+    for rate in (1, 2):
+        nb(f"RATE = {rate}")
+        nb.ran()
+    causes = ["first run", "RATE changed from 1 to 2", "Team.rating changed from 1500 to 10"]
+    nb(team.format(10))
+    nb.ran()
+    assert nb("Workflow(T).experiments().changed.tolist()") == causes
+    nb("del A, Team\n@task\ndef T(): return 0")
+    assert nb("Workflow(T).experiments().changed.tolist()") == causes
+
+
+def test_history_has_a_cause_that_the_records_do_not_show(nb):
+    nb("import pathlib\n@task\ndef T(k): pathlib.Path('r.txt').write_text(str(k))")
+    for k in (1, 2, 1):
+        nb.ran(f"T(k={k})")
+    assert nb("Workflow(T(k=1)).history().changed.tolist()")[1] == "r.txt, which it wrote, has changed"
