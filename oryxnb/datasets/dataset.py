@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from oryxnb.datasets.errors import DatasetError, StaleDatasetWarning, UnknownDatasetError
+from oryxnb.datasets.errors import DatasetError, UnknownDatasetError, warn_stale
 from oryxnb.datasets.freshness import current_digest, refreshed, settled, tracked, version_of
 from oryxnb.datasets.importing.imports import CANCELLED, running
 from oryxnb.datasets.importing.sources import Source
@@ -104,9 +103,13 @@ class Dataset:
         """The Parquet file, for other tools to read."""
         with self.reading() as table:
             path = table.path
-        for task in recorders():
-            task.wrote(str(path))  # the dataset counts already, so the file is no input of its own
-        return path
+        return _lent(path)
+
+    def current_path(self) -> Path:
+        """As `path`, but it fails rather than give the rows of an earlier source."""
+        with self.reading(must_be_current=True) as table:
+            path = table.path
+        return _lent(path)
 
     def summary(self, by: Any = None) -> Summary:
         """Computed once for each `by`, and kept."""
@@ -161,7 +164,7 @@ class Dataset:
         return self._catalog.table_of(record) if record and record.state == "ready" else None
 
     @contextmanager
-    def reading(self) -> Iterator[StoredTable]:
+    def reading(self, must_be_current: bool = False) -> Iterator[StoredTable]:
         """The current table. A task that is running comes to depend on it."""
         with tracked(self._catalog) as versions:
             if versions is not None:  # it stays so if the task catches an error below
@@ -170,10 +173,10 @@ class Dataset:
             try:
                 record = refreshed(self._catalog, record)
             except DatasetError as error:
-                if versions is not None or not self._catalog.table(record.key).is_whole():
+                if must_be_current or versions is not None or not self._catalog.table(record.key).is_whole():
                     raise
                 warning = f"{error} {_as_imported(record)}"
-                warnings.warn(warning, StaleDatasetWarning, stacklevel=4)
+                warn_stale(warning, stacklevel=4)
             if versions is not None:
                 versions[self.name] = record.key
             try:
@@ -239,6 +242,12 @@ def _task_class(catalog: Catalog, id: str, name: str) -> Any:
     from oryxnb.datasets.nodes import dataset_task
 
     return dataset_task(Dataset(catalog, id, name))
+
+
+def _lent(path: Path) -> Path:
+    for task in recorders():
+        task.wrote(str(path))  # the dataset counts already, so the file is no input of its own
+    return path
 
 
 def _as_imported(record: Entry) -> str:

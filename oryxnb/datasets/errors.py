@@ -1,5 +1,6 @@
 """What can go wrong with a dataset or a summary."""
 
+import sys
 import warnings
 
 from oryxnb.errors import OryxError
@@ -39,3 +40,13 @@ class StaleDatasetWarning(UserWarning):
 
 # Python would give it once for each line of code. The user's own filters come first.
 warnings.filterwarnings("always", category=StaleDatasetWarning, append=True)
+
+
+def warn_stale(message: str, stacklevel: int) -> None:
+    """Many notebooks turn off all warnings. Only a filter that names this one may hide it."""
+    warnings.warn(message, StaleDatasetWarning, stacklevel=stacklevel + 1)
+    for action, text, category, module, _ in warnings.filters:
+        if issubclass(StaleDatasetWarning, category) and not (text or module):
+            if action == "ignore" and category is not StaleDatasetWarning:
+                print(f"Out of date: {message}", file=sys.stderr)
+            return

@@ -498,3 +498,11 @@ def test_a_table_too_large_for_memory_gets_the_same_figures(monkeypatch):
             assert got.figures.statistics == pytest.approx(want.figures.statistics, nan_ok=True)
             assert (got.missing, got.schema_entry()) == (want.missing, want.schema_entry())
             assert (got.figures.labels, got.figures.counts) == (want.figures.labels, want.figures.counts)
+
+
+@pytest.mark.parametrize(("category", "is_shown"), [(Warning, True), (StaleDatasetWarning, False)])
+def test_only_a_filter_that_names_it_hides_that_rows_are_out_of_date(sales, capsys, category, is_shown):
+    Path("sales.csv").write_text("<html><body>404</body></html>\n")
+    with warnings.catch_warnings(action="ignore", category=category):
+        assert len(sales.to_pandas()) == 3
+    assert ("has changed" in capsys.readouterr().err) == is_shown

@@ -385,3 +385,11 @@ def test_a_named_query_takes_on_its_inputs_parameters(cell):
 def test_sql_mistakes(cell, code, message):
     with pytest.raises(OryxError, match=message):
         cell(f"%%oryx sql {code}")
+
+
+@pytest.mark.parametrize("name", ["", "result"])
+def test_sql_never_shows_the_rows_of_a_source_that_broke(cell, name):
+    cell("sales.wait();")
+    Path("sales.csv").write_text("<html><body>404</body></html>\n")
+    with pytest.raises(OryxError, match="has changed"):
+        sql(cell, "SELECT count(*) AS n FROM sales", name)

@@ -87,7 +87,9 @@ class Query:
 
 def _add_view(database: Any, name: str, table: Any, names: ColumnNames) -> None:
     is_output = isinstance(table, Target)
-    path = table.path if isinstance(table, Dataset) else parquet_file_of(table) if is_output else None
+    path = (
+        table.current_path() if isinstance(table, Dataset) else parquet_file_of(table) if is_output else None
+    )
     with unseen():  # what is behind these files counts already
         teach_arrow()
         if path:
