@@ -26,9 +26,11 @@ FOOTER = re.compile(
     r"|©|\(c\)opyright|\*+ |\(\d+ rows?\b|[-_=]{3,}$|#[A-Z/0]{3,5}[!?]$",
     re.I,
 )
+_LETTER = re.compile(r"[^\W\d]")
 _WORD = re.compile(r"[^\W\d]\D*$")
 _LABEL = re.compile(rf"{_WORD.pattern}|[^\W\d]{{3,}}\s")
 _FOOTER_ROWS = 500  # at most
+_TOP = 8  # rows below a header, which may be more of it
 _SENTENCE = 60  # characters; a name is shorter
 _SUSPECTS, _NEAR = 200, 3  # rows of a piece that are tried as headers, and rows on each side of one
 
@@ -154,19 +156,28 @@ class Body:
             near = rows_of(piece.take(full[max(0, start - _NEAR) : start + _NEAR + 1]))
             near = [list(map(str.strip, cells)) for cells in near]
             at = min(start, _NEAR)
-            if (odd := self._as_header(near[:at], near[at], near[at + 1 :], is_set_off[start])) is not None:
+            is_at_top = self._seen + full[start] < _TOP
+            odd = self._as_header(near[:at], near[at], near[at + 1 :], is_set_off[start], is_at_top)
+            if odd is not None:
                 offset, rows = self.header.skip + self._seen + 1, self.report.used.header_rows
                 above = rows_of(piece[max(0, full[start] - NEAR_END) : full[start]])
                 end = min(full[start] - 1 - self.shape.captions(above), before[start])
                 raise two_tables(rows, offset + int(end), offset + int(full[start]), odd)
 
-    def _as_header(self, above: list[Row], row: Row, below: list[Row], is_set_off: bool) -> list[str] | None:
+    def _as_header(
+        self, above: list[Row], row: Row, below: list[Row], is_set_off: bool, is_at_top: bool
+    ) -> list[str] | None:
         """None if the row is no header. Otherwise, any columns that as text would make it data."""
         options, labels = self.report.used, self.grid.labels
         absent = MISSING_MARKS.union(options.missing)
-        # A label may hold digits, as `Sales 2024` does. With nothing to set it off, that may be a code.
-        is_word = _LABEL.match if is_set_off else _WORD.match
-        words = {at: cell for at, cell in enumerate(row) if is_word(cell) and cell not in absent}
+        words = {at: cell for at, cell in enumerate(row) if _LETTER.match(cell) and cell not in absent}
+        # A label may hold digits, as `Cases3` does. It may be a code if it is the only one over values,
+        # or the end of a tall header.
+        over_values = sum(at in self.shape.typed and not is_exact(labels, at, options) for at in words)
+        if over_values < 2 or (is_at_top and not is_set_off):
+            is_word = _LABEL.match if is_set_off else _WORD.match
+            is_whole_row = is_set_off and all(cell[-1:].isdigit() for cell in row) and len(words) == len(row)
+            words = {at: cell for at, cell in words.items() if is_whole_row or is_word(cell)}
         is_heading = count(row) * 2 <= count(below[0]) and self.shape.is_data(below[0])  # of a group
         if self.shape.values(row) or (is_heading and is_set_off):
             return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -18,6 +19,8 @@ from oryxnb.tables.spellings import MISSING_MARKS, family_of, is_value
 
 Item = TypeVar("Item")
 Corners = tuple[tuple[int, int], tuple[int, int]]  # of merged cells, each as a row and a column
+
+Reaches = dict[tuple[int, int], int]  # the last column of each merged heading, by its level and its first
 
 HEAD_ROWS = 150  # how many rows to look at, not counting empty ones and comments
 _HEAD_CELLS = 6_000  # or fewer, if they are long
@@ -78,6 +81,9 @@ def find_header(head: list[Row], report: Report, merged: Sequence[Corners] = ())
         first = places[0]
     else:
         first, places = _locate(rows, [at for at in filled if at <= table[-1]], shape)
+        while places and (tops := _merged_from_above(rows, first, shape, merged)):
+            places = [at for at in range(min(tops), first) if any(rows[at])] + places
+            first = places[0]
     refuse_side_by_side(rows[first:], report)
     beside = (cell for at in places for place, cell in enumerate(head[at]) if not options.has_column(place))
     if cut := list(filter(None, map(str.strip, beside))):
@@ -88,7 +94,7 @@ def find_header(head: list[Row], report: Report, merged: Sequence[Corners] = ())
         where = f"the header in row {first + 1}" if places else f"row {first + 1}"
         upper = max(at for at in range(first) if any(rows[at]))
         fix, choices = "If that is wrong, pass header_row=.", {}
-        if places and not given and _heads_groups(rows[upper], [rows[at] for at in places], shape):
+        if places and not given and _heads_groups(rows[upper], shape):
             both = [at + 1 for at in (upper, *places)]
             fix = f"If row {upper + 1} is part of the header, pass header_row={both}."
             choices = {f"The header starts in row {upper + 1}": {"header_row": both}}
@@ -102,9 +108,9 @@ def find_header(head: list[Row], report: Report, merged: Sequence[Corners] = ())
         for at in places[:-1]:
             rows[at][:width] = [""] * width
     shared = _share_merged(rows, places, shape, merged, report)
-    _extend_merged(rows, places, shape, merged)
-    labels, skip = _labels([rows[at] for at in places], shape), places[-1] + 1
-    _note_spreading(rows, places, shape, merged, report)
+    columns = _spread([rows[at] for at in places], shape, _reaches(places, merged))
+    labels, skip = _joined(columns), places[-1] + 1
+    _note_spreading(columns, rows, places, merged, report)
     if skip + 1 < len(rows) and _is_units(rows[skip], shape):
         pairs = zip(labels, rows[skip], strict=False)
         units = ", ".join(f"{label} in {unit}" for label, unit in pairs if unit.strip("-"))
@@ -230,14 +236,27 @@ def _completes(upper: Row, header: list[Row], shape: Shape) -> bool:
     is_title = shape.covered(upper) == 1 and bool(cell_at(upper, shape.used[0]))
     if is_title or len(upper) < len(header[0]) or upper[0].endswith(":") or shape.is_data(upper):
         return False
+    # Without it, the heading to the left would reach over a column that has its own.
+    if len(header) > 1 and _heads_groups(upper, shape):
+        columns = _spread(header, shape)
+        if any(cell_at(upper, at) and columns[at][0] != cell_at(header[0], at) for at in range(len(columns))):
+            return True
     return _distinct([upper, *header], shape) > _distinct(header, shape)
 
 
-def _heads_groups(upper: Row, header: list[Row], shape: Shape) -> bool:
+def _heads_groups(upper: Row, shape: Shape) -> bool:
     """A title may have further cells too, such as the table's number, but it is long."""
-    return (
-        count(upper[1:]) > 1 and max(map(len, upper)) <= _LONGEST_HEADING and _completes(upper, header, shape)
-    )
+    is_short = max(map(len, upper)) <= _LONGEST_HEADING
+    return count(upper[1:]) > 1 and is_short and not (upper[0].endswith(":") or shape.is_data(upper))
+
+
+def _merged_from_above(rows: list[Row], first: int, shape: Shape, merged: Sequence[Corners]) -> list[int]:
+    """The rows with a label that is merged down into the header's first row."""
+    return [
+        top
+        for (top, left), (bottom, _) in merged
+        if top < first <= bottom and left in shape.used and cell_at(rows[top], left)
+    ]
 
 
 def _continues(lower: Row, header: list[Row], below: list[Row], shape: Shape) -> bool:
@@ -254,26 +273,39 @@ def _continues(lower: Row, header: list[Row], below: list[Row], shape: Shape) ->
 
 
 def _distinct(header: list[Row], shape: Shape) -> int:
-    labels = _labels(header, shape)
+    labels = _joined(_spread(header, shape))
     return len({cell_at(labels, at) for at in shape.used} - {""})
 
 
-def _labels(header: list[Row], shape: Shape) -> Row:
-    return [" ".join(dict.fromkeys(filter(None, column))) for column in _spread(header, shape)]
+def _joined(columns: list[Row]) -> Row:
+    return [" ".join(dict.fromkeys(filter(None, column))) for column in columns]
 
 
-def _spread(header: list[Row], shape: Shape) -> list[Row]:
-    """Each column's cells. A group's name stands for the columns up to the next name."""
-    width = max(map(len, header))
-    columns = [[cell_at(row, at) for row in header] for at in range(width)]
-    for at in range(1, width):
+def _reaches(places: list[int], merged: Sequence[Corners]) -> Reaches:
+    return {(places.index(top), left): right for (top, left), (_, right) in merged if top in places}
+
+
+def _spread(header: list[Row], shape: Shape, reaches: Reaches | None = None) -> list[Row]:
+    """Each column's cells. A group's name stands for its merged cells, or the columns up to the next name."""
+    own = [[cell_at(row, at) for row in header] for at in range(max(map(len, header)))]
+    if len(header) == 1:
+        return own
+    columns, times = [list(cells) for cells in own], Counter(map(tuple, own))
+    starts = [0] * len(header)  # for each level, the column of the last name
+    for at, cells in enumerate(own):
         # After `FIPS` over `Code`, a column of another kind with a label of its own is in no group.
-        if shape.turns_to_text(at) and header[-1].count(columns[at][-1]) == 1:
-            continue
+        is_in_group = at > 0 and not (shape.turns_to_text(at) and header[-1].count(cells[-1]) == 1)
         for level in range(len(header) - 1):
-            if columns[at][level] or not any(columns[at][level + 1 :]):
+            start = starts[level]
+            if cells[level]:
+                starts[level], is_in_group = at, False
+            elif not any(cells[level + 1 :]):
                 break
-            columns[at][level] = columns[at - 1][level]
+            elif reaches and (level, start) in reaches:
+                columns[at][level] = own[start][level] * (at <= reaches[level, start])
+            # A name with nothing under it is one column's label, unless those beside it need a heading.
+            elif is_in_group and (any(own[start][level + 1 :]) or times[tuple(cells)] > 1):
+                columns[at][level] = columns[at - 1][level]
     return columns
 
 
@@ -294,24 +326,11 @@ def _share_merged(
     return frozenset(shared)
 
 
-def _extend_merged(rows: list[Row], places: list[int], shape: Shape, merged: Sequence[Corners]) -> None:
-    """Writes a merged heading again where it would stop short, as it would at an empty column."""
-    header = [rows[at] for at in places]
-    columns = _spread(header, shape)
-    for (top, left), (_, right) in sorted(merged):
-        if top in places and (heading := cell_at(rows[top], left)):
-            level = places.index(top)
-            for at in range(left + 1, min(right + 1, len(rows[top]))):
-                if not columns[at][level] and any(columns[at][level + 1 :]):
-                    rows[top][at] = heading
-                    columns = _spread(header, shape)
-
-
 def _note_spreading(
-    rows: list[Row], places: list[int], shape: Shape, merged: Sequence[Corners], report: Report
+    columns: list[Row], rows: list[Row], places: list[int], merged: Sequence[Corners], report: Report
 ) -> None:
     """Only merged cells say how far a group's name reaches. Without them, it is a guess."""
-    columns, guesses = _spread([rows[at] for at in places], shape), []
+    guesses = []
     for level, row in enumerate(places[:-1]):
         spans = {(left, right) for (top, left), (bottom, right) in merged if top <= row <= bottom}
         for first, name in enumerate(rows[row]):

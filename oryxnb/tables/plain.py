@@ -15,7 +15,7 @@ from oryxnb.tables.decisions import is_exact
 from oryxnb.tables.errors import AmbiguityError, quote
 from oryxnb.tables.grid import rows_of
 from oryxnb.tables.numbers import loose_numbers
-from oryxnb.tables.plain_labels import check_labels, check_lone_column
+from oryxnb.tables.plain_labels import check_labels, check_lone_column, check_quotes
 from oryxnb.tables.plain_numbers import have_slipped, is_like_a_total, odd_numbers
 from oryxnb.tables.report import Choices, Report
 from oryxnb.tables.spellings import MISSING_MARKS, is_value
@@ -52,6 +52,9 @@ def check_plain(body: Body, size: int, totals: list[int], marks: dict[int, str],
     result.check_shifts()
     if len(body.grid.labels) == 1 and body.grid.separator and not body.grid.is_sep_given:
         check_lone_column([*filter(None, result.labels), *rows[0][:_WORD_ROWS].to_pylist()], report)
+    if body.grid.separator and report.used.quote is not False:
+        cells = (cell for at in columns for cell in rows[at][:_FEW].to_pylist())
+        check_quotes([*result.labels, *cells], body.grid.separator, report)
     if report.used.header_rows and not body.header.is_given:
         labels = {
             at: label
@@ -184,7 +187,7 @@ class _Result:
         if len(joined) > _FEW and not len(like_labels):  # no header is that tall
             self.report.note(f"Kept {self._named(rows)} at the top, unlike the rows below.")
             return
-        joined = joined if len(joined) <= _FEW else joined[-1:]
+        joined = joined if len(joined) <= _FEW else [*now[:1], joined[-1]]
         choices: Choices = {f"The header ends in row {joined[-1]}": {"header_row": joined}}
         said = f"{self._named(rows)} at the top, unlike the rows below. If that is part of the header, "
         said += f"pass header_row={joined}."

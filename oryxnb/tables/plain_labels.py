@@ -9,10 +9,11 @@ from oryxnb.tables.errors import some_of
 from oryxnb.tables.report import Choices, Report
 from oryxnb.tables.shape import Row
 from oryxnb.tables.spaces import is_one_value
-from oryxnb.tables.spellings import is_value
+from oryxnb.tables.spellings import MISSING_MARKS, family_of, is_value
 
 _WORD = re.compile(r'"[^"]*"|\S+')
 _MARK = re.compile(r"[^\w\s()\[\]./'\"%-]+")  # that may be a separator
+_WRAPPED = re.compile(r"([!#$%'*+@^`|~])(?!\1.).*\1", re.S)
 
 
 def check_labels(
@@ -97,6 +98,19 @@ def check_lone_column(lines: list[str], report: Report) -> None:
             "Read it as one column. If spaces separate columns, pass sep=' '.",
             choices={"Spaces": {"sep": " "}},
         )
+
+
+def check_quotes(cells: list[str], separator: str, report: Report) -> None:
+    """A mark around nearly all the words, as in `|Apple|`, is likely the file's quote."""
+    words = [cell for cell in map(str.strip, cells) if cell and cell not in MISSING_MARKS]
+    words = [cell for cell in words if family_of(cell) == "text"]
+    marks = Counter(found[1] for found in map(_WRAPPED.fullmatch, words) if found)
+    for mark, times in marks.most_common(1):
+        if times > max(2, 0.8 * len(words)) and mark not in f"{separator}{report.used.quote}":
+            report.note(
+                f"Kept the {mark!r} around its words. If that is a quotation mark, pass quote={mark!r}.",
+                choices={f"{mark} is the quote": {"quote": mark}},
+            )
 
 
 def _recur(row: Row, below: list[Row]) -> bool:

@@ -20,6 +20,7 @@ from oryxnb.tables.leftovers import ADVICE, note_label, note_names, note_sums, n
 from oryxnb.tables.nested import parts_of_higher, with_copies
 from oryxnb.tables.numbers import loose_numbers
 from oryxnb.tables.outline import near_sums
+from oryxnb.tables.parts import search_beside_parts, unlike_the_named
 from oryxnb.tables.proof import unproven
 from oryxnb.tables.report import Choices, Report
 from oryxnb.tables.spellings import Spellings
@@ -32,7 +33,7 @@ from oryxnb.tables.sums import (
     find_sums,
     sum_of_the_rest,
 )
-from oryxnb.tables.total_search import BY_CHANCE, REMARKS, Found, search_totals
+from oryxnb.tables.total_search import BY_CHANCE, REMARKS, Found
 from oryxnb.tables.wholes import Wholes
 
 MOST_ROWS = 1 << 20  # as many as a sheet has. Beyond them, only the last rows can be totals.
@@ -144,7 +145,8 @@ class Totals:
             rows = self._read(piece for piece, _ in body.pieces())
         else:
             return []
-        found = search_totals(rows)
+        words = [at for at in self.described_by if at not in self.marks] or self.described_by
+        found = search_beside_parts(rows, self._labels.select(list(map(self.described_by.index, words))))
         found.doubtful |= {row: STRONG for row in self._exact_sums(found.totals) if rows.hints[row] >= 0}
         found.doubtful = dict(sorted(found.doubtful.items()))
         totals = chosen = self._choose(rows, found)
@@ -234,6 +236,8 @@ class Totals:
         if not large and no_sums[-1:] == [last] and self._stands_apart(last):  # as a total of rates does
             large = [last]
         likely = [row for row, evidence in found.doubtful.items() if evidence >= STRONG]
+        if unlike := unlike_the_named(rows, sorted(found.totals)):
+            likely = sorted({*likely, *unlike})
         if self._unproven(rows, sorted(found.totals)):
             likely = sorted({*likely, *found.totals})
         # Revenue is expenses plus profit, and yet data. A total at the end shows that it is a subtotal.

@@ -95,3 +95,63 @@ def test_totals_left_in_spite_of_the_option_are_told_of(tmp_path):
     columns, notes = read(tmp_path, "\n".join(["name,n", *rows, ""]), totals=True)
     assert columns["name"].count("Total") == 3
     assert any(note.startswith("Even with totals=True") for note in notes)
+
+
+def votes(last_winner):
+    towns = {"Ira": [114, 127, 23], "Irasburg": [265, 341, 72], "Jay": [942, 119, 17]}  # 942 is all above it
+    rows = ["town,candidate,votes"]
+    for town, counts in towns.items():
+        names = [last_winner if town == "Jay" else "Cole", "Page", "Blanks", "Total Votes Cast"]
+        rows += [f"{town},{name},{n}" for name, n in zip(names, [*counts, sum(counts)], strict=True)]
+    return "\n".join(rows) + "\n"
+
+
+@pytest.mark.parametrize("totals", [None, True])
+def test_a_part_of_a_named_total_is_kept_though_it_equals_another_sum(tmp_path, totals):
+    values, _ = read(tmp_path, votes("Cole"), totals=totals)
+    assert values["votes"] == [114, 127, 23, 265, 341, 72, 942, 119, 17]
+
+
+def test_such_a_part_with_a_label_of_its_own_is_asked_about(tmp_path):
+    with pytest.raises(TableError, match="may hold totals: 'Jay Brought forward' in row 10"):
+        read(tmp_path, votes("Brought forward"))
+
+
+@pytest.mark.parametrize("size", [20, 1100])
+@pytest.mark.parametrize(("gap", "width"), [("\n", 3), ("", 3), ("\n", 2)])
+def test_a_second_header_may_have_digits(tmp_path, size, gap, width):
+    def table(*labels):
+        rows = [labels, *(("Oslo", n * 37 % 101, n * 53 % 97) for n in range(size))]
+        return "".join(",".join(map(str, row[:width])) + "\n" for row in rows)
+
+    text = table("city1", "cases1", "deaths1") + gap + table("place2", "tests2", "beds2")
+    with pytest.raises(TableError, match="more than one table") as caught:
+        read(tmp_path, text)
+    assert len(read(tmp_path, text, **caught.value.choices["First table"])[0]["cases1"]) == size
+    assert len(read(tmp_path, text, **caught.value.choices["Next table"])[0]["tests2"]) == size
+
+
+def test_a_mark_around_all_words_is_offered_as_the_quote(tmp_path):
+    text = "|Food|\t|kCal|\n|Apple|\t52\n|Pear|\t57\n|Plum|\t46\n"
+    assert "pass quote='|'" in " ".join(read(tmp_path, text)[1])
+    assert read(tmp_path, text, quote="|") == ({"Food": ["Apple", "Pear", "Plum"], "kCal": [52, 57, 46]}, [])
+    assert not read(tmp_path, "page,hits\n/a/,52\n/b/,57\n/c/,46\n")[1]
+
+
+def test_a_label_with_nothing_under_it_heads_no_other_column(tmp_path):
+    text = "Country,,,Range,\n,Code,Region,Low,High\nPeru,PE,AM,31,47\nChad,TD,AF,15,29\nFiji,FJ,AP,52,58\n"
+    assert list(read(tmp_path, text)[0]) == ["Country", "Code", "Region", "Range Low", "Range High"]
+
+
+def test_a_row_of_headings_is_not_skipped_in_favor_of_a_guess(tmp_path):
+    header = ",State,,Mayor,\nward,Senator,,,\n,Ash,Birch,Cedar,Dale\n"
+    values, _ = read(tmp_path, header + "a,31,47,12,66\nb,15,29,40,8\nc,52,58,71,33\n")
+    assert list(values) == ["ward", "State Senator Ash", "State Senator Birch", "Mayor Cedar", "Mayor Dale"]
+
+
+def test_the_offer_for_a_tall_header_keeps_its_first_row(tmp_path):
+    about = [f"About {name},{name},{name}" for name in ("a", "b", "c", "d")]
+    about += ["Month,2,2", "Start,2024-03-01,2024-03-01", "End,2024-03-28,2024-03-28", "Count,28,28"]
+    rows = [f"2024-03-{day:02},{day * 37 % 101}.5,{day * 53 % 97}.5" for day in range(1, 29)]
+    with pytest.raises(TableError, match=r"pass header_row=\[1, 10\]"):
+        read(tmp_path, "\n".join([",Men,Women", *about, "Series,A1X,A2X", *rows, ""]))

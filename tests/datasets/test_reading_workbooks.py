@@ -325,3 +325,18 @@ def test_dates_before_1900_as_libreoffice_saves_them():
 def test_a_lock_file_is_named_as_one():
     with pytest.raises(TableError, match="lock file"):
         read(b"\x03Ann".ljust(165), "~$sales.xlsx")
+
+
+def test_a_merged_heading_reaches_no_further_than_its_cells():
+    header = ["Town", None, "Share", None, "Rest"], [None, "Votes", None, "Votes"]
+    rows = ["a", 31, 47, 12, 66], ["b", 15, 29, 40, 8], ["c", 52, 58, 71, 33]
+    Path("t.xlsx").write_bytes(workbook(*header, *rows, merged=["A1:A2", "C1:C2", "E1:E2"]))
+    columns = oryxnb.import_dataset("t.xlsx", header_row=[1, 2]).to_pandas().columns
+    assert list(columns) == ["Town", "Votes", "Share", "votes_2", "Rest"]
+
+
+def test_a_label_merged_across_an_empty_row_is_part_of_the_header():
+    header = ["Land", "Care"], [], [None, "Low", "Mid", "High"]
+    rows = ["a", 31, 47, 12], ["b", 15, 29, 40], ["c", 52, 58, 71]
+    values, _ = read(workbook(*header, *rows, merged=["A1:A3", "B1:D2"]), "t.xlsx")
+    assert list(values) == ["Land", "Care Low", "Care Mid", "Care High"]
