@@ -137,7 +137,7 @@ def _may_be_codes(pieces: list[Spellings], is_key: bool) -> bool:
     first = pieces[0].written[: 50 * _MOST_CODES]
     if len(pc.unique(first[: 2 * _MOST_CODES])) > _MOST_CODES or len(first := pc.unique(first)) > _MOST_CODES:
         return False
-    written = [*first.to_pylist(), *pieces[-1].written[-_MOST_CODES:].to_pylist()]
+    written = {*first.to_pylist(), *pieces[-1].written[-_MOST_CODES:].to_pylist()}
     if not all(cell.strip().removeprefix("-").isdecimal() and len(cell) < 10 for cell in written):
         return False
     low, high = min(map(int, written)), max(map(int, written))

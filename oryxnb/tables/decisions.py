@@ -116,11 +116,11 @@ def is_exact(labels: list[str], at: int, options: ReadOptions) -> bool:
 
 
 def _marks_among(columns: list[Evidence]) -> list[str]:
-    """The strays of those that have only a few marks. 16a and 2010-2011 are values, where `n.d.` is none."""
+    """The strays of those that have only a few marks such as `n.d.`. 16a is a value, and `Sum:` a label."""
     marks = [
         value
         for column in columns
-        if all(quote(value) == repr(value) and not re.search("[1-9]", value) for value in column.strays)
+        if all(quote(value) == repr(value) and not re.search("[1-9]|.:$", value) for value in column.strays)
         for value in column.strays
     ]
     is_a_header = len({column.strays[0] for column in columns}) > _MARKS_IN_A_ROW

@@ -118,7 +118,7 @@ def note_label(whole: Whole, columns: Columns, body: Body, report: Report, skipp
             first = _named(columns, body, int(kept[0]))
             report.warn(
                 f"Kept {len(kept):,} of the rows with that label, from {first} on: "
-                f"their parts are missing or don't add up to them. {ADVICE}"
+                f"no group of rows was found that adds up to them. {ADVICE}"
             )
 
 

@@ -30,14 +30,15 @@ class Minuses:
         cells = Cells(numbers)
         # Most values are ruled out by their ends and their length, which spares them the expressions.
         odd_first, odd_last = ((end < ord("0")) | (end > ord("9")) for end in (cells.firsts, cells.lasts))
-        if not self.has_other_use:
+        if not self.has_other_use and (odd_first | odd_last).any():
             self.has_other_use = any_match(numbers.filter(odd_first | odd_last), _OTHER_USE)
         if not self.example and odd_last.any():
             found = numbers.filter(odd_last)
             found = found.filter(pc.match_substring_regex(found, MINUS_LAST))
             self.example = found[0].as_py() if len(found) else ""
-        may_be_years = numbers.filter(cells.lengths - odd_last == len("1663"))
-        self.years += pc.match_substring_regex(may_be_years, _YEAR).true_count
+        may_be_years = (cells.lengths - odd_last == len("1663")) & (cells.firsts <= ord("2"))
+        if may_be_years.any():
+            self.years += pc.match_substring_regex(numbers.filter(may_be_years), _YEAR).true_count
         self.numbers += len(numbers)
 
     @property

@@ -83,9 +83,10 @@ class _Result:
         self.body, self.rows, self.numbers, self.columns, self.report = body, rows, numbers, columns, report
         self.doubted: set[int] = set()  # rows that a note has named
         self.labels = [body.grid.labels[at] for at in columns]
-        text = pc.utf8_trim_whitespace(pa.chunked_array([part for at in columns for part in rows[at].chunks]))
+        # As one array, since an expression is compiled again for each chunk.
+        text = pc.utf8_trim_whitespace(pa.concat_arrays([part for at in columns for part in rows[at].chunks]))
 
-        def flags(found: pa.ChunkedArray) -> Flags:
+        def flags(found: pa.Array) -> Flags:
             return np.asarray(found).reshape(len(columns), -1).T
 
         self.filled = flags(pc.not_equal(text, ""))

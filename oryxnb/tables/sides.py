@@ -19,6 +19,8 @@ def refuse_side_by_side(rows: list[Row], report: Report) -> None:
     if len(blocks) < 2 or report.used.last_column or report.used.first_column == 1:
         return
     first, second = ({"first_column": block.start + 1, "last_column": block.stop} for block in blocks[:2])
+    if len(runs[0]) == 1 and all(cell_at(row, used[0]) for row in rows):  # names that a spacer sets off
+        first["first_column"] = used[0] + 1
     do_touch = any(left.stop == right.start for left, right in pairwise(blocks))
     if not do_touch and not any(_stands_alone(block, blocks[0], rows) for block in blocks[1:]):
         report.note(

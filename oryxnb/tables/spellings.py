@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -32,12 +32,13 @@ _VOTERS, _ASKED = 7, 200  # different spellings, from so many cells: a mark that
 
 def family_of(cell: str) -> str:
     """What a cell looks like: a date, a number, a boolean or text."""
-    if len(cell) < 400:
-        cell = unicodedata.normalize("NFKC", cell)
-        for family, pattern in _COMPILED.items():
-            if pattern.match(cell):
-                return family
-    return "text"
+    return _family_of(cell) if len(cell) < 400 else "text"
+
+
+@lru_cache(1 << 12)  # each look at the first rows asks about the same cells
+def _family_of(cell: str) -> str:
+    cell = unicodedata.normalize("NFKC", cell)
+    return next((family for family, pattern in _COMPILED.items() if pattern.match(cell)), "text")
 
 
 def without_strays(cells: pa.ChunkedArray, family: str) -> pa.ChunkedArray:

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain, islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -31,7 +32,12 @@ def in_threads(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int = WORKERS
 ) -> Iterator[Result]:
     """`map`, in order, which takes only a few items ahead of its consumer."""
-    started: deque[Future[Result]] = deque()
+    items, started = iter(items), deque[Future[Result]]()
+    if len(first := list(islice(items, 2))) < 2:  # a small file is one piece, not worth a thread
+        yield from map(work, first)
+        return
+    items = chain(iter(first), items)
+    del first  # so that the pieces can be freed
     with ThreadPoolExecutor(workers, thread_name_prefix="oryxnb") as pool:
         for item in items:
             started.append(begin(pool, work, item))

@@ -16,6 +16,7 @@ from oryxnb.tables.columns import Columns
 from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
 from oryxnb.tables.errors import AmbiguityError, column_name, listed, quote
 from oryxnb.tables.exact_sums import exact_sums
+from oryxnb.tables.finer_groups import with_finer_groups
 from oryxnb.tables.leftovers import ADVICE, note_label, note_names, note_sums, note_unconfirmed, note_whole
 from oryxnb.tables.nested import parts_of_higher, with_copies
 from oryxnb.tables.numbers import loose_numbers
@@ -104,7 +105,7 @@ class Totals:
     def _is_telling(self) -> Flags:
         """For each column of labels. What every row says, be it Total or one date, sets no row apart."""
         values = [pc.unique(self._ends[at]) for at in self.described_by]
-        is_name = _match(pa.chunked_array(values), f"{_NAME}|{_PERHAPS_A_NAME}")
+        is_name = _match(pa.concat_arrays(values), f"{_NAME}|{_PERHAPS_A_NAME}")
         parts = np.split(is_name, np.cumsum(list(map(len, values)))[:-1])
         return np.array([[self.size == 1 or (len(part) > 1 and not part.all())] for part in parts])
 
@@ -169,6 +170,7 @@ class Totals:
             self._is_all = False
             if not wanted:
                 break
+            whole = with_finer_groups(whole, totals, self._wholes)
             totals = sorted([*totals, *whole.rows.tolist()])
             taken.append(partial(note_label, whole, self._wholes.columns, body, self.report))
         for note in taken:
@@ -457,7 +459,7 @@ class Totals:
                 numbers[:, place] = loose_numbers(column, mark)
         cells = pa.chunked_array(
             [chunk for at in self.described_by for chunk in piece.column(at).chunks], pa.string()
-        )
+        ).combine_chunks()
         # All columns at once, since an expression takes longer to compile than to match.
         named, perhaps, mean, has_digit, present = (
             _match(cells, pattern).reshape(len(self.described_by), -1)

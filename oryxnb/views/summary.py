@@ -66,6 +66,7 @@ def summary_html(summary: Summary, code: str = "") -> str:
         summary=summary,
         groups=groups,
         other_groups=[group for at, group in enumerate(summary.groups) if at not in largest],
+        is_tied=len({group.rows for group in summary.groups}) == 1,
         code=code,
         rows=rows,
         remarks=_remarks(summary),

@@ -1,5 +1,7 @@
 """Where a file leaves evidence against a reading, the reader says so or asks."""
 
+import random
+
 import pytest
 
 from oryxnb.tables import ReadOptions, TableError, open_table
@@ -155,3 +157,30 @@ def test_the_offer_for_a_tall_header_keeps_its_first_row(tmp_path):
     rows = [f"2024-03-{day:02},{day * 37 % 101}.5,{day * 53 % 97}.5" for day in range(1, 29)]
     with pytest.raises(TableError, match=r"pass header_row=\[1, 10\]"):
         read(tmp_path, "\n".join([",Men,Women", *about, "Series,A1X,A2X", *rows, ""]))
+
+
+def test_one_town_that_is_off_does_not_keep_the_totals_of_its_district(tmp_path):
+    rows, chance = [], random.Random(1)
+    for town in range(60):
+        counts = {name: chance.randrange(1000, 9000) for name in ("Ash", "Birch", "Cedar")}
+        counts["Cast"] = sum(counts.values()) + 20_000 * (town == 7)
+        rows += [f"D{town // 6},T{town},{name},{count}" for name, count in counts.items()]
+    chance.shuffle(rows)
+    values, notes = read(tmp_path, "\n".join(["district,town,name,votes", *rows, ""]), totals=True)
+    assert [town for town, name in zip(values["town"], values["name"], strict=True) if name == "Cast"] == [
+        "T7"
+    ]
+    assert len(values["name"]) == 181 and "Kept 1 of the rows with that label" in " ".join(notes)
+
+
+def test_a_label_among_numbers_is_not_offered_as_a_missing_mark(tmp_path):
+    notes = " ".join(read(tmp_path, "k,n\na,31\nb,47\nc,Turnout:\nd,12\ne,66\n")[1])
+    assert "'Turnout:' in row 4 is no number" in notes and "missing=" not in notes
+
+
+def test_the_left_table_keeps_the_names_that_a_spacer_sets_off(tmp_path):
+    rows = [f"L{n},,{n * 37 % 101},{n * 53 % 97},," + (f"x{n},{n}" if n < 4 else ",") for n in range(9)]
+    text = "\n".join(["land,,a,b,,kind,c", *rows, ""])
+    with pytest.raises(TableError, match="side by side") as caught:
+        read(tmp_path, text)
+    assert list(read(tmp_path, text, **caught.value.choices["Left table"])[0]) == ["land", "a", "b"]

@@ -309,3 +309,9 @@ def test_long_whole_numbers_keep_their_spread():
     ids = pd.DataFrame({"id": [2**60, 2**60 + 1, 2**60 + 2]})
     figures = oryxnb.summarize(ids).to_dict()["columns"]["id"]["summary"]
     assert (figures["mean"], figures["std"]) == (2.0**60, 1)
+
+
+@pytest.mark.parametrize(("more", "said"), [([], "the first 12 of 21"), (["g3"], "the 12 largest of 21")])
+def test_groups_of_one_size_are_not_called_the_largest(more, said):
+    frame = pd.DataFrame({"g": [f"g{n}" for n in range(21)] + more, "n": 1})
+    assert said in page(oryxnb.summarize(frame, by="g")).text

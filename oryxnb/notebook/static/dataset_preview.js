@@ -29,8 +29,8 @@ function drawRows({ columns, first, last, rows }) {
   const side = (at) => (/^(integer|float)$/.test(columns[at][1]) ? "oi-number" : "");
   const drawCell = (text, at) =>
     element("td", { className: `${side(at)} ${text === null ? "oi-muted" : ""}`, title: text ?? "no value" }, text ?? "–");
-  const drawRow = (cells, number) =>
-    element("tr", {}, element("th", { className: "oi-muted" }, number.toLocaleString("en-US")), ...cells.map(drawCell));
+  // Rows have no numbers here, since notes and questions count the file's rows, not the table's.
+  const drawRow = (cells) => element("tr", {}, element("th"), ...cells.map(drawCell));
   const heading = ([label, type], at) =>
     element(
       "th",
@@ -46,9 +46,9 @@ function drawRows({ columns, first, last, rows }) {
     element(
       "tbody",
       {},
-      ...first.map((cells, at) => drawRow(cells, at + 1)),
+      ...first.map(drawRow),
       hasGap && element("tr", { className: "oi-gap" }, element("th", {}, "⋮"), element("td", { colSpan: columns.length })),
-      ...last.map((cells, at) => drawRow(cells, rows - last.length + at + 1)),
+      ...last.map(drawRow),
     ),
   );
 }
