@@ -205,3 +205,20 @@ def echo(words="the\\nand", ending="\\r\\n", days=[datetime.date(2024, 1, 1)]): 
     bench.run(complete=1)
     bench.select("echo")
     expect(bench.inspector).to_contain_text("['the', 'andy', 'of']")
+
+
+def test_an_earlier_result_is_not_shown_with_later_code(lab):
+    label = "class Label:\n    def __repr__(self): return 'label {}'\n"
+    cell = "@oryxnb.task\ndef T(): return Label()\nflow = oryxnb.Workflow(T)\nflow.run()\n%oryx show flow"
+    notebook = lab.open([SETUP + label.format(1), cell])
+    notebook.run_all()
+    bench = Bench(notebook.output(1))
+    bench.select("T")
+    expect(bench.tab("Data")).to_contain_text("label 1")
+    notebook.add(label.format(2))
+    bench.shows(stale=1)
+    expect(bench.tab("Data")).to_contain_text("Label.__repr__() has changed")
+    bench.run(complete=1)
+    expect(bench.tab("Data")).to_contain_text("label 2")
+    expect(bench.tab("History")).to_contain_text("Label.__repr__() has changed")
+    expect(bench.inspector.locator("tbody tr")).to_have_count(2)

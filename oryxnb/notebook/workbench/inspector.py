@@ -57,7 +57,8 @@ class Inspector:
     def html(self) -> str:
         board, nodes = self.board, self.board.selected
         record = board.record(nodes[0]) if len(nodes) == 1 else None
-        about = [node.id for node in nodes[:2]], record and record.created_ns
+        edits = record and board.plan.changed_code(nodes[0], record)
+        about = [node.id for node in nodes[:2]], record and record.created_ns, edits
         if about != self._about:
             self._about = about
             self.forget()
