@@ -302,11 +302,12 @@ def debug(call: Call) -> None:
 )
 def task(call: Call) -> None:
     """Make this cell a task: tasks that it names are its inputs, and its last expression is its output."""
+    from oryxnb.cli.task_magics import as_a_tasks_code
     from oryxnb.tasks import cell_task
 
     # IPython drops blank lines at the top, and a traceback must count them.
     blank = "\n" * call.cell[: len(call.cell) - len(call.cell.lstrip())].count("\n")
     given = {name: getattr(call.args, name) for name in ("max_age", "retries", "timeout", "track")}
     options = {name: value for name, value in given.items() if value is not None}
-    made = cell_task(call.args.name, blank + call.shell.transform_cell(call.cell), call.namespace, options)
+    made = cell_task(call.args.name, blank + as_a_tasks_code(call.cell, call.shell), call.namespace, options)
     print(f"{made.task_family} is a task. For its output: %oryx load {made.task_family}")

@@ -494,3 +494,34 @@ def test_a_flow_takes_the_options_that_its_files_errors_name(kernel):
     assert kernel.value("table.iloc[0, :5].to_csv(header=False, index=False).splitlines()") == [
         *("The source", "4", "3", "0", "1")
     ]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "%time x = base * rate\nx",
+        "x = %time base * rate",
+        "%%time\n\nx = base * rate\nx",
+        "if base:\n    %time x = base * rate\nx",
+        "said = !echo 1\n%time x = base * rate * int(said[0])",
+    ],
+)
+def test_a_timed_line_in_a_cell_task_is_the_tasks_own(kernel, body):
+    kernel.run("%load_ext oryxnb\nimport oryxnb\nx, rate = -1, 2\n@oryxnb.task\ndef base(n=3): return n")
+    kernel.run(f"%%oryx task T\n{body}")
+    for rate in (2, 10):
+        kernel.run(f"rate = {rate}\nanswer = %oryx load T n=4")
+        assert kernel.value("[answer, x]") == [4 * rate, -1]
+
+
+def test_a_cell_task_refuses_magics_that_would_use_the_notebooks_names(kernel):
+    kernel.run("%load_ext oryxnb")
+    for body, said in {
+        "%timeit base * 2": "%timeit can't be used in a task's cell",
+        "%%capture\nx = 1": "%%capture can't be used",
+        "%%time\n%prun f()": "%prun can't be used",
+        "x = !echo $base": "would take base from the notebook",
+        "!echo {base.n}": "would take base.n from the notebook",
+    }.items():
+        reply = kernel.run(f"%%oryx task T\n{body}", fails=True)
+        assert said in reply.text + reply.error
