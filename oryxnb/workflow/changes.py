@@ -105,12 +105,14 @@ class Change:
             for each in flat
         )
         if old.shape != new.shape or not before.equals(after):
-            self._compare_columns("values", before, after, is_aligned=old.shape == new.shape)
+            self._compare_columns("values", before, after, paired=len(after) * (old.shape == new.shape))
 
     def _compare_frames(self, old: Any, new: Any) -> None:
         self.rows = (len(old), len(new))
+        paired = len(new) * (len(old) == len(new))
         if not (_only_counts(old.index) and _only_counts(new.index)):
-            old = self._compare_indexes(old, new.index)
+            self._compare_indexes(old.index, new.index)
+            old, new, paired = _paired_by_label(old, new)
         self._note("the index's name", list(old.index.names), list(new.index.names))
         before, after = _columns_of(old), _columns_of(new)
         self.added = [label for label in after if label not in before]
@@ -119,17 +121,15 @@ class Change:
             self.notes.append("the columns are in another order")
         for label in after:
             if label in before and not before[label].equals(after[label]):
-                self._compare_columns(label, before[label], after[label], len(old) == len(new))
+                self._compare_columns(label, before[label], after[label], paired)
 
-    def _compare_indexes(self, frame: Any, new: Any) -> Any:
-        """Gives the old frame, in the new order if it has the same labels."""
-        old = frame.index
+    def _compare_indexes(self, old: Any, new: Any) -> None:
         self._note("the index's type", str(old.dtype), str(new.dtype))
         if old.equals(new):
-            return frame
+            return
         if old.nlevels != new.nlevels:
             self._note("the number of the index's levels", old.nlevels, new.nlevels)
-            return frame
+            return
         labels = {"gained": new[~new.isin(old)].unique(), "lost": old[~old.isin(new)].unique()}
         if moves := [
             f"{verb} the label{'s' * (len(each) > 1)} {_some(each)}"
@@ -139,20 +139,20 @@ class Change:
             self.notes.append(f"the index changed: it {', and '.join(moves)}")
         elif old.is_unique and new.is_unique:
             self.notes.append("the rows are in another order")
-            return frame.reindex(new)
         else:
             self.notes.append("the index changed")
-        return frame
 
-    def _compare_columns(self, label: str, old: Any, new: Any, is_aligned: bool) -> None:
+    def _compare_columns(self, label: str, old: Any, new: Any, paired: int) -> None:
+        """The first `paired` values of each stand for the same rows."""
         then, now = _statistics(old), _statistics(new)
         changed = [
             (label, name, *_told_apart(then.get(name), value))
             for name, value in now.items()
             if repr(then.get(name)) != repr(value)
         ]
-        if is_aligned and (count := _count_different(old, new)):
-            changed.append((label, "differing", "", f"{count:,} of {len(new):,}"))
+        if paired and (count := _count_different(old.iloc[:paired], new.iloc[:paired])):
+            which = " with a label in both" * (paired < max(len(old), len(new)))
+            changed.append((label, "differing", "", f"{count:,} of {paired:,}{which}"))
         self.statistics += changed
 
     def _outline(self) -> list[str]:
@@ -235,6 +235,22 @@ def _only_counts(index: Any) -> bool:
     import pandas as pd
 
     return index.dtype.kind == "i" and index.name is None and index.equals(pd.RangeIndex(len(index)))
+
+
+def _paired_by_label(old: Any, new: Any) -> tuple[Any, Any, int]:
+    """The frames with the labels that both have at the top, in one order, and how many those are."""
+    import numpy as np
+
+    before, after = old.index, new.index
+    if before.equals(after):
+        return old, new, len(new)
+    if before.nlevels != after.nlevels or not (before.is_unique and after.is_unique):
+        return old, new, 0
+    if before.nlevels == 1 and (before.dtype != after.dtype or before.dtype.name.startswith("interval")):
+        before, after = before.astype(object), after.astype(object)  # pandas would match 1.5 to (1, 2]
+    places = before.get_indexer(after)
+    shared, lost = places[places >= 0], np.setdiff1d(np.arange(len(old)), places)
+    return old.iloc[np.r_[shared, lost]], new.iloc[np.argsort(places < 0, kind="stable")], len(shared)
 
 
 def _some(labels: Any) -> str:
