@@ -84,12 +84,12 @@ def _enum(field: Mapping[str, Any]) -> _Rule:
         raise FlowError(f"The enum field {field['name']!r} needs its values: add 'symbols': [...].")
     spelled = {str(symbol): symbol for symbol in symbols}  # a file does not tell 1 from "1"
     wanted = f"one of {brief(list(symbols))}"
-    return _Rule(
-        wanted,
-        symbols.__contains__,
-        (),
-        lambda value: spelled.get(str(value), _UNFIT) if isinstance(value, (str, numbers.Real)) else _UNFIT,
-    )
+
+    def convert(value: Any) -> Any:
+        is_spelled = isinstance(value, (str, numbers.Real)) and value == value  # NaN means missing
+        return spelled.get(str(value), _UNFIT) if is_spelled else _UNFIT
+
+    return _Rule(wanted, symbols.__contains__, (), convert)
 
 
 _LIST = _Rule("a list", lambda value: isinstance(python_value(value), (list, set, tuple)), (list,))

@@ -27,6 +27,7 @@ from oryxnb.operators.records import (
     as_record,
     flat_frame,
     json_value,
+    python_value,
     to_frame,
 )
 
@@ -216,7 +217,7 @@ def _compile_model(model: Any) -> Check:
 
     def check(record: Record) -> Record:
         try:
-            validated = _as_validated(record, model.model_validate(record))
+            validated = _as_validated(record, model.model_validate(_with_none_for_gaps(record)))
         except pydantic.ValidationError as error:
             faults = (_fault(e["loc"], e["input"], e["msg"], e["type"] == "missing") for e in error.errors())
             raise InvalidRecordError(
@@ -225,6 +226,19 @@ def _compile_model(model: Any) -> Check:
         return {name: value for name, value in validated.items() if value is not record[name]}
 
     return check
+
+
+def _with_none_for_gaps(value: Any) -> Any:
+    """NaN means missing, as it does in a frame. A model would take it for a number, or spell it as 'nan'."""
+    kind = type(value)
+    if kind is dict:
+        return {
+            key: item if type(item) in (str, int) else _with_none_for_gaps(item)
+            for key, item in value.items()
+        }
+    if kind is list or kind is tuple:
+        return kind(map(_with_none_for_gaps, value))
+    return None if not getattr(value, "ndim", 0) and python_value(value) is None else value
 
 
 def _as_validated(given: Any, made: Any) -> Any:

@@ -340,3 +340,19 @@ def test_the_notes_say_how_a_validated_column_was_read():
     notes = " ".join(flow.run("in.csv", on_error="set_aside").notes)
     assert all(part in notes for part in ("Skipped 'Prices'", "$ off the numbers in 'p'", "Kept 'q' as text"))
     assert "Kept 'p'" not in notes
+
+
+@pytest.mark.parametrize("gap", [float("nan"), np.float32("nan"), pd.NA, pd.NaT])
+@pytest.mark.parametrize("coerces", [False, True])
+def test_a_model_takes_nan_for_missing(gap, coerces):
+    class Person(pydantic.BaseModel, coerce_numbers_to_str=coerces):
+        name: str | None
+        tags: list[str | None]
+
+    check = ValidatorOperator(Person)
+    assert through(check, [{"name": gap, "tags": ["a", gap]}]) == [{"name": None, "tags": ["a", None]}]
+
+
+def test_nan_is_not_a_symbol():
+    check = ValidatorOperator([{"name": "bread", "type": ["enum", "nullable"], "symbols": ["nan"]}])
+    assert through(check, [{"bread": float("nan")}]) == [{"bread": None}]
