@@ -7,11 +7,9 @@ import decimal
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from oryxnb.basics import is_frame
 from oryxnb.operators.errors import Misfit, brief
 from oryxnb.operators.records import BUILT_IN, Record, python_value
 
@@ -36,10 +34,21 @@ _ARROW_KINDS = {
     **dict.fromkeys(("binary", "large_binary"), "bytes"),
     **{"floating": "float", "large_list": "list", "struct": "dict"},
 }
-_WIDER = {
+WIDER = {
     frozenset({narrow, wide}): wide
     for narrow, wide in [("integer", "float"), ("integer", "decimal"), ("date", "datetime")]
 }
+KNOWN_KINDS = {*_KINDS, "zoned datetime", "UUID"}
+LONG = "long integer"  # in a vote, one that a float would round
+
+
+def is_long(value: Any) -> bool:
+    return type(value) is int and abs(value) > 2**53
+
+
+class Verdict(NamedTuple):
+    usual: Any  # a value of the kind that most of a field's values have
+    losers: set[str]  # the kinds that don't go with it
 
 
 class Column(NamedTuple):
@@ -64,7 +73,7 @@ def split_columns(records: list[Record]) -> list[Column]:
     return [Column.of(name, values) for name, values in columns.items()]
 
 
-def _kind_of(value: Any) -> str:
+def kind_of(value: Any) -> str:
     kind = next((kind for kind, types in _KINDS.items() if isinstance(value, types)), type(value).__name__)
     return "zoned datetime" if kind == "datetime" and value.tzinfo else kind
 
@@ -72,7 +81,7 @@ def _kind_of(value: Any) -> str:
 def kinds_in(values: list[Any]) -> set[str]:
     """Of values that `ColumnKinds.check` has passed, where one of a type speaks for the rest."""
     examples = dict(zip(map(type, values), values, strict=True))
-    return {_kind_of(value) for value in examples.values() if value is not None}
+    return {kind_of(value) for value in examples.values() if value is not None}
 
 
 def kind_of_arrow(kind: Any) -> str | None:
@@ -90,7 +99,12 @@ def _at_midnight(day: datetime.date) -> datetime.datetime:
 
 
 def _go_together(kinds: Iterable[str]) -> bool:
-    return len(kinds := frozenset(kinds)) < 2 or kinds in _WIDER
+    return len(kinds := frozenset(kinds)) < 2 or kinds in WIDER
+
+
+def _mixed(name: Any, values: Iterable[Any]) -> Misfit:
+    mix = " and ".join(f"{brief(value)} ({LONG if is_long(value) else kind_of(value)})" for value in values)
+    return Misfit(f"the field {name!r} holds both {mix}. Give it one type in an earlier operator")
 
 
 class ColumnKinds:
@@ -98,59 +112,27 @@ class ColumnKinds:
 
     def __init__(self, suits: Callable[[str, str], bool] = lambda name, kind: True) -> None:
         self.examples: dict[Any, dict[str, Any]] = {}
-        self._expected: dict[Any, dict[str, Any]] = {}
+        self.verdicts: dict[str, Verdict] = {}
         self._suits = suits  # is this kind one that the target has in mind for this field?
 
-    def expect(self, coming: list[Any]) -> None:
-        """Give each new field of these records and frames the kind that most of its values have."""
-        fields: dict[str, list[Any]] = defaultdict(list)
-        for data in coming:
-            whole = is_frame(data)
-            for name, value in data.items():
-                if not self._is_settled(name := str(name)):
-                    fields[name] += value.tolist() if whole else [value]
-        for name, values in fields.items():
-            self._expect(name, values)
-
-    def _is_settled(self, name: str) -> bool:
-        known = self.examples.get(name) or self._expected.get(name)
-        return bool(known and "list" not in known and "dict" not in known)
-
-    def _expect(self, name: str, values: list[Any]) -> None:
-        by_kind: dict[str, list[Any]] = defaultdict(list)
-        for value in map(python_value, values):
-            if value is not None:
-                by_kind[_kind_of(value)].append(value)
-
-        def support(kind: str) -> tuple[bool, bool, int]:
-            fitting = (len(found) for other, found in by_kind.items() if _go_together([kind, other]))
-            return self._suits(name, kind), kind in (*_KINDS, "zoned datetime", "UUID"), sum(fitting)
-
-        if by_kind and not self.examples.get(name):
-            kind = max(by_kind, key=support)
-            self._expected.setdefault(name, {kind: by_kind[kind][0]})
-        if "list" in self._expected.get(name, ()):
-            self._expect(f"{name}[]", list(chain.from_iterable(by_kind["list"])))
-        elif "dict" in self._expected.get(name, ()) and by_kind["dict"]:
-            for inner in split_columns(by_kind["dict"]):
-                self._expect(f"{name}.{inner.name}", inner.values)
-
     @contextmanager
-    def all_or_nothing(self) -> Iterator[None]:
-        """Records that are refused within this block teach it nothing."""
+    def all_or_nothing(self, is_trial: bool = False) -> Iterator[None]:
+        """Records that are refused within this block, or only tried, teach it nothing."""
         before = {name: dict(examples) for name, examples in self.examples.items()}
         try:
             yield
         except Exception:
             self.examples = before
             raise
+        if is_trial:
+            self.examples = before
 
     def check(self, name: Any, column: Column) -> list[Any]:
         """Refuse values that don't go with the field's earlier ones. Return them as Python's own types."""
         _, values, types = column
         if not types <= BUILT_IN or (float in types and len(types - {type(None), int}) > 1):
             _, values, types = Column.of(name, list(map(python_value, values)))
-        examples = self.examples[name] = self.examples.get(name) or dict(self._expected.get(name, ()))
+        examples = self.examples.setdefault(name, {})
         for kind in types - {type(None)}:
             found: Iterator[Any] = (
                 value for value in values if type(value) is kind and (kind is not float or value == value)
@@ -160,11 +142,18 @@ class ColumnKinds:
             else:
                 shown = [value for value in [next(found, None)] if value is not None]
             for value in shown:
-                examples.setdefault(_kind_of(value), value)
+                examples.setdefault(kind_of(value), value)
+        if verdict := self.verdicts.get(name):
+            odd = [value for kind, value in examples.items() if kind in verdict.losers - {"integer"}]
+            for value in values if verdict.losers & {"integer", LONG} else ():
+                odd += [value] * (
+                    type(value) is int and (LONG if is_long(value) else "integer") in verdict.losers
+                )
+            if odd:
+                raise _mixed(name, [verdict.usual, odd[0]])
         would_cut_times = {"date", "datetime"} <= examples.keys() and not self._suits(name, "datetime")
         if would_cut_times or not _go_together(examples):
-            mix = " and ".join(f"{brief(value)} ({kind})" for kind, value in examples.items())
-            raise Misfit(f"the field {name!r} holds both {mix}. Give it one type in an earlier operator")
+            raise _mixed(name, examples.values())
         if float in types and "float" not in examples:  # NaN alone, which means missing
             values = list(map(python_value, values))
         if datetime.date in types and "datetime" in examples:
@@ -174,4 +163,4 @@ class ColumnKinds:
     def kind(self, name: Any) -> str | None:
         """None if the field has had no value."""
         examples = self.examples[name]
-        return _WIDER.get(frozenset(examples)) or next(iter(examples), None)
+        return WIDER.get(frozenset(examples)) or next(iter(examples), None)

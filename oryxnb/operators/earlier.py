@@ -14,7 +14,7 @@ from oryxnb.operators.builtin import NoOpOperator, ToFrames
 from oryxnb.operators.checkpoint import Checkpoint
 from oryxnb.operators.chunk_results import giving_frames
 from oryxnb.operators.effects import only_computes
-from oryxnb.operators.records import Context, isolate
+from oryxnb.operators.records import Context, comparable, isolate
 from oryxnb.operators.step import Step, checked_pairs
 from oryxnb.operators.validator import ValidatorOperator
 from oryxnb.operators.writer import Writer
@@ -68,8 +68,20 @@ class EarlierSteps:
                     return None
                 if may_repeat():
                     return again
-        self._note()
+        self.note()
         return None
+
+    def redone_later(self, frame: Any, bad: set[int], context: Context) -> Any:
+        """The same once the steps have gone on, or finished. They must still make this frame of the chunk."""
+        origin = self._step.operator._oryx_omissions.origin
+        rest = [at for at in range(len(origin.chunk)) if at not in origin.set_aside] if origin else []
+
+        def are_unchanged() -> bool:
+            omissions = self._step.operator._oryx_omissions
+            again = self._computed(omissions.rows_of(origin.chunk, rest), context) if origin else None
+            return again is not None and bool(comparable(again).equals(frame))
+
+        return self.redone(frame, bad, context, are_unchanged)
 
     def _computed(self, frame: Any, context: Context) -> Any:
         """None if a step fails, gives anything but one frame, or goes by what it has seen."""
@@ -83,7 +95,10 @@ class EarlierSteps:
                 return None
         return frame
 
-    def _note(self) -> None:
+    def note(self) -> None:
+        """Say that good rows may bear the mark of bad ones."""
+        if self._path is not None and not self._computing:
+            return
         earlier = ", ".join(step.name for step in self._computing) or "earlier steps"
         note = (
             f"{self._step.name} set aside rows that had been through {earlier} in one chunk with good rows, "

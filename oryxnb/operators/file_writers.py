@@ -85,6 +85,9 @@ class _JsonLinesSink(Sink):
     def write(self, records: list[Record]) -> None:
         self.file.write("\n".join(map(self._line, records)) + "\n")
 
+    def try_out(self, records: list[Record]) -> None:
+        "".join(map(self._line, records)).encode()
+
     def _line(self, record: Record) -> str:
         try:
             return _encode(record)
@@ -130,7 +133,15 @@ class _CsvSink(ColumnSink):
         self.spool = Spool(outputs, self.staged.folder)
         self.names = dict.fromkeys(writer.columns or ())
 
+    def try_columns(self, rows: int, columns: list[Column]) -> None:
+        self._checked(columns)
+
     def write_columns(self, rows: int, columns: list[Column]) -> None:
+        cells = self._checked(columns)
+        self.names |= dict.fromkeys(cells)
+        self.spool.add((rows, cells))
+
+    def _checked(self, columns: list[Column]) -> dict[Any, list[Any]]:
         cells = {column.name: self._cells(column) for column in columns}
         names = self.names | dict.fromkeys(cells)
         if self.writer.columns and len(names) > len(self.writer.columns):
@@ -138,8 +149,7 @@ class _CsvSink(ColumnSink):
             raise Misfit(f"a record has the field {extra!r}. Add it to columns=, or remove it earlier")
         for name in names.keys() - self.names.keys():
             self._cell(name, name)
-        self.names = names
-        self.spool.add((rows, cells))
+        return cells
 
     def write_no_rows(self, types: dict[Any, Any]) -> None:
         self.names = self.names or dict.fromkeys(types)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, compress
@@ -34,6 +35,17 @@ class Omissions:
             yield
         finally:
             vars(self).update(present)
+
+    def as_it_is_now(self) -> Omissions:
+        twin = copy.copy(self)
+        twin.origin = self.origin and self.origin.as_it_is_now()
+        return twin
+
+    @contextmanager
+    def back_at(self, earlier: Omissions) -> Iterator[None]:
+        with self.put_by():
+            vars(self).update(vars(earlier))
+            yield
 
     def forget(self) -> None:
         self._lacking, self._widened, self._orders, self.origin = {}, {}, [], None

@@ -18,6 +18,16 @@ class Origin:
         self.chunk, self._numbering = chunk.copy(), numbering
         self.set_aside: set[int] = set()  # places in it
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Its numbering may lead to the reader."""
+        numbers = self._numbering and list(map(self._numbering, range(len(self.chunk))))
+        return vars(self) | {"_numbering": numbers.__getitem__ if numbers else None}
+
+    def as_it_is_now(self) -> Origin:
+        twin = object.__new__(Origin)
+        vars(twin).update(vars(self), set_aside=set(self.set_aside))
+        return twin
+
     def places(self, frame: pd.DataFrame) -> list[int] | None:
         """Each row's place in the chunk. An operator may renumber rows, so their values must bear it out."""
         chunk = self.chunk

@@ -24,9 +24,10 @@ from oryxnb.operators.columns import Column, ColumnKinds, kind_of_arrow, split_c
 from oryxnb.operators.errors import Misfit
 from oryxnb.operators.files import open_bytes
 from oryxnb.operators.outputs import Outputs
-from oryxnb.operators.records import IMMUTABLE
+from oryxnb.operators.records import IMMUTABLE, Record
 from oryxnb.operators.sink import ColumnSink
 from oryxnb.operators.staging import StagedFile
+from oryxnb.operators.votes import Votes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,15 +53,15 @@ def _naming(name: Any) -> Iterator[None]:
 
 
 class ParquetSink(ColumnSink):
-    takes_whole_frames = True
+    takes_whole_frames = has_types = True
 
     def __init__(self, staged: StagedFile, outputs: Outputs, schema: Any, compression: str) -> None:
-        self.staged = staged
+        self.staged, self.folder = staged, staged.folder
         self.notes = outputs.notes
         self.compression = compression
         self.fixed = schema is not None
         self.types: dict[str, Any] = {field.name: field.type for field in schema or ()}
-        self.kinds = ColumnKinds(self._suits)
+        self.kinds, self.votes = ColumnKinds(self._suits), Votes()
         self.too_wide: set[tuple[str, Any]] = set()  # types that a column's earlier values can't take
         self.gaps: set[str] = set()  # the columns with a missing value
         self.parts: list[Path] = []
@@ -74,8 +75,16 @@ class ParquetSink(ColumnSink):
         wanted = kind_of_arrow(self.types[name]) if self.fixed and name in self.types else kind
         return kind == wanted or (kind == "integer" and wanted in ("float", "decimal"))
 
-    def expect(self, coming: list[Any]) -> None:
-        self.kinds.expect(coming)
+    def see(self, coming: list[Record] | pd.DataFrame) -> None:
+        self.votes.count(coming)
+
+    def settle_types(self) -> None:
+        self.kinds.verdicts = self.votes.verdicts(self._suits)
+
+    def try_columns(self, rows: int, columns: list[Column]) -> None:
+        with self.kinds.all_or_nothing(is_trial=True):
+            arrays = {str(column.name): self._array(column) for column in columns}
+            _conform(arrays, rows, {name: self._widened(name, array) for name, array in arrays.items()})
 
     def write_columns(self, rows: int, columns: list[Column]) -> None:
         with self.kinds.all_or_nothing():
@@ -90,8 +99,9 @@ class ParquetSink(ColumnSink):
                     continue
                 with _naming(name):
                     arrays[name] = pa.array(cells)
-                if self.sets_aside:  # one value speaks for a column that has a type
-                    self.kinds.check(str(name), Column.of(name, cells.dropna().head(1).tolist()))
+                if self.sets_aside:  # one value speaks for a column that has a type, unless kinds compete
+                    shown = cells.dropna() if str(name) in self.kinds.verdicts else cells.dropna().head(1)
+                    self.kinds.check(str(name), Column.of(name, shown.tolist()))
             self._append(arrays, len(frame))
 
     def write_no_rows(self, types: dict[Any, Any]) -> None:

@@ -156,12 +156,12 @@ class FlowRun:
         operator, sets_aside = step.operator, self._sets_aside(step.operator)
         if type(operator).execute is EndOperator.execute:
             return None
+        earlier = EarlierSteps(step, self.steps.values(), self._outputs.notes)
         if isinstance(operator, Writer):
-            execute = operator.execute_at(step) if sets_aside else operator.execute
+            execute = operator.execute_at(step, earlier) if sets_aside else operator.execute
             return Attempts(step, execute, True).execute if sets_aside else execute
         execute = giving_frames(step)
         if sets_aside or operator.retries:
-            earlier = EarlierSteps(step, self.steps.values(), self._outputs.notes)
             execute = Attempts(step, execute, sets_aside, earlier).execute
         if step.chunked_by == "chunk_size" and isinstance(operator, FunctionOperator):
             return Trial(step, execute).execute

@@ -20,11 +20,19 @@ class Sink:
 
     sets_aside = False  # the run goes on after a Misfit
     takes_whole_frames = False  # a Misfit from `write_frame` leaves no trace either
+    has_types = False  # one for each column, so it must see all rows before it can tell which to refuse
+    folder: Any = None  # where they can wait, if not in the system's temporary folder
     refuses_late = False  # `prepare` may find more misfits, and lists them in `refused`
     refused: Mapping[int, Exception] = {}  # by their place among the rows that it was given
 
-    def expect(self, coming: list[Any]) -> None:
-        """See records and frames that are about to be written, some of which it may have to refuse."""
+    def see(self, coming: list[Record] | pd.DataFrame) -> None:
+        """If it `has_types`: look at rows that will be written, some of which it may have to refuse."""
+
+    def settle_types(self) -> None:
+        """It has seen all of the rows."""
+
+    def try_out(self, records: list[Record]) -> None:
+        """Raise Misfit as `write` would, but take nothing."""
 
     def write(self, records: list[Record]) -> None:
         """Take all of the records, or raise Misfit and take none of them."""
@@ -47,6 +55,12 @@ class ColumnSink(Sink):
     def write(self, records: list[Record]) -> None:
         self.write_columns(len(records), split_columns(records))
 
+    def try_out(self, records: list[Record]) -> None:
+        self.try_columns(len(records), split_columns(records))
+
+    def try_columns(self, rows: int, columns: list[Column]) -> None:
+        raise NotImplementedError
+
     def write_frame(self, frame: pd.DataFrame) -> None:
         for rows, columns in frame_columns(frame):
             self.write_columns(rows, [Column.of(*column) for column in columns.items()])
@@ -60,6 +74,7 @@ class Spool:
 
     def __init__(self, outputs: Outputs, folder: Any = None) -> None:
         self._file = outputs.cleanup.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
+        self._in_memory: dict[int, Any] = {}
         self.batches = 0
 
     def add(self, batch: Any) -> None:
@@ -68,6 +83,18 @@ class Spool:
         cloudpickle.dump(batch, self._file)
         self.batches += 1
 
+    def add_unchecked(self, batch: Any) -> None:
+        """One that may hold anything. It stays in memory if it would not come back from the disk."""
+        import cloudpickle
+
+        try:
+            pickle.loads(data := cloudpickle.dumps(batch))
+        except Exception:  # a value's own code may raise anything
+            self._in_memory[self.batches] = batch
+        else:
+            self._file.write(data)
+        self.batches += 1
+
     def __iter__(self) -> Iterator[Any]:
         self._file.seek(0)
-        return (pickle.load(self._file) for _ in range(self.batches))
+        return (self._in_memory.get(at) or pickle.load(self._file) for at in range(self.batches))

@@ -21,8 +21,11 @@ from oryxnb.operators.records import IMMUTABLE, Record, json_value
 from oryxnb.operators.sink import ColumnSink, Spool
 from oryxnb.operators.sorter import in_halves
 from oryxnb.operators.sql_rows import Inserter, is_of_another_kind, misfit
+from oryxnb.operators.votes import Votes
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from oryxnb.operators.sql_writer import SqlWriter
 
 Lacking = dict[str, list[bool]]  # by field, a flag for each row
@@ -30,7 +33,7 @@ Fields = dict[str, list[Any]]
 
 
 class TableSink(ColumnSink):
-    refuses_late = True
+    has_types = refuses_late = True
 
     def __init__(self, writer: SqlWriter, outputs: Outputs) -> None:
         self.writer = writer
@@ -44,7 +47,8 @@ class TableSink(ColumnSink):
         self.identity = self.engine.url, writer.schema, writer.table
         if writer.if_exists != "append":
             outputs.claim((self.database, writer.schema, writer.table), writer.table)
-        self.kinds = ColumnKinds(self._suits)
+        self.kinds, self.votes = ColumnKinds(self._suits), Votes()
+        self.uses: Counter[str] = Counter()  # of each field's name
         self.refused: dict[int, Exception] = {}
         self.spellings: dict[str, str] = {}
         self.spool = Spool(outputs)
@@ -64,12 +68,23 @@ class TableSink(ColumnSink):
             return dialects.column_type(kind) is not None
         return not is_of_another_kind(self.engine, kind, self.found.columns[name].type)
 
-    def expect(self, coming: list[Any]) -> None:
-        self.kinds.expect(coming)
-        names = Counter(str(name) for data in coming for name in data)
-        for name, _ in names.most_common():
+    def see(self, coming: list[Record] | pd.DataFrame) -> None:
+        if isinstance(coming, list):
+            self.uses.update(str(name) for record in coming for name in record)
+        else:
+            self.uses.update({str(name): int(count) for name, count in coming.count().items()})
+        self.votes.count(coming)
+
+    def settle_types(self) -> None:
+        self.kinds.verdicts = self.votes.verdicts(self._suits)
+        for name, _ in self.uses.most_common():
             with suppress(UnicodeError):  # its record is refused later
                 self._usual_spelling(name)
+
+    def try_columns(self, rows: int, columns: list[Column]) -> None:
+        with self.kinds.all_or_nothing(is_trial=True):
+            for column in columns:
+                self._values(column)
 
     def _usual_spelling(self, name: str) -> str:
         return self.spellings.setdefault(dialects.column_key(self.engine, name), name)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
@@ -19,6 +18,8 @@ from oryxnb.operators.step import Execute, Step
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from oryxnb.operators.earlier import EarlierSteps
 
 
 class Writer(BaseOperator):
@@ -63,8 +64,10 @@ class Writer(BaseOperator):
             self._oryx_sink = self._open_sink(outputs)
             self._oryx_sorter = Sorter(self._oryx_sink, outputs) if sets_aside else None
 
-    def execute_at(self, step: Step) -> Execute:
+    def execute_at(self, step: Step, earlier: EarlierSteps) -> Execute:
         """`execute`, for a run that sets records aside, where each counts against its own step."""
+        assert self._oryx_sorter
+        self._oryx_sorter.stands_at(step, earlier)
 
         def execute(data: Any, context: Context) -> Any:
             self._oryx_step = step
@@ -76,9 +79,9 @@ class Writer(BaseOperator):
         if data is None:
             raise ValueError(NO_RECORD)
         if type(data) is not dict and is_frame(data):
-            held = self._take_frame(data)
+            held = self._take_frame(data, context)
         elif self._oryx_sorter:
-            held = self._oryx_sorter.add(data, self._oryx_step, self._oryx_step.position())
+            held = self._oryx_sorter.add(data, self._oryx_step)
         else:
             batch = self._oryx_batch
             batch.append(isolate(data if type(data) is dict else as_record(data)))
@@ -88,24 +91,21 @@ class Writer(BaseOperator):
                 self._flush()
         return data, context
 
-    def _take_frame(self, frame: pd.DataFrame) -> int:
+    def _take_frame(self, frame: pd.DataFrame, context: Context) -> int:
         """Give how many rows are held."""
         assert self._oryx_sink
-        omissions, sorter = self._oryx_omissions, self._oryx_sorter
+        if not len(frame):
+            return 0
+        if self._oryx_sorter:
+            return self._oryx_sorter.add_frame(frame, self._oryx_step, context)
+        omissions = self._oryx_omissions
         omits = omissions.is_ragged() and not self._oryx_has_columns
         # One type for each column suits Parquet and frames. Elsewhere 17 stays 17 beside 1.5.
         if not self._oryx_sink.takes_whole_frames and (
-            sorter or omits or omissions.with_own_numbers(frame) is not frame
+            omits or omissions.with_own_numbers(frame) is not frame
         ):
-            if sorter:
-                numbered = omissions.numbered(frame)
-                return max((sorter.add(record, self._oryx_step, at) for record, at in numbered), default=0)
             self._oryx_batch += omissions.records(frame)
             return len(self._oryx_batch)
-        if not len(frame):
-            return 0
-        if sorter:
-            return sorter.add_frame(frame, self._oryx_step, copy.copy(omissions))
         frame = omissions.as_stored(frame)
         with self._writing():
             self._flush().write_frame(frame)
@@ -125,6 +125,8 @@ class Writer(BaseOperator):
             raise WriteError(f"{self.name} lost a batch, so nothing was published: {self._oryx_fault}")
         with self._writing():
             sink = self._flush()
+            if self._oryx_sorter:
+                self._oryx_sorter.write_waiting()
             if fields_if_empty:
                 sink.write_no_rows(fields_if_empty)
             sink.prepare()

@@ -1,6 +1,7 @@
 """One bad record never costs the run."""
 
 import datetime as dt
+import gzip
 import json
 from decimal import Decimal
 from pathlib import Path
@@ -126,8 +127,101 @@ def test_a_schema_outvotes_the_records():
 
 def test_a_column_is_not_widened_past_what_its_earlier_values_allow():
     records = [{"a": 2**60 + 1, "b": 1}, {"a": 0.5}, {"a": 1.5}, {"a": 2, "b": 0.5}]
+    records += [{"a": 2**60 + 2, "b": 1}] * 2
     assert len(run(ParquetWriter("a.parquet", batch_size=1), records).failures) == 2
-    assert read("a.parquet") == [records[0], records[3]]
+    assert read("a.parquet") == [records[0], *records[3:]]
+
+
+TYPED_WRITERS = {
+    "parquet": lambda **options: ParquetWriter("a.parquet", **options),
+    "sql": lambda **options: SqlWriter("sqlite:///a.db", "t", if_exists="replace", **options),
+}
+
+
+@pytest.mark.parametrize("chunk_size", [None, 1, 7])
+@pytest.mark.parametrize("writer", TYPED_WRITERS)
+@pytest.mark.parametrize(
+    ("odd", "early", "late"),
+    [("n/a", None, 5), (5, None, "a"), (Decimal(1), 1, 1.5), (2**60 + 1, 1, 1.5), (True, None, 1.5)],
+)
+def test_one_odd_value_before_all_others_does_not_decide_a_type(odd, early, late, writer, chunk_size):
+    records = [{"n": n, "x": x} for n, x in enumerate([odd, *[early] * 10, *[late] * 10])]
+    flow = run(TYPED_WRITERS[writer](batch_size=5), records, chunk_size=chunk_size)
+    assert flow.failures.record.tolist() == records[:1]
+
+
+@pytest.mark.parametrize("schema", [None, pa.schema({"x": pa.list_(pa.int64())})])
+def test_nor_does_one_inside_a_list(schema):
+    records = [{"x": ["a"]}, {"x": []}, {"x": [1]}, {"x": [2]}]
+    run(ParquetWriter("a.parquet", schema=schema, batch_size=1), records)
+    assert read("a.parquet") == records[1:]
+
+
+def test_a_record_that_cannot_wait_on_disk_is_still_set_aside():
+    class Refusal(Exception):
+        def __init__(self, code, text):
+            super().__init__(text)
+
+    records = [{"x": 1}, {"x": Refusal(1, "no")}, {"x": 2}, {"x": (n for n in ())}, {"x": 3}]
+    assert len(run(ParquetWriter("a.parquet", batch_size=1), records).failures) == 2
+    assert read("a.parquet") == records[::2]
+
+
+@operator
+def add_share(chunk):
+    return chunk.assign(share=chunk.n / chunk.n.sum(), twice=chunk.n * 2)
+
+
+def shares_file(bad):
+    records = [{"n": 1, "x": "a"}, bad, {"n": 3, "x": "b"}]
+    return lines(*(json.dumps(record).encode() for record in records if record))
+
+
+@pytest.mark.parametrize("writer", [*TYPED_WRITERS, "a.jsonl", "a.csv"])
+def test_a_row_that_a_writer_sets_aside_leaves_no_mark_on_its_chunk(writer):
+    def written(source):
+        kind = JsonLinesWriter if writer == "a.jsonl" else CsvWriter
+        flow = run(add_share >> TYPED_WRITERS.get(writer, lambda: kind(writer))(), source, chunk_size=10)
+        assert not flow.last_run.notes
+        if writer == "sql":
+            return flow, repr(pd.read_sql_table("t", "sqlite:///a.db").to_dict())
+        return flow, repr(read("a.parquet")) if writer == "parquet" else Path(writer).read_text()
+
+    flow, found = written(shares_file({"n": 1.5, "x": 5 if writer in TYPED_WRITERS else "\ud83d"}))
+    assert flow.failures.line.tolist() == [2]
+    assert found == written(shares_file(None))[1]
+
+
+def test_a_run_says_so_where_a_writers_bad_row_may_have_left_a_mark():
+    with sa.create_engine("sqlite:///a.db").begin() as connection:
+        connection.exec_driver_sql("CREATE TABLE t (n INT CHECK (n < 9), x TEXT, share REAL, twice INT)")
+    writer = SqlWriter("sqlite:///a.db", "t", if_exists="append")
+    flow = run(add_share >> writer, shares_file({"n": 96, "x": "c"}), chunk_size=10)
+    assert "through add_share in one chunk" in flow.last_run.notes[0]
+
+
+def test_a_chunk_is_not_computed_again_by_a_step_that_has_changed_since():
+    class Scale(BaseOperator):
+        factor = 2
+
+        def execute(self, data, context):
+            return data.assign(n=data.n * self.factor), context
+
+        def finalize(self):
+            self.factor = 0
+
+    flow = run(Scale() >> ParquetWriter("a.parquet"), shares_file({"n": 2, "x": 5}), chunk_size=10)
+    assert [record["n"] for record in read("a.parquet")] == [2, 6]
+    assert "through Scale in one chunk" in flow.last_run.notes[0]
+
+
+@pytest.mark.parametrize("on_error", ["raise", "set_aside"])
+def test_a_cut_compressed_file_stops_the_run(on_error):
+    whole = gzip.compress(b"".join(b'{"n": %d}\n' % n for n in range(5000)))
+    Path("in.jsonl.gz").write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(FlowError, match=r"Can't read in.jsonl.gz: Compressed file ended"):
+        (JsonLinesWriter("a.jsonl") >> EndOperator()).run("in.jsonl.gz", on_error=on_error)
+    assert not Path("a.jsonl").exists()
 
 
 VALUES = st.one_of(
