@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import builtins
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from oryxnb.workflow.waits import Line, terminal, ticking
+from oryxnb.tracking.recorder import recorders
+from oryxnb.workflow.waits import CellBar, Line, terminal, ticking
 
 if TYPE_CHECKING:
     from oryxnb.operators.runner import FlowRun
@@ -22,11 +24,16 @@ def showing_progress(run: FlowRun, progress: bool | Callable[[FlowRun], None] | 
         yield
         return
     stream = sys.stdout if in_notebook else sys.stderr  # a notebook paints stderr red
-    line = Line(stream)
+    # A notebook saves all that was printed, even if it was overwritten. A task's prints go to its log.
+    has_a_cell = in_notebook and hasattr(builtins, "display") and not recorders()
+    line = CellBar() if has_a_cell else Line(stream)
 
     def tick() -> None:
         if run.state == "running":
-            progress(run) if callable(progress) else line.draw(repr(run))
+            rows = run.expected
+            progress(run) if callable(progress) else line.draw(
+                repr(run), min(run.records / rows, 1) if rows else None
+            )
 
     try:
         with ticking(tick, TICK_SECONDS):

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import builtins
+import contextvars
 import shutil
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Protocol, TextIO, TypeVar
+from html import escape
+from typing import Any, Protocol, TextIO, TypeVar
 
 from oryxnb.attempts.failures import stopping_briefly
 from oryxnb.tracking.recorder import recorders
@@ -37,6 +40,35 @@ class Line:
     def clear(self) -> None:
         if self._width:
             self.draw("")
+
+
+class CellBar:
+    """A bar in the cell that made it. A cell's waits and runs share one, which goes away between them."""
+
+    def __init__(self) -> None:
+        self._cell = contextvars.copy_context()  # it tells the kernel which cell an output belongs to
+        self._handle: Any = None
+        self._shown: tuple[str, float | None] | None = None
+        self.lock = threading.RLock()
+
+    def draw(self, text: str, share: float | None) -> None:
+        value = "" if share is None else f'value="{share:.3f}" '
+        bar = f'<progress {value}style="vertical-align: middle"></progress>'
+        html = f'<div class="oryx-progress tex2jax_ignore mathjax_ignore">{bar} &nbsp;{escape(text)}</div>'
+        bundle = {"text/html": html, "text/plain": text}
+        with self.lock:
+            if self._handle is None:
+                display = vars(builtins)["display"]  # IPython puts it there
+                self._handle = self._cell.run(display, bundle, raw=True, display_id=True)
+            elif self._shown != (text, share):
+                self._handle.update(bundle, raw=True)
+            self._shown = (text, share)
+
+    def clear(self) -> None:
+        with self.lock:
+            if self._shown:
+                self._shown = None
+                self._handle.update({"text/plain": ""}, raw=True)
 
 
 def terminal() -> Line | None:

@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-import contextvars
-import threading
 import time
 from collections import Counter
-from html import escape
-from typing import TYPE_CHECKING, Any
-
-from IPython.display import display
+from typing import TYPE_CHECKING
 
 from oryxnb.views import words
 
@@ -71,31 +66,3 @@ class Progress:
         at_work = sorted(self._running, key=lambda node: bool(node.yields))  # one that has yielded waits
         parts += [words.one_line(node.id, 48) for node in at_work[:1]]
         return " · ".join(parts)
-
-
-class CellBar:
-    """A bar in the cell that made it. A cell's waits and runs share one, which goes away between them."""
-
-    def __init__(self) -> None:
-        self._cell = contextvars.copy_context()  # it tells the kernel which cell an output belongs to
-        self._handle: Any = None
-        self._shown: tuple[str, float | None] | None = None
-        self.lock = threading.RLock()
-
-    def draw(self, text: str, share: float | None) -> None:
-        value = "" if share is None else f'value="{share:.3f}" '
-        bar = f'<progress {value}style="vertical-align: middle"></progress>'
-        html = f'<div class="oryx-progress tex2jax_ignore mathjax_ignore">{bar} &nbsp;{escape(text)}</div>'
-        bundle = {"text/html": html, "text/plain": text}
-        with self.lock:
-            if self._handle is None:
-                self._handle = self._cell.run(display, bundle, raw=True, display_id=True)
-            elif self._shown != (text, share):
-                self._handle.update(bundle, raw=True)
-            self._shown = (text, share)
-
-    def clear(self) -> None:
-        with self.lock:
-            if self._shown:
-                self._shown = None
-                self._handle.update({"text/plain": ""}, raw=True)

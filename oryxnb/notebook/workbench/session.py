@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from oryxnb.engine import events
 from oryxnb.fingerprint import settings
 from oryxnb.notebook.workbench import preload, strays
-from oryxnb.notebook.workbench.progress import CellBar, Progress
+from oryxnb.notebook.workbench.progress import Progress
 from oryxnb.tracking import cells
 from oryxnb.workflow import waits
 
@@ -57,8 +57,8 @@ class Session:
         self.benches: list[Workbench] = []
         self.runs: dict[Run, Progress] = {}
         self.lock = threading.RLock()  # held while widgets are changed
-        self._bars: dict[Run, CellBar] = {}
-        self._cell_bar: CellBar | None = None
+        self._bars: dict[Run, waits.CellBar] = {}
+        self._cell_bar: waits.CellBar | None = None
         self._hooked: Any = None  # the kernel's publisher, once a bar has been made
         self._queue: deque[Any] = deque()
         self._wake, self._hurry = threading.Event(), threading.Event()
@@ -148,14 +148,14 @@ class Session:
             if self.runs:
                 self._hurry.set()
 
-    def _bar(self) -> CellBar | None:
+    def _bar(self) -> waits.CellBar | None:
         publisher = self.shell.display_pub
         if not self._in_cell or not hasattr(publisher, "register_hook"):  # it has none under %%capture
             return None
         if self._hooked is None:
             self._hooked = publisher
             publisher.register_hook(self._note_clearing)
-        self._cell_bar = self._cell_bar or CellBar()
+        self._cell_bar = self._cell_bar or waits.CellBar()
         return self._cell_bar
 
     def _note_clearing(self, message: dict[str, Any]) -> dict[str, Any]:
@@ -181,7 +181,7 @@ class Session:
             if run.background:
                 strays.catch(self.shell)
             elif self.has_browser and not run.nested and run.thread is threading.main_thread():
-                self._bars[run] = self._bar() or CellBar()
+                self._bars[run] = self._bar() or waits.CellBar()
             self.runs[run] = Progress(run)
         self._queue.append(event)
         self._wake.set()
