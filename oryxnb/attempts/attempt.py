@@ -178,6 +178,7 @@ class Attempt(Recorder):
         with unseen():
             if self.native and self.wanted is None:
                 self.native.stop()
+            figures.close_loaded(self._figures)
             figures.note_opened(self._figures)
             if self.pictures is not None and self.instructions.is_alone:
                 with suppress(Exception):  # a figure that can't be drawn is no fault of the result's

@@ -132,15 +132,19 @@ def run(call: Call) -> Any:
 )
 def load(call: Call) -> Any:
     """A task's current output, after running what it needs."""
+    from oryxnb.views.outputs import closing_figures
+
     flow = _one_target(call, "load")
     if call.args.version is not None:
-        return flow.outputLoad(version=call.args.version)
+        with closing_figures():
+            return flow.outputLoad(version=call.args.version)
     result = flow.run(workers=workers_of(call))
     if hasattr(flow.default_task, "__oryx_is_a_cell__") and not kernel[Reader].file:
         for node in flow.plan().roots:
             if node.result and node.task not in result.ran:
                 _show_again(node.result)
-    return flow.outputLoad()
+    with closing_figures():
+        return flow.outputLoad()
 
 
 def _show_again(record: RunRecord) -> None:

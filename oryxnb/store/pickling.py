@@ -18,6 +18,7 @@ from oryxnb.basics import is_of
 from oryxnb.fingerprint.contents import local_module
 from oryxnb.fingerprint.origins import find_named, is_user_class, is_user_function, is_user_module
 from oryxnb.fingerprint.usage import usage_of
+from oryxnb.tracking import figures
 
 _CALL = compile("call()", __file__, "eval")
 Name = tuple[str, str]
@@ -127,4 +128,4 @@ def load(source: bytes | memoryview | Path) -> Any:
 
 def _from_the_notebook(call: Callable[[], Any]) -> Any:
     """A statsmodels formula looks for its helpers in the scope that unpickles it."""
-    return eval(_CALL, vars(sys.modules["__main__"]), {"call": call})
+    return figures.loading(partial(eval, _CALL, vars(sys.modules["__main__"]), {"call": call}))

@@ -6,13 +6,19 @@ import base64
 import io
 import sys
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from oryxnb.kernel import kernel
+from oryxnb.tracking.recorder import recorders
 
 
 class _LeftOpen(weakref.WeakSet[Any]):
     """The figures that tasks have opened."""
+
+
+class _Loaded(weakref.WeakSet[Any]):
+    """The figures that pyplot has opened only because they were unpickled."""
 
 
 def open_now() -> set[Any]:
@@ -23,6 +29,23 @@ def open_now() -> set[Any]:
 
 def note_opened(before: set[Any]) -> None:
     kernel[_LeftOpen].update(open_now() - before)
+
+
+def loading(load: Callable[[], Any]) -> Any:
+    """Note the figures that it opens. A cell's task finds them closed, as a cell does an earlier cell's."""
+    before = open_now()
+    value = load()
+    if opened := open_now() - before:
+        kernel[_Loaded].update(opened)
+        if any(each.pictures is not None for each in recorders()):
+            close_loaded(before)
+    return value
+
+
+def close_loaded(before: set[Any]) -> None:
+    """Or the end of the cell would show them, though nothing has drawn them."""
+    for figure in (open_now() - before).intersection(kernel[_Loaded]):
+        sys.modules["matplotlib.pyplot"].close(figure)
 
 
 def close_left_open() -> None:
