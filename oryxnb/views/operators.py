@@ -78,7 +78,11 @@ def _cell(record: dict[Any, Any], name: Any) -> str:
 
 def _tables(step: Step) -> list[tuple[str, list[Any], list[list[str]]]]:
     failed = [
-        {"why it failed": f"{each.error}: {reason_text(each.reason, each.record)}", **as_record(each.record)}
+        ({f"from {step.counts_in}": int(each.position)} if each.position else {})
+        | {
+            "why it failed": f"{each.error}: {reason_text(each.reason, each.record)}",
+            **as_record(each.record),
+        }
         for each in step.failures[:SAMPLES]
     ]
     groups = {"In": list(step.samples_in), "Out": list(step.samples_out), "Failed": failed}

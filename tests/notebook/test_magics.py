@@ -525,3 +525,31 @@ def test_a_cell_task_refuses_magics_that_would_use_the_notebooks_names(kernel):
     }.items():
         reply = kernel.run(f"%%oryx task T\n{body}", fails=True)
         assert said in reply.text + reply.error
+
+
+def test_a_figure_is_not_drawn_again_for_being_loaded(kernel):
+    def pictures(code):
+        return sum("image/png" in each for each in kernel.run(code).displays)
+
+    kernel.run("%load_ext oryxnb\nimport oryxnb, matplotlib.pyplot as plt")
+    kernel.run("@oryxnb.task\ndef chart(): return plt.plot([1, 2])[0].figure\n%oryx run chart")
+    assert pictures("@oryxnb.task\ndef size(chart): return chart.dpi\n%oryx run size") == 0
+    kernel.run("%%oryx task titled\nchart.suptitle('a')\nchart")
+    assert [pictures(f"%oryx load {name}") for name in ("titled", "titled", "chart")] == [1, 1, 1]
+
+
+def test_a_flows_progress_leaves_nothing_to_save(kernel):
+    kernel.run("import time, oryxnb\nflow = oryxnb.operator(lambda n: time.sleep(n)) >> oryxnb.EndOperator()")
+    reply = kernel.run("run = flow.run([0.5, 0.5])")
+    assert reply.text == ""
+    assert reply.signs[-1:] in ([], [""])
+
+
+def test_the_footer_tells_of_a_failure_and_not_of_its_time(kernel):
+    kernel.run("%load_ext oryxnb\nimport oryxnb\n@oryxnb.task\ndef T(): return 1 / 0")
+    kernel.run("from oryxnb.notebook.workbench.session import session_of\n%oryx show T")
+    kernel.run("%oryx run T", fails=True)
+    assert (
+        kernel.value("session_of(get_ipython()).benches[0].widget.activity['text']")
+        == "1 failed · 1 task to run"
+    )

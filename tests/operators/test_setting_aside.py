@@ -715,3 +715,9 @@ def test_a_chunk_that_is_tried_many_times_warns_once():
     with pytest.warns(UserWarning) as heard:
         run(parse_day, texts, chunk_size=64)
     assert sum("dayfirst" in str(each.message) for each in heard) == 1
+
+
+def test_the_live_view_says_which_line_failed():
+    from oryxnb.views.operators import flow_html
+
+    assert "from line" in flow_html(run(add_total, lines(b"{}")), selectable=True)

@@ -240,7 +240,11 @@ class Workbench:
         if any(isinstance(node.task, Each) for node in todo):  # its tasks, and what they need, are not known
             count = f"{len(todo):,}+ tasks"
         text = f"{'Cancelled · ' * bool(last and last.result.cancelled)}{count} to run"
-        if None not in seconds:
+        if failed := sum(
+            board.status(node) == "failed" for node in todo
+        ):  # whose time is only up to the error
+            text = f"{failed:,} failed · {text}"
+        elif None not in seconds:
             text += f" · {words.duration(sum(filter(None, seconds)))} last time"
         only = f"Runs only {_listed(own)}" if board.selected and 0 < len(own) < len(todo) else ""
         return {"text": text, "can": can, "count": count, "runs": f"Runs {_listed(todo)} (R)", "only": only}
