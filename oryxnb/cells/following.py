@@ -96,10 +96,12 @@ class Notebook:
     def holding(self, name: str) -> Held | None:
         """None unless the name still holds what a cell was seen to leave there."""
         held, identity = self.held.get(name), id(self.namespace.get(name, self))
-        if not held or held.identity == identity:
+        if held and held.identity == identity:
             return held
         if kernel[LocalImports].rebound.pop((id(self.namespace), name), None) != identity:
             return None
+        if not held:  # it was imported before cells were followed
+            return self.hold(name, None, "")
         # A reload has renewed it. It is still the importing cell's, and its readers go by the module.
         self.held[name] = Held(
             identity, Look(self.namespace[name], self.namespace), held.version, held.writer

@@ -928,3 +928,17 @@ def test_an_import_that_hides_a_builtin_reaches_the_cells_below(nb):
     save(0, 1, 2, "last")
     nb("from math import pow", "0")
     assert answer(nb) == "8.0"
+
+
+def test_a_reload_does_not_make_the_running_cell_the_maker_of_an_early_import(nb):
+    Path("early.py").write_text("def late(): return int(open('late.txt').read())")
+    Path("late.txt").write_text("15")
+    nb.first = "%load_ext oryxnb\nfrom pathlib import Path\nfrom early import late"
+    nb.run_all([TASK.format("Path('out.txt').write_text(str(late()))"), "flow = oryxnb.Workflow(T)"])
+    look = "flow.run()\nflow.outputLoad()\nseen = open('out.txt').read()"
+    nb(look, "first")
+    Path("early.py").write_text("def late(): return int(open('late.txt').read()) * 10")
+    nb(look, "second")
+    Path("late.txt").write_text("300")
+    nb(look, "third")
+    assert nb.value("seen") == "3000"

@@ -567,3 +567,13 @@ def test_an_accessors_code_and_globals_are_followed(shell, library, register, ed
     finally:
         del sys.modules[library].Series.mine
         sys.modules[library].Series._accessors.discard("mine")
+
+
+def test_the_graph_can_be_drawn_while_a_cell_runs_before_it_has_seen_the_last_one(shell):
+    shell.run_all(["import oryxnb\na = 1", "@oryxnb.task\ndef T(): return a"])
+    bench = shell.press_run()
+    shell("a = b = 2", "new")
+    shell.names["draw"] = bench.draw
+    shell("from concurrent.futures import ThreadPoolExecutor as Pool\nPool().submit(draw).result()", "slow")
+    bench.refresh()
+    assert bench.widget.activity["count"] == "1 task"

@@ -101,8 +101,10 @@ def empty(gappy): return gappy[:0]
 def test_records_that_were_set_aside_are_shown_above_the_output(lab):
     task = """
 BAD = {"n": "<b>two</b>", "login": {"password": "hunter" * 2}, "note": "word " * 100 + "the end"}
+import json, pathlib
+pathlib.Path("in.jsonl").write_text('{"n": 1}\\n' + json.dumps(BAD))
 class Checked(oryxnb.FlowTask):
-    source, on_error = [{"n": 1}, BAD], "set_aside"
+    source, on_error = "in.jsonl", "set_aside"
     flow = oryxnb.ValidatorOperator([{"name": "n", "type": "numeric"}]) >> oryxnb.EndOperator()
 """
     notebook = lab.open([SETUP + task + "flow = oryxnb.Workflow(Checked, env='prod')", "flow"])
@@ -113,6 +115,7 @@ class Checked(oryxnb.FlowTask):
     bench.inspector.get_by_text("1 record set aside").click()
     expect(bench.inspector.get_by_text("'n' is '<b>two</b>', but must be a number")).to_be_visible()
     expect(bench.inspector.locator(".ob-record")).to_contain_text("the end")
+    expect(bench.inspector.locator(".ob-set-aside td").nth(1)).to_have_text("2")  # its line
     assert "hunterhunter" not in bench.root.inner_html()
     hint = bench.inspector.locator(".ob-set-aside code").inner_text()
     expect(notebook.add(f"print(len({hint}))")).to_have_text("1")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oryxnb.basics import encodable
 from oryxnb.cells import cautions
@@ -30,6 +31,14 @@ if TYPE_CHECKING:
 _MOST_FOUND = 30
 
 
+class _Work(NamedTuple):
+    """What Run would do to the cells."""
+
+    todo: list[Cell]
+    forced: list[Cell]
+    doubt: str  # given unless a cell is out of date
+
+
 class CellBench(Workbench):
     actions: CellActions
 
@@ -40,13 +49,19 @@ class CellBench(Workbench):
         self.selected: Cell | None = None
         self.revealed: set[Cell] = set()
         self._panel: tuple[Any, str] = (None, "")
+        self._made_by: dict[str, Cell | None] = {}
+        self._work = _Work([], [], "")
         self._assess()
+
+    def _may_ask(self) -> bool:
+        """A running cell changes the notebook under the drawing thread, which then keeps its last answers."""
+        return not self.session.in_cell or threading.current_thread() is threading.main_thread()
 
     def _assess(self) -> None:
         with suppress(Exception):  # from a module's own code. Run shows it
             self.runner.reload_modules()
         self.standing = Standing(self.runner.notebook)
-        self._statuses = self.standing.statuses()
+        self._statuses, self._made_by = self.standing.statuses(), {}
         self.selected = self.selected if self.selected in self._statuses else None
 
     def refresh(self, ask: bool = False) -> None:
@@ -61,7 +76,9 @@ class CellBench(Workbench):
     def _makers(self, nodes: Iterable[Node]) -> dict[str, Cell]:
         by_class = names_read(self.board.plan, self.runner.notebook.namespace)
         names = {name for spec in {node.spec for node in nodes} for name in by_class.get(spec, ())}
-        return {name: cell for name in names if (cell := self.standing.maker(name))}
+        if self._may_ask():
+            self._made_by |= {name: self.standing.maker(name) for name in names}
+        return {name: cell for name in names if (cell := self._made_by.get(name))}
 
     def read_by(self, nodes: Iterable[Node]) -> list[Cell]:
         return list(self._makers(nodes).values())
@@ -135,23 +152,27 @@ class CellBench(Workbench):
             self._panel = about, cell_inspector.panel(self.standing, cell, *about[1:3])
         return self._panel[1]
 
+    def _work_on_cells(self) -> _Work:
+        if self._may_ask():
+            standing, (goals, forced) = self.standing, self.actions.cells_to_run()
+            chosen = [*standing.behind(goals), *forced, *standing.to_rebuild(goals)]
+            todo = standing.to_run(standing.to_put_back(goals), chosen)
+            self._work = _Work(todo, forced, "" if chosen and todo else self._doubt())
+        return self._work
+
     def _activity(self) -> dict[str, Any]:
         tasks = super()._activity()
         if self.actions.runs():
             return tasks
-        goals, forced = self.actions.cells_to_run()
-        chosen = [*self.standing.behind(goals), *forced, *self.standing.to_rebuild(goals)]
-        todo = self.standing.to_run(self.standing.to_put_back(goals), chosen)
+        todo, forced, doubt = self._work_on_cells()
         can = {"run", *tasks.get("can", ()), *["reset"] * bool(forced), *["undo"] * self.actions.can_undo()}
         if not todo:
-            doubt = self._doubt()
             idle = {"text": doubt or "Up to date"}
             if tasks and self.actions.cells_ran and "count" not in tasks:  # its text is of the tasks alone
                 tasks |= idle
             return (tasks if tasks and (not doubt or "count" in tasks) else idle) | {"can": sorted(can)}
         count = words.counted(len(todo), "cell")
-        text = f"{count} to run · {words.duration(sum(cell.seconds for cell in todo))} last time"
-        text = text if chosen else self._doubt()
+        text = doubt or f"{count} to run · {words.duration(sum(cell.seconds for cell in todo))} last time"
         if "count" in tasks and not forced:
             count += f" and {tasks['count']}"
         runs = f"Runs {words.listing([cell.label for cell in todo])} (R)"

@@ -133,12 +133,13 @@ class Inspector:
         from oryxnb.views.records import field_text, reason_text
 
         failures = task.failures_in(self.board.plan.outputs(node, lambda _: self.board.record(node)))
+        places = failures.head(10).filter(["file", "line", "row"]).astype("string").fillna("")
         rows = [
-            (each.operator, reason_text(each.reason, each.record), field_text(each.record))
-            for each in failures.head(10).itertuples()
+            (each.operator, place, reason_text(each.reason, each.record), field_text(each.record))
+            for each, place in zip(failures.itertuples(), places.to_numpy().tolist(), strict=False)
         ]
         hint = task.failures_hint(self.board.plan.location)
-        return Markup(self._macros.set_aside(hint, len(failures), rows))
+        return Markup(self._macros.set_aside(hint, len(failures), list(places), rows))
 
     def _own_display(self, value: Any) -> list[dict[str, Any]]:
         if not any(name.startswith("_repr_") for name in dir(type(value))):

@@ -68,7 +68,7 @@ class Session:
         self._ended = False
         self.chores = list(preload.FOR_THE_GRAPH) if self.has_browser else []
         self._later_chores = preload.FOR_TABLES if self.has_browser else ()
-        self._in_cell, self._idle_since = True, 0.0
+        self.in_cell, self._idle_since = True, 0.0
         self._unsubscribe = events.subscribe(self._hear)
         if self.has_browser:
             waits.screens.append(self._bar)
@@ -111,7 +111,7 @@ class Session:
         """The kernel reports itself idle after any control message, even in the middle of a cell."""
         kernel: Any = self.shell.kernel  # type: ignore[attr-defined]
         with self.lock:
-            if self._in_cell:
+            if self.in_cell:
                 kernel.session.send(kernel.iopub_socket, "status", {"execution_state": "busy"})
 
     def _before_cell(self, info: ExecutionInfo) -> None:
@@ -125,14 +125,14 @@ class Session:
             self._touches_values = not self.benches or cells.may_change_in_place(
                 self.shell.transform_cell(source)
             )
-            self._in_cell = True
+            self.in_cell = True
 
     def _after_cell(self, result: Any) -> None:
         with self.lock:
             self._depth = max(0, self._depth - 1)
             if self._depth:
                 return
-            self._in_cell, self._cell_bar, self._idle_since = False, None, time.monotonic()
+            self.in_cell, self._cell_bar, self._idle_since = False, None, time.monotonic()
             self._settings = settings.read_for_this_thread()
             self.catch_up()
             if "pandas" in sys.modules:
@@ -150,7 +150,7 @@ class Session:
 
     def _bar(self) -> waits.CellBar | None:
         publisher = self.shell.display_pub
-        if not self._in_cell or not hasattr(publisher, "register_hook"):  # it has none under %%capture
+        if not self.in_cell or not hasattr(publisher, "register_hook"):  # it has none under %%capture
             return None
         if self._hooked is None:
             self._hooked = publisher
@@ -165,7 +165,7 @@ class Session:
 
     def holds_up_a_cell(self, run: Run) -> bool:
         """If so, the kernel hears no click until the run ends, and only an interrupt gets through."""
-        return self._in_cell and (not run.background or bool(run.waiters))
+        return self.in_cell and (not run.background or bool(run.waiters))
 
     def _awake(self) -> list[Workbench]:
         return [bench for bench in self.benches if not bench.asleep]
@@ -227,7 +227,7 @@ class Session:
         rest = _WATCH_SECONDS
         while not self._ended and not self._wake.wait(rest):  # `end`'s wake may have been cleared
             began = time.perf_counter()
-            for bench in self._awake() if not self._in_cell else ():
+            for bench in self._awake() if not self.in_cell else ():
                 if bench.views and (watch := bench.board.watch) and watch.has_changed():
                     with self.lock:
                         bench.board.expire(thoroughly=False)
@@ -247,11 +247,11 @@ class Session:
                 if progress and run in self._bars and progress.elapsed > waits.QUIET_SECONDS:
                     bar.draw(progress.text(), progress.share)
         for bench in self._awake():
-            if bench.board.expired and not self._in_cell:
+            if bench.board.expired and not self.in_cell:
                 bench.refresh()
             else:
                 bench.draw()
-        if self.chores and not (self._in_cell or self.runs):
+        if self.chores and not (self.in_cell or self.runs):
             self._wake.set()
             if time.monotonic() - self._idle_since > _PAUSE_SECONDS:
                 self.chores.pop(0)()
