@@ -4,7 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.datasets.dataset import Dataset
-from oryxnb.datasets.errors import DatasetError, StaleDatasetWarning, SummaryError, UnknownDatasetError
+from oryxnb.datasets.errors import (
+    DatasetError,
+    DatasetNotesWarning,
+    StaleDatasetWarning,
+    SummaryError,
+    UnknownDatasetError,
+)
 from oryxnb.datasets.library import delete_dataset, get_dataset, import_dataset, list_datasets
 from oryxnb.datasets.summary import Summary
 
@@ -15,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Dataset",
     "DatasetError",
+    "DatasetNotesWarning",
     "StaleDatasetWarning",
     "Summary",
     "SummaryError",

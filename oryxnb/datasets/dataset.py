@@ -10,7 +10,13 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from oryxnb.datasets.errors import DatasetError, UnknownDatasetError, warn_stale
+from oryxnb.datasets.errors import (
+    DatasetError,
+    DatasetNotesWarning,
+    StaleDatasetWarning,
+    UnknownDatasetError,
+    warn,
+)
 from oryxnb.datasets.freshness import current_digest, refreshed, settled, tracked, version_of
 from oryxnb.datasets.importing.imports import CANCELLED, running
 from oryxnb.datasets.importing.sources import Source
@@ -23,6 +29,8 @@ from oryxnb.workflow import waits
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
+
+_told: set[str] = set()  # imports that nobody asked for, whose notes this process has shown
 
 
 @dataclass(frozen=True)
@@ -90,7 +98,7 @@ class Dataset:
     @property
     def notes(self) -> list[str]:
         """What the import skipped or decided."""
-        with self.reading() as table:
+        with self.reading(tells_notes=False) as table:
             return table.notes
 
     @property
@@ -164,8 +172,9 @@ class Dataset:
         return self._catalog.table_of(record) if record and record.state == "ready" else None
 
     @contextmanager
-    def reading(self, must_be_current: bool = False) -> Iterator[StoredTable]:
+    def reading(self, must_be_current: bool = False, tells_notes: bool = True) -> Iterator[StoredTable]:
         """The current table. A task that is running comes to depend on it."""
+        tasks = recorders()
         with tracked(self._catalog) as versions:
             if versions is not None:  # it stays so if the task catches an error below
                 versions[self.name] = CHANGED_MEANWHILE
@@ -176,11 +185,17 @@ class Dataset:
                 if must_be_current or versions is not None or not self._catalog.table(record.key).is_whole():
                     raise
                 warning = f"{error} {_as_imported(record)}"
-                warn_stale(warning, stacklevel=4)
+                warn(warning, StaleDatasetWarning, stacklevel=4)
             if versions is not None:
                 versions[self.name] = record.key
             try:
-                yield self._catalog.table_of(record, warning)
+                table = self._catalog.table_of(record, warning)
+                if tells_notes and record.unasked and record.id not in _told and table.notes:
+                    if all(task.echo for task in tasks):  # or only a background task's log gets them
+                        _told.add(record.id)
+                    lead = f"{self.name!r} was imported again from its source, with these notes:"
+                    warn("\n  ".join([lead, *table.notes]), DatasetNotesWarning, stacklevel=4)
+                yield table
             except (OSError, ValueError) as error:
                 from pyarrow import ArrowInvalid
 
@@ -258,6 +273,8 @@ def _as_imported(record: Entry) -> str:
 def one_line(info: dict[str, Any]) -> str:
     remark = info.get("error") or info.get("warning", "")
     size = f", {info['rows']:,} rows × {len(info['schema']):,} columns" if "rows" in info else ""
+    if notes := len(info.get("notes", ())):
+        size += f", {notes} note{'s' * (notes > 1)}"
     return f"<Dataset {info['name']!r}: {info['state']}{size}{remark and ': '}{remark}>"
 
 

@@ -38,15 +38,20 @@ class StaleDatasetWarning(UserWarning):
     """A dataset's source has changed and can't be read, so its last good rows are shown."""
 
 
-# Python would give it once for each line of code. The user's own filters come first.
+class DatasetNotesWarning(UserWarning):
+    """A dataset was imported again because its source had changed, and that import has notes."""
+
+
+# Python would give them once for each line of code. The user's own filters come first.
 warnings.filterwarnings("always", category=StaleDatasetWarning, append=True)
+warnings.filterwarnings("always", category=DatasetNotesWarning, append=True)
 
 
-def warn_stale(message: str, stacklevel: int) -> None:
+def warn(message: str, kind: type[Warning], stacklevel: int) -> None:
     """Many notebooks turn off all warnings. Only a filter that names this one may hide it."""
-    warnings.warn(message, StaleDatasetWarning, stacklevel=stacklevel + 1)
+    warnings.warn(message, kind, stacklevel=stacklevel + 1)
     for action, text, category, module, _ in warnings.filters:
-        if issubclass(StaleDatasetWarning, category) and not (text or module):
-            if action == "ignore" and category is not StaleDatasetWarning:
-                print(f"Out of date: {message}", file=sys.stderr)
+        if issubclass(kind, category) and not (text or module):
+            if action == "ignore" and category is not kind:
+                print("Out of date: " * (kind is StaleDatasetWarning) + message, file=sys.stderr)
             return

@@ -164,6 +164,8 @@ def import_source(
         is_unchanged = is_same and last.stamp and last.stamp == source.stamp(catalog.root)
         reads_alike = last.key == key_of(last.digest, source, options)
         if is_unchanged and reads_alike and catalog.table(last.key).is_whole():
+            if last.unasked:
+                catalog.amend(last.id, "ready", unasked=False)
             return _handle(catalog, last)
     with Import(catalog).abandoned_on_error() as job:
         return _handle(catalog, job.start(name, source, options, forced=forced))

@@ -12,7 +12,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 import oryxnb
-from oryxnb.datasets import StaleDatasetWarning, summarize_output
+from oryxnb.datasets import DatasetNotesWarning, StaleDatasetWarning, summarize_output
 from oryxnb.errors import OryxError
 
 SALES = "Region,Net Amount,Day,Ref\nnorth,1,2024-01-05,9007199254740993\nsouth,2,2024-02-06,\n"
@@ -393,3 +393,24 @@ def test_sql_never_shows_the_rows_of_a_source_that_broke(cell, name):
     Path("sales.csv").write_text("<html><body>404</body></html>\n")
     with pytest.raises(OryxError, match="has changed"):
         sql(cell, "SELECT count(*) AS n FROM sales", name)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "sales.to_pandas()",
+        "%oryx load sales",
+        "%oryx run total",
+        "%%oryx sql\nSELECT * FROM sales",
+        "%%oryx sql every\nSELECT * FROM sales",
+    ],
+)
+def test_the_notes_of_an_import_that_nobody_asked_for_are_shown_once(cell, use):
+    cell("sales.wait()\n@oryxnb.task\ndef total(sales): return len(sales)")
+    Path("sales.csv").write_text(SALES + "west,<5,2024-03-07,1\n")
+    with pytest.warns(DatasetNotesWarning, match="'<5' in row 4 is no number") as given:
+        cell(use)
+        cell("sales.to_pandas()")
+    assert [each.category for each in given].count(DatasetNotesWarning) == 1
+    listing = cell("%oryx datasets")
+    assert "1 note" in repr(listing) and "is no number" in listing._repr_html_()

@@ -91,9 +91,9 @@ class Service:
         page = table.read(offset, limit).rename_columns(list(table.about["schema"]))
         shown = [as_text(each) if is_from_pandas(each.type) else each for each in page.columns]
         rows = pa.table(shown, names=page.column_names).to_pylist()
-        warning = {"warning": table.warning} if table.warning else {}
+        said = {key: value for key, value in (("warning", table.warning), ("notes", table.notes)) if value}
         return _to_json(
-            {"total": table.about["rows"], "offset": offset, "limit": limit, **warning, "rows": rows}
+            {"total": table.about["rows"], "offset": offset, "limit": limit, **said, "rows": rows}
         )
 
     def begin_upload(self, parameters: Parameters) -> Import:
