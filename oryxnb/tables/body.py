@@ -16,7 +16,7 @@ from oryxnb.tables.errors import by_number, listed, quote
 from oryxnb.tables.grid import Grid, piece_of, rows_of
 from oryxnb.tables.header import Header, two_tables
 from oryxnb.tables.report import Report
-from oryxnb.tables.shape import Row, count
+from oryxnb.tables.shape import YEAR, Row, count
 from oryxnb.tables.spellings import MISSING_MARKS, family_of, is_value
 
 FIRST_ROWS, LAST_ROWS = 1_000, 100  # how many are kept at hand
@@ -157,12 +157,20 @@ class Body:
             near = [list(map(str.strip, cells)) for cells in near]
             at = min(start, _NEAR)
             is_at_top = self._seen + full[start] < _TOP
-            odd = self._as_header(near[:at], near[at], near[at + 1 :], is_set_off[start], is_at_top)
+            # A row of years just above would be the header's first.
+            upper = int(at > 0 and full[start] - before[start] == 1 and self._are_years(near[at - 1]))
+            is_apart = is_set_off[start] or bool(upper and not is_at_top)
+            odd = self._as_header(near[:at], near[at], near[at + 1 :], is_apart, is_at_top)
             if odd is not None:
                 offset, rows = self.header.skip + self._seen + 1, self.report.used.header_rows
                 above = rows_of(piece[max(0, full[start] - NEAR_END) : full[start]])
-                end = min(full[start] - 1 - self.shape.captions(above), before[start])
-                raise two_tables(rows, offset + int(end), offset + int(full[start]), odd)
+                top, above = int(full[start]) - upper, above[: len(above) - upper]
+                end = min(top - 1 - self.shape.captions(above), before[start - upper])
+                raise two_tables(rows, offset + int(end), offset + top, [] if upper else odd, 1 + upper)
+
+    def _are_years(self, row: Row) -> bool:
+        values = self.shape.values(row)
+        return len(values) > 1 and all(map(YEAR.fullmatch, values)) and self.shape.is_series(row)
 
     def _as_header(
         self, above: list[Row], row: Row, below: list[Row], is_set_off: bool, is_at_top: bool

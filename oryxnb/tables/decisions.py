@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import pyarrow as pa
 
@@ -95,7 +96,7 @@ def decide(grid: Grid, columns: list[Evidence], report: Report, row_number: RowN
     )
     decisions = [decision for at in range(len(columns)) if (decision := chooser.decide(at))]
     for (note, *about), names in chooser.notes.items():
-        report.note(note.replace("{}", some_of(names, _LISTED), 1), *about)
+        report.note(note.replace("{}", some_of(names, _LISTED), 1), *about, choices=chooser.choices.get(note))
     # A convention stands for the file only if every column that could tell agrees.
     told = {
         each.convention
@@ -133,6 +134,7 @@ class _TypeChooser:
     ) -> None:
         self.grid, self.columns, self.options, self.row_number = grid, columns, options, row_number
         self.notes: dict[tuple[str, ...], list[str]] = {}  # a sentence and its options: the columns in it
+        self.choices: dict[str, Choices] = {}  # by the sentence
         # Columns that one row turned to text share a note.
         self.strays: dict[tuple[int, str], list[Evidence]] = defaultdict(list)
         for at, column in enumerate(columns):
@@ -437,16 +439,25 @@ class _TypeChooser:
         row, family = self.columns[at].stray_row, self.columns[at].family
         values = list(dict.fromkeys(column.strays[0] for column in self.strays[row, family]))
         are = f"is no {family}" if len(values) == 1 else f"are no {family}s"
-        note = f"Kept {{}} as text: {listed(values)} in row {self.row_number(row):,} {are}."
         if not _marks_among(self.strays[row, family]):
-            self._note(note, at)
+            self._note(f"Kept {{}} as text: {listed(values)} in row {self.row_number(row):,} {are}.", at)
             return
-        # One hint mends all the columns that it can.
+        # One note names all the columns that its hint mends, and each mark where it first comes.
+        first: dict[str, int] = {}
+        for (row, own), columns in sorted(self.strays.items()):
+            for column in columns if own == family and _marks_among(columns) else ():
+                first.setdefault(column.strays[0], row)
+        found = [
+            f"{listed(list(values))} in row {self.row_number(row):,}"
+            for row, values in groupby(first, first.__getitem__)
+        ]
+        are = f"is no {family}" if len(first) == 1 else f"are no {family}s"
         marks = list(dict.fromkeys(mark for each in self.strays.values() for mark in _marks_among(each)))
         mean = "it means" if len(marks) == 1 else "such marks mean"
-        self._note(
-            f"{note} If {mean} no value, pass missing={[*self.options.missing, *marks]}.", at, "missing"
-        )
+        missing = [*self.options.missing, *marks]
+        note = f"Kept {{}} as text: {some_of(found)} {are}. If {mean} no value, pass missing={missing}."
+        self._note(note, at, "missing")
+        self.choices[note] = {"Read as no value": {"missing": missing}}
 
     def _note(self, sentence: str, at: int, *options: str) -> None:
         self.notes.setdefault((sentence, *options), []).append(self._name(at))

@@ -19,6 +19,7 @@ import pyarrow.csv
 from oryxnb.tables.body import FOOTER, NEAR_END
 from oryxnb.tables.dialect import Dialect, TextRow
 from oryxnb.tables.errors import AmbiguityError, TableError, quote
+from oryxnb.tables.formulas import unwrapped, unwrapped_row, wrapped_columns
 from oryxnb.tables.grid import Grid, piece_of, positions, rows_of
 from oryxnb.tables.header import Header, find_header, head_of, two_tables
 from oryxnb.tables.long_separators import with_short_separator
@@ -60,6 +61,9 @@ def read_delimited(path: Path, report: Report, usual: str, spare_path: Callable[
     if dialect.quote == "'" and not given.quote:
         report.note("Took the single quotes off the values. To keep them, pass quote=False.", "quote")
     head = head_of(dialect.rows(data), lambda row: row.cells, report.used)
+    written = [row.cells for row in head]
+    if dialect.quote:
+        head = [replace(row, cells=unwrapped_row(row.cells, report)) for row in head]
     header = find_header([row.cells for row in head], report)
     header = _with_row_names(header, head[header.skip :], report)
     start += head[header.skip - 1].end if header.skip else 0
@@ -73,6 +77,8 @@ def read_delimited(path: Path, report: Report, usual: str, spare_path: Callable[
     columns = max([len(header.labels), *(width for width, _ in Counter(widths).most_common(1))])
     reader = _Reader(path, dialect, report, asks, start, header, columns)
     grid = Grid(header.labels, reader.pieces, header, report.used.sep, is_sep_given=bool(given.sep))
+    if dialect.quote:
+        grid.ruled_out |= {at: {"point", "comma"} for at in wrapped_columns(written[header.skip :])}
     with path.open("rb") as file:
         file.seek(-1, 2)
         grid.has_open_end = file.read() not in b"\r\n"
@@ -172,7 +178,9 @@ class _Reader:
             plain, length = self._made_plain(data, start, is_last)
             is_last = is_last and length == len(data)
             if plain:
-                held.append(block := self._parse(plain, number, last_row))
+                block = self._parse(plain, number, last_row)
+                may_wrap = self.dialect.quote and b"=" in plain and b'="' in plain  # one byte is found faster
+                held.append(unwrapped(block, self.report) if may_wrap else block)
                 start, number = start + length, number + block.num_rows
                 weight, rows, is_last = (
                     weight + block.nbytes,

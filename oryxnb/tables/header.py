@@ -193,6 +193,9 @@ def _locate(rows: list[Row], filled: list[int], shape: Shape) -> tuple[int, list
             or not rows[at][shape.used[0]]
         )
     ]
+    # Under a full row of labels, `<5` in each column is data.
+    full = next((at for at in candidates if all(cell_at(rows[at], each) for each in shape.typed)), len(rows))
+    candidates = [at for at in candidates if at <= full or not _are_bounds(shape.words(rows[at]))]
     if not candidates:
         # A lone number over full rows is a title too, such as their count.
         is_even = shape.width > 1 and all(len(rows[at]) == shape.width for at in filled[1:])
@@ -209,6 +212,10 @@ def _locate(rows: list[Row], filled: list[int], shape: Shape) -> tuple[int, list
     if _names_index(rows, [*places, places[-1] + 1], shape):
         places.append(places[-1] + 1)
     return places[0], places
+
+
+def _are_bounds(words: list[str]) -> bool:
+    return sum(word[0] in "<>≤≥" and is_value(word.lstrip("<>≤≥= ")) for word in words) * 2 > len(words)
 
 
 def _names_index(rows: list[Row], places: list[int], shape: Shape) -> bool:
@@ -409,18 +416,24 @@ def _like_data(rows: list[Row], shape: Shape) -> list[str]:
     ]
 
 
-def two_tables(rows: tuple[int, ...], last: int, other: int, text: Sequence[str] = ()) -> AmbiguityError:
-    """`rows` are the first table's header. It may be one table, if the columns in `text` are text."""
+def two_tables(
+    rows: tuple[int, ...], last: int, other: int, text: Sequence[str] = (), height: int = 1
+) -> AmbiguityError:
+    """`rows` are the first table's header, and the next one's has `height` rows.
+
+    It may be one table, if the columns in `text` are text.
+    """
+    second = list(range(other, other + height)) if height > 1 else other
     header = rows[0] if len(rows) == 1 else list(rows) or False
     return AmbiguityError(
         f"It holds more than one table: one ends in row {last}, and another starts in row {other}. "
         f"For the first, pass header_row={header} and last_row={last}. "
-        f"For the next, pass header_row={other}."
+        f"For the next, pass header_row={second}."
         + f" If row {other} is data, pass text={list(text)}."
         * bool(text),
         choices={
             "First table": {"header_row": header, "last_row": last},
-            "Next table": {"header_row": other},
+            "Next table": {"header_row": second},
             **({"One table": {"text": list(text)}} if text else {}),
         },
     )

@@ -70,12 +70,17 @@ def note_unconfirmed(
     if not amounts or (is_one_block and not (is_amid and report.used.totals)):
         return
     kept = np.delete(np.arange(columns.size), skipped)
+    names = (columns.codes[at][skipped] for at in columns.words)
+    is_one_level = columns.words and all(np.ptp(each) == 0 for each in names) and 1 not in np.diff(skipped)
     fitting, against = [], []
     for at in amounts:
         totals, parts = columns.numbers[at][skipped], columns.numbers[at][kept]
         rest = parts.sum()
         levels = max(1, round(totals.sum() / rest)) if rest else 1
-        if rest and (abs(np.append(totals, totals.sum() / levels) - rest) <= _ROUNDED * abs(rest)).any():
+        # Parts that are withheld leave too little, where a total among them would give too much.
+        is_short = parts.min(initial=0) >= 0 and rest < (totals.sum() if is_one_level else totals.max())
+        is_near = (abs(np.append(totals, totals.sum() / levels) - rest) <= _ROUNDED * abs(rest)).any()
+        if rest and (is_near or is_short):
             fitting.append(at)
         elif rest and abs(totals).max() > _LARGER * abs(parts).max():  # as no rate or year does
             against.append(at)
@@ -122,17 +127,26 @@ def note_label(whole: Whole, columns: Columns, body: Body, report: Report, skipp
             )
 
 
-def note_names(pattern: str, skipped: list[int], columns: Columns, body: Body, report: Report) -> None:
-    """No sum fits a total whose parts overlap or are not all there. Its name and its size may still tell."""
+def note_names(
+    pattern: str, skipped: list[int], parts: list[int], columns: Columns, body: Body, report: Report
+) -> None:
+    """No sum fits a total whose parts overlap or are not all there. Its name and its size may still tell.
+
+    `parts` have such a name too, but are known to be data.
+    """
     for at in columns.words:
         is_name = columns.matching(at, pattern)
         if len(skipped) >= _FEWEST:  # the label that marked those, such as `Any`
+            own, every = (
+                np.bincount(columns.codes[at][rows], minlength=len(is_name))
+                for rows in (skipped, slice(None))
+            )
             is_name = is_name | (
-                np.bincount(columns.codes[at][skipped], minlength=len(is_name)) > len(skipped) / 2
+                (own > len(skipped) / 2) & (every - own <= (columns.size - len(skipped)) / 2)
             )
         if not is_name.any():
             continue
-        kept = np.delete(np.arange(columns.size), skipped)
+        kept = np.delete(np.arange(columns.size), skipped + parts)
         named, votes = is_name[columns.codes[at][kept]], []
         for numbers in columns.numbers.values():
             own, rest = (part[part > 0] for part in (numbers[kept[named]], numbers[kept[~named]]))

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import lzma
 import os
-import re
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,16 +19,14 @@ import pyarrow.parquet as pq
 from oryxnb.basics import is_url
 from oryxnb.tables import files
 from oryxnb.tables.delimited import BAD_BYTE, read_delimited, with_bad_bytes_marked
-from oryxnb.tables.errors import TableError, quote
+from oryxnb.tables.encodings import samples_in_encodings
+from oryxnb.tables.errors import TableError
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.records import read_records
 from oryxnb.tables.report import Report
 from oryxnb.tables.table import Draft, Table, table_of
 from oryxnb.tables.workbook import read_workbook
 
-# As Excel saves CSV files.
-_ENCODINGS = "cp1252", "mac_roman", "cp1250", "cp1251", "gbk", "cp950", "cp932", "cp949"
-_NOT_UTF8 = r"[A-Za-z]{0,20}[\udc80-\udcff][^\0-?]*"
 _DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 _LOCK_BYTES = 1000  # Excel keeps only a user's name in one
 _BATCH_BYTES = 16 << 20
@@ -135,32 +131,17 @@ def _explained(name: str, report: Report, path: Path | None = None) -> Iterator[
         error.args, error.report = (f"{lead} {error}",), report
         raise
     except (UnicodeError, *_DAMAGED) as error:
-        about, options = [], report.used
+        about, options, samples = [], report.used, dict[str, str]()
         if isinstance(error, UnicodeError) or "invalid utf8" in str(error).lower():
             about = ["encoding"]
-            line, readings = _first_word_not_in_utf8(path) if path else (None, "")
+            line, samples = samples_in_encodings(path) if path else (None, {})
+            each = ", ".join(f"{text} with encoding={name!r}" for name, text in samples.items())
+            readings = each and f"A sample of it reads {each}."
             where = f"Line {line}" if line and options.codec == "utf-8-sig" else "It"
             cause = f"{where} is not text in {options.encoding}. Pass its encoding=. {readings}".rstrip()
         else:
             cause = f"{str(error).rstrip('.') or type(error).__name__}."
-        refusal = TableError(f"{lead} {cause}", *about)
+        choices = {f"{text} ({name})": {"encoding": name} for name, text in samples.items()}
+        refusal = TableError(f"{lead} {cause}", *about, choices=choices)
         refusal.report = report
         raise refusal from error
-
-
-def _first_word_not_in_utf8(path: Path) -> tuple[int | None, str]:
-    """Its line, and how it reads in common encodings. A wrong one would garble the text with no error."""
-    with path.open(encoding="utf-8", errors="surrogateescape") as file:
-        for number, line in enumerate(file, 1):
-            if not line.isascii() and (word := re.search(_NOT_UTF8, line)):
-                raw, rest = (
-                    text.encode(errors="surrogateescape") for text in (word[0], line + file.read(1 << 20))
-                )
-                readings: dict[str, str] = {}
-                for encoding in _ENCODINGS:
-                    with suppress(UnicodeError):
-                        codecs.getincrementaldecoder(encoding)().decode(rest)
-                        readings.setdefault(quote(raw.decode(encoding), 20), encoding)
-                each = ", ".join(f"{text} with encoding={name!r}" for text, name in readings.items())
-                return number, f"A word in it reads {each}."
-    return None, ""

@@ -115,7 +115,13 @@ class _Result:
             found[:, place] = loose_numbers(cells, marks[at])
         odd, doubts = odd_numbers(found[1:], found[0], size), self.report.doubts
         self.shifted |= have_slipped(found[1:], self.gaps[:, np.isin(self.columns, columns)], columns)
-        if self.report.used.totals is None and not any("totals" in doubt.options for doubt in doubts):
+        dates = (
+            at for at, family in self.body.shape.typed.items() if family == "date" and at in self.columns
+        )
+        is_dated = any(self.values[-1, self.columns.index(at)] for at in dates)  # as a large deposit is
+        if self.report.used.totals is None and not (
+            is_dated or any("totals" in each.options for each in doubts)
+        ):
             odd[-1] |= is_like_a_total(found[-1], found[1:-1])
         return odd
 
@@ -176,7 +182,11 @@ class _Result:
         amid = start + np.flatnonzero(
             (wordy | lone | unlike | (stray & (values == 0) & (stray.sum() == 1)))[start:stop]
         )
-        self._doubt_end(amid, "amid the data, unlike the other rows", "the table ends above that")
+        # No table ends at a row that has an id, or at the headings of groups.
+        is_record = self.values[amid, key] & ~unlike[amid]
+        are_headings = lone[amid].all() and (len(amid) > 1 or (2 * amid < len(odd)).all())
+        case = "" if is_record.all() or are_headings else "the table ends above that"
+        self._doubt_end(amid, "amid the data, unlike the other rows", case)
         if not self.report.used.last_row and (values[last] > 0).sum() <= _FEW:
             self._doubt_end(last, "at the end, unlike the other rows", "that is no data")
 
@@ -206,7 +216,9 @@ class _Result:
                 f"Kept {self._named(rows)} {where}.",
                 2 * end < self.numbers[0] + self.numbers[-1],
             )
-            if is_early and len(rows) > 1:  # headings of groups, more likely than the table's end
+            if not case or (
+                is_early and len(rows) > 1
+            ):  # headings of groups, more likely than the table's end
                 self.report.note(said)
                 return
             self.report.note(

@@ -48,7 +48,9 @@ def check_labels(
             *["last_column"] * may_end,
             choices=_as_header(fuller[0]) if fuller else None,
         )
-    elif words and (_recur([*labels.values()], words) or not any(_stand_out([*labels.values()], words))):
+        if fuller:
+            return
+    if words and (_recur([*labels.values()], words) or not any(_stand_out([*labels.values()], words))):
         report.note(
             f"Read row {row} as labels, though its words look like those below. "
             "If it is data, pass header_row=False.",

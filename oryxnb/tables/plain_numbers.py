@@ -35,7 +35,7 @@ def have_slipped(numbers: Numbers, gaps: Flags, positions: list[int]) -> Flags:
                 )
                 if min(len(own), len(theirs)) >= _ENOUGH:
                     number, middle = numbers[row, beside], np.median(theirs)
-                    is_odd = not own.min() <= number <= own.max()
+                    is_odd = number != 0 and not own.min() <= number <= own.max()  # 0 fits any column
                     found[row] |= is_odd and abs(number - middle) <= abs(theirs - middle).max() < abs(
                         np.median(own) - middle
                     )

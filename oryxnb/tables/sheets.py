@@ -57,7 +57,10 @@ def _first_table(book: Any, report: Report) -> str:
     others = [sheet for sheet in sheets if not first or sheet.labels != first.labels]
     largest = max(others or sheets, key=lambda sheet: sheet.weight)
     name, choices = (first or largest).name, Choices()
-    rest = ", ".join(repr(other) for other in report.sheets if other != name)
+    empty = {sheet.name for sheet in sheets if not sheet.weight}
+    rest = ", ".join(repr(other) for other in report.sheets if other != name and other not in empty)
+    if not rest:
+        return name
     note = f"Read the sheet {name!r}. For {rest}, pass sheet=."
     if first and others and largest.weight > 2 * first.weight:
         choices = {f"Sheet {sheet.name}": {"sheet": sheet.name} for sheet in (largest, first)}

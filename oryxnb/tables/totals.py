@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -14,14 +15,14 @@ import pyarrow.compute as pc
 from oryxnb.tables.body import Body, Places
 from oryxnb.tables.columns import Columns
 from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
-from oryxnb.tables.errors import AmbiguityError, column_name, listed, quote
+from oryxnb.tables.errors import AmbiguityError, column_name, listed, quote, some_of
 from oryxnb.tables.exact_sums import exact_sums
 from oryxnb.tables.finer_groups import with_finer_groups
 from oryxnb.tables.leftovers import ADVICE, note_label, note_names, note_sums, note_unconfirmed, note_whole
 from oryxnb.tables.nested import parts_of_higher, with_copies
 from oryxnb.tables.numbers import loose_numbers
 from oryxnb.tables.outline import near_sums
-from oryxnb.tables.parts import search_beside_parts, unlike_the_named
+from oryxnb.tables.parts import lost_figures, search_beside_parts, unlike_the_named
 from oryxnb.tables.proof import unproven
 from oryxnb.tables.report import Choices, Report
 from oryxnb.tables.spellings import Spellings
@@ -99,6 +100,7 @@ class Totals:
         self._ends = ends
         self._labels, self._places = pa.table({}), np.zeros(0, np.int64)  # of the rows that were read
         self._only_named: list[int] = []  # rows that a name alone does not get skipped
+        self._named_parts: list[int] = []  # rows that a total needs, whatever their name
         self._is_all = False  # would totals=True skip just the same rows?
 
     @cached_property
@@ -134,7 +136,14 @@ class Totals:
         if report.used.totals:
             note_sums(places, columns, self.body, report)
         if not is_doubted and (not whole or whole.parts):
-            note_names(f"{_PERHAPS_A_NAME}|{_BARE_NAME}|{_ALL}", places, columns, self.body, report)
+            note_names(
+                f"{_PERHAPS_A_NAME}|{_BARE_NAME}|{_ALL}",
+                places,
+                self._named_parts,
+                columns,
+                self.body,
+                report,
+            )
 
     def _find(self) -> list[int]:
         wanted, body = self.report.used.totals, self.body
@@ -147,7 +156,9 @@ class Totals:
         else:
             return []
         words = [at for at in self.described_by if at not in self.marks] or self.described_by
+        had_name = rows.named.copy()
         found = search_beside_parts(rows, self._labels.select(list(map(self.described_by.index, words))))
+        self._named_parts = np.flatnonzero(had_name & ~rows.named).tolist()
         found.doubtful |= {row: STRONG for row in self._exact_sums(found.totals) if rows.hints[row] >= 0}
         found.doubtful = dict(sorted(found.doubtful.items()))
         totals = chosen = self._choose(rows, found)
@@ -192,6 +203,7 @@ class Totals:
             return []
         self._keep_names(named_by if again else totals)
         self._check_emptied(totals)
+        self._note_lost_figures(chosen, rows)
         self.report.note(
             f"Skipped the totals row{'s' * (len(totals) > 1)}: {self._named(totals)}. "
             f"To keep {'them' if len(totals) > 1 else 'it'}, pass totals=False.",
@@ -253,7 +265,8 @@ class Totals:
             if some:
                 raise AmbiguityError(
                     f"Its rows may hold totals: {self._named(some)}. {_each(some).title()} is {why}. "
-                    "To skip such rows, pass totals=True. To keep every row, pass totals=False.",
+                    f"To skip such rows, pass totals=True. {self._also_skipped(some)}"
+                    "To keep every row, pass totals=False.",
                     choices={**_SKIP, **_KEEP},
                 )
         if totals and is_mixed and not no_sums:
@@ -274,6 +287,13 @@ class Totals:
                 )
         self._is_all = not (no_sums or found.doubtful)
         return sorted(totals)
+
+    def _also_skipped(self, named: list[int]) -> str:
+        """A question must name all that its answer takes away."""
+        answered = copy(self)
+        answered.report, answered.names = Report(replace(self.report.used, totals=True)), {}
+        others = np.setdiff1d(np.searchsorted(self._places, answered._find()), named).tolist()
+        return f"That also skips {self._named(others)}. " if others else ""
 
     def _unproven(self, rows: Rows, totals: list[int]) -> list[int]:
         if not totals:
@@ -366,6 +386,19 @@ class Totals:
                     choices={**_KEEP, **_SKIP},
                 )
             self.report.note(f"Only the skipped totals had {what}.")
+
+    def _note_lost_figures(self, totals: list[int], rows: Rows) -> None:
+        numbers = rows.numbers
+        columns = {at: numbers[:, place] for place, at in enumerate(self.marks)}
+        if self._wholes:
+            columns |= {at: column[:] for at, column in self._wholes.columns.numbers.items()}
+        if lost := lost_figures(totals, numbers, columns):
+            names = [column_name(self.body.grid.labels, at) for at in sorted({at for _, at in lost})]
+            self.report.note(
+                f"Lost figures in {some_of(names)} that only the skipped totals had, and none of their rows: "
+                f"{self._named(sorted({row for row, _ in lost}))}. To keep them, pass totals=False.",
+                choices=_KEEP,
+            )
 
     def _look_alike(self, rows: Places) -> bool:
         """Do the same labels come again and again among them?"""

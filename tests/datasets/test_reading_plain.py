@@ -133,7 +133,8 @@ def test_a_row_of_data_is_not_offered_as_the_header(rows):
 def test_headings_of_groups_are_not_offered_as_the_end():
     notes = read(lines("name,a,b", *WIDE[:4], "Cooks,,", *WIDE, "Vets,,", *WIDE))[1]
     assert "'Cooks' in row 6" in notes and "last_row=" not in notes
-    assert "last_row=5, which leaves out most" in read(lines("name,a,b", *WIDE[:4], "Cooks,,", *WIDE))[1]
+    notes = read(lines("name,a,b", *WIDE[:4], "Cooks,,", *WIDE))[1]
+    assert notes == "Kept 'Cooks' in row 6 amid the data, unlike the other rows."
 
 
 def test_only_a_series_with_no_name_is_taken_for_the_header():

@@ -20,4 +20,5 @@ def plain_options(options: ReadOptions) -> dict[str, Any]:
 
 def plain_report(report: Report) -> dict[str, Any]:
     doubts = [{**asdict(doubt), "options": list(doubt.options)} for doubt in report.doubts]
-    return {"used": plain_options(report.used), "doubts": doubts, "sheets": list(report.sheets)}
+    used, warnings = plain_options(report.used), report.notes[: report.warnings]
+    return {"used": used, "doubts": doubts, "sheets": list(report.sheets), "warnings": warnings}

@@ -32,7 +32,7 @@ _CONTROLS: dict[str, tuple[str, dict[Any, str]]] = {
             "gb18030": "Chinese (gb18030)",
             "cp950": "Chinese (cp950)",
             "cp949": "Korean (cp949)",
-            "mac-roman": "Old Mac (mac-roman)",
+            "mac_roman": "Old Mac (mac_roman)",
             "utf-16": "UTF-16",
             "utf-16-le": "UTF-16 LE",
         },
@@ -42,6 +42,7 @@ _CONTROLS: dict[str, tuple[str, dict[Any, str]]] = {
     "totals": ("Totals", {True: "skip", False: "keep"}),
     "quote": ("Quote", {'"': "double", "'": "single", False: "none"}),
     "escape": ("Escape", {"\\": "backslash", False: "doubled"}),
+    "missing": ("No value", {}),
     "last_row": ("Last row", {}),
     "first_column": ("First column", {}),
     "last_column": ("Last column", {}),
@@ -69,7 +70,7 @@ def open_doubts(reading: dict[str, Any], given: dict[str, Any]) -> list[dict[str
         doubt
         for doubt in reading.get("doubts", ())
         if given.keys().isdisjoint(doubt["options"])
-        and (doubt["choices"] or _CONTROLS.keys() & doubt["options"])
+        and (doubt["choices"] or (_CONTROLS.keys() - {"missing"}) & set(doubt["options"]))
     ]
 
 
@@ -82,6 +83,7 @@ def preview_data(preview: Preview, given: dict[str, Any]) -> dict[str, Any]:
     doubts = reading["doubts"] if preview.error else open_doubts(reading, given)
     doubted = {option for doubt in doubts for option in doubt["options"]}
     choices = {doubt["note"]: doubt["choices"] for doubt in doubts}
+    choices = {note: {} for note in reading.get("warnings", ())} | choices
     notes = [preview.error] if preview.error else preview.notes
     shown = {*_BY_FORMAT.get(reading["used"].get("format"), _FOR_TEXT), *doubted, *given}
     return {
@@ -112,6 +114,9 @@ def _control(option: str, reading: dict[str, Any], given: dict[str, Any]) -> dic
     control = {"option": option, "label": label, "value": value, "auto": auto}
     if option in _NUMBERS:
         return control
+    for doubt in reading["doubts"] if option == "missing" else ():
+        offered = (_hashable(each[option]) for each in doubt["choices"].values() if option in each)
+        names |= {marks: _name_of(marks) for marks in offered}
     if value is not None:
         names.setdefault(value, _name_of(value))
     if option == "encoding":  # which is never guessed
