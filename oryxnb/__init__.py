@@ -40,6 +40,7 @@ from oryxnb.workflow.shortcuts import (
 from oryxnb.workflow.workflow import Workflow
 
 if TYPE_CHECKING:
+    from oryxnb.cells.mending import StaleCellError
     from oryxnb.cli.importing import import_notebook
     from oryxnb.datasets import Dataset, delete_dataset, get_dataset, import_dataset, list_datasets, summarize
     from oryxnb.operators import (
@@ -59,7 +60,8 @@ __all__ = [
     "BaseOperator", "BoolParameter", "ChoiceParameter", "Dataset", "DateParameter", "DictParameter",
     "EndOperator", "EnumParameter", "FilterOperator", "FloatParameter", "Flow", "FlowError", "FlowTask",
     "GraphError", "IntParameter", "ListParameter", "MultiRunResult", "NoOpOperator", "NotCompleteError",
-    "OryxError", "Parameter", "ParameterError", "RunResult", "StoreError", "Task", "TaskFailedError",
+    "OryxError", "Parameter", "ParameterError", "RunResult", "StaleCellError", "StoreError", "Task",
+    "TaskFailedError",
     "TaskFailure", "ValidatorOperator", "Workflow", "WorkflowMulti", "accept_code", "delete_dataset",
     "enable_cloud_storage", "enable_gcs", "get_dataset", "import_dataset", "import_notebook",
     "inherits",
@@ -73,6 +75,7 @@ _LAZY = {
     "oryxnb.operators": "BaseOperator EndOperator FilterOperator Flow FlowError FlowTask NoOpOperator "
     "ValidatorOperator operator",
     "oryxnb.datasets": "Dataset delete_dataset get_dataset import_dataset list_datasets summarize",
+    "oryxnb.cells.mending": "StaleCellError",
     "oryxnb.cli.importing": "import_notebook",
     "oryxnb.notebook": "load_ipython_extension unload_ipython_extension",
 }

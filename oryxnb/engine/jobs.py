@@ -25,6 +25,7 @@ Finished = list[tuple[Job, Outcome | None]]  # with no outcome, the task is to r
 
 
 class Pool(Protocol):
+    size: int  # how many tasks it takes at once
     isolates: bool  # its tasks get copies of the globals
     kept_here: dict[str, str]  # family -> why it can't be sent
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import json
 import os
@@ -23,12 +24,14 @@ from oryxnb.store.database import Database
 from oryxnb.store.location import file_of
 from oryxnb.tasks import handles
 from oryxnb.tasks.base import deep_digest, reach
+from oryxnb.tasks.identity import spell
 from oryxnb.tasks.spec import SETTINGS, Spec
 from oryxnb.tracking import setups
 from oryxnb.tracking.changes import Journal, Standing
 from oryxnb.tracking.texts import texts_in
 
 HOME = "<file>"  # in a manifest's `shown`, the file that defines the task
+OWN = "<own {}>"  # there too, for a dataclass object: its class, and a digest of what is not a default
 _SEES_EVERY_PARAMETER = {"param_kwargs", "to_str_params", "task_id", "inputLoadConcat", "clone", "requires"}
 
 
@@ -91,6 +94,9 @@ class Keys:
             found.parts["an attached flow"] = deep_digest(self.flows, slots)
         if spec.tracks or spec.tracked_paths:
             found.parts["track="] = digest_value([len(spec.tracks), spec.tracked_paths])
+        for label, slot in found.slots.items():
+            if own := _apart_from_defaults(slot.held):
+                found.shown[OWN.format(label)] = own
         found.shown[HOME] = os.path.basename(file_of(spec.cls.__module__))
         return found.seal()
 
@@ -204,6 +210,21 @@ class Keys:
             labels = [label for label in now | stored if now.get(label) != stored.get(label)]
             self._differences[code, fingerprint] = tuple(labels)
         return self._differences[code, fingerprint]
+
+
+def _apart_from_defaults(value: Any) -> str | None:
+    """None unless it is a dataclass object with only plain values."""
+    if not dataclasses.is_dataclass(kind := type(value)):
+        return None
+    defaults = {field.name: field.default for field in dataclasses.fields(kind)}
+    state = {name: getattr(value, name, None) for name in defaults} | getattr(value, "__dict__", {})
+    own = {
+        name: spell(item, lambda _: "\0")  # in place of a digest, which may be dear
+        for name, item in state.items()
+        if item is not defaults.get(name, dataclasses.MISSING)
+    }
+    is_plain = not any("\0" in text for text in own.values())
+    return f"{kind.__qualname__} {digest_text(repr(own))}" if is_plain else None
 
 
 def take_old_keys(database: Database, nodes: list[Node]) -> dict[str, RunRecord]:

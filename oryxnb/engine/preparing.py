@@ -17,6 +17,7 @@ from oryxnb.engine.growth import YIELDS
 from oryxnb.engine.jobs import Job
 from oryxnb.engine.outside import Contacts
 from oryxnb.engine.plan import Plan
+from oryxnb.engine.provenance import Provenance
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint import secrets
 from oryxnb.fingerprint.code import Fingerprint
@@ -52,7 +53,8 @@ def _needs_fresh_processes(fingerprint: Fingerprint) -> bool:
 
 
 class Preparer:
-    def __init__(self, plan: Plan, writer: RecordWriter, echo: bool) -> None:
+    def __init__(self, plan: Plan, provenance: Provenance, writer: RecordWriter, echo: bool) -> None:
+        self._provenance = provenance
         self._plan, self._cache, self._writer, self._echo = plan, plan.cache, writer, echo
         self._instructions: dict[Fingerprint, Instructions] = {}
         self._cache_digests: dict[Fingerprint, list[str]] = {}
@@ -138,6 +140,8 @@ class Preparer:
             notes[YIELDS] = [[loads.subject_of(each, *place) for each in step] for step in node.yields]
         if job.made_from:
             notes["made from"] = job.made_from
+        if node.inputs:
+            notes |= self._provenance.notes_for(node)
         last = node.last
         if last and last.digest and last.wiring == job.wiring and last.code == job.fingerprint.digest:
             # The two records may not differ at all, as when a file that it wrote was overwritten.

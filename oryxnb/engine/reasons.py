@@ -13,7 +13,7 @@ from typing import NamedTuple
 from oryxnb.engine import loads
 from oryxnb.engine.cache import Cache, holds_classes_from_elsewhere
 from oryxnb.engine.graph import Node
-from oryxnb.engine.keys import HOME
+from oryxnb.engine.keys import HOME, OWN
 from oryxnb.fingerprint.files import MISSING, state_of
 from oryxnb.fingerprint.secrets import scrub
 from oryxnb.kernel import kernel
@@ -95,11 +95,17 @@ def edit_of(
     return _cause(Kind.NAMESAKE, label, *homes) if is_a_namesake else _cause(Kind.EDITED, label)
 
 
-def as_told(labels: Sequence[str]) -> list[str]:
-    """A class's tables of fields get one plain name, or none where an attribute has changed with them."""
+def as_told(labels: Sequence[str], now: dict[str, str], then: dict[str, str]) -> list[str]:
+    """A class's tables of fields get one plain name, or none where an attribute has changed with them.
+
+    An object that has only followed its class's defaults gets none either.
+    """
     owners = {label.rpartition(".")[0] for label in labels if not label.endswith(("()", *_FIELD_TABLES))}
     told = {}
     for label in labels:
+        own = now.get(OWN.format(label), "")
+        if own and own == then.get(OWN.format(label)) and own.split()[0] in owners:
+            continue
         if not label.endswith(_FIELD_TABLES):
             told[label] = True
         elif (owner := label.rpartition(".")[0]) not in owners:
@@ -218,7 +224,8 @@ def _code_causes(cache: Cache, node: Node, record: RunRecord) -> Iterator[Cause]
     labels = cache.keys.differences(record.code, fingerprint)
     changed = [label for label in labels if label in stored["parts"] and label in fingerprint.parts]
     # An edit that starts or stops using something is the cause; the thing itself is not.
-    for label in as_told(sorted(changed, key=lambda label: label not in fingerprint.sources) or labels):
+    changed.sort(key=lambda label: label not in fingerprint.sources)
+    for label in as_told(changed or labels, fingerprint.shown, stored["shown"]):
         before, after = stored["shown"].get(label), fingerprint.shown.get(label)
         if label in labels and label not in changed:
             yield _cause(Kind.ADDED if label in fingerprint.parts else Kind.REMOVED, label)

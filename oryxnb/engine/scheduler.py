@@ -23,6 +23,7 @@ from oryxnb.engine.jobs import Job, Pool
 from oryxnb.engine.ledger import Ledger
 from oryxnb.engine.ordering import Ordering
 from oryxnb.engine.preparing import Preparer
+from oryxnb.engine.provenance import Provenance
 from oryxnb.engine.sharing import Sharing
 from oryxnb.errors import GraphError, NotCompleteError
 from oryxnb.store import RunRecord
@@ -55,7 +56,11 @@ class Scheduler:
                 self._writer = RecordWriter(
                     cache.database, cache.storage, self._claims, cache.commits, cache.keys
                 )
-                self._preparer = Preparer(self.plan, self._writer, echo=is_heard and not self._background)
+                provenance, echo = (
+                    Provenance(self.plan, self._ledger.result_of),
+                    is_heard and not self._background,
+                )
+                self._preparer = Preparer(self.plan, provenance, self._writer, echo)
                 self._ordering = Ordering(self._ledger, self._pool, self._writer, self._file)
                 self._effects = self._ordering.effects
                 if self._sharing:

@@ -173,6 +173,13 @@ class Database:
             number: kept[made] for number, made in enumerate(sorted({*kept, *removed}), 1) if made in kept
         }
 
+    def repeated(self, tasks: list[str]) -> dict[tuple[str, str | None], int]:
+        """For each task and output that several runs have given, when the last of them was made."""
+        query = "SELECT task, digest, max(created_ns) FROM records WHERE digest NOTNULL AND task IN "
+        query += "(SELECT value FROM json_each(?)) GROUP BY task, digest HAVING count(*) > 1"
+        rows = self._read(query, json.dumps(tasks)) if tasks else []
+        return {(task, digest): made for task, digest, made in rows}
+
     def tasks_of(self, family: str) -> list[str]:
         query = "SELECT DISTINCT task FROM records WHERE task >= ? AND task < ? ORDER BY task"
         return [task for (task,) in self._read(query, f"{family}(", f"{family})")]

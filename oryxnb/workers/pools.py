@@ -33,7 +33,7 @@ class Pool:
     _limits: dict[str, str] | None = None  # only our own workers are given an environment
 
     def __init__(self, executor: Any, size: int) -> None:
-        self._executor, self._size = executor, size
+        self._executor, self.size = executor, size
         self._jobs: dict[Future[Any], Job] = {}
         self._bundles: dict[Fingerprint, shipping.Bundle | None] = {}
         self._opened: str | None = None
@@ -45,7 +45,7 @@ class Pool:
 
     @property
     def is_full(self) -> bool:
-        return len(self._jobs) >= self._size
+        return len(self._jobs) >= self.size
 
     def submit(self, job: Job, assignment: Assignment, instructions: Instructions) -> bool:
         """False if the task must run in the scheduler's own thread."""

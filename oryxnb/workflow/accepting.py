@@ -10,6 +10,7 @@ from oryxnb.engine.cache import Cache
 from oryxnb.engine.evidence import accepted_upgrade
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
+from oryxnb.engine.provenance import MADE_WITH
 from oryxnb.engine.sharing import Sharing
 from oryxnb.fingerprint.distributions import installed, read_versions, third_party
 from oryxnb.kernel import kernel
@@ -75,6 +76,8 @@ def _had_these_inputs(cache: Cache, record: RunRecord, node: Node, inputs: list[
 
 def _under_the_present(cache: Cache, record: RunRecord, node: Node, inputs: list[Any]) -> RunRecord:
     fingerprint = cache.keys.fingerprint(node)
+    if OLD_FORMAT not in record.reads and MADE_WITH not in record.notes:
+        record = record.noting(**{MADE_WITH: [record.code, record.reads.get("libraries:", "")]})
     reads = {read: state for read, state in record.reads.items() if not read.startswith("disturbed:")}
     if versions := read_versions(reads.get("libraries:", "")):
         reads["libraries:"] = ",".join(f"{name} {installed().version(name)}" for name in versions)

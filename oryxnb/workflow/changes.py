@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import json
+import numbers
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -12,10 +13,13 @@ from importlib.util import find_spec
 from typing import Any
 
 from oryxnb.basics import is_frame, library_of
-from oryxnb.fingerprint.secrets import is_secret, scrub
+from oryxnb.fingerprint.secrets import HIDDEN, is_secret, scrub
 from oryxnb.workflow.frames import exact_frame
 
 _MOST_PARTS = 20
+_MOST_ROWS = 20  # up to here a table's own values say more than its statistics
+_MOST_NUMBERS = 100
+_ABSENT = "(absent)"
 _PLAIN = (str, bytes, bytearray, int, float, complex, type(None))
 
 
@@ -43,12 +47,12 @@ class Change:
         self.added: list[str] = []
         self.removed: list[str] = []
         self.notes: list[str] = []
-        self.statistics: list[tuple[str, str, Any, Any]] = []  # column, statistic, before, after
+        self.statistics: list[tuple[str, str, Any, Any]] = []  # column, statistic or row, before, after
         self.pictures: tuple[bytes, bytes] | None = None
         self.text = ""
         if same:
             self.rows = (len(old), len(new)) if is_frame(old) and is_frame(new) else None
-        elif not self._compare_whole(old, new):
+        elif not self._compare_whole(old, new) and not self._compare_numbers(old, new):
             old, new = _as_data(old), _as_data(new)
             self.text = _patch(old, new)
             self._compare_parts(old, new)
@@ -78,6 +82,14 @@ class Change:
         else:
             return False
         return True
+
+    def _compare_numbers(self, old: Any, new: Any) -> bool:
+        """False unless they are dicts of numbers, such as a model's scores."""
+        then, now = _numbers_in(old), _numbers_in(new)
+        if not then or not now:
+            return False
+        self.statistics += [(path, "", *pair) for path, pair in _differing(then, now)]
+        return bool(self.statistics)
 
     def _compare_parts(self, old: Any, new: Any) -> None:
         """A value's text leaves out most of a long array, and all that a model has learned."""
@@ -109,19 +121,34 @@ class Change:
 
     def _compare_frames(self, old: Any, new: Any) -> None:
         self.rows = (len(old), len(new))
-        paired = len(new) * (len(old) == len(new))
+        paired, labels = len(new) * (len(old) == len(new)), _row_labels(old, new)
+        cells = _columns_of(old), _columns_of(new)  # before pairing moves the rows
         if not (_only_counts(old.index) and _only_counts(new.index)):
             self._compare_indexes(old.index, new.index)
             old, new, paired = _paired_by_label(old, new)
         self._note("the index's name", list(old.index.names), list(new.index.names))
-        before, after = _columns_of(old), _columns_of(new)
+        before, after = cells if labels else (_columns_of(old), _columns_of(new))
         self.added = [label for label in after if label not in before]
         self.removed = [label for label in before if label not in after]
         if list(before) != list(after) and before.keys() == after.keys():
             self.notes.append("the columns are in another order")
-        for label in after:
-            if label in before and not before[label].equals(after[label]):
+        if labels and labels[0] != labels[1] and {*labels[0]} == {*labels[1]} and _only_counts(new.index):
+            self.notes.append("the rows are in another order")
+        for label in filter(before.__contains__, after):
+            if labels:
+                self._compare_cells(label, before[label], after[label], labels)
+            elif not before[label].equals(after[label]):
                 self._compare_columns(label, before[label], after[label], paired)
+
+    def _compare_cells(self, label: str, old: Any, new: Any, rows: tuple[list[str], list[str]]) -> None:
+        if str(old.dtype) != str(new.dtype):
+            self.statistics.append((label, "type", str(old.dtype), str(new.dtype)))
+        then, now = (
+            dict(zip(*each, strict=True)) for each in zip(rows, (old.tolist(), new.tolist()), strict=True)
+        )
+        self.statistics += [
+            (label, f"in row {scrub(row)}", *pair) for row, pair in _differing(then, now, label)
+        ]
 
     def _compare_indexes(self, old: Any, new: Any) -> None:
         self._note("the index's type", str(old.dtype), str(new.dtype))
@@ -167,8 +194,67 @@ class Change:
             return "the same output"
         lines = self._outline()
         for column, name, old, new in self.statistics:
-            lines.append(f"{column} {name}: {'' if old == '' else _brief(old) + ' -> '}{_brief(new)}")
+            where = f"{column} {name}" if name else column
+            lines.append(f"{where}: {'' if old == '' else _brief(old) + ' -> '}{_brief(new)}")
         return "\n".join(lines)
+
+
+def _numbers_in(value: Any) -> dict[str, Any]:
+    """By path, such as `test.auc`. Empty unless it is a small dict of nothing but numbers and such dicts."""
+    found, to_do = {}, [("", value)] if isinstance(value, Mapping) else []
+    for path, item in to_do:
+        if isinstance(item, Mapping) and item and len(to_do) + len(item) <= _MOST_NUMBERS:
+            to_do += [(f"{path}.{key}" if path else str(key), each) for key, each in item.items()]
+        elif isinstance(item, numbers.Real) and scrub(path) not in found:
+            found[scrub(path)] = item
+        else:
+            return {}
+    return found
+
+
+def _row_labels(old: Any, new: Any) -> tuple[list[str], list[str]] | None:
+    """For two small tables of plain cells: the index, a first column of names, or else the position."""
+    if max(len(old), len(new)) > _MOST_ROWS:
+        return None
+    for frame in (old, new):
+        objects = (cell for _, column in frame.items() if column.dtype == object for cell in column)
+        if not all(isinstance(cell, _PLAIN) for cell in objects):
+            return None
+    choices = [(old.index, new.index)]
+    if _only_counts(old.index) and _only_counts(new.index) and min(old.shape[1], new.shape[1]) > 1:
+        before, after = _columns_of(old), _columns_of(new)
+        names = [name for name in after if name in before and after[name].dtype.kind == "O"]
+        choices[:0] = [(before[name], after[name]) for name in names[:1] if not is_secret(name, "")]
+    for choice in choices:
+        then, now = ([repr(each) if isinstance(each, str) else str(each) for each in side] for side in choice)
+        if len({*then}) == len(then) and len({*now}) == len(now):
+            return then, now
+    return None
+
+
+def _differing(
+    then: dict[str, Any], now: dict[str, Any], column: str = ""
+) -> Iterator[tuple[str, tuple[Any, Any]]]:
+    """Each key whose value differs, with the two values as they can be shown."""
+    for key in now | then:
+        old, new = (_unwrapped(each.get(key, _ABSENT)) for each in (then, now))
+        are_equal = isinstance(old, int | float) and isinstance(new, int | float) and old == new
+        if not are_equal and repr(old) != repr(new):
+            is_hidden = any(is_secret(name, each) for name in (column, key) for each in (old, new))
+            yield key, (HIDDEN, HIDDEN) if is_hidden else _told_apart(*map(_quoted, (old, new)))
+
+
+def _quoted(cell: Any) -> Any:
+    if isinstance(cell, int | float) or cell is _ABSENT:
+        return cell
+    return scrub(repr(cell) if isinstance(cell, _PLAIN) else str(cell))
+
+
+def _unwrapped(value: Any) -> Any:
+    """0.5, and not np.float64(0.5)."""
+    if library_of(value) != "numpy" or getattr(value, "ndim", None) != 0 or value.dtype.kind not in "biufU":
+        return value
+    return float(str(value)) if value.dtype.kind == "f" else value.item()  # a float32 gains no digits
 
 
 def _changed_parts(old: Any, new: Any, plain_too: bool) -> Iterator[tuple[str, Change]]:
@@ -315,9 +401,13 @@ def _patch(old: Any, new: Any) -> str:
     import difflib
     import pprint
 
+    class Printer(pprint.PrettyPrinter):
+        def format(self, value: Any, *rest: Any) -> Any:
+            return super().format(_unwrapped(value), *rest)
+
     def lines(value: Any) -> list[str]:
         if not isinstance(value, str):
-            value = _without_addresses(pprint.pformat(value, sort_dicts=False))
+            value = _without_addresses(Printer(sort_dicts=False).pformat(value))
         return list(value.splitlines()[:2000])
 
     return "\n".join(list(difflib.unified_diff(lines(old), lines(new), lineterm=""))[2:200])

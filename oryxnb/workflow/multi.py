@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Never
 
 from oryxnb.errors import ParameterError
 from oryxnb.store.location import PathLike
 from oryxnb.tasks.base import expand_grid
+from oryxnb.workflow.naming import refuse_keywords
 from oryxnb.workflow.workflow import Workflow
 
 
@@ -25,7 +26,10 @@ class WorkflowMulti(Workflow):
         env: str | None = None,
         *,
         overrides: dict[Any, Any] | None = None,
+        **unknown: Never,
     ) -> None:
+        if unknown:
+            refuse_keywords(WorkflowMulti.__init__, unknown, 'WorkflowMulti(task, {{"{}": [...]}})')
         if isinstance(params, list | tuple):
             params = dict(enumerate(params))
         if not isinstance(params, dict) or not params:

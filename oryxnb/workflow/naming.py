@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+import inspect
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
@@ -19,6 +20,10 @@ from oryxnb.tasks.spec import spec_of
 
 if TYPE_CHECKING:
     from oryxnb.workflow.workflow import Workflow
+
+
+class KeywordError(ParameterError, TypeError):
+    """Also what Python itself would raise."""
 
 
 def listed(tasks: Any) -> list[Any]:
@@ -59,6 +64,18 @@ def check_names(targets: list[Any], params: Iterable[str]) -> None:
                 for cls in neighbours
             ):
                 raise unknown_parameter(classes[0], name)
+
+
+def refuse_keywords(method: Callable[..., Any], given: Iterable[str], remedy: str) -> NoReturn:
+    """For `run(origin="EWR")`. `remedy` has `{}` in place of the name."""
+    from difflib import get_close_matches
+
+    name, options = next(iter(given)), list(inspect.signature(method).parameters)[:-1]
+    close = get_close_matches(name, options, n=1, cutoff=0.8)
+    advice = (
+        f"Did you mean {close[0]!r}?" if close else f"To set a task's parameter, write {remedy.format(name)}"
+    )
+    raise KeywordError(f"{method.__qualname__.removesuffix('.__init__')}() has no option {name!r}. {advice}")
 
 
 def family_of(target: Any) -> str:

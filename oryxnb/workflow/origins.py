@@ -1,4 +1,8 @@
-"""What made one stored result differ from another: the edit, file or parameter at the root of it."""
+"""What made one stored result differ from another: the edit, file or parameter at the root of it.
+
+The two records are compared as they were made, and so are the inputs that differ, each in the version that
+the result rested on. Today's graph has no say.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +13,7 @@ from typing import Any
 
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
+from oryxnb.engine.provenance import UNSTORED, as_made, in_force
 from oryxnb.engine.reasons import Cause, Kind, as_told, edit_of, said_once
 from oryxnb.fingerprint.distributions import read_versions
 from oryxnb.fingerprint.secrets import HIDDEN
@@ -20,20 +25,24 @@ _READS = {"file": Kind.CHANGED, "database": Kind.CHANGED, "remote": Kind.CHANGED
 _READS |= {"pattern": Kind.PATTERN, "contents": Kind.PATTERN, "variable": Kind.VARIABLE}
 
 
+def _spelled_in(key: str) -> dict[str, str]:
+    fields = fields_of(key[: key.rindex(")") + 1])[1]
+    return {name: HIDDEN if text.startswith("<hidden") else text for name, text in fields}
+
+
 def parameters_in(key: str) -> dict[str, Any]:
     """As far as the text of a stored key gives them back."""
     found: dict[str, Any] = {}
-    for name, text in fields_of(key[: key.rindex(")") + 1])[1]:
-        found[name] = HIDDEN if text.startswith("<hidden") else text
+    for name, text in _spelled_in(key).items():
+        found[name] = text
         with suppress(ValueError, SyntaxError):
             found[name] = ast.literal_eval(text)
     return found
 
 
 def _changed_parameters(old: RunRecord, new: RunRecord) -> dict[str, tuple[str, str]]:
-    then, now = (parameters_in(each.task) if old.task != new.task else {} for each in (old, new))
-    values = {name: (repr(then[name]), repr(now[name])) for name in now if name in then}
-    return {name: (was, is_now) for name, (was, is_now) in values.items() if was != is_now}
+    then, now = (_spelled_in(each.task) if old.task != new.task else {} for each in (old, new))
+    return {name: (then[name], now[name]) for name in now if then.get(name, now[name]) != now[name]}
 
 
 def _family(record: RunRecord) -> str:
@@ -46,7 +55,7 @@ def _succeeds(new: RunRecord, old: RunRecord, handed_down: set[tuple[str, str]])
 
 
 def _subject(cause: Cause) -> str:
-    details = cause.details or ("inputs",)
+    details = cause.details or (str(cause),)
     return f"{details[0]} {details[2]}" if cause.kind is Kind.UPGRADE else details[0]
 
 
@@ -63,9 +72,9 @@ class Origins:
         near = dict.fromkeys(node.name for node in above)
         # An earlier result may have read a task that the graph no longer has.
         self._unread = [*sorted(plan.cache.database.signatures().keys() - near.keys()), *near]
-        self._by_time: dict[int, RunRecord] = {}
-        self._by_mark: dict[str, list[RunRecord]] = {}
-        self._inputs = {node.name: node.inputs for node in [*above, *nodes]}
+        # Each gives all the versions of a task that have the same output.
+        self._by_time: dict[Any, list[RunRecord]] = {}
+        self._by_mark: dict[Any, list[RunRecord]] = {}
 
     def describe(self, before: RunRecord | None, after: RunRecord) -> str:
         """In sentences, such as `features() was edited`."""
@@ -86,12 +95,12 @@ class Origins:
         for old, new in pairs:
             if (old.created_ns, new.created_ns) not in seen:
                 seen.add((old.created_ns, new.created_ns))
-                found = [*self._own_causes(old, new), *self._trace(old, new, pairs)]
+                found = [*self._own_causes(as_made(old), as_made(new)), *self._trace(old, new, pairs)]
                 if not found and new is not after and old.inputs == new.inputs and old.digest != new.digest:
                     found = [Cause(Kind.CHANGED, (f"the output of {new.task}",))]  # as a server's may
                 causes |= dict.fromkeys(found)
-        # New items follow from these.
-        roots = [each for each in said_once(causes) if each.kind is not Kind.NEW_INPUT]
+        # New and removed items follow from these.
+        roots = [each for each in said_once(causes) if each.kind not in (Kind.NEW_INPUT, Kind.REWIRED)]
         told = [*map(word, roots or causes), *["reset"] * (before.epoch < after.epoch)]
         told = told or [
             after.notes.get("because", "ran again") if before.task == after.task else "other parameters"
@@ -108,7 +117,7 @@ class Origins:
         ]
         # An edit that starts or stops using something is the cause; the thing itself is not.
         in_both = [each for each in labels if each in then["parts"] and each in now["parts"]]
-        for label in as_told(in_both or labels):
+        for label in as_told(in_both or labels, now["shown"], then["shown"]):
             if label in then["shown"] and label in now["shown"]:
                 yield Cause(Kind.CHANGED_FROM, (label, then["shown"][label], now["shown"][label]))
             elif label.endswith("()"):
@@ -136,7 +145,10 @@ class Origins:
     def _trace(
         self, old: RunRecord, new: RunRecord, pairs: list[tuple[RunRecord, RunRecord]]
     ) -> Iterator[Cause]:
-        """Add the inputs that differ to `pairs`. Gives a cause for each that can't be traced further."""
+        """Add the inputs that differ to `pairs`. Gives a cause for each that can't be traced further.
+
+        The first of `pairs` has the two results that are being compared.
+        """
         if old.inputs == new.inputs:
             return
         then, now = _marks(old), _marks(new)
@@ -144,13 +156,12 @@ class Origins:
         gone = {
             at: record
             for at, mark in enumerate(then)
-            if mark not in same and (record := self._input(mark, old))
+            if mark not in same and (record := self._input(mark, old, pairs[0][0]))
         }
         by_task = {each.task: each for each in gone.values()}
-        named = self._inputs.get(_family(new), [])
         handed_down = set(_changed_parameters(old, new).values())
         for position, mark in enumerate(now):
-            record = None if mark in same else self._input(mark, new)
+            record = None if mark in same else self._input(mark, new, pairs[0][1])
             before = record and (by_task.get(record.task) or (len(then) == len(now) and gone.get(position)))
             if record and before == record:  # only the code that it holds by name has changed
                 yield Cause(Kind.INPUT, (record.task,))
@@ -160,18 +171,20 @@ class Origins:
                 is_same_task = len(then) == len(now) and not before
                 yield Cause(Kind.INPUT if is_same_task else Kind.NEW_INPUT, (record.task,))
             elif mark not in same:
-                yield Cause(Kind.CHANGED, (named[position].name if len(named) == len(now) else "an input",))
+                yield Cause(Kind.CHANGED, (new.notes.get(UNSTORED, {}).get(str(position), "an input"),))
         if len(now) < len(then) or same.issuperset(now):
             yield Cause(Kind.REWIRED)
 
-    def _input(self, mark: str, reader: RunRecord) -> RunRecord | None:
-        """The result that a record had as an input. The nearest families are read first."""
+    def _input(self, mark: str, reader: RunRecord, result: RunRecord) -> RunRecord | None:
+        """The version that a record had as an input when `result` was made. Near families are read first."""
         database, made = self._cache.database, reader.notes.get("made from", {}).get(mark)
-        while (made not in self._by_time if made else mark not in self._by_mark) and self._unread:
+        found, key = (self._by_time, made) if made else (self._by_mark, mark)
+        while key not in found and self._unread:
             for task in database.tasks_of(self._unread.pop()):
+                by_output: dict[str | None, list[RunRecord]] = {}
                 for record in database.versions(task).values():
-                    self._by_time[record.created_ns] = record
-                    self._by_mark.setdefault(self._cache.keys.marks([record]), []).append(record)
-        return self._by_time.get(made) or next(
-            (each for each in self._by_mark.get(mark, [])[::-1] if each.created_ns < reader.created_ns), None
-        )
+                    alike = by_output.setdefault(record.digest, [])
+                    alike.append(record)
+                    self._by_time[record.created_ns] = alike
+                    self._by_mark[self._cache.keys.marks([record])] = alike
+        return in_force(found.get(key, []), result)

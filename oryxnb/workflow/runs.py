@@ -23,6 +23,7 @@ from oryxnb.workflow.results import RunResult
 class Run:
     def __init__(self, plan: Plan, pool: Pool | None = None, background: bool = False) -> None:
         self.plan, self.background = plan, background
+        self.workers = pool.size if pool else 1
         self.nested = bool(recorders())
         self.ledger = ledger = Ledger(plan, pool, self)
         self._scheduler = Scheduler(ledger, pool, background)

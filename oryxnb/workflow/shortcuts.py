@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Never
 
 from oryxnb.tasks import Task
 from oryxnb.tasks.registry import user_frame
 from oryxnb.workflow.multi import WorkflowMulti
-from oryxnb.workflow.naming import notebook_tasks
+from oryxnb.workflow.naming import notebook_tasks, refuse_keywords
 from oryxnb.workflow.results import RunResult
 from oryxnb.workflow.workflow import Workflow, workflow_of
 
@@ -22,15 +22,24 @@ def preview(tasks: Any, *args: Any, **options: Any) -> Any:
 
 
 def runLoad(
-    task: Any, params: Any = None, load: bool = True, taskLoad: Any = None, reset: bool = False
+    task: Any,
+    params: Any = None,
+    load: bool = True,
+    taskLoad: Any = None,
+    reset: bool = False,
+    **unknown: Never,
 ) -> Any:
     """Run a task, and give its output or that of `taskLoad`."""
+    if unknown:
+        refuse_keywords(runLoad, unknown, 'runLoad(task, {{"{}": ...}})')
     flow = Workflow(task, params)
     result = flow.run(forced_all=reset)
     return None if not load else result.load() if taskLoad is None else flow.outputLoad(taskLoad)
 
 
-def runIt(task: Any, params: Any = None, reset: bool = False) -> None:
+def runIt(task: Any, params: Any = None, reset: bool = False, **unknown: Never) -> None:
+    if unknown:
+        refuse_keywords(runIt, unknown, 'runIt(task, {{"{}": ...}})')
     runLoad(task, params, load=False, reset=reset)
 
 

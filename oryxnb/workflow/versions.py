@@ -141,10 +141,14 @@ class Diff(Drawn):
 
     def __init__(self, plan: Plan, node: Node, old: int | None, new: int | None) -> None:
         records = plan.cache.database.versions(node.key)
+        if len(records) == 1 and (only := max(records)) > 1:
+            raise OryxError(
+                f"{node.id} has only version {only} left, so there is nothing to compare it with: "
+                "gc has removed the earlier ones."
+            )
         if len(records) < 2:
             raise OryxError(
-                f"{node.id} has {'one version' if records else 'no version'}, so there is nothing to "
-                "compare yet."
+                f"{node.id} has {'one version' if records else 'no version'}, so there is nothing to compare."
             )
         current = next((number for number, each in records.items() if _is_current(each, node)), max(records))
         self.task, self.new = node.id, current if new is None else new

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable
-from typing import Any, Self
+from typing import Any, Never, Self
 
 from oryxnb.engine import events
 from oryxnb.engine.evidence import Purpose
@@ -28,6 +28,7 @@ from oryxnb.workflow.naming import (
     matching,
     of_families,
     only_one,
+    refuse_keywords,
     shared_parameters,
     stored_names,
 )
@@ -55,7 +56,10 @@ class Workflow:
         env: str | None = None,
         *,
         overrides: dict[Any, Any] | None = None,
+        **unknown: Never,
     ) -> None:
+        if unknown:
+            refuse_keywords(Workflow.__init__, unknown, 'Workflow(task, {{"{}": ...}})')
         if params is not None and not self._is_multi and not isinstance(params, dict):
             raise ParameterError(
                 f"params must be a dict of names and values, not {type(params).__name__}. "
@@ -163,8 +167,11 @@ class Workflow:
         executor: Any = None,
         threads: bool = False,
         flow: Any = None,
+        **unknown: Never,
     ) -> RunResult:
         """Run what is not complete. A failure stops its own branch, and `abort` raises it at the end."""
+        if unknown:
+            refuse_keywords(Workflow.run, unknown, "flow.with_params({}=...).run()")
         pool = pool_for(workers, executor, threads)
         if forced is True:
             raise OryxError(
@@ -202,8 +209,11 @@ class Workflow:
         executor: Any = None,
         threads: bool = False,
         flow: Any = None,
+        **unknown: Never,
     ) -> Run:
         """Run in the background. What comes back has `wait()`, `cancel()` and `done`."""
+        if unknown:
+            refuse_keywords(Workflow.start, unknown, "flow.with_params({}=...).start()")
         pool = pool_for(workers, executor, threads)
         plan = self._planner.plan(tasks, flow, Purpose.RUN)[0]
         delivery.warn_of_defaults(plan, self.params_by_flow(flow).values(), set())

@@ -2,7 +2,7 @@
 
 import pytest
 
-from oryxnb import StoreError, TaskFailedError
+from oryxnb import OryxError, StoreError, TaskFailedError
 
 HELPER = "def squash(x): return x * {}\n"
 
@@ -145,3 +145,77 @@ def test_history_has_a_cause_that_the_records_do_not_show(nb):
     for k in (1, 2, 1):
         nb.ran(f"T(k={k})")
     assert nb("Workflow(T(k=1)).history().changed.tolist()")[1] == "r.txt, which it wrote, has changed"
+
+
+def changed(nb):
+    return nb("Workflow(T).experiments().changed.tolist()")[1:]
+
+
+@pytest.mark.parametrize("options", ["", "workers=2"])
+def test_a_change_that_had_no_effect_is_not_blamed_later(nb, options):
+    nb("""
+        @task
+        def fit(kind): return (DEPTH if kind == "rf" else 0) + CLIP
+        @task
+        def score(fit): return fit
+        @oryxnb.requires_each(score, kind=["lr", "rf"])
+        @task
+        def T(score): return score.value.sum() * SCALE
+    """)
+    for values in [
+        "4, 1, 1",
+        "6, 1, 1",
+        "6, 2, 1",
+        "4, 1, 2",
+        "4, 3, 2",
+    ]:  # the fourth takes up old fits again
+        nb(f"DEPTH, CLIP, SCALE = {values}; Workflow(T).run({options})")
+    assert [set(each.split(", ")) for each in nb("Workflow(T).history().changed")[1:]] == [
+        {"DEPTH"},
+        {"CLIP"},
+        {"DEPTH", "CLIP", "SCALE"},
+        {"CLIP"},
+    ]
+    assert changed(nb)[-1] == "CLIP changed from 1 to 3"
+
+
+def test_accepting_an_edit_does_not_rewrite_the_past(nb):
+    nb("@task\ndef A(n=1): return n * 2\n@task\ndef T(A): return A")
+    nb.ran("T(n=2)")
+    nb.ran()
+    for body in ("n + n", "2 * n"):
+        nb(f"@task\ndef A(n=1): return {body}")
+        nb("Workflow(T).accept(A)")
+        assert nb.ran() == []
+        assert changed(nb) == ["n changed from 2 to 1"]
+
+
+def test_a_removed_item_is_told_by_its_cause(nb):
+    nb("@task\ndef items(): return ITEMS\n@task\ndef A(n): return n")
+    nb("@oryxnb.requires_each(A, n=items)\n@task\ndef T(A): return len(A)")
+    for items in ([1, 2], [1]):
+        nb(f"ITEMS = {items}")
+        nb.ran()
+    assert nb("Workflow(T).history().changed[1]") == "ITEMS"
+
+
+def test_an_external_input_keeps_its_name_when_the_graph_changes(nb):
+    nb("class Rates(oryxnb.tasks.TaskJson): external = True\n@task\ndef T(Rates): return Rates")
+    for rate in (1, 20):
+        nb(f"Rates().save({rate})")
+        nb.ran()
+    nb("@task\ndef A(): return 1\n@task\ndef T(A): return A")
+    assert changed(nb) == ["Rates changed"]
+
+
+def test_a_parameter_is_quoted_as_in_the_tasks_name(nb):
+    nb("import pandas as pd\n@task\ndef T(month=None): return 1")
+    for month in (1, 2):
+        nb.ran(f"T(pd.Period('2024-0{month}'))")
+    assert changed(nb) == ["month changed from Period('2024-01', 'M') to Period('2024-02', 'M')"]
+
+
+def test_diff_says_that_gc_removed_the_other_versions(nb):
+    nb("@task\ndef T(): return RATE\nfor RATE in range(4): Workflow(T).run()\nWorkflow(T).gc()")
+    with pytest.raises(OryxError, match=r"only version 4 left.*gc has removed"):
+        nb("Workflow(T).diff()")

@@ -75,6 +75,40 @@ def test_an_error_names_the_next_step(nb, cell, said):
         nb(cell)
 
 
+@pytest.mark.parametrize(
+    ("call", "said"),
+    [
+        ("Workflow(T, origin='EWR')", 'Workflow(task, {"origin": ...})'),
+        ("oryxnb.WorkflowMulti(T, origin=['EWR'])", 'WorkflowMulti(task, {"origin": [...]})'),
+        ("Workflow(T).run(origin='EWR')", "flow.with_params(origin=...).run()"),
+        ("Workflow(T).start(origin='EWR')", "flow.with_params(origin=...).start()"),
+        ("oryxnb.runLoad(T, origin='EWR')", 'runLoad(task, {"origin": ...})'),
+        ("oryxnb.runIt(T, origin='EWR')", 'runIt(task, {"origin": ...})'),
+        ("Workflow(T).run(worker=2)", "Did you mean 'workers'?"),
+    ],
+)
+def test_a_parameter_given_as_an_option(nb, call, said):
+    nb("@task\ndef T(origin='JFK'): return origin")
+    with pytest.raises(oryxnb.ParameterError) as caught:
+        nb(call)
+    assert str(caught.value).endswith(said) and isinstance(caught.value, TypeError)
+
+
+def test_an_object_that_follows_its_class_is_not_a_second_change(nb):
+    config = "import dataclasses\n@dataclasses.dataclass\nclass Cfg:\n"
+    config += "    trees: int = 1\n    depth: int = {}\nCFG = Cfg({})"
+    nb(config.format(4, 2) + "\n@task\ndef T(): return CFG.depth * CFG.trees")
+    for depth, trees, said in [
+        (6, 2, "Cfg.depth changed from 4 to 6"),
+        (8, 3, "CFG changed; Cfg.depth changed from 6 to 8"),
+    ]:
+        nb.ran()
+        nb(config.format(depth, trees))
+        assert nb.reason() == said
+        nb.ran()
+        assert nb("Workflow(T).experiments().changed.iloc[-1]") == said
+
+
 def test_a_dataclass_is_explained_without_its_insides(nb):
     spec = "import dataclasses\n@dataclasses.dataclass\nclass Spec:\n    cols: {}"
     nb(spec.format("tuple = ('a',)") + "\n@task\ndef T(): return Spec().cols")

@@ -57,7 +57,7 @@ def test_a_run_leaves_the_notebook_usable_and_keeps_its_output_to_itself(lab):
     bench = Bench(notebook.output(1))
     bench.button("Run").click()
     bench.shows(complete=1, running=1, pending=1)
-    expect(bench.root.get_by_role("status")).to_contain_text(re.compile(r"1 of 3 · about \d+ s left"))
+    expect(bench.root.get_by_role("status")).to_contain_text("1 of 3 · slow")  # a first run has no estimate
     expect(notebook.add("print(6 * 7)")).to_have_text("42")
     plotted = notebook.add("import matplotlib.pyplot as plt\nplt.plot([3, 1]);")
     expect(plotted.locator("img")).to_have_count(1)

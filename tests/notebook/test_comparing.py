@@ -5,7 +5,9 @@ import time
 
 import pytest
 
+from oryxnb.engine import events
 from oryxnb.notebook.workbench.paging import Pager
+from oryxnb.notebook.workbench.progress import Progress
 from oryxnb.tracking.stacks import stack_of
 from oryxnb.views.experiments import Experiments
 from oryxnb.views.outputs import Output
@@ -13,6 +15,12 @@ from oryxnb.views.outputs import Output
 IMPORTS = (
     "import numpy as np, pandas as pd, polars as pl, pyarrow as pa\nfrom matplotlib.figure import Figure\n"
 )
+
+
+@pytest.fixture
+def all_are_long(monkeypatch):
+    """A table of a few rows stands for one that is compared by its statistics."""
+    monkeypatch.setattr("oryxnb.workflow.changes._MOST_ROWS", 0)
 
 
 def compared(nb, old, new):
@@ -88,10 +96,75 @@ def compared(nb, old, new):
         ("pd.DataFrame({0: [1], '0': [5]})", "pd.DataFrame({0: [2], '0': [5]})", "0 max: 1 -> 2", "(2)"),
     ],
 )
-def test_a_comparison_says_what_differs(nb, old, new, said, unsaid):
+def test_a_comparison_says_what_differs(nb, all_are_long, old, new, said, unsaid):
     text = str(compared(nb, old, new))
     assert said in text
     assert unsaid not in text
+
+
+SCORES = "pd.DataFrame({'kind': %s, 'auc': %s})"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "lines"),
+    [
+        (
+            SCORES % (["lr", "rf", "gb"], [0.7, 0.8, 0.9]),
+            SCORES % (["gb", "rf", "lr"], [0.9, 0.85, 0.7]),
+            ["rows: 3 -> 3", "the rows are in another order", "auc in row 'rf': 0.8 -> 0.85"],
+        ),
+        (
+            "pd.Series([1.0, None])",
+            "pd.Series([1.0, None, 3])",
+            ["rows: 2 -> 3", "values in row 2: (absent) -> 3"],
+        ),
+        (
+            "pd.Series({'a': 2.0})",
+            "pd.Series({'a': 2 + 1e-9})",
+            ["rows: 1 -> 1", "values in row 'a': 2.0 -> 2.000000001"],
+        ),
+        ("pd.Series([1])", "pd.Series([1.0])", ["rows: 1 -> 1", "values type: int64 -> float64"]),
+        (
+            "pd.Series({'password': 'a'})",
+            "pd.Series({'password': 'b'})",
+            ["rows: 1 -> 1", "values in row 'password': ••• -> •••"],
+        ),
+        (
+            "{'auc': np.float64(0.5), 'n': 3, 'test': {'f1': np.float32(0.1)}}",
+            "{'auc': np.float64(0.75), 'n': 3, 'test': {'f1': np.float32(0.2)}}",
+            ["auc: 0.5 -> 0.75", "test.f1: 0.1 -> 0.2"],
+        ),
+        ("['a', np.float64(0.5)]", "['a', np.int64(1)]", ["@@ -1 +1 @@", "-['a', 0.5]", "+['a', 1]"]),
+    ],
+)
+def test_a_few_values_are_shown_themselves(nb, old, new, lines):
+    assert str(compared(nb, old, new)).splitlines()[1:] == lines
+
+
+def test_time_left_goes_only_by_a_task_or_its_family(nb):
+    nb("@task\ndef quick(): return 1\n@task\ndef part(quick, n): return n")
+    nb("@oryxnb.requires_each(part, n=[1, 2, 3])\n@task\ndef T(part): return RATE")
+
+    def left_after_each(rate):
+        views, left = [], {}
+
+        def hear(event):
+            if isinstance(event, events.RunStarted):
+                views.append(Progress(event.run))
+            elif isinstance(event, events.TaskChanged):
+                views[0].hear(event)
+                left[event.node.id] = views[0].seconds_left()
+
+        stop = events.subscribe(hear)
+        try:
+            nb(f"RATE = {rate}; Workflow(T).run(forced_all_upstream=True)")
+        finally:
+            stop()
+        return list(left.values())
+
+    assert left_after_each(1) == [None, None, None, None, 0]
+    seconds = nb("Workflow(T).status().seconds.tolist()")
+    assert left_after_each(2)[0] == pytest.approx(sum(seconds[1:]))
 
 
 def test_two_charts_are_shown_side_by_side(nb):
@@ -128,7 +201,7 @@ def test_numbers_that_differ_never_look_alike(nb):
     assert sorted(cells[table.columns.index("score")] for _, cells in table.rows()) == ["1", "1.000001"]
 
 
-def test_long_ids_keep_their_digits(nb):
+def test_long_ids_keep_their_digits(nb, all_are_long):
     ids = "pd.DataFrame({'id': [2**60 + n * %d for n in range(3)]})"
     text = str(compared(nb, ids % 1, ids % 5))
     assert "std: 1 -> 5" in text and f"max: {2**60 + 2} -> {2**60 + 10}" in text

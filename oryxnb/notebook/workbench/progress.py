@@ -40,23 +40,28 @@ class Progress:
     def share(self) -> float:
         return self._ended / max(1, len(self.run.todo))
 
+    def _expected(self, node: Node) -> float | None:
+        """Its last duration, or else its family's so far. Another task's says nothing about it."""
+        if node.fan and node.fan.boxes:  # nobody knows yet how many tasks it stands for
+            return None
+        if not node.spec.runs:
+            return 0
+        if node.last and node.last.digest:
+            return node.last.seconds
+        return self._seconds[node.name] / count if (count := self._counts[node.name]) else None
+
     def seconds_left(self) -> float | None:
-        """From each task's last duration, or else its family's so far. None if there is neither."""
-        means = {name: self._seconds[name] / count for name, count in self._counts.items()}
-        usual = self._seconds.total() / self._counts.total() if means else None
-        now = time.monotonic()
-        work_left, work_done = 0.0, float(self._seconds.total())
+        """None if a task has nothing to go by, or has long outlasted what it had."""
+        now, work = time.monotonic(), 0.0
+        ends: dict[Node, float] = {}  # with any number of workers
         for node in self.run.todo:
             if node.id in self.run.unsettled:
-                expected = (
-                    node.last.seconds if node.last and node.last.digest else means.get(node.name, usual)
-                )
-                if expected is None:
+                expected, spent = self._expected(node), now - self._running.get(node, now)
+                if expected is None or spent > 2 * expected + 1:
                     return None
-                spent = now - self._running.get(node, now)
-                work_left, work_done = work_left + max(0, expected - spent), work_done + spent
-        # The pace so far takes in the number of workers, and the time between tasks.
-        return work_left * (self.elapsed / work_done if means and work_done else 1)
+                work += (left := max(0, expected - spent))
+                ends[node] = left + max((ends.get(each, 0) for each in node.inputs), default=0)
+        return max([work / self.run.workers, *ends.values()])
 
     def text(self) -> str:
         parts = [f"{self._ended:,} of {len(self.run.todo):,}"]
