@@ -119,9 +119,7 @@ class Attempt:
         if magics := [
             name for name, _ in reading.magics if name != "time" and not (name == "!" and is_vouched)
         ]:
-            raise Doubt(
-                f"it starts another program{_WAY_OUT}" if magics[0] == "!" else f"it uses %{magics[0]}"
-            )
+            raise Doubt(f"it has a shell command{_WAY_OUT}" if magics[0] == "!" else f"it uses %{magics[0]}")
         if found.uses_tasks or any(
             type(slot.held).__module__.startswith("oryxnb") and slot.value.mutable
             for slot in found.slots.values()

@@ -418,7 +418,7 @@ class Finish:
             self._notebook.originals.setdefault(each, start.outside.modules.original(each))
         cell.files, cell.effect, cell.is_reset = watched.files, watched.effect, False
         cell.is_random = watched.is_random
-        used = () if (start.only_glances and not bound) or cell.only_imports else self._read.keys() | bound
+        used = () if cell.only_imports else self._read.keys() | bound
         cell.borrowed = Borrowed(self._namespace, used, start.outside.mentions, self._held)
         cell.ran_tasks = watched.ran_tasks or any(name == "oryx" for name, _ in self._reading.magics)
         connects = any(type(self._namespace.get(name)).__name__ in CONNECTIONS for name in bound)

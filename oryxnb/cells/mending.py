@@ -141,6 +141,10 @@ class Mender:
         while (more := (standing := Standing(self._notebook)).to_put_back(cells)).keys() - wanted.keys():
             wanted |= more
             ran += self._mend(standing, wanted, cells, is_asked_for=True)
+        for name, cell in standing.generators_moved(cells).items():
+            surroundings.put(*cell.streams[name])
+            self._notebook.stream_writers[name] = cell
+            self._notebook.drifted.discard(name)
         return ran
 
     def _unset_dropped(self, standing: Standing, is_wanted: Callable[[str], bool] = bool) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any
@@ -21,6 +21,7 @@ from oryxnb.cells.surroundings import (
     shapes_output,
     state_in,
 )
+from oryxnb.cells.watching import NUMBERS
 from oryxnb.cells.wiring import Wiring
 from oryxnb.fingerprint.files import state_of
 from oryxnb.fingerprint.values import digest_text
@@ -37,6 +38,16 @@ class OuterState(Wiring):
         if name.startswith(MODULE) and not can_put(name) and name not in cell.lasting:
             return any(modules.get(each) is not value for each, value in cell.assigned.items())
         return True
+
+    def generators_moved(self, goals: Collection[Cell]) -> dict[str, Cell]:
+        """The seeded generators that these cells are the last to use, and that now stand somewhere else."""
+        notebook = self.notebook
+        return {
+            name: cell
+            for name, cell in self.last_writers().items()
+            if name.startswith(NUMBERS) and cell in goals
+            if notebook.stream_writers.get(name) is not cell or name in notebook.drifted
+        }
 
     def _is_lost(self, name: str, cell: Cell) -> bool:
         return not os.path.exists(name.removeprefix(FILE)) and cell.writes[name] != _version(name)

@@ -25,6 +25,7 @@ from oryxnb.tracking.following import CellRecorder
 from oryxnb.tracking.streams import Seeds
 from oryxnb.tracking.texts import texts_in
 
+NUMBERS = "the numbers of "
 _WRITER = re.compile(
     r"write|sink|dump|export|save|Writer|^File$|^to_(?!numpy|list|dict|frame|datetime|pandas)"
 )
@@ -43,7 +44,7 @@ _HARMLESS_MAGICS = {"time", "timeit", "prun", "matplotlib", "load_ext", "config"
 
 def stream_name(module: str) -> str:
     """A shared generator is followed as if it were a variable, under a name that none can have."""
-    return f"the numbers of {module}"
+    return NUMBERS + module
 
 
 class Watched:

@@ -74,7 +74,7 @@ JUST_RUN = {
     "fresh entropy": ("", "a = np.random.default_rng().random()", "no seed"),
     "a setting": ("", "pd.set_option('display.width', np.int64(70).item())", "display option of pandas"),
     "a warning filter": ("import warnings", "warnings.simplefilter('default', BytesWarning)", "library's state"),
-    "a shell": ("", "!true", "another program"),
+    "a shell": ("", "!true", "a shell command"),
     "a database": ("import sqlite3", "n = sqlite3.connect('a.db').execute('select 1').fetchall()", "database"),
     "the clock": ("import datetime", "t = datetime.datetime.now()", "clock"),
     "two time stamps": ("import time", "a = [time.time(), time.time()]", "clock"),

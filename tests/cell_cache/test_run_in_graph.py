@@ -577,3 +577,30 @@ def test_the_graph_can_be_drawn_while_a_cell_runs_before_it_has_seen_the_last_on
     shell("from concurrent.futures import ThreadPoolExecutor as Pool\nPool().submit(draw).result()", "slow")
     bench.refresh()
     assert bench.widget.activity["count"] == "1 task"
+
+
+@pytest.mark.parametrize("look", ["shown.K", "print(shown.K)", "K", "print(f'{K}')", "shown.TABLE['k']"])
+def test_a_cell_that_only_shows_a_modules_value_follows_its_edit(shell, look):
+    text = "K = {0}\nTABLE = {{'k': K}}"
+    Path("shown.py").write_text(text.format(1))
+    sys.modules.pop("shown", None)
+    shell.run_all(["import shown\nfrom shown import K", look])
+    Path("shown.py").write_text(text.format(222))
+    bench = CellBench(session_of(shell.shell), Subject(shell.names))
+    assert [cell.source for cell in bench.search("is:stale")] == [look]
+    assert not shell.press_run().search("is:stale")
+
+
+@pytest.mark.parametrize("module", ["np.random", "random"])
+@pytest.mark.parametrize(
+    "edit", [(1, "{}.seed(1)"), (1, "{}.seed(0)"), (2, "a = {}.random()"), (3, "b = {}.random()")]
+)
+def test_run_leaves_a_seeded_generator_where_the_last_cell_would(shell, module, edit):
+    cells = ["import random, numpy as np", "{}.seed(0)", "a = {}.random()", "b = {}.random()"]
+    cells = [each.format(module) for each in cells]
+    shell.run_all(cells)
+    cells[edit[0]] = edit[1].format(module)
+    shell(cells[edit[0]], str(edit[0]))
+    assert shell.press_run().widget.activity["text"] == "Up to date"
+    shell(last := f"got = a, b, {module}.random()", "4")
+    assert shell.names["got"] == plain(shell, [*cells, last])

@@ -186,7 +186,7 @@ class CellBench(Workbench):
                 return f"{cell.label}: {reason}"
         if name := cautions.unrun(standing, standing.order, ()):
             return f"A new cell that sets {name} has not run"
-        names = sorted(standing.overwritten(standing.order))
+        names = sorted(standing.overwritten(standing.order) | standing.generators_moved(standing.order))
         if names:
             return f"Last set out of order: {words.listing(names)}"
         unmade = sorted(standing.notebook.held.keys() - standing.last_writers().keys())
