@@ -194,7 +194,7 @@ class Dataset:
                     if all(task.echo for task in tasks):  # or only a background task's log gets them
                         _told.add(record.id)
                     lead = f"{self.name!r} was imported again from its source, with these notes:"
-                    warn("\n  ".join([lead, *table.notes]), DatasetNotesWarning, stacklevel=4)
+                    warn("\n  ".join([lead, *table.notes]), DatasetNotesWarning)
                 yield table
             except (OSError, ValueError) as error:
                 from pyarrow import ArrowInvalid

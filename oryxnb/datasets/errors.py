@@ -47,9 +47,12 @@ warnings.filterwarnings("always", category=StaleDatasetWarning, append=True)
 warnings.filterwarnings("always", category=DatasetNotesWarning, append=True)
 
 
-def warn(message: str, kind: type[Warning], stacklevel: int) -> None:
+def warn(message: str, kind: type[Warning], stacklevel: int = 0) -> None:
     """Many notebooks turn off all warnings. Only a filter that names this one may hide it."""
-    warnings.warn(message, kind, stacklevel=stacklevel + 1)
+    if stacklevel:
+        warnings.warn(message, kind, stacklevel=stacklevel + 1)
+    else:  # no line of code is at fault
+        warnings.warn_explicit(message, kind, "oryxnb", 0)
     for action, text, category, module, _ in warnings.filters:
         if issubclass(kind, category) and not (text or module):
             if action == "ignore" and category is not kind:
