@@ -1,6 +1,7 @@
 """Datasets in the task graph, and the magics, in a real IPython shell."""
 
 import atexit
+import builtins
 import datetime as dt
 import subprocess
 import sys
@@ -35,6 +36,7 @@ def cell(monkeypatch, tmp_path_factory):
     run("%load_ext oryxnb\nimport oryxnb, pandas as pd\nsales = oryxnb.import_dataset('sales.csv')")
     yield run
     InteractiveShell.clear_instance()
+    vars(builtins).pop("display", None)  # or later flows draw their progress for a shell that is gone
     atexit.unregister(shell.atexit_operations)
 
 
