@@ -25,7 +25,7 @@ def showing_progress(run: FlowRun, progress: bool | Callable[[FlowRun], None] | 
         return
     stream = sys.stdout if in_notebook else sys.stderr  # a notebook paints stderr red
     # A notebook saves all that was printed, even if it was overwritten. A task's prints go to its log.
-    has_a_cell = in_notebook and hasattr(builtins, "display") and not recorders()
+    has_a_cell = in_notebook and hasattr(builtins, "get_ipython") and not recorders()
     line = CellBar() if has_a_cell else Line(stream)
 
     def tick() -> None:

@@ -553,3 +553,10 @@ def test_the_footer_tells_of_a_failure_and_not_of_its_time(kernel):
         kernel.value("session_of(get_ipython()).benches[0].widget.activity['text']")
         == "1 failed · 1 task to run"
     )
+
+
+def test_a_flows_progress_is_not_printed_into_the_notebook(kernel):
+    kernel.run("import oryxnb, time\n@oryxnb.operator\ndef slow(record): time.sleep(0.2); return record")
+    reply = kernel.run("(slow >> oryxnb.EndOperator()).run([{'n': n} for n in range(5)], progress=True);")
+    assert reply.text.startswith("Complete: 5 records") and "Running" not in reply.text
+    assert any(sign.startswith("Running") for sign in reply.signs)
