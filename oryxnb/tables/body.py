@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from oryxnb.tables.cut_off import is_cut_off
 from oryxnb.tables.decisions import is_exact
 from oryxnb.tables.errors import by_number, listed, quote
 from oryxnb.tables.grid import Grid, piece_of, rows_of
@@ -248,7 +249,12 @@ class Body:
         for row, number in zip(rows, numbers, strict=True):
             is_sentence = count(row) == 1 and len(_text(row[: self.lead + 1])) > too_long
             has_gap = any(each not in (self.report.long_rows or ()) for each in range(above + 1, number))
-            if has_gap or FOOTER.match(_text(row)) or has_words or is_sentence:
+            is_set_off = has_gap or FOOTER.match(_text(row)) or is_sentence
+            if has_words and not is_set_off and self._may_be_cut(row, number):
+                cause = f"the file stops in the first cell of row {number:,}, so it may be cut off"
+                self.report.bad_lines[number] = cause, row[0]
+                break
+            if is_set_off or has_words:
                 self.report.note(
                     f"Skipped {listed(list(map(_text, rows[kept:])))} below the table. "
                     f"If that is data, pass last_row={numbers[-1]}.",
@@ -257,6 +263,14 @@ class Body:
                 break
             above, kept = number, kept + 1
         return len(rows) - kept
+
+    def _may_be_cut(self, row: Row, number: int) -> bool:
+        """Where lines can be set aside, the start of a last row must not pass for a footer."""
+        is_last = self.grid.has_open_end and number == self.last_number
+        if self.report.long_rows is None or not is_last or any(row[1:]):
+            return False
+        above = self.first.column(0).slice(0, self._kept - 1).to_pylist()
+        return 0 not in self.shape.typed or row[0][:1].isdigit() or is_cut_off(row[0], above)
 
 
 def without(piece: pa.Table, places: Places) -> pa.Table:

@@ -32,6 +32,7 @@ LONGEST_ROW = 4 << 20  # bytes; also the size of the blocks that Arrow parses
 _PIECE_ROWS = 80_000
 _PIECE_BYTES, _WIDE_PIECE_BYTES = 16 << 20, 32 << 20  # each column of each piece has a fixed cost
 BAD_BYTE = "\U0010fffe"  # Unicode keeps it from ever being a character
+_CUT = "\U0010ffff"  # nor is this one. It leads the only cell of a line that is set aside
 _WIDE = 400  # columns
 _NO_QUOTES: Choices = {"Quotation marks are text": {"quote": False}}
 
@@ -200,6 +201,11 @@ class _Reader:
             row = next(self.dialect.rows(data, end))
             if end and row.is_open and not is_last:  # it may close in the next block
                 break
+            if self.report.long_rows is not None and self._is_cut(row, data):
+                text = data[end : row.end].decode().rstrip("\r\n")
+                parts += [data[at:end], self.dialect.plain([_CUT + text])]
+                at = row.end
+                continue
             try:
                 self._check_quotes(row, data[end : row.end], start + end, is_last)
             except TableError:
@@ -209,6 +215,18 @@ class _Reader:
             parts += [data[at:end], self.dialect.plain(row.cells)]
             at = row.end
         return b"".join([*parts, data[at:end]]), end
+
+    def _is_cut(self, row: TextRow, data: bytes) -> bool:
+        """Does it end inside quotes, with no sign that the value goes on in the next line?"""
+        if not row.has_stray or self.columns < 2 or self.dialect.is_lined_up:
+            return False
+        if not next(self.dialect.rows(data[row.start : row.end])).is_open:
+            return False
+        last = row.cells[-1].lstrip()
+        if len(row.cells) == self.width and not (last[1:] and last.startswith(self.dialect.mark)):
+            return False  # a whole row, with a mark that is text
+        below = next((each for each in self.dialect.rows(data, row.end) if any(each.cells)), None)
+        return below is None or len(below.cells) >= self.width
 
     def _check_quotes(self, row: TextRow, written: bytes, start: int, is_last: bool) -> None:
         if row.is_open and not is_last:
@@ -306,6 +324,9 @@ class _Reader:
             self.report.cut_off["rows"] = f"the rows below row {last_row}"
         if self.report.marks_bad_bytes:
             self._skip_bad_bytes(block, first, uneven)
+        for at, cells in mended.items() if uneven else ():
+            if cells and cells[0].startswith(_CUT):
+                self._skip_cut_line(first + at, cells[0][1:])
         for column in block.columns[self.width :]:
             is_full = pc.not_equal(pc.utf8_trim_whitespace(column), "").combine_chunks()
             for at in pc.indices_nonzero(is_full).to_pylist():
@@ -347,6 +368,12 @@ class _Reader:
                 f"row {first + at:,} is not text in UTF-8. If the file is in another encoding, pass encoding="
             )
             self.report.bad_lines[first + at] = cause, text
+
+    def _skip_cut_line(self, number: int, text: str) -> None:
+        assert self.report.long_rows is not None
+        text = text.replace(self.dialect.sep, self.sep).replace(BAD_BYTE, "\\x")
+        cause = f"row {number:,} ends inside a quoted value. If such marks are text, pass quote=False"
+        self.report.long_rows[number], self.report.bad_lines[number] = text, (cause, text)
 
     def _mend(self, number: int, text: str) -> list[str]:
         cells = next(replace(self.dialect, escape=False).rows(text.encode())).cells
