@@ -12,7 +12,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args, get_origin
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Union, get_args, get_origin
 
 from oryxnb.basics import is_of
 from oryxnb.errors import GraphError, ParameterError, suggest
@@ -92,6 +92,10 @@ class Wiring:
         kind = argument.annotation
         if get_origin(kind) is Literal:
             return parameters.ChoiceParameter(default, choices=get_args(kind))
+        members = get_args(kind) if get_origin(kind) is Union else ()
+        if members and all(each is type(None) or get_origin(each) is Literal for each in members):
+            choices = [choice for each in members for choice in get_args(each) or [None]]
+            return parameters.ChoiceParameter(default, choices=choices)
         if isinstance(default, enum.Enum):
             return parameters.EnumParameter(default, enum=type(default))
         # `floor=100` may later be 99.5, so only an annotation makes a number's type binding.
@@ -114,7 +118,10 @@ def _declared(annotation: Any) -> frozenset[str]:
         return frozenset()
     text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
     text = re.sub(r"^(?:typing\.)?Optional\[(.*)\]$", r"\1 | None", text)
-    return frozenset(re.findall(r"\w+", re.sub(r"\[.*\]|\w+\.", "", text).lower()))
+    text = re.sub(r"^(?:typing\.)?Union\[(.*)\]$", r"\1", text).replace("NoneType", "None")
+    while (outer := re.sub(r"\[[^][]*\]", "", text)) != text:
+        text = outer
+    return frozenset(re.findall(r"\w+", re.sub(r"\w+\.", "", text).lower()))
 
 
 def _item_type(annotation: Any) -> type | None:

@@ -64,12 +64,17 @@ class Parameter:
         kinds = self.declared - {"none"} or {type(self.default).__name__.lower()}
         if len(kinds) == 1 and kinds <= _READERS.keys():
             return _READERS[min(kinds)](text)
+        value = self._read(text, kinds)
+        return _of_declared_type(value, text, kinds) if self.declared and kinds <= _TAKES.keys() else value
+
+    def _read(self, text: str, kinds: Set[str]) -> Any:
         if kinds & {"int", "float"} and "str" not in kinds:
             for number in (int, float):  # these read 007, nan and inf, which are no literals
                 with suppress(ValueError):
                     return number(text)
             if kinds <= {"int", "float"} and re.fullmatch(r"[-+]?[\d.]+(,[\d.]+)+", text.strip()):
-                raise ValueError("write a number with no comma, or several in brackets.")
+                several = ", or several in brackets" * (not self.declared)
+                raise ValueError(f"write a number with no comma{several}.")
         may_be_bool = kinds & {"bool", "any"} or not (
             self.declared or kinds <= {"list", "tuple", "dict", "set"}
         )
@@ -82,8 +87,6 @@ class Parameter:
             if text.lstrip().startswith(("[", "{", "(")):
                 raise ValueError("its brackets don't hold Python values. Put any text in quotes.") from None
             value = text
-        if self.declared & kinds and kinds <= {"int", "float"} and not isinstance(value, int | float):
-            return (FloatParameter() if "float" in kinds else IntParameter()).normalize(text)
         if kinds <= {"list", "tuple", "dict", "set"} and isinstance(value, str | int | float):
             items = value.split(",") if isinstance(value, str) else [value]
             example = {"dict": {"name": value}, "set": set(items), "tuple": tuple(items)}.get(
@@ -104,6 +107,23 @@ class Parameter:
 
     def serialize(self, value: Any) -> str:
         return value.name if isinstance(value, enum.Enum) else str(value)
+
+
+def _of_declared_type(value: Any, text: str, kinds: Set[str]) -> Any:
+    """The value if a type of the union allows it, or else the text as one of them reads it."""
+    kind = type(value).__name__
+    if kind in kinds or (kind == "int" and "float" in kinds and "decimal" not in kinds):
+        return value
+    if kind == "float" and "int" in kinds and value.is_integer():
+        return int(value)
+    for name, read in _READERS.items():
+        if name in kinds:
+            with suppress(ValueError):
+                return read(text)
+    if "str" in kinds:
+        return text
+    takes = dict.fromkeys(words for name, words in _TAKES.items() if name in kinds)
+    raise ValueError(f"it takes {' or '.join(takes)}.")
 
 
 def _as_one_of(kinds: Set[str], items: Collection[Any]) -> Any:
@@ -250,6 +270,19 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "timedelta": lambda text: _duration(text).to_pytimedelta(),
     "timestamp": _timestamp,
     **dict.fromkeys(["path", "posixpath", "windowspath"], Path),
+}
+_TAKES = {
+    "int": "a whole number",
+    "float": "a number",
+    "decimal": "a number",
+    "bool": "True or False",
+    "date": "a date",
+    "datetime": "a time",
+    "timestamp": "a time",
+    "timedelta": "a length of time",
+    "str": "text",
+    "path": "a path",
+    **{name: f"a {name}" for name in ("list", "tuple", "set", "dict")},
 }
 _ITEMS: dict[type, str] = {int: "a whole number", float: "a number", str: "text in quotes"}
 _KINDS_KEPT: dict[type, tuple[type, ...]] = {

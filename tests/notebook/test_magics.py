@@ -450,6 +450,20 @@ def test_an_optional_number_takes_no_text(kernel):
     assert kernel.run("%oryx load T cap=inf depth=auto").shown() == "[inf, 'auto']"
 
 
+def test_a_typed_value_must_fit_one_type_of_a_union(kernel):
+    kernel.run(
+        SETUP + "import datetime\nfrom typing import Literal, Optional, Union\n@oryxnb.task\n"
+        "def T(a: int | None = None, b: Optional[int] = 1, c: Union[int, str] = 1, d: list[int] | int = 1,\n"
+        "      e: Literal['x'] | None = None, f: 'int' = 1, g: datetime.date | int = 1):\n"
+        "    return repr([a, c, d, e, g])"
+    )
+    for word in ("a=3.5", "a=True", "a={3.5}", "b=3.5", "d=3.5", "d=abc", "e=y", "f=3.5", "g=3.5"):
+        assert "can't take" in kernel.run(f"%oryx run T {word}", fails=True).error
+    assert "brackets" not in kernel.run("%oryx run T a=4,000", fails=True).error
+    kernel.run("got = %oryx load T a=3.0 c=3.5 d=[1] e=None g=2024-03-31")
+    assert kernel.value("got") == "[3, '3.5', [1], None, datetime.date(2024, 3, 31)]"
+
+
 def test_a_failed_cell_task_shows_what_was_typed_and_leaves_no_result(kernel):
     kernel.run(SETUP)
     kernel.run("%%oryx task T\nn = 0\nabs(1 / n)")
