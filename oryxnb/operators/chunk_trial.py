@@ -7,17 +7,20 @@ from __future__ import annotations
 
 import dis
 import math
+import sys
 import warnings
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from oryxnb.basics import is_frame
+from oryxnb.operators.builtin import FilterOperator, FunctionOperator
 from oryxnb.operators.checkpoint import Checkpoint
 from oryxnb.operators.chunk_results import giving_frames
+from oryxnb.operators.column_errors import ColumnErrors
 from oryxnb.operators.effects import only_computes
 from oryxnb.operators.errors import ChunkError, brief
-from oryxnb.operators.one_value import question_for_one_value
+from oryxnb.operators.one_value import is_for_frames, question_for_one_value
 from oryxnb.operators.records import Context, Record, frame_records, isolate, python_value
 from oryxnb.operators.step import Execute, Step, checked_pairs
 
@@ -27,9 +30,33 @@ _MOST_RESULTS = 1000  # of one row
 _PLAIN = (str, int, float, type(None))
 
 
+def watching_errors(step: Step, notes: list[str]) -> Execute:
+    """The operator's `execute`, watched if it is the user's and may be written for one record."""
+    operator, execute = step.operator, giving_frames(step)
+    if step.chunked_by != "chunk_size":
+        return execute
+    if isinstance(operator, FilterOperator):  # whose one answer for a chunk is asked again of each record
+        is_plain = is_for_frames(operator.condition)
+        return execute if is_plain else ColumnErrors(execute, operator.condition, may_catch=True).execute
+    function = operator.function if isinstance(operator, FunctionOperator) else operator.execute
+    if (getattr(function, "__module__", "") or "").startswith("oryxnb.") or is_for_frames(function):
+        return execute
+    if sys.gettrace():
+        _note_unchecked(step.name, "for errors that it catches, as a debugger or tracer is on", notes)
+    return ColumnErrors(execute, function).execute
+
+
+def _note_unchecked(name: str, how: str, notes: list[str]) -> None:
+    notes.append(
+        f"{name} got chunks, and was not checked {how}. If it is written for one record, put ToRecords() "
+        "before it. If it is written for frames, annotate its argument as pd.DataFrame."
+    )
+
+
 class Trial:
-    def __init__(self, step: Step, execute: Execute) -> None:
+    def __init__(self, step: Step, execute: Execute, notes: list[str]) -> None:
         self._operator, self._execute = step.operator, execute
+        self._name, self._notes = step.name, notes
         self._on_frame = giving_frames(step)
         self._has_begun = False
         self._gaps_tried: set[Any] = set()
@@ -49,9 +76,12 @@ class Trial:
     @cached_property
     def _may_try(self) -> bool:
         function = getattr(self._operator, "function", None)
-        return not _inverts(getattr(function, "__code__", None)) and only_computes(
-            self._operator, unnoticed=True
-        )
+        if _inverts(getattr(function, "__code__", None)):
+            return False
+        may_try = only_computes(self._operator, unnoticed=True)
+        if not may_try and not is_for_frames(function):
+            _note_unchecked(self._name, "against single records, as it may have effects", self._notes)
+        return may_try
 
     def _rows_to_try(self, frame: Any) -> list[int]:
         """The first ones, and the first to lack each field."""

@@ -48,6 +48,26 @@ def question_for_one_value(function: Any) -> str:
     return next((ast.unparse(node) for node in nodes if any(map(is_field, _asked_about(node)))), "")
 
 
+def is_for_frames(function: Any) -> bool:
+    """Its argument is annotated as a frame, or used as no record can be: `c.total`, `c["name"].str`."""
+    import pandas as pd
+
+    at, function = int(inspect.ismethod(function)), inspect.unwrap(getattr(function, "__func__", function))
+    found = find_definition(function.__code__) if inspect.isfunction(function) else None
+    if not found or not (arguments := [*found[0].args.posonlyargs, *found[0].args.args][at:]):
+        return False
+    name = arguments[0].arg
+    values = (str, float, int, list, dict, pd.Timestamp, pd.Timedelta)
+    for node in ast.walk(found[0]):
+        match node:
+            case ast.Attribute(ast.Name(owner), attribute) if owner == name and not hasattr(dict, attribute):
+                return True
+            case ast.Attribute(ast.Subscript(ast.Name(owner)), attribute) if owner == name:
+                if hasattr(pd.Series, attribute) and not any(hasattr(each, attribute) for each in values):
+                    return True
+    return "DataFrame" in str(function.__annotations__.get(name))
+
+
 def _asked_about(node: ast.AST) -> list[ast.expr]:
     match node:
         case ast.Compare(_, [ast.In() | ast.NotIn()], [value]) | ast.FormattedValue(value):

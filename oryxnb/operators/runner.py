@@ -15,8 +15,7 @@ from oryxnb.operators.attempts import Attempts
 from oryxnb.operators.base import BaseOperator, EndOperator
 from oryxnb.operators.blockage import refuse_if_all_set_aside, refuse_if_begun, refuse_to_empty
 from oryxnb.operators.builtin import FunctionOperator, ToFrames, ToRecords
-from oryxnb.operators.chunk_results import giving_frames
-from oryxnb.operators.chunk_trial import Trial
+from oryxnb.operators.chunk_trial import Trial, watching_errors
 from oryxnb.operators.earlier import EarlierSteps
 from oryxnb.operators.empty import known_fields
 from oryxnb.operators.errors import FlowError, OperatorError
@@ -160,11 +159,11 @@ class FlowRun:
         if isinstance(operator, Writer):
             execute = operator.execute_at(step, earlier) if sets_aside else operator.execute
             return Attempts(step, execute, True).execute if sets_aside else execute
-        execute = giving_frames(step)
+        execute = watching_errors(step, self._outputs.notes)
         if sets_aside or operator.retries:
             execute = Attempts(step, execute, sets_aside, earlier).execute
         if step.chunked_by == "chunk_size" and isinstance(operator, FunctionOperator):
-            return Trial(step, execute).execute
+            return Trial(step, execute, self._outputs.notes).execute
         return execute
 
     def push(self, data: Any = None, context: Context | None = None) -> None:

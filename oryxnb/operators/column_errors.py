@@ -1,0 +1,104 @@
+"""Finding code for one record by the errors that a column gives it, even those that it catches.
+
+`try: int(r["x"])` fails for any column, and its `except` then speaks for every row of the chunk.
+This watches the real calls, so it needs no trial and works whatever effects the code has.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from oryxnb.basics import is_frame, is_of
+from oryxnb.operators.errors import ChunkError, described
+from oryxnb.operators.records import Context
+from oryxnb.operators.step import Execute
+
+_LIBRARIES = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    *(str(Path(__file__).parents[1] / "_")[:-1], "<frozen "),
+)
+_WRONG_TYPE = re.compile(r"(['.]|\b(not|from|type|got|to) )Series\b|convert the series to")
+_AMBIGUOUS = "The truth value of a Series is ambiguous"
+_NOT_OF_VALUES = (LookupError, OSError, StopIteration)
+
+
+class ColumnErrors:
+    def __init__(self, execute: Execute, function: Any, may_catch: bool = False) -> None:
+        """With `may_catch`, only the errors that get out count."""
+        self._execute = execute
+        self._own_file = getattr(getattr(function, "__code__", None), "co_filename", "")
+        self._watches = not may_catch  # which is slow, so it ends if a chunk meets no `try`
+        self._met_a_try = False
+        self._raised: list[BaseException] = []
+
+    def execute(self, data: Any, context: Context) -> Any:
+        if not is_frame(data):
+            return self._execute(data, context)
+        outcome = self._watched(self._execute, data, context)
+        if isinstance(outcome, Iterator):
+            return self._each(outcome)
+        self._watches &= self._met_a_try
+        return outcome
+
+    def _each(self, pairs: Iterator[Any]) -> Iterator[Any]:
+        while (pair := self._watched(next, pairs, None)) is not None:
+            yield pair
+        self._watches &= self._met_a_try
+
+    def _watched(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        self._raised = []
+        before = sys.gettrace()  # a debugger's, which must go on working
+        if watches := self._watches and before is None:
+            sys.settrace(self._entered)
+        try:
+            outcome = call(*arguments)
+        except Exception as error:
+            for each in filter(_wants_one_value, [*self._raised, error]):
+                refusal = ChunkError(f"It uses a column as one value. {described(each)}")
+                raise refusal.with_traceback(each.__traceback__) from None
+            raise
+        finally:
+            if watches and sys.gettrace() == self._entered:
+                sys.settrace(None)
+        for each in self._raised:
+            raise ChunkError(
+                f"It caught an error from a whole column, so its `except` stands for every row. "
+                f"{described(each).rstrip('.')}. If that is meant, annotate its argument as pd.DataFrame."
+            ).with_traceback(each.__traceback__)
+        return outcome
+
+    def _is_users(self, frame: FrameType) -> bool:
+        file = frame.f_code.co_filename
+        return file == self._own_file or not (file.startswith(_LIBRARIES) or "site-packages" in file)
+
+    def _entered(self, frame: FrameType, event: str, _: Any) -> Any:
+        if not self._is_users(frame):
+            return None
+        frame.f_trace_lines = False
+        self._met_a_try |= bool(frame.f_code.co_exceptiontable)
+        return self._heard
+
+    def _heard(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if event == "exception" and not isinstance(error := argument[1], _NOT_OF_VALUES):
+            called = argument[2] and argument[2].tb_next and argument[2].tb_next.tb_frame
+            had_a_column = (
+                called
+                and not self._is_users(called)
+                and any(is_of(type(each), "pandas", "Series") for each in called.f_locals.values())
+            )
+            if had_a_column or _wants_one_value(error):
+                self._raised.append(error)
+        return self._heard
+
+
+def _wants_one_value(error: BaseException) -> bool:
+    """Any column would give this error, whatever its values."""
+    if isinstance(error, TypeError | AttributeError):
+        return bool(_WRONG_TYPE.search(str(error)))
+    return isinstance(error, ValueError) and str(error).startswith(_AMBIGUOUS)
