@@ -27,7 +27,7 @@ from oryxnb.operators.rewinder import Rewinder
 from oryxnb.operators.routes import send
 from oryxnb.operators.rules import check_rules, finalize_order
 from oryxnb.operators.state import attributes_of, watching
-from oryxnb.operators.step import Execute, Failure, Step, add_up
+from oryxnb.operators.step import Execute, Failure, Step, add_up, count_records
 from oryxnb.operators.validator import ValidatorOperator
 from oryxnb.operators.writer import Writer
 from oryxnb.tracking.recorder import cell_recorders
@@ -301,8 +301,11 @@ class FlowRun:
         failed = f", {self.failed:,} failed" if self.failed else ""
         if self.failed and self.state == "complete":
             steps = self.failed_by_step()
-            what = f"set aside ({steps})" if steps else f"{self.failed:,} set aside"
-            failed = f", {what} in the flow's .failures"
+            places = (self.reading, *self.steps.values())
+            total = (
+                count_records([each for step in places for each in step.failures]) if steps else self.failed
+            )
+            failed = f", {total:,} set aside in the flow's .failures" + f" ({steps})" * bool(steps)
         if self.state == "stopped" and any(isinstance(each, Writer) for each in self._operators):
             failed += ". Nothing was published."
         return "\n".join(

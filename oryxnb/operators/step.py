@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from types import GeneratorType
@@ -52,6 +53,20 @@ class Failure(NamedTuple):
     reason: str
     record: Any
     position: int | None  # in the source, from 1
+
+
+def identity(failure: Failure) -> Any:
+    if failure.position is None:
+        return repr(failure.record)
+    return getattr(failure.position, "file", None), failure.position
+
+
+def count_records(failures: list[Failure]) -> int:
+    """One that several steps have set aside counts once."""
+    most = dict[Any, int]()
+    for (record, _), count in Counter((identity(each), each.operator) for each in failures).items():
+        most[record] = max(count, most.get(record, 0))
+    return sum(most.values())
 
 
 @dataclass

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ from oryxnb.operators.readers import FileReader, read_parquet
 from oryxnb.operators.rules import check_rules
 from oryxnb.operators.runner import FlowRun, failed_records, failure_frame
 from oryxnb.operators.state import outdated_in
-from oryxnb.operators.step import Failure
+from oryxnb.operators.step import Failure, count_records, identity
 from oryxnb.operators.writer import Writer
 from oryxnb.store.location import Location, locate
 from oryxnb.store.target import META
@@ -131,7 +131,7 @@ class FlowTask(TaskPqPandas):
             # The user's own writer passes on what it can't hold, and then the task's refuses it too.
             failures = _without_repeats(run, output)
             self.saveMeta(failure_frame(run, failures))
-            attempt_of(self).set_aside = _count_records(failures)
+            attempt_of(self).set_aside = count_records(failures)
             hint = self.failures_hint(self._outputs().storage.location)
             by_step = run.failed_by_step() if len({each.operator for each in failures}) > 1 else ""
             what = by_step or f"{len(failures):,} of {run.records:,} records"
@@ -165,30 +165,16 @@ class FlowTask(TaskPqPandas):
                 attempt_of(self).reads[f"remote:{source}"] = remote_version(source)
 
 
-def _identity(failure: Failure) -> Any:
-    if failure.position is None:
-        return repr(failure.record)
-    return getattr(failure.position, "file", None), failure.position
-
-
 def _without_repeats(run: FlowRun, output: ParquetWriter) -> list[Failure]:
     found, refused = list(run.reading.failures), set[Any]()
     for step in run.steps.values():
         if step.operator is output:
-            found += [each for each in step.failures if (_identity(each), repr(each.record)) not in refused]
+            found += [each for each in step.failures if (identity(each), repr(each.record)) not in refused]
         else:
             found += step.failures
             if isinstance(step.operator, Writer):
-                refused |= {(_identity(each), repr(each.record)) for each in step.failures}
+                refused |= {(identity(each), repr(each.record)) for each in step.failures}
     return found
-
-
-def _count_records(failures: list[Failure]) -> int:
-    """One that several steps have set aside counts once."""
-    most = dict[Any, int]()
-    for (record, _), count in Counter((_identity(each), each.operator) for each in failures).items():
-        most[record] = max(count, most.get(record, 0))
-    return sum(most.values())
 
 
 def _refuse_outdated(flow: Flow) -> None:

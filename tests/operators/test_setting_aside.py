@@ -536,7 +536,7 @@ def test_a_chunk_stores_no_column_that_only_records_set_aside_had():
 def test_a_record_that_several_writers_refuse_is_not_counted_as_several():
     writers = JsonLinesWriter("out.jsonl") >> CsvWriter("out.csv")
     flow = run(writers, [{"name": "tea"}, {"name": b"caf\xc3\xa9"}])
-    assert "set aside (1 by JsonLinesWriter, 1 by CsvWriter)" in repr(flow)
+    assert ", 1 set aside in the flow's .failures (1 by JsonLinesWriter, 1 by CsvWriter)" in repr(flow)
     assert read("out.csv") == [{"name": "tea"}]
 
 
