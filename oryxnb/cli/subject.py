@@ -6,7 +6,7 @@ import copy
 import itertools
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -95,6 +95,27 @@ class Subject:
         own, around = _roots(self.workflow(several=True)), self._surroundings()
         tasks = list(dict.fromkeys([*self._instances(around), *own]))
         return aimed(_first_flow(around), [*_roots(around), *own]), tasks
+
+    def left_out(self, flow: Workflow, shown: Container[str]) -> list[str]:
+        """Why each task that the whole notebook's graph lacks is not in it."""
+        reasons = []
+        for cls in notebook_tasks(self.namespace) if self.task is None and self.flow is None else ():
+            for values in () if cls.task_family in shown else flow.params_by_flow().values():
+                try:
+                    instantiate(cls, values)
+                except ParameterError as error:
+                    reasons.append(str(error).partition(" Try: ")[0])
+        return list(dict.fromkeys(reasons))
+
+    def changed_params(self, flow: Workflow) -> list[str]:
+        """Those that differ in `flow` from what the notebook's own code gives."""
+        try:
+            own = replace(self, params={}).workflow(several=True).parameters() if self.params else {}
+        except Exception:  # without them, a task may lack a value, or the user's `requires()` may raise
+            return sorted(self.params)
+        now = flow.parameters() if own else {}
+        same = {name for name in own if name in now and repr(own[name][1]) == repr(now[name][1])}
+        return sorted(self.params.keys() - same)
 
     def without_lost_params(self) -> Subject:
         """An edit may have taken away a parameter that was given."""

@@ -57,4 +57,10 @@ def status_table(rows: Sequence[Any], most: int = _MOST_LINES) -> Markup:
     """`rows` are those of `Workflow.status`. If they are too many, those that need attention are kept."""
     kept = sorted(sorted(range(len(rows)), key=lambda at: words.URGENCY[rows[at][2]])[:most])
     counts = Counter([row[2] for row in rows])
-    return Markup(macros("results").status([rows[at] for at in kept], counts, len(rows) - len(kept)))
+    values = Counter(key[:2] for key in {(row[0], *pair) for row in rows for pair in row[1].items()})
+    # A long list is cut short, so what tells a task from its siblings comes first.
+    shown = [
+        (task, dict(sorted(params.items(), key=lambda pair: values[task, pair[0]] < 2)), *rest)
+        for task, params, *rest in (rows[at] for at in kept)
+    ]
+    return Markup(macros("results").status(shown, counts, len(rows) - len(kept)))

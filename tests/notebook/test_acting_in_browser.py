@@ -37,7 +37,7 @@ def test_reset_asks_first_and_can_be_undone(lab):
     bench.select("Features", "LGA")
     bench.button("Reset branch").click()
     expect(bench.notice).to_contain_text(re.compile(r"2 tasks would run again, which took .* last time"))
-    expect(bench.notice.locator("td:first-child")).to_have_text(["Features(origin='LGA')", "Total(floor=0)"])
+    expect(bench.notice.locator("td:first-child")).to_have_text(["Features(origin=LGA)", "Total(floor=0)"])
     bench.button("Keep").click()
     expect(bench.notice).to_be_empty()
     bench.shows(complete=7)

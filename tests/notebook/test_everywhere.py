@@ -34,9 +34,28 @@ def test_the_picture_that_is_saved_names_the_parameters_chosen_in_the_controls(l
     notebook = lab.open([PROJECT, "flow"])
     notebook.run_all()
     box = Bench(notebook.output(1)).root.get_by_label("floor", exact=True)
+    own = box.input_value()
     box.fill("9")
     box.press("Enter")
     expect(notebook.page.locator(".oryx-still")).to_contain_text("With floor=9.")
+    box.fill(own)
+    box.press("Enter")
+    expect(notebook.page.locator(".oryx-still")).not_to_contain_text("With floor")
+
+
+def test_the_graph_says_which_tasks_it_lacks_and_names_the_rest_briefly(lab):
+    tasks = (
+        "@oryxnb.task\ndef strikes(path='birds.csv'): return 1\n"
+        "@oryxnb.task\ndef pivot(strikes): return 2\n"
+        "@oryxnb.task\ndef states(strike): return 3"
+    )
+    notebook = lab.open([f"%load_ext oryxnb\nimport oryxnb\n{tasks}", "%oryx"])
+    notebook.run_all()
+    root = Bench(notebook.output(1)).root
+    expect(root).to_contain_text("Not shown: states needs the parameter 'strike'. If states should read")
+    expect(root.locator('[title^="Runs strikes"]').first).not_to_have_attribute(
+        "title", re.compile("strikes\\(")
+    )
 
 
 def test_a_saved_notebook_keeps_its_last_picture(lab):

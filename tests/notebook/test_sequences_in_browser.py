@@ -42,7 +42,7 @@ def test_the_saved_picture_follows_a_reloaded_page_and_one_run_mends_a_branch(la
     bench.select("Features", "JFK")
     notebook.add(FEATURES.replace("* 2", "* 5"))
     expect(bench.button("Run")).to_have_text("Run 4 tasks")
-    expect(bench.button("Run")).to_have_attribute("title", re.compile(r"origin='JFK'.*Total"))
+    expect(bench.button("Run")).to_have_attribute("title", re.compile(r"origin=JFK.*Total"))
     bench.run(complete=7)
     lab.close()
 

@@ -92,7 +92,10 @@ class Actions:
             [[node] for node in affected] if len(affected) <= _MOST_LISTED else families(affected).values()
         )
         rows = [
-            (f"{nodes[0].name} × {len(nodes):,}" if nodes[1:] else nodes[0].id, cost(nodes))
+            (
+                f"{nodes[0].name} × {len(nodes):,}" if nodes[1:] else board.plan.short_name(nodes[0]),
+                cost(nodes),
+            )
             for nodes in groups
         ]
         self._is_asking = True
@@ -113,7 +116,9 @@ class Actions:
         self.dismiss()
         if rerun := rerun_since_reset(self._board.plan):
             self._is_asking = True
-            self._bench.notice = macros("inspector").undo_question([node.id for node in rerun])
+            self._bench.notice = macros("inspector").undo_question(
+                list(map(self._board.plan.short_name, rerun))
+            )
         else:
             self.undo()
 

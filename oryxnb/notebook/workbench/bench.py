@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from oryxnb.workflow.runs import Run
 
 _MOST_FOUND = 30
+_MOST_LEFT_OUT = 3
 
 
 class Workbench:
@@ -192,7 +193,11 @@ class Workbench:
 
     def _notices(self) -> str:
         refusals = [_as_problem(OryxError(text)) for text in list(self.controls.refusals.values())]
-        return self.problem + "".join(refusals) + self.notice
+        reasons = self.board.left_out
+        more = f" And {len(reasons) - _MOST_LEFT_OUT:,} more." * (len(reasons) > _MOST_LEFT_OUT)
+        left_out = f"Not shown: {' '.join(reasons[:_MOST_LEFT_OUT])}{more}"
+        about_graph = self.problem or str(macros("inspector").notice(left_out, "ob-muted") if reasons else "")
+        return about_graph + "".join(refusals) + self.notice
 
     def _inspected(self) -> str:
         return self.inspector.html()
@@ -206,8 +211,8 @@ class Workbench:
     @property
     def caption(self) -> str:
         """The controls are not saved, and may have chosen other values than the cell's own code gives."""
-        chosen, nodes = self.board.subject.params, self.board.nodes.values()
-        shown = {name: node.params[name] for name in sorted(chosen) for node in nodes if name in node.params}
+        chosen, nodes = self.board.changed_params, self.board.nodes.values()
+        shown = {name: node.params[name] for name in chosen for node in nodes if name in node.params}
         return f"With {words.assignments(shown)}. " * bool(shown) + "Run this cell for the live graph."
 
     def _found(self) -> dict[str, Any]:
@@ -246,8 +251,14 @@ class Workbench:
             text = f"{failed:,} failed · {text}"
         elif None not in seconds:
             text += f" · {words.duration(sum(filter(None, seconds)))} last time"
-        only = f"Runs only {_listed(own)}" if board.selected and 0 < len(own) < len(todo) else ""
-        return {"text": text, "can": can, "count": count, "runs": f"Runs {_listed(todo)} (R)", "only": only}
+        only = f"Runs only {self._named(own)}" if board.selected and 0 < len(own) < len(todo) else ""
+        return {
+            "text": text,
+            "can": can,
+            "count": count,
+            "runs": f"Runs {self._named(todo)} (R)",
+            "only": only,
+        }
 
     def _progress(self, run: Run) -> dict[str, Any]:
         progress = self.session.runs.get(run)
@@ -259,9 +270,8 @@ class Workbench:
         can = ["cancel", *["control"] * self.session.hears_control]
         return {"text": text, "share": share, "can": can + ["interrupt"] * self.session.holds_up_a_cell(run)}
 
-
-def _listed(nodes: list[Node]) -> str:
-    return encodable(words.listing([node.id for node in nodes]))
+    def _named(self, nodes: list[Node]) -> str:
+        return encodable(words.listing([self.board.plan.short_name(node) for node in nodes]))
 
 
 def _as_problem(error: BaseException) -> str:

@@ -39,6 +39,8 @@ class Board:
         self.flow: Any = None
         self.plan: Any = None
         self.graph: Graph | None = None
+        self.left_out: list[str] = []  # why some of the notebook's tasks are not in it
+        self.changed_params: list[str] = []
         self._earlier: list[Box] = []  # from before a parameter was chosen: a click on one may be on its way
         self.watch: Watch | None = None
         self.nodes: dict[str, Node] = {}
@@ -72,6 +74,8 @@ class Board:
         with reusing_answers(not ask):
             self.flow, self.plan = flow, flow.plan(reuse_large=not self._thoroughly)
         self.watch = Watch(self.plan)
+        self.left_out = self.subject.left_out(flow, self.plan.named)
+        self.changed_params = self.subject.changed_params(flow)
         self.nodes = {node.id: node for node in self.plan.nodes}
         self._fan_outs = [node for node in self.plan.nodes if node.fan and isinstance(node.task, Each)]
         self.states, self._records = states_of(self.plan), {}

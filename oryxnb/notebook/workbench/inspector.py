@@ -139,7 +139,9 @@ class Inspector:
             for each, place in zip(failures.itertuples(), places.to_numpy().tolist(), strict=False)
         ]
         hint = task.failures_hint(self.board.plan.location)
-        return Markup(self._macros.set_aside(hint, len(failures), list(places), rows))
+        counts = failures["operator"].value_counts(sort=False)
+        by_step = ", ".join(f"{count:,} by {step}" for step, count in counts.items()) * (len(counts) > 1)
+        return Markup(self._macros.set_aside(hint, len(failures), by_step, list(places), rows))
 
     def _own_display(self, value: Any) -> list[dict[str, Any]]:
         if not any(name.startswith("_repr_") for name in dir(type(value))):

@@ -69,5 +69,5 @@ class Progress:
         if (left := self.seconds_left()) and left >= 0.5:
             parts.append(f"about {words.duration(round(left)).replace('.0', '')} left")
         at_work = sorted(self._running, key=lambda node: bool(node.yields))  # one that has yielded waits
-        parts += [words.one_line(node.id, 48) for node in at_work[:1]]
+        parts += [words.one_line(self.run.plan.short_name(node), 48) for node in at_work[:1]]
         return " · ".join(parts)
