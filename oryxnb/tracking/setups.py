@@ -33,9 +33,11 @@ from oryxnb.tracking.stacks import stack_of
 
 # The name that begins each statement which looks like one. Parsing is slow, and is mostly spared.
 _ROOTS = re.compile(
-    r"(?m)(?:^|[;:])[ \t]*+(?=(\w+))(?:[\w.]*(?:register|add_|set|addfont)\w*\(|\w++\.[\w.]++(?:\[.*\])? *=)"
+    r"(?m)(?:^|[;:])[ \t]*+@?(?=(\w+))(?:[\w.]*(?:register|add_|set|addfont|able|use|activate|config)\w*[(\n]"
+    r"|\w++\.[\w.]++(?:\[.*\])? *=)"
 )
-_SETS, _REGISTERS = r"register\w*|add_\w+|set\w*", r"register\w*|addfont"
+_SWITCHES = r"(en|dis)able\w*|use(_\w+)?|(de)?activate\w*|config\w*"
+_SETS, _REGISTERS = rf"(un)?register\w*|add_\w+|set\w*|{_SWITCHES}", r"register\w*|addfont"
 _SHAPES_NO_RESULT = r"(?i)verbos|thread|logg|seed|renderer|recursion"
 # Their settings are read, or followed in another way.
 _KNOWN = {each.module for each in SETTINGS.values()} | {"os", "sys", "random", "warnings", "seaborn", "pylab"}
@@ -65,7 +67,7 @@ def _step(line: int, target: ast.expr, parts: list[ast.AST], subject: str = "", 
 
 def _setter(statement: ast.stmt, around: list[ast.AST]) -> Iterator[_Step]:
     match statement:
-        case ast.Expr(ast.Call(target, given, keywords)):
+        case ast.Expr(ast.Call(ast.Call(target, given, keywords)) | ast.Call(target, given, keywords)):
             named = [each.value for each in keywords if each.arg == "name"] or given[: len(given) > 1]
             subject = [*map(ast.unparse, named or given[:1] * bool(keywords))]
             subject += [] if subject else [str(each.arg) for each in keywords]
@@ -77,13 +79,27 @@ def _setter(statement: ast.stmt, around: list[ast.AST]) -> Iterator[_Step]:
             return
     what = ast.unparse(target)
     if re.fullmatch(f"{_SETS}|{_REGISTERS}", verb) and not re.search(_SHAPES_NO_RESULT, what):
+        if re.fullmatch(_SWITCHES, verb):
+            what, subject = what.removesuffix(verb), []
         subject += map(ast.unparse, around)  # it may have been skipped, so it replaces no other
         step = _step(statement.lineno, target, [statement, *around], f"{what}{subject}", verb)
         yield from [step] * (not is_secret_name(what))
 
 
+def _registrations(definition: Any, around: list[ast.AST]) -> Iterator[_Step]:
+    """`@lib.register("x")` above `f` does what `lib.register("x")(f)` would."""
+    for decorator in definition.decorator_list:
+        call = ast.Call(decorator, [ast.Name(definition.name)], [])
+        steps = _setter(ast.Expr(call, lineno=definition.lineno), around)
+        # An accessor is found on the class that it extends, and counts only where it is used.
+        yield from (each for each in steps if re.fullmatch(r"register(?!\w*accessor)\w*", each.verb))
+
+
 def _steps_in(body: list[Any], around: list[ast.AST]) -> Iterator[_Step]:
-    for statement in (each for each in body if not isinstance(each, _DEFINITIONS)):
+    for statement in body:
+        if isinstance(statement, _DEFINITIONS):
+            yield from _registrations(statement, around)
+            continue
         children = list(ast.iter_child_nodes(statement))
         inner = [each for each in children if isinstance(each, ast.stmt | ast.ExceptHandler | ast.match_case)]
         own = [each for each in children if each not in inner]
@@ -142,7 +158,9 @@ class _Search:
             is_idle = library in _UNRELATED or (library in _KNOWN and not step.strings)
             if not is_idle and re.fullmatch(verbs, step.verb):
                 setup = self._setup(step, namespace, given)._replace(library=library)
-                self.found.pop(key := (step.subject, setup.text if given else ""), None)
+                # One switch may undo another or add to it, so all count, in the order of their last runs.
+                is_one_of_many = given or re.fullmatch(_SWITCHES, step.verb)
+                self.found.pop(key := (step.subject, setup.text if is_one_of_many else ""), None)
                 self.found[key] = setup
                 self._count += 1
         elif type(value) is FunctionType and not step.subject and is_user_function(value):

@@ -443,6 +443,14 @@ def test_joblibs_processes_see_an_edited_module_and_a_changed_variable(project):
         ("csv.register_dialect('own', delimiter='@@')", "int(csv.get_dialect('own').delimiter)"),
         ("N = @@\ncalendar.setfirstweekday(N)", "calendar.firstweekday()"),
         ("calendar.OWN = @@", "calendar.OWN"),
+        (
+            "import altair\n@altair.theme.register('own', enable=True)\ndef own(): return {'n': @@}",
+            "altair.theme.get()()['n']",
+        ),
+        (
+            "import altair\naltair.data_transformers.enable('default', max_rows=@@)",
+            "altair.data_transformers.options['max_rows']",
+        ),
         ("for N in [1, @@]:\n    calendar.setfirstweekday(N)", "calendar.firstweekday()"),
         ("N = @@\nif N == 3:\n    calendar.setfirstweekday(3)", "calendar.firstweekday() or 2"),
         ("def prepare(): calendar.setfirstweekday(@@)\nprepare()", "calendar.firstweekday()"),
@@ -458,6 +466,14 @@ def test_what_a_cell_set_up_in_a_library_counts_and_is_not_lost_in_workers(setup
         return script(cells + "result = Workflow(T).run(workers=2); print(result.load(), len(result.ran))")
 
     assert list(map(run, "232")) == ["2 1", "3 1", "2 0"]
+
+
+def test_switches_in_a_library_count_in_their_order():
+    def run(themes):
+        cells = "import altair\n" + "".join(f"altair.theme.enable({each!r})\n" for each in themes)
+        return script(cells + "@task\ndef T(): return altair.theme.active\nprint(Workflow(T).run().load())")
+
+    assert [run(["dark", "quartz"]), run(["quartz", "dark"])] == ["quartz", "dark"]
 
 
 @pytest.mark.parametrize(
