@@ -25,7 +25,7 @@ from oryxnb.fingerprint.probes import answer_digest
 from oryxnb.fingerprint.shapes import ATOMS
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.store.storage import folder_of
-from oryxnb.tasks import Task, handles
+from oryxnb.tasks import Task, handles, mistaken
 from oryxnb.tasks.base import gather
 from oryxnb.tasks.loading import Inputs, Outputs, fill
 from oryxnb.tracking import caches, duck, figures, opaque, servers
@@ -123,6 +123,8 @@ class Attempt(Recorder):
             self.wanted = None
             if (swept := self._stored_file_read()) and swept != str(error):
                 error.add_note(swept)
+            if hint := mistaken.hint_for(error, self.task):
+                error.add_note(hint)
             seconds = time.perf_counter() - started - sum(self.not_counted)
             return failure(error, seconds, notes_of(self, self.saver, self._modules, misses, None))
         finally:

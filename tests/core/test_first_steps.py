@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import oryxnb
 from oryxnb import ParameterError, TaskFailedError
 
 SPLIT = "@task(persists=['train', 'test'])\ndef split(): return [1, 2], [3]"
@@ -87,3 +88,26 @@ def test_a_new_file_is_one_reason(nb, folder):
     Path(f"{folder}b.csv").write_text("n\n2\n")
     assert nb("flow.why().reasons") == [f"the files matching {folder}*.csv changed"]
     assert nb("flow.run(); flow.history().changed.tolist()") == ["first run", f"{folder}*.csv"]
+
+
+@pytest.mark.parametrize("use", ["len(firm)", "firm['x']", "firm.shape", "[x for x in firm]", "len(firm())"])
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_task_that_is_used_as_its_output_is_pointed_out(nb, use, workers):
+    nb("@task\ndef firm(): return [1]")
+    nb(f"@task\ndef size():\n    return {use}")
+    with pytest.raises(oryxnb.OryxError, match=r"make it an argument: def size\(firm\)"):
+        nb(f"Workflow(size).run(workers={workers})")
+
+
+def test_another_error_beside_a_tasks_name_gets_no_such_hint(nb):
+    nb("@task\ndef firm(): return 1")
+    nb("@task\ndef size(): return len(firm.function())")
+    with pytest.raises(oryxnb.OryxError, match=r"has no len\(\)$"):
+        nb("Workflow(size).run()")
+
+
+def test_a_class_is_told_to_require_the_task_that_it_used(nb):
+    nb("@task\ndef firm(): return [1]")
+    nb("class Size(oryxnb.tasks.TaskPickle):\n    def run(self): self.save(len(firm))")
+    with pytest.raises(oryxnb.OryxError, match=r"requires\(firm\) on Size"):
+        nb("Workflow(Size).run()")
