@@ -19,6 +19,7 @@ from oryxnb.fingerprint.secrets import scrub
 from oryxnb.kernel import kernel
 from oryxnb.store import RunRecord
 from oryxnb.store.migration import OLD_FORMAT
+from oryxnb.tasks import handles
 from oryxnb.tracking.recorder import CHANGED_MEANWHILE
 from oryxnb.units import duration
 
@@ -62,7 +63,6 @@ class Kind(enum.Enum):
     INPUT = "its input {} changed"
     NEW_INPUT = "its input {} is new or changed"
     REWIRED = "inputs were removed or reordered"
-    RELABELLED = "an input's label, or a value that it holds, changed"
     RESET = "a reset was made or undone"
     EXPIRED = "its result is {} old, which is past max_age"
     LOST = "its output file was deleted or changed"
@@ -197,7 +197,8 @@ def causes(cache: Cache, node: Node, record: RunRecord) -> list[Cause]:
         # A task that has changed has none of the inputs that it yielded, until it yields them again.
         then = record._replace(inputs=record.inputs[: len(marks)]) if node.spec.yields else record
         if not (found and node.spec.yields and then.inputs == marks):
-            found += _input_causes(node, then, marks)
+            # The rest of the wiring is one digest. An edit may explain it, and else there are only suspects.
+            found += _input_causes(node, then, marks) or ([] if found else [_suspects(cache, node)])
     if holds_classes_from_elsewhere(node, record):
         found.append(Cause(Kind.FOREIGN))
     if cache.is_expired(record, node):
@@ -297,15 +298,27 @@ def _input_causes(node: Node, record: RunRecord, marks: str) -> list[Cause]:
             _cause(Kind.INPUT if len(marks) == len(record.inputs) else Kind.NEW_INPUT, each.id)
             for each in new
         ]
-    return [
-        Cause(
-            Kind.RESET
-            if record.epoch != node.epoch
-            else Kind.REWIRED
-            if marks != record.inputs
-            else Kind.RELABELLED
-        )
+    if record.epoch != node.epoch:
+        return [Cause(Kind.RESET)]
+    return [Cause(Kind.REWIRED)] if marks != record.inputs else []
+
+
+def _suspects(cache: Cache, node: Node) -> Cause:
+    """What this task's wiring holds besides its inputs' contents, as in `Keys.wiring`."""
+    found = [
+        f"the value of {type(value).__name__}.{value.name}"
+        for value in node.values.values()
+        if isinstance(value, enum.Enum)
     ]
+    found += [f"self.{name}" for name in handles.attributes(node.task)]
+    found += ["its parameters"] * bool(node.left_out)
+    found += [f"the parameters of {each.name}" for each in node.inputs if each.left_out]
+    if node.spec.parameters and cache.keys.fingerprint(node).has_generators:
+        found.append("a default that its random numbers depend on")
+    is_a_function = bool(node.spec.arguments)  # whose labels are in its code, unless it gathers a grid
+    if node.inputs and (node.spec.stacks or not is_a_function) and not (found and type(node.shape) is int):
+        found.append("the labels of its inputs")
+    return _cause(Kind.CHANGED, " or ".join(dict.fromkeys(found)) or "a value that the task holds")
 
 
 def _limit(kind: str, subject: str) -> str:

@@ -748,3 +748,19 @@ def test_a_copy_of_the_environment_outlives_a_new_jupyter_server():
     source = "import os\n@task\ndef T(): return dict(os.environ)['RATE']\nprint(len(oryxnb.run(T()).ran))"
     launches = [("1", "10"), ("1", "11"), ("2", "11")]
     assert [script(source, RATE=rate, JPY_PARENT_PID=pid) for rate, pid in launches] == ["1", "0", "1"]
+
+
+def test_an_added_parameter_is_not_blamed_on_an_input(nb):
+    nb("@task\ndef raw(): return [1, 2]")
+    nb("@task\ndef top(raw, lo=1): return raw[lo:]\noryxnb.runIt(top)")
+    nb("@task\ndef top(raw, lo=1, hi=9): return raw[lo:hi]")
+    assert nb("Workflow(top).why().reasons") == ["top() was edited"]
+
+
+@pytest.mark.parametrize("inputs", ["", "raw, "])
+def test_an_edited_enum_is_named_as_the_reason(nb, inputs):
+    nb("import enum\n@task\ndef raw(): return 1")
+    cell = f"class How(enum.Enum):\n    BEST = 'max'\n@task\ndef pick({inputs}how=How.BEST): return how.value"
+    nb(f"{cell}\noryxnb.runIt(pick)")
+    nb(cell.replace("max", "min"))
+    assert nb("Workflow(pick).why().reasons") == ["the value of How.BEST changed"]
