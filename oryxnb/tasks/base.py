@@ -245,9 +245,10 @@ class Task:
             for name, each in values.items()
             if isinstance(each, Task) or is_task_class(each)
         }
-        if sources:
-            for name in sources.keys() - spec_of(cls).parameters.keys():
+        for name in grid.keys() - spec_of(cls).parameters.keys():
+            if name in sources or ("." not in name and name not in ("path", "flows")):
                 raise unknown_parameter(cls, name)
+        if sources:
             values = fanouts.values_for(fanouts.Question(cls, shared, values, sources))
             for name in sources:
                 _refuse_repeats(name, values[name])

@@ -134,6 +134,7 @@ class TaskFunction(TaskData):
     """What `@oryxnb.task` makes. A frame is stored as Parquet, and anything else is pickled."""
 
     _keeps_defaults = True
+    _how_to_choose = "Gather a task that picks one: def picked({task}): return {task}[{output!r}]"
     function: ClassVar[Any]
     _wiring: ClassVar[Wiring]
 

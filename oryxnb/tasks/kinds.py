@@ -13,7 +13,7 @@ from oryxnb.errors import OryxError
 from oryxnb.store.target import META, META_JSON
 from oryxnb.tasks.base import Task
 from oryxnb.tasks.loading import Inputs, Outputs
-from oryxnb.tasks.stacking import stack_outputs
+from oryxnb.tasks.stacking import BY_KEYS, stack_outputs
 from oryxnb.tasks.wiring import instance_for
 
 
@@ -22,6 +22,7 @@ class TaskData(Task):
 
     persist: Any = ["data"]
     persists: Any = None
+    _how_to_choose = BY_KEYS  # one of several outputs, for a stack
 
     def _inputs(self) -> Inputs:
         return self._attempt.inputs if self._attempt else self._workflow().inputs_of(self)  # type: ignore[no-any-return]
@@ -69,10 +70,10 @@ class TaskData(Task):
 
         def stack(inputs: Inputs) -> Any:
             items = (
-                (source.task, label, source.params, source.load(keys, as_dict))
+                (source.task, label, source.params, source.load_to_stack(keys, as_dict, not concat_fn))
                 for label, source in inputs.labelled()
             )
-            frame = stack_outputs(items, concat_fn, tagkeys if tag else ())
+            frame = stack_outputs(items, concat_fn, tagkeys if tag else (), how_to_choose=self._how_to_choose)
             if tag and not concat_fn and not frame.shape[1]:
                 names = [name for name in inputs.empty_columns() if tagkeys is None or name in tagkeys]
                 return frame.reindex(columns=names).astype(object)

@@ -70,8 +70,19 @@ class Outputs:
         values = {name: self.target(name).load() for name in wanted}
         return values if as_dict else values[keys] if isinstance(keys, str) else list(values.values())
 
+    def load_to_stack(self, keys: Any, as_dict: bool, by_name: bool) -> Any:
+        """With `by_name`, several outputs keep their names, which tell their rows apart."""
+        are_several = not isinstance(keys, str) and len(self.names if keys is None else keys) > 1
+        if by_name and are_several and self.members is None and len(self.names) > 1:
+            return SeveralOutputs(self.load(keys, as_dict=True))
+        return self.load(keys, as_dict)
+
     def meta(self, name: str) -> Any:
         return self.target(name, "pickle").load()
+
+
+class SeveralOutputs(dict[str, Any]):
+    """A task's outputs by name, as opposed to one output that is a dict."""
 
 
 class Workbook(dict[str, Target]):

@@ -8,14 +8,17 @@ from itertools import groupby
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from oryxnb.basics import is_frame, is_of
+from oryxnb.basics import is_frame, is_frame_or_series, is_of
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.secrets import column_value
 from oryxnb.fingerprint.values import digest_value
+from oryxnb.tasks.loading import SeveralOutputs
 
 Stacker = Callable[[Any, dict[str, Any], Any], Any]
 _EXACT_IN_A_FLOAT = 2**53
 _YEARS = range(1800, 2201)
+BY_KEYS = "Choose one with keys={output!r}."
+_UNNAMED = object()
 
 
 class _Piece(NamedTuple):
@@ -38,11 +41,12 @@ def stack_outputs(
     concat_fn: Stacker | None,
     keys: Iterable[str] | None,
     ignore_index: bool = True,
+    how_to_choose: str = BY_KEYS,
 ) -> Any:
-    """Each triple comes after its task's name, for messages."""
+    """Each triple comes after its task's name, for messages. Empty `keys` ask for no added columns."""
     import pandas as pd
 
-    parts, pieces = [], []
+    parts, outputs, pieces = [], [], []
     secrets: dict[str, str] = {}
     for task, label, params, data in items:
         tags = {} if concat_fn else {name: params[name] for name in params if keys is None or name in keys}
@@ -51,7 +55,11 @@ def stack_outputs(
             for name, value in tags.items()
             if not _repeats(name, params)
         }
-        parts += [(task, tags, rows) for rows in _parts(task, label, params, data, concat_fn)]
+        if isinstance(data, SeveralOutputs):
+            data = _all_alike(task, data, how_to_choose)
+        for output, rows in _parts(task, label, params, data, concat_fn):
+            parts.append((task, tags, rows))
+            outputs.append(output)
     # Decided for the whole stack: beside the labels 0, 2, 5, the labels 0, 1, 2 are data too.
     has_labels = any(isinstance(rows, pd.Series) and not _counts_rows(rows.index) for _, _, rows in parts)
     if ignore_index:
@@ -60,10 +68,33 @@ def stack_outputs(
         rows = _as_frame(rows, has_labels) if isinstance(rows, pd.Series) and not concat_fn else rows
         whole = _with_index_as_columns(rows) if ignore_index and not isinstance(rows, dict) else rows
         pieces.append(_Piece(whole, {_column_for(*tag, whole, task): tag[1] for tag in tags.items()}))
+    if (keys is None or keys) and any(each is not _UNNAMED for each in outputs):
+        _tag_with_outputs(pieces, outputs)
     # A call to pandas costs more than a small frame does, so pieces that are alike are tagged together.
     alike = groupby(pieces, lambda piece: (isinstance(piece.rows, dict), [*piece.tags]))
     frames = [_stacked([*run], ignore_index) for _, run in alike]
     return _joined(frames, ignore_index) if len(frames) > 1 else (frames or [pd.DataFrame()])[0]
+
+
+def _all_alike(task: str, outputs: SeveralOutputs, how_to_choose: str) -> Any:
+    """Several outputs are either all tables, or the cells of one row."""
+    values = {name: _in_pandas(each) for name, each in outputs.items()}
+    tables = [name for name in values if is_frame_or_series(values[name])]
+    if tables and (others := [name for name in values if name not in tables]):
+        raise OryxError(
+            f"The outputs of {task} can't be stacked together: {tables[0]!r} is a table, and {others[0]!r} "
+            f"is not. {how_to_choose.format(task=task.partition('(')[0], output=tables[0])}"
+        )
+    return SeveralOutputs(values) if tables else values
+
+
+def _tag_with_outputs(pieces: list[_Piece], outputs: list[Any]) -> None:
+    taken = {name for piece in pieces for name in (*piece.rows, *piece.tags)}
+    column = "output"
+    while column in taken:
+        column += "_name"
+    for piece, output in zip(pieces, outputs, strict=True):
+        piece.tags[column] = None if output is _UNNAMED else output
 
 
 def _repeats(name: str, params: dict[str, Any]) -> bool:
@@ -74,9 +105,13 @@ def _repeats(name: str, params: dict[str, Any]) -> bool:
 
 def _parts(
     task: str, label: Any, params: dict[str, Any], data: Any, concat_fn: Stacker | None
-) -> Iterator[Any]:
+) -> Iterator[tuple[Any, Any]]:
+    """Each after its key, if it is a table from a dict."""
     import pandas as pd
 
+    if isinstance(data, SeveralOutputs):
+        yield from data.items()
+        return
     if not concat_fn:
         data = _in_pandas(data)
         data = {key: _in_pandas(each) for key, each in data.items()} if isinstance(data, dict) else data
@@ -84,17 +119,17 @@ def _parts(
     if not concat_fn and not isinstance(data, pd.DataFrame | pd.Series | dict | list):
         data = {"value": data}
     if not concat_fn and isinstance(data, dict) and data and not any(map(is_frame, data.values())):
-        yield data
+        yield _UNNAMED, data
         return
-    for part in data.values() if isinstance(data, dict) else data if isinstance(data, list) else [data]:
+    unnamed = data if isinstance(data, list) else [data]
+    for name, part in data.items() if isinstance(data, dict) else [(_UNNAMED, each) for each in unnamed]:
         if not concat_fn and not isinstance(part, pd.DataFrame | pd.Series):
             rows = "pd.DataFrame(...) of the dicts" if isinstance(part, dict) else "a Series"
             raise OryxError(
                 f"{task} gave a value of type {type(part).__name__} in a {type(data).__name__}, where "
-                f"only frames can be stacked. Return {rows} for a row each, or a tuple for one row. "
-                "Of a task's several outputs, choose one with keys=."
+                f"only frames can be stacked. Return {rows} for a row each, or a tuple for one row."
             )
-        yield _in_pandas(concat_fn(label, params, part)) if concat_fn else part
+        yield (_UNNAMED, _in_pandas(concat_fn(label, params, part))) if concat_fn else (name, part)
 
 
 def _counts_rows(index: Any) -> bool:

@@ -51,11 +51,12 @@ def runIterConcat(
     reset: bool = False,
     concat_fn: Any = None,
     tagkeys: Any = None,
+    keys: Any = None,
 ) -> Any:
     """Run a task over a grid of parameters, and give the outputs stacked."""
     flow = WorkflowMulti(task, params)
     flow.run(forced_all=reset)
-    return flow.outputLoadConcat(taskLoad, concat_fn=concat_fn, tagkeys=tagkeys) if load else None
+    return flow.outputLoadConcat(taskLoad, keys, concat_fn=concat_fn, tagkeys=tagkeys) if load else None
 
 
 def invalidate_upstream(task: Any, confirm: bool = False, only: Any = None) -> list[Task]:

@@ -375,7 +375,7 @@ class Workflow:
         """Every flow's output, or every instance's of a family, stacked with a column for each parameter."""
         plan, roots = self._planner.loadable(task, None)
         items = reading.tagged(
-            plan, roots, self.params_by_flow(), lambda outputs: outputs.load(keys, as_dict)
+            plan, roots, self.params_by_flow(), lambda each: each.load_to_stack(keys, as_dict, not concat_fn)
         )
         return stack_outputs(items, concat_fn, tagkeys)
 

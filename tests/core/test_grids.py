@@ -169,3 +169,43 @@ def test_a_swept_parameter_that_is_named_like_a_secret_labels_its_rows():
     assert stacked.to_dict("list") == {"n": [2, 1], "token": ["the", "cat"]}
     changed = oryxnb.Workflow(freq, {"token": "the", "password": "hunter22"}).experiments().changed
     assert changed.tolist() == ["first run", "other parameters"]
+
+
+SPLIT = "import pandas as pd\n@task(persists=['train', 'test'])\ndef split(fold): return {}"
+GATHER = "@oryxnb.requires_each({0}, fold=[0, 1])\n@task\ndef board({0}): return {0}\noryxnb.runLoad(board)"
+ITER = "oryxnb.runIterConcat(split, dict(fold=[0, 1]){})"
+BY_CLASS = """
+@oryxnb.requires_each(split, fold=[0, 1])
+class Board(oryxnb.tasks.TaskPickle):
+    def run(self): self.save(self.inputLoadConcat({}))
+oryxnb.runLoad(Board)"""
+
+
+@pytest.mark.parametrize("stack", [GATHER.format("split"), ITER.format(""), BY_CLASS.format("")])
+@pytest.mark.parametrize("table", ["pd.DataFrame(dict(auc=[{}]))", "pd.Series([{}], name='auc')"])
+def test_the_rows_of_several_outputs_say_which_they_are_from(nb, stack, table):
+    nb(SPLIT.format(f"{table.format(9)}, {table.format(6)}"))
+    expected = {"auc": [9, 6, 9, 6], "fold": [0, 0, 1, 1], "output": ["train", "test"] * 2}
+    assert nb(stack).to_dict("list") == expected
+
+
+def test_the_names_of_outputs_leave_a_column_called_output_alone(nb):
+    nb(SPLIT.format("pd.DataFrame(dict(auc=[9])), pd.DataFrame(dict(output=[6]))"))
+    stack = nb(ITER.format(""))
+    assert stack.output_name.tolist() == ["train", "test"] * 2
+    assert stack.output.dropna().tolist() == [6, 6]
+
+
+@pytest.mark.parametrize("way", ["function", "shortcut", "class"])
+def test_the_hint_for_outputs_that_do_not_stack_together_works(nb, way):
+    nb(SPLIT.format("dict(auc=9), pd.DataFrame(dict(auc=[6]))"))
+    first = {"function": GATHER.format("split"), "shortcut": ITER.format(""), "class": BY_CLASS.format("")}
+    with pytest.raises(oryxnb.OryxError, match="'test' is a table, and 'train' is not") as caught:
+        nb(first[way])
+    hint = str(caught.value).rpartition("picks one: " if way == "function" else "one with ")[2].rstrip(".")
+    mended = {
+        "function": f"@task\n{hint}\n{GATHER.format('picked')}",
+        "shortcut": ITER.format(f", {hint}"),
+        "class": BY_CLASS.format(hint),
+    }
+    assert nb(mended[way]).to_dict("list") == {"auc": [6, 6], "fold": [0, 1]}
