@@ -26,6 +26,16 @@ def unplaced(standing: Standing, cells: list[Cell]) -> Cell | None:
     return None
 
 
+def assumed(standing: Standing, cells: list[Cell]) -> str:
+    """With no file to give the order, a cell may have read from a newer one that is really below it."""
+    for cell in () if standing.notebook.page.places else cells:
+        for name, provider in sorted(standing.providers[cell].items()):
+            is_newer = provider and cell.has_id and provider.rank > cell.rank and not is_setting(name)
+            if provider and is_newer and any(name in c.writes and c.rank < cell.rank for c in standing.order):
+                return f"{provider.name} is above {cell.name}"
+    return ""
+
+
 def unrun(standing: Standing, cells: list[Cell], names: Collection[str]) -> str | None:
     """A name that a saved cell which has not run would change, for these cells or the running one."""
     places, running = standing.notebook.page.places, standing.notebook.running

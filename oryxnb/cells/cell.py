@@ -60,6 +60,7 @@ class Cell:
         self.mutates: set[str] = set()  # those through which it changed something in place
         self.aliases: set[tuple[str, str]] = set()  # each of those, with each that shared its objects then
         self.ties: dict[str, Ties] = {}  # for each value that it bound or changed, if that can change
+        self.holders: dict[str, Cell | None] = {}  # whose value each name had, if it changed any in place
         self.left_over: set[str] = set()  # names that it may have bound only in an earlier run
         self.effect = ""  # in words, what it did outside the kernel
         self.twice: set[str] = set()  # the names that it read from its own result

@@ -6,6 +6,7 @@ import ast
 import builtins
 import os
 import re
+import sys
 from types import ModuleType
 
 from oryxnb.cells import surroundings
@@ -74,6 +75,7 @@ class Finish:
         aliases = aliases_before(notebook, mutates, start)
         if self._is_mending:
             aliases = {(name, other) for name, other in aliases if self._is_as_on_the_page(other)}
+        cell.holders = {name: held.writer for name, held in self._held.items()} if mutates else {}
         use = surroundings.Use(
             cell,
             reading,
@@ -152,7 +154,18 @@ class Finish:
             if isinstance(each, ast.For)
             for part in ast.walk(each.target)
         }
+        bound |= self._starred()
         return bound | ((reading.surely_binds | (reading.binds & loops)) & self._namespace.keys())
+
+    def _starred(self) -> set[str]:
+        """What `from module import *` gave, which on a second run are the very same objects."""
+        found = set[str]()
+        for node in self._reading.body:
+            if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
+                members = getattr(sys.modules.get(node.module or ""), "__dict__", {})
+                public = members.get("__all__", [name for name in members if name[:1] != "_"])
+                found.update(self._namespace.keys() & public)
+        return found
 
     def _note_scans(self) -> None:
         """A Polars scan opens no file until it is collected, and then keeps what it first learned of it."""

@@ -87,6 +87,8 @@ class Mender:
                 f"The result depends on where {unplaced.name} is. If you have moved it, or put it above "
                 "other cells, save the notebook and run this again."
             )
+        if (assumed := cautions.assumed(standing, upstream)) and self._is_news("assumed", request):
+            self._shell.say(f"The notebook's file was not found, so the result assumes that {assumed}.")
         ran = self._mend(
             standing, wanted, [], is_asked_for=False, forced=displaced + standing.to_redo(upstream)
         )

@@ -96,7 +96,7 @@ class Standing(OuterState):
         missed = group.keys() - cell.aliases
         if set(aliases.apart(group[pair] for pair in missed)) - {self.notebook.running}:
             return True
-        holders = filter(None, (self.holder(name) for _, name in missed if not cell.ran_in_turn))
+        holders = filter(None, (cell.holders.get(name) for _, name in missed if not cell.ran_in_turn))
         if any(self.position.get(each, -1) > self.position[cell] for each in holders):
             return True  # a cell below had taken the name
         return any(

@@ -604,3 +604,32 @@ def test_run_leaves_a_seeded_generator_where_the_last_cell_would(shell, module, 
     assert shell.press_run().widget.activity["text"] == "Up to date"
     shell(last := f"got = a, b, {module}.random()", "4")
     assert shell.names["got"] == plain(shell, [*cells, last])
+
+
+def looked_at(shell):
+    bench = CellBench(session_of(shell.shell), Subject(shell.names))
+    bench.refresh()
+    return bench.widget.activity["text"]
+
+
+@pytest.mark.parametrize("module", ["math", "statistics"])
+@pytest.mark.parametrize("edit", ["", "\nimport os"])
+def test_a_star_import_that_runs_again_still_makes_its_names(shell, module, edit):
+    name = {"math": "fsum", "statistics": "mean"}[module]
+    shell.run_all([f"from {module} import *", f"got = {name}([4])"])
+    shell(f"from {module} import *{edit}", "0")
+    assert looked_at(shell) == "Up to date"
+
+
+def test_loops_over_a_list_of_two_frames_are_up_to_date_after_run_all(shell):
+    pair = "train = pd.DataFrame({'a': [1, None]}); test = train.copy(); both = [train, test]"
+    loops = ["for d in both: d['a'] = d.a.fillna(train.a.median())", "for d in both: d['b'] = 1"]
+    shell.run_all(["import pandas as pd", pair, *loops, "train['n'] = 1"])
+    assert looked_at(shell) == "Up to date"
+
+
+def test_with_no_file_an_order_that_is_a_guess_is_named(shell):
+    shell.run_all(["import oryxnb\nx = 1", "got = x + 1", "x = 100", "@oryxnb.task\ndef T(): return got"])
+    shell("got = x + 2", "1")
+    assert "assumes that the cell `x = 100`" in " ".join(shell("oryxnb.run(T)", "4").notes)
+    assert looked_at(shell).startswith("Up to date only if the cell `x = 100`")

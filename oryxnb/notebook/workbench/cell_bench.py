@@ -189,6 +189,8 @@ class CellBench(Workbench):
         names = sorted(standing.overwritten(standing.order) | standing.generators_moved(standing.order))
         if names:
             return f"Last set out of order: {words.listing(names)}"
+        if assumed := cautions.assumed(standing, standing.order):
+            return f"Up to date only if {assumed}"
         unmade = sorted(standing.notebook.held.keys() - standing.last_writers().keys())
         names = [name for name in unmade if cautions.is_orphan(standing, name)]
         return f"Up to date, but no cell makes {words.listing(names)} any more" if names else ""
