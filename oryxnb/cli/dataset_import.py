@@ -23,6 +23,7 @@ READING = {
     "last_row": argument("--last-row", metavar="N", help="the row in which the table ends"),
     "first_column": argument("--first-column", metavar="N", help="the table's first column, counted from 1"),
     "last_column": argument("--last-column", metavar="N", help="the column in which the table ends"),
+    "comments": argument("--comments", metavar="true|false", help="skip rows with only a # label?"),
     "row_names": argument("--row-names", metavar="true|false", help="does the header lack its first label?"),
     "totals": argument("--totals", metavar="true|false", help="skip every row that may be a total, or none"),
     "decimal": argument("--decimal", metavar=".|,", help="the decimal mark"),

@@ -56,8 +56,8 @@ def import_dataset(
     with no rows, or a file with none of that dataset's columns, replaces it only with `replace=True`.
 
     `options` say what a file does not: `encoding`, `sep`, `quote`, `escape`, `sheet`, `header_row`, `totals`,
-    `last_row`, `first_column`, `last_column`, `row_names`, `decimal`, `dayfirst`, `latest_year`, `epoch`,
-    `missing`, `text` and `format`.
+    `last_row`, `first_column`, `last_column`, `row_names`, `comments`, `decimal`, `dayfirst`, `latest_year`,
+    `epoch`, `missing`, `text` and `format`.
     """
     catalog, reading = project_catalog(), ReadOptions.of(options)
     check_name(name)

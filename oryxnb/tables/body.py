@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from oryxnb.tables.cut_off import is_cut_off
 from oryxnb.tables.decisions import is_exact
-from oryxnb.tables.errors import by_number, listed, quote
+from oryxnb.tables.errors import by_number, listed, quote, some_of
 from oryxnb.tables.grid import Grid, piece_of, rows_of
 from oryxnb.tables.header import Header, two_tables
 from oryxnb.tables.report import Report
@@ -27,6 +27,8 @@ FOOTER = re.compile(
     r"|©|\(c\)opyright|\*+ |\(\d+ rows?\b|[-_=]{3,}$|#[A-Z/0]{3,5}[!?]$",
     re.I,
 )
+_COMMENT = "^(#[ #]|```)"
+_GRAND_TOTAL = re.compile(r"grand ?total|gesamtergebnis|total g[eé]n[eé]ral", re.I)
 _LETTER = re.compile(r"[^\W\d]")
 _WORD = re.compile(r"[^\W\d]\D*$")
 _LABEL = re.compile(rf"{_WORD.pattern}|[^\W\d]{{3,}}\s")
@@ -51,7 +53,9 @@ class Body:
         self._seen = self._kept = self._repeats = 0
         self.empty_rows: list[int] = []  # by their numbers in the file
         self._skipped: list[Places] = [np.zeros(0, np.int64)]  # counted from 0 below the header
-        self._comment = ""
+        # Lone labels that start as comments do, by their numbers in the file.
+        self._comments: dict[int, str] = {}
+        self._like_comments: dict[int, str] = {}  # those that are kept
         self._last_full = -1  # the last row so far with more than a title in it
 
     def pieces(self) -> Iterator[tuple[pa.Table, float]]:
@@ -73,9 +77,23 @@ class Body:
             self.report.note(f"Skipped {empty:,} empty row{'s' * (empty > 1)}.")
         if self._repeats:
             self.report.note(f"Skipped {self._repeats:,} repeat{'s' * (self._repeats > 1)} of the header.")
-        if self._comment:
-            self.report.note(f"Skipped lines of comment among the rows, such as {quote(self._comment)}.")
+        self._note_comments(self.numbers([self._kept - footer])[0])
         yield held, 1.0
+
+    def _note_comments(self, end: int) -> None:
+        """Rows from `end` on are the footer, which has its own note."""
+        if self._comments:
+            self.report.note(
+                f"Skipped lines of comment: {_in_rows(self._comments)}. "
+                "To keep them as rows, pass comments=False.",
+                choices={"Keep comments as rows": {"comments": False}},
+            )
+        kept = {number: label for number, label in self._like_comments.items() if number < end}
+        if kept and self.report.used.comments is None:
+            self.report.note(
+                f"Kept {_in_rows(kept)} as data. If such rows are comments, pass comments=True.",
+                choices={"Skip comments": {"comments": True}},
+            )
 
     @property
     def last_number(self) -> int:
@@ -118,18 +136,18 @@ class Body:
         lone = _rows_with(dict.fromkeys(others, ""), piece, _places(cells, ""))
         titles = _trimmed(piece.column(self.lead).take(lone))
         empty = lone[_places(titles, "")]
-        comments = echoes = repeats = lone[:0]
+        marked = comments = echoes = repeats = lone[:0]
         if len(labels) > 1 and len(lone):
-            comments = lone[pc.match_substring_regex(titles, "^(#[ #]|```)").to_numpy()]
-        if len(comments):
-            self._comment = self._comment or piece.column(self.lead)[comments[0]].as_py()
+            marked = lone[pc.match_substring_regex(titles, _COMMENT).to_numpy()]
+            comments = self._comments_among(marked, piece)
         if count(labels) > 1 and any(family_of(label) == "text" for label in labels if label):
             echoes = _places(cells, labels[probe])
             repeats = _rows_with(dict(enumerate(labels)), piece, echoes)
         if len(labels) > 1 and self.report.used.last_row is None:
             # The same header again is the same table, unless it has a title of its own.
-            titled = np.setdiff1d(lone, np.concatenate([empty, comments]))
+            titled = np.setdiff1d(lone, np.concatenate([empty, marked]))
             plain = np.setdiff1d(repeats, [titled + 1, titled + 2])
+            plain = np.setdiff1d(plain, self._starting_anew(plain, piece, empty))
             self._refuse_other_table(piece, lone, echoes, plain)
         long = np.array(list(self.report.long_rows or ()), np.int64) - self.header.skip - 1 - self._seen
         long = long[(long >= 0) & (long < piece.num_rows)]
@@ -139,6 +157,31 @@ class Body:
         self._seen, self._kept = self._seen + piece.num_rows, self._kept + piece.num_rows - len(skipped)
         self._repeats += len(repeats)
         return without(piece, skipped)
+
+    def _comments_among(self, marked: Places, piece: pa.Table) -> Places:
+        """`# of orders,,` is data: it has the table's cells, and its column holds labels."""
+        found, given = [], self.report.used.comments
+        labels = _trimmed(piece.column(self.lead).take(marked)).to_pylist()
+        for place, label in zip(marked.tolist(), labels, strict=True):
+            number = self.last_number + 1 + place
+            is_likely = number in self.grid.comment_lines or self.lead in self.shape.typed or label[0] == "`"
+            if is_likely if given is None else given:
+                self._comments[number] = label
+                found.append(place)
+            else:
+                self._like_comments[number] = label
+        return np.array(found, np.int64)
+
+    def _starting_anew(self, repeats: Places, piece: pa.Table, empty: Places) -> list[int]:
+        """The repeats of the header after a gap that follows a grand total, or that a caption follows."""
+        found = []
+        for place in repeats[np.isin(repeats - 1, empty) | np.isin(repeats - 2, empty)].tolist():
+            above = [list(map(str.strip, row)) for row in rows_of(piece[max(0, place - NEAR_END) : place])]
+            is_caption = 1 < count(above[-1]) < self.shape.cells and not self.shape.values(above[-1])
+            last = next(filter(any, reversed(above)), [])
+            if (is_caption and self.shape.typed) or any(map(_GRAND_TOTAL.fullmatch, last)):
+                found.append(place)
+        return found
 
     def _refuse_other_table(self, piece: pa.Table, lone: Places, echoes: Places, repeats: Places) -> None:
         """Another header has no values, and has words where the rows beside it have values."""
@@ -190,11 +233,15 @@ class Body:
         is_heading = count(row) * 2 <= count(below[0]) and self.shape.is_data(below[0])  # of a group
         if self.shape.values(row) or (is_heading and is_set_off):
             return None
+        if any(map(_goes_on, above[-1] if above else (), row, below[0])):
+            return None
         if is_set_off:  # by a gap, a title or a label of the first header
             is_labels = any(
                 at in self.shape.typed or not (labels[at] or at in self.shape.used) for at in words
             )
-            has_values = any(family_of(cell) != "text" for cell in below[0])
+            # The heading of a group may come before the first row of data.
+            data = below[1] if below[1:] and count(below[0]) * 2 < count(row) else below[0]
+            has_values = any(family_of(cell) != "text" for cell in [*below[0], *data])
             return [] if is_labels and (has_values or min(count(row), count(below[0])) > 2) else None
         odd = [
             at
@@ -234,6 +281,8 @@ class Body:
         while len(rows) < size - 1:
             row = list(map(str.strip, rows_of(tail.slice(size - len(rows) - 1, 1))[0]))
             is_sparse = count(row) < (max(2, shape.cells) if shape.typed else 2)
+            if self.report.used.comments is False and re.match(_COMMENT, _text(row)):
+                break
             if not is_sparse or (shape.values(row) and not FOOTER.match(_text(row))):
                 break
             rows.insert(0, row)
@@ -279,6 +328,15 @@ def without(piece: pa.Table, places: Places) -> pa.Table:
     kept = np.ones(piece.num_rows, bool)
     kept[places] = False
     return piece.filter(kept)
+
+
+def _goes_on(*cells: str) -> bool:
+    """Is the middle one a value among values? A year may be a label."""
+    return all(map(is_value, cells)) and not YEAR.fullmatch(cells[1])
+
+
+def _in_rows(labels: dict[int, str]) -> str:
+    return some_of([f"{quote(label)} in row {number}" for number, label in labels.items()])
 
 
 def _rows_with(cells: dict[int, str], piece: pa.Table, rows: Places) -> Places:

@@ -30,7 +30,7 @@ from oryxnb.tables.report import Choices, Report
 
 _CODE_NAME = re.compile(r"(^|[\W_])(id|code|zip|postcode|phone|tel|mobile|fax|ip|version|ssn)($|[\W_])", re.I)
 _DOTTED_NAME = re.compile(r"(^|[\W_])(version|code|section)$", re.I)
-_DATE_NAME = re.compile(
+DATE_NAME = re.compile(
     r"(?i:(^|[\W_])(dates?|datum|fecha|dob)($|[\W_\d])|^(day|timestamp)$|_(at|on)$)|Date(?![a-z])"
 )
 _YEARS_AHEAD = 10  # a two-digit year further off is as likely a century ago
@@ -116,12 +116,18 @@ def is_exact(labels: list[str], at: int, options: ReadOptions) -> bool:
     return is_named or (by_number(at) in options.text and by_number(at) not in labels)
 
 
+def _may_be_a_mark(value: str, family: str) -> bool:
+    """`404 error` may hold a number, but no date."""
+    is_no_date = family == "date" and re.fullmatch(r"(?=.*[^\W\d]{3})\D*\d{3}\D*", value)
+    return quote(value) == repr(value) and not re.search(".:$" if is_no_date else "[1-9]|.:$", value)
+
+
 def _marks_among(columns: list[Evidence]) -> list[str]:
     """The strays of those that have only a few marks such as `n.d.`. 16a is a value, and `Sum:` a label."""
     marks = [
         value
         for column in columns
-        if all(quote(value) == repr(value) and not re.search("[1-9]|.:$", value) for value in column.strays)
+        if all(_may_be_a_mark(value, column.family) for value in column.strays)
         for value in column.strays
     ]
     is_a_header = len({column.strays[0] for column in columns}) > _MARKS_IN_A_ROW
@@ -249,7 +255,7 @@ class _TypeChooser:
         """Of numbers that are dates which have lost their format."""
         column, given = self.columns[at], self.options.epoch
         low, high = DAY_COUNTS if given else SERIAL_DATES
-        is_named = column.family == "number" and _DATE_NAME.search(self.grid.labels[at])
+        is_named = column.family == "number" and DATE_NAME.search(self.grid.labels[at])
         if given is False or any(column.units) or not is_named:
             return None
         epoch = str(given or self.grid.epoch)
@@ -429,7 +435,7 @@ class _TypeChooser:
                 value, row = each.misfit
                 note += (
                     f" In {self._name(place)}, the first that does not fit is {quote(value)} in row "
-                    f"{self.row_number(row):,}. Correct such cells in the file or, if they mean no value, "
+                    f"{self.row_number(row)}. Correct such cells in the file or, if they mean no value, "
                     "list them in missing=."
                 )
                 break
@@ -440,7 +446,7 @@ class _TypeChooser:
         values = list(dict.fromkeys(column.strays[0] for column in self.strays[row, family]))
         are = f"is no {family}" if len(values) == 1 else f"are no {family}s"
         if not _marks_among(self.strays[row, family]):
-            self._note(f"Kept {{}} as text: {listed(values)} in row {self.row_number(row):,} {are}.", at)
+            self._note(f"Kept {{}} as text: {listed(values)} in row {self.row_number(row)} {are}.", at)
             return
         # One note names all the columns that its hint mends, and each mark where it first comes.
         first: dict[str, int] = {}
@@ -448,7 +454,7 @@ class _TypeChooser:
             for column in columns if own == family and _marks_among(columns) else ():
                 first.setdefault(column.strays[0], row)
         found = [
-            f"{listed(list(values))} in row {self.row_number(row):,}"
+            f"{listed(list(values))} in row {self.row_number(row)}"
             for row, values in groupby(first, first.__getitem__)
         ]
         are = f"is no {family}" if len(first) == 1 else f"are no {family}s"

@@ -78,6 +78,7 @@ def read_delimited(path: Path, report: Report, usual: str, spare_path: Callable[
     columns = max([len(header.labels), *(width for width, _ in Counter(widths).most_common(1))])
     reader = _Reader(path, dialect, report, asks, start, header, columns)
     grid = Grid(header.labels, reader.pieces, header, report.used.sep, is_sep_given=bool(given.sep))
+    grid.comment_lines = reader.comment_lines
     if dialect.quote:
         grid.ruled_out |= {at: {"point", "comma"} for at in wrapped_columns(written[header.skip :])}
     with path.open("rb") as file:
@@ -168,6 +169,7 @@ class _Reader:
         )
         self.shape = header.shape
         self.noted: set[str] = set()
+        self.comment_lines: set[int] = set()
 
     def pieces(self) -> Iterator[tuple[pa.Table, float]]:
         held: list[pa.Table] = []
@@ -378,6 +380,8 @@ class _Reader:
     def _mend(self, number: int, text: str) -> list[str]:
         cells = next(replace(self.dialect, escape=False).rows(text.encode())).cells
         if FOOTER.match(cells[0]) and (len(cells) > self.width or text.startswith("#")):
+            if text.startswith("#"):
+                self.comment_lines.add(number)
             return [self.sep.join(cells)]  # prose, whose commas are its own
         if self.dialect.is_lined_up and len(cells) < self.width and (cells[1:] or is_value(cells[0])):
             advice = (

@@ -22,6 +22,8 @@ class Grid:
     durations: set[int] = field(default_factory=set)  # columns in which 25:00:00 is a length of time
     epoch: str = EPOCH  # the day from which the file counts its dates
     row_number: Callable[[int], int] | None = None  # with no header: the file's number for a row, from 0
+    # The rows read so far that start with # and are not cut into the table's cells, by their numbers.
+    comment_lines: set[int] = field(default_factory=set)
     is_sep_given: bool = False
     has_open_end: bool = False  # is it text with no line end after its last row?
 

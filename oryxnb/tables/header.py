@@ -373,7 +373,13 @@ def _explain(rows: list[Row], first: int, places: list[int], shape: Shape, repor
         block = block[: max(1, len(block) - Shape.of(cells).captions(cells))]
         is_set_off = block[-1] + 1 < first or any(map(is_value, rows[first - 1]))
         if is_set_off and _is_table([rows[at] for at in block]):
-            raise two_tables((block[0] + 1,), block[-1] + 1, first + 1)
+            # A header may fill fewer cells than its rows do, and a row of data is never the one to suggest.
+            top, own = block[0], Shape.of([rows[at] for at in block])
+            if own.is_data(rows[top]) and top - 1 in above and own.words(rows[top - 1]):
+                top -= 1
+            other = next((at for at in places if not any(map(is_value, rows[at]))), first)
+            is_header = shape.is_series(rows[first]) or len(list(filter(is_value, rows[first]))) > 1
+            raise two_tables((top + 1,), block[-1] + 1, (first if is_header else other) + 1)
     report.use(header_row=numbers[0] if len(places) == 1 else numbers or (None if first else False))
     if not places:
         report.note(

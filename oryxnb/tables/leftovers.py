@@ -17,7 +17,7 @@ from oryxnb.tables.wholes import Whole
 _FEWEST = 3  # totals; fewer may share the name of their group
 _LARGER = 1.5  # than a usual row, as a total of even two rows is
 _SEVERAL, _COMMON = 8, 0.1  # rows, and their share; a name such as Total Recall is rarer
-_ROUNDED = 1e-3
+_ROUNDED, _EXACT = 1e-3, 1e-12
 ADVICE = "If some rows are totals of others, filter them out before you add up."
 
 
@@ -55,10 +55,22 @@ def note_whole(whole: Whole, skipped: list[int], columns: Columns, body: Body, r
         if (largest := int(kept[sizes.argmax()])) not in whole.rows:
             said += f" Larger rows may be totals too, above all {named(largest)}."
     if whole.is_all:
-        skip = f"To skip {'them' if more else 'it'} and any other totals, pass totals=True."
+        skip = f"To skip {'them' if more else 'it'} and other totals that add up, pass totals=True."
+        skip += _others_with_label(whole, skipped, columns, body)
         report.warn(f"{said} {skip}", choices={"Skip totals": {"totals": True}})
     else:
         report.warn(f"{said} {ADVICE}")
+
+
+def _others_with_label(whole: Whole, skipped: list[int], columns: Columns, body: Body) -> str:
+    if whole.label is None or np.ptp((codes := columns.codes[whole.label][:])[whole.rows]):
+        return ""
+    others = np.setdiff1d(np.flatnonzero(codes == codes[whole.rows[0]]), [*skipped, *whole.rows.tolist()])
+    name = columns.text(whole.label, whole.rows[0]).strip()
+    return (
+        f" That may leave up to {len(others):,} more with {quote(name, 40) if name else 'no name'} in "
+        f"{column_name(body.grid.labels, whole.label)}, so check for that label afterwards."
+    ) * bool(len(others))
 
 
 def note_unconfirmed(
@@ -104,9 +116,19 @@ def note_sums(skipped: list[int], columns: Columns, body: Body, report: Report) 
         (sums, "the sum of the rows next to it"),
         (copies(columns, skipped), "equal to the next row"),
     ):
-        if rows:
+        if rows := _not_needed(rows, skipped, columns):
             named = some_of([_named(columns, body, row) for row in rows[:3]] + [""] * (len(rows) - 3))
             report.warn(f"Kept {named}, though {'each' if rows[1:] else 'it'} is {why}. {ADVICE}")
+
+
+def _not_needed(rows: list[int], skipped: list[int], columns: Columns) -> list[int]:
+    """A row is data if the rows that are kept add up exactly to a skipped total, and would not without it."""
+    is_needed = np.zeros(len(rows), bool)
+    for numbers in columns.numbers.values() if rows and skipped else ():
+        rest = np.delete(numbers[:], skipped).sum()
+        if abs(numbers[skipped] - rest).min() < (margin := _EXACT * abs(rest)):
+            is_needed |= abs(numbers[rows]) > 2 * margin
+    return [row for row, is_so in zip(rows, is_needed, strict=True) if not is_so]
 
 
 def note_label(whole: Whole, columns: Columns, body: Body, report: Report, skipped: list[int]) -> None:

@@ -30,6 +30,7 @@ class ReadOptions:
     last_column: int | None = None
     row_names: bool | None = None  # does a header that is too short lack its first label?
     totals: bool | None = None  # True skips every row that may be a total, and False none
+    comments: bool | None = None  # is a row with only a label such as `# of orders` a comment?
     decimal: str | None = None  # "." or ","
     dayfirst: bool | None = None
     latest_year: int | None = None  # that a two-digit year can mean
@@ -91,6 +92,7 @@ class ReadOptions:
                 last is None or (_is_row(last) and not (first and _is_row(first) and last < first)),
                 "a column number counted from 1, and not before first_column",
             ),
+            "comments": (isinstance(self.comments, bool | None), "True or False"),
             "row_names": (isinstance(self.row_names, bool | None), "True or False"),
             "latest_year": (
                 year is None or (isinstance(year, int) and 1099 < year < 9999),
@@ -128,6 +130,7 @@ class ReadOptions:
             "first_column",
             "last_column",
             "row_names",
+            "comments",
             "latest_year",
             "epoch",
             "totals",

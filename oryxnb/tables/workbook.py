@@ -21,7 +21,7 @@ from oryxnb.errors import import_extra
 from oryxnb.tables import cells
 from oryxnb.tables.cell_formats import Formats, formats_of
 from oryxnb.tables.dates import DAY_COUNTS, SERIAL_DATES
-from oryxnb.tables.decisions import is_exact
+from oryxnb.tables.decisions import DATE_NAME, is_exact
 from oryxnb.tables.durations import spell_duration
 from oryxnb.tables.errors import TableError, column_name, some_of
 from oryxnb.tables.grid import Grid, piece_of
@@ -34,6 +34,10 @@ from oryxnb.tables.xlsb import Place
 
 _PIECE_ROWS = 50_000
 _SIZE = re.compile(rb"<(\w+:)?dimension\b[^>]*(/>|>\s*</[^>]*>)")
+# Calamine seldom says so. An .xlsx then has this stream, and an .xls a FilePass record after its first one.
+_ENCRYPTED = re.compile(
+    "EncryptedPackage".encode("utf-16-le") + rb"|\x09\x08\x10\0\0\x06\x05\0.{12}(\x86\0\0\0)?\x2f\0", re.S
+)
 _NO_YEAR = 2200  # among dates, a smaller number is more likely a year or a count
 
 Cells = list[list[Any]]
@@ -90,6 +94,11 @@ def _read_sheet(path: Path, report: Report) -> tuple[Cells, Formats]:
                 raise
             name, sheet, merged = _load(calamine, _repacked(path), report)
     except calamine.CalamineError as error:
+        if isinstance(error, calamine.PasswordError) or _ENCRYPTED.search(path.read_bytes()):
+            raise TableError(
+                "It is encrypted. Open it in a spreadsheet program, and save a copy with no password "
+                "or protection."
+            ) from error
         raise TableError(
             f"It is not a workbook that can be read ({error}). Save it again as .xlsx or CSV."
         ) from error
@@ -176,7 +185,10 @@ def _mend_dates(body: Cells, kinds: list[set[type]], epoch: str, header: Header,
         if found & {dt.date, dt.datetime} and found & {int, float}:
             counts = [row for row in body if type(row[at]) in (int, float)]
             counts = [row for row in counts if _spell(row[at]) not in report.used.missing]
-            if counts and all(low < row[at] < high for row in counts):
+            # One date says little about the numbers beside it, which may be amounts.
+            dates = sum(isinstance(row[at], dt.date) for row in body)
+            is_of_dates = dates > len(counts) or report.used.epoch or DATE_NAME.search(header.labels[at])
+            if counts and is_of_dates and all(low < row[at] < high for row in counts):
                 mended.add(at)
                 for row in counts:
                     row[at] = start + dt.timedelta(milliseconds=round(row[at] * 86_400_000))

@@ -249,7 +249,7 @@ def test_what_comes_late_in_a_long_file_counts(monkeypatch, kept):
     assert values["a"][-2:] == ["20000", "oops"]
     assert values["b"][-2:] == [20_000, 0.5]
     assert values["c"][0] == dt.date(2024, 2, 1)
-    assert "'oops' in row 20,002" in notes
+    assert "'oops' in row 20002" in notes
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,7 @@ _CONTROLS: dict[str, tuple[str, dict[Any, str]]] = {
     "last_row": ("Last row", {}),
     "first_column": ("First column", {}),
     "last_column": ("Last column", {}),
+    "comments": ("Rows with only a # label", {True: "skip", False: "keep"}),
     "row_names": ("Missing label", {True: "the first", False: "the last"}),
     "latest_year": ("Latest year", {}),
     "epoch": (
