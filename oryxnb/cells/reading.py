@@ -118,6 +118,8 @@ def _is_a_number(node: ast.expr) -> bool:
 
 
 def _evaluated(statement: ast.stmt) -> list[ast.AST]:
+    if isinstance(value := getattr(statement, "value", None), ast.Lambda):
+        return list(ast.walk(value.args))
     inner = Reading(statement.body).nodes if isinstance(statement, ast.ClassDef) else []
     return Reading([statement]).nodes + inner
 
@@ -180,7 +182,8 @@ class Reading:
             is_changed = each in self.changes or each in self.reads or makers[1:]
             is_constant = isinstance(namespace.get(each), str | int | float | Workflow | None)
             statement = makers[0].body[0]
-            if is_changed or not (isinstance(statement, _PLAIN_BINDERS) or is_constant):
+            is_lambda = isinstance(getattr(statement, "value", None), ast.Lambda)
+            if is_changed or not (isinstance(statement, _PLAIN_BINDERS) or is_constant or is_lambda):
                 return None
             # A call in a default, or in a class's body, could read a file.
             calls = [node for node in _evaluated(statement) if isinstance(node, ast.Call)]

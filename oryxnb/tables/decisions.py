@@ -365,7 +365,9 @@ class _TypeChooser:
         for remark in sorted(column.remarks & _HOW_READ.keys()):
             self._note(_HOW_READ[remark], at)
         if column.minuses.example:
-            self._note("Read numbers that end in a minus as negative in {}.", at)
+            self._note(
+                "Read numbers that end in a minus as negative in {}. If it is no sign, pass text=.", at
+            )
         if "last zeros" in column.remarks:
             self._note("Read {} as numbers, so 1.10 is the same as 1.1. If they are codes, pass text=.", at)
         if column.latest:

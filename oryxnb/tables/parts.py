@@ -70,7 +70,8 @@ def lost_figures(totals: list[int], numbers: Numbers, columns: dict[int, Numbers
             fits = ((claimed != 0) & (gaps <= _ROUNDED * abs(claimed))).sum(axis=1)
             # The longest run that fits best, since a part may be blank in the columns that add up.
             parts = run[: len(fits) - fits[::-1].argmax()] if fits.any() else run
-            if not is_figure[parts].any():
+            beyond = np.nancumsum(column[total::-step][1 : REACH + 1])  # its parts may be on the other side
+            if not is_figure[parts].any() and not np.isclose(beyond[1:], column[total], 1e-9, 0).any():
                 lost.append((total, at))
     return lost
 

@@ -194,7 +194,7 @@ class Totals:
                 f"but no sum was found. {ADVICE}"
             )
         if not totals:
-            if wanted:
+            if wanted and not (self._wholes and self._wholes.find([])):  # which gets a note of its own
                 end = body.numbers([self.size - 1])[0] - 1
                 self.report.note(
                     f"Found no total to skip. If the last row is one, pass last_row={end}.",

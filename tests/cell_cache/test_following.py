@@ -942,3 +942,16 @@ def test_a_reload_does_not_make_the_running_cell_the_maker_of_an_early_import(nb
     Path("late.txt").write_text("300")
     nb(look, "third")
     assert nb.value("seen") == "3000"
+
+
+@pytest.mark.parametrize(
+    "check", ["def check(): return open('n').read()", "check = lambda: open('n').read()"]
+)
+def test_a_function_beside_a_load_does_not_hold_it_up_for_its_cells_file(nb, check):
+    Path("n").write_text("1")
+    nb.run_all(
+        [TASK.format("open('n').read()") + f"\nflow = oryxnb.Workflow(T); flow.run()\n{check}\nn = check()"]
+    )
+    Path("n").write_text("22")
+    nb("flow.run()\ngot = flow.outputLoad(), check()", "new")
+    assert nb.value("got") == ("22", "22")

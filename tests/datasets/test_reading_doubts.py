@@ -184,3 +184,9 @@ def test_the_left_table_keeps_the_names_that_a_spacer_sets_off(tmp_path):
     with pytest.raises(TableError, match="side by side") as caught:
         read(tmp_path, text)
     assert list(read(tmp_path, text, **caught.value.choices["Left table"])[0]) == ["land", "a", "b"]
+
+
+def test_a_total_whose_parts_follow_it_has_lost_no_figures(tmp_path):
+    rows = ["Stayed,,", "Total moved,4468,9010", "Home,4327,8700", "Abroad,141,310"]
+    values, notes = read(tmp_path, "\n".join(["kind,returns,people", *rows, ""]), totals=True)
+    assert "Total moved" not in values["kind"] and "Lost figures" not in " ".join(notes)
