@@ -198,7 +198,7 @@ class Standing(OuterState):
             causes = list(dict.fromkeys(cause.text for cause in self.causes(cell)))
             blocker = next((each for each in self.inputs(cell) if each in behind), None)
             is_edited = self.is_edited(cell)
-            behind.update([cell] * bool(causes or blocker or is_edited))
+            behind.update([cell] * bool(causes or blocker or is_edited or cell.twice))
             if is_edited:
                 found[cell] = "stale", "it was edited, and has not run since. Run it in the notebook"
             elif causes:

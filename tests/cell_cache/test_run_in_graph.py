@@ -570,8 +570,9 @@ def test_an_accessors_code_and_globals_are_followed(shell, library, register, ed
 
 
 def test_the_graph_can_be_drawn_while_a_cell_runs_before_it_has_seen_the_last_one(shell):
-    shell.run_all(["import oryxnb\na = 1", "@oryxnb.task\ndef T(): return a"])
-    bench = shell.press_run()
+    shell.run_all(["import oryxnb\na = 1", "@oryxnb.task\ndef T(): return a\noryxnb.run(T)"])
+    bench = CellBench(session_of(shell.shell), Subject(shell.names))
+    bench.refresh()
     shell("a = b = 2", "new")
     shell.names["draw"] = bench.draw
     shell("from concurrent.futures import ThreadPoolExecutor as Pool\nPool().submit(draw).result()", "slow")
@@ -633,3 +634,32 @@ def test_with_no_file_an_order_that_is_a_guess_is_named(shell):
     shell("got = x + 2", "1")
     assert "assumes that the cell `x = 100`" in " ".join(shell("oryxnb.run(T)", "4").notes)
     assert looked_at(shell).startswith("Up to date only if the cell `x = 100`")
+
+
+def test_the_readers_of_a_cell_that_must_be_rebuilt_wait_for_it(shell):
+    frame = "import pandas as pd\ndf = pd.DataFrame({'x': [4, None]})"
+    shell.run_all([frame, "df.dropna(inplace=True)", "got = df.x.sum()"])
+    shell("df.fillna(100, inplace=True)", "1")
+    assert looked_at(shell).startswith("3 cells to run")
+    assert shell.press_run().widget.activity["text"] == "Up to date" and shell.names["got"] == 104
+
+
+def test_a_new_cell_whose_place_matters_is_not_called_up_to_date(shell, monkeypatch, project):
+    cells = {"0": "x = [10, 100]", "1": "got = sum(x)"}
+
+    def save(ids):
+        saved = [{"id": id, "cell_type": "code", "source": cells[id]} for id in ids]
+        Path("nb.ipynb").write_text(json.dumps({"cells": saved}))
+
+    monkeypatch.setenv("JPY_SESSION_NAME", str(project / "nb.ipynb"))
+    save("01")
+    shell.run_all(list(cells.values()))
+    shell("other = 1", "3")
+    assert looked_at(shell) == "Up to date"
+    cells |= {"2": "x = x[:1]", "3": "other = 1"}
+    shell(cells["2"], "2")
+    assert looked_at(shell).startswith(
+        "Save the notebook to check: results depend on where the cell `x = x[:1]`"
+    )
+    save("0213")
+    assert shell.press_run().widget.activity["text"] == "Up to date" and shell.names["got"] == 10

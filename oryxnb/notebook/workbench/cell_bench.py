@@ -155,7 +155,14 @@ class CellBench(Workbench):
     def _work_on_cells(self) -> _Work:
         if self._may_ask():
             standing, (goals, forced) = self.standing, self.actions.cells_to_run()
-            chosen = [*standing.behind(goals), *forced, *standing.to_rebuild(goals)]
+            waiting = [cell for cell in standing.upstream(goals) if self._statuses[cell][0] == "waiting"]
+            rebuilt = standing.to_rebuild(goals)
+            chosen = [
+                *standing.behind(goals),
+                *forced,
+                *rebuilt,
+                *set(waiting) & set(standing.downstream(rebuilt)),
+            ]
             todo = standing.to_run(standing.to_put_back(goals), chosen)
             self._work = _Work(todo, forced, "" if chosen and todo else self._doubt())
         return self._work
@@ -189,6 +196,8 @@ class CellBench(Workbench):
         names = sorted(standing.overwritten(standing.order) | standing.generators_moved(standing.order))
         if names:
             return f"Last set out of order: {words.listing(names)}"
+        if unplaced := cautions.unplaced(standing, standing.order):
+            return f"Save the notebook to check: results depend on where {unplaced.name} is"
         if assumed := cautions.assumed(standing, standing.order):
             return f"Up to date only if {assumed}"
         unmade = sorted(standing.notebook.held.keys() - standing.last_writers().keys())
