@@ -344,7 +344,7 @@ def test_every_core_means_those_that_this_process_may_use(monkeypatch):
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
     monkeypatch.setattr("os.cpu_count", lambda: 64)
     pool = make_pool(-1, None, threads=True)
-    assert pool._size == 1
+    assert pool.size == 1
 
 
 def test_experiments_old_versions_and_one_tasks_parameter(kernel):
