@@ -112,6 +112,7 @@ def slow():
         # Cancel both stops the run and interrupts the kernel, and either may arrive first.
         expect(output).to_contain_text(re.compile("KeyboardInterrupt|Cancelled: 0 ran"))
         bench.shows(pending=1)
+        notebook.wait_until_idle()  # a cell that fails discards those sent meanwhile
 
     output = notebook.add("oryxnb.Workflow(slow).run()", wait=False)
     expect(output.locator(".oryx-progress")).to_contain_text("0 of 1 · slow()")

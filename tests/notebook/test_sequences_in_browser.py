@@ -262,7 +262,7 @@ class Outer(oryxnb.tasks.TaskJson):
 """
     notebook, bench = opened(lab, SETUP + HELD + task, "%oryx show Outer")
     notebook.add("%oryx run Outer", wait=False)
-    expect(bench.root.get_by_role("status")).to_contain_text("slow(n=1)")
+    expect(bench.root.get_by_role("status")).to_contain_text("0 of 2 · slow")
     (lab.folder / "go1").touch()
     bench.shows(complete=2)
 
