@@ -29,7 +29,7 @@ _BY_TYPE: dict[Any, type[parameters.Parameter]] = {
     bool: parameters.BoolParameter,
     int: parameters.IntParameter,
     float: parameters.FloatParameter,
-    datetime.date: parameters.DateParameter,
+    datetime.date: parameters.DateArgument,
 }
 
 
@@ -98,16 +98,18 @@ class Wiring:
             return parameters.ChoiceParameter(default, choices=choices)
         if isinstance(default, enum.Enum):
             return parameters.EnumParameter(default, enum=type(default))
+        declared = _declared(kind)
+        allows_a_time = not declared.isdisjoint(["datetime", "timestamp"])
         # `floor=100` may later be 99.5, so only an annotation makes a number's type binding.
         kind = (
             kind
             if isinstance(kind, type) and kind in _BY_TYPE
             else type(default)
-            if type(default) in (bool, datetime.date)
+            if type(default) is bool or (type(default) is datetime.date and not allows_a_time)
             else None
         )
         parameter = _BY_TYPE.get(kind, parameters.Parameter)(default)
-        parameter.declared = _declared(argument.annotation)
+        parameter.declared = declared
         parameter.item_type = _item_type(argument.annotation)
         return parameter
 

@@ -10,6 +10,7 @@ import enum
 import json
 import operator
 import re
+import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from contextlib import suppress
 from pathlib import Path
@@ -47,11 +48,19 @@ class Parameter:
         """The value as the task sees it. Raises ValueError or TypeError if it does not fit."""
         # A value from a frame or np.arange is the same parameter as the plain number.
         is_numpys = type(value).__module__ == "numpy" and is_of(type(value), "numpy", "generic", "ndarray")
-        return value.item() if is_numpys and value.shape == () and value.dtype.kind in "biufU" else value
+        if is_numpys and value.shape == () and value.dtype.kind in "biufU":
+            value = value.item()
+        if type(value) is float and value % 1 > 0 and value is not self.default and self._refuses_fractions():
+            raise ValueError("it takes a whole number. To allow this one, add float to its annotation.")
+        return value
+
+    def _refuses_fractions(self) -> bool:
+        return "int" in self.declared and self.declared - {"none"} <= _TAKES.keys() - {"float", "decimal"}
 
     def kinds_kept(self) -> frozenset[type]:
         """The types of value that need no `normalize`."""
-        return frozenset([type(None), *_KINDS_KEPT.get(type(self), ())])
+        kept = frozenset([type(None), *_KINDS_KEPT.get(type(self), ())])
+        return kept - {float} if self._refuses_fractions() else kept
 
     def parse(self, text: str) -> Any:
         """The value that a user means by typing `text`."""
@@ -175,12 +184,30 @@ class BoolParameter(Parameter):
 
 class DateParameter(Parameter):
     def normalize(self, value: Any) -> datetime.date:
+        if isinstance(value, datetime.datetime):
+            if value.time() != datetime.time():
+                self._lose_time()
+            return value.date()
         if isinstance(value, datetime.date):
-            return value.date() if isinstance(value, datetime.datetime) else value
+            return value
         try:
             return datetime.date.fromisoformat(value)
         except (TypeError, ValueError):
             raise ValueError("it takes a date, or text such as '2024-03-31'.") from None
+
+    def _lose_time(self) -> None:
+        """oryxflow's programs count on this, as in `DateParameter(default=datetime.now())`."""
+        advice = "Give value.date(), or use oryxnb.Parameter to keep the time."
+        warnings.warn(f"A DateParameter drops the time of day. {advice}", stacklevel=4)
+
+
+class DateArgument(DateParameter):
+    """A function's. Called plainly, the function would see the time, and compute something else."""
+
+    def _lose_time(self) -> None:
+        raise ValueError(
+            "it takes a date with no time of day. Give value.date(), or annotate it as a datetime."
+        )
 
 
 def _literal(value: Any) -> Any:

@@ -440,3 +440,36 @@ def test_an_external_output_is_refused_by_a_store_at_a_url(nb):
     with pytest.raises(oryxnb.OryxError, match="Set `path` on it"):
         nb("Given().save(1)")
     assert not list(nb.folder.glob("memory*"))
+
+
+@pytest.mark.parametrize("argument", ["at: dt.date", "at=dt.date(2020, 1, 1)"])
+def test_a_functions_date_refuses_a_time_of_day(nb, argument):
+    nb(f"import datetime as dt, pandas as pd\n@task\ndef T({argument}): return at")
+    with pytest.raises(ParameterError, match=r"T can't take at=.*no time of day"):
+        nb("T(dt.datetime(2021, 2, 3, 10))")
+    assert nb("T(pd.Timestamp('2021-02-03')) == T(dt.date(2021, 2, 3))")
+    nb("@task\ndef T(at: dt.datetime = dt.date(2020, 1, 1)): return at")
+    assert (
+        nb("Workflow(T(dt.datetime(2021, 2, 3, 10))).run(); T(dt.datetime(2021, 2, 3, 10)).outputLoad().hour")
+        == 10
+    )
+
+
+def test_a_classes_date_warns_that_it_drops_the_time():
+    class Day(tasks.TaskPickle):
+        at = oryxnb.DateParameter()
+
+    with pytest.warns(UserWarning, match="drops the time of day") as caught:
+        assert Day(datetime.datetime(2021, 2, 3, 10)).at == datetime.date(2021, 2, 3)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("annotation", ["int | None", "Optional[int]", "'int'", "int | str"])
+def test_a_fraction_is_no_int_in_a_union_either(nb, annotation):
+    nb(f"from typing import Optional\nimport numpy as np\n@task\ndef T(cap: {annotation} = None): return cap")
+    for value in ("3.5", "np.float64(-0.5)"):
+        with pytest.raises(ParameterError, match=r"T can't take cap=.*whole number"):
+            nb(f"T(cap={value})")
+    assert nb("[T(cap).cap for cap in (3, 3.0, None, np.inf)]") == [3, 3, None, np.inf]
+    nb("@task\ndef T(cap: int | float | None = None): return cap")
+    assert nb("T(3.5).cap") == 3.5
