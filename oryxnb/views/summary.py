@@ -92,6 +92,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     style = re.sub(r"/\*.*?\*/|\n\s*", "", loader.get_source(environment, "summary.css")[0], flags=re.S)
+    style = re.sub(r"(?<=[;:,{]) | (?=[{}])", "", style)
     environment.globals.update(words=words, style=Markup(style))
     return environment
 
@@ -155,18 +156,17 @@ def _chart(figures: Figures, spell: Callable[[Any], str] | None, most: int | Non
     scale = _CHART_HEIGHT / (max(counts) or 1)
     heights = {at: round(count * scale) or 1 for at, count in enumerate(counts) if count}  # rare is not none
     slots = max(len(counts), _FEWEST_SLOTS)
-    left = (len(counts) - slots) / 2
+    left = (len(counts) - slots - 1) / 2  # each bar is a thick line, with its middle on a whole number
     if spell:
         lead = "" if figures.each else "from "
         tips = {at: escape(spell(figures.labels[at])) for at in heights if len(counts) <= _MOST_TOOLTIPS}
         bars = "".join(
-            f'<rect x="{at}" width=".9" height="{height}"'
-            + (f"><title>{lead}{tips[at]}: {counts[at]:,}</title></rect>" if tips else "/>")
+            f'<path d="M{at} 0V-{height}"'
+            + (f"><title>{lead}{tips[at]}: {counts[at]:,}</title></path>" if tips else "/>")
             for at, height in heights.items()
         )
-        bars = f'<g transform="scale(1 -1)">{bars}</g>'
-    else:  # each bar is a thick line, from a step up and to the right of the foot of the one before
+    else:  # each bar starts from a step up and to the right of the foot of the one before
         steps = "".join(f"m{at - before}-{heights[at]}V0" for before, at in pairwise([0, *heights]))
-        bars = f'<path d="M.5 0{steps}"/>'
+        bars = f'<path d="M0 0{steps}"/>'
     box = f"{left:g} {-_CHART_HEIGHT} {slots} {_CHART_HEIGHT}"
     return Markup(f'<svg viewBox="{box}" preserveAspectRatio="none">{bars}</svg>')

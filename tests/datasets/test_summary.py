@@ -80,7 +80,7 @@ def test_constant_empty_and_id_like_columns_are_pointed_out(orders):
 
 def test_small_ranges_get_a_bar_each_and_years_no_thousands_mark(orders):
     drawn = page(oryxnb.summarize(orders))
-    assert len(drawn.select("[data-column=month] rect")) == 12
+    assert len(drawn.select("[data-column=month] path")) == 12
     assert columns_of(orders)["month"]["histogram"] == orders.month.value_counts().to_dict()
     assert "2013" in drawn.select_one("[data-column=year]").text
     assert "2,013" not in drawn.text + repr(oryxnb.summarize(orders))
