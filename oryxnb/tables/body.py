@@ -55,7 +55,7 @@ class Body:
         self._skipped: list[Places] = [np.zeros(0, np.int64)]  # counted from 0 below the header
         # Lone labels that start as comments do, by their numbers in the file.
         self._comments: dict[int, str] = {}
-        self._like_comments: dict[int, str] = {}  # those that are kept
+        self.like_comments: dict[int, str] = {}  # those that are kept
         self._last_full = -1  # the last row so far with more than a title in it
 
     def pieces(self) -> Iterator[tuple[pa.Table, float]]:
@@ -88,7 +88,7 @@ class Body:
                 "To keep them as rows, pass comments=False.",
                 choices={"Keep comments as rows": {"comments": False}},
             )
-        kept = {number: label for number, label in self._like_comments.items() if number < end}
+        kept = {number: label for number, label in self.like_comments.items() if number < end}
         if kept and self.report.used.comments is None:
             self.report.note(
                 f"Kept {_in_rows(kept)} as data. If such rows are comments, pass comments=True.",
@@ -169,7 +169,7 @@ class Body:
                 self._comments[number] = label
                 found.append(place)
             else:
-                self._like_comments[number] = label
+                self.like_comments[number] = label
         return np.array(found, np.int64)
 
     def _starting_anew(self, repeats: Places, piece: pa.Table, empty: Places) -> list[int]:
@@ -300,7 +300,7 @@ class Body:
             has_gap = any(each not in (self.report.long_rows or ()) for each in range(above + 1, number))
             is_set_off = has_gap or FOOTER.match(_text(row)) or is_sentence
             if has_words and not is_set_off and self._may_be_cut(row, number):
-                cause = f"the file stops in the first cell of row {number:,}, so it may be cut off"
+                cause = f"the file stops in the first cell of row {number}, so it may be cut off"
                 self.report.bad_lines[number] = cause, row[0]
                 break
             if is_set_off or has_words:

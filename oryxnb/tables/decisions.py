@@ -46,6 +46,8 @@ _WHY_TEXT = {
     "mixed units": "Kept {} as text: the values are not all in one unit.",
     "shortened": "Kept {} as text: numbers with a letter such as K or M are not multiplied out.",
 }
+_READ_MARKS = "Read {marks} as missing in {}."
+_KEPT_MARKS = "Kept {marks} as text in {}. If it means no value, pass missing={missing}."
 _ABOUT_TEXT = {
     "padding": "Removed spaces around the text in {}.",
     "accents": "Joined accents to their letters in {}, as they are typed.",
@@ -96,7 +98,13 @@ def decide(grid: Grid, columns: list[Evidence], report: Report, row_number: RowN
     )
     decisions = [decision for at in range(len(columns)) if (decision := chooser.decide(at))]
     for (note, *about), names in chooser.notes.items():
-        report.note(note.replace("{}", some_of(names, _LISTED), 1), *about, choices=chooser.choices.get(note))
+        columns_named = some_of(names, _LISTED)
+        if marks := sorted(chooser.marks.get(note, ())):
+            missing = [*options.missing, *marks]
+            said = note.format(columns_named, marks=", ".join(map(quote, marks)), missing=missing)
+        else:
+            said = note.replace("{}", columns_named, 1)
+        report.note(said, *about, choices=chooser.choices.get(note))
     # A convention stands for the file only if every column that could tell agrees.
     told = {
         each.convention
@@ -141,6 +149,7 @@ class _TypeChooser:
         self.grid, self.columns, self.options, self.row_number = grid, columns, options, row_number
         self.notes: dict[tuple[str, ...], list[str]] = {}  # a sentence and its options: the columns in it
         self.choices: dict[str, Choices] = {}  # by the sentence
+        self.marks: dict[str, set[str]] = defaultdict(set)  # of all the columns in a sentence
         # Columns that one row turned to text share a note.
         self.strays: dict[tuple[int, str], list[Evidence]] = defaultdict(list)
         for at, column in enumerate(columns):
@@ -175,7 +184,7 @@ class _TypeChooser:
             column.remarks.add("codes")
         if types and column.minuses.are_no_signs:
             example = quote(column.minuses.example)
-            self._note(f"Kept {{}} as text: the minus in {example} does not look like a sign.", at)
+            self._note(f"Kept {{}} as text: the minus in {example} may mark a range, not a sign.", at)
             return Decision(at, label, "text", pa.string())
         if (
             types
@@ -385,7 +394,8 @@ class _TypeChooser:
         if unit := "".join(column.units):
             self._note(f"Took the unit {unit} off the numbers in {{}}.", at)
         if column.marks:
-            self._note(f"Read {', '.join(map(quote, sorted(column.marks)))} as missing in {{}}.", at)
+            self._note(_READ_MARKS, at)
+            self.marks[_READ_MARKS] |= column.marks
 
     def _explain_text(self, at: int) -> None:
         column = self.columns[at]
@@ -393,7 +403,8 @@ class _TypeChooser:
         if column.strays and "mixed units" not in reasons:
             self._explain_strays(at)
         elif reasons:
-            self._note(_WHY_TEXT[reasons[0]], at)
+            example = self._unlike_units() if reasons[0] == "mixed units" else ""
+            self._note(_WHY_TEXT[reasons[0]] + example, at)
         elif column.types and "point" in self.grid.ruled_out.get(at, ()):
             hint = " To read them as numbers, pass decimal=." * (column.family == "number")
             self._note(f"Kept {{}} as text: the file has the values in quotes.{hint}", at)
@@ -402,13 +413,16 @@ class _TypeChooser:
         for remark in sorted(column.remarks & _ABOUT_TEXT.keys()):
             hint = f" To keep them apart, pass text={self._with_accents()}." if remark == "accents" else ""
             self._note(_ABOUT_TEXT[remark] + hint, at)
-        if (marks := sorted(column.marks)) and "shortened" not in reasons:
-            self._note(
-                f"Kept {', '.join(map(quote, marks))} as text in {{}}. "
-                f"If it means no value, pass missing={[*self.options.missing, *marks]}.",
-                at,
-                "missing",
-            )
+        if column.marks and "shortened" not in reasons:
+            self._note(_KEPT_MARKS, at, "missing")
+            self.marks[_KEPT_MARKS] |= column.marks
+
+    def _unlike_units(self) -> str:
+        """Such columns share a note, with one example."""
+        for at, column in enumerate(self.columns):
+            if len(values := list(column.unit_examples.values())) > 1 and self.options.has_column(at):
+                return f" {self._name(at)} has {quote(values[0])} and {quote(values[1])}."
+        return ""
 
     def _with_accents(self) -> list[str]:
         """The `text=` that keeps every loose accent, and the columns that it has already."""

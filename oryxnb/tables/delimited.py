@@ -367,14 +367,14 @@ class _Reader:
             text = uneven.get(at) or self.dialect.plain(rows_of(block[at : at + 1])[0]).decode()
             text = self.report.long_rows[first + at] = text.rstrip("\r\n").replace(BAD_BYTE, "\\x")
             cause = (
-                f"row {first + at:,} is not text in UTF-8. If the file is in another encoding, pass encoding="
+                f"row {first + at} is not text in UTF-8. If the file is in another encoding, pass encoding="
             )
             self.report.bad_lines[first + at] = cause, text
 
     def _skip_cut_line(self, number: int, text: str) -> None:
         assert self.report.long_rows is not None
         text = text.replace(self.dialect.sep, self.sep).replace(BAD_BYTE, "\\x")
-        cause = f"row {number:,} ends inside a quoted value. If such marks are text, pass quote=False"
+        cause = f"row {number} ends inside a quoted value. If such marks are text, pass quote=False"
         self.report.long_rows[number], self.report.bad_lines[number] = text, (cause, text)
 
     def _mend(self, number: int, text: str) -> list[str]:

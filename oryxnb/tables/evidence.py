@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oryxnb.tables.minus import Minuses
+from oryxnb.tables.numbers import one_for_each_unit
 from oryxnb.tables.readings import any_match
 from oryxnb.tables.spellings import Spellings
 
@@ -31,6 +32,7 @@ class Evidence:
     marks: set[str] = field(default_factory=set)
     remarks: set[str] = field(default_factory=set)
     units: set[str] = field(default_factory=set)
+    unit_examples: dict[str, str] = field(default_factory=dict)  # a value with each unit
     minuses: Minuses = field(default_factory=Minuses)
     low: float = float("inf")  # of its numbers
     high: float = float("-inf")
@@ -54,6 +56,9 @@ class Evidence:
         known, was_text = self.types, self.is_text
         if not was_text:
             self._add_values(cells)
+            if (is_mixed := "mixed units" in self.remarks) or (known is None and self.units):
+                examples = one_for_each_unit(cells.present if is_mixed else cells.present[:1])
+                self.unit_examples = examples | self.unit_examples
         elif not self.strays:
             return
         if self.is_text and self.family != "text" and len(self.strays) <= MOST_STRAYS:

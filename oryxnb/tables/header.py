@@ -12,7 +12,7 @@ from typing import TypeVar
 from oryxnb.tables.errors import AmbiguityError, TableError, listed, quote, some_of
 from oryxnb.tables.numbers import UNIT_PATTERN
 from oryxnb.tables.options import ReadOptions
-from oryxnb.tables.report import Report
+from oryxnb.tables.report import Choices, Report
 from oryxnb.tables.shape import REMARK, YEAR, Row, Shape, cell_at, count
 from oryxnb.tables.sides import refuse_side_by_side
 from oryxnb.tables.spellings import MISSING_MARKS, family_of, is_value
@@ -431,15 +431,22 @@ def two_tables(
     """
     second = list(range(other, other + height)) if height > 1 else other
     header = rows[0] if len(rows) == 1 else list(rows) or False
-    return AmbiguityError(
+    choices: Choices = {
+        "First table": {"header_row": header, "last_row": last},
+        "Next table": {"header_row": second},
+    }
+    said = (
         f"It holds more than one table: one ends in row {last}, and another starts in row {other}. "
         f"For the first, pass header_row={header} and last_row={last}. "
         f"For the next, pass header_row={second}."
-        + f" If row {other} is data, pass text={list(text)}."
-        * bool(text),
-        choices={
-            "First table": {"header_row": header, "last_row": last},
-            "Next table": {"header_row": second},
-            **({"One table": {"text": list(text)}} if text else {}),
-        },
     )
+    if rows and last <= rows[-1]:
+        del choices["First table"]
+        said = (
+            f"No data follows the labels in row {rows[-1]}, and another table starts in row {other}. "
+            f"To read that, pass header_row={second}."
+        )
+    if text:
+        choices["One table"] = {"text": list(text)}
+        said += f" If row {other} is data, pass text={list(text)}."
+    return AmbiguityError(said, choices=choices)

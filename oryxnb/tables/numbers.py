@@ -72,6 +72,12 @@ def has_mixed_units(values: pa.Array) -> bool:
     )
 
 
+def one_for_each_unit(values: pa.Array) -> dict[str, str]:
+    """The first value with each of the first two units. A bare number has the unit ""."""
+    units = pc.replace_substring_regex(values, r"\d[eE][-+]?\d|[-+−–()\d.,'’\s]", "")
+    return {unit.as_py(): values[pc.index(units, unit).as_py()].as_py() for unit in pc.unique(units)[:2]}
+
+
 def loose_numbers(values: pa.Array, point: str) -> NDArray[np.float64]:
     """Each cell's number whatever its unit, and NaN where it has none. Good enough to check a sum."""
     if point != "." or (numbers := try_cast(_without_words(values), pa.float64())) is None:

@@ -92,7 +92,10 @@ class ReadOptions:
                 last is None or (_is_row(last) and not (first and _is_row(first) and last < first)),
                 "a column number counted from 1, and not before first_column",
             ),
-            "comments": (isinstance(self.comments, bool | None), "True or False"),
+            "comments": (
+                isinstance(self.comments, bool | None),
+                "True to skip the rows that have only a label such as '# checked', or False to keep them",
+            ),
             "row_names": (isinstance(self.row_names, bool | None), "True or False"),
             "latest_year": (
                 year is None or (isinstance(year, int) and 1099 < year < 9999),

@@ -209,7 +209,8 @@ class _Result:
         self.report.note(f"Kept {said}", choices=choices)
 
     def _doubt_end(self, rows: Places, where: str, case: str) -> None:
-        if not self.doubted.issuperset(rows.tolist()):
+        is_said = all(self.numbers[at] in self.body.like_comments for at in rows)
+        if not (is_said or self.doubted.issuperset(rows.tolist())):
             self.doubted.update(rows.tolist())
             end = self.numbers[rows[0] - 1]
             said, is_early = (

@@ -95,6 +95,8 @@ def test_an_untidy_file_gives_the_clean_table(kind):
         ["12", "-05"],
         ["1868", "1663-", "186-", "1851"],
         ["-3", "12-", "7"],
+        ["99", "50", "1", "1-", "1-"],
+        ["18", "40", "65-"],
         ["12.-", "7.50"],
         ["NA", "None", "null", "US"],
         ["123456789012345678901234567890", "1"],
@@ -394,7 +396,25 @@ def test_last_column_leaves_out_cells_beyond_the_header():
 
 @pytest.mark.parametrize("cells", [("33g", "40g", "41g", "52"), ("52", "40", "41", "33g")])
 def test_a_letter_as_the_unit_of_some_numbers(cells):
-    assert column(*cells) == (list(cells), "Kept 'x' as text: the values are not all in one unit.")
+    assert column(*cells) == (
+        list(cells),
+        f"Kept 'x' as text: the values are not all in one unit. 'x' has {cells[0]!r} and {cells[-1]!r}.",
+    )
+
+
+def test_whole_numbers_of_a_ledger_end_in_their_sign():
+    assert column("12", "5-", "30", "8-")[0] == [12, -5, 30, -8]
+
+
+def test_marks_for_no_value_share_a_note():
+    notes = read("a,b,c,d\n1,2,Ann,Oslo\nNA,#N/A,NA,-\n3,4,Cy,Rome\n5,6,Di,Bern\n")[1]
+    assert "Read '#N/A', 'NA' as missing in 'a', 'b'." in notes
+    assert "Kept '-', 'NA' as text in 'c', 'd'. If it means no value, pass missing=['-', 'NA']." in notes
+
+
+def test_a_mark_for_comments_is_told_what_the_option_takes():
+    with pytest.raises(TableError, match="True to skip the rows that have only a label such as '# checked'"):
+        read("a,b\n1,2\n", comments="#")
 
 
 def test_one_stray_row_gets_one_note():

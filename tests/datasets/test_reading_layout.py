@@ -412,3 +412,10 @@ def test_no_header_of_dozens_of_rows_is_suggested():
     rows = [*(f"Item {n}x,," for n in range(25)), *(f"It{n}x,{n * 7 % 11},{n * n}" for n in range(200))]
     notes = read(lines("name,a,b", *rows))[1]
     assert "at the top" in notes and "header_row=[" not in notes
+
+
+def test_a_header_with_no_rows_is_not_offered_as_a_table():
+    text = "Agency,Rate,Spots\nHartford,Ann,\nAdults,,\nitem,net,units\na,1,2\nb,3,4\nc,5,6\n"
+    with pytest.raises(AmbiguityError, match="No data follows the labels in row 1") as asked:
+        read(text, header_row=1)
+    assert asked.value.choices == {"Next table": {"header_row": 4}}

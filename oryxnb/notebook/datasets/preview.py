@@ -83,8 +83,9 @@ def preview_data(preview: Preview, given: dict[str, Any]) -> dict[str, Any]:
     reading = preview.reading
     doubts = reading["doubts"] if preview.error else open_doubts(reading, given)
     doubted = {option for doubt in doubts for option in doubt["options"]}
-    choices = {doubt["note"]: doubt["choices"] for doubt in doubts}
-    choices = {note: {} for note in reading.get("warnings", ())} | choices
+    marked = {*reading.get("warnings", ()), *(doubt["note"] for doubt in doubts)}
+    # A doubt that the user has settled keeps its buttons, so that a choice can be taken back.
+    choices = {doubt["note"]: doubt["choices"] for doubt in reading.get("doubts", ())}
     notes = [preview.error] if preview.error else preview.notes
     shown = {*_BY_FORMAT.get(reading["used"].get("format"), _FOR_TEXT), *doubted, *given}
     return {
@@ -99,8 +100,8 @@ def preview_data(preview: Preview, given: dict[str, Any]) -> dict[str, Any]:
         "last": _cells(preview.last),
         "rows": preview.rows,
         "notes": [
-            {"text": note, "doubt": note in choices, "choices": choices.get(note, {})}
-            for note in sorted(notes, key=lambda note: note not in choices)
+            {"text": note, "doubt": note in marked, "choices": choices.get(note, {})}
+            for note in sorted(notes, key=lambda note: note not in marked)
         ],
         "failed": bool(preview.error),
         "has_lines": has_lines(preview),
