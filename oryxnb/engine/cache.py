@@ -12,6 +12,7 @@ from oryxnb.engine import external, outside
 from oryxnb.engine.evidence import Evidence, Purpose
 from oryxnb.engine.graph import Node
 from oryxnb.engine.keys import Keys
+from oryxnb.engine.siblings import Siblings
 from oryxnb.fingerprint import files
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.values import digest_text
@@ -54,6 +55,7 @@ class Cache:
             self.storage.check_files_of(spec.name for spec in specs)
         self.keys = Keys(self.database, nodes, specs, flows, reuse_large)
         self.evidence = Evidence(self.keys, self.database, purpose, state_of_load)
+        self.siblings = Siblings(self.database, self.keys)
         self.revived: list[RunRecord] = []  # older results that are in use again
         self.made_now: set[int] = set()
 

@@ -65,8 +65,15 @@ def as_made(record: RunRecord) -> RunRecord:
     return record._replace(code=made[0]).noting(reads=record.reads | {"libraries:": made[1]})
 
 
-def in_force(alike: list[RunRecord], result: RunRecord) -> RunRecord | None:
-    """Of a task's versions that have one output, oldest first, the one that `result` rests on."""
+def in_force(alike: list[RunRecord], result: RunRecord, removed: set[int]) -> RunRecord | None:
+    """Of a task's versions that have one output, oldest first, the one that `result` rests on.
+
+    None if it may be one that gc has `removed`, since what those gave is no longer known.
+    """
     earlier = [each for each in alike if each.created_ns < result.created_ns]
     older = result.notes.get(OLDER, ())
-    return next((each for each in earlier if each.created_ns in older), earlier[-1] if earlier else None)
+    if noted := [each for each in earlier if each.created_ns in older]:
+        return noted[0]
+    if not earlier or not removed.isdisjoint(older):
+        return None
+    return None if any(earlier[-1].created_ns < made < result.created_ns for made in removed) else earlier[-1]

@@ -124,7 +124,7 @@ def diagnose(cache: Cache, node: Node, reset_by: Node | None) -> tuple[str, str]
         assert blocker
         return "pending" if blocker.status == "pending" else "waiting", f"{blocker.id} must run first"
     if (latest := node.last) is None:
-        return "pending", "never run"
+        return "pending", f"never run{cache.siblings.difference(node)}"
     if latest.epoch < node.epoch and reset_by:
         return "pending", "it was reset" if reset_by is node else f"{reset_by.id} was reset"
     fingerprint = cache.keys.fingerprint(node)

@@ -168,10 +168,13 @@ class Database:
     def versions(self, task: str) -> dict[int, RunRecord]:
         """A task's results by number, oldest first. Those that gc has removed keep their numbers."""
         kept = {each.created_ns: each for each in reversed(self.history(task)) if each.digest}
-        removed = [made for (made,) in self._read("SELECT made FROM removed WHERE task = ?", task)]
-        return {
-            number: kept[made] for number, made in enumerate(sorted({*kept, *removed}), 1) if made in kept
-        }
+        every = sorted({*kept, *self.removed(task)})
+        return {number: kept[made] for number, made in enumerate(every, 1) if made in kept}
+
+    def removed(self, task: str) -> set[int]:
+        """When each of a task's results was made that gc has removed."""
+        query = "SELECT made FROM removed WHERE task = ? EXCEPT SELECT created_ns FROM records WHERE task = ?"
+        return {made for (made,) in self._read(query, task, task)}
 
     def repeated(self, tasks: list[str]) -> dict[tuple[str, str | None], int]:
         """For each task and output that several runs have given, when the last of them was made."""
@@ -183,6 +186,12 @@ class Database:
     def tasks_of(self, family: str) -> list[str]:
         query = "SELECT DISTINCT task FROM records WHERE task >= ? AND task < ? ORDER BY task"
         return [task for (task,) in self._read(query, f"{family}(", f"{family})")]
+
+    def last_used(self, family: str, most: int) -> list[str]:
+        """A family's tasks, the most recently made or used first."""
+        query = "SELECT task FROM records WHERE task >= ? AND task < ? "
+        query += "GROUP BY task ORDER BY max(id) DESC LIMIT ?"
+        return [task for (task,) in self._read(query, f"{family}(", f"{family})", most)]
 
     def inventory(self) -> list[Holding]:
         """What every record holds, the least recently used first."""

@@ -82,15 +82,20 @@ def attributes(task: Task) -> dict[str, Any]:
 
 
 def at_their_defaults(task: Task) -> set[str]:
+    parameters = task._spec.parameters.items()
     return {
         name
-        for name, parameter in task._spec.parameters.items()
-        if parameter.has_task_value() and _are_equal(parameter.task_value(), task.param_kwargs[name])
+        for name, each in parameters
+        if each.has_task_value() and _is_default(each, task.param_kwargs[name])
     }
 
 
-def _are_equal(one: Any, other: Any) -> bool:
-    return one is other or digest_value(one) == digest_value(other)
+def _is_default(parameter: Parameter, value: Any) -> bool:
+    try:
+        default = parameter.task_value()
+    except (ValueError, TypeError):  # a default that doesn't fit is no error until it is used
+        return False
+    return default is value or digest_value(default) == digest_value(value)
 
 
 def id_without(task: Task, names: Collection[str], digested: Collection[str] = ()) -> str:

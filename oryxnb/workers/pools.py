@@ -72,7 +72,7 @@ class Pool:
             self._bundles[fingerprint] = bundle
             instance = shipping.pack_instance(task, assignment, fingerprint, bundle)
         except Exception as error:  # pickling runs any code
-            what = ", ".join(fingerprint.opaque) or "something that it reads"
+            what = shipping.unsendable(task, fingerprint)
             self.kept_here[job.node.name] = f"{what} can't be sent to a worker ({error})"
             return None
         return self._dispatch(job, bundle, instance)

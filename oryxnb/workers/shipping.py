@@ -156,6 +156,20 @@ def pack_instance(task: Task, assignment: Assignment, fingerprint: Fingerprint, 
     return _dumps((handles.state_to_send(task), assignment, needed), fingerprint, bundle.name)
 
 
+def unsendable(task: Task, fingerprint: Fingerprint) -> str:
+    """The name of what failed to pickle. A value that holds code may fail only for a global of that code."""
+    slots = sorted(fingerprint.slots.items(), key=lambda item: bool(item[1].value.code))
+    suspects = {f"the parameter {name}": value for name, value in task.param_kwargs.items()}
+    suspects |= {f"self.{name}": value for name, value in handles.attributes(task).items()}
+    suspects |= {label: slot.held for label, slot in slots}
+    for name, value in suspects.items():
+        try:
+            _dumps(value, fingerprint, "", buffer_callback=lambda _: False)
+        except Exception:  # pickling runs any code
+            return name
+    return "something that it reads"
+
+
 def _detach(source: Outputs, needed: list[Any], storage: Storage) -> None:
     source.on_spill = None
     if record := source.record:

@@ -48,7 +48,7 @@ def experiments(plan: Plan, nodes: list[Node]) -> Any:
     origins, last = Origins(plan, nodes), dict[str, RunRecord]()
     parameters, facts, metrics, previous = [], [], [], None
     for number, record in waits.counted(results, "Reading the results"):
-        changed = origins.describe(last.get(record.task, previous), record)
+        changed = origins.describe(last.get(record.task, previous if number == 1 else None), record)
         made = datetime.datetime.fromtimestamp(int(record.created))
         parameters.append(gained | parameters_in(record.task))
         facts.append((number, made, record.by, changed, record.created_ns in current, record.seconds))

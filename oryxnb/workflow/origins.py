@@ -9,31 +9,26 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
 from oryxnb.engine.provenance import UNSTORED, as_made, in_force
 from oryxnb.engine.reasons import Cause, Kind, as_told, edit_of, said_once
+from oryxnb.engine.siblings import spelled_in
 from oryxnb.fingerprint.distributions import read_versions
-from oryxnb.fingerprint.secrets import HIDDEN
 from oryxnb.store import RunRecord
-from oryxnb.store.migration import fields_of
 
 _MOST_CAUSES = 3
 _READS = {"file": Kind.CHANGED, "database": Kind.CHANGED, "remote": Kind.CHANGED, "listing": Kind.LISTING}
 _READS |= {"pattern": Kind.PATTERN, "contents": Kind.PATTERN, "variable": Kind.VARIABLE}
 
 
-def _spelled_in(key: str) -> dict[str, str]:
-    fields = fields_of(key[: key.rindex(")") + 1])[1]
-    return {name: HIDDEN if text.startswith("<hidden") else text for name, text in fields}
-
-
 def parameters_in(key: str) -> dict[str, Any]:
     """As far as the text of a stored key gives them back."""
     found: dict[str, Any] = {}
-    for name, text in _spelled_in(key).items():
+    for name, text in spelled_in(key).items():
         found[name] = text
         with suppress(ValueError, SyntaxError):
             found[name] = ast.literal_eval(text)
@@ -41,7 +36,7 @@ def parameters_in(key: str) -> dict[str, Any]:
 
 
 def _changed_parameters(old: RunRecord, new: RunRecord) -> dict[str, tuple[str, str]]:
-    then, now = (_spelled_in(each.task) if old.task != new.task else {} for each in (old, new))
+    then, now = (spelled_in(each.task) if old.task != new.task else {} for each in (old, new))
     return {name: (then[name], now[name]) for name in now if then.get(name, now[name]) != now[name]}
 
 
@@ -67,7 +62,7 @@ class Origins:
     """For the results of these nodes' families. Inputs are traced through the records that gc has left."""
 
     def __init__(self, plan: Plan, nodes: list[Node]) -> None:
-        self._cache = plan.cache
+        self._cache, self._removed = plan.cache, cache(plan.cache.database.removed)
         above = plan.upstream(each for node in nodes for each in node.inputs)
         near = dict.fromkeys(node.name for node in above)
         # An earlier result may have read a task that the graph no longer has.
@@ -88,7 +83,7 @@ class Origins:
         self, before: RunRecord | None, after: RunRecord, word: Callable[[Cause], str], comma: str
     ) -> str:
         if before is None:
-            is_first = 1 in self._cache.database.versions(after.task)
+            is_first = not any(made < after.created_ns for made in self._removed(after.task))
             return "first run" if is_first else "earlier versions were removed"
         causes: dict[Cause, None] = {}
         pairs, seen = [(before, after)], set()
@@ -106,7 +101,16 @@ class Origins:
             after.notes.get("because", "ran again") if before.task == after.task else "other parameters"
         ]
         more = [f"and {len(told) - _MOST_CAUSES:,} more"] * (len(told) > _MOST_CAUSES)
-        return comma.join(told[:_MOST_CAUSES] + more)
+        return self._since(before, after) + comma.join(told[:_MOST_CAUSES] + more)
+
+    def _since(self, before: RunRecord, after: RunRecord) -> str:
+        """Where gc has removed versions between the two, the causes may be theirs."""
+        if not any(before.created_ns < made < after.created_ns for made in self._removed(after.task)):
+            return ""
+        versions = self._cache.database.versions(after.task).items()
+        return "".join(
+            f"since version {at}: " for at, each in versions if each.created_ns == before.created_ns
+        )
 
     def _own_causes(self, old: RunRecord, new: RunRecord) -> Iterator[Cause]:
         for name, values in _changed_parameters(old, new).items():
@@ -187,4 +191,4 @@ class Origins:
                     alike.append(record)
                     self._by_time[record.created_ns] = alike
                     self._by_mark[self._cache.keys.marks([record])] = alike
-        return in_force(found.get(key, []), result)
+        return in_force(found[key], result, self._removed(found[key][0].task)) if key in found else None

@@ -219,3 +219,53 @@ def test_diff_says_that_gc_removed_the_other_versions(nb):
     nb("@task\ndef T(): return RATE\nfor RATE in range(4): Workflow(T).run()\nWorkflow(T).gc()")
     with pytest.raises(OryxError, match=r"only version 4 left.*gc has removed"):
         nb("Workflow(T).diff()")
+
+
+def test_a_row_is_not_compared_with_other_parameters_after_gc(nb):
+    nb("@task\ndef T(n): return n * RATE\nRATE = 1")
+    nb("Workflow(T(1)).run(); Workflow(T(2)).run(); RATE = 2; Workflow(T(2)).run(); Workflow(T(2)).gc()")
+    assert nb("Workflow(T(2)).experiments().changed.tolist()") == [
+        "first run",
+        "earlier versions were removed",
+    ]
+
+
+def test_a_gap_that_gc_left_is_named(nb):
+    nb("@task\ndef T(): return A + B\nflow = Workflow(T)")
+    nb("for A, B in [(1, 1), (2, 1), (1, 1)]: flow.run()\nflow.gc(); A, B = 2, 5; flow.run()")
+    assert nb("flow.history().changed.tolist()") == ["first run", "since version 1: A, B"]
+
+
+def test_a_removed_input_is_not_mistaken_for_an_older_one_with_its_output(nb):
+    nb("""
+        @task
+        def U(): return SIZE + 0 * IDLE
+        @task
+        def T(U): return U + OWN
+        flow, OWN = Workflow(T), 0
+        SIZE, IDLE = 1, 0; Workflow(U).run()
+        SIZE, IDLE = 1, 1; flow.run()
+        SIZE, IDLE = 2, 1; flow.run()
+    """)
+    assert nb("flow.history().changed.tolist()") == ["first run", "SIZE"]
+    nb("""
+        database = flow.plan().cache.database  # as gc does where other notebooks stand on the rest
+        second = database.versions("U()")[2].created_ns
+        database.remove([each.row for each in database.inventory() if each.created_ns == second])
+    """)
+    assert nb("flow.history().changed.tolist()") == ["first run", "U()"]
+
+
+def test_an_edited_default_is_named(nb):
+    code = """
+        @task
+        def U(kind, lo={}): return dict(value=lo)
+        @oryxnb.requires_each(U, kind={})
+        @task
+        def T(U): return 1
+    """
+    nb(code.format(1, ["a"]))
+    nb.ran()
+    nb(code.format(2, ["a", "b"]))
+    edited = "never run with lo=2 (it last ran with lo=1)"
+    assert list(nb("Workflow(T).run().reasons").values()) == [edited, "never run", edited]

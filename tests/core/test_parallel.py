@@ -580,3 +580,17 @@ def test_a_worker_hands_back_a_task_that_turns_out_to_use_another(nb, body, expe
     """)
     assert nb("result.load()") == expected
     assert "uses other tasks" in nb("str(result)")
+
+
+def test_the_variable_that_cannot_be_sent_is_named(nb):
+    nb("""
+        import threading
+        GUARD, RATE = threading.Lock(), 2
+        def scaled():
+            with GUARD: return RATE
+        HELPERS = [scaled]
+        @task
+        def T(): return HELPERS[0]()
+    """)
+    (warning,) = nb("Workflow(T).run(workers=2).warnings")
+    assert "GUARD can't be sent to a worker" in warning

@@ -1,0 +1,57 @@
+"""Telling a task that has never run from the one that ran before a default was edited."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+
+from oryxnb.engine.graph import MADE_UP, Node
+from oryxnb.fingerprint.secrets import HIDDEN
+from oryxnb.store.database import Database
+from oryxnb.store.migration import fields_of
+from oryxnb.tasks.handles import at_their_defaults
+
+_MOST_SIBLINGS = 2000
+_Spelled = dict[str, str]
+
+
+def spelled_in(key: str) -> _Spelled:
+    """The text of each parameter in a stored key."""
+    fields = fields_of(key[: key.rindex(")") + 1])[1]
+    return {name: HIDDEN if text.startswith("<hidden") else text for name, text in fields}
+
+
+def _apart_from(names: Container[str], spelled: _Spelled) -> frozenset[tuple[str, str]]:
+    return frozenset(field for field in spelled.items() if field[0] not in names)
+
+
+class Siblings:
+    """The stored tasks of a plan's families that are not among the `planned` ones."""
+
+    def __init__(self, database: Database, planned: Container[str]) -> None:
+        self._database, self._planned = database, planned
+        self._stored: dict[str, list[str]] = {}
+        self._alike: dict[tuple[str, frozenset[str]], dict[frozenset[tuple[str, str]], _Spelled]] = {}
+
+    def difference(self, node: Node) -> str:
+        """Words to follow "never run", if a stored task differs only where this one has its defaults."""
+        has_defaults = any(each.has_task_value() for each in node.spec.parameters.values())
+        if not (has_defaults and (stored := self._of(node.name))):
+            return ""
+        if not (defaults := frozenset(at_their_defaults(node.task))):
+            return ""
+        if (node.name, defaults) not in self._alike:
+            self._alike[node.name, defaults] = {
+                _apart_from(defaults, each): each for each in map(spelled_in, stored[::-1])
+            }
+        now = spelled_in(node.key)
+        then = self._alike[node.name, defaults].get(_apart_from(defaults, now), {})
+        names = [name for name in now if then.get(name, now[name]) != now[name]]
+        new, old = (", ".join(f"{name}={each[name]}" for name in names) for each in (now, then))
+        return f" with {new} (it last ran with {old})" if names else ""
+
+    def _of(self, family: str) -> list[str]:
+        if family not in self._stored:
+            keys = self._database.last_used(family, _MOST_SIBLINGS)
+            others = [key for key in keys if key not in self._planned and not key.endswith(MADE_UP)]
+            self._stored[family] = others
+        return self._stored[family]
