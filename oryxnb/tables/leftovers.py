@@ -8,17 +8,18 @@ import numpy as np
 
 from oryxnb.tables.body import Body
 from oryxnb.tables.columns import Columns
-from oryxnb.tables.errors import column_name, quote, some_of
+from oryxnb.tables.errors import column_name, listed, quote, some_of
 from oryxnb.tables.exact_sums import copies, exact_sums
+from oryxnb.tables.near_totals import NearTotal
 from oryxnb.tables.report import Report
 from oryxnb.tables.sums import WEAK
+from oryxnb.tables.total_notes import ADVICE, SKIP, ending_in
 from oryxnb.tables.wholes import Whole
 
 _FEWEST = 3  # totals; fewer may share the name of their group
 _LARGER = 1.5  # than a usual row, as a total of even two rows is
 _SEVERAL, _COMMON = 8, 0.1  # rows, and their share; a name such as Total Recall is rarer
 _ROUNDED, _EXACT = 1e-3, 1e-12
-ADVICE = "If some rows are totals of others, filter them out before you add up."
 
 
 def _named(columns: Columns, body: Body, row: int) -> str:
@@ -57,7 +58,22 @@ def note_whole(whole: Whole, skipped: list[int], columns: Columns, body: Body, r
     if whole.is_all:
         skip = f"To skip {'them' if more else 'it'} and other totals that add up, pass totals=True."
         skip += _others_with_label(whole, skipped, columns, body)
-        report.warn(f"{said} {skip}", choices={"Skip totals": {"totals": True}})
+        report.warn(f"{said} {skip}", choices=SKIP)
+    else:
+        report.warn(f"{said} {ADVICE}")
+
+
+def note_near(near: NearTotal, columns: Columns, body: Body, report: Report) -> None:
+    said = f"Kept {_named(columns, body, near.row)}, though in {column_name(body.grid.labels, near.column)} "
+    if near.group is not None:
+        names = listed([columns.text(near.group, row).strip() for row in near.parts])
+        said += f"it is about the sum of the rows for each of {names} in "
+        report.warn(f"{said}{column_name(body.grid.labels, near.group)}. {ADVICE}")
+        return
+    said += "it is about the sum of the other rows."
+    if near.row == columns.size - 1:
+        end = body.numbers([near.row - 1])[0]
+        report.warn(f"{said} If it is their total, pass last_row={end}.", choices=ending_in(end))
     else:
         report.warn(f"{said} {ADVICE}")
 
@@ -114,7 +130,7 @@ def note_sums(skipped: list[int], columns: Columns, body: Body, report: Report) 
     sums = exact_sums(columns, skipped, WEAK)
     for rows, why in (
         (sums, "the sum of the rows next to it"),
-        (copies(columns, skipped), "equal to the next row"),
+        (copies(columns, skipped) if skipped else [], "equal to the next row"),
     ):
         if rows := _not_needed(rows, skipped, columns):
             named = some_of([_named(columns, body, row) for row in rows[:3]] + [""] * (len(rows) - 3))

@@ -119,9 +119,9 @@ class _Result:
             at for at, family in self.body.shape.typed.items() if family == "date" and at in self.columns
         )
         is_dated = any(self.values[-1, self.columns.index(at)] for at in dates)  # as a large deposit is
-        if self.report.used.totals is None and not (
-            is_dated or any("totals" in each.options for each in doubts)
-        ):
+        warnings = self.report.notes[: self.report.warnings]
+        is_said = any("totals" in each.options or each.note in warnings for each in doubts)
+        if self.report.used.totals is None and not (is_dated or is_said):
             odd[-1] |= is_like_a_total(found[-1], found[1:-1])
         return odd
 

@@ -228,7 +228,7 @@ class _Sums:
             digits = np.minimum(digits, 1 + digits_in(claimed[is_near][:1]))
         fits = miss <= np.maximum(step * np.sqrt(1 + summed), _ROUNDED * claimed)
         rough = is_apart & (terms > 3) & (miss <= _ROUGH * claimed) & (rest <= times * claimed + step)
-        if rough.sum() >= max(5, _NEARLY_ALL * can_tell.sum()):
+        if rough.sum() >= max(3, _NEARLY_ALL * can_tell.sum()):
             fits |= rough
         if not len(found := np.flatnonzero(fits & is_apart)):
             return

@@ -91,12 +91,13 @@ def test_names_and_their_numbers_across_a_spacer_are_one_table(tmp_path):
     assert read(tmp_path, text)[0]["a"][:3] == [1, 7, 4]
 
 
-def test_totals_left_in_spite_of_the_option_are_told_of(tmp_path):
+def test_the_option_skips_labels_that_end_in_total_wherever_they_are(tmp_path):
     rows = [f"{name}{at},{1000 + 37 * at * at % 911}" for at in range(12) for name in "ab"]
-    rows[5], rows[11], rows[17] = "Total,1013", "Total,1207", "Total,1119"
+    rows[5], rows[11], rows[17] = "Total,1013", "Q1 total,1207", "Ohio (total),1119"
+    rows[8], rows[-1] = "Total Wine,1100", "Total Recall,1150"
     columns, notes = read(tmp_path, "\n".join(["name,n", *rows, ""]), totals=True)
-    assert columns["name"].count("Total") == 3
-    assert any(note.startswith("Even with totals=True") for note in notes)
+    assert [name for name in columns["name"] if "total" in name.lower()] == ["Total Wine", "Total Recall"]
+    assert "Kept 'Total Wine' in row 10, 'Total Recall' in row 25" in notes[0]
 
 
 def votes(last_winner):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from reading import lines, read
 
-from oryxnb.tables import AmbiguityError, delimited, totals
+from oryxnb.tables import AmbiguityError, delimited, total_rows
 
 HEADER = "region,units,net"
 N, S, E, W = "North,10,100.5", "South,20,200", "East,30,300", "West,40,400"
@@ -202,7 +202,7 @@ def test_a_ranking_holds_no_totals():
 def test_a_long_table(monkeypatch, most):
     monkeypatch.setattr(delimited, "LONGEST_ROW", 4096)
     monkeypatch.setattr(delimited, "_PIECE_ROWS", 500)
-    monkeypatch.setattr(totals, "MOST_ROWS", most)
+    monkeypatch.setattr(total_rows, "MOST_ROWS", most)
     amounts = [n % 97 + 1 for n in range(3000)]
     rows = [f"r{at},{n}" for at, n in enumerate(amounts)]
     assert read(lines("name,n", *rows, f"Everything,{sum(amounts)}"))[0]["n"] == amounts
@@ -267,7 +267,8 @@ def test_subtotals_are_asked_about_when_totals_across_the_groups_follow():
 def test_a_median_of_other_rows_gets_a_note():
     text = lines("state,rate", "A,91.5", "B,97.2", "C,88.1", "D,93.4", "Median,94.5")
     assert "Kept 'Median' in row 6" in read(text)[1]
-    assert read(text, totals=True)[0]["state"] == ["A", "B", "C", "D"]
+    assert "pass last_row=5" in read(text, totals=True)[1]
+    assert read(text, last_row=5)[0]["state"] == ["A", "B", "C", "D"]
 
 
 def test_a_word_that_names_a_total_is_kept_in_a_list_of_words():
@@ -381,7 +382,7 @@ def test_among_hundreds_of_rows_named_total_a_few_may_add_up_unasked():
     rows = [f"{who},{1000 + (n + len(who)) ** 3 % 977}" for n in range(200) for who in ("Men", "Total")]
     sums = [row for n in range(3) for row in (f"Men,{11 + n}", "Women,23", f"Total,{34 + n}")]
     values, notes = read(lines("who,n", *sums, *rows))
-    assert len(values["n"]) == 409 and "no sum was found" in notes
+    assert len(values["n"]) == 409 and "each is not a sum" in notes
 
 
 def test_a_word_such_as_sd_does_not_make_the_largest_row_a_sum():
@@ -655,7 +656,7 @@ def test_statistics_in_long_form_are_data_and_their_totals_are_named(names):
     assert ("Took the rows with 'Zusammen' in 'sex'" if do_add_up else "Kept 'Zusammen Anzahl") in notes
 
 
-def test_a_name_alone_gets_no_row_amid_the_data_skipped():
+def test_a_total_in_a_remark_is_no_name():
     text = lines("start,meaning", "1,Area", "5,State (00 is the total)", "7,County", "13,Type", "17,Code")
     assert "totals=True" not in read(text)[1]
     assert read(text, totals=True)[0]["start"] == [1, 5, 7, 13, 17]
@@ -745,7 +746,9 @@ def test_overlapping_totals_name_the_largest_row():
     assert "above all 'WLD' in row 4" in read(lines("code,people", *rows))[1]
 
 
-def test_world_is_named_before_other_rows_with_the_name_of_a_total():
+def test_world_is_named_beside_other_rows_with_the_name_of_a_total():
     rows = [f"Land {chr(65 + at)},{500 + at * at * 7.3:.1f}" for at in range(20)]
     rows[8:8] = ["IDA total,611.2", "Land Y,905.3", "World,733.9"]
-    assert "Kept 'World' in row 12, 'IDA total' in row 10" in read(lines("place,income", *rows))[1]
+    assert "Kept 'IDA total' in row 10" in (notes := read(lines("place,income", *rows))[1])
+    assert "Kept 'World' in row 12" in notes
+    assert "Kept 'World' in row 12" in read(lines("place,income", *rows), totals=True)[1]
