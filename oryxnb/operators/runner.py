@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -27,7 +28,7 @@ from oryxnb.operators.rewinder import Rewinder
 from oryxnb.operators.routes import send
 from oryxnb.operators.rules import check_rules, finalize_order
 from oryxnb.operators.state import attributes_of, watching
-from oryxnb.operators.step import Execute, Failure, Step, add_up, count_records
+from oryxnb.operators.step import Execute, Failure, Step, add_up, as_they_are, count_records
 from oryxnb.operators.validator import ValidatorOperator
 from oryxnb.operators.writer import Writer
 from oryxnb.tracking.recorder import cell_recorders
@@ -254,6 +255,16 @@ class FlowRun:
         except Exception as error:
             message = f"{operator.name} failed in {hook}. {type(error).__name__}: {error}"
             raise OperatorError(scrub(message, attributes_of(operator).items()), operator.name) from error
+
+    def snapshot(self) -> FlowRun:
+        """The run at one moment, for a view whose parts must agree."""
+        if self.state != "running":
+            return self
+        still = copy.copy(self)
+        copies = as_they_are([self.reading, *self.steps.values()])
+        still.steps = {name: copies[step] for name, step in self.steps.items()}
+        still.reading, still._first, still._ended = copies[self.reading], copies[self._first], perf_counter()
+        return still
 
     @property
     def records(self) -> int:

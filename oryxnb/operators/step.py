@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 SAMPLES = 5
 _SAMPLE_CALLS = 1000  # an operator that passes nothing on is not watched for ever
 
+_COUNTERS = ("received", "added", "dropped", "failed", "retried", "interrupted", "seconds")
 _BETWEEN = "\n\0\n"
 _OF_FRAMES = re.compile(r"\b([Ss]eries|DataFrame)\b")
 
@@ -243,6 +246,19 @@ class Step:
             "execution_count": self.received,
             "execution_seconds": self.seconds,
         }
+
+
+def as_they_are(steps: list[Step]) -> dict[Step, Step]:
+    """A copy of each, which no record moves."""
+    counts = list(map(attrgetter(*_COUNTERS), steps))  # one call into C, so the run's thread gets no turn
+    copies = {step: copy.copy(step) for step in steps}
+    for (step, still), values in zip(copies.items(), counts, strict=True):
+        for name, value in zip(_COUNTERS, values, strict=True):
+            setattr(still, name, value)
+        still.samples_in, still.samples_out = step.samples_in[: still.received], step.samples_out[:]
+        still._failures = step.failures[: still.failed]
+        still._scrubbed = len(still._failures)
+    return copies
 
 
 _TO_CARRY_ON = 'To carry on past such records, use on_error="set_aside" and read the flow\'s .failures.'

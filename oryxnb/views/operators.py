@@ -17,6 +17,7 @@ from oryxnb.views.words import duration, one_line
 
 if TYPE_CHECKING:
     from oryxnb.operators.flow import Flow
+    from oryxnb.operators.runner import FlowRun
     from oryxnb.operators.step import Step
 
 STEPS_SHOWN = 100
@@ -48,8 +49,14 @@ class StepView:
         return max(96 if self.is_end else 138, 20 + round(7.6 * longest))
 
 
-def _step_views(flow: Flow) -> list[StepView]:
-    steps = flow.last_run.steps if flow.last_run else {}
+def _run_now(flow: Flow) -> FlowRun | None:
+    """All of one view is drawn from this, since the run may go on in another thread."""
+    run = flow.last_run
+    return run and run.snapshot()
+
+
+def _step_views(flow: Flow, run: FlowRun | None) -> list[StepView]:
+    steps = run.steps if run else {}
     views = []
     for name, operator in flow.nodes.items():
         step = steps.get(name)
@@ -89,9 +96,9 @@ def _tables(step: Step) -> list[tuple[str, list[Any], list[list[str]]]]:
     return [_sample_table(title, samples) for title, samples in groups.items() if samples]
 
 
-def _headline(flow: Flow, is_live: bool = False) -> tuple[str, str]:
+def _headline(flow: Flow, run: FlowRun | None, is_live: bool = False) -> tuple[str, str]:
     """The state, and what to say of it. What is not live may be read long after the kernel has gone."""
-    if run := flow.last_run:
+    if run:
         if run.state == "running" and not is_live:
             return "partial", repr(run).replace("Running", "Unfinished", 1)
         return run.state, repr(run)
@@ -106,20 +113,21 @@ def flow_html(flow: Flow, selectable: bool = False) -> str:
     """The flow's picture and sensors. If `selectable`, each step's samples are in it too, hidden."""
     from oryxnb.views.operators_layout import BOX_HEIGHT, lay_out
 
-    every = _step_views(flow)
+    run = _run_now(flow)
+    every = _step_views(flow, run)
     steps, layout = every, None
     if len(every) > STEPS_SHOWN:
         notable = [view for view in every[STEPS_SHOWN:] if view.slowest or view.sensors["error_count"]]
         steps = every[:STEPS_SHOWN] + notable[:STEPS_SHOWN]
     elif every:
         layout = lay_out(tuple(view.width for view in steps), _links(flow))
-    rows, run = steps, flow.last_run
+    rows = steps
     if run and run.reading.failed:
         source = StepView(run.reading.name, "", False, run.source_sensors(), run.reading, is_source=True)
         rows = [source, *steps]
     for view in rows:
         view.tables = _tables(view.step) if selectable and view.step else []
-    state, headline = _headline(flow, is_live=selectable)
+    state, headline = _headline(flow, run, is_live=selectable)
     html: str = _template().render(
         steps=steps,
         rows=rows,
@@ -145,9 +153,9 @@ def flow_file(flow: Flow, suffix: str) -> str:
 
     if suffix == ".html":
         return f'<!doctype html><meta charset="utf-8"><title>Flow</title>{flow_html(flow)}'
-    labels = []
-    for view in _step_views(flow):
-        is_done = view.step and flow.last_run and flow.last_run.state == "complete"
+    labels, run = [], _run_now(flow)
+    for view in _step_views(flow, run):
+        is_done = view.step and run and run.state == "complete"
         status = "failed" if view.sensors["error_count"] else "complete" if is_done else "pending"
         lines = [view.name, view.detail, _COUNTS.format_map(view.sensors) if view.step else ""]
         labels.append((status, [one_line(line, 60) for line in lines if line]))
@@ -172,17 +180,18 @@ def _template() -> Any:
 
 def flow_text(flow: Flow) -> str:
     """A line for each step: what it leads to, and its counts once the flow has run."""
-    views, successors = _step_views(flow), flow.successors()
+    run = _run_now(flow)
+    views, successors = _step_views(flow, run), flow.successors()
     links = [
         " >> ".join(filter(None, [view.name, ", ".join(successors[view.name])]))
         for view in views[:STEPS_SHOWN]
     ]
     width = max(map(len, links), default=0)
-    lines = [f"Flow. {_headline(flow)[1]}"]
+    lines = [f"Flow. {_headline(flow, run)[1]}"]
     for view, link in zip(views, links, strict=False):
         counts = _COUNTS.format_map(view.sensors)
         time = duration(view.sensors["execution_seconds"]) + " (slowest)" * view.slowest
-        lines.append(f"  {link:<{width}}  {counts}, {time}" if flow.last_run else f"  {link}")
+        lines.append(f"  {link:<{width}}  {counts}, {time}" if run else f"  {link}")
     if len(views) > len(links):
         lines.append(f"  and {len(views) - len(links):,} more steps")
     return "\n".join(lines)

@@ -1,10 +1,13 @@
+import re
 import time
 
+import pytest
 from bs4 import BeautifulSoup
 from flow_parts import double
 from playwright.sync_api import expect
 
 from oryxnb import EndOperator, FilterOperator, NoOpOperator, operator
+from oryxnb.views import operators as views
 from oryxnb.views.operators import flow_html
 
 FLOW = """
@@ -42,6 +45,18 @@ def test_a_flow_draws_itself_before_and_after_a_run():
         "0",
     ]
     assert page.select_one("tr[data-slowest]")["data-operator"] == "slow"
+
+
+@pytest.mark.parametrize("draw", [repr, lambda flow: flow._repr_html_()])
+def test_the_headline_and_the_table_agree_while_records_arrive(draw, monkeypatch):
+    flow, detail_of = double >> NoOpOperator() >> EndOperator(), views.detail_of
+    with flow as runner:
+        runner(1)
+        runner(2)
+        monkeypatch.setattr(views, "detail_of", lambda step: runner(3) or detail_of(step))
+        drawn = draw(flow)
+    assert re.findall(r"Unfinished: (\d+) records", drawn) == ["2"]
+    assert set(re.findall(r"(\d+) in\b", drawn) + re.findall(r'"records_in">(\d+)', drawn)) == {"2"}
 
 
 def test_names_and_records_stay_text():
