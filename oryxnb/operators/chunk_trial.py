@@ -14,6 +14,7 @@ from itertools import islice
 from typing import Any
 
 from oryxnb.basics import is_frame
+from oryxnb.operators.base import BaseOperator
 from oryxnb.operators.builtin import FilterOperator, FunctionOperator
 from oryxnb.operators.checkpoint import Checkpoint
 from oryxnb.operators.chunk_results import giving_frames
@@ -30,6 +31,10 @@ _MOST_RESULTS = 1000  # of one row
 _PLAIN = (str, int, float, type(None))
 
 
+def _may_be_tried(operator: BaseOperator) -> bool:
+    return isinstance(operator, FunctionOperator) and only_computes(operator, unnoticed=True)
+
+
 def watching_errors(step: Step, notes: list[str]) -> Execute:
     """The operator's `execute`, watched if it is the user's and may be written for one record."""
     operator, execute = step.operator, giving_frames(step)
@@ -42,8 +47,9 @@ def watching_errors(step: Step, notes: list[str]) -> Execute:
     if (getattr(function, "__module__", "") or "").startswith("oryxnb.") or is_for_frames(function):
         return execute
     if sys.gettrace():
-        _note_unchecked(step.name, "for errors that it catches, as a debugger or tracer is on", notes)
-    return ColumnErrors(execute, function).execute
+        _note_unchecked(step.name, "for how it uses columns, as a debugger or tracer is on", notes)
+    is_untried = not (_inverts(getattr(function, "__code__", None)) or _may_be_tried(operator))
+    return ColumnErrors(execute, function, is_untried=is_untried).execute
 
 
 def _note_unchecked(name: str, how: str, notes: list[str]) -> None:
@@ -78,7 +84,7 @@ class Trial:
         function = getattr(self._operator, "function", None)
         if _inverts(getattr(function, "__code__", None)):
             return False
-        may_try = only_computes(self._operator, unnoticed=True)
+        may_try = _may_be_tried(self._operator)
         if not may_try and not is_for_frames(function):
             _note_unchecked(self._name, "against single records, as it may have effects", self._notes)
         return may_try

@@ -1,7 +1,8 @@
 """Finding code for one record by the errors that a column gives it, even those that it catches.
 
 `try: int(r["x"])` fails for any column, and its `except` then speaks for every row of the chunk.
-This watches the real calls, so it needs no trial and works whatever effects the code has.
+This watches the real calls, so it needs no trial and works whatever effects the code has. Where there is no
+trial, it also stops the calls that a column answers with no error, but not as a value would, such as `len`.
 """
 
 from __future__ import annotations
@@ -27,29 +28,42 @@ _WRONG_TYPE = re.compile(r"(['.]|\b(not|from|type|got|to) )Series\b|convert the 
 _AMBIGUOUS = "The truth value of a Series is ambiguous"
 _NOT_OF_VALUES = (LookupError, OSError, StopIteration)
 
+# What a text, a list or a dict answers too. Arithmetic and comparisons mean the same for a column.
+_OF_A_VALUE = {"__len__": "len()", "__getitem__": "[...]", "__iter__": "a loop", "__contains__": "`in`"}
+_OF_A_VALUE |= {name: f".{name}()" for name in ("count", "get", "items", "keys", "pop", "replace")}
+
+
+class _Ambiguous(BaseException):
+    """Gets past the operator's own `except Exception`, so that no effect sees the column's answer."""
+
 
 class ColumnErrors:
-    def __init__(self, execute: Execute, function: Any, may_catch: bool = False) -> None:
+    def __init__(
+        self, execute: Execute, function: Any, may_catch: bool = False, is_untried: bool = False
+    ) -> None:
         """With `may_catch`, only the errors that get out count."""
-        self._execute = execute
+        self._execute, self._is_untried = execute, is_untried
+        self._rows: Any = None  # the index of the chunk in hand
+        self._ambiguous = ""
         self._own_file = getattr(getattr(function, "__code__", None), "co_filename", "")
         self._watches = not may_catch  # which is slow, so it ends if a chunk meets no `try`
-        self._met_a_try = False
+        self._keeps_watching = is_untried
         self._raised: list[BaseException] = []
 
     def execute(self, data: Any, context: Context) -> Any:
         if not is_frame(data):
             return self._execute(data, context)
+        self._rows = data.index
         outcome = self._watched(self._execute, data, context)
         if isinstance(outcome, Iterator):
             return self._each(outcome)
-        self._watches &= self._met_a_try
+        self._watches &= self._keeps_watching
         return outcome
 
     def _each(self, pairs: Iterator[Any]) -> Iterator[Any]:
         while (pair := self._watched(next, pairs, None)) is not None:
             yield pair
-        self._watches &= self._met_a_try
+        self._watches &= self._keeps_watching
 
     def _watched(self, call: Callable[..., Any], *arguments: Any) -> Any:
         self._raised = []
@@ -58,6 +72,8 @@ class ColumnErrors:
             sys.settrace(self._entered)
         try:
             outcome = call(*arguments)
+        except _Ambiguous as stop:
+            raise ChunkError(self._ambiguous).with_traceback(stop.__traceback__) from None
         except Exception as error:
             for each in filter(_wants_one_value, [*self._raised, error]):
                 refusal = ChunkError(f"It uses a column as one value. {described(each)}")
@@ -66,6 +82,8 @@ class ColumnErrors:
         finally:
             if watches and sys.gettrace() == self._entered:
                 sys.settrace(None)
+        if self._ambiguous:  # a bare `except` caught it
+            raise ChunkError(self._ambiguous)
         for each in self._raised:
             raise ChunkError(
                 f"It caught an error from a whole column, so its `except` stands for every row. "
@@ -79,10 +97,20 @@ class ColumnErrors:
 
     def _entered(self, frame: FrameType, event: str, _: Any) -> Any:
         if not self._is_users(frame):
+            if self._is_untried and frame.f_code.co_name in _OF_A_VALUE:
+                self._stop_if_ambiguous(frame)
             return None
         frame.f_trace_lines = False
-        self._met_a_try |= bool(frame.f_code.co_exceptiontable)
+        self._keeps_watching |= bool(frame.f_code.co_exceptiontable)
         return self._heard
+
+    def _stop_if_ambiguous(self, called: FrameType) -> None:
+        if called.f_back and self._is_users(called.f_back) and (use := _ambiguous_use(called, self._rows)):
+            self._ambiguous = (
+                f"It uses {use}, which means something else in a chunk than in a record. "
+                "If that is meant, annotate its argument as pd.DataFrame."
+            )
+            raise _Ambiguous
 
     def _heard(self, frame: FrameType, event: str, argument: Any) -> Any:
         if event == "exception" and not isinstance(error := argument[1], _NOT_OF_VALUES):
@@ -95,6 +123,19 @@ class ColumnErrors:
             if had_a_column or _wants_one_value(error):
                 self._raised.append(error)
         return self._heard
+
+
+def _ambiguous_use(called: FrameType, rows: Any) -> str:
+    """In words, if this is a call on the chunk or on one of its columns that a record would answer too."""
+    method, owner, key = called.f_code.co_name, called.f_locals.get("self"), called.f_locals.get("key")
+    if is_of(type(owner), "pandas", "Series") and owner.index.equals(rows):  # type: ignore[union-attr]
+        is_a_mask = method == "__getitem__" and not isinstance(key, int | str | slice)
+        return "" if is_a_mask else f"{_OF_A_VALUE[method]} on a column"
+    if is_frame(owner) and method in ("get", "__contains__") and isinstance(key, str):
+        chunk: Any = owner
+        if chunk.index.equals(rows) and key in chunk and chunk[key].isna().to_numpy().any():
+            return f"{_OF_A_VALUE[method]} for {key!r}, a field with gaps"
+    return ""
 
 
 def _wants_one_value(error: BaseException) -> bool:

@@ -4,6 +4,7 @@ import logging
 import sys
 from contextlib import suppress
 
+import numpy as np
 import pandas as pd
 import pytest
 from dateutil.parser import parse
@@ -88,7 +89,8 @@ def test_code_for_frames_may_catch_errors():
         return {
             **c,
             "new": pd.Series(
-                [guarded(lambda r: parse(r["day"]))({"day": d})["new"] for d in c["day"]], c["x"].index
+                [guarded(lambda r: parse(r["day"]))({"day": d})["new"] for d in np.array(c["day"])],
+                c["x"].index,
             ),
         }
 
@@ -100,8 +102,45 @@ def test_code_for_frames_may_catch_errors():
         assert (frame.new.count(), len(result.notes)) == (filled, notes)
 
 
+def as_a_class(function):
+    class Step(BaseOperator):
+        def execute(self, data, context):
+            return function(data), context
+
+    return Step()
+
+
+@pytest.mark.parametrize("on_error", ["raise", "set_aside"])
+@pytest.mark.parametrize("kind", [operator, as_a_class])
+@pytest.mark.parametrize(
+    "compute",
+    [
+        lambda r: len(r["day"]),
+        lambda r: r["day"][:4],
+        lambda r: r["day"][0],
+        lambda r: max(r["day"]),
+        lambda r: "-" in r["day"],
+        lambda r: r["day"].replace("-", "/"),
+        lambda r: r.get("rare", 0),
+        lambda r: "rare" in r,
+    ],
+)
+def test_no_effect_sees_what_a_column_answers_in_place_of_a_value(compute, kind, on_error):
+    sent = []
+    flow = kind(guarded(lambda r: sent.append(compute(r)))) >> EndOperator()
+    with pytest.raises(OperatorError, match=r"(?s)something else in a chunk.*ToRecords"):
+        flow.run([{**ROWS[0], "rare": 1}, *ROWS], chunk_size=4, on_error=on_error)
+    assert sent == []
+
+
+def test_an_operator_with_effects_may_compute_with_columns():
+    rates = pd.Series({"EUR": "!"})
+    step = operator(guarded(lambda r: r.get("x")[r["x"] != ""] + rates["EUR"] * len(rates)))
+    assert run(step)[1].new.tolist() == [f"{at}!" for at in range(8)]
+
+
 def test_the_notes_say_what_was_not_checked():
-    step = operator(guarded(lambda r: len(r["x"])))
+    step = operator(guarded(lambda r: r["x"] * 2))
     (note,) = run(step)[0].notes
     assert "fill got chunks, and was not checked against single records" in note
     sys.settrace(tracer := lambda *_: None)
