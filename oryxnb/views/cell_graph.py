@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -10,11 +11,14 @@ from oryxnb.cells.cell import SLOW_SECONDS, Cell
 from oryxnb.cells.reading import reading_of
 from oryxnb.cells.standing import Standing
 from oryxnb.cells.surroundings import FILE
+from oryxnb.fingerprint import secrets
 from oryxnb.tasks.base import is_task_class
+from oryxnb.views import words
 from oryxnb.views.graph import Box, Graph, State
 
 _READABLE_BOXES = 30  # past this, a notebook is drawn as its slowest cells and the first that need attention
 _SLOWEST, _FIRST_TROUBLED = 10, 5
+_LONGEST_LINE = 44
 
 
 class CellNode(NamedTuple):
@@ -42,6 +46,22 @@ def variables_of(cell: Cell, namespace: dict[str, Any]) -> list[str]:
 def _label(name: str) -> str:
     """Of an edge: a variable, or a file that one cell wrote for another."""
     return os.path.basename(name.removeprefix(FILE))
+
+
+def _telling_lines(cells: list[Cell]) -> dict[Cell, str]:
+    """For cells that share a label, the first line that no other of them has, or else their order."""
+    by_label: dict[str, list[Cell]] = {}
+    for cell in cells:
+        by_label.setdefault(cell.label, []).append(cell)
+    found = {}
+    for alike in (each for each in by_label.values() if each[1:]):
+        sources = [secrets.scrub(secrets.source_to_show(cell.source)).splitlines() for cell in alike]
+        lines = [[words.one_line(line.strip(), _LONGEST_LINE) for line in source] for source in sources]
+        counts = Counter(line for own in lines for line in set(own))
+        for number, (cell, own) in enumerate(zip(alike, lines, strict=True), 1):
+            unique = (line for line in own if line and counts[line] == 1)
+            found[cell] = next(unique, f"{number} of {len(alike)}")
+    return found
 
 
 def _worth_a_box(
@@ -84,13 +104,14 @@ class CellGraph:
         shown = _worth_a_box(statuses, made, {cell for found in reads for cell in found.values()})
         shown.update(revealed)
         self.cells = [cell for cell in standing.order if cell in shown]
-        self.folded = len(standing.order) - len(self.cells)
+        self.folded = [statuses[cell][0] for cell in standing.order if cell not in shown]  # their statuses
         self.places = {cell: at for at, cell in enumerate(self.cells)}
         self.states, boxes = list(states), []
+        telling = _telling_lines(self.cells)
         for cell in self.cells:
             label = cell.label
             node: Any = CellNode(len(self.states), label, label)
-            boxes.append(Box(key_of(cell), label, (), [node]))
+            boxes.append(Box(key_of(cell), label, (telling[cell],) if cell in telling else (), [node]))
             note = "restored" * cell.was_restored
             self.states.append(State(statuses[cell][0], cell.seconds, note=note))
         labels: dict[tuple[int, int], list[str]] = {}

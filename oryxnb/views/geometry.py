@@ -15,6 +15,7 @@ TITLE_SIZE, TEXT_SIZE, LINE_HEIGHT = 13, 11, 15
 TEXT_LEFT, TEXT_RIGHT = 36, 10
 _MARGIN, _ARROW = 14, 8
 _MANY_EDGES = 200
+_WIDEST = 1400  # that can still be read when it is shrunk to a notebook's width
 
 
 class Rectangle(NamedTuple):
@@ -46,7 +47,11 @@ def text_width(text: str, size: int) -> float:
 
 
 def place(graph: Graph) -> Geometry:
-    return _lay_out(tuple(map(_size, graph.boxes)), tuple(graph.edges), runs_down(graph), bool(graph.labels))
+    sizes, edges, down = tuple(map(_size, graph.boxes)), tuple(graph.edges), runs_down(graph)
+    usual = _lay_out(sizes, edges, down, bool(graph.labels))
+    if graph.labels and not down and usual.width > _WIDEST:  # a page has more room down than across
+        return min(usual, _lay_out(sizes, edges, True, True), key=lambda each: each.width)
+    return usual
 
 
 def runs_down(graph: Graph) -> bool:
@@ -115,7 +120,7 @@ def _source(
         f"edge [arrowsize=0.6 {'tailport=s headport=n' if down else 'tailport=e headport=w'}]",
     ]
     if roomy:  # for the edges' labels
-        lines.append(f"ranksep={0.6 if down else 1.2}")
+        lines.append(f"ranksep={0.5 if down else 1.2}")
     if len(edges) > _MANY_EDGES:  # the search for fewer crossings would take seconds
         lines.append("mclimit=0.1 nslimit=0.5 nslimit1=2 remincross=false")
     for at, (wide, high) in enumerate(sizes):

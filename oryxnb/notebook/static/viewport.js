@@ -3,7 +3,7 @@
 const LEAST_READABLE = 0.7;
 const COMFORTABLE = 0.9;
 const USUAL_HEIGHT = 460;
-const TALLEST = 880; // only if the whole graph then shows
+const TALLEST = 1400; // only if the whole graph then shows
 const LARGEST = 2.5;
 const DRAG_THRESHOLD = 4;
 

@@ -48,6 +48,8 @@ class CellBench(Workbench):
         self.actions = CellActions(self)
         self.selected: Cell | None = None
         self.revealed: set[Cell] = set()
+        self._boxed: list[Cell] = []
+        self._kept: list[Cell] = []
         self._panel: tuple[Any, str] = (None, "")
         self._made_by: dict[str, Cell | None] = {}
         self._work = _Work([], [], "")
@@ -93,18 +95,27 @@ class CellBench(Workbench):
                 found = [cell for cell in found if word in " ".join([cell.label, *cell.writes]).casefold()]
         return found
 
+    def keep_boxes(self) -> None:
+        """What Run was pressed for stays in view, though it may have had a box only for being stale."""
+        self._kept = self._boxed
+
     def _draw_graph(self) -> None:
         board, widget = self.board, self.widget
         reads = [self._makers(box.members) for box in board.graph.boxes] if board.graph else []
+        wanted = {*self.revealed, *self._kept, *filter(None, [self.selected])}
         self._drawn = drawn = CellGraph(
-            self.standing, self._statuses, self.revealed, board.graph, board.states, reads
+            self.standing, self._statuses, wanted, board.graph, board.states, reads
         )
+        self._boxed = drawn.cells
         if not drawn.graph.boxes:
             widget.scene = {}
             return
-        legend = str(macros("inspector").legend(Counter([state.status for state in drawn.states])))
-        if drawn.folded:
-            legend += f'<span class="ob-muted">{words.counted(drawn.folded, "minor cell")} not shown</span>'
+        behind = [status for status in drawn.folded if status != "complete"]
+        legend = str(macros("inspector").legend(Counter([state.status for state in drawn.states] + behind)))
+        hidden = [f"{len(behind):,} of these"] * bool(behind)
+        hidden += [words.counted(minor, "minor cell")] if (minor := len(drawn.folded) - len(behind)) else []
+        if hidden:
+            legend += f'<span class="ob-muted">{" and ".join(hidden)} not shown</span>'
         if not all(cell.has_id for cell in drawn.cells):
             legend += '<span class="ob-muted">Edits are not seen: this front end sends no cell ids</span>'
         keys = [box.key for box in drawn.graph.boxes]
@@ -179,9 +190,12 @@ class CellBench(Workbench):
                 tasks |= idle
             return (tasks if tasks and (not doubt or "count" in tasks) else idle) | {"can": sorted(can)}
         count = words.counted(len(todo), "cell")
-        text = doubt or f"{count} to run · {words.duration(sum(cell.seconds for cell in todo))} last time"
+        cost = f" · {words.duration(sum(cell.seconds for cell in todo))} last time"
         if "count" in tasks and not forced:
-            count += f" and {tasks['count']}"
+            count, cost = f"{count} and {tasks['count']}", ""
+        # As when a stale cell changes a frame in place, and needs it afresh.
+        again = sum(self._statuses[cell][0] == "complete" for cell in todo if cell not in forced)
+        text = doubt or f"{count} to run{f', with {again:,} complete but needed again' * bool(again)}{cost}"
         runs = f"Runs {words.listing([cell.label for cell in todo])} (R)"
         return {"text": text, "can": sorted(can), "count": count, "runs": encodable(runs)}
 
