@@ -13,7 +13,8 @@ from typing import Any
 from oryxnb.cli.commands import UsageError
 from oryxnb.cli.line import Given, named_once
 from oryxnb.engine import graph
-from oryxnb.errors import ParameterError, suggest
+from oryxnb.errors import ParameterError, Reader, suggest
+from oryxnb.kernel import kernel
 from oryxnb.tasks import Task
 from oryxnb.tasks.aiming import parameter_for
 from oryxnb.tasks.base import is_task_class, unknown_parameter
@@ -24,6 +25,8 @@ from oryxnb.tasks.spec import forget_specs, spec_of
 from oryxnb.views.words import listing
 from oryxnb.workflow import Workflow, notebook_tasks
 from oryxnb.workflow.naming import instantiate, listed
+
+_MOST_LEFT_OUT = 3
 
 
 class NoTasksError(UsageError):
@@ -107,6 +110,16 @@ class Subject:
                     reasons.append(str(error).partition(" Try: ")[0])
         return list(dict.fromkeys(reasons))
 
+    def warn_of_left_out(self, flow: Workflow, how: str = "Not shown") -> None:
+        # Only a plan knows the tasks that others yield, and it is dear.
+        if self.left_out(flow, ()) and (reasons := self.left_out(flow, flow.plan().named)):
+            print(left_out_note(reasons, how), file=sys.stderr if kernel[Reader].file else None)
+
+    def to_show(self) -> Workflow:
+        """For a picture or a table, which would not tell of the tasks that it lacks."""
+        self.warn_of_left_out(flow := self.workflow(several=True))
+        return flow
+
     def changed_params(self, flow: Workflow) -> list[str]:
         """Those that differ in `flow` from what the notebook's own code gives."""
         try:
@@ -150,6 +163,11 @@ class Subject:
     def _in_the_notebooks_store(self) -> Workflow:
         flows = _workflows(self.namespace)
         return Workflow(path=flows[0].path, env=flows[0].env) if flows else Workflow()
+
+
+def left_out_note(reasons: list[str], how: str = "Not shown") -> str:
+    more = f" And {len(reasons) - _MOST_LEFT_OUT:,} more." * (len(reasons) > _MOST_LEFT_OUT)
+    return f"{how}: {' '.join(reasons[:_MOST_LEFT_OUT])}{more}"
 
 
 def _too_many(tasks: list[Task]) -> ParameterError:

@@ -76,9 +76,9 @@ def dag(call: Call) -> None:
 
         print(f"Wrote {export_flow(named, call.args.save)}") if call.args.save else draw(named)
     elif call.args.save:
-        print(f"Wrote {subject_of(call).workflow(several=True).export(call.args.save)}")
+        print(f"Wrote {subject_of(call).to_show().export(call.args.save)}")
     else:
-        draw(subject_of(call).workflow(several=True))
+        draw(subject_of(call).to_show())
 
 
 @command("status", TARGET, examples=["%oryx status", "table = %oryx status Delays"])
@@ -91,7 +91,7 @@ def status(call: Call) -> Any:
         if run and run.reading.failed:
             rows.insert(0, {"operator": run.reading.name, **run.source_sensors()})
         return StatusFrame(rows)
-    return StatusFrame(subject_of(call).workflow(several=True).status())
+    return StatusFrame(subject_of(call).to_show().status())
 
 
 @command(
@@ -114,9 +114,12 @@ def run(call: Call) -> Any:
     """
     if (named := operator_flow(call, takes_more=True)) is not None:
         return run_flow(call, named)
-    flow, workers = call.workflow(), workers_of(call)
+    subject = subject_of(call)
+    flow, workers = subject.workflow(), workers_of(call)
     if not call.args.background:
-        return flow.run(workers=workers, forced_all=call.args.force)
+        result = flow.run(workers=workers, forced_all=call.args.force)
+        subject.warn_of_left_out(flow, "Not run")
+        return result
     if call.args.force:
         flow.reset()
     started = flow.start(workers=workers)

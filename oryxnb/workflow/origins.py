@@ -50,8 +50,11 @@ def _succeeds(new: RunRecord, old: RunRecord, handed_down: set[tuple[str, str]])
 
 
 def _subject(cause: Cause) -> str:
-    details = cause.details or (str(cause),)
-    return f"{details[0]} {details[2]}" if cause.kind is Kind.UPGRADE else details[0]
+    """A bare name is code, a value or a file. Any other cause would pass for one, so is said in full."""
+    if cause.kind is Kind.UPGRADE:
+        return f"{cause.details[0]} {cause.details[2]}"
+    is_plain = cause.kind in (Kind.EDITED, Kind.CHANGED, Kind.CHANGED_FROM, Kind.PATTERN)
+    return cause.details[0] if is_plain else str(cause)
 
 
 def _marks(record: RunRecord) -> list[str]:

@@ -574,3 +574,19 @@ def test_a_flows_progress_is_not_printed_into_the_notebook(kernel):
     reply = kernel.run("(slow >> oryxnb.EndOperator()).run([{'n': n} for n in range(5)], progress=True);")
     assert reply.text.startswith("Complete: 5 records") and "Running" not in reply.text
     assert any(sign.startswith("Running") for sign in reply.signs)
+
+
+def test_history_tells_a_variable_of_the_environment_from_a_global(kernel):
+    kernel.run(SETUP + "import os\n@oryxnb.task\ndef mode(): return os.environ['MODE'] + MODE")
+    for outer, own in ("aa", "ab", "bb"):
+        kernel.run(f"os.environ['MODE'], MODE = {outer!r}, {own!r}\n%oryx run mode")
+    kernel.run("table = %oryx history mode")
+    assert kernel.value("table.changed.tolist()")[1:] == ["MODE", "the environment variable MODE changed"]
+
+
+def test_every_command_for_the_whole_notebook_names_the_tasks_that_it_leaves_out(kernel):
+    kernel.run("%load_ext oryxnb\nimport oryxnb\n@oryxnb.task\ndef strikes(): return 1")
+    kernel.run("@oryxnb.task\ndef states(strike): return 3")
+    for name, how in {"status": "shown", "dag": "shown", "run": "run"}.items():
+        assert f"Not {how}: states needs the parameter 'strike'" in kernel.run(f"%oryx {name}").text
+        assert "Not " not in kernel.run(f"%oryx {name} strikes").text

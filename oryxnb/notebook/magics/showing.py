@@ -22,7 +22,7 @@ def show_workbench(shell: Any, subject: Subject, workers: int = 1) -> None:
 
         Workbench(session, subject, workers).show()
     else:
-        draw(subject.workflow(several=True))
+        draw(subject.to_show())
 
 
 @command("show", TARGET, WORKERS, examples=["%oryx", "%oryx show Delays", "%oryx show flow floor=30"])
