@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import _thread
 import ctypes
 import dis
+import os
 import signal
 import sys
 import threading
@@ -59,6 +61,35 @@ def noting_interrupts() -> Iterator[None]:
     finally:
         if signal.getsignal(signal.SIGINT) is note:
             signal.signal(signal.SIGINT, handler)
+
+
+class Holdup:
+    """A `with` block that another thread may interrupt, if the main one is in it. Nothing after it is hit."""
+
+    def __init__(self) -> None:
+        self._depth, self._sending = 0, threading.Lock()
+
+    def __enter__(self) -> None:
+        self._depth += threading.current_thread() is threading.main_thread()
+
+    def __exit__(self, *error: object) -> None:
+        if threading.current_thread() is threading.main_thread():
+            self._depth -= 1
+            with self._sending:  # an interrupt that is on its way lands here
+                pass
+
+    def interrupt(self) -> bool:
+        """As Jupyter's Stop button does, so child processes get it too. Says whether it did."""
+        with self._sending:
+            if not self._depth:
+                return False
+            if sys.platform == "win32":
+                _thread.interrupt_main()
+            elif os.getpgrp() == os.getpid():
+                os.killpg(os.getpid(), signal.SIGINT)
+            else:
+                os.kill(os.getpid(), signal.SIGINT)
+            return True
 
 
 class _Nothing(BaseException):

@@ -19,7 +19,9 @@ def notes_of(
     recorder: Recorder, saver: Saver, modules: frozenset[str], misses: Misses, blob: bytes | None
 ) -> dict[str, Any]:
     children.hear_out(recorder)
-    notes: dict[str, Any] = {"log": printing.joined(recorder.printed)} if recorder.printed else {}
+    notes: dict[str, Any] = (
+        {"log": log} if recorder.printed and (log := printing.joined(recorder.printed)) else {}
+    )
     if recorder.pictures:
         notes["pictures"] = recorder.pictures
     if recorder.set_aside:

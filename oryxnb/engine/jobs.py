@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from oryxnb.attempts.attempt import Assignment, Outcome
 from oryxnb.attempts.instructions import Instructions
 from oryxnb.engine.graph import Node
+from oryxnb.engine.logs import Log
 from oryxnb.fingerprint.code import Fingerprint
 
 
@@ -19,6 +20,7 @@ class Job(NamedTuple):
     claim: int
     started: float
     reads: dict[str, str]  # those that were taken before it began
+    log: Log
 
 
 Finished = list[tuple[Job, Outcome | None]]  # with no outcome, the task is to run in the notebook

@@ -147,7 +147,7 @@ class Preparer:
             # The two records may not differ at all, as when a file that it wrote was overwritten.
             notes |= {"because": node.reason} if node.status in ("stale", "pending") else {}
         if notes:
-            self._hide_secrets(job, notes)
+            self.hide_secrets(job, notes)
         if node in self._log_lengths:
             lengths = self._log_lengths.pop(node)
             for (key, log), length in zip(job.fingerprint.logs.items(), lengths, strict=True):
@@ -195,7 +195,7 @@ class Preparer:
         is_a_part = name in fingerprint.parts or f"{name}()" in fingerprint.parts
         return is_a_part or name in spec.ignore_globals or spec.code_version is not None
 
-    def _hide_secrets(self, job: Job, notes: dict[str, Any]) -> None:
+    def hide_secrets(self, job: Job, notes: dict[str, Any]) -> None:
         if "error" in notes:
             notes["error"] = with_cell_names(secrets.traceback_to_store(notes["error"]))
         for name in notes.keys() & {"log", "error", "summary"}:

@@ -11,6 +11,7 @@ them.
 from __future__ import annotations
 
 import time
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
@@ -21,6 +22,7 @@ from oryxnb.engine import events
 from oryxnb.engine.graph import Node
 from oryxnb.engine.jobs import Job, Pool
 from oryxnb.engine.ledger import Ledger
+from oryxnb.engine.logs import Log, unfinished_logs
 from oryxnb.engine.ordering import Ordering
 from oryxnb.engine.preparing import Preparer
 from oryxnb.engine.provenance import Provenance
@@ -46,6 +48,7 @@ class Scheduler:
         self._claimed: set[int] = set()
         self._paused: dict[Node, tuple[Job, Attempt]] = {}  # at a `yield`
         self._tries: dict[Node, int] = {}
+        self._logs = unfinished_logs(plan.location)
 
     def work(self) -> None:
         cache = self._cache
@@ -101,6 +104,8 @@ class Scheduler:
                 for claim in self._claimed:
                     self._claims.release(claim)
                 for node in [self._ledger.queue.open[task] for task in self._ledger.running]:
+                    if log := self._logs.get(node.id):
+                        log.cancel()
                     self._ledger.tell(node, node.status, node.last)
 
     def _loop(self) -> None:
@@ -163,7 +168,9 @@ class Scheduler:
             marks, made_from = (
                 (cache.keys.marks(inputs), cache.keys.made_from(inputs)) if inputs else ("", {})
             )
-            self._launch(Job(node, fingerprint, wiring, marks, made_from, claim, time.perf_counter(), {}))
+            self._launch(
+                Job(node, fingerprint, wiring, marks, made_from, claim, time.perf_counter(), {}, Log())
+            )
 
     def _serve(self, node: Node, found: RunRecord) -> None:
         self._ledger.settle(node, found)
@@ -229,6 +236,7 @@ class Scheduler:
         except Exception as error:  # from the function that it tracks
             self._release(job.claim)
             return self._ledger.fail(node, error)
+        self._logs[node.id], job.log.hide_secrets = job.log, partial(self._preparer.hide_secrets, job)
         self._ledger.begin(node)
         pool = None if node.spec.yields else pool
         if pool and pool.isolates and pool.submit(job, assignment, instructions):
@@ -239,6 +247,7 @@ class Scheduler:
         self._effects.begin(job)
         if not (pool and not pool.isolates and pool.submit(job, assignment, instructions)):
             attempt = Attempt(node.task, assignment, instructions)
+            job.log.follow(attempt)
             if node.spec.yields:
                 slots = job.fingerprint.watched.values()
                 attempt.may_pause = lambda: not any(slot.as_it_is().refresh() for slot in slots)
@@ -254,6 +263,8 @@ class Scheduler:
 
     def _finish(self, job: Job, outcome: Outcome | None, here: bool = False) -> None:
         node, pool = job.node, self._pool
+        self._logs.pop(node.id, None)
+        job.log.close()
         self._cache.evidence.forget()
         if (
             outcome

@@ -10,7 +10,8 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 from oryxnb.tracking.recorder import Recorder, recorders, unseen
 
@@ -28,10 +29,13 @@ _here = _Here()
 
 
 class _Spool(str):
-    """Ends the `printed` of a task that has forked. The rest is in a file that its children share."""
+    """Ends the `printed` of a task in a worker, or one that has forked. The rest is in a shared file."""
 
-    def __init__(self) -> None:
-        with unseen(), tempfile.TemporaryFile("ab") as file:
+    def __new__(cls, path: str = "") -> Self:
+        return super().__new__(cls)
+
+    def __init__(self, path: str = "") -> None:
+        with unseen(), open(path, "a+b") if path else tempfile.TemporaryFile("ab") as file:
             self.file = os.dup(file.fileno())
         weakref.finalize(self, os.close, self.file)
 
@@ -40,6 +44,19 @@ class _Spool(str):
         most, size = 4 * LONGEST_LOG, os.fstat(self.file).st_size
         data = os.pread(self.file, most, 0) + os.pread(self.file, most, max(most, size - most))
         return data.decode(errors="replace")
+
+
+def from_worker(path: str) -> list[str]:
+    """A `printed` that shows what a worker prints, which calls `to_notebook` with the same path."""
+    spool = _Spool(path)
+    weakref.finalize(spool, Path(path).unlink, missing_ok=True)  # if the worker never began
+    return [spool]
+
+
+def to_notebook(path: str) -> list[str]:
+    spool = _Spool(path)
+    Path(path).unlink(missing_ok=True)  # both have it open by now
+    return [spool]
 
 
 def _before_fork() -> None:

@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from oryxnb.fingerprint import settings
 from oryxnb.fingerprint.code import Fingerprint
 from oryxnb.fingerprint.files import Stamps
 from oryxnb.kernel import kernel
-from oryxnb.tracking import caches
+from oryxnb.tracking import caches, printing
 from oryxnb.workers import shipping
 from oryxnb.workers.processes import Worker, cores, give_back, take_worker, thread_limits
 from oryxnb.workers.signals import interrupt_put_off
@@ -144,8 +145,13 @@ class ProcessPool(Pool):
         self._workers: dict[Future[Any], Worker] = {}
 
     def _dispatch(self, job: Job, bundle: shipping.Bundle, instance: bytes) -> Future[Any]:
+        log_file = ""
+        if hasattr(os, "pread"):
+            with suppress(OSError):  # the task's record then gets the log, as from any executor
+                job.log.printed = printing.from_worker(path := bundle.storage.temporary())
+                log_file = path
         with interrupt_put_off():  # or a worker might have the task before `stop` knows of it
-            worker, future = take_worker(self._limits, shipping.run_bundle, bundle, instance)
+            worker, future = take_worker(self._limits, shipping.run_bundle, bundle, instance, log_file)
             self._workers[future], self._jobs[future] = worker, job
         return future
 
@@ -184,6 +190,7 @@ class ThreadPool(Pool):
 
     def _send(self, job: Job, assignment: Assignment, instructions: Instructions) -> Future[Any]:
         attempt = Attempt(job.node.task, assignment, instructions._replace(echo=False, is_alone=False))
+        job.log.follow(attempt)
         return self._executor.submit(self._run, attempt, self._settings)  # type: ignore[no-any-return]
 
     def _run(self, attempt: Attempt, notebooks: dict[str, Any]) -> Outcome | str:

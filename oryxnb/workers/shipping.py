@@ -221,7 +221,7 @@ def _open(bundle: Bundle) -> tuple[Any, ...]:
     return cache[bundle.name]  # type: ignore[no-any-return]
 
 
-def run_bundle(bundle: Bundle, instance: bytes) -> Outcome | str:
+def run_bundle(bundle: Bundle, instance: bytes, log_file: str = "") -> Outcome | str:
     """In the worker. A text says why the notebook must run the task itself."""
     try:
         cls, instructions, watched, before, named, values = _open(bundle)
@@ -236,6 +236,8 @@ def run_bundle(bundle: Bundle, instance: bytes) -> Outcome | str:
         with hooks.watching(), printing.capturing():
             is_alone = threading.current_thread() is threading.main_thread() or _has_one_thread()
             attempt = Attempt(task, assignment, instructions._replace(is_alone=is_alone))
+            if log_file:
+                attempt.printed = printing.to_notebook(log_file)
             timing: Any = imports.timing() if is_alone else nullcontext(())
             with timing as importing:
                 attempt.not_counted = importing  # the notebook has those libraries already

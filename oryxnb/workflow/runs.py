@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from typing import Any
 
 from oryxnb.attempts.failures import stopping_briefly
+from oryxnb.attempts.interrupts import Holdup
 from oryxnb.engine import events
 from oryxnb.engine.jobs import Pool
 from oryxnb.engine.ledger import Ledger
@@ -32,7 +32,7 @@ class Run:
         self.error: BaseException | None = None  # what stopped a background run, other than its tasks
         self.thread = threading.current_thread()
         self.done = False
-        self.waiters, self.began_at = 0, cells.position()
+        self.holdup, self.began_at = Holdup(), cells.position()
 
     def start(self) -> Run:
         notebooks = settings.read_for_this_thread()
@@ -51,7 +51,7 @@ class Run:
 
     @stopping_briefly()
     def wait(self, timeout: float | None = None) -> RunResult:
-        with _waiting_for([self]):
+        with self.holdup:
             self.thread.join(timeout)
         if self.error:
             raise self.error
@@ -73,7 +73,8 @@ class Run:
         try:
             with unseen():
                 events.emit(events.RunStarted(self))
-            self._scheduler.work()
+            with self.holdup:
+                self._scheduler.work()
         except BaseException as error:
             self.error = error if isinstance(error, Exception) else None
             raise
@@ -85,24 +86,15 @@ class Run:
         return self.result
 
 
-@contextmanager
-def _waiting_for(runs: list[Run]) -> Iterator[None]:
-    for run in runs:
-        run.waiters += 1
-    try:
-        yield
-    finally:
-        for run in runs:
-            run.waiters -= 1
-
-
 def wait_for_others(plan: Plan) -> bool:
     """Wait until no run in another thread has work left in this plan. Says whether there was any."""
     runs = [run for run in events.runs_in(plan.location) if run.thread is not threading.current_thread()]
     wanted = {node.id for node in plan.nodes if node.result is None} if runs and not recorders() else ()
     if not any(not run.unsettled.isdisjoint(wanted) for run in runs):
         return False
-    with _waiting_for(runs):
+    with ExitStack() as waiting:
+        for run in runs:
+            waiting.enter_context(run.holdup)
         while any(not run.done and not run.unsettled.isdisjoint(wanted) for run in runs):
             time.sleep(0.01)
     return True

@@ -28,8 +28,57 @@ def test_a_long_notebook_stays_folded_when_most_of_it_is_out_of_date(lab):
     bench.shows(complete=10)
     expect(bench.canvas.locator(".ob-edge-label")).to_have_count(9)
     notebook.run(1, "N = 2")
-    bench.shows(stale=1, waiting=10)
+    bench.shows(stale=1, waiting=148)
+    expect(bench.canvas.locator(".ob-box")).to_have_count(11)
+    expect(bench.root).to_contain_text("138 of these and 2 minor cells not shown")
     expect(bench.root).to_contain_text("149 cells to run")
+
+
+def test_a_notebook_of_loops_opens_whole_and_keeps_its_boxes_after_run(lab):
+    first = "train = pd.DataFrame({'a': [1, 2]}); test = train.copy(); combine = [train, test]"
+    loops = [f"for d in combine:\n    d['c{n}'] = d.a * {n}" for n in range(12)]
+    loops[-1] += " * N"
+    leaves = [f"mean{n} = train.c{n}.mean()" for n in range(5)]
+    cells = [
+        "%load_ext oryxnb\nimport pandas as pd",
+        "N = 1",
+        first,
+        *loops,
+        *leaves,
+        "print(N)",
+        "%oryx cells",
+    ]
+    notebook = lab.open(cells, height=1700)
+    notebook.run_all()
+    bench = Bench(notebook.output(len(cells) - 1))
+    bench.shows(complete=19)
+    boxes = bench.canvas.locator(".ob-box")
+    for n in range(12):
+        expect(boxes.filter(has_text=f"d['c{n}']")).to_have_count(1)
+    graph, canvas = bench.canvas.locator(".ob-boxes").bounding_box(), bench.canvas.bounding_box()
+    for start, size in ("x", "width"), ("y", "height"):
+        assert canvas[start] <= graph[start] <= canvas[start] + canvas[size] - graph[size]
+    notebook.run(1, "N = 2")
+    bench.shows(complete=13, stale=2, waiting=5)
+    expect(bench.root).to_contain_text("19 cells to run, with 12 complete but needed again")
+    for theme in ("Dark", "Light") if (folder := os.environ.get("ORYX_SCREENSHOTS")) else ():
+        notebook.set_theme(theme)
+        bench.root.screenshot(path=f"{folder}/loops-{theme}.png")
+    bench.run(complete=20)
+    expect(bench.node("print(N)")).to_be_visible()
+
+
+def test_cancel_stops_the_cells_that_run_started(lab):
+    held = "while N == 2: time.sleep(0.01)\nm = N"
+    notebook = lab.open(["%load_ext oryxnb\nimport time", "N = 1", held, "k = m", "%oryx cells"])
+    notebook.run_all()
+    notebook.run(1, "N = 2")
+    bench = Bench(notebook.output(4))
+    bench.shows(complete=1, stale=1, waiting=1)
+    bench.button("Run").click()
+    bench.button("Cancel").click()
+    expect(bench.button("Run")).to_be_enabled()
+    expect(notebook.add("print(k)")).to_have_text("1")
 
 
 def test_an_open_workflow_follows_the_cell_that_made_it(lab):

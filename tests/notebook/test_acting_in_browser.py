@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 from workbench import PROJECT, SETUP, Bench
 
@@ -105,14 +106,17 @@ def slow():
     notebook = lab.open([SETUP + waits, "%oryx"])
     notebook.run_all()
     bench = Bench(notebook.output(1))
+    interrupts = []  # one that goes by way of the server may land in any later cell
+    notebook.page.on("request", lambda sent: "/interrupt" in sent.url and interrupts.append(sent.url))
     for source in ("oryxnb.Workflow(slow).run()", "oryxnb.Workflow(slow).start().wait()"):
-        output = notebook.add(source, wait=False)
+        output = notebook.add(f"{source}\nran.append('the next line')", wait=False)
         bench.shows(running=1)
         bench.button("Cancel").click()
-        # Cancel both stops the run and interrupts the kernel, and either may arrive first.
-        expect(output).to_contain_text(re.compile("KeyboardInterrupt|Cancelled: 0 ran"))
+        expect(output).to_contain_text("KeyboardInterrupt: stopped.")
         bench.shows(pending=1)
         notebook.wait_until_idle()  # a cell that fails discards those sent meanwhile
+    expect(notebook.add("print(ran)")).to_have_text("[]")
+    assert interrupts == []
 
     output = notebook.add("oryxnb.Workflow(slow).run()", wait=False)
     expect(output.locator(".oryx-progress")).to_contain_text("0 of 1 · slow()")
@@ -121,6 +125,36 @@ def slow():
     expect(output).to_contain_text("1 ran")
     expect(output.locator(".oryx-progress")).to_have_count(0)
     bench.shows(complete=1)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_the_log_follows_a_running_task_and_outlasts_cancel(lab, workers):
+    talks = """
+import os
+API_KEY = "k3y-0f-th3-h0us3"
+@oryxnb.task(ignore_files=["*go?"])
+def slow():
+    for step in "12":
+        print("\\n" * 60, "step", step, API_KEY)
+        while not os.path.exists("go" + step): time.sleep(0.01)
+    return 1
+"""
+    notebook = lab.open([SETUP + talks, f"%oryx show --workers {workers}"])
+    notebook.run_all()
+    bench = Bench(notebook.output(1))
+    bench.select("slow")
+    log = bench.tab("Log")
+    bench.button("Run").click()
+    expect(log).to_have_text("It is running. step 1 <API_KEY>")
+    (lab.folder / "go1").touch()
+    expect(log).to_contain_text("step 2")
+    assert log.locator("pre").evaluate("log => log.scrollHeight - log.scrollTop - log.clientHeight") < 4
+    bench.button("Cancel").click()
+    expect(log).to_contain_text(re.compile("Cancelled at .*step 1 <API_KEY>.*step 2 <API_KEY>", re.S))
+    (lab.folder / "go2").touch()
+    bench.run(complete=1)
+    expect(log).to_contain_text(re.compile("Ran at .*step 1.*step 2", re.S))
+    expect(log).not_to_contain_text("Cancelled")
 
 
 def test_a_failure_stops_only_its_branch_and_workers_are_processes(lab):

@@ -47,7 +47,11 @@ const SHORTCUTS = { "+": "zoomIn", "=": "zoomIn", "-": "zoomOut", 0: "fit", f: "
 function fill(region, html) {
   const focused = region.contains(document.activeElement) && document.activeElement.dataset.send;
   const scrolled = region.querySelector(".ob-table")?.scrollLeft ?? 0;
+  const log = region.querySelector(".ob-growing"); // it follows its end, unless that was scrolled away from
+  const line = log && log.scrollTop + log.clientHeight < log.scrollHeight - 4 ? log.scrollTop : null;
   region.innerHTML = html;
+  const grown = region.querySelector(".ob-growing");
+  grown?.scrollTo(0, line ?? grown.scrollHeight);
   region.querySelector(".ob-table")?.scrollTo(scrolled, 0);
   const buttons = [...region.querySelectorAll("[data-send]")];
   buttons.find((button) => button.dataset.send === focused)?.focus({ preventScroll: true });
@@ -135,7 +139,6 @@ function render({ model, el }) {
       const { can } = model.get("activity");
       if (kernel && can.includes("control")) cancelAtOnce(kernel, model.get("still"));
       else send({ do: "cancel" });
-      if (can.includes("interrupt")) kernel?.interrupt();
     },
     reset: () => send({ do: "preview_reset" }),
     undo: () => send({ do: "preview_undo" }),

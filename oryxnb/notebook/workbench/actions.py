@@ -69,7 +69,10 @@ class Actions:
             )
 
     def cancel(self) -> None:
-        for run in self.runs():
+        runs = self.runs()
+        # First, or a run might end in time for its cell to carry on without the result.
+        any(run.holdup.interrupt() for run in runs)
+        for run in runs:
             run.cancel()
 
     def preview_reset(self, whole_family: bool = False) -> None:

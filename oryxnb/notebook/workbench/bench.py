@@ -12,7 +12,7 @@ import ipywidgets
 from IPython.display import display
 
 from oryxnb.basics import encodable
-from oryxnb.cli.subject import NoTasksError
+from oryxnb.cli.subject import NoTasksError, left_out_note
 from oryxnb.engine import events
 from oryxnb.engine.answers import reusing_answers
 from oryxnb.errors import OryxError
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
     from oryxnb.workflow.runs import Run
 
 _MOST_FOUND = 30
-_MOST_LEFT_OUT = 3
 
 
 class Workbench:
@@ -193,9 +192,7 @@ class Workbench:
 
     def _notices(self) -> str:
         refusals = [_as_problem(OryxError(text)) for text in list(self.controls.refusals.values())]
-        reasons = self.board.left_out
-        more = f" And {len(reasons) - _MOST_LEFT_OUT:,} more." * (len(reasons) > _MOST_LEFT_OUT)
-        left_out = f"Not shown: {' '.join(reasons[:_MOST_LEFT_OUT])}{more}"
+        left_out = left_out_note(reasons := self.board.left_out)
         about_graph = self.problem or str(macros("inspector").notice(left_out, "ob-muted") if reasons else "")
         return about_graph + "".join(refusals) + self.notice
 
@@ -268,7 +265,7 @@ class Workbench:
         elif self.actions.is_own(run) and not self.board.covers(run):
             text = f"With other parameters: {text}"
         can = ["cancel", *["control"] * self.session.hears_control]
-        return {"text": text, "share": share, "can": can + ["interrupt"] * self.session.holds_up_a_cell(run)}
+        return {"text": text, "share": share, "can": can}
 
     def _named(self, nodes: list[Node]) -> str:
         return encodable(words.listing([self.board.plan.short_name(node) for node in nodes]))

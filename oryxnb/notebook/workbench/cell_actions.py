@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from oryxnb.attempts.interrupts import Holdup
 from oryxnb.cells.caching import reset_name
 from oryxnb.cells.cell import Cell
 from oryxnb.notebook.workbench.actions import Actions
@@ -20,6 +21,7 @@ class CellActions(Actions):
         self._cells, self._runner = bench, bench.runner
         self.resets: list[tuple[int, list[Cell]]] = []  # each with its number in the store
         self.cells_ran = False  # at the last press of Run
+        self._mending, self._is_cancelled = Holdup(), False
 
     def _cell(self, key: str | None) -> Cell | None:
         return next((cell for cell in self._cells.standing.order if key_of(cell) == key), None)
@@ -54,15 +56,26 @@ class CellActions(Actions):
         self.dismiss()
         self._runner.reload_modules()
         goals, forced = self.cells_to_run(only)
-        self._cells.widget.activity = {"text": "Running cells", "can": ["cancel", "interrupt"]}
+        self._cells.keep_boxes()
+        self._is_cancelled, can = False, ["cancel", *["control"] * self._cells.session.hears_control]
         try:
-            self.cells_ran = bool(self._runner.mender.run(goals, forced))
+            with self._mending:
+                self._cells.widget.activity = {"text": "Running cells", "can": can}
+                self.cells_ran = bool(self._runner.mender.run(goals, forced))
         except KeyboardInterrupt:
             return
         finally:
             self._board.expire(thoroughly=True)
-        if not forced and self._board.graph:
+        if not forced and self._board.graph and not self._is_cancelled:
             super().run(workers, only)
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+        if self._mending.interrupt():
+            for run in self.runs():
+                run.cancel()
+        else:
+            super().cancel()
 
     def preview_reset(self, whole_family: bool = False) -> None:
         if self._cells.selected is None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from markupsafe import Markup
 
 from oryxnb.engine.keys import HOME
+from oryxnb.engine.logs import unfinished_logs
 from oryxnb.fingerprint.secrets import scrub
 from oryxnb.notebook.workbench import strays
 from oryxnb.notebook.workbench.source import coloured, definition
@@ -177,9 +178,15 @@ class Inspector:
         return self._macros.code(coloured("\n\n\n".join(sources)), values, flow)
 
     def _log(self, node: Node) -> Any:
-        record = self.board.record(node)
-        self.displays = strays.displays_of(node.id, record)
-        return self._macros.log(record, self.board.status(node))
+        record, log = self.board.record(node), unfinished_logs(self.board.plan.location).get(node.id)
+        if self.board.status(node) == "running":
+            return self._macros.log_so_far(log.text() if log and log.printed is not None else None)
+        made = record.created_ns if record else 0
+        if log and log.cancelled_ns > made:
+            self.displays = strays.displays_of(node.id, log.cancelled_ns)
+            return self._macros.cancelled_log(log.text(), log.cancelled_ns / 1e9, record)
+        self.displays = strays.displays_of(node.id, made)
+        return self._macros.log(record)
 
     def experiments(self) -> Experiments:
         plan, family = self.board.plan, self.board.family(self.board.selected[0])

@@ -15,6 +15,7 @@ from collections import deque
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.engine import events
+from oryxnb.engine.logs import unfinished_logs
 from oryxnb.fingerprint import settings
 from oryxnb.notebook.workbench import preload, strays
 from oryxnb.notebook.workbench.progress import Progress
@@ -163,17 +164,15 @@ class Session:
             self._cell_bar = None
         return message
 
-    def holds_up_a_cell(self, run: Run) -> bool:
-        """If so, the kernel hears no click until the run ends, and only an interrupt gets through."""
-        return self.in_cell and (not run.background or bool(run.waiters))
-
     def _awake(self) -> list[Workbench]:
         return [bench for bench in self.benches if not bench.asleep]
 
     def _hear(self, event: events.Event) -> None:
         if type(event) is events.TaskChanged:
             if event.run.background and event.status != "running":
-                strays.file_under(event.node.id, event.record)
+                log = unfinished_logs(event.run.plan.location).get(event.node.id)
+                made = event.record.created_ns if event.record else 0
+                strays.file_under(event.node.id, log.cancelled_ns if log else made)
             self._queue.append(event)
             return
         if type(event) is events.RunStarted:

@@ -10,8 +10,6 @@ from oryxnb.tracking import own_figures
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from oryxnb.store import RunRecord
-
 _MOST_KEPT = 20  # displays for one task
 _here = threading.local()  # `.displays`, on the thread of a background run
 
@@ -27,17 +25,17 @@ def catch(shell: InteractiveShell) -> None:
     own_figures.keep_apart()
 
 
-def file_under(task_id: str, record: RunRecord | None) -> None:
+def file_under(task_id: str, ended_ns: int) -> None:
     """Call on the same thread when a task has ended."""
     own_figures.close_own()
     displays, _here.displays = getattr(_here, "displays", []), []
-    if displays and record:
-        _displayed[task_id] = record.created_ns, displays
+    if displays and ended_ns:
+        _displayed[task_id] = ended_ns, displays
 
 
-def displays_of(task_id: str, record: RunRecord | None) -> list[dict[str, Any]]:
+def displays_of(task_id: str, ended_ns: int) -> list[dict[str, Any]]:
     made, displays = _displayed.get(task_id, (0, []))
-    return displays if record and record.created_ns == made else []
+    return displays if ended_ns == made else []
 
 
 def _keep(message: dict[str, Any]) -> None:
