@@ -47,13 +47,6 @@ class TotalNotes:
             said = f"Kept {self.named(rows)}: {_each(rows)} is {why}. To skip such rows, pass totals=True."
             self.report.warn(said, choices=SKIP)
 
-    def kept_for_all(self, no_sums: list[int]) -> None:
-        self.report.warn(
-            f"Kept the rows named as totals, since {self.named(no_sums)} are not sums of the rows "
-            "beside them. To skip them all, pass totals=True.",
-            choices=SKIP,
-        )
-
     def kept_names(self, rows: list[int]) -> None:
         """Of rows that no value of totals= would skip."""
         said = f"Kept {self.named(rows)}: {_each(rows)} has the name of a total, but no sum was found."

@@ -227,11 +227,8 @@ class Totals:
                 raise self._notes.question(some, why, self._also_skipped(some))
         if large == [last] and last not in found.doubtful:
             raise self._notes.question_on_last(last)
-        if totals and is_mixed and not no_sums:
-            found.doubtful, totals = dict.fromkeys(sorted({*found.doubtful, *totals}), WEAK), set()
         if totals and is_mixed:
-            self._notes.kept_for_all(no_sums)
-            return []
+            found.doubtful, totals = dict.fromkeys(sorted({*found.doubtful, *totals}), WEAK), set()
         no_sums = sorted({*no_sums, *mere} - found.doubtful.keys())
         self._only_named = [row for row in of_all * bool(mere) + no_sums if row not in by_name]
         self._notes.kept([row for row in no_sums if row in by_name], "not a sum")
