@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from oryxnb.basics import library_of
 from oryxnb.views.words import data_url
-from oryxnb.workflow.changes import picture_of
+from oryxnb.workflow.pictures import picture_of
 
 if TYPE_CHECKING:
     from oryxnb.store import Target

@@ -20,7 +20,7 @@ IMPORTS = (
 @pytest.fixture
 def all_are_long(monkeypatch):
     """A table of a few rows stands for one that is compared by its statistics."""
-    monkeypatch.setattr("oryxnb.workflow.changes._MOST_ROWS", 0)
+    monkeypatch.setattr("oryxnb.workflow.table_changes._MOST_ROWS", 0)
 
 
 def compared(nb, old, new):
