@@ -28,6 +28,8 @@ _SECRET_NAME = (
 _SECRET_TEXT_NAME = (
     r"(?i)(^|[_.-]|db|user|admin)(pass|pw|passphrase|passcode|creds?|cookie)$|(?-i:[a-z]Pass)$"
 )
+# Each name that those two match has one of these. Compiling them takes as long as planning 50 tasks.
+_STEMS = ("token", "secret", "pass", "pw", "cred", "key", "auth", "pin", "cookie")
 # These do only if they hold a user and a password, as a pair.
 _LOGIN_NAME = r"(?i)(^|_)(log_?[io]n|account|conn|connection)(_(info|details|args))?$"
 # A password by its place: in a URL, a connection string, a query, a command, SQL or a header.
@@ -76,7 +78,11 @@ _MOST_ITEMS = 200
 
 def is_secret_name(name: str) -> bool:
     """Whether text that is kept under this name is a secret."""
-    return bool(re.search(_SECRET_NAME, name) or re.search(_SECRET_TEXT_NAME, name))
+    return _has_a_stem(name) and bool(re.search(_SECRET_NAME, name) or re.search(_SECRET_TEXT_NAME, name))
+
+
+def _has_a_stem(name: str) -> bool:
+    return not name.isascii() or any(map(name.lower().__contains__, _STEMS))
 
 
 def is_secret(name: str, value: Any) -> bool:
@@ -84,7 +90,7 @@ def is_secret(name: str, value: Any) -> bool:
     if isinstance(value, tuple | list) and re.search(_LOGIN_NAME, name):
         return True
     is_text = isinstance(value, str | bytes | tuple | list | dict)
-    return is_secret_name(name) if is_text else bool(re.search(_SECRET_NAME, name))
+    return is_secret_name(name) if is_text else _has_a_stem(name) and bool(re.search(_SECRET_NAME, name))
 
 
 def _name_of_items(name: str, items: Any) -> str:

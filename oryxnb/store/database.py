@@ -179,7 +179,11 @@ class Database:
     def repeated(self, tasks: list[str]) -> dict[tuple[str, str | None], int]:
         """For each task and output that several runs have given, when the last of them was made."""
         query = "SELECT task, digest, max(created_ns) FROM records WHERE digest NOTNULL AND task IN "
-        query += "(SELECT value FROM json_each(?)) GROUP BY task, digest HAVING count(*) > 1"
+        # Most tasks have one record, which the index alone can tell.
+        query += (
+            "(SELECT value FROM json_each(?) WHERE (SELECT count(*) FROM records WHERE task = value) > 1) "
+        )
+        query += "GROUP BY task, digest HAVING count(*) > 1"
         rows = self._read(query, json.dumps(tasks)) if tasks else []
         return {(task, digest): made for task, digest, made in rows}
 
