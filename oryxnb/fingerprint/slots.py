@@ -9,6 +9,7 @@ from functools import partial
 from types import CellType
 from typing import Any, NamedTuple
 
+from oryxnb.fingerprint.shapes import cell_value
 from oryxnb.fingerprint.values import Digested
 
 Key = tuple[int, str]
@@ -47,13 +48,7 @@ def in_class(cls: type, name: str) -> Place:
 
 
 def in_closure(cell: CellType, name: str) -> Place:
-    def get() -> Any:
-        try:
-            return cell.cell_contents
-        except ValueError:  # not assigned yet
-            return None
-
-    return Place((id(cell), name), get, partial(setattr, cell, "cell_contents"))
+    return Place((id(cell), name), partial(cell_value, cell), partial(setattr, cell, "cell_contents"))
 
 
 def fixed(holder: Any, name: str, value: Any) -> Place:
