@@ -49,8 +49,11 @@ def digests():
         speed = size / best_of(call)[0] / 1e9
         note(f"Digesting {name}", f"{speed:.1f} GB/s", "1 GB/s", speed >= 1)
     objects = text.astype({"text": object})[["text"]]
-    speed = objects.text.str.len().sum() / best_of(lambda: digest_value(objects))[0] / 1e9
-    note("Digesting a column of Python strings", f"{speed:.2f} GB/s", "1 GB/s", speed >= 1)
+    size, copies = objects.text.str.len().sum(), [objects.copy() for _ in range(3)]
+    first = min(best_of(lambda each=each: digest_value(each), 1)[0] for each in copies)
+    for name, seconds in [("the first time", first), ("again", best_of(lambda: digest_value(copies[0]))[0])]:
+        speed = size / seconds / 1e9
+        note(f"Digesting a column of Python strings, {name}", f"{speed:.2f} GB/s", "1 GB/s", speed >= 1)
 
 
 @dataclasses.dataclass

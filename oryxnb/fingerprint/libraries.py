@@ -11,6 +11,7 @@ from typing import Any
 
 from xxhash import xxh3_128, xxh3_128_digest
 
+from oryxnb.fingerprint.atoms import items_of
 from oryxnb.fingerprint.shapes import Rule, Shape, client, functions_in, generator_shape
 
 
@@ -18,7 +19,7 @@ def _array(array: Any) -> Shape:
     import numpy as np
 
     if array.dtype.hasobject or array.dtype.kind == "T":
-        content = array.ravel().tolist()
+        content = items_of(array)
     else:
         content = xxh3_128_digest(np.ascontiguousarray(array).reshape(-1).view("u1").data)
     # What subclasses add: a mask, units.

@@ -16,6 +16,7 @@ from typing import Any
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
 from oryxnb.fingerprint import libraries, models, shapes
+from oryxnb.fingerprint.atoms import Atoms, digest_set
 from oryxnb.fingerprint.bulk import LONG, digest_objects, spell, spell_plain
 from oryxnb.fingerprint.origins import is_user_class, is_user_function, is_user_module, within
 from oryxnb.fingerprint.shapes import ATOMS, Shape
@@ -97,12 +98,18 @@ class Digested:
                 self.mutable = True
                 self._remember(item, b"^" + spell(depth))
                 return Shape(f"{kind.__name__} of objects", found)
+        if kind is Atoms:
+            self.mutable = True
+            return item.digest(self._project_bytes) or Shape("list", item.items)
         if _is_user_code(item):
             self.code.append(item)
             name = item.__name__ if isinstance(item, ModuleType) else item.__qualname__
             return self._remember(item, b"&" + spell((len(self.code), name)))
         if kind not in (list, tuple, dict):
             self._note_module(item, kind)
+        if kind in (set, frozenset) and len(item) > LONG and (known := digest_set(item, self._project_bytes)):
+            self.mutable |= kind is set
+            return self._remember(item, known)
         if self._reuse_large and (large := _large.get(id(item))) and large[0]() is item:
             return large[1]
         self._remember(item, b"^" + spell(depth))  # what a cycle back to this item sees
