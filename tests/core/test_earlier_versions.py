@@ -253,7 +253,7 @@ def test_a_removed_input_is_not_mistaken_for_an_older_one_with_its_output(nb):
         second = database.versions("U()")[2].created_ns
         database.remove([each.row for each in database.inventory() if each.created_ns == second])
     """)
-    assert nb("flow.history().changed.tolist()") == ["first run", "U()"]
+    assert nb("flow.history().changed.tolist()") == ["first run", "its input U() changed"]
 
 
 def test_an_edited_default_is_named(nb):
