@@ -5,11 +5,12 @@ A task reads its globals when it runs, so a stale one can be mended first. These
 
 from __future__ import annotations
 
+import dis
 import re
 import sys
 import threading
 from collections.abc import Collection
-from types import FrameType
+from types import CodeType, FrameType
 
 from oryxnb.cells.following import Held, Notebook
 from oryxnb.cells.reading import reading_of
@@ -28,9 +29,7 @@ def given(notebook: Notebook, names: Collection[str]) -> dict[str, Held]:
         return {}
     if frame and notebook.running and "oryx" not in frame.f_code.co_consts:
         reading = reading_of(notebook.running.code)
-        used = list(
-            reading.leading_to(mentions_of(frame.f_code), lambda name: is_task_class(namespace.get(name)))
-        )
+        used = list(reading.leading_to(_names_in_call(frame), lambda name: is_task_class(namespace.get(name))))
         for name in used:
             used += notebook.reached[name].look.reads.difference(used) if name in notebook.reached else ()
         found = {name: notebook.reached[name] for name in used if name in notebook.reached}
@@ -47,6 +46,24 @@ def given(notebook: Notebook, names: Collection[str]) -> dict[str, Held]:
         meant = tasks or [name for name in flows if name in words] or flows
         found = {name: held for name in meant if (held := notebook.holding(name))}
     return {name: held for name, held in found.items() if not is_task_class(namespace.get(name))}
+
+
+def _names_in_call(frame: FrameType) -> set[str]:
+    """In `print(flow.outputLoad(), baseline)`, the workflow owes nothing to `baseline`."""
+    steps = list(dis.get_instructions(frame.f_code))
+    start, end = _span([step for step in steps if step.offset <= frame.f_lasti][-1])
+    inside = [step for step in steps if start <= _span(step)[0] and _span(step)[1] <= end]
+    # A method on a line of its own has a span without its object, and a comprehension's variable has no name.
+    is_whole = any(step.opname == "LOAD_NAME" and _span(step)[0] == start for step in inside)
+    if not is_whole or any("FAST" in step.opname or "DEREF" in step.opname for step in inside):
+        return mentions_of(frame.f_code)
+    inner = [mentions_of(step.argval) for step in inside if isinstance(step.argval, CodeType)]
+    return {step.argval for step in inside if step.opcode in dis.hasname}.union(*inner)
+
+
+def _span(step: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
+    line, end_line, column, end_column = (each or 0 for each in step.positions or (0, 0, 0, 0))
+    return (line, column), (end_line, end_column)
 
 
 def _statement(notebook: Notebook) -> FrameType | None:

@@ -357,6 +357,9 @@ TAKES_X = "import oryxnb\n@oryxnb.task\ndef T(x=0): return x"
         ("flow = oryxnb.Workflow(T, {'x': FACTOR})", "got = %oryx load flow"),
         ("t = T(x=FACTOR)", "got = %oryx load t"),
         ("flows = [oryxnb.Workflow(T, {'x': FACTOR})]", "flows[0].run(); got = flows[0].outputLoad()"),
+        ("flow = oryxnb.Workflow(T, {'x': FACTOR})", "got = (\n  flow\n  .run()\n) and flow.outputLoad()"),
+        ("flows = [oryxnb.Workflow(T, {'x': FACTOR})]", "[got] = [f.run() and f.outputLoad() for f in flows]"),
+        ("flows = [oryxnb.Workflow(T, {'x': FACTOR})]", "for f in flows: f.run(); got = f.outputLoad()"),
         ("def go(): return oryxnb.runLoad(T, {'x': FACTOR})", "got = go()"),
         ("pass", "p = {'x': FACTOR}\nflow = oryxnb.Workflow(T, p)\nflow.run()\ngot = flow.outputLoad()"),
     ],
@@ -379,6 +382,14 @@ def test_a_stale_workflow_loads_nothing_and_holds_up_no_other(nb):
     with pytest.raises(OryxError, match=r"`a = oryxnb.*N changed.*it runs or shows tasks"):
         nb("a.run()", "4")
     nb("print(a)\nb.run()\ngot = %oryx load b", "4")
+    assert nb.names["got"] == 7
+
+
+@pytest.mark.parametrize("use", ["max(flow.outputLoad(), other)", "flow.outputLoad() + other * 0"])
+def test_a_stale_value_beside_a_call_does_not_hold_it_up(nb, use):
+    nb.run_all(["N = 1", "other = N * 2", TAKES_X, "flow = oryxnb.Workflow(T, {'x': 7}); flow.run()"])
+    nb("N = 2", "0")
+    nb(f"got = {use}", "4")
     assert nb.names["got"] == 7
 
 
