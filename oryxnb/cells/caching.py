@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import ast
 import functools
 import importlib
 import sys
-import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-from oryxnb.basics import copies_on_write, is_array, is_frame_or_series
-from oryxnb.cells import ambient
-from oryxnb.cells.arrays import blocks_of, root_of
+from oryxnb.cells import ambient, refusals
 from oryxnb.cells.boosters import TRAINED_ON
 from oryxnb.cells.census import KINDS, Census
 from oryxnb.cells.directives import Directives
@@ -38,9 +34,6 @@ from oryxnb.units import spell_bytes
 
 _RESTORING_SHARE = 1 / 3  # of the cell's own time, at most
 _BYTES_A_SECOND = 1e9
-_POOL_THREADS = ("joblib", "loky", "multiprocessing", "concurrent", "tqdm", "oryxnb", "threadpoolctl", "zmq")
-_LIVE_OUTPUT = ("application/vnd.jupyter.widget-view+json",)
-_WAY_OUT = ". To keep its result for a day, add `# oryx: max_age=1d`"
 
 
 class Body(NamedTuple):
@@ -85,82 +78,31 @@ class Attempt:
         setups: ambient.Setups,
     ) -> None:
         self._body, self._namespace, self._store, self._options = body, namespace, store, options
-        magics = [name for name, _ in body.reading.magics]
-        if "oryx" in magics or (len(magics) == len(body.reading.body) and {"!", "time"}.isdisjoint(magics)):
-            raise Doubt("")  # nobody expects these to be cached
-        if ambient.open_figures():
-            raise Doubt("a figure is still open")
+        refusals.refuse_at_once(body.reading)
+        self._is_vouched = options.max_age is not None
         self._inputs = inputs = Inputs(body.reading, namespace)
         self._stopwatches = Stopwatches(body.reading, inputs.sources_reached, namespace)
-        self._refuse_by_text(setups)
+        refusals.refuse_by_text(
+            body.reading, inputs, setups.seeded, self._stopwatches.only_time, self._is_vouched
+        )
         if "xgboost" in inputs.found.modules and store.is_quick(TRAINED_ON + body.code):
             raise Doubt("a cell below trains an XGBoost model further, which needs its random state")
         self._slots = inputs.found.slots
         self._census = census = Census(
-            ((k, s.held) for k, s in self._slots.items() if s.key[0]), options.max_age is not None
+            ((k, s.held) for k, s in self._slots.items() if s.key[0]), self._is_vouched
         )
         for label, item in inputs.code.items():
             census.refer(f"code {label}", item)
             for at, cell in enumerate(getattr(item, "__closure__", None) or ()):
                 census.refer(f"code {label} {at}", cell)
-        self._members = self._members_of_code()
         epoch = store.resets([reset_name(body.code)])
         parts = [body.code, body.flags, inputs.digest, census.sharing, setups.digest, epoch, sys.version]
         self.key = digest_text(repr(parts))
-        self._ambient = ambient.read()
-        self._modules, self._threads = set(sys.modules), set(threading.enumerate())
+        self._before = refusals.Before(body.reading, inputs)
+        self._modules = set(sys.modules)
         self._code = functools.cache(
             lambda: code_by_name(body.reading.body, body.filename, body.flags, inputs.code.values())
         )
-
-    def _refuse_by_text(self, setups: ambient.Setups) -> None:
-        found, reading = self._inputs.found, self._body.reading
-        is_vouched = self._options.max_age is not None
-        if magics := [
-            name for name, _ in reading.magics if name != "time" and not (name == "!" and is_vouched)
-        ]:
-            raise Doubt(f"it has a shell command{_WAY_OUT}" if magics[0] == "!" else f"it uses %{magics[0]}")
-        if found.uses_tasks or any(
-            type(slot.held).__module__.startswith("oryxnb") and slot.value.mutable
-            for slot in found.slots.values()
-        ):
-            raise Doubt("")  # tasks have a cache of their own
-        if any(usage.any_global for usage in self._inputs.usages) and not reading.magics:
-            raise Doubt("it reaches variables by computed names")
-        if not {"exec", "globals", "locals", "vars", "dir"}.isdisjoint(self._bare_names()):
-            raise Doubt("it reaches variables by computed names")
-        if not {"create_task", "ensure_future", "call_later", "call_soon"}.isdisjoint(found.mentions):
-            raise Doubt("it may leave work running")
-        if seeded := setups.seeded & found.modules:
-            raise Doubt(f"it may draw random numbers from {min(seeded)}, whose generator can't be saved")
-        if "torch" in found.modules and "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized():
-            raise Doubt("it may use a GPU, whose state can't be saved")
-        if found.opaque and not is_vouched:
-            label, slot = next(iter(found.opaque.items()))
-            raise Doubt(f"{label} holds a {type(slot.value.opaque[0]).__name__}, which can't be checked")
-        if any(slot.value.databases for slot in found.slots.values()) and not is_vouched:
-            raise Doubt(f"it talks to a database{_WAY_OUT}")
-        asks_when = "today's date" in found.parts or not {"now", "utcnow", "today"}.isdisjoint(found.mentions)
-        if (asks_when or not self._stopwatches.only_time) and not is_vouched:
-            raise Doubt("it reads the clock")
-
-    def _bare_names(self) -> set[str]:
-        """Of the calls that can bind any global, or list them."""
-        calls = [node for node in self._body.reading.nodes if isinstance(node, ast.Call)]
-        return {
-            c.func.id for c in calls if isinstance(c.func, ast.Name) and (not c.args or c.func.id == "exec")
-        }
-
-    def _members_of_code(self) -> dict[str, dict[str, Any]]:
-        """What the user's classes, functions and modules hold, which a cell may add to."""
-        return {
-            label: {
-                k: v
-                for k, v in vars(item).items()
-                if k not in ("__slotnames__", "__warningregistry__", "__annotations__")
-            }
-            for label, item in self._inputs.code.items()
-        }
 
     def find(self) -> CellRecord | None:
         return next(filter(self._holds, self._store.find(self.key)), None)
@@ -175,7 +117,7 @@ class Attempt:
             return False
         installed().refresh()
         return (
-            conditions["ambient"].items() <= self._ambient.items()
+            conditions["ambient"].items() <= self._before.ambient.items()
             and all(self._as_it_stands(name) == state for name, state in conditions["left alone"].items())
             and all(streams.shared_position(name) == start for name, start in conditions["drawn"].items())
             and conditions["libraries"] == installed().versions_behind(frozenset(conditions["modules"]))
@@ -208,7 +150,7 @@ class Attempt:
         targets = [self._census.by_path[path] for path, _, _ in result.changes]
         if [self._census.nodes[id(each)].kind for each in targets] != [kind for _, kind, _ in result.changes]:
             raise Doubt("its inputs are not built as they were")
-        self._refuse_views_of(targets)
+        refusals.refuse_views_of(targets, self._census, self._namespace)
         move_on(conditions["stopwatches"], result.bound)
         watched = Watched()
         watched.reads, watched.outside = conditions["reads"], conditions["outside"]
@@ -224,27 +166,6 @@ class Attempt:
         self._store.note_used(record)
         return result, watched
 
-    def _refuse_views_of(self, changed: list[Any]) -> None:
-        """A restored frame gets new memory, so an array that looked into the old would be left behind."""
-        frames = {id(each) for each in changed if is_frame_or_series(each)}
-        roots = {
-            root for root, owners in self._census.owners.items() if not frames.isdisjoint(map(id, owners))
-        }
-        others = (
-            [*self._namespace.values(), *(node.item for node in self._census.nodes.values())] if roots else []
-        )
-        for value in others:
-            shares = is_frame_or_series(value) and id(value) not in frames and not copies_on_write()
-            for array in [value] if is_array(value) else blocks_of(value) if shares else ():
-                if id(root_of(array)) in roots:
-                    frame = next(
-                        each for each in self._census.owners[id(root_of(array))] if id(each) in frames
-                    )
-                    other = next((k for k, v in self._namespace.items() if v is value), "another variable")
-                    raise Doubt(
-                        f"it changes {self._census.nodes[id(frame)].label}, whose memory {other} shares"
-                    )
-
     def store(
         self,
         bound: set[str],
@@ -257,9 +178,9 @@ class Attempt:
     ) -> None:
         """`bound` has the names that lead to other objects now. No text in `hidden` may reach the disk."""
         namespace, reading = self._namespace, self._body.reading
-        self._refuse_by_what_it_did(watched, outputs)
+        self._before.refuse_changes(watched, outputs, self._is_vouched)
         changed = self._census.changed()
-        self._refuse_views_of([node.item for node in changed])
+        refusals.refuse_views_of([node.item for node in changed], self._census, namespace)
         bound = bound | reading.surely_binds | self._rebound_slots()
         values = {name: Labelled(name, namespace[name]) for name in namespace if name in bound}
         states = [Labelled(node.label, KINDS[node.kind].read(node.item)) for node in changed]
@@ -286,7 +207,7 @@ class Attempt:
         if packer.seconds + size / _BYTES_A_SECOND > seconds * _RESTORING_SHARE:
             raise too_slow(packer.largest)
         printed = Labelled("its output", "".join(parts[1] for kind, *parts in outputs if kind == "stream"))
-        _refuse_passwords([*values.values(), printed])
+        refusals.refuse_passwords([*values.values(), printed])
         if _holds_any(pieces, hidden):
             parts = [*values.values(), *states]
             culprit = next(
@@ -305,51 +226,6 @@ class Attempt:
                 elif label != "a mock":
                     raise Doubt(f"it changes {label}")
         return names
-
-    def _refuse_by_what_it_did(self, watched: Watched, outputs: list[Output]) -> None:
-        is_vouched = self._options.max_age is not None
-        if watched.ran_tasks:
-            raise Doubt("")
-        if watched.loads_code:
-            raise Doubt("it loads a pickle of the notebook's own classes")
-        known = {key[1] for key in self._inputs.found.watched} | self._body.reading.binds
-        if unknown := sorted(watched.looked_up - known):
-            raise Doubt(f"a query or a formula names {unknown[0]}, and the cell's own text does not")
-        if watched.prompts:
-            raise Doubt("it asks for input")
-        if watched.outside and not is_vouched:
-            raise Doubt(watched.outside + _WAY_OUT)
-        if watched.changed:
-            raise Doubt(watched.changed)
-        if unseeded := sorted(watched.drawn.keys() - kernel[streams.Seeds].keys()):
-            raise Doubt(f"it draws random numbers with no seed. Call {unseeded[0]}.seed(0) above it")
-        if watched.draws_in_numba and not is_vouched:
-            raise Doubt(f"it draws random numbers in Numba, whose generator can't be saved{_WAY_OUT}")
-        if watched.is_random and not is_vouched:
-            raise Doubt("it draws random numbers with no seed")
-        if ambient.open_figures():
-            raise Doubt("it leaves a figure open")
-        for kind, *parts in outputs:
-            if kind == "error" or (
-                kind in ("display", "result") and not set(_LIVE_OUTPUT).isdisjoint(parts[0])
-            ):
-                raise Doubt("it shows an error" if kind == "error" else "it shows a widget")
-        now = ambient.read()
-        if changed := [label for label in now if now[label] != self._ambient[label]]:
-            raise Doubt(f"it changes {changed[0]}. Do that in a cell of its own")
-        sets_variables = not {"environ", "putenv", "load_dotenv"}.isdisjoint(self._inputs.found.mentions)
-        if sets_variables and watched.set_variables:
-            raise Doubt("it changes the environment. Do that in a cell of its own")
-        for label, members in self._members_of_code().items():
-            before = self._members[label]
-            if label != "__main__" and (
-                members.keys() != before.keys() or any(members[k] is not before[k] for k in before)
-            ):
-                raise Doubt(f"it changes {label}")
-        for thread in set(threading.enumerate()) - self._threads:
-            home = getattr(getattr(thread, "_target", None) or type(thread), "__module__", "")
-            if not str(home).startswith(_POOL_THREADS):
-                raise Doubt(f"it leaves a thread of {home} running")
 
     def _conditions(self, watched: Watched, packer: Packer, result: Result) -> dict[str, Any]:
         reading, found = self._body.reading, self._inputs.found
@@ -376,7 +252,9 @@ class Attempt:
         modules = found.modules | packer.modules | {name.partition(".")[0] for name in imports}
         modules = {name for name in modules | ({"matplotlib"} if drew else set()) if not is_user_module(name)}
         return {
-            "ambient": {k: v for k, v in self._ambient.items() if may_draw or k not in ambient.DRAWING},
+            "ambient": {
+                k: v for k, v in self._before.ambient.items() if may_draw or k not in ambient.DRAWING
+            },
             "left alone": {
                 name: self._as_it_stands(name)
                 for name in reading.binds - reading.reads - {*result.bound, *result.deleted}
@@ -391,16 +269,6 @@ class Attempt:
             "modules": sorted(modules),
             "libraries": installed().versions_behind(frozenset(modules)),
         }
-
-
-def _refuse_passwords(values: list[Labelled]) -> None:
-    for each in values:
-        is_text = type(each.value) is str and (len(each.value) < 10_000 or each is values[-1])
-        columns = each.value.columns if is_frame_or_series(each.value) and each.value.ndim > 1 else ()
-        if secrets.has_passwords(columns) or (
-            is_text and secrets.without_passwords(each.value) != each.value
-        ):
-            raise Doubt(f"{each.label} holds a password, which is never written to disk")
 
 
 def _holds_any(pieces: list[Any], hidden: list[str]) -> bool:

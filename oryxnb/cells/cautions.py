@@ -10,7 +10,15 @@ from oryxnb.cells.standing import Standing
 from oryxnb.cells.surroundings import FILE, is_setting
 
 
-def unplaced(standing: Standing, cells: list[Cell]) -> Cell | None:
+def about_order(standing: Standing, cells: list[Cell]) -> str:
+    """In words, what these cells' results assume of an order that the kernel can't be sure of."""
+    if assumed := _assumed(standing, cells):
+        return f"With no notebook file to check, results assume that {assumed}"
+    cell = _unplaced(standing, cells)
+    return f"Save the notebook to check: results depend on where {cell.name} is" if cell else ""
+
+
+def _unplaced(standing: Standing, cells: list[Cell]) -> Cell | None:
     """A cell whose place decides what these get, and which has run since the notebook was saved."""
     page = standing.notebook.page
     new = [each for each in standing.order if each.has_id and not page.knows(each)] if page.places else []
@@ -26,7 +34,7 @@ def unplaced(standing: Standing, cells: list[Cell]) -> Cell | None:
     return None
 
 
-def assumed(standing: Standing, cells: list[Cell]) -> str:
+def _assumed(standing: Standing, cells: list[Cell]) -> str:
     """With no file to give the order, a cell may have read from a newer one that is really below it."""
     for cell in () if standing.notebook.page.places else cells:
         for name, provider in sorted(standing.providers[cell].items()):

@@ -18,17 +18,14 @@ from oryxnb.cells.journal import DUCKDB
 from oryxnb.cells.looks import Look
 from oryxnb.cells.reach import CONNECTIONS, Start, filled_by, widen
 from oryxnb.cells.reading import Reading
+from oryxnb.cells.unheard_files import add_unheard_files
 from oryxnb.cells.watching import Watched
-from oryxnb.fingerprint.files import state_of, still_holds
 from oryxnb.fingerprint.scopes import name_bound_by
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.tasks.base import is_task_class
-from oryxnb.tracking.recorder import STARTS_A_PROGRAM
-from oryxnb.tracking.texts import texts_in
 
 _UNSET = Read(None, "")
 _KEEPS_A_FILE_OPEN = {"basicConfig", "FileHandler", "dictConfig", "memmap", "open_memmap"}
-_CLOCK_TICK = 0.02  # by which a file's time may lag
 _MOVES = re.compile(r"chdir|magic\('(cd|pushd|popd|run)'")
 _QUERYING = re.compile("execute|read_|fetch|query|sql$|table$")
 
@@ -45,9 +42,7 @@ class Finish:
         self._twice = set() if self._is_mending else _with_outdated_answers(cell, start)
         widen(notebook, reading, start, watched)
         self._read, self._bound = self._names_read(), self._names_bound()
-        self._note_scans()
-        self._note_files_changed_by_programs()
-        self._note_remembered_files()
+        add_unheard_files(notebook, reading, start, watched, self._bound)
         are_data = all(held.look.is_data for held in start.reached.values())
         self._only_reads = start.only_glances or (reading.only_computes and are_data)
         # With other inputs it may bind these, so they pass through it.
@@ -166,39 +161,6 @@ class Finish:
                 public = members.get("__all__", [name for name in members if name[:1] != "_"])
                 found.update(self._namespace.keys() & public)
         return found
-
-    def _note_scans(self) -> None:
-        """A Polars scan opens no file until it is collected, and then keeps what it first learned of it."""
-        scans = [each for each in map(self._namespace.get, self._bound) if type(each).__name__ == "LazyFrame"]
-        if scans and any(name.startswith("scan_") for name in self._start.outside.mentions):
-            given = [self._namespace.get(name) for name in self._start.reached]
-            for text in {*self._reading.strings, *texts_in([*scans, *given])}:
-                if os.path.isfile(text) or re.search(r"\*.*\.\w+$", text):
-                    read = f"{'pattern times' if '*' in text else 'times'}:{text}"
-                    self._watched.reads[read] = state_of(read)
-
-    def _note_files_changed_by_programs(self) -> None:
-        """No hook hears `!sed -i` change a file that a cell wrote."""
-        watched = self._watched
-        has_program = watched.outside == STARTS_A_PROGRAM or watched.outside.startswith("it uses %")
-        for name, writer in self._notebook.stream_writers.items() if has_program else ():
-            if name.startswith(surroundings.FILE) and name not in writer.left_open:
-                path = name.removeprefix(surroundings.FILE)
-                is_new = not os.path.exists(path) or os.stat(path).st_ctime > self._start.time - _CLOCK_TICK
-                state = state_of(f"edited:{path}") if is_new and not os.path.isdir(path) else None
-                if state and writer.writes.get(name) != digest_text(state):
-                    watched.reads.setdefault(f"edited:{path}", state)
-
-    def _note_remembered_files(self) -> None:
-        """A function under `@cache` opens no file when it answers from what another cell had it read."""
-        kept = self._start.outside.memos.share(self._notebook.memories, self._watched.files)
-        self._watched.reads |= {k: v for k, v in kept.items() if k not in self._watched.files}
-        names = {name for name, held in self._start.reached.items() if held.look.has_cache}
-        for other in self._notebook.cells.values() if names and not self._start.only_glances else ():
-            for read, state in other.files.items() if names & other.reads.keys() else ():
-                is_new = read.startswith("file:") and read not in self._watched.files
-                if is_new and (not self._is_mending or still_holds(read, state)):
-                    self._watched.reads[read] = state
 
     def _settings_read(self, use: surroundings.Use) -> dict[str, Read]:
         """A setting that the cell itself has left, or one below it, does not move it in the graph."""

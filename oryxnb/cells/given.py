@@ -29,7 +29,9 @@ def given(notebook: Notebook, names: Collection[str]) -> dict[str, Held]:
         return {}
     if frame and notebook.running and "oryx" not in frame.f_code.co_consts:
         reading = reading_of(notebook.running.code)
-        used = list(reading.leading_to(_names_in_call(frame), lambda name: is_task_class(namespace.get(name))))
+        used = list(
+            reading.leading_to(_names_in_call(frame), lambda name: is_task_class(namespace.get(name)))
+        )
         for name in used:
             used += notebook.reached[name].look.reads.difference(used) if name in notebook.reached else ()
         found = {name: notebook.reached[name] for name in used if name in notebook.reached}

@@ -82,13 +82,8 @@ class Mender:
         wanted = self._wanted(standing, {*names, *sources})
         displaced = [cell for name, cell in wanted.items() if standing.is_displaced(name, cell)]
         upstream = [cell for cell in standing.upstream(wanted.values()) if cell is not running]
-        if (unplaced := cautions.unplaced(standing, upstream)) and self._is_news("place", request):
-            self._shell.say(
-                f"The result depends on where {unplaced.name} is. If you have moved it, or put it above "
-                "other cells, save the notebook and run this again."
-            )
-        if (assumed := cautions.assumed(standing, upstream)) and self._is_news("assumed", request):
-            self._shell.say(f"The notebook's file was not found, so the result assumes that {assumed}.")
+        if (doubt := cautions.about_order(standing, upstream)) and self._is_news("order", request):
+            self._shell.say(f"{doubt}.")
         ran = self._mend(
             standing, wanted, [], is_asked_for=False, forced=displaced + standing.to_redo(upstream)
         )

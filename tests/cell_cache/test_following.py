@@ -236,9 +236,9 @@ def test_a_cell_whose_place_is_in_doubt_is_named_until_the_next_save(nb):
     nb.run_all(["rows = [1, None]", "n = len(rows)", TASK.format("n")])
     save(0, 1, 2)
     nb("rows.remove(None)", "new")
-    assert "depends on where the cell `rows.remove(None)`" in nb("got = %oryx load T", "last").notes[0]
+    assert "depend on where the cell `rows.remove(None)`" in nb("got = %oryx load T", "last").notes[0]
     save(0, "new", 1, 2, "last")
-    assert "depends on where" not in str(nb("got = %oryx load T", "last").notes)
+    assert "depend on where" not in str(nb("got = %oryx load T", "last").notes)
     assert nb.names["got"] == 1
 
 
@@ -358,7 +358,10 @@ TAKES_X = "import oryxnb\n@oryxnb.task\ndef T(x=0): return x"
         ("t = T(x=FACTOR)", "got = %oryx load t"),
         ("flows = [oryxnb.Workflow(T, {'x': FACTOR})]", "flows[0].run(); got = flows[0].outputLoad()"),
         ("flow = oryxnb.Workflow(T, {'x': FACTOR})", "got = (\n  flow\n  .run()\n) and flow.outputLoad()"),
-        ("flows = [oryxnb.Workflow(T, {'x': FACTOR})]", "[got] = [f.run() and f.outputLoad() for f in flows]"),
+        (
+            "flows = [oryxnb.Workflow(T, {'x': FACTOR})]",
+            "[got] = [f.run() and f.outputLoad() for f in flows]",
+        ),
         ("flows = [oryxnb.Workflow(T, {'x': FACTOR})]", "for f in flows: f.run(); got = f.outputLoad()"),
         ("def go(): return oryxnb.runLoad(T, {'x': FACTOR})", "got = go()"),
         ("pass", "p = {'x': FACTOR}\nflow = oryxnb.Workflow(T, p)\nflow.run()\ngot = flow.outputLoad()"),

@@ -632,8 +632,8 @@ def test_loops_over_a_list_of_two_frames_are_up_to_date_after_run_all(shell):
 def test_with_no_file_an_order_that_is_a_guess_is_named(shell):
     shell.run_all(["import oryxnb\nx = 1", "got = x + 1", "x = 100", "@oryxnb.task\ndef T(): return got"])
     shell("got = x + 2", "1")
-    assert "assumes that the cell `x = 100`" in " ".join(shell("oryxnb.run(T)", "4").notes)
-    assert looked_at(shell).startswith("Up to date only if the cell `x = 100`")
+    assert "assume that the cell `x = 100`" in " ".join(shell("oryxnb.run(T)", "4").notes)
+    assert looked_at(shell).startswith("With no notebook file to check, results assume that the cell")
 
 
 def test_the_readers_of_a_cell_that_must_be_rebuilt_wait_for_it(shell):

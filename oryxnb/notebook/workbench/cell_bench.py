@@ -210,10 +210,8 @@ class CellBench(Workbench):
         names = sorted(standing.overwritten(standing.order) | standing.generators_moved(standing.order))
         if names:
             return f"Last set out of order: {words.listing(names)}"
-        if unplaced := cautions.unplaced(standing, standing.order):
-            return f"Save the notebook to check: results depend on where {unplaced.name} is"
-        if assumed := cautions.assumed(standing, standing.order):
-            return f"Up to date only if {assumed}"
+        if doubt := cautions.about_order(standing, standing.order):
+            return doubt
         unmade = sorted(standing.notebook.held.keys() - standing.last_writers().keys())
         names = [name for name in unmade if cautions.is_orphan(standing, name)]
         return f"Up to date, but no cell makes {words.listing(names)} any more" if names else ""
