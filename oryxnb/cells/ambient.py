@@ -17,15 +17,12 @@ from oryxnb.fingerprint.origins import is_user_module
 from oryxnb.fingerprint.usage import usage_of
 from oryxnb.fingerprint.values import digest_text, digest_value
 
-_NUMPY_ERRORS = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
 DRAWING = settings.MATPLOTLIB, settings.COLOURS
 
 
 def read() -> dict[str, str]:
     """A digest of each setting, by a name for it. A library that is not imported has its defaults."""
     found: dict[str, Any] = dict(settings.read_all())
-    numpy = sys.modules.get("numpy")
-    found["NumPy's handling of errors"] = numpy.geterr() if numpy else _NUMPY_ERRORS
     found["the working folder"] = os.getcwd()
     return {label: digest_value(value) for label, value in found.items()}
 

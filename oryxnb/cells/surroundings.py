@@ -37,9 +37,10 @@ from oryxnb.workflow.followed import Reached
 
 FOLDER, VARIABLE, MODULE = "the working folder", "the environment variable ", "the state of "
 FILE, RESULT = "the file ", "the last result"
-_PANDAS = MODULE + "pandas' options"
+_PANDAS, _NUMPY = MODULE + "pandas' options", MODULE + settings.NUMPY_ERRORS
 _OPTIONS = {
     _PANDAS: settings.PANDAS,
+    _NUMPY: settings.NUMPY_ERRORS,
     MODULE + "pandas' display options": settings.PANDAS_DISPLAY,
     MODULE + "NumPy's print options": settings.NUMPY_DISPLAY,
 }
@@ -49,7 +50,7 @@ _READABLE = {name: settings.SETTINGS[label] for name, label in _FOR_TASKS.items(
     for label, each in settings.SETTINGS.items()
     if label in (settings.SKLEARN, settings.DECIMAL, settings.TORCH, settings.XARRAY, settings.MPMATH)
 }
-_SETS_OPTIONS = {"set_option", "reset_option", "options", "set_printoptions"}
+_SETS_OPTIONS = {"set_option", "reset_option", "options", "set_printoptions", "seterr"}
 _SETS_STYLE = {
     "style",
     "rcParams",
@@ -229,7 +230,7 @@ class Use:
             keeps_text = _MAKES_TEXT & start.mentions and any(
                 type(namespace.get(name)) is str for name in reading.binds
             )
-            self.read.update(_OPTIONS if keeps_text else [_PANDAS] * ("pandas" in modules))
+            self.read.update(_OPTIONS if keeps_text else [_NUMPY, *[_PANDAS] * ("pandas" in modules)])
         self.shown_with = _shown_with(reading, modules, start.mentions) - options
         asked = [each.removeprefix("variable:") for each in watched.reads if each.startswith("variable:")]
         self.read.update(VARIABLE + name for name in asked if name)

@@ -117,6 +117,8 @@ MATPLOTLIB, SKLEARN, DECIMAL = "Matplotlib's rcParams", "a setting of sklearn", 
 COLOURS = "Matplotlib's one-letter colours"  # which seaborn changes
 TORCH = "PyTorch's default dtype"
 POLARS, ZONE, WARNINGS = "a setting of polars", "the time zone", "which warnings are errors"
+NUMPY_ERRORS = "NumPy's handling of errors"
+_NUMPY_ERRORS = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
 XARRAY, MPMATH = "an option of xarray", "mpmath's precision"
 _XARRAY = {"arithmetic_join": "inner", "arithmetic_broadcast": True, "keep_attrs": "default"}
 SETTINGS = {
@@ -134,6 +136,9 @@ SETTINGS = {
     PANDAS_DISPLAY: _pandas(is_for_display=True),
     NUMPY_DISPLAY: Settings(
         "numpy", lambda np: np.get_printoptions(), lambda _: _NUMPY, lambda np, v: np.set_printoptions(**v)
+    ),
+    NUMPY_ERRORS: Settings(
+        "numpy", lambda np: np.geterr(), lambda _: _NUMPY_ERRORS, lambda np, v: np.seterr(**v)
     ),
     MATPLOTLIB: Settings(
         "matplotlib",
@@ -178,6 +183,7 @@ def places_for(modules: set[str], mentions: set[str], makes_text: bool) -> dict[
         PANDAS: "pandas" in modules,
         PANDAS_DISPLAY: shows,
         NUMPY_DISPLAY: shows,
+        NUMPY_ERRORS: "numpy" in modules,
         MATPLOTLIB: bool(modules & {"matplotlib", "seaborn", "pylab", "plotnine"} or mentions & _DRAWING),
         SKLEARN: "sklearn" in modules or bool(mentions & {"transform", "fit_transform"}),
         DECIMAL: "decimal" in modules,
@@ -205,7 +211,7 @@ def read_all() -> dict[str, Values]:
 
 def read_for_this_thread() -> dict[str, Values]:
     """Some libraries keep their settings for each thread, and a new thread has the defaults."""
-    return {label: SETTINGS[label].read() for label in (SKLEARN, DECIMAL, NUMPY_DISPLAY)}
+    return {label: SETTINGS[label].read() for label in (SKLEARN, DECIMAL, NUMPY_DISPLAY, NUMPY_ERRORS)}
 
 
 def write_for_this_thread(values: dict[str, Values]) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 import duckdb
 import matplotlib
 import mpmath
+import numpy as np
 import pandas as pd
 import pytest
 import sklearn
@@ -20,6 +21,7 @@ TOP = "import os, conf, duckdb, sklearn, pandas as pd, matplotlib.pyplot as plt"
 TOP += "\ndf = pd.DataFrame({'x': [1, 2, 5]})"
 CONF = "N = 1\nL = ['a']\nD = {}\ndef state(): return N, list(L), dict(D)"
 TABLE, ROWS = "duckdb.sql('create or replace table t as from df')", "got = duckdb.sql('from t').fetchall()"
+DIVIDES = "try: got = str(np.float64(1e-300) * 1e-300)\nexcept FloatingPointError: got = 'raised'"
 TASK = "import oryxnb\n@oryxnb.task\ndef T(): return got"
 
 
@@ -41,6 +43,7 @@ def restart(shell, project, monkeypatch):
         pd.reset_option("display.max_rows")
         matplotlib.rcdefaults()
         mpmath.mp.dps = 15
+        np.seterr(all="warn", under="ignore")
 
     def run_all(cells):
         clear()
@@ -95,6 +98,8 @@ def save(project, cells):
         ["d2 = df.copy()", "<d2 = df|d2['x'] += 3>", "got = list(df.x), list(d2.x)"],
         ["from mpmath import mp, mpf", "mp.dps = <20|40>", "got = str(mpf(1) / 3)"],
         ["from mpmath import mp, mpf", "<mp.dps = 20|pass>", "got = str(mpf(1) / 3)"],
+        ["import numpy as np", "<np.seterr(all='raise')|pass>", DIVIDES],
+        ["import numpy as np", "<pass|np.seterr(all='raise')>", DIVIDES],
         ["<os.chdir('sub')|pass>", "got = open('f').read()"],
         ["<%cd -q sub|DELETED>", "got = open('f').read()"],
         ["<sklearn.set_config(transform_output='pandas')|pass>", "got = sklearn.get_config()"],

@@ -250,6 +250,19 @@ class TestSettings:
         time.tzset()
         assert hours == [0, 9]
 
+    @pytest.mark.parametrize("how", ["", "workers=2", "workers=2, threads=True"])
+    def test_numpys_handling_of_errors(self, nb, how):
+        nb("""
+        import numpy as np, oryxnb
+        @task
+        def total():
+            try: return float(np.float64(1e-300) * 1e-300)
+            except FloatingPointError: return "raised"
+        """)
+        for action, answer in [("raise", "raised"), ("ignore", 0)]:
+            nb(f"np.seterr(under={action!r}); oryxnb.Workflow(total).run({how})")
+            assert total(nb) == answer
+
     def test_warnings_as_errors(self, nb):
         nb("""
         import warnings
