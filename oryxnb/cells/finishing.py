@@ -131,7 +131,8 @@ class Finish:
             gone = self._held.keys() & self._start.identities.keys() - self._namespace.keys()
             read |= {name: Read(self._held[name].writer, self._held[name].version) for name in gone}
         # A cell above may come to bind one of these, as `from numpy import sum` does.
-        absent = reading.reads & vars(builtins).keys() - self._namespace.keys()
+        named = reading.reads.union(*(held.look.reads for held in self._start.reached.values()))
+        absent = named & vars(builtins).keys() - self._namespace.keys()
         return dict.fromkeys(absent | reading.guarded, _UNSET) | read
 
     def _names_bound(self) -> set[str]:

@@ -364,7 +364,8 @@ class Mender:
                         surroundings.put(name, self._notebook.first_settings[name])
             if is_asked_for or cell.seconds < QUICK_SECONDS:
                 self._forget_answers(standing, cell)
-            with self._without((cell.founded | (cell.bound - cell.reads.keys())) - above.keys()):
+            its_own = (cell.founded | (cell.bound - cell.reads.keys())) - above.keys()
+            with self._without(its_own | standing.builtins_for(cell)):
                 if self._shell.rerun(cell, is_asked_for or cell.seconds < QUICK_SECONDS, may_restore):
                     return
             obstacle = f"it takes {duration(cell.seconds)}"

@@ -186,7 +186,8 @@ class Standing(OuterState):
         for change in self._left_over_changes(cell):
             return f"{change.name} holds a change from an earlier run of {change.cell.name}"
         for name in self._unmade(cell):
-            if (setter := cell.reads[name].source) and self._can_be_unset(name, setter):
+            setter = cell.reads[name].source
+            if name in self.builtins_for(cell) or (setter and self._can_be_unset(name, setter)):
                 return f"it used {name} as no cell above it leaves it"
         return ""
 

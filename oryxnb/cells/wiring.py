@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import heapq
 import math
 from collections.abc import Iterable
@@ -135,6 +136,14 @@ class Wiring:
                 ):
                     cell = later
         return cell
+
+    def builtins_for(self, cell: Cell) -> set[str]:
+        """Those that it reads, and that no cell above it hides. One below may, with `max = 7`."""
+        return {
+            name
+            for name, (source, version) in cell.reads.items()
+            if hasattr(builtins, name) and (source or not version) and self.providers[cell][name] is None
+        }
 
     def _unmade(self, cell: Cell) -> list[str]:
         return sorted(

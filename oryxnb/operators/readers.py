@@ -186,7 +186,7 @@ class TableReader(FileReader):
             too_long = "has more cells than the header. Put quotes around values that hold a separator"
             long_rows = (table.report.long_rows or {}).items()
             unread = {
-                row: (f"row {row:,} {too_long}", text) for row, text in long_rows
+                row: (f"row {row} {too_long}", text) for row, text in long_rows
             } | table.report.bad_lines
             self.rows, self.notes = table.rows + len(unread), table.notes
             self._row_number = table.row_number

@@ -92,6 +92,9 @@ def save(project, cells):
             "s = df.sample(<1|2>)",
             "got = (np.random.rand(), len(s))",
         ],
+        ["<pass|from numpy import sum>", "def f(): return sum([1.5, 2])", "got = repr(f())"],
+        ["k = <1|2>", "n = max([k, 0])", "max = 7", "got = n, max"],
+        ["k = <1|2>", "def f(): return list(range(k))", "n = f()", "list = [7]", "got = n, list"],
         ["<os.chdir('sub'); |>got = open('f').read()"],
         ["<conf.N = 5; |>got = conf.state()"],
         ["<pass|pd.set_option('display.precision', 2)>", "got = [(df / 3).to_string()]"],
@@ -129,6 +132,17 @@ def test_run_leaves_nothing_of_a_cells_earlier_text(shell, restart, project, cel
     got, shell.first = shell.names["got"], ""
     restart(new)
     assert before != got == shell.names["got"]
+
+
+@pytest.mark.parametrize("edit", ["pass", "DELETED"])
+@pytest.mark.parametrize("use", ["sum([1.5, 2])", "f()"])
+def test_run_gives_back_a_builtin_that_no_cell_hides_any_more(shell, restart, project, edit, use):
+    below = ["def f(): return sum([1.5, 2])", f"got = repr({use})"]
+    restart([TOP, "from numpy import sum", *below])
+    save(project, [TOP, edit, *below])
+    shell("pass", "1" if edit == "pass" else "new")
+    assert shell.press_run().widget.activity["text"] == "Up to date, but no cell makes sum any more"
+    assert shell.names["got"] == "3.5"
 
 
 @pytest.mark.parametrize(("at", "code"), [(1, "k = 2"), (2, "conf.L.append(2)")])
