@@ -31,6 +31,11 @@ def is_array(item: Any) -> bool:
     return issubclass(type(item), getattr(sys.modules.get("numpy"), "ndarray", ()))
 
 
+def own_attributes(table: Any) -> dict[str, Any]:
+    """As after `df.name = "sales"`. pandas leaves them out of a copy and of a pickle."""
+    return {k: v for k, v in vars(table).items() if k[0] != "_" and not hasattr(type(table), k)}
+
+
 def is_frame_or_series(item: Any) -> bool:
     return is_of(type(item), "pandas", "DataFrame", "Series")
 

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
-from oryxnb.basics import copies_on_write, is_array, slots_of
+from oryxnb.basics import copies_on_write, is_array, is_frame_or_series, own_attributes, slots_of
 from oryxnb.cells.arrays import address, blocks_of, is_table, objects_in, root_of
 from oryxnb.cells.doubt import Doubt
 from oryxnb.fingerprint.origins import is_user_class
@@ -83,8 +83,17 @@ def _put_array(array: Any, values: Any) -> None:
     array[...] = values
 
 
+def _read_frame(frame: Any) -> Any:
+    copy = frame.copy(deep=not copies_on_write())
+    vars(copy).update(own_attributes(frame))
+    return copy
+
+
 def _put_frame(frame: Any, values: Any) -> None:
     frame.__setstate__(values.__getstate__())
+    for name in own_attributes(frame):
+        del vars(frame)[name]
+    vars(frame).update(own_attributes(values))
 
 
 KINDS = {
@@ -92,7 +101,7 @@ KINDS = {
     "pairs": Kind(_pairs, _refill),
     "object": Kind(read_slots, put_slots),
     "array": Kind(lambda array: array.copy(), _put_array, True),
-    "frame": Kind(lambda frame: frame.copy(deep=not copies_on_write()), _put_frame, True),
+    "frame": Kind(_read_frame, _put_frame, True),
     "Random": Kind(lambda each: each.getstate(), lambda each, state: each.setstate(state), True),
     "RandomState": Kind(lambda each: each.get_state(legacy=False), lambda each, s: each.set_state(s), True),
     "BitGenerator": Kind(lambda each: each.state, lambda each, state: setattr(each, "state", state), True),
@@ -238,7 +247,8 @@ class Census:
                 self.sharing.append((path, f"memory of {self.paths[id(owners[0])]}"))
             owners.append(item)
         columns = [item] if is_array(item) else _object_columns(item)
-        return _within([each for column in columns for each in objects_in(column)], label)
+        added = own_attributes(item).items() if is_frame_or_series(item) else ()
+        return [*_within([each for column in columns for each in objects_in(column)], label), *added]
 
     def changed(self) -> list[Node]:
         found = []

@@ -130,6 +130,8 @@ class Look:
         self.is_data &= kind in _CONTAINERS
         if kind is MethodType:
             return "", [item.__func__, item.__self__]
+        if kind is BuiltinFunctionType and isinstance(item.__self__, list | dict | set | deque):
+            return item.__name__, [item.__self__]  # as in `add = rows.append`
         if kind in (staticmethod, classmethod, property, partial):
             return "", [
                 getattr(item, name, None) for name in ("__func__", "fget", "func", "args", "keywords")

@@ -15,6 +15,7 @@ from oryxnb.cells.cell import QUICK_SECONDS, Cell
 from oryxnb.cells.following import DELETED, Notebook
 from oryxnb.cells.given import given
 from oryxnb.cells.looks import Look
+from oryxnb.cells.reading import reading_of
 from oryxnb.cells.standing import Aside, Standing
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.values import Digested
@@ -364,7 +365,9 @@ class Mender:
                         surroundings.put(name, self._notebook.first_settings[name])
             if is_asked_for or cell.seconds < QUICK_SECONDS:
                 self._forget_answers(standing, cell)
-            its_own = (cell.founded | (cell.bound - cell.reads.keys())) - above.keys()
+            its_own = (
+                cell.founded | ((cell.bound | reading_of(cell.code).binds) - cell.reads.keys())
+            ) - above.keys()
             with self._without(its_own | standing.builtins_for(cell)):
                 if self._shell.rerun(cell, is_asked_for or cell.seconds < QUICK_SECONDS, may_restore):
                     return

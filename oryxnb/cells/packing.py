@@ -21,7 +21,7 @@ from functools import lru_cache
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from oryxnb.basics import copies_on_write, is_array
+from oryxnb.basics import copies_on_write, is_array, is_frame_or_series, own_attributes
 from oryxnb.cells import arrays, unpacking
 from oryxnb.cells.arrays import address, blocks_of, is_contiguous, is_table, root_of, span
 from oryxnb.cells.census import Census, attributes_of, holds_a_pointer, is_plain, read_slots
@@ -103,6 +103,7 @@ class Packer:
         self.memory: list[Any] = []
         self.modules: set[str] = set()
         self.figures: list[Any] = []
+        self.additions: list[tuple[Any, Labelled]] = []  # each frame, with attributes that a user gave it
         self._entries: list[Any] = []
         self._numbers: dict[int, tuple[int, Any]] = {}
         self._arrays: list[Any] = []
@@ -114,7 +115,7 @@ class Packer:
         """The pieces to store. The first is the pickle."""
         began = time.thread_time()
         with self._naming_the_culprit():
-            body = self._dump((value, _Canvases(self.figures)), None)
+            body = self._dump((value, _Additions(self.additions), _Canvases(self.figures)), None)
             for array in self._arrays:  # which grows as roots are found
                 self.label = self._labels[id(array)]
                 self._entries[self._numbers[id(array)][0]] = self._array_entry(array)
@@ -181,6 +182,8 @@ class Packer:
         """Within a table, memory is stored by value: pandas copies what is shared before it writes."""
         if id(table) not in self._numbers:
             number = self.number(table, None)
+            if is_frame_or_series(table) and (added := own_attributes(table)):
+                self.additions.append((table, Labelled(self.label, added)))
             for block in blocks_of(table):
                 self.share_memory(root_of(block), table)
             self._entries[number] = ("table", *self._dump(table, table))
@@ -227,7 +230,7 @@ class Packer:
         for key, (_, table) in self.homes.items():
             if table is not None and key in self.outside:
                 self.label = self._labels[id(table)]
-                raise Doubt("its frame holds an object that is also elsewhere")
+                raise Doubt("a list or an object in a cell of its frame is also held elsewhere")
         for root, items in self.others.items():
             inputs = self.census.owners.get(root, [])
             holders = {id(each): each for each in [*items, *inputs]}.values()
@@ -241,6 +244,17 @@ class Packer:
 
 def too_slow(label: str) -> Doubt:
     return Doubt(f"restoring {label} would take nearly as long as running the cell")
+
+
+class _Additions:
+    """A frame's pickle leaves out `df.name = "sales"`. Such an attribute may hold another such frame."""
+
+    def __init__(self, pending: list[tuple[Any, Labelled]]) -> None:
+        self._pending = pending
+
+    def __reduce__(self) -> Any:
+        taken, self._pending[:] = list(self._pending), []
+        return unpacking.add_to_frames, (taken, _Additions(self._pending) if taken else None)
 
 
 class _Canvases:

@@ -137,6 +137,11 @@ def closed_file(name: str, mode: str, encoding: str | None) -> Any:
     return file
 
 
+def add_to_frames(additions: list[tuple[Any, dict[str, Any]]], _later_ones: None) -> None:
+    for frame, attributes in additions:
+        vars(frame).update(attributes)
+
+
 def add_canvases(figures: list[tuple[Any, Any]]) -> None:
     for figure, canvas in figures:
         canvas(figure)

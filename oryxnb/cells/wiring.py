@@ -146,8 +146,11 @@ class Wiring:
         }
 
     def _unmade(self, cell: Cell) -> list[str]:
-        return sorted(
+        unmade = {
             name
             for name, each in self.providers[cell].items()
             if each is None and cell.reads[name].source and not name.startswith(FILE)  # a file stays
-        )
+        }
+        if unmade and (reading := cell.reading):
+            unmade -= reading.binds - reading.reads  # which only passed through a branch that it skipped
+        return sorted(unmade)

@@ -11,6 +11,7 @@ from typing import Any
 
 from xxhash import xxh3_128, xxh3_128_digest
 
+from oryxnb.basics import own_attributes
 from oryxnb.fingerprint.atoms import items_of
 from oryxnb.fingerprint.shapes import Rule, Shape, client, functions_in, generator_shape
 
@@ -57,11 +58,13 @@ def _column(column: Any) -> list[Any]:
 def _frame(frame: Any) -> Shape:
     columns = [_column(column) for _, column in frame.items()]
     added = [getattr(frame, name, None) for name in type(frame)._metadata]
+    added += own_attributes(frame).items()
     return Shape("frame", [frame.columns, frame.index, frame.attrs, added, columns], large=True)
 
 
 def _series(series: Any) -> Shape:
-    return Shape("series", [series.name, series.index, series.attrs, _column(series)], large=True)
+    added = own_attributes(series).items()
+    return Shape("series", [series.name, series.index, series.attrs, _column(series), *added], large=True)
 
 
 def _index(index: Any) -> Shape:

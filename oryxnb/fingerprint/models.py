@@ -43,7 +43,17 @@ def _variable(variable: Any) -> Shape:
     return Shape("variable", [variable.dims, variable.attrs, values])
 
 
+def _design(info: Any) -> Shape:
+    """What patsy leaves on its frames, and won't pickle. A transform such as `center` holds its mean."""
+    factors = [
+        [each.factor.name(), each.categories, [*map(vars, each.state.get("transforms", {}).values())]]
+        for each in (info.factor_infos or {}).values()
+    ]
+    return Shape("design", [info.describe(), info.column_names, factors])
+
+
 RULES: dict[str, Rule] = {
+    "patsy.DesignInfo": _design,
     "sklearn.BaseSearchCV": _search,
     "sklearn.BinaryTree64": _tree,
     "sklearn.BinaryTree32": _tree,

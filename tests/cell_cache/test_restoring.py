@@ -15,6 +15,8 @@ RESTORED = {
     "an imported built-in": ("from os import fspath", "a = fspath('x'); f = [fspath]", "f[0](a) == 'x'"),
     "a filter": ("df = pd.DataFrame({'x': [1, 2]})", "df = df[df.x > 1]", "df.x.tolist() == [2]"),
     "a new column": ("df = pd.DataFrame({'x': [1]}); d = [df]", "df['y'] = df.x + 1", "d[0] is df and d[0].y[0] == 2"),
+    "an attribute of a new frame": ("", "n = [1]; df = pd.DataFrame(); df.name = 'a'; df.sub1 = None; df.sub1 = pd.Series(); df.sub1.n = n", "df.name == 'a' and df.sub1.n is n"),
+    "an attribute of an input frame": ("df = pd.DataFrame(); df.old = 1", "df.name = 'a'; del df.old", "df.name == 'a' and not hasattr(df, 'old')"),
     "fit in place": (FIT, "model.fit(X, [1, 2, 3])", "same is model is _ and same.predict(X)[2].round() == 3"),
     "NaN": ("", "a = ['x', np.nan]; d = {np.nan: 1}", "np.nan in a and d[np.nan] == 1"),
     "two names": ("", "a = [1]; b = a", "a is b"),
@@ -128,6 +130,22 @@ def test_a_formula_keeps_the_notebooks_helper(shell):
     ]
     assert [shell.run_all(cells)[2].restored for _ in range(2)] == [False, True]
     assert shell.value("fit.predict(df + 4)[0]") == pytest.approx(25)
+
+
+def test_a_design_matrix_keeps_its_design(shell):
+    pytest.importorskip("patsy")
+    cells = [
+        f"{IMPORTS}\nimport patsy\ndf = pd.DataFrame({{'x': [1., 2, 3]}})",
+        "work(); X = patsy.dmatrix('center(x)', df, return_type='dataframe')",
+        "work(); new = patsy.build_design_matrices([X.design_info], {'x': [7]})[0].tolist()",
+    ]
+    assert [[each.restored for each in shell.run_all(cells)[1:]] for _ in range(2)] == [
+        [False] * 2,
+        [True] * 2,
+    ]
+    cells[0] = cells[0].replace("[1., 2, 3]", "[2., 3, 4]")  # which gives the same matrix
+    shell.run_all(cells)
+    assert shell.names["new"] == [[1, 4]]
 
 
 def test_a_cell_that_reaches_many_objects_is_checked_only_once_it_has_proved_slow(shell):
