@@ -69,6 +69,7 @@ class Cell:
         self.deleted_at = 0.0
         self.is_reset = self.ran_tasks = self.was_restored = self.is_stored = self.is_random = False
         self.ran_in_turn = False  # last time, with the values from above made ready for it
+        self.reads_code_as_text = False  # docstrings and comments, which no version takes in
         self.not_cached = ""  # why, in words
 
     def __repr__(self) -> str:

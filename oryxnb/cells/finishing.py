@@ -20,12 +20,13 @@ from oryxnb.cells.reach import CONNECTIONS, Start, filled_by, widen
 from oryxnb.cells.reading import Reading
 from oryxnb.cells.unheard_files import add_unheard_files
 from oryxnb.cells.watching import Watched
-from oryxnb.fingerprint.scopes import name_bound_by
+from oryxnb.fingerprint.scopes import global_names, name_bound_by
 from oryxnb.fingerprint.values import digest_text
 from oryxnb.tasks.base import is_task_class
 
 _UNSET = Read(None, "")
 _KEEPS_A_FILE_OPEN = {"basicConfig", "FileHandler", "dictConfig", "memmap", "open_memmap"}
+_READS_CODE = {"__doc__", "getdoc", "getsource", "getsourcelines", "help"}
 _MOVES = re.compile(r"chdir|magic\('(cd|pushd|popd|run)'")
 _QUERYING = re.compile("execute|read_|fetch|query|sql$|table$")
 
@@ -318,10 +319,22 @@ class Finish:
                 is_known = any(namespace.get(each) is value for each in start.reached.keys() - self._bound)
                 known = self._changed.get(name) or (is_known and looks.get(id(value)))
                 look = known or Look(value, namespace, is_unchanged=self._only_reads)
+                if not look.is_whole or type(value).__name__ in ("LazyFrame", "Expr"):
+                    look.reads |= self._read_by_callbacks()
                 versions[name] = self._notebook.hold(name, self._cell, lineage, look).version
             elif self._held.pop(name, None):
                 versions[name] = DELETED
         return versions
+
+    def _read_by_callbacks(self) -> set[str]:
+        """What can't be looked into may keep a function that it was given, as a lazy query does."""
+        nodes = self._reading.nodes
+        called = {node.func for node in nodes if isinstance(node, ast.Call)}
+        handed = {node.id for node in nodes if isinstance(node, ast.Name) and node not in called}
+        found = {name for node in nodes if isinstance(node, ast.Lambda) for name in global_names(node, ())}
+        for name in handed & self._start.reached.keys():
+            found |= self._start.reached[name].look.reads
+        return found.union(*(self._reading.later.get(name, ()) for name in handed))
 
     def _place(self, writes: dict[str, str]) -> None:
         """A cell that reads what came from itself keeps its place in the graph, and is marked."""
@@ -377,7 +390,7 @@ class Finish:
         cell.shown_with = {
             name: writers[name].writes.get(name, "?") if name in writers else "" for name in use.shown_with
         }
-        cell.undone = set()
+        cell.undone, cell.reads_code_as_text = set(), not start.outside.mentions.isdisjoint(_READS_CODE)
         looks = [self._held[name].look for name in cell.writes.keys() & self._held.keys()]
         has_handles = not all(look.is_whole for look in looks)
         has_handles |= not start.outside.mentions.isdisjoint(_KEEPS_A_FILE_OPEN)

@@ -13,7 +13,9 @@ from oryxnb.cells.reach import Start
 from oryxnb.cells.reading import Reading
 from oryxnb.cells.setup import chain_of, only_shows
 
-_CHANGES = re.compile("(partial_)?fit|train|compile|execute|add|put|set|load|update|write|step")
+_CHANGES = re.compile(
+    "(partial_)?fit|train|compile|execute|add|put|set|load|update|write|step|create|register"
+)
 _ASKS = re.compile("execute|sql|query|table|read_|cursor")
 
 

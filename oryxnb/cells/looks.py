@@ -9,9 +9,10 @@ import gc
 import io
 import sys
 from collections import deque
+from collections.abc import Collection
 from functools import cached_property, partial
 from itertools import compress
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
 from oryxnb.basics import is_array, library_of
@@ -29,6 +30,7 @@ from oryxnb.workflow import Workflow
 
 _MANY = 200  # objects, past which they are digested in bulk
 _CONTAINERS = {list, tuple, dict, set, frozenset, deque}
+_VIEWS = {type({}.keys()), type({}.values()), type({}.items())}
 _MOVES_ON = ("__next__", "read_next_batch", "fetchone", "get_nowait", "set_postfix")  # the last is tqdm's
 _DRAWING = {"matplotlib", "seaborn", "mpl_toolkits"}
 _UNSEEN = {*_DRAWING, "oryxnb", "logging", "ipywidgets"}  # whose objects change by themselves
@@ -130,8 +132,10 @@ class Look:
         self.is_data &= kind in _CONTAINERS
         if kind is MethodType:
             return "", [item.__func__, item.__self__]
-        if kind is BuiltinFunctionType and isinstance(item.__self__, list | dict | set | deque):
+        if kind is BuiltinFunctionType and isinstance(item.__self__, Collection):
             return item.__name__, [item.__self__]  # as in `add = rows.append`
+        if kind in _VIEWS:
+            return "", gc.get_referents(item)
         if kind in (staticmethod, classmethod, property, partial):
             return "", [
                 getattr(item, name, None) for name in ("__func__", "fget", "func", "args", "keywords")
@@ -157,6 +161,8 @@ class Look:
         if library_of(item) == "PIL":  # a picture and what draws on it share only a compiled buffer
             buffers = filter(None, map((attributes_of(item) or {}).get, ("im", "_im")))
             self.parts.update(map(id, buffers))
+        if kind is GeneratorType and item.gi_frame and item.gi_frame.f_globals is self._namespace:
+            self.reads |= usage_of(item.gi_code).globals
         self.is_drawn_on |= kind.__name__ == "PdfPages"
         if library_of(item) in _UNSEEN or kind.__name__ in ("NpzFile", "generator"):
             self.parts.add(id(item))
@@ -175,7 +181,7 @@ class Look:
         else:
             return self._in_bulk(item)
         self.parts.update([id(item)] * (kind is not tuple))
-        return "", inner
+        return str(item.maxlen) if kind is deque else "", inner
 
     def _in_bulk(self, item: Any) -> tuple[str, list[Any]]:
         """Its digest, and the user's code within it."""

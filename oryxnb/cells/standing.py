@@ -54,6 +54,8 @@ class Standing(OuterState):
                     found.append(Cause(name, _change(name, provider, source)))
                 elif provider and name in provider.left_over and provider is not self.notebook.running:
                     found.append(Cause(name, _left_over(name, provider)))
+                elif provider and cell.reads_code_as_text and self._is_defined_anew(name, provider, cell):
+                    found.append(Cause(name, f"the text of {name} may have changed in {provider.name}"))
             found += [
                 Cause(name, f"{name} now shares its objects with other names than before")
                 for name in sorted(cell.mutates if self._is_retied(cell) else ())
@@ -70,6 +72,9 @@ class Standing(OuterState):
                 if not still_holds(read, state) and not self._is_overwritten_below(cell, read, state)
             ]
         return [] if cell is self.notebook.running else self._causes[cell]
+
+    def _is_defined_anew(self, name: str, provider: Cell, reader: Cell) -> bool:
+        return provider.finished > reader.finished and name in reading_of(provider.code).later
 
     def _litter(self, cell: Cell) -> list[str]:
         """The files that this cell writes or clears away, which another once wrote and writes no more."""

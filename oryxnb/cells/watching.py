@@ -175,8 +175,9 @@ class Watch:
         found, recorder = self.found, self._recorder
         recorder.finish(os.getcwd(), [])
         found.reads |= {read: state for read, state in recorder.reads.items() if not read.startswith("code:")}
-        if any(read.startswith("code:") for read in recorder.reads):
-            found.loads_code = True
+        loaded = [read.split(":") for read in recorder.reads if read.startswith("code:")]  # by a pickle
+        found.loads_code |= bool(loaded)
+        found.looked_up |= {name.partition(".")[0] for _, module, name in loaded if module == "__main__"}
         found.looked_up |= recorder.names
         found.operators |= recorder.operators
         found.statements += duck.changing_statements(recorder.queries)

@@ -22,6 +22,8 @@ TOP += "\ndf = pd.DataFrame({'x': [1, 2, 5]})"
 CONF = "N = 1\nL = ['a']\nD = {}\ndef state(): return N, list(L), dict(D)"
 TABLE, ROWS = "duckdb.sql('create or replace table t as from df')", "got = duckdb.sql('from t').fetchall()"
 DIVIDES = "try: got = str(np.float64(1e-300) * 1e-300)\nexcept FloatingPointError: got = 'raised'"
+SQLITE = "import sqlite3\ncon = sqlite3.connect(':memory:')"
+CALLS_F = "got = con.execute('select f()').fetchall()"
 TASK = "import oryxnb\n@oryxnb.task\ndef T(): return got"
 
 
@@ -99,6 +101,21 @@ def save(project, cells):
         ["rows = []", "add = rows.append", "add(<1|2>)", "got = list(rows)"],
         ["k = <1|2>", "if k > 5: x = 1", "x = 5", "got = k, x"],
         ["k = <1|2>", "try: n = 1 / k\nexcept Exception as e: pass", "e = 5", "got = n, e"],
+        ["d = {}", "keys = d.keys()", "d[<1|2>] = 0", "got = list(keys)"],
+        ["a = df.x.to_numpy(copy=True)", "fill = a.fill", "fill(<1|2>)", "got = a.tolist()"],
+        ["import collections\nq = collections.deque([], <1|2>)", "got = q.maxlen"],
+        ["def f(): '<a|b>'", "got = f.__doc__"],
+        ["k = 0", "g = (k for _ in 'a')", "k = <1|2>", "got = list(g)"],
+        ["k = 0\ndef each(): yield k", "g = each()", "k = <1|2>", "got = list(g)"],
+        [SQLITE, "con.create_function('f', 0, lambda: k)", "k = <1|2>", CALLS_F],
+        [SQLITE, "def f(): return k", "con.create_function('f', 0, f)", "k = <1|2>", CALLS_F],
+        ["import pickle\nclass P: k = <1|2>", "b = pickle.dumps(P())", "got = pickle.loads(b).k"],
+        [
+            "import polars as pl\nk = 0",
+            "q = pl.LazyFrame({'a': [1]}).select(pl.col.a.map_elements(lambda _: k, pl.Int64))",
+            "k = <1|2>",
+            "got = q.collect().item()",
+        ],
         ["<os.chdir('sub'); |>got = open('f').read()"],
         ["<conf.N = 5; |>got = conf.state()"],
         ["<pass|pd.set_option('display.precision', 2)>", "got = [(df / 3).to_string()]"],
