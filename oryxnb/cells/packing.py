@@ -356,11 +356,15 @@ class _Pickler(pickle.Pickler):
             raise Doubt(f"it holds a {kind.__name__}")
         if kind.__name__ == "Figure" and kind.__module__.startswith("matplotlib"):
             self._packer.figures.append(item)
+        if isinstance(item, BaseException) and (item.__traceback__ or item.__cause__):
+            raise Doubt(f"a {kind.__name__} would lose its traceback. Keep its text instead")
         if is_user_class(kind) or _keeps_a_formula(kind):
             if self._table is None:
                 self._packer.outside.add(id(item))
             return _own_object(item)
-        if _may_lose_state(item.__class__) or (isinstance(item, defaultdict) and attributes_of(item)):
+        if _may_lose_state(item.__class__) or (
+            isinstance(item, defaultdict | Counter) and attributes_of(item)
+        ):
             raise Doubt(
                 f"a {kind.__name__} of {kind.__module__.partition('.')[0]} may not come back as it was"
             )
@@ -433,6 +437,9 @@ def _own_object(item: Any) -> Any:
     if is_plain(kind) and not holds_a_pointer(item):
         state = (attributes_of(item), read_slots(item))
         return unpacking.new_object, (kind,), state, None, None, unpacking.fill_object
-    if any(name in vars(base) for base in filter(is_user_class, kind.__mro__) for name in _OWN_PICKLING):
+    own = {name for base in filter(is_user_class, kind.__mro__) for name in vars(base)}
+    # As a Counter's does, such a pickle may call the class again, or leave out the attributes.
+    is_remade = kind.__reduce__ is not object.__reduce__ and ("__init__" in own or attributes_of(item))
+    if is_remade or not own.isdisjoint(_OWN_PICKLING):
         raise Doubt(f"a {kind.__name__} may not come back as it was")
     return NotImplemented

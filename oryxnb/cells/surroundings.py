@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import os
 import re
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatch
@@ -159,6 +160,8 @@ def put(name: str, state: Any) -> None:
             os.chdir(state)
     elif state != present(name):
         os.environ.pop(variable) if state is None else os.environ.update({variable: state})
+        if variable == "TZ" and hasattr(time, "tzset"):
+            time.tzset()
 
 
 class Before:
@@ -233,6 +236,7 @@ class Use:
             self.read.update(_OPTIONS if keeps_text else [_NUMPY, *[_PANDAS] * ("pandas" in modules)])
         self.shown_with = _shown_with(reading, modules, start.mentions) - options
         asked = [each.removeprefix("variable:") for each in watched.reads if each.startswith("variable:")]
+        asked += ["TZ"] * bool(start.mentions & settings.LOCAL_TIME)  # which the C library reads
         self.read.update(VARIABLE + name for name in asked if name)
         if watched.outside:  # another program, say, which may use any of them
             self.read.update(name for name in known if name.startswith(VARIABLE) and name not in self.before)

@@ -58,7 +58,7 @@ def _column(column: Any) -> list[Any]:
 def _frame(frame: Any) -> Shape:
     columns = [_column(column) for _, column in frame.items()]
     added = [getattr(frame, name, None) for name in type(frame)._metadata]
-    added += own_attributes(frame).items()
+    added += [*own_attributes(frame).items(), *["unique labels"] * (not frame.flags.allows_duplicate_labels)]
     return Shape("frame", [frame.columns, frame.index, frame.attrs, added, columns], large=True)
 
 

@@ -171,7 +171,7 @@ SETTINGS = {
     ),
 }
 _DRAWING = {"plot", "hist", "boxplot", "savefig", "plotting"}
-_LOCAL_TIME = {"fromtimestamp", "localtime", "astimezone", "mktime", "ctime", "timestamp"}
+LOCAL_TIME = {"fromtimestamp", "localtime", "astimezone", "mktime", "ctime", "timestamp"}
 _FILTERS = {"simplefilter", "filterwarnings"}
 _SETTERS = {"set_option", "options", "set_printoptions"}
 
@@ -196,7 +196,7 @@ def places_for(modules: set[str], mentions: set[str], makes_text: bool) -> dict[
     places = {
         label: Place((0, label), each.read, each.write) for label, each in SETTINGS.items() if counts[label]
     }
-    if mentions & _LOCAL_TIME:
+    if mentions & LOCAL_TIME:
         places[ZONE] = Place((0, ZONE), _zone, lambda _: None)
     if any(name.endswith(("Warning", "Exception")) for name in mentions) and mentions.isdisjoint(_FILTERS):
         places[WARNINGS] = Place((0, WARNINGS), _warnings_as_errors, lambda _: None)

@@ -17,6 +17,7 @@ RESTORED = {
     "a new column": ("df = pd.DataFrame({'x': [1]}); d = [df]", "df['y'] = df.x + 1", "d[0] is df and d[0].y[0] == 2"),
     "an attribute of a new frame": ("", "n = [1]; df = pd.DataFrame(); df.name = 'a'; df.sub1 = None; df.sub1 = pd.Series(); df.sub1.n = n", "df.name == 'a' and df.sub1.n is n"),
     "an attribute of an input frame": ("df = pd.DataFrame(); df.old = 1", "df.name = 'a'; del df.old", "df.name == 'a' and not hasattr(df, 'old')"),
+    "a frame's flag": ("df = pd.DataFrame()", "df.flags.allows_duplicate_labels = False", "not df.flags.allows_duplicate_labels"),
     "fit in place": (FIT, "model.fit(X, [1, 2, 3])", "same is model is _ and same.predict(X)[2].round() == 3"),
     "NaN": ("", "a = ['x', np.nan]; d = {np.nan: 1}", "np.nan in a and d[np.nan] == 1"),
     "two names": ("", "a = [1]; b = a", "a is b"),
@@ -64,6 +65,10 @@ def test_a_restored_cell_leaves_what_it_would(shell, name):
 
 # The same, with a piece of the reason that it gives.
 JUST_RUN = {
+    "a caught error": ("", "try: 1 / 0\nexcept Exception as e: a = e", "a can't be stored: a ZeroDivisionError would lose"),
+    "a Counter's attribute": ("", "a = collections.Counter(); a.k = 1", "may not come back"),
+    "an array's attribute": ("class A(np.ndarray): pass", "a = np.zeros(1).view(A); a.k = 1", "may not come back"),
+    "a Counter that is made anew": ("class C(collections.Counter):\n    def __init__(self, d): super().__init__(d); self['n'] += 1", "a = C('x')", "may not come back"),
     "a polars frame changed in place": ("import polars as pl; a = pl.DataFrame({'x': [1]})", "a[0, 'x'] = 2", "changes a"),
     "a used-up iterator": ("it = iter([1, 2])", "a = list(it)", "uses up it"),
     "a counter's method": ("import itertools; take = itertools.count().__next__", "a = take()", "take"),

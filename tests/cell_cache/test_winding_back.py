@@ -35,6 +35,7 @@ def restart(shell, project, monkeypatch):
     Path("f").write_text("top")
     Path("sub/f").write_text("sub")
     monkeypatch.setenv("JPY_SESSION_NAME", str(project / "nb.ipynb"))
+    monkeypatch.setenv("TZ", "UTC0")  # so that it is put back
 
     def clear():
         os.chdir(project)
@@ -45,6 +46,8 @@ def restart(shell, project, monkeypatch):
         pd.reset_option("display.max_rows")
         matplotlib.rcdefaults()
         mpmath.mp.dps = 15
+        os.environ.pop("TZ", None)
+        time.tzset()
         np.seterr(all="warn", under="ignore")
 
     def run_all(cells):
@@ -116,6 +119,7 @@ def save(project, cells):
             "k = <1|2>",
             "got = q.collect().item()",
         ],
+        ["import time", "os.environ['TZ'] = '<UTC0|JST-9>'; time.tzset()", "got = time.localtime(0).tm_hour"],
         ["<os.chdir('sub'); |>got = open('f').read()"],
         ["<conf.N = 5; |>got = conf.state()"],
         ["<pass|pd.set_option('display.precision', 2)>", "got = [(df / 3).to_string()]"],
