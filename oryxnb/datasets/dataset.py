@@ -190,11 +190,14 @@ class Dataset:
                 versions[self.name] = record.key
             try:
                 table = self._catalog.table_of(record, warning)
-                if tells_notes and record.unasked and record.id not in _told and table.notes:
+                is_due = tells_notes and record.unasked and record.id not in _told
+                if is_due and (notes := _news(table.notes, record.old_notes)):
                     if all(task.echo for task in tasks):  # or only a background task's log gets them
                         _told.add(record.id)
                     lead = f"{self.name!r} was imported again from its source, with these notes:"
-                    warn("\n  ".join([lead, *table.notes]), DatasetNotesWarning)
+                    if old := len(table.notes) - len(notes):
+                        notes.append(f"Its .notes have {old} more, as before.")
+                    warn("\n  ".join([lead, *notes]), DatasetNotesWarning)
                 yield table
             except (OSError, ValueError) as error:
                 from pyarrow import ArrowInvalid
@@ -263,6 +266,11 @@ def _lent(path: Path) -> Path:
     for task in recorders():
         task.wrote(str(path))  # the dataset counts already, so the file is no input of its own
     return path
+
+
+def _news(notes: list[str], old: list[str]) -> list[str]:
+    """A note on all files starts with their names, once a file comes that it is not about."""
+    return [note for note in notes if note not in old and note.partition(": ")[2] not in old]
 
 
 def _as_imported(record: Entry) -> str:

@@ -17,7 +17,7 @@ from oryxnb.tables.errors import by_number, listed, quote, some_of
 from oryxnb.tables.grid import Grid, piece_of, rows_of
 from oryxnb.tables.header import Header, two_tables
 from oryxnb.tables.report import Report
-from oryxnb.tables.shape import YEAR, Row, count
+from oryxnb.tables.shape import YEAR, Row, are_years, count
 from oryxnb.tables.spellings import MISSING_MARKS, family_of, is_value
 
 FIRST_ROWS, LAST_ROWS = 1_000, 100  # how many are kept at hand
@@ -28,6 +28,7 @@ FOOTER = re.compile(
     re.I,
 )
 _COMMENT = "^(#[ #]|```)"
+_FOOTNOTE = re.compile(r"\(?(\d\d?|[a-z])[)\s]")
 _GRAND_TOTAL = re.compile(r"grand ?total|gesamtergebnis|total g[eé]n[eé]ral", re.I)
 _LETTER = re.compile(r"[^\W\d]")
 _WORD = re.compile(r"[^\W\d]\D*$")
@@ -214,7 +215,7 @@ class Body:
 
     def _are_years(self, row: Row) -> bool:
         values = self.shape.values(row)
-        return len(values) > 1 and all(map(YEAR.fullmatch, values)) and self.shape.is_series(row)
+        return len(values) > 1 and are_years(values) and self.shape.is_series(row)
 
     def _as_header(
         self, above: list[Row], row: Row, below: list[Row], is_set_off: bool, is_at_top: bool
@@ -283,7 +284,8 @@ class Body:
             is_sparse = count(row) < (max(2, shape.cells) if shape.typed else 2)
             if self.report.used.comments is False and re.match(_COMMENT, _text(row)):
                 break
-            if not is_sparse or (shape.values(row) and not FOOTER.match(_text(row))):
+            values = [value for value in shape.values(row) if not _FOOTNOTE.fullmatch(value) or "(" in value]
+            if not is_sparse or (values and not FOOTER.match(_text(row))):
                 break
             rows.insert(0, row)
         if not rows:
@@ -304,6 +306,8 @@ class Body:
                 self.report.bad_lines[number] = cause, row[0]
                 break
             if is_set_off or has_words:
+                while kept and all(_FOOTNOTE.match(_text(each)) for each in rows[kept - 1 : kept + 1]):
+                    kept -= 1  # the first footnotes are short
                 self.report.note(
                     f"Skipped {listed(list(map(_text, rows[kept:])))} below the table. "
                     f"If that is data, pass last_row={numbers[-1]}.",

@@ -13,7 +13,7 @@ from oryxnb.tables.errors import AmbiguityError, TableError, listed, quote, some
 from oryxnb.tables.numbers import UNIT_PATTERN
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.report import Choices, Report
-from oryxnb.tables.shape import REMARK, YEAR, Row, Shape, cell_at, count
+from oryxnb.tables.shape import REMARK, Row, Shape, are_years, cell_at, count
 from oryxnb.tables.sides import refuse_side_by_side
 from oryxnb.tables.spellings import MISSING_MARKS, family_of, is_value
 
@@ -95,9 +95,12 @@ def find_header(head: list[Row], report: Report, merged: Sequence[Corners] = ())
         upper = max(at for at in range(first) if any(rows[at]))
         fix, choices = "If that is wrong, pass header_row=.", {}
         if places and not given and _heads_groups(rows[upper], shape):
-            both = [at + 1 for at in (upper, *places)]
-            fix = f"If row {upper + 1} is part of the header, pass header_row={both}."
-            choices = {f"The header starts in row {upper + 1}": {"header_row": both}}
+            top = upper
+            while top and upper - top < _TALLEST and count(rows[top - 1][1:]) > 1:
+                top -= 1
+            both = [at + 1 for at in (*range(top, upper + 1), *places)]
+            fix = f"If the header starts in row {top + 1}, pass header_row={both}."
+            choices = {f"The header starts in row {top + 1}": {"header_row": both}}
         report.note(f"Skipped {listed(above)} above {where}. {fix}", "header_row", choices=choices)
     if not places:
         return Header([""] * max(map(len, rows[first:])), first, shape)
@@ -113,7 +116,7 @@ def find_header(head: list[Row], report: Report, merged: Sequence[Corners] = ())
     _note_spreading(columns, rows, places, merged, report)
     if skip + 1 < len(rows) and _is_units(rows[skip], shape):
         pairs = zip(labels, rows[skip], strict=False)
-        units = ", ".join(f"{label} in {unit}" for label, unit in pairs if unit.strip("-"))
+        units = some_of([f"{label} in {unit}" for label, unit in pairs if unit.strip("-")], _HEADINGS)
         both = [at + 1 for at in (*places, skip)]
         report.note(
             f"Skipped the units in row {skip + 1}: {units}. "
@@ -211,7 +214,16 @@ def _locate(rows: list[Row], filled: list[int], shape: Shape) -> tuple[int, list
         places.append(at)
     if _names_index(rows, [*places, places[-1] + 1], shape):
         places.append(places[-1] + 1)
+    elif _stands_alone([rows[at] for at in places], shape):
+        places = places[-1:]
     return places[0], places
+
+
+def _stands_alone(header: list[Row], shape: Shape) -> bool:
+    """Whole phrases need no more words, so rows above them with names of their own hold keys or links."""
+    labels = [cell_at(header[-1], at) for at in shape.used]
+    are_phrases = len(set(labels)) == len(labels) > 1 and min(map(len, labels[1:])) > _LONGEST_HEADING / 2
+    return are_phrases and len({cell_at(row, shape.used[0]) for row in header} - {""}) == len(header)
 
 
 def _are_bounds(words: list[str]) -> bool:
@@ -415,7 +427,7 @@ def _is_table(rows: list[Row]) -> bool:
 def _like_data(rows: list[Row], shape: Shape) -> list[str]:
     """The first row's values, unless they are a run of years, or its cells that come again below."""
     if values := shape.values(rows[0]):
-        return [] if len(values) > 1 and all(map(YEAR.fullmatch, values)) else values
+        return [] if len(values) > 1 and are_years(values) else values
     header, others = rows[0], [row for row in rows[:30] if row != rows[0]]
     return [
         cell for at, cell in enumerate(header) if cell and sum(cell_at(row, at) == cell for row in others) > 1
@@ -447,6 +459,6 @@ def two_tables(
             f"To read that, pass header_row={second}."
         )
     if text:
-        choices["One table"] = {"text": list(text)}
-        said += f" If row {other} is data, pass text={list(text)}."
+        choices["One table"] = {"text": list(text) if len(text) <= _HEADINGS else True}
+        said += f" If row {other} is data, pass text={choices['One table']['text']}."
     return AmbiguityError(said, choices=choices)

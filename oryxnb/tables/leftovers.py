@@ -42,9 +42,9 @@ def note_whole(whole: Whole, skipped: list[int], columns: Columns, body: Body, r
         others = " and ".join(map(named, whole.parts)) + ", and those like them" * bool(more)
     elif whole.group is not None:
         others += f" with the same {column_name(body.grid.labels, whole.group)}"
-    why = f"{'they are' if more else 'it is'} the sum of {others}"
+    why = f"{'they are' if more else 'it is'} about the sum of {others}"
     if whole.times > 1:
-        why = f"{others} add up to {whole.times} times as much"
+        why = f"{others} add up to about {whole.times} times as much"
     rows = first + f" and {more:,} more like it" * bool(more)
     if whole.label is not None and whole.label in columns.coded:
         code = columns.text(whole.label, whole.rows[0]).strip()
@@ -116,7 +116,7 @@ def note_unconfirmed(
         return
     amounts = against or amounts
     totals, sizes = (abs(columns.numbers[amounts[0]][rows]) for rows in (skipped, kept))
-    said = "Could not confirm that no total is left: the rows that are kept don't add up to those skipped."
+    said = "Could not confirm that no total is left by adding up the rows that are kept."
     sizes = sizes * ((sizes > totals.max()) | np.isin(sizes, totals))
     if sizes.any():
         row, column = int(kept[sizes.argmax()]), column_name(body.grid.labels, amounts[0])
@@ -154,7 +154,7 @@ def note_label(whole: Whole, columns: Columns, body: Body, report: Report, skipp
         name = columns.text(whole.label, whole.rows[0]).strip()
         report.note(
             f"Took the rows with {quote(name, 40) if name else 'no name'} in {label} "
-            f"for totals: in {column} they are the sum of the others."
+            f"for totals: in {column} they are about the sum of the others."
         )
         codes = columns.codes[whole.label][:]
         if len(kept := np.setdiff1d(np.flatnonzero(codes == codes[whole.rows[0]]), skipped)):

@@ -55,7 +55,7 @@ def _leave_the_whole(skipped: list[int], numbers: Numbers) -> bool:
 def _parts_of(totals: list[int], numbers: Numbers, step: int) -> dict[int, range]:
     """The rows under each total (or above it, with a `step` of -1) that add up to it before the next one."""
     ends, found = [*totals[1:], len(numbers)] if step > 0 else [-1, *totals[:-1]], {}
-    for total, end in zip(totals, ends, strict=True):
+    for total, end in zip(totals, ends, strict=False):
         beside = range(total + step, end, step)
         if (fits := _agree(np.cumsum(numbers[beside], axis=0), numbers[total])).any():
             found[total] = beside[: fits.argmax() + 1]

@@ -11,16 +11,8 @@ from oryxnb.tables.columns import Columns
 from oryxnb.tables.errors import AmbiguityError, column_name, listed, some_of
 from oryxnb.tables.parts import lost_figures
 from oryxnb.tables.report import Report
-from oryxnb.tables.sums import (
-    Rows,
-)
-from oryxnb.tables.total_names import (
-    ALL,
-    NAME,
-    PERHAPS_A_STATISTIC,
-    TOTAL_WORD,
-    match,
-)
+from oryxnb.tables.sums import Rows
+from oryxnb.tables.total_names import ALL, NAME, PERHAPS_A_STATISTIC, TOTAL_WORD, match
 from oryxnb.tables.total_notes import KEEP, SKIP
 from oryxnb.tables.total_rows import TotalRows
 
@@ -102,7 +94,7 @@ class OnlyInTotals:
         if lost := lost_figures(totals, numbers, columns):
             names = [column_name(self.table.body.grid.labels, at) for at in sorted({at for _, at in lost})]
             self.report.note(
-                f"Lost figures in {some_of(names)} that only the skipped totals had, and none of their rows: "
+                f"Skipped totals with a figure in {some_of(names)}, where their rows have none: "
                 f"{self.table.named(sorted({row for row, _ in lost}))}. To keep them, pass totals=False.",
                 choices=KEEP,
             )

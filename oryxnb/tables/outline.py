@@ -7,7 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from oryxnb.tables.sums import FAINT, REACH, STRONG, WEAK, Numbers, Rows, doubles, mostly, steps_of
+from oryxnb.tables.sums import (
+    FAINT,
+    REACH,
+    STRONG,
+    WEAK,
+    Numbers,
+    Rows,
+    doubles,
+    mostly,
+    precision_of,
+    steps_of,
+)
 
 _CLOSE, _ROUGH = 1e-4, 1e-2  # how far the whole may be off; the second, if many subtotals vouch for it
 _MANY = 5
@@ -88,7 +99,7 @@ def near_sums(numbers: Numbers) -> dict[int, float]:
 
 def _nearest_sums(claimed: Numbers, numbers: Numbers) -> tuple[NDArray[np.int64], Numbers]:
     """For each row, where the rows under it come nearest to its claim, and the digits that then agree."""
-    size, steps = len(numbers), steps_of(numbers)
+    size, steps, precision = len(numbers), steps_of(numbers), precision_of(numbers)
     sums, counts = np.cumsum(numbers, axis=0), np.cumsum(numbers != 0, axis=0)
     ends, evidence = np.zeros(size, np.int64), np.zeros(size)
     for at in np.argsort(-sums[-1] / steps)[:2]:  # the finest columns say where a sum ends
@@ -96,7 +107,7 @@ def _nearest_sums(claimed: Numbers, numbers: Numbers) -> tuple[NDArray[np.int64]
         for end in np.clip([after - 1, after], 0, size - 1):
             terms = np.maximum(0, counts[end] - counts)
             miss = abs(sums[end] - sums - claimed)
-            agree = (terms > 1) & (miss <= steps * np.sqrt(1 + terms))
+            agree = (terms > 1) & (miss <= precision * np.sqrt(1 + terms))
             # A growing sum passes any number, so the size of its terms says how near it may come by chance.
             term = (claimed - np.maximum(numbers[end], np.roll(numbers, -1, axis=0))) / np.maximum(
                 1, terms - 1

@@ -53,7 +53,7 @@ def _named_parts(rows: Rows, found: Found) -> np.ndarray:
 
 
 def lost_figures(totals: list[int], numbers: Numbers, columns: dict[int, Numbers]) -> list[tuple[int, int]]:
-    """Each row and column where a total has a figure and its parts, as `numbers` show them, have none."""
+    """Each row and column where a total has a figure, and the rows that add up to it elsewhere have none."""
     if not totals:
         return []
     size, places = len(numbers), np.array(totals)
@@ -69,9 +69,7 @@ def lost_figures(totals: list[int], numbers: Numbers, columns: dict[int, Numbers
             gaps = abs(np.nancumsum(numbers[run[:REACH]], axis=0) - claimed)
             fits = ((claimed != 0) & (gaps <= _ROUNDED * abs(claimed))).sum(axis=1)
             # The longest run that fits best, since a part may be blank in the columns that add up.
-            parts = run[: len(fits) - fits[::-1].argmax()] if fits.any() else run
-            beyond = np.nancumsum(column[total::-step][1 : REACH + 1])  # its parts may be on the other side
-            if not is_figure[parts].any() and not np.isclose(beyond[1:], column[total], 1e-9, 0).any():
+            if fits.any() and not is_figure[run[: len(fits) - fits[::-1].argmax()]].any():
                 lost.append((total, at))
     return lost
 

@@ -18,6 +18,7 @@ from oryxnb.tables.numbers import loose_numbers
 from oryxnb.tables.plain_labels import check_labels, check_lone_column, check_quotes
 from oryxnb.tables.plain_numbers import have_slipped, is_like_a_total, odd_numbers
 from oryxnb.tables.report import Choices, Report
+from oryxnb.tables.shape import count
 from oryxnb.tables.spellings import MISSING_MARKS, is_value
 from oryxnb.tables.sums import Flags
 
@@ -63,9 +64,13 @@ def check_plain(body: Body, size: int, totals: list[int], marks: dict[int, str],
         }
         words = [] if result.of_values.any() else rows_of(rows.select([*labels]).slice(0, _WORD_ROWS))
         top = rows_of(rows.slice(0, 1 if words else _FEW))
+        # A title fills few of the cells that the row under it does.
+        is_title = count([*labels.values()]) * 2 <= count(top[0]) == len({*top[0]} - {""})
         above_data = takewhile(
             lambda at: (
-                not result.values[at].any() or (body.shape.is_series(top[at]) and not top[at][body.lead])
+                not result.values[at].any()
+                or (body.shape.is_series(top[at]) and not top[at][body.lead])
+                or (is_title and not at)
             ),
             range(len(top)),
         )
@@ -156,6 +161,8 @@ class _Result:
         sparse = self.filled[:, usual].sum(axis=1) * 2 < usual.sum()
         sparse |= ~self.filled[:, key] & (values == 0) & self.of_values.any()
         strays = self.words & (self.words.sum(axis=0) <= _FEW)
+        # `Under $5,000` is a label like `$5,000 to $9,999`, though only that starts as a number does.
+        strays[:, key] &= self.columns[key] in self.body.shape.typed
         stray = strays[:, key] | (strays.any(axis=1) & (values == 0))
         unlike = by_numbers.copy()
         unlike[[0, -1]] |= _only(~self.filled[:, key])[[0, -1]] & (len(unlike) > _FEW // 2)
@@ -172,10 +179,10 @@ class _Result:
         if len(top) and (values[top] > 0).sum() <= _FEW:
             # Such rows would make no labels. One with an id, as in `-1,Unknown,Unknown`, is a record.
             has_id = self.values[:, key] & (key == 0)
-            if (((values > words) | has_id) & self.filled[:, key] & ~by_numbers)[top].all():
-                self.report.note(f"Kept {self._named(top)} at the top, unlike the rows below.")
-            else:
+            if not (((values > words) | has_id) & self.filled[:, key] & ~by_numbers)[top].all():
                 self._doubt_top(top, top[(wordy & (words * 2 > self.of_values.sum()))[top]])
+            else:
+                self.report.note(f"Kept {self._named(top)} at the top, with words or gaps among the values.")
         # A lone cell is a heading or a remark, unless the table has many gaps, or runs of such rows.
         lone = sparse & (self.filled.sum(axis=1) == 1) & (self.filled[~odd][:, usual].mean() > 0.95)
         lone &= lone.sum() <= _FEW or not (lone[1:] & lone[:-1])[start:stop].any()

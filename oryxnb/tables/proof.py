@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from oryxnb.tables.sums import (
+    EDGE,
     FAINT,
     REACH,
     STRONG,
@@ -13,10 +14,12 @@ from oryxnb.tables.sums import (
     Numbers,
     Rows,
     last_digit,
+    mostly,
     rounds_to,
     statistics_of,
     steps_of,
 )
+from oryxnb.tables.total_search import BY_CHANCE
 
 _ENOUGH = 5  # digits, from all the totals together
 _CHECKED = 50  # totals at each end
@@ -47,6 +50,22 @@ def unproven(rows: Rows, totals: list[int], is_plain: Flags) -> list[int]:
             weak.append(row)
         evidence += (digits + FAINT * (rows.named[row] and not is_statistic)) * fits
     return sorted(against + weak) if evidence < _ENOUGH else against
+
+
+def by_chance(rows: Rows, totals: list[int], doubtful: list[int]) -> list[int]:
+    """One or two ordinary rows amid the data that have too few digits, or that such a total needs."""
+    every, numbers, size = sorted({*totals, *doubtful}), rows.numbers, len(rows.named)
+    is_plain, found = ~rows.named & (rows.hints <= 0), set()
+    if 0 < len(few := [row for row in doubtful if is_plain[row]]) <= BY_CHANCE and 0 not in doubtful:
+        data, amid = _Data(numbers, every), (row for row in few if EDGE < row < size - 1 - EDGE)
+        found = {at for at in amid if data.as_sum(numbers[at], every.index(at))[2] < WEAK + np.log10(size)}
+    for above, row, below in zip([-1, *every], every, [*every[1:], size], strict=False):
+        if is_plain[row]:
+            ends = numbers[[end for end in (above, below) if 0 <= end < size and not rows.named[end]]]
+            fits = abs(ends - np.nansum(numbers[above + 1 : below], axis=0)) < 1e-9 * abs(ends)
+            if mostly(fits & (abs(numbers[row]) > 0), ends).any():
+                found.add(row)
+    return sorted(found) if len(found) <= BY_CHANCE else []
 
 
 class _Data:

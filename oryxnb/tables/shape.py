@@ -15,6 +15,7 @@ _ROWS, _COLUMNS = 12, 30  # enough to tell
 _TITLES = 2  # rows after a gap; more are data
 REMARK = re.compile(r"#(\s|#|$)|```|sep=.?$")
 YEAR = re.compile(r"(1[89]|2[01])\d\d")
+_MARKED_YEAR = re.compile(rf"{YEAR.pattern}(\d?[^\d.,].*)?")  # such as `1939 2)`
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,10 @@ class Shape:
     def is_series(self, row: Row) -> bool:
         """Are its values labels all the same, such as 2022, 2023 over amounts, or 0, 1, 2?"""
         values = self.values(row)
-        if not values or not all(
-            value.isascii() and value.isdecimal() and len(value) < 19 for value in values
-        ):
-            return False
-        if all(map(YEAR.fullmatch, values)):
+        if are_years(values):
             return not any(YEAR.fullmatch(cell_at(row, at)) for at in self.years)
+        if not values or not all(each.isascii() and each.isdecimal() and len(each) < 19 for each in values):
+            return False
         steps = Counter(int(after) - int(before) for before, after in pairwise(values))
         step, times = max(steps.items(), key=lambda pair: pair[1], default=(0, 0))
         return min(steps, default=0) > 0 and times > 0.8 * steps.total() and (step == 1 or times > 2)
@@ -94,6 +93,12 @@ class Shape:
 
     def covered(self, row: Row) -> int:
         return sum(bool(cell_at(row, at)) for at in self.used)
+
+
+def are_years(values: list[str]) -> bool:
+    """Some of them may have the mark of a footnote."""
+    bare = list(filter(YEAR.fullmatch, values))
+    return len(bare) * 2 > len(values) and all(map(_MARKED_YEAR.fullmatch, values))
 
 
 def count(row: Row) -> int:

@@ -11,7 +11,8 @@ from oryxnb.tables.errors import AmbiguityError, TableError
 from oryxnb.tables.report import Choices, Report
 
 _ROWS = 1_000  # that are looked at
-_LEGEND = re.compile(r"\b(about|contents?|cover|index|info|legend|metadata|notes?|read ?me)\b", re.I)
+_LEGEND = re.compile(r"\b(about|contents?|cover|index|info|legend|metadata|notes?|read ?me)(\b|_)", re.I)
+_COVER = 20  # rows of a table at most, with so many times as much on another sheet
 _WORD = 0.2  # what a cell of text weighs beside a number or a date: notes and legends are words
 
 
@@ -47,7 +48,7 @@ def choose_sheet(book: Any, hidden: list[str], report: Report) -> str:
 
 
 def _first_table(book: Any, report: Report) -> str:
-    """The first sheet with a table, unless it is a legend and one of another layout holds far more."""
+    """The first sheet with a table, unless it is a cover and one of another layout holds far more."""
     sheets: list[_Sheet] = []
     for name in report.sheets:
         sheets.append(_measure(book, name))
@@ -65,7 +66,7 @@ def _first_table(book: Any, report: Report) -> str:
     if first and others and largest.weight > 2 * first.weight:
         choices = {f"Sheet {sheet.name}": {"sheet": sheet.name} for sheet in (largest, first)}
         note += f" {largest.name!r} holds far more data."
-        if _LEGEND.search(first.name):
+        if _LEGEND.search(first.name) or first.table_rows <= _COVER < largest.weight / first.weight:
             raise AmbiguityError(
                 f"The first sheet with a table is {first.name!r}, but {largest.name!r} holds far more data. "
                 f"Pass sheet={largest.name!r} or sheet={first.name!r}.",

@@ -187,6 +187,9 @@ class _Search:
         claimed, counts = self.rows.numbers[row], (np.nan_to_num(terms) != 0).sum(axis=0)
         if counts.max() < 2 or doubles(terms, claimed[columns]):
             return 0
+        is_off = abs(np.nansum(terms, axis=0) - claimed[columns]) > precision_of(terms) * counts
+        if is_off.all() and len(is_off) == 1 and row < self.size - 1:  # by more than rounding explains
+            return 0
         # At one price, 19.99 + 39.98 = 59.97 says no more than 1 + 2 = 3 beside it.
         pairs = zip(_in_steps(terms)[counts > 1], digits[counts > 1], strict=True)
         distinct = {steps: min(count, len(str(steps)) + 1) for steps, count in pairs}
@@ -237,13 +240,19 @@ def _in_steps(terms: Numbers) -> NDArray[np.int64]:
     return np.asarray(abs(whole.sum(axis=0)) // np.maximum(1, np.gcd.reduce(whole)))
 
 
-def steps_of(numbers: Numbers) -> Numbers:
-    """What each column seems to be rounded to."""
-    return np.asarray(np.maximum(1, np.gcd.reduce(_whole(numbers))) / 1e4)
+def steps_of(numbers: Numbers, units: Numbers | float = 1e4) -> Numbers:
+    """What each column seems to be rounded to. Further decimals are no evidence: 1/7 + 2/7 has them all."""
+    return np.asarray(np.maximum(1, np.gcd.reduce(_whole(numbers, units))) / units)
 
 
-def _whole(numbers: Numbers) -> NDArray[np.int64]:
-    return np.asarray((np.nan_to_num(numbers).clip(-1e11, 1e11) * 1e4).round(), np.int64)
+def precision_of(numbers: Numbers) -> Numbers:
+    """How far rounding may have moved each column's numbers, judged by their first ten digits."""
+    largest = np.fmax.reduce(abs(numbers), initial=0.01).clip(max=1e6)
+    return steps_of(numbers, 10 ** (10 - np.ceil(np.log10(largest))))
+
+
+def _whole(numbers: Numbers, units: Numbers | float = 1e4) -> NDArray[np.int64]:
+    return np.asarray((np.nan_to_num(numbers).clip(-1e11, 1e11) * units).round(), np.int64)
 
 
 def doubles(terms: Numbers, claimed: Numbers) -> bool:

@@ -9,7 +9,7 @@ from oryxnb.tables.total_rows import MOST_ROWS, TotalRows
 SKIP: Choices = {"Skip totals": {"totals": True}}
 KEEP: Choices = {"Keep totals": {"totals": False}}
 ADVICE = "If some rows are totals of others, filter them out before you add up."
-NO_SUM = "named so, but no sum was found"
+NO_SUM = "named as a total, but no sum was found"
 
 
 class TotalNotes:
@@ -46,6 +46,11 @@ class TotalNotes:
         if rows:
             said = f"Kept {self.named(rows)}: {_each(rows)} is {why}. To skip such rows, pass totals=True."
             self.report.warn(said, choices=SKIP)
+
+    def kept_by_chance(self, rows: list[int]) -> None:
+        if rows:
+            why = "is near the sum of the rows next to it, but that may be chance"
+            self.report.warn(f"Kept {self.named(rows)}: {_each(rows)} {why}. {ADVICE}")
 
     def kept_names(self, rows: list[int]) -> None:
         """Of rows that no value of totals= would skip."""

@@ -14,19 +14,8 @@ from oryxnb.tables.durations import DURATION_PATTERN, seconds_of
 from oryxnb.tables.errors import quote
 from oryxnb.tables.numbers import loose_numbers
 from oryxnb.tables.outline import near_sums
-from oryxnb.tables.sums import (
-    EDGE,
-    STRONG,
-    Flags,
-    Rows,
-    find_sums,
-)
-from oryxnb.tables.total_names import (
-    NAME,
-    PERHAPS_A_NAME,
-    PERHAPS_A_STATISTIC,
-    match,
-)
+from oryxnb.tables.sums import EDGE, STRONG, Flags, Rows, find_sums
+from oryxnb.tables.total_names import NAME, PERHAPS_A_NAME, PERHAPS_A_STATISTIC, match
 
 MOST_ROWS = 1 << 20  # as many as a sheet has. Beyond them, only the last rows can be totals.
 _COLUMNS = 8  # of numbers, and of labels, that are looked at

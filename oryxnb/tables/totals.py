@@ -21,15 +21,10 @@ from oryxnb.tables.near_totals import near_total
 from oryxnb.tables.nested import parts_of_higher, with_copies
 from oryxnb.tables.only_in_totals import OnlyInTotals
 from oryxnb.tables.parts import search_beside_parts, unlike_the_named
-from oryxnb.tables.proof import unproven
+from oryxnb.tables.proof import by_chance, unproven
 from oryxnb.tables.report import Report
 from oryxnb.tables.spellings import Spellings
-from oryxnb.tables.sums import (
-    STRONG,
-    WEAK,
-    Rows,
-    sum_of_the_rest,
-)
+from oryxnb.tables.sums import STRONG, WEAK, Rows, sum_of_the_rest
 from oryxnb.tables.total_names import (
     ALL,
     BARE_NAME,
@@ -47,6 +42,7 @@ from oryxnb.tables.wholes import Wholes
 
 _KEY = re.compile(r"(?i:(^|[\W_])(?<!of[ _])(id|code|zip|fips))$|[a-z](Id|ID|Code)$")  # its sum means nothing
 _SHARE_BY_CHANCE = 0.1  # of the rows named as totals may equal some run of the rows beside them
+_RARE = 500  # rows for each that only has the name of a total
 _LARGER = 1.5  # than a usual row, as a total of even two rows is
 _MOST = 2 / 3  # of the numbers in totals are that large
 
@@ -77,7 +73,7 @@ class Totals:
         if not amounts:
             self.table.marks = {}
         self._only_named: list[int] = []  # rows that a name alone does not get skipped
-        self._named_parts: list[int] = []  # rows that a total needs, whatever their name
+        self._named_parts: list[int] = []  # rows that are data, whatever their name
         self._is_all = False  # would totals=True skip just the same rows?
         self._report_to(report)
 
@@ -135,6 +131,9 @@ class Totals:
         had_name = rows.named.copy()
         found = search_beside_parts(rows, self.table.words)
         self._named_parts = np.flatnonzero(had_name & ~rows.named).tolist()
+        chance = by_chance(rows, found.totals, [*found.doubtful])
+        found.totals = [row for row in found.totals if row not in chance]
+        found.doubtful = {row: digits for row, digits in found.doubtful.items() if row not in chance}
         found.doubtful |= {row: STRONG for row in self._exact_sums(found.totals) if rows.hints[row] >= 0}
         found.doubtful = dict(sorted(found.doubtful.items()))
         totals = chosen = self._choose(rows, found)
@@ -158,6 +157,7 @@ class Totals:
         for note in taken:
             note(totals)
         skipped = {*totals}
+        self._notes.kept_by_chance([row for row in chance if row not in skipped | found.doubtful.keys()])
         if kept := [row for row in dict.fromkeys(self._only_named) if row not in skipped]:
             self._notes.kept_names(kept)
         if not totals:
@@ -200,6 +200,9 @@ class Totals:
         values = self._mere_names(rows, found) - {*large * (len(large) <= REMARKS)}
         found.totals, totals = [row for row in found.totals if row not in values], totals - values
         found.doubtful = {row: digits for row, digits in found.doubtful.items() if row not in values}
+        if len(values) <= min(REMARKS, last / _RARE):  # as a band called Total is among thousands
+            self._named_parts += values
+            others, no_sums = np.setdiff1d(others, [*values]), [row for row in no_sums if row not in values]
         # What totals=True skips, whether or not it adds up.
         by_name = self._ending_in_total(rows) | ({*large} - values)
         of_all = np.flatnonzero(self.table.says(ALL, np.arange(last + 1))).tolist()  # such as World
@@ -222,7 +225,10 @@ class Totals:
         # To keep several that do add up would count their rows twice.
         if is_mixed and len(found.totals) > max(BY_CHANCE, len(others) * _SHARE_BY_CHANCE):
             likely = sorted({*likely, *found.totals})
-        for some, why in (likely, "worked out from other rows"), (sorted(by_name & {*large}), NO_SUM):
+        for some, why in (
+            (likely, "about equal to a sum or a statistic of other rows"),
+            (sorted(by_name & {*large}), NO_SUM),
+        ):
             if some:
                 raise self._notes.question(some, why, self._also_skipped(some))
         if large == [last] and last not in found.doubtful:
@@ -231,8 +237,8 @@ class Totals:
             found.doubtful, totals = dict.fromkeys(sorted({*found.doubtful, *totals}), WEAK), set()
         no_sums = sorted({*no_sums, *mere} - found.doubtful.keys())
         self._only_named = [row for row in of_all * bool(mere) + no_sums if row not in by_name]
-        self._notes.kept([row for row in no_sums if row in by_name], "not a sum")
-        self._notes.kept([*found.doubtful], "a sum, but perhaps by chance")
+        self._notes.kept([row for row in no_sums if row in by_name], NO_SUM)
+        self._notes.kept([*found.doubtful], "about equal to a sum, perhaps by chance")
         self._is_all = not (found.doubtful or by_name - totals)
         return sorted(totals)
 

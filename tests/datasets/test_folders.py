@@ -15,7 +15,7 @@ import pytest
 from s3 import s3_bucket  # noqa: F401
 
 import oryxnb
-from oryxnb.datasets import DatasetError, StaleDatasetWarning
+from oryxnb.datasets import DatasetError, DatasetNotesWarning, StaleDatasetWarning
 from oryxnb.datasets.importing import joining
 from oryxnb.datasets.storage import table_writer
 
@@ -267,8 +267,17 @@ def test_notes_that_differ_only_in_their_columns_are_one():
     write(**{f"f{name}": f"id,{name}\n1,007\n2,012\n" for name in "abc"})
     notes = oryxnb.import_dataset("sales").wait().notes
     assert [note for note in notes if "leading zeros" in note] == [
-        "Kept 'a', 'b', 'c' as text, for the leading zeros. The details differ from file to file."
+        "Kept 'a' (fa.csv), 'b' (fb.csv), 'c' (fc.csv) as text, for the leading zeros."
     ]
+
+
+def test_a_new_file_shows_only_the_notes_that_are_new():
+    write(a="zip,n\n007,1\n012,2\n")
+    sales = oryxnb.import_dataset("sales").wait()
+    write(b="zip,n\n008,1\n\n013,5\n")
+    with pytest.warns(DatasetNotesWarning, match="b.csv: Skipped 1 empty row") as given:
+        sales.to_arrow()
+    assert "zeros" not in str(given[0].message) and "zeros" in str(sales.notes)
 
 
 @pytest.mark.parametrize(

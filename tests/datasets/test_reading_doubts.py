@@ -190,4 +190,4 @@ def test_the_left_table_keeps_the_names_that_a_spacer_sets_off(tmp_path):
 def test_a_total_whose_parts_follow_it_has_lost_no_figures(tmp_path):
     rows = ["Stayed,,", "Total moved,4468,9010", "Home,4327,8700", "Abroad,141,310"]
     values, notes = read(tmp_path, "\n".join(["kind,returns,people", *rows, ""]), totals=True)
-    assert "Total moved" not in values["kind"] and "Lost figures" not in " ".join(notes)
+    assert "Total moved" not in values["kind"] and "with a figure" not in " ".join(notes)

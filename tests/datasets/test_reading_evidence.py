@@ -37,7 +37,7 @@ def test_figures_that_only_a_total_has_are_not_lost_in_silence():
     rows = ["Hay,99,77", "Mares,8340,-", "Foals,3182,-", "Total horses,11522,2222"]
     rows += ["Sows,2797,5026", "Boars,1741,4939", "Total pigs,4538,9965"]
     _, notes = read("kind,old,new", *rows, totals=True)
-    (note,) = [note for note in notes if note.startswith("Lost figures in 'new'")]
+    (note,) = [note for note in notes if note.startswith("Skipped totals with a figure in 'new'")]
     assert "'Total horses' in row 5. To keep them, pass totals=False" in note
 
 

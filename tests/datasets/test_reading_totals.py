@@ -382,7 +382,7 @@ def test_among_hundreds_of_rows_named_total_a_few_may_add_up_unasked():
     rows = [f"{who},{1000 + (n + len(who)) ** 3 % 977}" for n in range(200) for who in ("Men", "Total")]
     sums = [row for n in range(3) for row in (f"Men,{11 + n}", "Women,23", f"Total,{34 + n}")]
     values, notes = read(lines("who,n", *sums, *rows))
-    assert len(values["n"]) == 409 and "each is not a sum" in notes
+    assert len(values["n"]) == 409 and "each is named as a total, but no sum was found" in notes
 
 
 def test_a_word_such_as_sd_does_not_make_the_largest_row_a_sum():
@@ -430,7 +430,7 @@ def test_a_sum_in_one_column_is_pointed_out_wherever_it_stands(at):
     counts = list(zip("abcdef", [48213, 9177, 130482, 77019, 5530, 61874], strict=True))
     counts.insert(at, ("land", 332295))
     values, notes = read(places(counts))
-    assert len(values["n"]) == 7 and f"in row {at + 2}, though in 'n' it is the sum" in notes
+    assert len(values["n"]) == 7 and f"in row {at + 2}, though in 'n' it is about the sum" in notes
     assert read(places(counts), totals=True)[0]["place"] == list("abcdef")
     assert read(places(counts), totals=False)[1] == ""
 
@@ -445,7 +445,9 @@ def test_two_levels_that_each_add_up_to_one_row(size):
         read(places(counts))
     assert read(places(counts), totals=True)[0]["place"] == ["town"] * towns.size
     by_name = counts[:1] + sorted(counts[1:], key=lambda row: row[1] % 997)
-    assert "in row 2, though in 'n' the other rows add up to 2 times as much" in read(places(by_name))[1]
+    assert (
+        "in row 2, though in 'n' the other rows add up to about 2 times as much" in read(places(by_name))[1]
+    )
 
 
 def test_a_block_for_the_whole_above_blocks_for_its_parts():

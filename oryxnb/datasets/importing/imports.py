@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
     from oryxnb.tables import Table
 
-READER_VERSION = 4  # raise it when the same bytes would give another table
+READER_VERSION = 5  # raise it when the same bytes would give another table
 CANCELLED = "The import was cancelled."
 _LOOK_SECONDS = 0.2  # between looks at whether the import is still wanted
 
@@ -169,6 +169,8 @@ class Import:
             ready and earlier and earlier.is_whole() and ready.key == key_of(ready.digest, source, options)
         ):
             earlier = None  # it was read in another way
+        if record.unasked and earlier:
+            record = replace(record, old_notes=earlier.notes)
         report = partial(self._report, "Reading")
         with Joiner(root, ReadOptions(**options), self.workspace.folder, report, earlier) as joiner:
             written = self._write(lambda draft: nullcontext(joiner.table(members)))

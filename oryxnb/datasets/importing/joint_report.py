@@ -63,19 +63,22 @@ def joint_report(parts: list[Part], options: ReadOptions, joint: JointSchema) ->
 
 
 def _merged(notes: dict[str, list[str]]) -> dict[str, list[str]]:
-    """One for notes that differ only in the cells or columns that they list."""
+    """One for notes that differ only in the cells or columns that they list, each with its files."""
     words, hints = zip(*(note.partition(" pass ")[::2] for note in notes), strict=True)
-    pieces = []
+    pieces, names = [], sorted({name for each in notes.values() for name in each})
     for at, versions in enumerate(zip(*map(_LIST.split, words), strict=True)):
         if at % 2 == 0 or len(set(versions)) == 1:
             pieces.append(versions[0])
             continue
-        items = list(dict.fromkeys(item for each in versions for item in re.findall(_ITEM, each)))
+        files: dict[str, list[str]] = defaultdict(list)
+        for each, own in zip(versions, notes.values(), strict=True):
+            for item in dict.fromkeys(re.findall(_ITEM, each)):
+                files[item] += own
+        items = [item + f" ({some_of(own)})" * (len(own) < len(names)) for item, own in files.items()]
         has_more = len(items) > _LISTED or any(each.endswith(" more") for each in versions)
         pieces.append(", ".join(items[:_LISTED]) + " and more" * has_more)
     note = "".join(pieces) + f" pass {hints[0]}" * bool(hints[0])
-    names = sorted({name for each in notes.values() for name in each})
-    return {f"{note} The details differ from file to file.": names}
+    return {note: names}
 
 
 def _worked_out(part: Part) -> list[tuple[str, Any]]:

@@ -60,6 +60,7 @@ class Entry:
     forced: bool = False  # by replace=True
     notes: list[str] = field(default_factory=list)  # about a folder, beyond the files that were read
     unasked: bool = False  # begun because the source had changed
+    old_notes: list[str] = field(default_factory=list)  # that such a folder had before
 
 
 @dataclass(frozen=True)
