@@ -56,7 +56,7 @@ def test_rows_of_links_and_keys_are_no_part_of_long_labels():
 
 
 def test_a_short_first_footnote_goes_with_the_others():
-    long = "2 The seats are those on the day of the election, before any member changed party.,,,,"
+    long = "2 The seats are those on the day of the election and before any member changed party.,,,,"
     values, notes = read(lines("Party,a,b,c,d", *SEATS, "1 Revised.,,,,", long))
     assert values["Party"][-1] == "SVP" and "Skipped '1 Revised.'" in notes
 
