@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import io
 import json
 import os
@@ -10,7 +11,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
-from operator import itemgetter
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -18,7 +18,8 @@ from oryxnb.basics import is_frame, is_url
 from oryxnb.errors import OryxError, suggest
 from oryxnb.fingerprint.secrets import hide_secrets, without_secrets
 from oryxnb.operators.errors import FlowError, ReadError, brief
-from oryxnb.operators.files import open_bytes, refuse_open_database
+from oryxnb.operators.files import open_bytes, refuse_open_database, suffixes
+from oryxnb.operators.omissions import Omissions
 from oryxnb.operators.records import as_record, batch_rows, column_records, comparable, to_frame
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 Location = str | os.PathLike[str]
 Unreadable = Callable[[Exception, Any, int], None]  # is told the error, what was read, and its number
 STRAY: Any = object()  # the meaning of a number that is not written as the rest of its column is
+Read = Callable[..., "Reader"]
+_NO_FIELDS = "Unlike the other records, it has no fields"
 _MOST_MEANINGS = 200_000  # of one field, from earlier batches
 
 
@@ -54,17 +57,22 @@ class Reader:
         """A row that can't be read goes to `skip`, with its number, or else raises."""
         return chain.from_iterable(map(_arrow_records, self._slices(None, skip)))
 
-    def frames(self, size: int, skip: Unreadable | None = None) -> Iterator[pd.DataFrame]:
-        """The records as frames of at most `size` rows."""
-        return map(_arrow_frame, self._slices(size, skip))
+    def frames(
+        self, size: int, skip: Unreadable | None = None, omissions: Omissions | None = None
+    ) -> Iterator[pd.DataFrame]:
+        """The records as frames of at most `size` rows. `omissions` is told of each."""
+        given = 0
+        for frame in map(_arrow_frame, self._slices(size, skip)):
+            numbering = partial(self._position_after, given)
+            given += len(frame)
+            yield omissions.begin(frame, numbering) if omissions else frame
 
     def position(self, place: int) -> int:
         """The source's own number for the record that it gave last, whose place among them counts from 0."""
         return place + 1
 
-    def numbering(self) -> Callable[[int], int]:
-        """`position` for the records of the present batch, to ask after the reader has moved on."""
-        return self.position
+    def _position_after(self, before: int, place: int) -> int:
+        return self.position(before + place)
 
     def _slices(self, size: int | None, skip: Unreadable | None) -> Iterator[Any]:
         for batch in self._batches(skip):
@@ -137,7 +145,7 @@ class FileReader(Reader):
         return type(self), self.path, self.options
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_row_number"}
+        return {name: value for name, value in vars(self).items() if name not in ("_row_number", "_line")}
 
     def __repr__(self) -> str:
         return f"<records of {without_secrets(self.path)}>"
@@ -196,16 +204,18 @@ class TableReader(FileReader):
             names = self._field_names(table)
             self.schema = table.schema.empty_table().rename_columns(names).schema
             typed = table.without_strays() if table.without_strays and self.meanings is not None else None
-            for batch in table.batches():
-                if typed:
-                    self._note_meanings(names, batch, next(typed.batches))
-                yield batch.rename_columns(names)
-            if typed and self.meanings:
-                used = self.meanings.used
-                with suppress(OryxError):  # they may be in doubt without a column that no validator read
-                    self.notes = typed.notes(
-                        [at for at, name in zip(table.positions, names, strict=True) if name in used]
-                    )
+            try:
+                for batch in table.batches():
+                    if typed:
+                        self._note_meanings(names, batch, next(typed.batches))
+                    yield batch.rename_columns(names)
+            finally:  # a run that ends early shows its notes too
+                if typed and self.meanings:
+                    used = self.meanings.used
+                    with suppress(OryxError):  # they may be in doubt without a column that no validator read
+                        self.notes = typed.notes(
+                            [at for at, name in zip(table.positions, names, strict=True) if name in used]
+                        )
 
     def _note_meanings(self, names: list[str], batch: Any, typed: Any) -> None:
         import pyarrow as pa
@@ -245,15 +255,37 @@ class JsonLinesReader(FileReader):
     """Each line as it is written, so records may differ in their fields and types."""
 
     counts_in = "line"
+    _line = 0  # the one that it gave last
 
-    def __iter__(self) -> Iterator[Any]:
-        return map(itemgetter(1), self.numbered(None))
+    def position(self, place: int) -> int:
+        return self._line
 
-    def frames(self, size: int, skip: Unreadable | None = None) -> Iterator[pd.DataFrame]:
-        return in_frames(self.numbered(skip), size, skip)
+    def records(self, skip: Unreadable | None) -> Iterator[Any]:
+        for line, record in self.numbered(skip):
+            self._line = line
+            yield record
+
+    def frames(
+        self, size: int, skip: Unreadable | None = None, omissions: Omissions | None = None
+    ) -> Iterator[pd.DataFrame]:
+        return in_frames(self.numbered(skip), size, skip, omissions)
 
     def numbered(self, unreadable: Unreadable | None) -> Iterator[tuple[int, Any]]:
-        """Each line's number and value. A line that has none goes to `unreadable`, or else raises."""
+        """Each line's number and value. In a file of objects, any other value goes to `unreadable`."""
+        has_objects = None
+        for number, value in self._values(unreadable):
+            if type(value) is dict:
+                has_objects = True
+            elif unreadable:
+                if has_objects is None:
+                    has_objects = any(type(each) is dict for _, each in self._values(lambda *_: None))
+                if has_objects and value is not None:
+                    unreadable(ReadError(_NO_FIELDS), value, number)
+                    continue
+            yield number, value
+
+    def _values(self, unreadable: Unreadable | None) -> Iterator[tuple[int, Any]]:
+        """A line that has none goes to `unreadable`, or else raises."""
         with self._open() as file:
             lines = io.TextIOWrapper(file, self.options["encoding"], errors="surrogateescape")
             for number, line in enumerate(lines, 1):
@@ -308,6 +340,23 @@ def read_parquet(
     return ParquetReader(path, storage_options, columns=columns)
 
 
+_READERS: dict[str, Read] = {
+    ".jsonl": read_jsonl,
+    ".ndjson": read_jsonl,
+    ".parquet": read_parquet,
+    ".pq": read_parquet,
+}
+
+
+def reader_for(path: str) -> Read:
+    return next((_READERS[ending] for ending in suffixes(path)[-2:] if ending in _READERS), read_table)
+
+
+def has_option(read: Read, name: str) -> bool:
+    """`read_table` checks its own."""
+    return read is read_table or name in inspect.signature(read).parameters
+
+
 def _arrow_records(batch: Any) -> list[Any]:
     return column_records(len(batch), batch.to_pydict())
 
@@ -333,7 +382,7 @@ def in_frames(
     numbered: Iterable[tuple[int, Any]],
     size: int,
     unreadable: Unreadable | None,
-    gather: Callable[[list[Any], Callable[[int], int]], pd.DataFrame] = lambda batch, _: to_frame(batch),
+    omissions: Omissions | None,
 ) -> Iterator[pd.DataFrame]:
     def records() -> Iterator[tuple[int, Any]]:
         for number, record in numbered:
@@ -352,9 +401,9 @@ def in_frames(
         batch, numbers = [], []
         for number, item in items:
             if unreadable and has_fields and isinstance(item, str | int | float | list):
-                unreadable(ReadError("Unlike the other records, it has no fields"), item, number)
+                unreadable(ReadError(_NO_FIELDS), item, number)
             else:
                 batch.append(as_record(item))
                 numbers.append(number)
         if batch:
-            yield gather(batch, numbers.__getitem__)
+            yield omissions.gather(batch, numbers.__getitem__) if omissions else to_frame(batch)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from html import escape
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from oryxnb.attempts.interrupts import Cancelled
+from oryxnb.errors import OryxError
 from oryxnb.fingerprint.secrets import scrub
 from oryxnb.operators.attempts import Attempts
 from oryxnb.operators.base import BaseOperator, EndOperator
@@ -39,6 +40,8 @@ if TYPE_CHECKING:
     from oryxnb.operators.flow import Flow
     from oryxnb.operators.sources import Source
 
+_SOURCE = "The source"
+
 
 class FlowRun:
     """A flow's run, while it goes and afterwards."""
@@ -56,7 +59,7 @@ class FlowRun:
         self.error = ""
         self.source = source
         self.counts_in = source.counts_in if source else "record"
-        self.reading = Step("The source", BaseOperator())  # it holds the lines that could not be read
+        self.reading = Step(_SOURCE, BaseOperator())  # it holds the lines that could not be read
         self.notes: Sequence[str] = ()  # what its reader and writers skipped or decided
         self.steps = {
             name: Step(name, flow.nodes[name], isinstance(flow.nodes[name], EndOperator)) for name in order
@@ -177,8 +180,13 @@ class FlowRun:
         """Send the whole of the source through."""
         assert self.source
         refuse_if_begun(self.source.given, self._operators)
-        for item in self.source.items(self._unreadable if self._on_error == "set_aside" else None):
-            send(self._entry, item, {**context} if context else {})
+        try:
+            for item in self.source.items(self._unreadable if self._on_error == "set_aside" else None):
+                send(self._entry, item, {**context} if context else {})
+        except OryxError as error:
+            if self._on_error != "set_aside" and isinstance(self.source.given, Reader):
+                _offer_setting_aside(error)
+            raise
 
     def _unreadable(self, error: Exception, record: Any, position: int) -> None:
         self.reading.received += 1
@@ -301,8 +309,7 @@ class FlowRun:
         forks = any(step.forks for step in (self.reading, *self.steps.values()))
         # A writer passes on even what it can't hold.
         if failing[1:] and (forks or any(isinstance(step.operator, Writer) for step in failing[:-1])):
-            names = {self.reading: "the source"}
-            return ", ".join(f"{step.failed:,} by {names.get(step, step.name)}" for step in failing)
+            return counts_by_step((step.name, step.failed) for step in failing)
         return ""
 
     def __repr__(self) -> str:
@@ -326,6 +333,19 @@ class FlowRun:
     def _repr_html_(self) -> str:
         """JupyterLab wraps plain text in the middle of a word."""
         return f'<div style="white-space: pre-wrap">{escape(repr(self))}</div>'
+
+
+def _offer_setting_aside(error: OryxError) -> None:
+    """In place of `last_row=`, which would lose the good rows below a bad one."""
+    from oryxnb.tables.errors import LongRowError
+
+    if isinstance(error, LongRowError):
+        fact = "".join(str(error).partition(error.fact)[:2])  # the file's name may come before it
+        error.args = (f'{fact} To go on without such rows, use on_error="set_aside". {error.remedy}',)
+
+
+def counts_by_step(counts: Iterable[tuple[str, int]]) -> str:
+    return ", ".join(f"{count:,} by {name.lower() if name == _SOURCE else name}" for name, count in counts)
 
 
 def failure_frame(run: FlowRun | None, rows: list[Failure] | None = None) -> pd.DataFrame:

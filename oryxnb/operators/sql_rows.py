@@ -18,11 +18,15 @@ from oryxnb.operators.errors import Misfit, brief
 from oryxnb.operators.records import column_records
 from oryxnb.operators.sql_dialects import is_mysql, moves_with_the_zone
 
+_NO_NUMBERS: set[str | None] = {"text", "bytes", "list", "dict", "UUID"}
+_NO_NUMBERS |= {"date", "time", "datetime", "zoned datetime", "duration"}
+
 
 def is_of_another_kind(connection: Any, kind: str | None, held: Any) -> bool:
     unfit: dict[Any, set[str | None]] = {
-        (sa.Integer, sa.Boolean): {"float", "decimal", "text"},
-        (sa.Float, sa.Numeric): {"text"},
+        (sa.Integer, sa.Boolean): {"float", "decimal", *_NO_NUMBERS},
+        (sa.Float, sa.Numeric): _NO_NUMBERS,
+        (sa.Date, sa.DateTime, sa.Time, sa.Interval, sa.LargeBinary, sa.Uuid): {"list", "dict"},
         sa.Date: {"datetime", "zoned datetime"},
         sa.DateTime: {"duration", "datetime"} if getattr(held, "timezone", False) else {"duration"},
         # MariaDB's JSON is another name for text.
@@ -224,4 +228,6 @@ def _is_about_a_value(error: Exception) -> bool:
         return True
     # MySQL's drivers file a wrong value and a failed CHECK under other classes.
     code = next(iter(getattr(error.orig, "args", ())), None)
+    if str(code).startswith("Error binding parameter"):  # SQLite's, for a column with no type
+        return True
     return code in (1265, 1292, 1364, 1366, 3819, 4025)

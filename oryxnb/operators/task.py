@@ -190,7 +190,7 @@ def _with_output(flow: Flow, writer: ParquetWriter) -> Flow:
     ends = [name for name, step in flow.nodes.items() if isinstance(step, EndOperator) and step.keep]
     if not ends:
         raise FlowError("Every EndOperator has keep=False, so the task has no output. Keep at least one.")
-    before = {end: f"{writer.name} at {end}" for end in ends}
+    before = {end: f"{writer.name} at {end}" if ends[1:] else writer.name for end in ends}
     flow.edges[:] = [(source, before.get(target, target)) for source, target in flow.edges]
     for end, name in before.items():
         flow.add_operator(name, writer)

@@ -18,7 +18,7 @@ import pyarrow.csv
 
 from oryxnb.tables.body import FOOTER, NEAR_END
 from oryxnb.tables.dialect import Dialect, TextRow
-from oryxnb.tables.errors import AmbiguityError, TableError, quote
+from oryxnb.tables.errors import AmbiguityError, LongRowError, TableError, quote
 from oryxnb.tables.formulas import unwrapped, unwrapped_row, wrapped_columns
 from oryxnb.tables.grid import Grid, piece_of, positions, rows_of
 from oryxnb.tables.header import Header, find_header, head_of, two_tables
@@ -421,21 +421,21 @@ class _Reader:
         start = f"Row {number} has more cells than the {self.width} in the header"
         leave_out: Choices = {"Leave out such cells": {"last_column": self.width}}
         if not cell:
-            return TableError(
-                f"{start}: an empty one at its end has no column. If a value in that row contains "
-                f"{self.sep!r}, put quotes around it. If the row is right, remove the spare {self.sep!r}. "
-                f"To read all such rows as they are, pass last_column={self.width}.",
-                choices=leave_out,
+            fact = f"{start}: an empty one at its end has no column."
+            remedy = (
+                f"If a value in that row contains {self.sep!r}, put quotes around it. "
+                f"If the row is right, remove the spare {self.sep!r}. "
+                f"To read all such rows as they are, pass last_column={self.width}."
             )
-        lists = "If the rows are lists of any length, pass header_row=False. " * ("short" in self.noted)
-        return TableError(
-            f"{start}: {quote(cell)} has no column. "
-            f"Put quotes around values that contain {self.sep!r}, or pass sep= or header_row=. "
-            f"{lists}"
-            f"If the table ends above it, pass last_row={number - 1}. "
-            f"To leave out such cells, pass last_column={self.width}.",
+            return LongRowError(f"{fact} {remedy}", choices=leave_out).saying(fact, remedy)
+        lists = " If the rows are lists of any length, pass header_row=False." * ("short" in self.noted)
+        fact = f"{start}: {quote(cell)} has no column."
+        remedy = f"Put quotes around values that contain {self.sep!r}, or pass sep= or header_row=.{lists}"
+        fewer_cells = f"To leave out such cells, pass last_column={self.width}."
+        return LongRowError(
+            f"{fact} {remedy} If the table ends above it, pass last_row={number - 1}. {fewer_cells}",
             "sep",
             "header_row",
             "last_row",
             choices={f"End in row {number - 1}": {"last_row": number - 1}, **leave_out},
-        )
+        ).saying(fact, f"{remedy} {fewer_cells}")

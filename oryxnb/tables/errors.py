@@ -19,6 +19,14 @@ class TableError(OryxError, ValueError):
         self.report: Report | None = None
 
 
+class LongRowError(TableError):
+    """A row has more cells than the header. `remedy` is the advice that loses no row."""
+
+    def saying(self, fact: str, remedy: str) -> LongRowError:
+        self.fact, self.remedy = fact, remedy
+        return self
+
+
 class AmbiguityError(TableError):
     """A file can be read in several ways, and `choices` has each."""
 

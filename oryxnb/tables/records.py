@@ -176,6 +176,8 @@ def _parse(text: str, first_line: int) -> Any:
         return json.loads(text)
     except json.JSONDecodeError as error:
         line = first_line + min(error.lineno - 1, text.rstrip().count("\n"))
-        raise TableError(f"Line {line} is not valid JSON: {error.msg} at character {error.colno}.") from error
+        raise TableError(
+            f"Line {line} is not valid JSON: {error.msg.removesuffix(' at')} at character {error.colno}."
+        ) from error
     except (RecursionError, ValueError) as error:
         raise TableError(f"The JSON from line {first_line} on can't be read: {error}.") from error

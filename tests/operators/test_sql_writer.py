@@ -429,3 +429,18 @@ def test_a_used_up_iterator_does_not_empty_a_table(database):
     with pytest.raises(FlowError, match="used up"):
         write(database, records, if_exists="replace")
     assert rows(database) == [{"a": 1}]
+
+
+@pytest.mark.parametrize("old", [3, 1.5, True, dt.date(2024, 1, 1), b"x"])
+@pytest.mark.parametrize("odd", [[1, 2], {"a": 1}])
+def test_a_list_meets_a_column_of_another_type(database, old, odd):
+    def run(felt, if_exists):
+        flow = SqlWriter(database, "t", if_exists=if_exists) >> EndOperator()
+        flow.run([{"id": 0, "felt": None}, {"id": 1, "felt": felt}], on_error="set_aside")
+        return flow.failures.record.tolist()
+
+    run(old, "replace")
+    assert run(odd, "append") == [{"id": 1, "felt": odd}]
+    # MySQL can't make a table anew within a transaction.
+    assert run(odd, "replace") == [{"id": 1, "felt": odd}] * is_mysql(database)
+    assert [row["felt"] for row in rows(database)] == [None] + [odd] * (not is_mysql(database))
