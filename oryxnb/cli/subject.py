@@ -267,7 +267,9 @@ def _parse(subject: Subject, word: str) -> Any:
                 known = _values_spelled(subject, name, text) if is_untyped else []
                 return known[0] if known else parameter.parse(text)
             except (TypeError, ValueError) as error:
-                raise ParameterError(f"{cls.task_family} can't take {name}={text}: {error}") from None
+                in_a_shell = kernel[Reader].file and re.search(r"such as [\[({]", str(error))
+                advice = " In a shell, put double quotes around it." * bool(in_a_shell)
+                raise ParameterError(f"{cls.task_family} can't take {name}={text}: {error}{advice}") from None
     raise unknown_parameter(classes[-1], name)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import shlex
 from collections import Counter
 from typing import Any, ClassVar
 
@@ -351,7 +352,7 @@ def gather(wiring: Any, found: list[Task], owner: Task) -> Any:
 
 def missing_parameter(cls: type[Task], name: str, parameter: Parameter) -> ParameterError:
     example = next(iter(getattr(parameter, "choices", ())), "...")
-    hint = typed("run", f"{cls.task_family} {name}={example}")
+    hint = typed("run", f"{cls.task_family} {name}={shlex.quote(str(example))}")
     hint += "" if kernel[Reader].file else f", or Workflow({cls.task_family}, {{{name!r}: ...}})"
     return ParameterError(
         f"{cls.task_family} needs the parameter {name!r}.{_near_task(cls, name)} Try: {hint}"

@@ -8,6 +8,7 @@ import datetime
 import decimal
 import enum
 import json
+import math
 import operator
 import re
 import warnings
@@ -97,14 +98,11 @@ class Parameter:
                 raise ValueError("its brackets don't hold Python values. Put any text in quotes.") from None
             value = text
         if kinds <= {"list", "tuple", "dict", "set"} and isinstance(value, str | int | float):
-            items = value.split(",") if isinstance(value, str) else [value]
-            example = {"dict": {"name": value}, "set": set(items), "tuple": tuple(items)}.get(
-                min(kinds), items
-            )
+            example = _example(min(kinds - {"dict"}, default="dict"), text, self.item_type)
             raise ValueError(f"it takes a {' or a '.join(sorted(kinds))}, such as {example}.")
         if self.item_type and isinstance(value, list | tuple | set):
             for item in value:
-                if type(item) is not self.item_type and (type(item), self.item_type) != (int, float):
+                if not _is_item(item, self.item_type):
                     raise ValueError(f"each item must be {_ITEMS[self.item_type]}, and {item!r} is not.")
         if isinstance(value, list | tuple | set) and type(value).__name__ not in kinds:
             return _as_one_of(kinds, value)
@@ -116,6 +114,31 @@ class Parameter:
 
     def serialize(self, value: Any) -> str:
         return value.name if isinstance(value, enum.Enum) else str(value)
+
+
+def _example(kind: str, text: str, item_type: type | None) -> str:
+    """What to type in place of text with no brackets. It has the items that were meant, if they fit."""
+    whole = _literal(text.strip())
+    if kind == "dict":
+        return repr({"name": whole} if text.strip() else {})
+    is_quoted = isinstance(whole, str) and whole != text.strip()
+    words = [text.strip()] if is_quoted else [word.strip() for word in text.split(",") if word.strip()]
+    items = [_item(word, item_type) for word in words]
+    if item_type and not all(_is_item(item, item_type) for item in items):
+        items = [item_type(1), item_type(2)]
+    # A set may be typed as a list. In a magic, its own braces would be taken for an expression.
+    return repr(tuple(items) if kind == "tuple" else items)
+
+
+def _item(word: str, item_type: type | None) -> Any:
+    """Text, unless it is a number that is spelled as Python would, or only a number will do."""
+    value = _literal(word)
+    is_a_number = type(value) in (int, float) and math.isfinite(value) and item_type is not str
+    return value if isinstance(value, str) or (is_a_number and (item_type or repr(value) == word)) else word
+
+
+def _is_item(item: Any, item_type: type) -> bool:
+    return type(item) is item_type or (type(item), item_type) == (int, float)
 
 
 def _of_declared_type(value: Any, text: str, kinds: Set[str]) -> Any:
@@ -193,7 +216,7 @@ class DateParameter(Parameter):
         try:
             return datetime.date.fromisoformat(value)
         except (TypeError, ValueError):
-            raise ValueError("it takes a date, or text such as '2024-03-31'.") from None
+            raise ValueError("it takes a date, or text such as 2024-03-31.") from None
 
     def _lose_time(self) -> None:
         """oryxflow's programs count on this, as in `DateParameter(default=datetime.now())`."""
