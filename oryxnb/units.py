@@ -49,3 +49,9 @@ def to_bytes(size: Any) -> float:
     if not (found := re.fullmatch(r"(\d+\.?\d*(?:e\+?\d+)?)\s*([kmgt]?)b?", str(size).strip().lower())):
         raise ValueError(f"{size!r} is not a size. Give bytes, or text such as '500MB'.")
     return float(float(found[1]) * 1000 ** " kmgt".index(found[2] or " "))
+
+
+def rounded(value: float, digits: int) -> str:
+    """To so many digits, but with all of those before the point that a float can hold."""
+    whole = len(f"{abs(value):.0f}") if abs(value) < 1e16 else 0
+    return f"{value:.{max(digits, whole)}g}"

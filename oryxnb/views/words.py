@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from oryxnb.units import duration as duration
+from oryxnb.units import rounded
 
 # In the order of a legend.
 COLOURS = {
@@ -61,7 +62,7 @@ def listing(items: Sequence[object], most: int = 6) -> str:
 def cell(value: object, digits: int = 6) -> str:
     """A value in a table."""
     if isinstance(value, float):
-        return f"{value:.{digits if abs(value) < 1e4 else max(digits, 12)}g}"
+        return rounded(value, digits if abs(value) < 1e4 else max(digits, 12))
     return one_line(str(value), 60)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from oryxnb.basics import collector_paused
 from oryxnb.engine.plan import Plan
-from oryxnb.errors import ParameterError
+from oryxnb.errors import ParameterError, StoreError
 from oryxnb.store.bucket import at_once
 from oryxnb.store.database import Database
 from oryxnb.store.location import user_name
@@ -18,6 +18,7 @@ from oryxnb.store.records import Holding, Output, read_listing
 from oryxnb.store.storage import Storage
 from oryxnb.units import spell_bytes, to_bytes, to_seconds
 from oryxnb.workflow import waits
+from oryxnb.workflow.origins import Origins
 from oryxnb.workflow.results import Drawn
 
 _ABANDONED_AFTER = 86400  # seconds, for a half-written file
@@ -113,8 +114,22 @@ def collect_garbage(
             doomed.append(row)
             removed += [(task, created_ns / 1e9, size)] * succeeded
     if not dry_run:
+        _keep_causes(plan, holdings, set(doomed))
         _remove(database, storage, doomed, files)
     return Cleanup(removed, len(doomed) - len(removed), total, dry_run)
+
+
+def _keep_causes(plan: Plan, holdings: list[Holding], doomed: set[int]) -> None:
+    """Why each task's oldest remaining result was made, which only the one before it can tell."""
+    gone = {(each.task, each.created_ns) for each in holdings if each.row in doomed}
+    pairs = []
+    for task in {task for task, _ in gone}:
+        records = list(plan.cache.database.versions(task).values())
+        if first := next((at for at, each in enumerate(records) if (task, each.created_ns) not in gone), 0):
+            pairs.append((records[first - 1], records[first]))
+    if pairs:
+        with suppress(StoreError):  # gc must work on a full disk
+            Origins(plan, plan.nodes).keep(pairs)
 
 
 def _remove(database: Database, storage: Storage, rows: list[int], files: list[Output]) -> None:

@@ -7,6 +7,7 @@ the result rested on. Today's graph has no say.
 from __future__ import annotations
 
 import ast
+import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -61,6 +62,10 @@ def _marks(record: RunRecord) -> list[str]:
     return [record.inputs[start : start + 8] for start in range(0, len(record.inputs), 8)]
 
 
+def _key_of_causes(record: RunRecord) -> str:
+    return f"causes of {record.task} at {record.created_ns}"
+
+
 class Origins:
     """For the results of these nodes' families. Inputs are traced through the records that gc has left."""
 
@@ -76,11 +81,24 @@ class Origins:
 
     def describe(self, before: RunRecord | None, after: RunRecord) -> str:
         """In sentences, such as `features() was edited`."""
-        return self._tell(before, after, str, "; ")
+        return self._kept(before, after).get("described") or self._tell(before, after, str, "; ")
 
     def name(self, before: RunRecord | None, after: RunRecord) -> str:
         """Only the things that changed, such as `features(), RATE`."""
-        return self._tell(before, after, _subject, ", ")
+        return self._kept(before, after).get("named") or self._tell(before, after, _subject, ", ")
+
+    def keep(self, pairs: list[tuple[RunRecord, RunRecord]]) -> None:
+        """Store the causes of each second result, as gc is about to remove the first."""
+        texts = {
+            _key_of_causes(pair[1]): json.dumps(
+                {"described": self.describe(*pair), "named": self.name(*pair)}
+            )
+            for pair in pairs
+        }
+        self._cache.database.add([], texts)
+
+    def _kept(self, before: RunRecord | None, after: RunRecord) -> dict[str, str]:
+        return {} if before else json.loads(self._cache.database.text(_key_of_causes(after)) or "{}")
 
     def _tell(
         self, before: RunRecord | None, after: RunRecord, word: Callable[[Cause], str], comma: str

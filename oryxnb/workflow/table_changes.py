@@ -7,6 +7,7 @@ from typing import Any
 
 from oryxnb.basics import library_of
 from oryxnb.fingerprint.secrets import HIDDEN, is_secret, scrub
+from oryxnb.units import rounded
 
 _MOST_ROWS = 20  # up to here a table's own values say more than its statistics
 _ABSENT = "(absent)"
@@ -216,4 +217,4 @@ def _told_apart(old: Any, new: Any) -> tuple[Any, Any]:
 
 
 def brief(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+    return rounded(value, 6) if isinstance(value, float) else str(value)

@@ -20,7 +20,8 @@ from oryxnb.workflow.results import Drawn
 
 def _numbered(records: dict[int, RunRecord], node: Node, number: int) -> RunRecord:
     if number not in records:
-        has = f"the versions {', '.join(map(str, list(records)[-12:]))}" if records else "no version yet"
+        numbers = ", ".join(map(str, list(records)[-12:]))
+        has = {0: "no version yet", 1: f"only version {numbers}"}.get(len(records), f"versions {numbers}")
         lack = (
             f"gc has removed version {number}"
             if 1 <= number < max(records, default=0)

@@ -226,8 +226,22 @@ def test_a_row_is_not_compared_with_other_parameters_after_gc(nb):
     nb("Workflow(T(1)).run(); Workflow(T(2)).run(); RATE = 2; Workflow(T(2)).run(); Workflow(T(2)).gc()")
     assert nb("Workflow(T(2)).experiments().changed.tolist()") == [
         "first run",
-        "earlier versions were removed",
+        "RATE changed from 1 to 2",
     ]
+
+
+def test_the_cause_of_a_result_outlasts_each_gc(nb):
+    nb("@task\ndef U(): return A\n@task\ndef T(U): return U + B\nflow = Workflow(T)")
+    nb("for A, B in [(1, 1), (1, 2), (2, 2)]: flow.run()\nflow.gc(); flow.gc()")
+    assert nb("flow.history().changed.tolist()") == ["A"]
+    with pytest.raises(OryxError, match=r"T\(\) has only version 3, and gc"):
+        nb("flow.outputLoad(version=1)")
+
+
+def test_a_diff_spells_out_a_large_whole_number(nb):
+    nb("@task\ndef T(): return {'ms': 1517539602860.0 + A}\nfor A in (0, 1000): Workflow(T).run()")
+    assert "1517539602860 -> 1517539603860" in nb("str(Workflow(T).diff())")
+    assert ">1517539603860<" in nb("Workflow(T).diff()._repr_html_()")
 
 
 def test_a_gap_that_gc_left_is_named(nb):

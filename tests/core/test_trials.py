@@ -230,7 +230,7 @@ class TestExperiments:
         assert nb("flow.outputLoad(version=2)['auc']") == 0.03
         nb("flow.gc(); RATE = 6; flow.run()")
         assert nb("flow.history().version.tolist()") == [3, 4]
-        assert nb("flow.history().changed.tolist()") == ["earlier versions were removed", "RATE"]
+        assert nb("flow.history().changed.tolist()") == ["RATE, n.txt", "RATE"]
         assert nb("flow.outputLoad(version=3)['auc'], flow.diff().old") == (0.3, 3)
         with pytest.raises(OryxError, match="versions 3, 4, and gc has removed version 2"):
             nb("flow.outputLoad(version=2)")
