@@ -15,6 +15,7 @@ from oryxnb.tasks.loading import fill
 from oryxnb.tasks.registry import newest
 from oryxnb.tasks.spec import Spec, cycle_error, spec_of
 from oryxnb.tasks.waiting import Each, common_inputs, stand_in_for
+from oryxnb.tracking.wiring import heard
 
 DEEPEST = 150_000
 MOST_PARAMETER_BYTES = 100 << 20  # along one chain
@@ -144,7 +145,7 @@ class Graph:
     def _require(self, node: Node, outputs: dict[Node, Any], kept: list[Node]) -> None:
         upstream: list[Task] = []
         self._outputs, self._asked = outputs, []
-        node.shape, node.groups = requirements(node.task, upstream)
+        node.shape, node.groups = heard(requirements, node.task, upstream)
         node.inputs, node.yields = self.nodes_of(upstream), _NO_INPUTS
         if not self._asked:
             return

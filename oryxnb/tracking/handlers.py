@@ -6,6 +6,7 @@ import glob
 import os
 import re
 import sys
+import threading
 from collections.abc import Callable
 from importlib.machinery import PathFinder
 from importlib.util import source_from_cache
@@ -26,6 +27,7 @@ from oryxnb.tracking.recorder import (
     recorders,
     unseen,
 )
+from oryxnb.tracking.wiring import WiringReads, hearing
 
 _MACHINERY = {"importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport", "linecache"}
 _MACHINERY |= {"inspect", "traceback", "warnings", "tempfile", "zoneinfo", "mimetypes", "sysconfig"}
@@ -260,7 +262,23 @@ def _is_our_work(cell: Recorder, handler: Callable[..., None]) -> bool:
     return is_ours
 
 
+def _tell_wiring(reads: WiringReads, handler: Callable[..., None], *arguments: Any) -> None:
+    if handler is not built:
+        if not _is_our_work(reads, handler):
+            handler(reads, *arguments)
+    elif isinstance(path := arguments[0], str) and not is_in_python(path):
+        call = _call()
+        if not call.direct and "oryxnb" not in call.packages and _is_relevant(path, call):
+            reads.given_to_a_library(path)
+
+
 def report(handler: Callable[..., None], *arguments: Any) -> None:
+    if hearing and (reads := hearing.pop(thread := threading.get_ident(), None)):
+        try:  # it is out of the list meanwhile, or it would hear itself
+            with unseen():
+                _tell_wiring(reads, handler, *arguments)
+        finally:
+            hearing[thread] = reads
     if is_unseen():
         return
     is_a_librarys = type(arguments[0]) is str and is_in_python(arguments[0]) if arguments else False

@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from oryxnb.fingerprint import apart
-from oryxnb.tracking import audit, children, duck, handlers
+from oryxnb.tracking import audit, children, duck, handlers, wiring
 from oryxnb.tracking.handlers import EVENTS, report
 from oryxnb.tracking.imports import when_imported
 from oryxnb.tracking.others import listening, tell_all
@@ -66,7 +66,7 @@ def _after_building(original: Any) -> Any:
     @functools.wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         path = original(*args, **kwargs)
-        if listening:
+        if listening or wiring.hearing:
             report(handlers.built, path)
         return path
 
@@ -174,3 +174,14 @@ def watching() -> Iterator[None]:
         yield
     finally:
         _patches.end()
+
+
+@contextmanager
+def hearing_wiring(reads: wiring.WiringReads) -> Iterator[None]:
+    """Tell `reads` of each `requires()` that this thread's plans call."""
+    wiring.waiting[thread := threading.get_ident()] = reads
+    try:
+        with watching():
+            yield
+    finally:
+        del wiring.waiting[thread]

@@ -2,6 +2,7 @@
 
 import re
 
+import pandas as pd
 from playwright.sync_api import expect
 from workbench import FEATURES, PROJECT, SETUP, Bench
 
@@ -476,3 +477,58 @@ def test_a_workbench_shows_the_newest_workflow_of_the_cell_that_made_it(lab):
     notebook.add("flow = oryxnb.Workflow(same, {'k': 7})")
     bench.select("same")
     expect(bench.inspector).to_contain_text("k=3")
+
+
+def test_what_requires_read_is_watched(lab):
+    (lab.folder / "inbox").mkdir()
+    (lab.folder / "inbox/a.txt").write_text("1")
+    (lab.folder / "more.txt").write_text("")
+    source = """
+import glob, os, pandas as pd, pyarrow.parquet as pq
+from oryxnb.operators import list_files
+pd.DataFrame({"file": ["inbox/a.txt"]}).to_parquet("listed.parquet")
+def files(self):
+    listed = pq.read_table("listed.parquet")["file"].to_pylist()
+    return sorted({*list_files("inbox"), *glob.glob("*.num"), *open("more.txt").read().split(), *listed})
+@oryxnb.task
+def one(file): return file
+@oryxnb.requires_each(one, file=files)
+@oryxnb.task
+def total(one): return len(one)
+"""
+    notebook, bench = opened(lab, SETUP + source, "oryxnb.Workflow(total)")
+    bench.run(complete=2)
+    changes = [
+        lambda: (lab.folder / "inbox/b.txt").write_text("2"),
+        lambda: (lab.folder / "c.num").write_text("3"),
+        lambda: (lab.folder / "more.txt").write_text("d"),
+        lambda: pd.DataFrame({"file": ["e"]}).to_parquet(lab.folder / "listed.parquet"),
+    ]
+    for complete, change in enumerate(changes, 1):
+        change()
+        bench.shows(complete=complete, waiting=1, pending=1)
+        assert "1 pending" in saved_text(notebook, 1)
+        bench.run(complete=complete + 2)
+
+    (lab.folder / "more.txt").unlink()
+    expect(bench.notice).to_contain_text("more.txt")
+    (lab.folder / "more.txt").write_text("d")
+    bench.shows(complete=6)
+
+
+def test_the_footer_names_a_branch_and_a_log_shows_a_plot_without_its_repr(lab):
+    plot = (
+        "%%oryx task chart\nimport matplotlib.pyplot as plt\nprint('drawn')\nplt.plot([1, 2])\nplt.show()\n1"
+    )
+    notebook = lab.open([SETUP + HELD, plot, "%oryx show"])
+    notebook.run_all()
+    bench = Bench(notebook.output(2))
+    bench.select("chart")
+    expect(bench.root).to_contain_text("1 task to run in this branch")
+    bench.run(complete=1, pending=2)
+    expect(bench.tab("Log")).to_contain_text("drawn")
+    expect(bench.root.locator(".oryx-rich img")).to_have_count(1)
+    expect(bench.root).not_to_contain_text("<Figure")
+    notebook.add("%oryx load chart")
+    expect(notebook.output(3).locator("img")).to_have_count(1)
+    expect(notebook.output(3)).not_to_contain_text("<Figure")

@@ -242,6 +242,8 @@ class Workbench:
         if any(isinstance(node.task, Each) for node in todo):  # its tasks, and what they need, are not known
             count = f"{len(todo):,}+ tasks"
         text = f"{'Cancelled · ' * bool(last and last.result.cancelled)}{count} to run"
+        if board.selected or len(todo) < sum(state.status != "complete" for state in board.states):
+            text += " in this branch"
         if failed := sum(
             board.status(node) == "failed" for node in todo
         ):  # whose time is only up to the error

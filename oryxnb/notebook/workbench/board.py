@@ -11,7 +11,8 @@ from oryxnb.engine import events
 from oryxnb.engine.answers import reusing_answers
 from oryxnb.notebook.workbench.watch import Watch
 from oryxnb.tasks.waiting import Each
-from oryxnb.tracking import cells
+from oryxnb.tracking import cells, hooks
+from oryxnb.tracking.wiring import WiringReads
 from oryxnb.views.graph import State, fold, state_of, states_of
 from oryxnb.views.words import URGENCY
 
@@ -69,11 +70,18 @@ class Board:
         if self.plan is None:  # a notebook may have only cells
             self.watch = Watch(None)
         self._chosen |= self.subject.params
-        self.subject = replace(self.subject, params=self._chosen).without_lost_params()
-        flow = self.subject.workflow(several=True)
-        with reusing_answers(not ask):
-            self.flow, self.plan = flow, flow.plan(reuse_large=not self._thoroughly)
-        self.watch = Watch(self.plan)
+        wiring = WiringReads()
+        try:
+            with hooks.hearing_wiring(wiring):
+                self.subject = replace(self.subject, params=self._chosen).without_lost_params()
+                flow = self.subject.workflow(several=True)
+                with reusing_answers(not ask):
+                    self.flow, self.plan = flow, flow.plan(reuse_large=not self._thoroughly)
+        except Exception:  # if `requires()` failed for want of a file, that file may come
+            if self.watch:
+                self.watch.add(wiring.on_disk())
+            raise
+        self.watch = Watch(self.plan, wiring.on_disk())
         self.left_out = self.subject.left_out(flow, self.plan.named)
         self.changed_params = self.subject.changed_params(flow)
         self.nodes = {node.id: node for node in self.plan.nodes}

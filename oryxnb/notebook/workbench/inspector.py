@@ -131,6 +131,7 @@ class Inspector:
         task: Any = node.task
         if not hasattr(task, "failures_in"):
             return Markup()
+        from oryxnb.operators.runner import counts_by_step
         from oryxnb.views.records import field_text, reason_text
 
         failures = task.failures_in(self.board.plan.outputs(node, lambda _: self.board.record(node)))
@@ -141,7 +142,7 @@ class Inspector:
         ]
         hint = task.failures_hint(self.board.plan.location)
         counts = failures["operator"].value_counts(sort=False)
-        by_step = ", ".join(f"{count:,} by {step}" for step, count in counts.items()) * (len(counts) > 1)
+        by_step = counts_by_step(counts.items()) * (len(counts) > 1)
         return Markup(self._macros.set_aside(hint, len(failures), by_step, list(places), rows))
 
     def _own_display(self, value: Any) -> list[dict[str, Any]]:
@@ -185,7 +186,10 @@ class Inspector:
         if log and log.cancelled_ns > made:
             self.displays = strays.displays_of(node.id, log.cancelled_ns)
             return self._macros.cancelled_log(log.text(), log.cancelled_ns / 1e9, record)
-        self.displays = strays.displays_of(node.id, made)
+        stored = record.notes.get("pictures", ()) if record else ()
+        self.displays = strays.displays_of(node.id, made) or [
+            {"data": {"image/png": png}, "metadata": {}} for png in stored
+        ]
         return self._macros.log(record)
 
     def experiments(self) -> Experiments:

@@ -40,6 +40,7 @@ def displays_of(task_id: str, ended_ns: int) -> list[dict[str, Any]]:
 
 def _keep(message: dict[str, Any]) -> None:
     if data := message["content"].get("data"):
-        print(data.get("text/plain", ""))  # into the task's log, which outlives the kernel
+        if not any(kind.startswith("image/") for kind in data):  # whose text is only `<Figure ...>`
+            print(data.get("text/plain", ""))  # into the task's log, which outlives the kernel
         if len(data) > 1:
             _here.displays = [*_here.displays[1 - _MOST_KEPT :], message["content"]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,8 +25,9 @@ _ON_DISK = {*files.STATES, *(f"original {kind}" for kind in files.BY_ABSOLUTE_PA
 class Watch:
     """Only this machine's disk is looked at, and an unchanged file costs one `stat`."""
 
-    def __init__(self, plan: Plan | None) -> None:
+    def __init__(self, plan: Plan | None, wiring: Iterable[tuple[str, str]] = ()) -> None:
         self._held = {read: _holds(*read) for cells in kernel[Followed] for read in cells.files_read()}
+        self.add(wiring)
         paths = set(local_files())  # a module may give a task only values, and none of its code
         paths.update(cells.path for cells in kernel[Followed] if cells.path)  # a save shows edits and moves
         if plan is not None:
@@ -39,6 +41,10 @@ class Watch:
             external = [node for node in plan.nodes if node.spec.external]
             paths.update(path for node in external for path in plan.cache.external_files(node).values())
         self._signatures = {path: files.signature(path) for path in paths}
+
+    def add(self, reads: Iterable[tuple[str, str]]) -> None:
+        """Reads that have just been made, each with its state."""
+        self._held = self._held | dict.fromkeys(reads, True)
 
     def has_changed(self) -> bool:
         """Since the plan, or since this was last asked: a plan that fails leaves the old watch in place."""
