@@ -611,7 +611,7 @@ def test_a_bad_line_of_json_in_a_folder_is_set_aside_and_later_lines_keep_their_
     assert flow.run("in", on_error="set_aside").records == 4
     assert out.frame.p.tolist() == [1, 4]
     assert flow.failures[["file", "row"]].values.tolist() == [["in/a.jsonl", 2], ["in/a.jsonl", 4]]
-    with pytest.raises(OryxError, match="Line 2"):
+    with pytest.raises(OryxError, match=r"in/a.jsonl: line 2 is not|from row 2 of in/a.jsonl"):
         flow.run("in")
 
 
