@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 from oryxnb.cli.commands import TARGET, Call, UsageError, argument, command
@@ -13,9 +14,10 @@ from oryxnb.store import RunRecord
 from oryxnb.tasks import Task
 from oryxnb.tasks.base import is_task_class
 from oryxnb.tasks.handles import exact
-from oryxnb.tasks.waiting import Each
 from oryxnb.views import words
+from oryxnb.views.tree import tree
 from oryxnb.workflow import Workflow, debug_values
+from oryxnb.workflow.resets import counted
 from oryxnb.workflow.versions import rerun_since_reset, stored_alike
 
 WORKERS = argument("--workers", type=int, metavar="N", help="run up to N tasks at once, in processes")
@@ -54,7 +56,7 @@ def workers_of(call: Call) -> int:
 def draw(flow: Any) -> None:
     """A workflow or an operator flow. A terminal gets text."""
     if kernel[Reader].file:
-        flow.preview() if isinstance(flow, Workflow) else print(flow)
+        print(tree(flow.plan().roots, as_calls=True) if isinstance(flow, Workflow) else flow)
         return
     from IPython.display import display
 
@@ -187,8 +189,7 @@ def reset(call: Call) -> None:
         return print(
             f"There is no result of {words.listing(tasks or [])} to reset. To list those stored: {hint}"
         )
-    also = f"; also {len(stored):,} that ran with other parameters, and all below those" * bool(stored)
-    print(f"Reset {_count(affected)}{also}. To take it back: {typed('undo')}")
+    print(f"Reset {affected.summary}. To take it back: {typed('undo')}")
 
 
 @command("undo", TARGET, examples=["%oryx undo"])
@@ -200,14 +201,11 @@ def undo(call: Call) -> None:
     rerun = [node.task for node in rerun_since_reset(latest.plan())]
     if restored := latest.undo_reset():
         del _reset_by_magic[len(_reset_by_magic) - (latest is flow) :]
-    print(f"Took back the reset of {_count(restored)}." if restored else "There is no reset to take back.")
+    print(f"Took back the reset of {restored.summary}." if restored else "There is no reset to take back.")
     if rerun:
-        print(f"Older results are back in use for {_count(rerun)}. The newer ones are in: %oryx history")
-
-
-def _count(tasks: list[Any]) -> str:
-    tasks = [task for task in tasks if not isinstance(task, Each)]  # a fan-out's box is no task
-    return f"{words.counted(len(tasks), 'task')}: {words.listing(tasks)}" if tasks else "no task"
+        print(
+            f"Older results are back in use for {counted(rerun)}. The newer ones are in: {typed('history')}"
+        )
 
 
 @command("why", TARGET, examples=["%oryx why", "%oryx why Features origin=JFK"])
@@ -265,9 +263,20 @@ def diff(call: Call) -> Any:
 def accept(call: Call) -> None:
     """Keep a task's last result in spite of an edit."""
     flow, tasks = subject_of(call).family()
-    kept = flow.accept(tasks)
-    print(f"Kept the results of {_count(kept)}." if kept else "No edit has made a result stale here.")
-    if waiting := [node.task for node in flow.plan().nodes if node.task in kept and node.status == "waiting"]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* has no result to keep")  # which is said below
+        kept = flow.accept(tasks)
+    plan = flow.plan()
+    meant = plan.nodes if tasks is None else [node for node in plan.nodes if node.task in tasks]
+    left = [node for node in meant if node.result is None and not (kept and node.status == "waiting")]
+    if kept:
+        print(f"Kept the results of {counted(kept)}.")
+    elif not left:
+        print("No edit has made a result stale here.")
+    if left:
+        print("Not kept, since accept covers only edits to code, and upgrades:")
+        print(*(f"  {node.id} is {node.status}: {node.reason}" for node in left[:3]), sep="\n")
+    if waiting := [node.task for node in plan.nodes if node.task in kept and node.status == "waiting"]:
         print(f"Still waiting on tasks upstream: {words.listing(waiting)}. Run or accept those too.")
 
 

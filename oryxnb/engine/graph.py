@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from oryxnb.errors import GraphError
@@ -36,14 +36,13 @@ class Node:
     """One task in one plan."""
 
     __slots__ = (
-        "epoch", "fan", "groups", "id", "index", "inputs", "key", "last", "left_out", "reason", "result",
+        "epoch", "fan", "groups", "id", "index", "inputs", "key", "last", "reason", "result",
         "shape", "spec", "status", "task", "yields",
     )  # fmt: skip
 
     def __init__(self, task: Task, spec: Spec, id: str) -> None:
         self.task, self.spec = task, spec
         self.id = self.key = id  # its name in the plan, and in the store
-        self.left_out: Collection[str] = ()  # the parameters that it has gained since it got its key
         self.index = _UNPLACED
         self.inputs: list[Node] = _NO_INPUTS
         # What requires() gave, with a position in `inputs` for each task. None until it is asked.

@@ -32,7 +32,6 @@ from oryxnb.tracking.texts import texts_in
 
 HOME = "<file>"  # in a manifest's `shown`, the file that defines the task
 OWN = "<own {}>"  # there too, for a dataclass object: its class, and a digest of what is not a default
-_SEES_EVERY_PARAMETER = {"param_kwargs", "to_str_params", "task_id", "inputLoadConcat", "clone", "requires"}
 
 
 class Keys:
@@ -42,7 +41,6 @@ class Keys:
         self, database: Database, nodes: list[Node], specs: list[Spec], flows: Any, reuse_large: bool
     ) -> None:
         self.slots, self.flows = Slots(reuse_large), flows
-        self.has_old_keys = False
         self.planned: set[str] = set()  # filled when first wanted
         self._database, self._nodes = database, nodes
         self._manifests: dict[str, dict[str, Any]] = {}
@@ -128,7 +126,7 @@ class Keys:
 
     def wiring(self, node: Node, inputs: list[RunRecord]) -> str:
         own = ""
-        if handles.may_hold_objects(node.task) or self.has_old_keys or node.spec in self._with_generators:
+        if handles.may_hold_objects(node.task) or node.spec in self._with_generators:
             own = self._own_values(node)
         if not inputs:
             return f"{node.epoch}{own}"
@@ -156,11 +154,6 @@ class Keys:
         values |= {name: value for name, value in node.values.items() if isinstance(value, enum.Enum)}
         if node.spec in self._with_generators:
             values["@stream"] = handles.stream_name(node.task)
-        if self.has_old_keys and (found := self.of_classes.get(node.spec)):
-            if found.reflects or node.spec.stacks or not _SEES_EVERY_PARAMETER.isdisjoint(found.mentions):
-                values |= {f"@{each.key}": each.id for each in [node, *node.inputs] if each.left_out}
-            seen = (found.mentions | node.spec.arguments).intersection(node.left_out)
-            values |= {name: node.task.param_kwargs[name] for name in sorted(seen)}
         return deep_digest(values, self.slots) if values else ""
 
     def _code_in(self, record: RunRecord) -> str:
@@ -228,29 +221,16 @@ def _apart_from_defaults(value: Any) -> str | None:
 
 
 def take_old_keys(database: Database, nodes: list[Node]) -> dict[str, RunRecord]:
-    """Give tasks with no record the keys that they had before a parameter was added with a default.
-
-    In a store that 0.1.0 wrote, a key also has a digest in place of each Path.
-    """
-    signatures = database.signatures()
-    earlier: dict[Spec, list[set[str]]] = {}  # the sets of parameters that each class has gained
-    for spec in {node.spec for node in nodes}:
-        names = set(spec.significant)
-        earlier[spec] = sorted(
-            (names - each for each in signatures.get(spec.name, ()) if each < names), key=len
-        )
-    candidates = [
-        (node, handles.id_without(node.task, added, digested), added)
+    """Give tasks with no record the keys that 0.1.0 stored them under, with a digest for each Path."""
+    families = database.families()
+    old = {
+        node: handles.id_without(node.task, (), paths)
         for node in nodes
-        if not node.key.endswith(MADE_UP) and node.spec.name in signatures
-        for paths in [handles.path_parameters(node.task)]
-        for added in [set(), *earlier[node.spec]]
-        if not added or added <= handles.at_their_defaults(node.task)
-        for digested in ([[], paths] if paths else [[]])
-        if added or digested
-    ]
-    found = database.latest([key for _, key, _ in candidates]) if candidates else {}
-    for node, key, added in reversed(candidates):
+        if node.name in families and not node.key.endswith(MADE_UP)
+        if (paths := handles.path_parameters(node.task))
+    }
+    found = database.latest(list(old.values())) if old else {}
+    for node, key in old.items():
         if key in found:
-            node.key, node.left_out = key, added
+            node.key = key
     return found

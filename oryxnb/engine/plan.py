@@ -101,7 +101,6 @@ class Plan:
         if len(latest) < len(nodes):
             older = take_old_keys(cache.database, [node for node in nodes if node.key not in latest])
             latest = older | latest if older else latest
-            cache.keys.has_old_keys |= bool(older)
         for node in nodes:
             last = node.last = latest.get(node.key)
             if last and last.annotations:

@@ -108,7 +108,6 @@ class Preparer:
             )
         self._cache_digests[fingerprint] = [deep_digest(each, keys.slots) for each in found.caches]
         self._writer.texts |= keys.texts(fingerprint)
-        self._writer.signatures.add((spec.name, " ".join(spec.significant)))
         return found
 
     def worker_lacks(self, job: Job, outcome: Outcome) -> str | None:

@@ -311,8 +311,6 @@ def _suspects(cache: Cache, node: Node) -> Cause:
         if isinstance(value, enum.Enum)
     ]
     found += [f"self.{name}" for name in handles.attributes(node.task)]
-    found += ["its parameters"] * bool(node.left_out)
-    found += [f"the parameters of {each.name}" for each in node.inputs if each.left_out]
     if node.spec.parameters and cache.keys.fingerprint(node).has_generators:
         found.append("a default that its random numbers depend on")
     is_a_function = bool(node.spec.arguments)  # whose labels are in its code, unless it gathers a grid

@@ -1,4 +1,4 @@
-"""Telling a task that has never run from the one that ran before a default was edited."""
+"""Telling a task that has never run from the one that ran before its parameters were edited."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from oryxnb.fingerprint.secrets import HIDDEN
 from oryxnb.store.database import Database
 from oryxnb.store.migration import fields_of
 from oryxnb.tasks.handles import at_their_defaults
+from oryxnb.tasks.spec import Spec
 
 _MOST_SIBLINGS = 2000
 _Spelled = dict[str, str]
@@ -30,10 +31,33 @@ class Siblings:
     def __init__(self, database: Database, planned: Container[str]) -> None:
         self._database, self._planned = database, planned
         self._stored: dict[str, list[str]] = {}
+        self._names: dict[Spec, tuple[list[str], list[str]]] = {}  # the parameters added, and removed
         self._alike: dict[tuple[str, frozenset[str]], dict[frozenset[tuple[str, str]], _Spelled]] = {}
 
     def difference(self, node: Node) -> str:
-        """Words to follow "never run", if a stored task differs only where this one has its defaults."""
+        """Words to follow "never run", if an edit to its parameters explains that."""
+        return self.other_names(node) or self._other_defaults(node)
+
+    def other_names(self, node: Node) -> str:
+        """Those words, if the family's last task had other parameters than it has now."""
+        if not (stored := self._of(node.name)):
+            return ""
+        if node.spec not in self._names:
+            last = self._database.last_used(node.name, 1)
+            then, now = spelled_in((last or stored)[0]), spelled_in(node.key)
+            self._names[node.spec] = (
+                [name for name in now if name not in then],
+                [name for name in then if name not in now],
+            )
+        added, removed = (", ".join(names) for names in self._names[node.spec])
+        if added and removed:
+            return f" with the parameter {added} (it last ran with {removed})"
+        if added or removed:
+            return f" since it {'gained' if added else 'lost'} the parameter {added or removed}"
+        return ""
+
+    def _other_defaults(self, node: Node) -> str:
+        """Those words, if a stored task differs only where this one has its defaults."""
         has_defaults = any(each.has_task_value() for each in node.spec.parameters.values())
         if not (has_defaults and (stored := self._of(node.name))):
             return ""

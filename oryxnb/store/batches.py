@@ -28,7 +28,7 @@ from oryxnb.store.records import RunRecord
 
 _FOLDER = f"{RECORDS_FOLDER}/records"
 _NAME = re.compile(r"\d{20}-[0-9a-f]{16}\.json\.gz")
-_SETS = ("signatures", "resets", "undone", "removed", "spilled")
+_SETS = ("resets", "undone", "removed", "spilled")
 
 
 class TeamUse(NamedTuple):
@@ -49,7 +49,6 @@ class Batch:
     records: dict[str, RunRecord] = field(default_factory=dict)  # by `record_id`
     texts: dict[str, str] = field(default_factory=dict)
     uses: dict[tuple[str, str], TeamUse] = field(default_factory=dict)
-    signatures: set[tuple[str, str]] = field(default_factory=set)
     resets: set[tuple[str, int]] = field(default_factory=set)  # a task, and the reset's number
     undone: set[tuple[str, int]] = field(default_factory=set)
     removed: set[tuple[str, int]] = field(default_factory=set)  # a task, and when the result was made

@@ -37,7 +37,6 @@ CREATE TABLE IF NOT EXISTS reset_tasks (task TEXT, reset INTEGER, PRIMARY KEY (t
 CREATE TABLE IF NOT EXISTS stamps (path TEXT PRIMARY KEY, signature TEXT NOT NULL, digest TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS uses (user TEXT, roots TEXT, records TEXT NOT NULL, PRIMARY KEY (user, roots));
 CREATE TABLE IF NOT EXISTS removed (task TEXT, made INTEGER, PRIMARY KEY (task, made)) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS signatures (family TEXT, names TEXT, PRIMARY KEY (family, names)) WITHOUT ROWID;
 PRAGMA user_version = {FORMAT}
 """
 _COLUMNS = ", ".join(RunRecord._fields)
@@ -111,22 +110,18 @@ class Database:
                 self._salvage(aside)
 
     def _salvage(self, damaged: str) -> None:
-        rows, lost = readable_rows(
-            damaged, ["records", "texts", "resets", "reset_tasks", "uses", "signatures", "removed"]
-        )
+        rows, lost = readable_rows(damaged, ["records", "texts", "resets", "reset_tasks", "uses", "removed"])
         rows["records"] = [(*row, "")[:14] for row in rows["records"]]  # format 1 had no `by`
         with sqlite.transaction(self._use(lambda connection: connection, mend=False)) as connection:
             for table, found in rows.items():
                 if found:
                     marks = ", ".join("?" * len(found[0]))
                     connection.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({marks})", found)
-            if "signatures" in lost and not any("libraries:" in (row[-2] or "") for row in rows["records"]):
+            if "removed" in lost and not any("libraries:" in (row[-2] or "") for row in rows["records"]):
                 from_format_1(connection)  # which had no such table
             self._assume_the_worst(connection, lost)
         outcome = (
-            "Some tasks will run again"
-            if lost - {"texts", "uses", "signatures", "removed"}
-            else "Every result was saved"
+            "Some tasks will run again" if lost - {"texts", "uses", "removed"} else "Every result was saved"
         )
         warnings.warn(f"The run records were damaged, and are kept as {damaged}. {outcome}.", stacklevel=2)
 
@@ -187,6 +182,18 @@ class Database:
         rows = self._read(query, json.dumps(tasks)) if tasks else []
         return {(task, digest): made for task, digest, made in rows}
 
+    def families(self) -> set[str]:
+        """The names of the stored tasks. Each is one jump in the index, however many records it has."""
+        past = "max(substr(first, 1, instr(first, '(') - 1) || ')', first)"
+        query = "WITH RECURSIVE found(first) AS (SELECT min(task) FROM records UNION "
+        query += f"SELECT (SELECT min(task) FROM records WHERE task > {past}) FROM found) "
+        return {task.partition("(")[0] for (task,) in self._read(f"{query} SELECT * FROM found") if task}
+
+    def has_removed(self, family: str, before: int) -> bool:
+        """Whether gc has removed a result of a family that was made before this time."""
+        query = "SELECT 1 FROM removed WHERE task >= ? AND task < ? AND made < ? LIMIT 1"
+        return bool(self._read(query, f"{family}(", f"{family})", before))
+
     def tasks_of(self, family: str) -> list[str]:
         query = "SELECT DISTINCT task FROM records WHERE task >= ? AND task < ? ORDER BY task"
         return [task for (task,) in self._read(query, f"{family}(", f"{family})")]
@@ -210,26 +217,12 @@ class Database:
             for (text,) in self._read("SELECT text FROM texts WHERE digest = ? AND json_valid(text)", digest)
         )
 
-    def signatures(self) -> dict[str, list[set[str]]]:
-        """By family, each set of parameters that it has had."""
-        found: dict[str, list[set[str]]] = {}
-        for family, names in self._read("SELECT * FROM signatures"):
-            found.setdefault(family, []).append(set(names.split()))
-        return found
-
     def with_read_of(self, path: str) -> list[RunRecord]:
         """The records that have noted anything of a file."""
         return self._records(f"records WHERE instr(annotations, ?) AND {_SOUND}", json.dumps(f":{path}")[1:])
 
-    def add(
-        self,
-        records: Sequence[RunRecord],
-        texts: dict[str, str],
-        use: Use | None = None,
-        signatures: Iterable[tuple[str, str]] = (),
-    ) -> None:
+    def add(self, records: Sequence[RunRecord], texts: dict[str, str], use: Use | None = None) -> None:
         self._write(
-            ("INSERT OR IGNORE INTO signatures VALUES (?, ?)", list(signatures)),
             (INSERT, records),
             ("INSERT OR IGNORE INTO texts VALUES (?, ?)", [(key, json.dumps(texts[key])) for key in texts]),
             ("INSERT OR REPLACE INTO uses VALUES (?, ?, ?)", [use] if use else []),

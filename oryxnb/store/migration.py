@@ -23,7 +23,6 @@ def from_format_1(connection: sqlite3.Connection) -> None:
     ).fetchall():
         family, fields = fields_of(task)
         hidden = f"{family}({', '.join(f'{name}={_hidden(name, text)}' for name, text in fields)})"
-        connection.execute("INSERT OR IGNORE INTO signatures VALUES (?, ?)", [family, " ".join(dict(fields))])
         if "<hidden" in hidden and hidden.count("<hidden") > task.count("<hidden"):
             for table in ("records", "reset_tasks"):
                 connection.execute(f"UPDATE {table} SET task = ? WHERE task = ?", [hidden, task])

@@ -115,7 +115,6 @@ def _add_facts(connection: sqlite3.Connection, name: str, batch: Batch) -> None:
     rows: dict[str, Iterable[tuple[object, ...]]] = {
         "held VALUES (?, ?, ?)": [(kind, each, name) for kind in held for each in held[kind]],
         "texts VALUES (?, ?)": [(key, json.dumps(text)) for key, text in batch.texts.items()],
-        "signatures VALUES (?, ?)": batch.signatures,
         "reset_tasks VALUES (?, ?)": batch.resets,
         "undone VALUES (?, ?)": batch.undone,
         "removed VALUES (?, ?)": batch.removed,

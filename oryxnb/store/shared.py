@@ -134,8 +134,6 @@ class SharedDatabase(Replica):
         parts = {digest for manifest in manifests for digest in manifest["parts"].values()}
         wanted = codes | self._not_held("text", {*parts, *texts})
         batch.texts = {digest: text for digest in wanted if (text := self.text(digest))}
-        families = {record.task.partition("(")[0] for record in batch.records.values()}
-        batch.signatures = {row for row in self._read("SELECT * FROM signatures") if row[0] in families}
 
     def _team_name(self, user: str) -> str:
         """Login names and paths recur across machines, so each copy of the records has a random name."""

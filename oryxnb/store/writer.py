@@ -53,7 +53,6 @@ class RecordWriter:
         self._waiting = kernel[_Uncommitted][storage.location.records]
         self._batch, self._waiting.refused = self._waiting.refused, []
         self.texts, self._waiting.texts = self._waiting.texts, {}
-        self.signatures: set[tuple[str, str]] = set()
         self._committed = time.perf_counter()
 
     def others_have_committed(self) -> bool:
@@ -80,7 +79,7 @@ class RecordWriter:
         try:
             # Counted before and after, so that neither a kill nor a plan made meanwhile misses it.
             self._announce()
-            self._database.add(stored, texts, use, self.signatures)
+            self._database.add(stored, texts, use)
             self._announce()
         except StoreError as error:
             self._waiting.texts |= texts

@@ -13,8 +13,17 @@ _DEEPEST = 24  # a branch starts again at the margin from here, or a long chain 
 _CLIPPED_PARAMS = 50
 
 
-def tree(roots: list[Node], show_params: bool = True, clip_params: bool = False, indent: str = "") -> str:
-    """Each task above its inputs. The inputs of a task that several need are listed once."""
+def tree(
+    roots: list[Node],
+    show_params: bool = True,
+    clip_params: bool = False,
+    indent: str = "",
+    as_calls: bool = False,
+) -> str:
+    """Each task above its inputs. The inputs of a task that several need are listed once.
+
+    Tasks are spelled as oryxflow does, or with `as_calls` as the commands do.
+    """
     lines = []
     listed: set[int] = set()
     tops = list(dict.fromkeys(roots))
@@ -24,7 +33,12 @@ def tree(roots: list[Node], show_params: bool = True, clip_params: bool = False,
             node, margin, last, depth = stack.pop()
             own = node.params if show_params else {}
             params = words.one_line(str(own), _CLIPPED_PARAMS if clip_params else None) if own else ""
-            line = f"{margin}{'+' if last else '|'}--[{node.name}-{params} ({node.status.upper()})]"
+            label = (
+                f" {node.id}  {node.status}"
+                if as_calls
+                else f"[{node.name}-{params} ({node.status.upper()})]"
+            )
+            line = f"{margin}{'+' if last else '|'}--{label}"
             if node.inputs and node.index in listed:
                 line += " (see above)"
             elif node.inputs and depth == _DEEPEST:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from contextlib import suppress
 from typing import Any
 
@@ -59,8 +60,20 @@ def accept(plan: Plan, nodes: list[Node], whole_upgrade: bool) -> Affected:
             sharing = Sharing(plan, [accepted.get(node) or results[node] for node in plan.nodes])
             with suppress(RefusedError):  # a reader accepts for themselves
                 sharing.send(digest for digest, text in texts.items() if text == "accepted")
+    _warn_of_new_parameters(cache, nodes)
     events.emit(events.StoreChanged())
     return Affected(node.task for node in accepted)
+
+
+def _warn_of_new_parameters(cache: Cache, nodes: list[Node]) -> None:
+    for node in nodes:
+        if node.spec.runs and node.last is None and (since := cache.siblings.other_names(node)):
+            warnings.warn(
+                f"{node.id} has no result to keep: it has never run{since}. A result counts only for "
+                "the parameters that it ran with. Run the task, or undo the edit.",
+                stacklevel=5,
+            )
+            return
 
 
 def _had_these_inputs(cache: Cache, record: RunRecord, node: Node, inputs: list[RunRecord]) -> bool:

@@ -82,10 +82,23 @@ def _protected(plan: Plan, holdings: list[Holding]) -> set[int]:
     return kept
 
 
+def _refuse_bare_number(given: Any, *units: str) -> None:
+    """Whoever types 7 seldom means seconds or bytes, and what gc deletes is gone."""
+    try:
+        is_bare = isinstance(given, str) and 0 < float(given) < float("inf")
+    except ValueError:
+        return
+    if is_bare:
+        examples = " or ".join(given.strip() + unit for unit in units)
+        raise ParameterError(f"{given!r} has no unit. Write one, as in {examples}.")
+
+
 @collector_paused()
 def collect_garbage(
     plan: Plan, older_than: Any, max_size: Any, dry_run: bool, only: set[str] | None = None
 ) -> Cleanup:
+    _refuse_bare_number(older_than, "d", "h")
+    _refuse_bare_number(max_size, "GB", "MB")
     try:
         cutoff = None if older_than is None else time.time() - to_seconds(older_than)
         limit = None if max_size is None else to_bytes(max_size)

@@ -16,7 +16,6 @@ from oryxnb.fingerprint.secrets import is_secret, scrub
 from oryxnb.store import RunRecord, stand_ins
 from oryxnb.store.pickling import Name
 from oryxnb.store.target import META, META_JSON, load
-from oryxnb.tasks.handles import id_of
 from oryxnb.workflow import waits
 from oryxnb.workflow.origins import Origins, parameters_in
 
@@ -37,27 +36,33 @@ def experiments(plan: Plan, nodes: list[Node]) -> Any:
     results = [result for task in tasks for result in database.versions(task).items()]
     results.sort(key=lambda result: result[1].created_ns)
     current = {node.result.created_ns for node in nodes if node.result}
-    # A task keeps its old key when it gains a parameter with a default.
-    gained = {
-        name: value
-        for node in nodes
-        for name, value in parameters_in(id_of(node.task)).items()
-        if name in node.left_out
-    }
     by_key = {node.key: node for node in nodes}
     origins, last = Origins(plan, nodes), dict[str, RunRecord]()
     parameters, facts, metrics, previous = [], [], [], None
     for number, record in waits.counted(results, "Reading the results"):
         changed = origins.describe(last.get(record.task, previous if number == 1 else None), record)
+        if previous is None and number == 1 and database.has_removed(spec.name, record.created_ns):
+            changed = "earlier results were removed"
         made = datetime.datetime.fromtimestamp(int(record.created))
-        parameters.append(gained | parameters_in(record.task))
+        parameters.append(parameters_in(record.task))
         facts.append((number, made, record.by, changed, record.created_ns in current, record.seconds))
         metrics.append(_metrics(plan, record, plan.changed_code(by_key.get(record.task, nodes[0]), record)))
         previous = last[record.task] = record
-    left = pd.DataFrame(parameters).rename(columns={name: f"{name}_param" for name in _OWN_COLUMNS})
+    left = _parameter_columns(parameters).rename(columns={name: f"{name}_param" for name in _OWN_COLUMNS})
     right = pd.DataFrame(metrics).rename(columns={name: f"{name}_value" for name in [*_OWN_COLUMNS, *left]})
     frame = pd.concat([left, pd.DataFrame(facts, columns=_OWN_COLUMNS), right], axis=1)
     frame.attrs = {"parameters": list(left), "metrics": list(right)}
+    return frame
+
+
+def _parameter_columns(rows: list[dict[str, Any]]) -> Any:
+    """A result from before a parameter existed has a gap, which must not turn the other values to floats."""
+    import pandas as pd
+
+    frame = pd.DataFrame(rows)
+    for name in frame:
+        if not all(name in row for row in rows):
+            frame[name] = pd.Series([row.get(name, float("nan")) for row in rows], dtype=object)
     return frame
 
 

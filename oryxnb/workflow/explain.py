@@ -35,13 +35,16 @@ class Why:
         self.untracked += [read.partition(":")[2] for read in reads if read.startswith("unchecked:")]
         self.limit = _limit(node, self.untracked)
         if node.status == "stale" and (before := cache.last_success(node)):
-            self.reasons = list(map(str, causes(cache, node, before)))
+            self.reasons = [*map(str, causes(cache, node, before)), *_root_causes(node.inputs)]
             self.diff = code_diff(plan, before.code, node)
         elif node.status == "waiting":
-            self.reasons += _root_causes(node)
+            self.reasons += _root_causes(node.inputs)
         elif awaited and node.status == "complete":
             self.status, self.is_kernel_only = "waiting", False
-            self.reasons = [f"its item comes from {awaited.id}, which must run first", *_root_causes(awaited)]
+            self.reasons = [
+                f"its item comes from {awaited.id}, which must run first",
+                *_root_causes([awaited]),
+            ]
 
     def __str__(self) -> str:
         lines = [f"{self.task} is {self.status}{':' if self.reasons else '.'}"]
@@ -96,11 +99,14 @@ def _limit(node: Node, untracked: list[str]) -> str:
     return f"Can't be checked: {', '.join(untracked)}. {outcome}"
 
 
-def _root_causes(node: Node) -> list[str]:
-    pending, seen, found = [node], {node}, []
+def _root_causes(nodes: list[Node]) -> list[str]:
+    """Of those that must run, here or further up, for a reason of their own."""
+    pending, found = [node for node in dict.fromkeys(nodes) if node.result is None], []
+    seen = set(pending)
     for each in pending:
         if each.status != "waiting":
             found.append(each)
+        if each.status not in ("waiting", "stale"):
             continue
         blockers = [upstream for upstream in each.inputs if upstream.result is None and upstream not in seen]
         seen.update(blockers)

@@ -14,7 +14,7 @@ from oryxnb.workflow.workflow import Workflow
 
 
 class WorkflowMulti(Workflow):
-    """Several sets of parameters for one task, as one graph. Methods give a dict by flow, or take `flow=`."""
+    """Several sets of parameters for one task, as one graph. Outputs come as a dict by flow."""
 
     _is_multi = True
 

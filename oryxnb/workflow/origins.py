@@ -41,6 +41,15 @@ def _changed_parameters(old: RunRecord, new: RunRecord) -> dict[str, tuple[str, 
     return {name: (then[name], now[name]) for name in now if then.get(name, now[name]) != now[name]}
 
 
+def _parameter_causes(old: RunRecord, new: RunRecord) -> list[Cause]:
+    then, now = (spelled_in(each.task) if old.task != new.task else {} for each in (old, new))
+    return [
+        *(Cause(Kind.CHANGED_FROM, (name, *texts)) for name, texts in _changed_parameters(old, new).items()),
+        *(Cause(Kind.ADDED, (name,)) for name in now if name not in then),
+        *(Cause(Kind.REMOVED, (name,)) for name in then if name not in now),
+    ]
+
+
 def _family(record: RunRecord) -> str:
     return record.task.partition("(")[0]
 
@@ -74,7 +83,7 @@ class Origins:
         above = plan.upstream(each for node in nodes for each in node.inputs)
         near = dict.fromkeys(node.name for node in above)
         # An earlier result may have read a task that the graph no longer has.
-        self._unread = [*sorted(plan.cache.database.signatures().keys() - near.keys()), *near]
+        self._unread = [*sorted(plan.cache.database.families() - near.keys()), *near]
         # Each gives all the versions of a task that have the same output.
         self._by_time: dict[Any, list[RunRecord]] = {}
         self._by_mark: dict[Any, list[RunRecord]] = {}
@@ -106,13 +115,15 @@ class Origins:
         if before is None:
             is_first = not any(made < after.created_ns for made in self._removed(after.task))
             return "first run" if is_first else "earlier versions were removed"
-        causes: dict[Cause, None] = {}
+        # Upstream, parameters have only followed these.
+        causes = dict.fromkeys(_parameter_causes(before, after))
         pairs, seen = [(before, after)], set()
         for old, new in pairs:
             if (old.created_ns, new.created_ns) not in seen:
                 seen.add((old.created_ns, new.created_ns))
                 found = [*self._own_causes(as_made(old), as_made(new)), *self._trace(old, new, pairs)]
-                if not found and new is not after and old.inputs == new.inputs and old.digest != new.digest:
+                is_rerun = new is not after and (old.task, old.inputs) == (new.task, new.inputs)
+                if not found and is_rerun and old.digest != new.digest:
                     found = [Cause(Kind.CHANGED, (f"the output of {new.task}",))]  # as a server's may
                 causes |= dict.fromkeys(found)
         # New and removed items follow from these.
@@ -134,8 +145,6 @@ class Origins:
         )
 
     def _own_causes(self, old: RunRecord, new: RunRecord) -> Iterator[Cause]:
-        for name, values in _changed_parameters(old, new).items():
-            yield Cause(Kind.CHANGED_FROM, (name, *values))
         then, now = (self._cache.keys.manifest(each.code) for each in (old, new))
         labels = [
             each for each in now["parts"] | then["parts"] if then["parts"].get(each) != now["parts"].get(each)
@@ -193,7 +202,7 @@ class Origins:
             elif record and before and _succeeds(record, before, handed_down):
                 pairs.append((before, record))
             elif record:
-                is_same_task = len(then) == len(now) and not before
+                is_same_task = len(then) == len(now) and not before and then[position] not in same
                 yield Cause(Kind.INPUT if is_same_task else Kind.NEW_INPUT, (record.task,))
             elif mark not in same:
                 yield Cause(Kind.CHANGED, (new.notes.get(UNSTORED, {}).get(str(position), "an input"),))

@@ -154,6 +154,8 @@ class MultiRunResult(RunResult, dict[Any, RunResult]):
 class Affected(list[Task]):
     """Tasks, shown as a line rather than as a list of thousands."""
 
+    summary = ""  # of a reset, in the words that its undoing repeats
+
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         shown = ", ".join(map(repr, self[:6])) + ", ..." * (len(self) > 6)
         printer.text(f"{len(self):,} task{'s' * (len(self) != 1)}{': ' * bool(self)}{shown}")

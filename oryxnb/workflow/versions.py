@@ -177,3 +177,10 @@ class Diff(Drawn):
     def __str__(self) -> str:
         parts = [f"{each.name}: {each}" if len(self.changes) > 1 else str(each) for each in self.changes]
         return "\n".join([f"{self.task}, from version {self.old} to {self.new}", *parts])
+
+
+class Diffs(dict[Any, Diff]):
+    """By flow. Flows that share the task are told of once."""
+
+    def __str__(self) -> str:
+        return "\n\n".join(dict.fromkeys(map(str, self.values())))

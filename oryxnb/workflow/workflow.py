@@ -34,7 +34,7 @@ from oryxnb.workflow.naming import (
 )
 from oryxnb.workflow.overrides import put_in_place
 from oryxnb.workflow.planner import CHECKING, Planner, store_for
-from oryxnb.workflow.results import MultiRunResult, RunResult
+from oryxnb.workflow.results import Affected, MultiRunResult, RunResult
 from oryxnb.workflow.runs import Run, pool_for
 
 
@@ -270,10 +270,13 @@ class Workflow:
     @waits.showing("Comparing the versions")
     def diff(
         self, task: Any = None, old: int | None = None, new: int | None = None, *, flow: Any = None
-    ) -> versions.Diff:
+    ) -> Any:
         """How a task's output differs between two versions: by default the current one and the one before."""
-        plan, nodes = self._planner.named(task, flow)
-        return versions.Diff(plan, only_one(nodes), old, new)
+        diffs = versions.Diffs()
+        for name in self.params_by_flow(flow):
+            plan, nodes = self._planner.named(task, name)
+            diffs[name] = versions.Diff(plan, only_one(nodes), old, new)
+        return self._by_flow(diffs, flow)
 
     @waits.showing(CHECKING)
     def dependents(self, task: Any, root: Any = None, paths: bool = False, *, flow: Any = None) -> Any:
@@ -392,7 +395,7 @@ class Workflow:
     @waits.showing(CHECKING)
     def reset(
         self, task: Any = None, confirm: bool = False, *, flow: Any = None, stored: Iterable[str] = ()
-    ) -> list[Task]:
+    ) -> Affected:
         """Make a task, or a whole family, and all downstream of it run again. Gives the tasks affected.
 
         `stored` names tasks outside the graph to reset with them, as `history` spells them.
@@ -402,7 +405,7 @@ class Workflow:
     @waits.showing(CHECKING)
     def reset_upstream(
         self, task: Any = None, confirm: bool = False, only: Any = None, *, flow: Any = None
-    ) -> list[Task]:
+    ) -> Affected:
         """Reset a task and all that it needs, or of those `only` some families."""
         plan, nodes = self._planner.named(task, flow)
         return resets.reset(plan, of_families(plan, plan.upstream(nodes), only))
@@ -413,7 +416,7 @@ class Workflow:
         """Reset a task wherever the graph of `task_downstream` has it."""
         return resets.reset(*self._planner.named(task, flow, root=task_downstream))
 
-    def undo_reset(self, task: Any = None, *, flow: Any = None) -> list[Task]:
+    def undo_reset(self, task: Any = None, *, flow: Any = None) -> Affected:
         """Take back the last reset that touches this graph. Gives the tasks affected."""
         return resets.undo(self._planner.as_last_seen(task, flow))
 

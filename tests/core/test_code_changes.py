@@ -754,7 +754,7 @@ def test_an_added_parameter_is_not_blamed_on_an_input(nb):
     nb("@task\ndef raw(): return [1, 2]")
     nb("@task\ndef top(raw, lo=1): return raw[lo:]\noryxnb.runIt(top)")
     nb("@task\ndef top(raw, lo=1, hi=9): return raw[lo:hi]")
-    assert nb("Workflow(top).why().reasons") == ["top() was edited"]
+    assert nb("Workflow(top).why().reasons") == ["never run since it gained the parameter hi"]
 
 
 @pytest.mark.parametrize("inputs", ["", "raw, "])

@@ -238,7 +238,8 @@ def T(when): return repr(when) + getattr(when, "unit", "")
 def test_a_new_argument_is_told_as_an_edit_of_the_function(nb):
     nb("@task\ndef T(): return 1\noryxnb.runIt(T)")
     nb("@task\ndef T(n=2): return n\noryxnb.runIt(T)")
-    assert nb("oryxnb.Workflow(T).experiments()").changed.tolist() == ["first run", "T() was edited"]
+    changed = nb("oryxnb.Workflow(T).experiments()").changed.tolist()
+    assert changed == ["first run", "n was added; T() was edited"]
 
 
 def test_a_value_repeated_in_a_list_counts_once(nb):

@@ -57,12 +57,13 @@ class TestAnAddedArgument:
             def run(self): self.save(self.inputLoad()[0])
     """
 
-    def test_history_is_kept_and_what_is_downstream_is_spared(self, nb):
+    def test_it_makes_new_tasks_which_draw_the_same_numbers(self, nb):
         nb(self.CELLS.format("", ""))
-        nb.ran()
+        drawn = nb.value("mid")
         nb(self.CELLS.format(", times=1", "* times"))
-        assert nb.ran() == ["raw(path='a', times=1)"]
-        assert nb("Workflow(raw).history().version.tolist()") == [1, 2]
+        assert nb.ran() == [f"{name}(path='a', times=1)" for name in ("raw", "mid", "T")]
+        assert nb("Workflow(raw).history().version.tolist()") == [1]
+        assert nb.value("mid") == drawn
         assert nb.value("mid") == nb.value("mid, path='empty'")
         assert nb.value("T, {'times': 2}") == "aaaa"
         nb(self.CELLS.format(", times=3", "* times"))

@@ -371,3 +371,48 @@ def test_why_counts_the_causes_that_it_leaves_out(nb):
     nb.ran()
     nb("C = 2")
     assert nb("Workflow(T).why().reasons")[-2:] == ["A(n=2) is stale: C changed from 1 to 2", "and 2 more"]
+
+
+def test_several_flows_give_a_diff_each(nb):
+    for factor in (1, 10):
+        nb(f"@task\ndef T(a=1): return a * {factor}\nm = oryxnb.WorkflowMulti(T, {{'a': [1, 2]}})\nm.run()")
+    assert {name: each.task for name, each in nb("m.diff()").items()} == {0: "T(a=1)", 1: "T(a=2)"}
+    assert str(nb("m.diff()")) == f"{nb('m.diff(flow=0)')}\n\n{nb('m.diff(flow=1)')}"
+
+
+@pytest.mark.parametrize("option", ["older_than='1e-9'", "max_size=' 1'"])
+def test_gc_refuses_text_with_no_unit(nb, option):
+    for value in (1, 2):
+        nb(f"@task\ndef T(): return {value}")
+        nb.ran()
+    with pytest.raises(oryxnb.ParameterError, match="has no unit"):
+        nb(f"Workflow(T).gc({option})")
+    assert len(nb("Workflow(T).history()")) == 2
+
+
+def test_why_names_an_edit_upstream_of_a_stale_task(nb, project):
+    nb("@task\ndef raw(): return 1\n@task\ndef T(raw):\n    with open('out.txt', 'w') as f: f.write('a')")
+    nb.ran()
+    (project / "out.txt").write_text("other")
+    nb("@task\ndef raw(): return 2")
+    assert nb("Workflow(T).why().reasons") == [
+        "out.txt, which it wrote, has changed",
+        "raw() is stale: raw() was edited",
+    ]
+
+
+def test_experiments_name_no_parameter_of_a_fan_outs_children(nb):
+    nb("""
+        @task
+        def day(d): return d
+        @task
+        def days(end=3): return [end, end - 1]
+        @oryxnb.requires_each(day, d=days)
+        @task
+        def T(day): return int(day.value.sum())
+        for end in (3, 5, 6): oryxnb.runIt(T, {"end": end})
+    """)
+    assert nb("Workflow(T).experiments().changed.tolist()")[1:] == [
+        "end changed from 3 to 5",
+        "end changed from 5 to 6",
+    ]

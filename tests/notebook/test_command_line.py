@@ -425,3 +425,19 @@ def test_a_log_line_has_only_the_parameters_that_tell_siblings_apart(project):
     )
     log = oryxnb("run job.py job").stderr
     assert "ran fit(year=2) in" in log and "ran job(k=5) in" in log
+
+
+def test_dag_accept_reset_and_undo_tell_of_the_same_tasks():
+    job = "import oryxnb\n@oryxnb.task\ndef big(floor=100{}): return floor\n"
+    job += "@oryxnb.task\ndef report(big): return big\nflow = oryxnb.Workflow(report, {{'floor': 500}})"
+    Path("job.py").write_text(job.format(""))
+    oryxnb("run job.py flow")
+    tree = oryxnb("dag job.py flow").stdout.splitlines()
+    assert tree == ["+-- report(floor=500)  complete", "   +-- big(floor=500)  complete"]
+    reset = oryxnb("reset job.py big").stdout.removeprefix("Reset ").partition(". To take")[0]
+    oryxnb("run job.py flow")
+    undone = oryxnb("undo job.py").stdout
+    assert undone.startswith(f"Took back the reset of {reset}.\n")
+    assert undone.rstrip().endswith("oryxnb history job.py")
+    Path("job.py").write_text(job.format(", cap=9"))
+    assert "never run since it gained the parameter cap" in oryxnb("accept job.py big").stdout
