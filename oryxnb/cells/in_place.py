@@ -6,6 +6,7 @@ import ast
 import re
 from types import ModuleType
 
+from oryxnb.basics import is_array
 from oryxnb.cells.cell import Ties
 from oryxnb.cells.following import Notebook
 from oryxnb.cells.looks import Look
@@ -16,6 +17,7 @@ from oryxnb.cells.setup import chain_of, only_shows
 _CHANGES = re.compile(
     "(partial_)?fit|train|compile|execute|add|put|set|load|update|write|step|create|register"
 )
+_BORROWERS = {"pyarrow", "polars", "torch"}  # whose objects may use an array's memory, with no sign of it
 _ASKS = re.compile("execute|sql|query|table|read_|cursor")
 
 
@@ -58,8 +60,11 @@ def changed_in_place(
         # The array behind a view, or the figure behind axes.
         bases = each.look.parts & each.look.memory if each.look.is_table or each.look.is_drawn_on else ()
         objects |= {each.identity, *bases}
+    written = [namespace.get(name) for name in changed.keys() | (start.changes & bound)]
+    is_lent = any(map(is_array, written))
     for name in held.keys() - changed.keys() - bound if touched else ():
-        if held[name].look.shares(touched) and (other := notebook.holding(name)):
+        may_share = is_lent and not _BORROWERS.isdisjoint(held[name].look.modules)
+        if (may_share or held[name].look.shares(touched)) and (other := notebook.holding(name)):
             look = Look(namespace[name], namespace)
             holds_one = other.identity in objects or not objects.isdisjoint(other.look.objects)
             if holds_one or look.digest != other.look.digest:

@@ -9,7 +9,7 @@ import gc
 import io
 import sys
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cached_property, partial
 from itertools import compress
 from types import BuiltinFunctionType, FunctionType, GeneratorType, MethodType, ModuleType
@@ -29,6 +29,7 @@ from oryxnb.tasks.base import is_task_class
 from oryxnb.workflow import Workflow
 
 _MANY = 200  # objects, past which they are digested in bulk
+_MOST_SEARCHED = 100_000  # of the objects that libraries keep in private
 _CONTAINERS = {list, tuple, dict, set, frozenset, deque}
 _VIEWS = {type({}.keys()), type({}.values()), type({}.items())}
 _MOVES_ON = ("__next__", "read_next_batch", "fetchone", "get_nowait", "set_postfix")  # the last is tqdm's
@@ -62,6 +63,29 @@ def _held_by(item: Any) -> list[Any]:
     return found
 
 
+def _kept_in_private(objects: list[Any]) -> Iterator[Any]:
+    """A library's arrays and containers, which may be the user's too, as a `DataArray`'s or a graph's are."""
+    level, seen = objects, set[int]()
+    while level and len(seen) < _MOST_SEARCHED:
+        level = _those_of(level, set(filter(_is_searched, set(map(type, level)))))
+        level = list({id(each): each for each in level if id(each) not in seen}.values())
+        seen.update(map(id, level))
+        holders = []
+        for each in level:
+            if is_array(each) or is_table(each):
+                yield from map(root_of, [each] if is_array(each) else blocks_of(each))
+            elif type(each) is not dict or "__builtins__" not in each:  # which is a module's
+                holders.append(each)
+        yield from _those_of(holders, {list, dict, set})
+        level = gc.get_referents(*holders)
+
+
+def _is_searched(kind: type) -> bool:
+    library = str(kind.__module__).partition(".")[0]
+    is_a_librarys = library not in sys.stdlib_module_names and library not in _UNSEEN
+    return kind in _CONTAINERS or (is_a_librarys and _can_change(kind) and not is_user_class(kind))
+
+
 def _filled_in(item: Any) -> list[str]:
     names = attributes_of(item) or () if is_user_class(type(item)) else ()
     return [name for name in names if isinstance(getattr(type(item), str(name), None), cached_property)]
@@ -76,7 +100,7 @@ class Look:
         self.is_table = is_table(value) or is_array(value)
         self.parts: set[int] = set()  # the ids of what can change within it
         self.classes: set[int] = set()  # those that are classes, which all their instances share
-        self.memory: set[int] = set()  # and of the arrays behind its arrays and frames
+        self.memory: set[int] = set()  # and of what lies behind its arrays, frames and libraries' objects
         self.reads: set[str] = set()  # the globals that its code reads when it is called
         self.changes: set[str] = set()  # and those that it plainly changes
         self.functions: list[FunctionType] = []
@@ -198,7 +222,7 @@ class Look:
 
     def _note_parts(self, level: list[Any]) -> bool:
         """A level at a time, which is quick for a million rows. Says whether any of it is unseen."""
-        seen, is_unseen = set[int](), False
+        seen, is_unseen, closed = set[int](), False, list[Any]()
         while level := _those_of(level, set(map(type, level)) - ATOMS):
             kinds, ids = set(map(type, level)), set(map(id, level))
             if not seen.isdisjoint(ids) or len(ids) < len(level):
@@ -221,7 +245,11 @@ class Look:
                 elif _can_change(type(each)):
                     self.is_data = False
                     level += _held_by(each)
+                    closed += [each] * (not is_user_class(type(each)))
                     self._answers += _filled_in(each)
+        for each in _kept_in_private(closed):
+            self.memory.add(id(each))
+            self.parts.update([id(each)] * is_array(each))
         return is_unseen
 
     def _code(self, item: Any) -> tuple[str, list[Any]]:

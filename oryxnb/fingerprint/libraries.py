@@ -108,6 +108,12 @@ def _arrow_table(table: Any) -> Shape:
     return Shape("table", [table.schema.names, table.schema.metadata, *table.columns], large=True)
 
 
+def _generator(rng: Any) -> Shape:
+    """`spawn` draws nothing, but gives other children the next time."""
+    children = getattr(getattr(rng.bit_generator, "seed_seq", None), "n_children_spawned", 0)
+    return Shape("random", [rng.bit_generator.state, *[children] * bool(children)], generator=True)
+
+
 def _lazy_frame(frame: Any) -> Shape:
     """A scan keeps the list of files, and the columns, that it first found."""
     plan = frame.serialize()
@@ -175,7 +181,7 @@ def _arrow_dataset(dataset: Any) -> Shape:
 RULES: dict[str, Rule] = {
     "numpy.ndarray": _array,
     "numpy.generic": _scalar,
-    "numpy.Generator": lambda rng: Shape("random", [rng.bit_generator.state], generator=True),
+    "numpy.Generator": _generator,
     "numpy.RandomState": lambda rng: generator_shape(rng, rng.get_state(legacy=False)),
     "numpy.ufunc": lambda function: Shape(function.__name__, functions_in(function), frozen=True),
     "numpy.NpzFile": lambda archive: Shape("npz", [dict(archive)]),

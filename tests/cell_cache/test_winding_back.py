@@ -24,6 +24,7 @@ TABLE, ROWS = "duckdb.sql('create or replace table t as from df')", "got = duckd
 DIVIDES = "try: got = str(np.float64(1e-300) * 1e-300)\nexcept FloatingPointError: got = 'raised'"
 SQLITE = "import sqlite3\ncon = sqlite3.connect(':memory:')"
 CALLS_F = "got = con.execute('select f()').fetchall()"
+XARRAY = "import xarray as xr\nds = xr.Dataset({'t': ('x', [1.0, 2, 3])})"
 TASK = "import oryxnb\n@oryxnb.task\ndef T(): return got"
 
 
@@ -120,6 +121,27 @@ def save(project, cells):
             "got = q.collect().item()",
         ],
         ["import time", "os.environ['TZ'] = '<UTC0|JST-9>'; time.tzset()", "got = time.localtime(0).tm_hour"],
+        [XARRAY, "t = ds.t", "ds['t'] += <1|2>", "got = float(t.sum())"],
+        [XARRAY, "t = ds.t[:2]", "t -= <1|2>", "got = float(ds.t.sum())"],
+        [XARRAY, "t = ds.t.values", "ds['t'] += <1|2>", "got = t.tolist()"],
+        [
+            "import numpy as np, sklearn.neighbors as n\nX = np.arange(20.0)[:, None]",
+            "m = n.KNeighborsRegressor(1, algorithm='brute').fit(X, range(20))",
+            "X *= <2|3>",
+            "got = m.predict([[12]]).tolist()",
+        ],
+        [
+            "import numpy as np\nr = np.random.default_rng(1)",
+            "a = r.spawn(<1|2>)",
+            "got = r.spawn(1)[0].random()",
+        ],
+        [XARRAY, "d = ds.attrs", "ds.attrs['k'] = <1|2>", "got = dict(d)"],
+        [
+            "import numpy as np, pyarrow as pa\nX = np.ones(2)",
+            "a = pa.array(X)",
+            "X *= <2|3>",
+            "got = a.tolist()",
+        ],
         ["<os.chdir('sub'); |>got = open('f').read()"],
         ["<conf.N = 5; |>got = conf.state()"],
         ["<pass|pd.set_option('display.precision', 2)>", "got = [(df / 3).to_string()]"],
