@@ -15,10 +15,11 @@ from oryxnb.tables.cut_off import is_cut_off
 from oryxnb.tables.decisions import is_exact
 from oryxnb.tables.errors import by_number, listed, quote, some_of
 from oryxnb.tables.grid import Grid, piece_of, rows_of
-from oryxnb.tables.header import Header, two_tables
+from oryxnb.tables.header import Header
 from oryxnb.tables.report import Report
 from oryxnb.tables.shape import YEAR, Row, are_years, count
 from oryxnb.tables.spellings import MISSING_MARKS, family_of, is_value
+from oryxnb.tables.stacked import two_tables
 
 FIRST_ROWS, LAST_ROWS = 1_000, 100  # how many are kept at hand
 NEAR_END = 20  # rows above another table, among which the first one ends
@@ -154,7 +155,7 @@ class Body:
         long = long[(long >= 0) & (long < piece.num_rows)]
         skipped = np.unique(np.concatenate([empty, comments, repeats, long]))
         self._skipped.append(skipped + self._seen)
-        self.empty_rows += (empty + self.last_number + 1).tolist()
+        self.empty_rows += sorted({*(empty + self.last_number + 1).tolist()} - self.grid.lower_parts)
         self._seen, self._kept = self._seen + piece.num_rows, self._kept + piece.num_rows - len(skipped)
         self._repeats += len(repeats)
         return without(piece, skipped)

@@ -155,6 +155,9 @@ class _TypeChooser:
         for at, column in enumerate(columns):
             if column.strays and "mixed units" not in column.remarks and options.has_column(at):
                 self.strays[column.stray_row, column.family].append(column)
+        self.number_marks = {
+            mark for each in columns if each.types and each.family == "number" for mark in each.marks
+        }
         # Conventions that some column leaves no doubt about.
         self.shown = {
             name for column in columns if len(column.types or ()) == 1 for name in column.types or ()
@@ -170,7 +173,8 @@ class _TypeChooser:
         label = label_at(self.grid.labels, at)
         if is_exact(self.grid.labels, at, self.options):
             return Decision(at, label, "exact", pa.string())
-        if column.types is None and not column.marks and self._is_amid_numbers(at):
+        if column.types is None and column.marks <= self.number_marks and self._is_amid_numbers(at):
+            self._explain_values(at, "point", only_way=False)
             return Decision(at, label, "point", pa.float64())
         ruled_out = self.grid.ruled_out.get(at, set())
         if "point" in ruled_out and self.options.decimal:
@@ -227,7 +231,8 @@ class _TypeChooser:
         filled = (
             (self.columns[place] for place in side if self.columns[place].types is not None) for side in sides
         )
-        nearest = (next(side, Evidence()) for side in filled)
+        left, right = (next(side, Evidence()) for side in filled)
+        nearest = [left] if self.columns[at].marks and right.types is None else [left, right]
         return all(column.types and column.family == "number" for column in nearest)
 
     def _refuse_to_follow_a_few(self, at: int, convention: str) -> None:

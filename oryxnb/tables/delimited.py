@@ -21,12 +21,13 @@ from oryxnb.tables.dialect import Dialect, TextRow
 from oryxnb.tables.errors import AmbiguityError, LongRowError, TableError, quote
 from oryxnb.tables.formulas import unwrapped, unwrapped_row, wrapped_columns
 from oryxnb.tables.grid import Grid, piece_of, positions, rows_of
-from oryxnb.tables.header import Header, find_header, head_of, two_tables
+from oryxnb.tables.header import Header, find_header, head_of
 from oryxnb.tables.long_separators import with_short_separator
 from oryxnb.tables.report import Choices, Report
 from oryxnb.tables.sniffing import find_dialect
 from oryxnb.tables.spaces import without_spare_spaces
 from oryxnb.tables.spellings import family_of, is_value
+from oryxnb.tables.stacked import two_tables
 
 LONGEST_ROW = 4 << 20  # bytes; also the size of the blocks that Arrow parses
 _PIECE_ROWS = 80_000

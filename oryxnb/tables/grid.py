@@ -24,6 +24,7 @@ class Grid:
     row_number: Callable[[int], int] | None = None  # with no header: the file's number for a row, from 0
     # The rows read so far that start with # and are not cut into the table's cells, by their numbers.
     comment_lines: set[int] = field(default_factory=set)
+    lower_parts: set[int] = field(default_factory=set)  # rows that are merged into the one above
     is_sep_given: bool = False
     has_open_end: bool = False  # is it text with no line end after its last row?
 

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeVar
 
-from oryxnb.tables.errors import AmbiguityError, TableError, listed, quote, some_of
+from oryxnb.tables.errors import TableError, listed, quote, some_of
 from oryxnb.tables.numbers import UNIT_PATTERN
 from oryxnb.tables.options import ReadOptions
-from oryxnb.tables.report import Choices, Report
+from oryxnb.tables.report import Report
 from oryxnb.tables.shape import REMARK, Row, Shape, are_years, cell_at, count
 from oryxnb.tables.sides import refuse_side_by_side
 from oryxnb.tables.spellings import MISSING_MARKS, family_of, is_value
+from oryxnb.tables.stacked import two_tables
 
 Item = TypeVar("Item")
 Corners = tuple[tuple[int, int], tuple[int, int]]  # of merged cells, each as a row and a column
@@ -432,33 +433,3 @@ def _like_data(rows: list[Row], shape: Shape) -> list[str]:
     return [
         cell for at, cell in enumerate(header) if cell and sum(cell_at(row, at) == cell for row in others) > 1
     ]
-
-
-def two_tables(
-    rows: tuple[int, ...], last: int, other: int, text: Sequence[str] = (), height: int = 1
-) -> AmbiguityError:
-    """`rows` are the first table's header, and the next one's has `height` rows.
-
-    It may be one table, if the columns in `text` are text.
-    """
-    second = list(range(other, other + height)) if height > 1 else other
-    header = rows[0] if len(rows) == 1 else list(rows) or False
-    choices: Choices = {
-        "First table": {"header_row": header, "last_row": last},
-        "Next table": {"header_row": second},
-    }
-    said = (
-        f"It holds more than one table: one ends in row {last}, and another starts in row {other}. "
-        f"For the first, pass header_row={header} and last_row={last}. "
-        f"For the next, pass header_row={second}."
-    )
-    if rows and last <= rows[-1]:
-        del choices["First table"]
-        said = (
-            f"No data follows the labels in row {rows[-1]}, and another table starts in row {other}. "
-            f"To read that, pass header_row={second}."
-        )
-    if text:
-        choices["One table"] = {"text": list(text) if len(text) <= _HEADINGS else True}
-        said += f" If row {other} is data, pass text={choices['One table']['text']}."
-    return AmbiguityError(said, choices=choices)

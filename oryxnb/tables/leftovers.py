@@ -117,11 +117,9 @@ def note_unconfirmed(
     amounts = against or amounts
     totals, sizes = (abs(columns.numbers[amounts[0]][rows]) for rows in (skipped, kept))
     said = "Could not confirm that no total is left by adding up the rows that are kept."
-    sizes = sizes * ((sizes > totals.max()) | np.isin(sizes, totals))
-    if sizes.any():
+    if len(skipped) > 1 and sizes.max() > totals.max():
         row, column = int(kept[sizes.argmax()]), column_name(body.grid.labels, amounts[0])
-        how = "exceeds every" if sizes.max() > totals.max() else "equals a"
-        said += f" In {column}, {_named(columns, body, row)} {how} skipped total."
+        said += f" In {column}, {_named(columns, body, row)} exceeds every skipped total."
     report.warn(f"{said} {ADVICE}")
 
 

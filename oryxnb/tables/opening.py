@@ -24,6 +24,7 @@ from oryxnb.tables.errors import TableError
 from oryxnb.tables.options import ReadOptions
 from oryxnb.tables.records import read_records
 from oryxnb.tables.report import Report
+from oryxnb.tables.stacked import StackedError
 from oryxnb.tables.table import Draft, Table, table_of
 from oryxnb.tables.workbook import read_workbook
 
@@ -68,6 +69,13 @@ def open_table(
         with _explained(name, report, path):
             try:
                 table = _read(path, inner_name, report, progress, draft, stack, spare_path)
+            except StackedError as error:
+
+                def read(choice: dict[str, Any]) -> Table:
+                    again = Report(replace(options, **choice), long_rows={} if skips_long_rows else None)
+                    return _read(path, inner_name, again, lambda _: None, None, stack, spare_path)
+
+                raise error.with_the_rest(read) from None
             except UnicodeError:
                 if not skips_long_rows or report.used.codec != "utf-8-sig" or report.used.format == "json":
                     raise

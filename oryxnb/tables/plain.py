@@ -16,7 +16,7 @@ from oryxnb.tables.errors import AmbiguityError, quote
 from oryxnb.tables.grid import rows_of
 from oryxnb.tables.numbers import loose_numbers
 from oryxnb.tables.plain_labels import check_labels, check_lone_column, check_quotes
-from oryxnb.tables.plain_numbers import have_slipped, is_like_a_total, odd_numbers
+from oryxnb.tables.plain_numbers import is_like_a_total, odd_numbers
 from oryxnb.tables.report import Choices, Report
 from oryxnb.tables.shape import count
 from oryxnb.tables.spellings import MISSING_MARKS, is_value
@@ -119,7 +119,6 @@ class _Result:
             cells = pa.concat_arrays([pa.array([self.body.grid.labels[at]]), *self.rows[at].chunks])
             found[:, place] = loose_numbers(cells, marks[at])
         odd, doubts = odd_numbers(found[1:], found[0], size), self.report.doubts
-        self.shifted |= have_slipped(found[1:], self.gaps[:, np.isin(self.columns, columns)], columns)
         dates = (
             at for at, family in self.body.shape.typed.items() if family == "date" and at in self.columns
         )
@@ -132,7 +131,7 @@ class _Result:
 
     def check_last_cell(self) -> None:
         *above, cell = (cell.strip() for cell in self.rows.columns[-1].to_pylist())
-        if is_cut_off(cell, above):
+        if is_cut_off(cell, above) and not any(cell in row for row in rows_of(self.rows[-_FEW:-1])):
             end = self.numbers[-2]
             self.report.note(
                 f"The file may be cut off: it stops in row {self.numbers[-1]}, whose last cell is "
@@ -176,11 +175,17 @@ class _Result:
             [sign & (2 * sign[start:stop].sum() < sign.sum()) for sign in (wordy, sparse, stray)]
         )
         top, last = np.flatnonzero(rare[:start]), stop + np.flatnonzero(rare[stop:])
-        if len(top) and (values[top] > 0).sum() <= _FEW:
+        heads = np.flatnonzero(wordy & (words * 2 > self.of_values.sum()))  # rows that make most columns text
+        if len(like_labels := np.intersect1d(heads, top)):
+            top = top[top <= like_labels[-1]]  # data may start with gaps
+        if len(heads) and start <= heads[-1] < _FEW < len(odd) / 4:
+            self._doubt_top(np.arange(heads[-1] + 1), heads[:0])
+            self.doubted.update(heads.tolist())
+        elif len(top) and (values[top] > 0).sum() <= _FEW:
             # Such rows would make no labels. One with an id, as in `-1,Unknown,Unknown`, is a record.
             has_id = self.values[:, key] & (key == 0)
             if not (((values > words) | has_id) & self.filled[:, key] & ~by_numbers)[top].all():
-                self._doubt_top(top, top[(wordy & (words * 2 > self.of_values.sum()))[top]])
+                self._doubt_top(top, like_labels)
             else:
                 self.report.note(f"Kept {self._named(top)} at the top, with words or gaps among the values.")
         # A lone cell is a heading or a remark, unless the table has many gaps, or runs of such rows.
@@ -200,9 +205,8 @@ class _Result:
     def _doubt_top(self, rows: Places, like_labels: Places) -> None:
         now, units = [*self.report.used.header_rows], self.body.header.skip
         now += [units] * (units > max(now, default=units))  # a row of units that was skipped
-        rows = rows[rows <= like_labels[-1]] if len(like_labels) else rows
         joined = [*now, *self.numbers[: rows[-1] + 1]]
-        if len(joined) > _FEW and not len(like_labels):  # no header is that tall
+        if len(joined) > _FEW and not (len(like_labels) or self.words[rows[-1]].mean() > 0.5):
             self.report.note(f"Kept {self._named(rows)} at the top, unlike the rows below.")
             return
         joined = joined if len(joined) <= _FEW else [*now[:1], joined[-1]]
@@ -220,13 +224,9 @@ class _Result:
         if not (is_said or self.doubted.issuperset(rows.tolist())):
             self.doubted.update(rows.tolist())
             end = self.numbers[rows[0] - 1]
-            said, is_early = (
-                f"Kept {self._named(rows)} {where}.",
-                2 * end < self.numbers[0] + self.numbers[-1],
-            )
-            if not case or (
-                is_early and len(rows) > 1
-            ):  # headings of groups, more likely than the table's end
+            said = f"Kept {self._named(rows)} {where}."
+            is_early = 2 * end < self.numbers[0] + self.numbers[-1]
+            if not case or (is_early and len(rows) > 1):  # more likely headings of groups
                 self.report.note(said)
                 return
             self.report.note(

@@ -24,24 +24,6 @@ def odd_numbers(numbers: Numbers, labels: Numbers, size: int) -> Flags:
     return odd
 
 
-def have_slipped(numbers: Numbers, gaps: Flags, positions: list[int]) -> Flags:
-    """Beside a gap lies a number that fits the gap's column, and not its own."""
-    found = np.zeros(len(numbers), bool)
-    for row, at in np.argwhere(gaps).tolist():
-        for beside in at - 1, at + 1:
-            if 0 <= beside < len(positions) and abs(positions[beside] - positions[at]) == 1:
-                own, theirs = (
-                    each[~np.isnan(each)] for each in np.delete(numbers[:, [beside, at]], row, 0).T
-                )
-                if min(len(own), len(theirs)) >= _ENOUGH:
-                    number, middle = numbers[row, beside], np.median(theirs)
-                    is_odd = number != 0 and not own.min() <= number <= own.max()  # 0 fits any column
-                    found[row] |= is_odd and abs(number - middle) <= abs(theirs - middle).max() < abs(
-                        np.median(own) - middle
-                    )
-    return found
-
-
 def _are_years(numbers: Numbers) -> Flags:
     return np.isin(numbers, np.arange(1900, 2100))
 

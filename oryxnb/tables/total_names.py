@@ -15,10 +15,11 @@ _SURE = (
 _TOTAL = rf"{_SURE}|summe|summa"
 _MEAN = r"average|avg|mean|median|mittelwert|durchschnitt|moyenne|promedio|gemiddelde"
 _AROUND = r"[[:punct:]\s\d]*"
+_SUM = r"sum\b([^.\pL]|$)"  # Sum. is short for some other word
 # Q1 Total, but not Dim Sum
-NAME = rf"(?i)^{_AROUND}(((\S+\s+){{1,5}})?({_TOTAL})|sum\b|(\S+ )?({_MEAN})){_AROUND}$"
-# What totals=True skips for its name alone. `Sum` and `Average` may be measures, and Total Recall is a film.
-ENDS_IN_TOTAL = rf"(?i)^{_AROUND}(([^(]|\([^)]*\))*[[:punct:]\s])?({_SURE}){_AROUND}$"
+NAME = rf"(?i)^{_AROUND}(((\S+\s+){{1,5}})?({_TOTAL})|{_SUM}|(\S+ )?({_MEAN})){_AROUND}$"
+# What totals=True skips with no sum. `Summe` may be a measure, and `Population, total` is one.
+SURE_NAME = rf"(?i)^{_AROUND}({_SURE}){_AROUND}$"
 NUMBERED = r"(?i)^sum\W*\d"  # Sum 41
 BARE_NAME = rf"(?i)^{_AROUND}({_TOTAL}){_AROUND}$"
 TOTAL_WORD = rf"(?i)(^|[[:punct:]\s]+)({_TOTAL}|sum)([[:punct:]\s]+|$)"

@@ -17,13 +17,16 @@ class TotalNotes:
         self.table, self.report, self.named = table, report, table.named
 
     def question(self, rows: list[int], why: str, others: list[int]) -> AmbiguityError:
-        """It must name all that its answer takes away, so the `others` too."""
-        also = f"That also skips {self.named(others)}. " if others else ""
         return AmbiguityError(
             f"Its rows may hold totals: {self.named(rows)}. {_each(rows).title()} is {why}. "
-            f"To skip such rows, pass totals=True. {also}To keep every row, pass totals=False.",
+            f"{self._to_skip(others)} To keep every row, pass totals=False.",
             choices={**SKIP, **KEEP},
         )
+
+    def _to_skip(self, others: list[int]) -> str:
+        """A hint must name all that it takes away, so the `others` too."""
+        also = f" That also skips {self.named(others)}." if others else ""
+        return f"To skip such rows, pass totals=True.{also}"
 
     def question_on_last(self, row: int) -> AmbiguityError:
         end = self.table.number(row - 1)
@@ -41,11 +44,8 @@ class TotalNotes:
             choices={**ending_in(end), **SKIP},
         )
 
-    def kept(self, rows: list[int], why: str) -> None:
-        """Of rows that totals=True would skip."""
-        if rows:
-            said = f"Kept {self.named(rows)}: {_each(rows)} is {why}. To skip such rows, pass totals=True."
-            self.report.warn(said, choices=SKIP)
+    def kept(self, rows: list[int], why: str, others: list[int]) -> None:
+        self.report.warn(f"Kept {self.named(rows)}: {_each(rows)} is {why}. {self._to_skip(others)}", SKIP)
 
     def kept_by_chance(self, rows: list[int]) -> None:
         if rows:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -28,11 +29,11 @@ from oryxnb.tables.sums import STRONG, WEAK, Rows, sum_of_the_rest
 from oryxnb.tables.total_names import (
     ALL,
     BARE_NAME,
-    ENDS_IN_TOTAL,
     NAME,
     NUMBERED,
     ONLY_A_NAME,
     PERHAPS_A_NAME,
+    SURE_NAME,
     match,
 )
 from oryxnb.tables.total_notes import NO_SUM, SKIP, TotalNotes
@@ -161,7 +162,7 @@ class Totals:
         if kept := [row for row in dict.fromkeys(self._only_named) if row not in skipped]:
             self._notes.kept_names(kept)
         if not totals:
-            if wanted and not (self._wholes and self._wholes.find([])):  # which gets a note of its own
+            if wanted and not (kept or (self._wholes and self._wholes.find([]))):  # those have notes
                 self._notes.none_found()
             return []
         self._only.keep_names(named_by if again else totals)
@@ -176,10 +177,11 @@ class Totals:
         return exact_sums(self._wholes.columns, skipped, STRONG) if self._wholes else []
 
     def _choose(self, rows: Rows, found: Found) -> list[int]:
-        last, totals = len(rows.named) - 1, set(found.totals)
+        every, last, totals = np.arange(len(rows.named)), len(rows.named) - 1, set(found.totals)
         others = np.setdiff1d(np.flatnonzero(rows.named), found.totals)
-        has_amounts = (abs(rows.numbers[others]) > 0).any(axis=1)
-        empty, others = others[~has_amounts], others[has_amounts]
+        has_amounts = np.append((abs(rows.numbers) > 0).any(axis=1), True)
+        empty, others = others[~has_amounts[others]], others[has_amounts[others]]
+        empty = empty[~(has_amounts[empty - 1] & has_amounts[empty + 1]) | self.table.says(BARE_NAME, empty)]
         is_only_a_word = self._is_only_a_word(rows, others, len(totals))
         if totals and not is_only_a_word:
             totals.update(empty.tolist())  # of groups with nothing in them
@@ -204,10 +206,11 @@ class Totals:
             self._named_parts += values
             others, no_sums = np.setdiff1d(others, [*values]), [row for row in no_sums if row not in values]
         # What totals=True skips, whether or not it adds up.
-        by_name = self._ending_in_total(rows) | ({*large} - values)
-        of_all = np.flatnonzero(self.table.says(ALL, np.arange(last + 1))).tolist()  # such as World
+        bare, of_all = (np.flatnonzero(self.table.says(each, every)).tolist() for each in (SURE_NAME, ALL))
+        by_name = {*bare} - {*self._named_parts}
+        by_name |= {*compress(large, self.table.says(BARE_NAME, large))} - values
         if self.report.used.totals:
-            self._only_named = [*of_all, *others.tolist()] if len(others) else []
+            self._only_named = [*others[:1].tolist(), *of_all, *others.tolist()] if len(others) else []
             return sorted({*totals, *found.doubtful, *by_name} or sum_of_the_rest(rows.numbers))
         mere = [row for row in no_sums if row in values]
         no_sums, large = ([row for row in some if row not in values] for some in (no_sums, large))
@@ -236,15 +239,16 @@ class Totals:
         if totals and is_mixed:
             found.doubtful, totals = dict.fromkeys(sorted({*found.doubtful, *totals}), WEAK), set()
         no_sums = sorted({*no_sums, *mere} - found.doubtful.keys())
-        self._only_named = [row for row in of_all * bool(mere) + no_sums if row not in by_name]
-        self._notes.kept([row for row in no_sums if row in by_name], NO_SUM)
-        self._notes.kept([*found.doubtful], "about equal to a sum, perhaps by chance")
+        kept = [row for row in no_sums if row not in by_name]
+        self._only_named = kept[:1] + of_all * bool(mere) + kept
+        for some, why in (
+            ([row for row in no_sums if row in by_name], NO_SUM),
+            ([*found.doubtful], "about equal to a sum, perhaps by chance"),
+        ):
+            if some:
+                self._notes.kept(some, why, self._also_skipped([*some, *totals]))
         self._is_all = not (found.doubtful or by_name - totals)
         return sorted(totals)
-
-    def _ending_in_total(self, rows: Rows) -> set[int]:
-        says = self.table.says(ENDS_IN_TOTAL, np.arange(len(rows.named)))
-        return {*np.flatnonzero(says).tolist()} - {*self._named_parts}
 
     def _also_skipped(self, named: list[int]) -> list[int]:
         """The other rows that totals=True would skip."""

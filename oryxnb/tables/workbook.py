@@ -23,7 +23,7 @@ from oryxnb.tables.cell_formats import Formats, formats_of
 from oryxnb.tables.dates import DAY_COUNTS, SERIAL_DATES
 from oryxnb.tables.decisions import DATE_NAME, is_exact
 from oryxnb.tables.durations import spell_duration
-from oryxnb.tables.errors import TableError, column_name, some_of
+from oryxnb.tables.errors import TableError, column_name, quote, some_of
 from oryxnb.tables.grid import Grid, piece_of
 from oryxnb.tables.header import Header, find_header, head_of
 from oryxnb.tables.numbers import read_numbers
@@ -39,6 +39,7 @@ _ENCRYPTED = re.compile(
     "EncryptedPackage".encode("utf-16-le") + rb"|\x09\x08\x10\0\0\x06\x05\0.{12}(\x86\0\0\0)?\x2f\0", re.S
 )
 _NO_YEAR = 2200  # among dates, a smaller number is more likely a year or a count
+_AMOUNTS = (int, float, dt.timedelta)
 
 Cells = list[list[Any]]
 
@@ -53,7 +54,7 @@ def read_workbook(path: Path, report: Report) -> Grid:
     if (end := report.used.last_row) and any(cell != "" for row in rows[end:] for cell in row):
         report.cut_off["rows"] = f"the rows below row {end}"
     rows = rows[:end]
-    _fill_merged(rows, formats.merged, header, report)
+    lower_parts = _fill_merged(rows, formats.merged, header, report)
     _show_percents(rows, formats.percents, header, report)
     _note_formulas(formats, report)
     body, width = rows[header.skip :], len(header.labels)
@@ -71,7 +72,7 @@ def read_workbook(path: Path, report: Report) -> Grid:
     def pieces() -> Iterator[tuple[pa.Table, float]]:
         return ((piece, number / len(spelled)) for number, piece in enumerate(spelled, 1))
 
-    grid = Grid(header.labels, pieces, header, epoch=formats.epoch)
+    grid = Grid(header.labels, pieces, header, epoch=formats.epoch, lower_parts=lower_parts)
     for at, found in enumerate(kinds):
         # A cell that holds the number 1.234 can't mean 1234, whatever the text around it looks like.
         if _Percent in found or (
@@ -143,19 +144,43 @@ def _repacked(path: Path) -> BinaryIO:
     return io.BytesIO(packed.getbuffer())
 
 
-def _fill_merged(rows: Cells, merged: list[tuple[Place, Place]], header: Header, report: Report) -> None:
-    """A cell that spans rows describes each of them. But a repeated amount would be summed twice."""
-    filled, left = set(), set()
+def _fill_merged(rows: Cells, merged: list[tuple[Place, Place]], header: Header, report: Report) -> set[int]:
+    """A cell that spans rows describes each of them. But a repeated amount would be summed twice.
+
+    Returns the numbers of the rows that were only the lower part of another, and are now empty.
+    """
+    spans: dict[int, dict[int, int]] = defaultdict(dict)  # for a row and a column, the row with its value
     for (top, at), (bottom, _) in merged:
-        if header.skip <= top < min(bottom, len(rows)) and at < len(header.labels) and rows[top][at] != "":
-            if type(rows[top][at]) in (int, float, dt.timedelta) and at > min(header.shape.used, default=0):
-                left.add(at)
-                continue
-            filled.add(at)
-            for row in rows[top + 1 : bottom + 1]:
-                row[at] = rows[top][at]
+        if header.skip <= top < len(rows) and at < len(header.labels) and rows[top][at] != "":
+            for row in range(top + 1, min(bottom + 1, len(rows))):
+                spans[row][at], rows[row][at] = top, ""
+    filled, left, emptied, joined = set[int](), set[int](), set[int](), []
+    lead = min(header.shape.used, default=0)
+    for row, tops in sorted(spans.items()):
+        cells, upper = rows[row], rows[max(tops.values())]
+        amounts = {at for at, cell in enumerate(upper) if type(cell) in _AMOUNTS and at > lead}
+        own = [at for at, cell in enumerate(cells) if cell != ""]
+        are_labels = all(type(cells[at]) is type(upper[at]) is str and upper[at] for at in own)
+        if not own or (lead in own and are_labels and amounts and amounts <= tops.keys()):
+            for at in own:  # nothing says which of the labels the numbers belong to
+                upper[at], cells[at] = f"{upper[at].strip()} / {cells[at].strip()}", ""
+                joined.append(f"{quote(upper[at])} in row {max(tops.values()) + 1}")
+            emptied.add(row + 1)
+            continue
+        for at, top in tops.items():
+            is_amount = type(rows[top][at]) in _AMOUNTS and at > lead
+            (left if is_amount else filled).add(at)
+            cells[at] = "" if is_amount else rows[top][at]
+    if joined:
+        report.note(f"Joined rows that share all their numbers in merged cells: {some_of(joined)}.")
     _note("Repeated the merged cells of {} in each of their rows.", filled, header, report)
-    _note("A number in merged cells of {} counts only for their first row.", left, header, report)
+    _note(
+        "A number in merged cells of {} counts only for their first row, whatever their labels.",
+        left,
+        header,
+        report,
+    )
+    return emptied
 
 
 class _Percent(float):

@@ -71,7 +71,8 @@ def distinct(values: Sequence[Any], width: int = 40) -> list[str]:
             start -= width // 4
             for text in before, after:
                 tail = text[max(width // 3, min(start, len(text) - (width - width // 3 - 1))) :]
-                shown[text] = short(f"{text[: width // 3]}…{tail}", width)
+                head = text[: max(0, min(width // 3, width - 1 - len(tail)))]
+                shown[text] = short(f"{head}…{tail}", width)
     uses = Counter[str]()
     for text, form in shown.items():
         uses[form] += 1

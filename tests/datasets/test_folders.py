@@ -124,8 +124,8 @@ def test_columns_that_differ_are_reported_and_keep_their_values():
     }
     notes = "\n".join(sales.notes)
     for said in (
-        "All but c.csv have 'tax'",
-        "Only c.csv has 'Tax'",
+        "No values for 'tax' in 1 of 4 files: c.csv",
+        "No values for 'Tax' in 3 of 4 files: all but c.csv",
         "Kept 'price' as text: it is float in a.csv and b.csv; string in c.csv",
         "no rows in none.csv",
     ):

@@ -91,13 +91,14 @@ def test_names_and_their_numbers_across_a_spacer_are_one_table(tmp_path):
     assert read(tmp_path, text)[0]["a"][:3] == [1, 7, 4]
 
 
-def test_the_option_skips_labels_that_end_in_total_wherever_they_are(tmp_path):
+def test_the_option_skips_only_a_bare_total_with_no_sum(tmp_path):
     rows = [f"{name}{at},{1000 + 37 * at * at % 911}" for at in range(12) for name in "ab"]
     rows[5], rows[11], rows[17] = "Total,1013", "Q1 total,1207", "Ohio (total),1119"
     rows[8], rows[-1] = "Total Wine,1100", "Total Recall,1150"
     columns, notes = read(tmp_path, "\n".join(["name,n", *rows, ""]), totals=True)
-    assert [name for name in columns["name"] if "total" in name.lower()] == ["Total Wine", "Total Recall"]
-    assert "Kept 'Total Wine' in row 10, 'Total Recall' in row 25" in notes[0]
+    kept = [name for name in columns["name"] if "total" in name.lower()]
+    assert kept == ["Total Wine", "Q1 total", "Ohio (total)", "Total Recall"]
+    assert "Kept 'Total Wine' in row 10, 'Q1 total' in row 13" in notes[0]
 
 
 def votes(last_winner):

@@ -42,7 +42,7 @@ def test_figures_that_only_a_total_has_are_not_lost_in_silence():
 
 
 def test_parts_that_fall_short_are_no_sign_of_a_total_that_is_left():
-    rows = ["Ann,14", "Bo,10", "Cy,17", "Team totals,95", "Di,45", "Ed,9", "Flo,29", "Team totals,108"]
+    rows = ["Ann,14", "Bo,10", "Cy,17", "Totals,95", "Di,45", "Ed,9", "Flo,29", "Totals,108"]
     assert "twice" not in str(read("name,points", *rows, totals=True)[1])
 
 

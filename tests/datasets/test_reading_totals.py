@@ -99,10 +99,6 @@ OUTLINE = [
         (["f,11,1", "m,12,1", "Total,23,2", "f,5,1", "Total,19,3", "m,7,1", "Total,43,9"], {"Total"}),
         ([N, S, E, W, "Total,120,1207"], {"Total"}),
         ([*HALFWAY, *(f"r{n},{n + 50}," for n in range(20))], {"x", "y"}),
-        (
-            [N, S, E, W, "Total,100,1000.5", "Total paid,90,", "Total due,70,"],
-            {"Total", "Total paid", "Total due"},
-        ),
         ([N, S, E, W, "Grand Total,27,311"], {"Grand Total"}),
         (NESTED, {"Land"}),
         ([*IN_FIVES, "Land,35110,43520"], {"Land"}),
@@ -549,9 +545,18 @@ def test_rows_of_zeros_above_a_total_are_data(zeros):
     assert values["place"] == [row[0] for row in rows]
 
 
-def test_a_first_row_with_a_totals_name_is_asked_about_though_no_sum_fits():
-    with pytest.raises(AmbiguityError, match="Total deaths, all ages"):
-        read(lines(HEADER, '"Total deaths, all ages",987,9876.5', N, S, E, W))
+def test_a_first_row_with_a_totals_name_is_kept_and_named_if_no_sum_fits():
+    for totals in None, True:
+        table, notes = read(lines(HEADER, '"Total deaths, all ages",987,9876.5', N, S, E, W), totals=totals)
+        assert len(table["region"]) == 5
+        assert notes.startswith("Sums may count some rows twice. Kept 'Total deaths, all ages'")
+
+
+def test_named_rows_below_a_total_are_kept_with_the_way_to_drop_them():
+    table, notes = read(lines(HEADER, N, S, E, W, "Total,100,1000.5", "Total paid,90,", "Total due,70,"))
+    assert table["region"][-2:] == ["Total paid", "Total due"]
+    assert "'Total paid' in row 7" in notes
+    assert "last_row=6" in notes
 
 
 def shuffled(header, rows):
@@ -751,6 +756,6 @@ def test_overlapping_totals_name_the_largest_row():
 def test_world_is_named_beside_other_rows_with_the_name_of_a_total():
     rows = [f"Land {chr(65 + at)},{500 + at * at * 7.3:.1f}" for at in range(20)]
     rows[8:8] = ["IDA total,611.2", "Land Y,905.3", "World,733.9"]
-    assert "Kept 'IDA total' in row 10" in (notes := read(lines("place,income", *rows))[1])
-    assert "Kept 'World' in row 12" in notes
-    assert "Kept 'World' in row 12" in read(lines("place,income", *rows), totals=True)[1]
+    for totals in None, True:
+        notes = read(lines("place,income", *rows), totals=totals)[1]
+        assert "Kept 'IDA total' in row 10, 'World' in row 12" in notes

@@ -345,3 +345,10 @@ def test_a_label_merged_across_an_empty_row_is_part_of_the_header():
     rows = ["a", 31, 47, 12], ["b", 15, 29, 40], ["c", 52, 58, 71]
     values, _ = read(workbook(*header, *rows, merged=["A1:A3", "B1:D2"]), "t.xlsx")
     assert list(values) == ["Land", "Care Low", "Care Mid", "Care High"]
+
+
+def test_rows_that_share_all_their_numbers_are_one_row():
+    rows = ["state", "n", "m"], ["State", 39, 6], ["AL"], ["AK", 55, 7], [], ["AZ", 12, 9], ["AR", 31, 2]
+    values, notes = read(workbook(*rows, merged=["B2:B3", "C2:C3", "A4:A5", "B4:B5", "C4:C5"]), "t.xlsx")
+    assert (values["state"], values["n"]) == (["State / AL", "AK", "AZ", "AR"], [39, 55, 12, 31])
+    assert notes == "Joined rows that share all their numbers in merged cells: 'State / AL' in row 2."

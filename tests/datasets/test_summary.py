@@ -315,3 +315,9 @@ def test_long_whole_numbers_keep_their_spread():
 def test_groups_of_one_size_are_not_called_the_largest(more, said):
     frame = pd.DataFrame({"g": [f"g{n}" for n in range(21)] + more, "n": 1})
     assert said in page(oryxnb.summarize(frame, by="g")).text
+
+
+def test_file_names_are_cut_only_once():
+    names = [f"cdc-state-case-counts-2016-{day}.csv" for day in ("02-03", "02-10", "02-17", "03-02")]
+    html = page(oryxnb.summarize(pd.DataFrame({"g": "a", "file": names}), by="g"))
+    assert sorted(cell.text[-9:] for cell in html.select(".os-values bdi")) == [name[-9:] for name in names]

@@ -65,13 +65,9 @@ class JointSchema:
         for schemas, labels in by_holders.items():
             having, lacking = self._names(schemas), self._names(self._files.keys() - schemas)
             if lacking:
-                which = (
-                    f"Only {some_of(having)}"
-                    if len(having) <= len(lacking)
-                    else f"All but {some_of(lacking)}"
-                )
-                verb = "has" if len(having) == 1 else "have"
-                yield f"{which} {verb} {some_of(labels, 20)}. The other files' rows have no value there."
+                where = f"{len(lacking):,} of {len(having) + len(lacking):,} files"
+                which = f"all but {some_of(having)}" if len(having) < len(lacking) else some_of(lacking)
+                yield f"No values for {some_of(labels, 20)} in {where}: {which}."
         for key in self._mixed:
             kinds = {kind: schemas for kind, schemas in self._holders[key].items() if kind != pa.null()}
             found = (f"{_type_name(kind)} in {some_of(self._names(each))}" for kind, each in kinds.items())
