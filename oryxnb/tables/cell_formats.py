@@ -178,8 +178,9 @@ def _add_ods_row(element: ElementTree.Element, rows: range, formats: Formats) ->
             )
         elif kind is None and "formula" in about and not len(cell):
             formats.uncalculated += places
-        if (height := int(about.get("number-rows-spanned", 1))) > 1:
-            formats.merged.append(((rows.start, start), (rows.start + height - 1, start)))
+        down, across = (int(about.get(f"number-{way}-spanned", 1)) - 1 for way in ("rows", "columns"))
+        if down or across:
+            formats.merged.append(((rows.start, start), (rows.start + down, start + across)))
 
 
 def _attributes(element: ElementTree.Element) -> dict[str, str]:

@@ -54,7 +54,7 @@ class TotalNotes:
 
     def kept_names(self, rows: list[int]) -> None:
         """Of rows that no value of totals= would skip."""
-        said = f"Kept {self.named(rows)}: {_each(rows)} has the name of a total, but no sum was found."
+        said = f"Kept {self.named(rows)}: {_each(rows)} has the name of a total, but that is no proof."
         if 0 < min(rows) == len(self.table.places) - len(rows):
             end = self.table.number(min(rows) - 1)
             self.report.warn(f"{said} If that is no data, pass last_row={end}.", choices=ending_in(end))

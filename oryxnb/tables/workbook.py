@@ -49,6 +49,7 @@ def read_workbook(path: Path, report: Report) -> Grid:
     for (row, column), value in formats.values.items():
         if row < len(rows) and column < len(rows[row]):
             rows[row][column] = value
+    _clear_covered(rows, formats.merged, report)
     head = head_of((list(map(_spell, row)) for row in rows), lambda row: row, report.used)
     header = find_header(head, report, formats.merged)
     if (end := report.used.last_row) and any(cell != "" for row in rows[end:] for cell in row):
@@ -142,6 +143,21 @@ def _repacked(path: Path) -> BinaryIO:
             content = source.read(name)
             target.writestr(name, _SIZE.sub(b"", content, 1) if name.endswith(".xml") else content)
     return io.BytesIO(packed.getbuffer())
+
+
+def _clear_covered(rows: Cells, merged: list[tuple[Place, Place]], report: Report) -> None:
+    """A merged cell shows its first value. The cells under it may still hold what they had before."""
+    hidden = []
+    for (top, left), (bottom, right) in merged:
+        if top >= len(rows) or left >= len(rows[top]) or (shown := rows[top][left]) == "":
+            continue
+        for number, row in enumerate(rows[top : bottom + 1], top + 1):
+            for at in range(left, min(right + 1, len(row))):
+                if row[at] not in ("", shown):
+                    hidden.append(f"{quote(_spell(row[at]))} in row {number}")
+                    row[at] = ""
+    if hidden:
+        report.note(f"Left out what is hidden under merged cells: {some_of(list(dict.fromkeys(hidden)))}.")
 
 
 def _fill_merged(rows: Cells, merged: list[tuple[Place, Place]], header: Header, report: Report) -> set[int]:

@@ -80,6 +80,20 @@ def test_only_true_percentages_are_scaled():
     assert "Only some numbers in 'b'" in notes
 
 
+def test_a_value_that_is_hidden_under_a_merged_heading_names_no_column():
+    book = openpyxl.Workbook()
+    book.active.append(["Area", 2016, 2009, 2013, None])
+    book.active.append([None, "small", "large", "small", "large"])
+    for row in [["Arden", 131, 251, 92, 229], ["Avon", 76, 141, 65, 136], ["Fens", 17, 902, 33, 870]]:
+        book.active.append(row)
+    for cells in ("B1:C1", "D1:E1"):
+        book.active.merged_cells.add(cells)  # which, unlike `merge_cells`, empties nothing
+    book.save("t.xlsx")
+    values, notes = read(Path("t.xlsx").read_bytes(), "t.xlsx")
+    assert list(values) == ["Area", "2016 small", "2016 large", "2013 small", "2013 large"]
+    assert "Left out what is hidden under merged cells: '2009' in row 1." in notes
+
+
 def test_a_merged_amount_counts_once():
     rows = ["year", "item", "paid"], [2023, "pen", 9], [None, "ink"], [2024, "pad", 5]
     values, notes = read(workbook(*rows, merged=["A2:A3", "C2:C3"]), "t.xlsx")

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
     from oryxnb.tables import Table
 
-READER_VERSION = 5  # raise it when the same bytes would give another table
+READER_VERSION = 6  # raise it when the same bytes would give another table
 CANCELLED = "The import was cancelled."
 _LOOK_SECONDS = 0.2  # between looks at whether the import is still wanted
 
