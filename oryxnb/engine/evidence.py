@@ -63,11 +63,12 @@ class Evidence:
             case "libraries":
                 return not self.upgrades(state)
             case "after":
-                return state == self.writers.built_on(node, subject)
+                is_own = not self.writers.clash(node, read, state)
+                return is_own and state == self.writers.built_on(node, subject)
             case "file" | "database":
-                writer = self.writers.last_before(node, subject)
-                if writer and (self.purpose is Purpose.LOAD or self.writers.is_written_later(node, subject)):
-                    return writer[1] == state
+                verdict = self.writers.was_as_due(node, read, state, self.purpose is Purpose.LOAD)
+                if verdict is not None:
+                    return verdict
             case "wrote" | "output" | "scratch" | "edited":
                 return self._is_as_left(node, kind, subject, state, record.created_ns)
             case "logged":

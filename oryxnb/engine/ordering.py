@@ -17,6 +17,7 @@ from oryxnb.engine.effects import Effects
 from oryxnb.engine.graph import Node
 from oryxnb.engine.jobs import Job, Pool
 from oryxnb.engine.ledger import Ledger
+from oryxnb.errors import GraphError
 from oryxnb.kernel import kernel
 from oryxnb.store import RunRecord
 from oryxnb.store.writer import RecordWriter
@@ -93,6 +94,17 @@ class Ordering:
             self._forced_for.update((each, node) for each in again)
             self._ledger.force(again)
         return bool(again)
+
+    def wrong_file(self, node: Node, record: RunRecord) -> GraphError | None:
+        """Why a run must not count. Which files a task reads is known only once it has run."""
+        writers = self._cache.evidence.writers
+        for read, state in record.reads.items() if writers and record.annotations else ():
+            if pair := writers.clash(node, read, state):
+                return GraphError(
+                    f"it uses {read.partition(':')[2]}, which {pair[0].id} wrote and {pair[1].id} overwrote. "
+                    "Give each task's file its own name, for example by putting its parameters in the name."
+                )
+        return None
 
     def _after_change(self, makers: list[Node]) -> None:
         first = min(node.index for node in makers)

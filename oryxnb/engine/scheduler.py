@@ -276,10 +276,7 @@ class Scheduler:
             pool.kept_here[node.name], outcome = lack, None
         if outcome is None or (outcome.error and self._tries.get(node, 0) < node.spec.retries):
             self._tries[node] = self._tries.get(node, 0) + bool(outcome)
-            self._ledger.running.discard(node.id)
-            self._effects.check(even_if_none_ended=True)
-            self._effects.drop(job)
-            self._release(job.claim)
+            self._discard(job)
             return self._ledger.queue.again(node)
         if node.spec.yields:
             inputs = list(takewhile(bool, map(self._ledger.result_of, node.inputs)))
@@ -287,7 +284,11 @@ class Scheduler:
             job = job._replace(
                 wiring=keys.wiring(node, inputs), marks=keys.marks(inputs), made_from=keys.made_from(inputs)
             )
-        record = self._ledger.latest[node] = self._preparer.record_of(job, outcome, here)
+        record = self._preparer.record_of(job, outcome, here)
+        if error := self._ordering.wrong_file(node, record):
+            self._discard(job)
+            return self._ledger.fail(node, error)
+        self._ledger.latest[node] = record
         self._ledger.running.discard(node.id)
         if record.digest:
             self._ledger.ran[node] = None
@@ -303,6 +304,12 @@ class Scheduler:
             self._ordering.follow_files(job, record, outcome)
         if node in self._ledger.overtaken and not outcome.error:
             self._ledger.look_again(node.index)
+
+    def _discard(self, job: Job) -> None:
+        self._ledger.running.discard(job.node.id)
+        self._effects.check(even_if_none_ended=True)
+        self._effects.drop(job)
+        self._release(job.claim)
 
     def _file(self, job: Job, record: RunRecord) -> None:
         self._ledger.latest[job.node] = record

@@ -5,6 +5,9 @@ that file, the one on disk is not it, and that is no reason to run anything agai
 
 A task that changes a file in place builds on the tasks upstream that wrote it. It runs again when one of them
 has, and they run again before it does, so that it never meets its own earlier change.
+
+A task must find a file as its own upstream tasks left it. If the plan's order has another task overwrite it
+first, that is an error: running the writers in turn could go on for ever.
 """
 
 from __future__ import annotations
@@ -180,12 +183,60 @@ class Writers:
             return max(earlier, key=lambda item: self._records[item[0]].created_ns)
         return last
 
+    def _overwriters(self, node: Node, path: str) -> list[Node]:
+        """The tasks before this one that write a file from nothing, in order."""
+        earlier = [each for each in self._by_path.get(path, ()) if each.index < node.index]
+        found = [each for each in earlier if f"edited:{path}" not in self._records[each].reads]
+        return sorted(found, key=attrgetter("index"))
+
+    def displaced(self, node: Node, path: str) -> tuple[Node, Node] | None:
+        """The last task upstream to write a file, and one that overwrites it before this task's turn."""
+        others = self._overwriters(node, path) if len(self._by_path.get(path, ())) > 1 else []
+        if others and (own := self.upstream(node, path)) and own[-1].index < others[-1].index:
+            return own[-1], others[-1]
+        return None
+
+    def clash(self, node: Node, read: str, state: str) -> tuple[Node, Node] | None:
+        """A task upstream whose version of a file this read has missed, and the task that overwrote it."""
+        kind, _, path = read.partition(":")
+        states = self._by_path.get(path, {})
+        if len(states) < 2 or kind not in ("file", "database", "after"):
+            return None
+        if pair := self.displaced(node, path):
+            found = states[pair[1]] if kind == "after" else state
+            if found != states[pair[0]]:
+                return pair
+        if kind != "after" and len(writers := self._overwriters(node, path)) > 1:
+            upstream = set(self.upstream(node, path))
+            if own := [each for each in writers if each in upstream]:
+                replaced = set(self.upstream(own[-1], path))  # a task may replace its own inputs' files
+                for each in own:
+                    if each not in replaced and states[each] != states[own[-1]]:
+                        return each, own[-1]
+        return None
+
+    def was_as_due(self, node: Node, read: str, state: str, to_load: bool) -> bool | None:
+        """Whether a task read the version of a file that it should have. None if the disk is to tell."""
+        path = read.partition(":")[2]
+        if not (last := self.last_before(node, path)):
+            return None
+        if self.clash(node, read, state):
+            return False
+        if self.displaced(node, path):
+            return True
+        if to_load or self.is_written_later(node, path):
+            return last[1] == state
+        # The writer of a scratch file stays complete when a task of another workflow overwrites it.
+        is_scratch = f"scratch:{path}" in self._records[last[0]].reads
+        return False if is_scratch and last[1] != state and last[0] in self.upstream(node, path) else None
+
     def overwritten(self, node: Node, record: RunRecord, as_read: bool) -> Node | None:
         """The task that must write again a file which this one read: as it read it, or as the file is now."""
         for read, state in record.reads.items() if self._by_path else ():
             path = read.partition(":")[2]
             writer = self.last_before(node, path) if read.startswith(("file:", "database:")) else None
-            if writer and writer[1] != (state if as_read else files.state_of(read)):
+            is_other = writer and writer[1] != (state if as_read else files.state_of(read))
+            if writer and is_other and not self.displaced(node, path):
                 return writer[0]
         return None
 
