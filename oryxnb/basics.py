@@ -12,6 +12,7 @@ from typing import Any
 
 # fsspec can put these in front of a local path, as in `zip::sales.zip`.
 _WRAPPERS = ("simplecache::", "filecache::", "blockcache::", "zip::", "tar::")
+_NOT_THE_USERS = ("oryxnb", "contextlib", "functools", "abc")
 _NEVER_FRAMES = frozenset({dict, list, tuple, str, int, float, bool, type(None)})
 
 
@@ -64,6 +65,14 @@ def is_url(source: Any) -> bool:
 def encodable(value: Any, errors: str = "replace") -> str:
     """As text without lone surrogates, which a badly encoded file name leaves and UTF-8 can't hold."""
     return str(value).encode(errors=errors).decode()
+
+
+def warn_user(message: str) -> None:
+    """At the user's own line, however many of our frames are in between."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in _NOT_THE_USERS:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 @contextmanager

@@ -36,6 +36,9 @@ def as_text(value: Any) -> str:
         return str(value)
     if value.empty:
         return "There is nothing to list."
+    for name in value.attrs.get("parameters", ()):  # here None is a value, and no gap
+        if value[name].dtype == object:
+            value = value.assign(**{name: value[name].map(lambda each: "None" if each is None else each)})
     if "seconds" in value:
         value = value.assign(seconds=value.seconds.map(duration, na_action="ignore"))
         value = value.rename(columns={"seconds": "took"})
@@ -81,5 +84,6 @@ def as_data(value: Any) -> Any:
         return [{name: getattr(each, name) for name in fields} for each in value.tasks]
     if isinstance(value, Cleanup):
         removed = [{"task": task, "created": made, "bytes": size} for task, made, size in value.removed]
-        return {"removed": removed, "kept_bytes": value.kept_bytes, "dry_run": value.dry_run}
+        sizes = {"kept_bytes": value.kept_bytes, "excess_bytes": value.excess_bytes}
+        return {"removed": removed, **sizes, "dry_run": value.dry_run}
     return {"message": str(value)}

@@ -17,6 +17,7 @@ from oryxnb.tasks.handles import exact
 from oryxnb.views import words
 from oryxnb.views.tree import tree
 from oryxnb.workflow import Workflow, debug_values
+from oryxnb.workflow.explain import has_own_reason
 from oryxnb.workflow.resets import counted
 from oryxnb.workflow.versions import rerun_since_reset, stored_alike
 
@@ -213,9 +214,7 @@ def why(call: Call) -> Any:
     """What has changed since a task last ran."""
     flow, tasks = subject_of(call).family()
     if not call.args.target:
-        tasks = [
-            exact(node.task) for node in flow.plan().nodes if node.status not in ("complete", "waiting")
-        ] or None
+        tasks = [exact(node.task) for node in flow.plan().nodes if has_own_reason(node)] or None
     return flow.why(tasks)
 
 

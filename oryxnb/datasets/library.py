@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-import warnings
 from pathlib import Path
 from typing import Any
 
-from oryxnb.basics import is_url
+from oryxnb.basics import is_url, warn_user
 from oryxnb.datasets.dataset import Dataset, infos_of, one_line
 from oryxnb.datasets.digests import digest_arrow, digest_file
 from oryxnb.datasets.errors import DatasetError, NameTakenError, UnknownDatasetError
@@ -184,10 +183,9 @@ def _usual_name(catalog: Catalog, source: Source, options: ReadOptions, forced: 
     name, free = _names_for(catalog, source, options)
     if forced or name == free:
         return name
-    warnings.warn(
+    warn_user(
         f"The name {name!r} belongs to a dataset from another source, so this one is {free!r}. "
-        f"To replace that one, pass name={name!r}.",
-        stacklevel=4,
+        f"To replace that one, pass name={name!r}."
     )
     return free
 

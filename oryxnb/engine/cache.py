@@ -58,6 +58,7 @@ class Cache:
         self.siblings = Siblings(self.database, self.keys)
         self.revived: list[RunRecord] = []  # older results that are in use again
         self.made_now: set[int] = set()
+        self._has_removed: dict[str, bool] = {}  # by family
 
     def reorder(self) -> None:
         """The plan has gained or lost nodes."""
@@ -99,6 +100,12 @@ class Cache:
         if node.last and node.last.digest:
             return node.last
         return next((record for record in self.database.history(node.key) if record.digest), None)
+
+    def was_removed(self, node: Node) -> bool:
+        """Whether gc has removed a result of this task."""
+        if node.name not in self._has_removed:
+            self._has_removed[node.name] = self.database.has_removed(node.name, time.time_ns())
+        return self._has_removed[node.name] and bool(self.database.removed(node.key))
 
     def stands(self, record: RunRecord, node: Node, fingerprint: Fingerprint) -> bool:
         """Whether nothing about the task itself has changed since this record, whatever its inputs did."""

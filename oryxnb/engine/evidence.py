@@ -7,10 +7,10 @@ state, so the result is *kernel-only*: no other process takes it.
 from __future__ import annotations
 
 import enum
-import warnings
 from collections.abc import Callable
 from typing import Any
 
+from oryxnb.basics import warn_user
 from oryxnb.engine.answers import answer
 from oryxnb.engine.graph import Node
 from oryxnb.engine.keys import Keys
@@ -200,6 +200,6 @@ class Evidence:
         except Exception as error:  # the user's own code
             if self.purpose is Purpose.LOAD and (node, read) not in self.errors:
                 message = f"{node.id} may be out of date: what it tracks raised {type(error).__name__}."
-                warnings.warn(message, stacklevel=2)
+                warn_user(message)
             self.errors[node, read] = error
             return self.purpose is Purpose.LOAD

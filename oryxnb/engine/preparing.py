@@ -18,6 +18,7 @@ from oryxnb.engine.jobs import Job
 from oryxnb.engine.outside import Contacts
 from oryxnb.engine.plan import Plan
 from oryxnb.engine.provenance import Provenance
+from oryxnb.engine.siblings import SHOWN, shown_for_digests
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint import secrets
 from oryxnb.fingerprint.code import Fingerprint
@@ -137,6 +138,8 @@ class Preparer:
         if node.yields:
             place = (self._plan.location, self._cache.keys.flows)
             notes[YIELDS] = [[loads.subject_of(each, *place) for each in step] for step in node.yields]
+        if "=<" in node.key and (shown := shown_for_digests(node)):
+            notes[SHOWN] = shown
         if job.made_from:
             notes["made from"] = job.made_from
         if node.inputs:

@@ -124,6 +124,8 @@ def diagnose(cache: Cache, node: Node, reset_by: Node | None) -> tuple[str, str]
         assert blocker
         return "pending" if blocker.status == "pending" else "waiting", f"{blocker.id} must run first"
     if (latest := node.last) is None:
+        if cache.was_removed(node):
+            return "pending", "gc removed its result"
         return "pending", f"never run{cache.siblings.difference(node)}"
     if latest.epoch < node.epoch and reset_by:
         return "pending", "it was reset" if reset_by is node else f"{reset_by.id} was reset"

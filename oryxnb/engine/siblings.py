@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections import Counter
+from collections.abc import Container, Iterable
 
 from oryxnb.engine.graph import MADE_UP, Node
 from oryxnb.fingerprint.secrets import HIDDEN
+from oryxnb.store import RunRecord
 from oryxnb.store.database import Database
 from oryxnb.store.migration import fields_of
 from oryxnb.tasks.handles import at_their_defaults
 from oryxnb.tasks.spec import Spec
 
 _MOST_SIBLINGS = 2000
+SHOWN = "shown"  # a record's note
 _Spelled = dict[str, str]
 
 
@@ -19,6 +22,23 @@ def spelled_in(key: str) -> _Spelled:
     """The text of each parameter in a stored key."""
     fields = fields_of(key[: key.rindex(")") + 1])[1]
     return {name: HIDDEN if text.startswith("<hidden") else text for name, text in fields}
+
+
+def shown_for_digests(node: Node) -> _Spelled:
+    """How to show the parameters that a key has only a digest of, such as an estimator, by that digest."""
+    spelled = spelled_in(node.key)
+    return {
+        spelled[name]: text
+        for name, text in node.params.items()
+        if spelled.get(name, HIDDEN) != HIDDEN and spelled[name].startswith("<") and " at 0x" not in text
+    }
+
+
+def readable(records: Iterable[RunRecord]) -> _Spelled:
+    """What these records show for each digest, unless that would make two values look the same."""
+    shown = {digest: text for each in records for digest, text in each.notes.get(SHOWN, {}).items()}
+    counts = Counter(shown.values())
+    return {digest: text for digest, text in shown.items() if counts[text] == 1}
 
 
 def _apart_from(names: Container[str], spelled: _Spelled) -> frozenset[tuple[str, str]]:

@@ -7,13 +7,13 @@ import os
 import sqlite3
 import threading
 import time
-import warnings
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from oryxnb.basics import warn_user
 from oryxnb.errors import StoreError
 from oryxnb.fingerprint.files import Stamps
 from oryxnb.fingerprint.secrets import scrub
@@ -123,7 +123,7 @@ class Database:
         outcome = (
             "Some tasks will run again" if lost - {"texts", "uses", "removed"} else "Every result was saved"
         )
-        warnings.warn(f"The run records were damaged, and are kept as {damaged}. {outcome}.", stacklevel=2)
+        warn_user(f"The run records were damaged, and are kept as {damaged}. {outcome}.")
 
     def _assume_the_worst(self, connection: sqlite3.Connection, lost: set[str]) -> None:
         if "uses" in lost:  # any result may be some other notebook's, which gc must spare

@@ -10,6 +10,7 @@ import inspect
 import itertools
 import re
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Mapping
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Union, get_args, get_origin
@@ -226,8 +227,24 @@ class TaskFunction(TaskData):
         return source.load(as_dict=True)
 
     def run(self) -> Any:
-        value = self.function(**self.arguments())
+        arguments = self.arguments()
+        try:
+            value = self.function(**arguments)
+        except KeyError as error:
+            self._explain_position(error)
+            raise
         return self._save_awaited(value) if inspect.iscoroutine(value) else self._save_returned(value)
+
+    def _explain_position(self, error: KeyError) -> None:
+        """`split[0]` fails with nothing but "0"."""
+        inputs, code = self._inputs(), _code_of(self.function)
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        if frame.f_code is code and [*map(type, error.args)] == [int]:
+            for name, at in inputs.shape.items():
+                if isinstance(at, int) and len(names := inputs.sources[at].names) > 1:
+                    error.add_note(
+                        f"{name} is a dict of outputs by name, not a list: write {name}[{names[0]!r}]."
+                    )
 
     async def _save_awaited(self, coroutine: Any) -> None:
         self._save_returned(await coroutine)

@@ -11,13 +11,12 @@ import json
 import math
 import operator
 import re
-import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from oryxnb.basics import is_of
+from oryxnb.basics import is_of, warn_user
 from oryxnb.errors import suggest
 
 NO_DEFAULT: Any = object()
@@ -221,7 +220,7 @@ class DateParameter(Parameter):
     def _lose_time(self) -> None:
         """oryxflow's programs count on this, as in `DateParameter(default=datetime.now())`."""
         advice = "Give value.date(), or use oryxnb.Parameter to keep the time."
-        warnings.warn(f"A DateParameter drops the time of day. {advice}", stacklevel=4)
+        warn_user(f"A DateParameter drops the time of day. {advice}")
 
 
 class DateArgument(DateParameter):

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from oryxnb.basics import is_frame, is_frame_or_series, is_of
+from oryxnb.basics import is_frame, is_frame_or_series, is_of, warn_user
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.secrets import column_value
 from oryxnb.fingerprint.values import digest_value
@@ -148,11 +147,10 @@ def _warn_of_dropped_labels(indexes: list[tuple[str, Any]]) -> None:
     ]
     if dropped and all(_looks_chosen(index) for _, index in dropped):
         task, index = dropped[0]
-        warnings.warn(
+        warn_user(
             f"The stack drops the index of {task}, which starts at {index[0]} and has no name. To keep it, "
             "return frame.rename_axis('name'). If it only numbers the rows, "
-            "return frame.reset_index(drop=True).",
-            stacklevel=3,
+            "return frame.reset_index(drop=True)."
         )
 
 
@@ -246,9 +244,7 @@ def _column_for(name: str, value: Any, rows: Any, task: str) -> str:
     own = [rows[name]] if isinstance(rows, dict) else rows[name].astype(str).unique()
     if all(str(each) == str(value) for each in own):
         return name
-    warnings.warn(
-        f"{task} has a column {name!r} of its own, so the parameter is in '{name}_param'.", stacklevel=3
-    )
+    warn_user(f"{task} has a column {name!r} of its own, so the parameter is in '{name}_param'.")
     return f"{name}_param"
 
 

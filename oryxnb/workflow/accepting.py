@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from contextlib import suppress
 from typing import Any
 
+from oryxnb.basics import warn_user
 from oryxnb.engine import events
 from oryxnb.engine.cache import Cache
 from oryxnb.engine.evidence import accepted_upgrade
@@ -68,10 +68,9 @@ def accept(plan: Plan, nodes: list[Node], whole_upgrade: bool) -> Affected:
 def _warn_of_new_parameters(cache: Cache, nodes: list[Node]) -> None:
     for node in nodes:
         if node.spec.runs and node.last is None and (since := cache.siblings.other_names(node)):
-            warnings.warn(
+            warn_user(
                 f"{node.id} has no result to keep: it has never run{since}. A result counts only for "
-                "the parameters that it ran with. Run the task, or undo the edit.",
-                stacklevel=5,
+                "the parameters that it ran with. Run the task, or undo the edit."
             )
             return
 

@@ -28,15 +28,30 @@ class Cleanup(Drawn):
     """What `gc` removed, or with `dry_run` would remove.
 
     `removed` has a task, a time and a size for each result. `failures` counts the records of failed runs.
+    `excess_bytes` is how far the store is still over `max_size`.
     """
 
     def __init__(
-        self, removed: list[tuple[str, float, int]], failures: int, kept_bytes: int, dry_run: bool
+        self,
+        removed: list[tuple[str, float, int]],
+        failures: int,
+        kept_bytes: int,
+        dry_run: bool,
+        excess_bytes: int = 0,
     ) -> None:
         self.removed, self.failures, self.kept_bytes, self.dry_run = removed, failures, kept_bytes, dry_run
         self.bytes = sum(size for _, _, size in removed)
+        self.excess_bytes = excess_bytes
 
     def __str__(self) -> str:
+        if not self.excess_bytes:
+            return self._summary()
+        return (
+            f"{self._summary()}\nThat is {spell_bytes(self.excess_bytes)} over max_size. "
+            "gc keeps results that are in use, or that are the latest for their parameters."
+        )
+
+    def _summary(self) -> str:
         if not self.removed and not self.failures:
             return f"Nothing to remove. The store holds {spell_bytes(self.kept_bytes)}."
         counts, sizes = Counter[str](), Counter[str]()
@@ -129,7 +144,8 @@ def collect_garbage(
     if not dry_run:
         _keep_causes(plan, holdings, set(doomed))
         _remove(database, storage, doomed, files)
-    return Cleanup(removed, len(doomed) - len(removed), total, dry_run)
+    excess = 0 if limit is None else max(0, int(total - limit))
+    return Cleanup(removed, len(doomed) - len(removed), total, dry_run, excess)
 
 
 def _keep_causes(plan: Plan, holdings: list[Holding], doomed: set[int]) -> None:

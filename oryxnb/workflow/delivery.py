@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from oryxnb.basics import warn_user
 from oryxnb.engine.graph import Node, reachable
 from oryxnb.engine.plan import Plan
 from oryxnb.errors import ParameterError
@@ -52,11 +52,11 @@ def check_inputs(plan: Plan, flows: Flows) -> None:
 
 
 def warn_of_defaults(plan: Plan, flows: Flows, said: set[str]) -> None:
-    """Of each input that keeps its default for a parameter which the workflow sets."""
-    for message in _kept_defaults(plan, flows):
+    """Of each input that keeps its default for a parameter which the workflow or a grid sets."""
+    for message in [*_kept_defaults(plan, flows), *_kept_from_grids(plan)]:
         if message not in said:
             said.add(message)
-            warnings.warn(message, stacklevel=3)
+            warn_user(message)
 
 
 def _kept_defaults(plan: Plan, flows: Flows) -> Iterator[str]:
@@ -89,6 +89,28 @@ def _kept_apart(plan: Plan, flows: Flows, name: str) -> Iterator[str]:
                     f"To set only the one, write '{node.name}.{name}'."
                 )
                 break
+
+
+def _kept_from_grids(plan: Plan) -> Iterator[str]:
+    private = {name for spec in plan.specs for name in spec.private}
+    for spec in plan.specs if private else ():
+        for link in spec.cls.__oryx_links__():
+            for name in sorted(private.intersection(link.grid or ())):
+                children = [each for node in plan.nodes if node.spec is spec for each in node.inputs]
+                for node in plan.upstream(each for each in children if handles.was_given(each.task, name)):
+                    for other in node.inputs if name in node.spec.private else ():
+                        if (
+                            name in other.spec.parameters
+                            and not handles.was_given(other.task, name)
+                            and not _has(other, name, node.task.param_kwargs[name])
+                        ):
+                            kept = identity.display(name, other.task.param_kwargs[name])
+                            yield (
+                                f"The {name} that {spec.name} lists does not go past {node.name} to "
+                                f"{other.name}, which has another default for it and keeps {name}={kept}. "
+                                "To set both, give them the same default. To set only the one, write "
+                                f"requires_each(..., **{{'{node.name}.{name}': [...]}})."
+                            )
 
 
 def _root_specs(plan: Plan) -> set[Spec]:

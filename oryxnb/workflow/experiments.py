@@ -11,6 +11,7 @@ from typing import Any
 from oryxnb.basics import is_frame
 from oryxnb.engine.graph import MADE_UP, Node
 from oryxnb.engine.plan import Plan
+from oryxnb.engine.siblings import readable
 from oryxnb.errors import OryxError
 from oryxnb.fingerprint.secrets import is_secret, scrub
 from oryxnb.store import RunRecord, stand_ins
@@ -38,13 +39,14 @@ def experiments(plan: Plan, nodes: list[Node]) -> Any:
     current = {node.result.created_ns for node in nodes if node.result}
     by_key = {node.key: node for node in nodes}
     origins, last = Origins(plan, nodes), dict[str, RunRecord]()
+    shown = readable(record for _, record in results)
     parameters, facts, metrics, previous = [], [], [], None
     for number, record in waits.counted(results, "Reading the results"):
         changed = origins.describe(last.get(record.task, previous if number == 1 else None), record)
         if previous is None and number == 1 and database.has_removed(spec.name, record.created_ns):
             changed = "earlier results were removed"
         made = datetime.datetime.fromtimestamp(int(record.created))
-        parameters.append(parameters_in(record.task))
+        parameters.append(parameters_in(record.task, shown))
         facts.append((number, made, record.by, changed, record.created_ns in current, record.seconds))
         metrics.append(_metrics(plan, record, plan.changed_code(by_key.get(record.task, nodes[0]), record)))
         previous = last[record.task] = record
@@ -56,12 +58,12 @@ def experiments(plan: Plan, nodes: list[Node]) -> Any:
 
 
 def _parameter_columns(rows: list[dict[str, Any]]) -> Any:
-    """A result from before a parameter existed has a gap, which must not turn the other values to floats."""
+    """Neither None nor the gap of a result from before a parameter existed may turn the rest to floats."""
     import pandas as pd
 
     frame = pd.DataFrame(rows)
     for name in frame:
-        if not all(name in row for row in rows):
+        if any(row.get(name) is None for row in rows):
             frame[name] = pd.Series([row.get(name, float("nan")) for row in rows], dtype=object)
     return frame
 

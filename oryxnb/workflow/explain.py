@@ -99,12 +99,19 @@ def _limit(node: Node, untracked: list[str]) -> str:
     return f"Can't be checked: {', '.join(untracked)}. {outcome}"
 
 
+def has_own_reason(node: Node) -> bool:
+    """A task that waits although its inputs are all there is waiting on a cell."""
+    return node.status != "complete" and (
+        node.status != "waiting" or all(each.result for each in node.inputs)
+    )
+
+
 def _root_causes(nodes: list[Node]) -> list[str]:
     """Of those that must run, here or further up, for a reason of their own."""
     pending, found = [node for node in dict.fromkeys(nodes) if node.result is None], []
     seen = set(pending)
     for each in pending:
-        if each.status != "waiting":
+        if has_own_reason(each):
             found.append(each)
         if each.status not in ("waiting", "stale"):
             continue

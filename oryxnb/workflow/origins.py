@@ -17,7 +17,7 @@ from oryxnb.engine.graph import Node
 from oryxnb.engine.plan import Plan
 from oryxnb.engine.provenance import UNSTORED, as_made, in_force
 from oryxnb.engine.reasons import Cause, Kind, as_told, edit_of, said_once
-from oryxnb.engine.siblings import spelled_in
+from oryxnb.engine.siblings import readable, spelled_in
 from oryxnb.fingerprint.distributions import read_versions
 from oryxnb.store import RunRecord
 
@@ -26,11 +26,11 @@ _READS = {"file": Kind.CHANGED, "database": Kind.CHANGED, "remote": Kind.CHANGED
 _READS |= {"pattern": Kind.PATTERN, "contents": Kind.PATTERN, "variable": Kind.VARIABLE}
 
 
-def parameters_in(key: str) -> dict[str, Any]:
+def parameters_in(key: str, shown: dict[str, str] | None = None) -> dict[str, Any]:
     """As far as the text of a stored key gives them back."""
     found: dict[str, Any] = {}
     for name, text in spelled_in(key).items():
-        found[name] = text
+        found[name] = (shown or {}).get(text, text)
         with suppress(ValueError, SyntaxError):
             found[name] = ast.literal_eval(text)
     return found
@@ -43,8 +43,9 @@ def _changed_parameters(old: RunRecord, new: RunRecord) -> dict[str, tuple[str, 
 
 def _parameter_causes(old: RunRecord, new: RunRecord) -> list[Cause]:
     then, now = (spelled_in(each.task) if old.task != new.task else {} for each in (old, new))
+    shown, changed = readable([old, new]), _changed_parameters(old, new)
     return [
-        *(Cause(Kind.CHANGED_FROM, (name, *texts)) for name, texts in _changed_parameters(old, new).items()),
+        *(Cause(Kind.CHANGED_FROM, (name, *map(shown.get, texts, texts))) for name, texts in changed.items()),
         *(Cause(Kind.ADDED, (name,)) for name in now if name not in then),
         *(Cause(Kind.REMOVED, (name,)) for name in then if name not in now),
     ]

@@ -969,3 +969,10 @@ def test_a_function_beside_a_load_does_not_hold_it_up_for_its_cells_file(nb, che
     Path("n").write_text("22")
     nb("flow.run()\ngot = flow.outputLoad(), check()", "new")
     assert nb.value("got") == ("22", "22")
+
+
+def test_why_names_the_stale_cell_at_the_root(nb):
+    below = "@oryxnb.task\ndef U(T): return T\n@oryxnb.task\ndef V(U): return U"
+    nb.run_all(["RATE = 2", "FACTOR = RATE * 10", TASK.format("FACTOR"), below, "oryxnb.runLoad(V)"])
+    nb("RATE = 3", "0")
+    assert "T() is waiting: the cell `FACTOR = RATE * 10`" in nb.value("str(oryxnb.Workflow(V).why())")
