@@ -195,7 +195,8 @@ class Look:
                 self.is_drawn_on = True
                 self.parts.add(id(figure))
                 self.memory.add(id(figure))
-            return "", []
+            # A norm takes its limits from the first values that it meets.
+            return str((item.vmin, item.vmax)) if hasattr(kind, "autoscale_None") else "", []
         if kind.__name__.endswith(("Writer", "ImageDraw")) and not is_user_class(kind):
             self.is_whole, self.is_drawn_on = False, True
         if kind in _CONTAINERS and len(item) <= room:

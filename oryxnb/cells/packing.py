@@ -18,6 +18,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from textwrap import shorten
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -134,7 +135,11 @@ class Packer:
         except TimeoutError:
             raise too_slow(self.largest) from None
         except Exception as error:  # an object may refuse with any error
-            why = str(error) if isinstance(error, Doubt) else secrets.scrub(str(error))[:80]
+            why = (
+                str(error)
+                if isinstance(error, Doubt)
+                else shorten(secrets.scrub(str(error)), 80, placeholder="…")
+            )
             raise Doubt(f"{self.label} can't be stored: {why}") from error
 
     def share_memory(self, root: Any, holder: Any) -> None:
@@ -354,6 +359,8 @@ class _Pickler(pickle.Pickler):
             return _closed_file(item)
         if kind.__module__ == "builtins" and kind.__name__.startswith(("dict_", "set_iter")):
             raise Doubt(f"it holds a {kind.__name__}")
+        if _goes_by_a_users_name(item):
+            raise _wraps(item)
         if kind.__name__ == "Figure" and kind.__module__.startswith("matplotlib"):
             self._packer.figures.append(item)
         if isinstance(item, BaseException) and (item.__traceback__ or item.__cause__):
@@ -398,10 +405,23 @@ def _can_change(item: Any) -> bool:
     return getattr(type(item), "__hash__") in (None, object.__hash__)  # noqa: B009
 
 
+def _goes_by_a_users_name(item: Any) -> bool:
+    """Whether only that name would be stored, as for a function under `lru_cache`."""
+    own = attributes_of(item) or {}
+    is_named = "__qualname__" in own and is_user_module(own.get("__module__"))
+    return is_named and isinstance(item.__reduce_ex__(5), str)
+
+
+def _wraps(wrapper: Any) -> Doubt:
+    return Doubt(f"a library has wrapped {wrapper.__name__}. Do that in a cell of its own")
+
+
 def _function(function: FunctionType) -> Any:
-    if not is_user_function(function) and find_named(function.__module__, function.__qualname__) is function:
-        return NotImplemented
     if not is_user_function(function):
+        if is_user_module(function.__module__):  # by `functools.wraps`. That name may be yet to be restored
+            raise _wraps(function)
+        if find_named(function.__module__, function.__qualname__) is function:
+            return NotImplemented
         for name, each in vars(sys.modules.get(function.__module__, sys)).items():
             if each is function:  # a wrapper, kept under another name than its own
                 return find_named, (function.__module__, name)

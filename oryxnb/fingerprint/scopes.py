@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -49,6 +50,25 @@ def own_nodes(start: list[ast.AST]) -> tuple[list[ast.AST], list[ast.AST]]:
     return nodes, inner
 
 
+def _in_order(node: ast.AST) -> Iterator[ast.Name]:
+    """The names in an expression as it is evaluated, less those that only one branch binds."""
+    children = list(ast.iter_child_nodes(node))
+    if isinstance(node, _COMPREHENSIONS):
+        children.sort(key=lambda child: not isinstance(child, ast.comprehension))
+    for child in reversed(children) if isinstance(node, ast.NamedExpr) else children:
+        is_a_branch = isinstance(node, ast.IfExp) and child is not node.test
+        yield from (name for name in _in_order(child) if not is_a_branch or isinstance(name.ctx, ast.Load))
+    if isinstance(node, ast.Name):
+        yield node
+
+
+def _carried_in(comprehension: ast.AST) -> set[str]:
+    """The outer names that it reads and then binds, as `[total := total + x for x in xs]` does."""
+    bound = {node.target.id for node in ast.walk(comprehension) if isinstance(node, ast.NamedExpr)}
+    first = {name.id: name for name in reversed(list(_in_order(comprehension)))} if bound else {}
+    return {name for name in bound & first.keys() if isinstance(first[name].ctx, ast.Load)}
+
+
 def global_names(function: ast.AST, closed: tuple[str, ...]) -> set[str]:
     found: set[str] = set()
     pending = [(function, set(closed))]
@@ -56,6 +76,8 @@ def global_names(function: ast.AST, closed: tuple[str, ...]) -> set[str]:
         nodes, inner = own_nodes(_parts(scope)[0])
         declared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
         bound = set(filter(None, map(name_bound_by, nodes)))
+        if isinstance(scope, _COMPREHENSIONS):
+            bound -= _carried_in(scope)
         # A class's body may read a global and then bind that name, and its methods don't see what it binds.
         local = (enclosing if isinstance(scope, ast.ClassDef) else enclosing | bound) - declared
         found |= {node.id for node in nodes if isinstance(node, ast.Name)} - local

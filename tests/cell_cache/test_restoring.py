@@ -65,6 +65,9 @@ def test_a_restored_cell_leaves_what_it_would(shell, name):
 
 # The same, with a piece of the reason that it gives.
 JUST_RUN = {
+    "a library's wrapper": ("def f(): pass", "a = np.errstate(all='ignore')(f)", "a library has wrapped f"),
+    "a wrapper under the same name": ("def f(): pass", "a = f = np.errstate(all='ignore')(f)", "a library has wrapped f"),
+    "a cache under the same name": ("def f(): pass", "a = f = functools.lru_cache(f)", "a library has wrapped f"),
     "a caught error": ("", "try: 1 / 0\nexcept Exception as e: a = e", "a can't be stored: a ZeroDivisionError would lose"),
     "a Counter's attribute": ("", "a = collections.Counter(); a.k = 1", "may not come back"),
     "an array's attribute": ("class A(np.ndarray): pass", "a = np.zeros(1).view(A); a.k = 1", "may not come back"),
@@ -135,6 +138,23 @@ def test_a_formula_keeps_the_notebooks_helper(shell):
     ]
     assert [shell.run_all(cells)[2].restored for _ in range(2)] == [False, True]
     assert shell.value("fit.predict(df + 4)[0]") == pytest.approx(25)
+
+
+@pytest.mark.parametrize(
+    ("cell", "is_an_input"),
+    [
+        ("a = [k := k + x for x in (1, 2)]", True),
+        ("a = [k := x for x in (1, 9) if x > k]", True),
+        ("a = {x: (k := x) if x > 5 else k for x in (1, 9)}", True),
+        ("a = [[k := k + x for x in (1, 2)] for _ in 'a']", True),
+        ("a = [k for x in (1, 2) if (k := x * 2)]", False),
+    ],
+)
+def test_a_name_that_a_comprehension_carries_along(shell, cell, is_an_input):
+    shell.run_all(["k = 0", f"work(); {cell}"])
+    assert shell.run_all(["k = 3", f"work(); {cell}"])[1].restored != is_an_input
+    exec(f"k = 3; {cell}", plain := {})
+    assert (shell.names["a"], shell.names["k"]) == (plain["a"], plain["k"])
 
 
 def test_a_design_matrix_keeps_its_design(shell):

@@ -142,6 +142,8 @@ def save(project, cells):
             "X *= <2|3>",
             "got = a.tolist()",
         ],
+        ["v = [0, <5|8>]", "norm = plt.Normalize()", "shades = norm(v)", "got = shades.tolist(), norm.vmax"],
+        ["k = <1|2>", "got = [k := k + x for x in (1, 2)]"],
         ["<os.chdir('sub'); |>got = open('f').read()"],
         ["<conf.N = 5; |>got = conf.state()"],
         ["<pass|pd.set_option('display.precision', 2)>", "got = [(df / 3).to_string()]"],
