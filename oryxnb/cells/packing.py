@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from textwrap import shorten
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from oryxnb.basics import copies_on_write, is_array, is_frame_or_series, own_attributes
@@ -359,6 +359,8 @@ class _Pickler(pickle.Pickler):
             return _closed_file(item)
         if kind.__module__ == "builtins" and kind.__name__.startswith(("dict_", "set_iter")):
             raise Doubt(f"it holds a {kind.__name__}")
+        if kind is MethodType and getattr(item.__self__, item.__name__, None) != item:  # stored by its name
+            raise Doubt(f"its object now has another {item.__name__}")
         if _goes_by_a_users_name(item):
             raise _wraps(item)
         if kind.__name__ == "Figure" and kind.__module__.startswith("matplotlib"):

@@ -65,6 +65,7 @@ def test_a_restored_cell_leaves_what_it_would(shell, name):
 
 # The same, with a piece of the reason that it gives.
 JUST_RUN = {
+    "a method that was replaced": ("class A:\n    def m(self): pass", "b = A(); a = b.m; b.m = print", "another m"),
     "a library's wrapper": ("def f(): pass", "a = np.errstate(all='ignore')(f)", "a library has wrapped f"),
     "a wrapper under the same name": ("def f(): pass", "a = f = np.errstate(all='ignore')(f)", "a library has wrapped f"),
     "a cache under the same name": ("def f(): pass", "a = f = functools.lru_cache(f)", "a library has wrapped f"),
