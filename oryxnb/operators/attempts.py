@@ -12,13 +12,16 @@ from typing import Any
 from oryxnb.basics import is_frame
 from oryxnb.operators.blame import Blame, Faults, halves
 from oryxnb.operators.checkpoint import Checkpoint
+from oryxnb.operators.chunk_trial import may_be_for_records
 from oryxnb.operators.earlier import EarlierSteps
 from oryxnb.operators.effects import only_computes
-from oryxnb.operators.errors import ChunkError, NoCulpritError, RejectedRows, WriteError, described
+from oryxnb.operators.errors import ChunkError, NoCulpritError, RejectedRows, WriteError, brief, described
 from oryxnb.operators.records import Context, isolate
 from oryxnb.operators.step import SET_ASIDE, Execute, Parts, Step, checked_pairs, is_pair
 from oryxnb.operators.validator import ValidatorOperator
 from oryxnb.operators.warning_once import warning_once
+
+_OF_CODE = (TypeError, AttributeError, ValueError, LookupError)
 
 
 class Attempts:
@@ -133,6 +136,7 @@ class Attempts:
                     to_do += halves(rows)
                     unexplained.append((rows, error))
                 else:
+                    self._refuse_if_a_record_works(part, context, error)
                     unexplained = [each for each in unexplained if rows[0] not in each[0]]
                     bad.append((rows, error.with_traceback(None) if bad else error))
         if before_halves and good:
@@ -177,6 +181,7 @@ class Attempts:
             is_mixed = any(dtype == "object" for dtype in self._rows_of(frame, rest).dtypes)
             faults = Blame(attempt, list(map(list, good)), error, is_mixed).faults(needing_company)
         for row, fault in faults.items():
+            self._refuse_if_a_record_works(self._rows_of(frame, [row]), context, fault)
             self._set_rows_aside(frame, [row], fault)
         return attempt([row for row in rest if row not in faults], retries=self._operator.retries)
 
@@ -191,6 +196,33 @@ class Attempts:
         return not self._writes and (
             isinstance(self._operator, ValidatorOperator) or only_computes(self._operator)
         )
+
+    @cached_property
+    def _may_be_for_records(self) -> bool:
+        return may_be_for_records(self._step)
+
+    def _refuse_if_a_record_works(self, rows: Any, context: Context, error: Exception) -> None:
+        """No row is set aside for being in a chunk."""
+        # With effects, any other error may be a passing fault, which one more try would not meet.
+        if not self._may_be_for_records or not (self._may_repeat or isinstance(error, _OF_CODE)):
+            return
+        checkpoint = self._checkpoint()
+        try:
+            for record in self._operator._oryx_omissions.records(rows):
+                if self._works(record, context):
+                    raise ChunkError(
+                        f"{brief(record)} works as a record, but fails in a chunk. To set such rows aside, "
+                        f"annotate its argument as pd.DataFrame. {described(error)}"
+                    ).with_traceback(error.__traceback__) from None
+        finally:
+            checkpoint.restore()
+
+    def _works(self, record: Any, context: Context) -> bool:
+        try:
+            outcome = self._operator.execute(isolate(record), isolate(context))
+            return outcome is None or all(value is not None for value, _ in checked_pairs(outcome))
+        except Exception:  # the user's code may raise anything
+            return False
 
     def _set_rows_aside(self, frame: Any, rows: list[int], error: Exception) -> None:
         records = self._operator._oryx_omissions.records(frame.iloc[rows])

@@ -89,6 +89,8 @@ def _as_mask(answers: Any) -> Any:
 class FilterOperator(BaseOperator):
     """Passes on the records for which `condition(record)` is true. For a frame, it returns a mask."""
 
+    _oryx_check: Callable[[Any, Any], Any] | None = None  # from a chunk and its mask to the mask to use
+
     def __init__(self, condition: Callable[[Any], Any], **options: Any) -> None:
         super().__init__(**options)
         if not callable(condition):
@@ -103,12 +105,16 @@ class FilterOperator(BaseOperator):
         keep = condition(data)
         if type(data) is dict or not is_frame(data):
             return (data, context) if keep else None
+        stands_for_records = any(step.chunked_by == "chunk_size" for step in self._oryx_steps)
         if isinstance(keep, str) or not hasattr(keep, "__len__"):
-            if not any(step.chunked_by == "chunk_size" for step in self._oryx_steps):
+            if not stands_for_records:
                 return (data, context) if keep else None
             keep = self._asked_of_each(data)
-        if getattr(keep, "dtype", bool) not in (bool, "boolean", "bool[pyarrow]"):
-            keep = _as_mask(keep)
+        else:
+            if getattr(keep, "dtype", bool) not in (bool, "boolean", "bool[pyarrow]"):
+                keep = _as_mask(keep)
+            if stands_for_records and self._oryx_check:
+                keep = self._oryx_check(data, keep)
         kept = data.loc[keep].copy()
         return (kept, context) if len(kept) else None
 

@@ -9,6 +9,7 @@ import dis
 import math
 import sys
 import warnings
+from collections.abc import Callable
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -21,12 +22,15 @@ from oryxnb.operators.chunk_results import giving_frames
 from oryxnb.operators.column_errors import ColumnErrors
 from oryxnb.operators.effects import only_computes
 from oryxnb.operators.errors import ChunkError, brief
+from oryxnb.operators.mask_check import MaskCheck
 from oryxnb.operators.one_value import is_for_frames, question_for_one_value
 from oryxnb.operators.records import Context, Record, frame_records, isolate, python_value
 from oryxnb.operators.step import Execute, Step, checked_pairs
 
 _FIRST_ROWS = 3
-_MOST_GAPS = 10  # fields, each tried in one row that has a gap there
+_MOST_GAPS = 100  # each tried in one row: a field that is None, or a field that is lacking
+_FOR_ONE_VALUE = "Its `{}` means something else for a column than for one value."
+_UNTRIED = "against single records, as it may have effects"
 _MOST_RESULTS = 1000  # of one row
 _PLAIN = (str, int, float, type(None))
 
@@ -35,28 +39,59 @@ def _may_be_tried(operator: BaseOperator) -> bool:
     return isinstance(operator, FunctionOperator) and only_computes(operator, unnoticed=True)
 
 
+def _users_code(operator: BaseOperator) -> Any:
+    if isinstance(operator, FilterOperator):
+        return operator.condition
+    return operator.function if isinstance(operator, FunctionOperator) else operator.execute
+
+
+def may_be_for_records(step: Step) -> bool:
+    """It gets chunks in place of records, and nothing shows that it is written for them."""
+    function = _users_code(step.operator)
+    is_ours = (getattr(function, "__module__", "") or "").startswith("oryxnb.")
+    return step.chunked_by == "chunk_size" and not is_ours and not is_for_frames(function)
+
+
 def watching_errors(step: Step, notes: list[str]) -> Execute:
     """The operator's `execute`, watched if it is the user's and may be written for one record."""
     operator, execute = step.operator, giving_frames(step)
     if step.chunked_by != "chunk_size":
         return execute
-    if isinstance(operator, FilterOperator):  # whose one answer for a chunk is asked again of each record
-        is_plain = is_for_frames(operator.condition)
-        return execute if is_plain else ColumnErrors(execute, operator.condition, may_catch=True).execute
-    function = operator.function if isinstance(operator, FunctionOperator) else operator.execute
-    if (getattr(function, "__module__", "") or "").startswith("oryxnb.") or is_for_frames(function):
+    if isinstance(operator, FilterOperator):
+        operator._oryx_check = None
+    if not may_be_for_records(step):
         return execute
+    function = _users_code(operator)
+    inverts = _inverts(getattr(function, "__code__", None))
+    if isinstance(operator, FilterOperator):  # whose one answer for a chunk is asked again of each record
+        is_checked = inverts or only_computes(operator, unnoticed=True)
+        if not inverts:
+            operator._oryx_check = MaskCheck(operator) if is_checked else _unchecked_mask(step, notes)
+        return ColumnErrors(execute, function, may_catch=True, minds_gaps=not is_checked).execute
     if sys.gettrace():
         _note_unchecked(step.name, "for how it uses columns, as a debugger or tracer is on", notes)
-    is_untried = not (_inverts(getattr(function, "__code__", None)) or _may_be_tried(operator))
-    return ColumnErrors(execute, function, is_untried=is_untried).execute
+    is_untried = not (inverts or _may_be_tried(operator))
+    return ColumnErrors(execute, function, is_untried=is_untried, minds_gaps=not inverts).execute
+
+
+def _unchecked_mask(step: Step, notes: list[str]) -> Callable[[Any, Any], Any]:
+    question = question_for_one_value(_users_code(step.operator))
+
+    def check(chunk: Any, mask: Any) -> Any:
+        if question:
+            raise ChunkError(_FOR_ONE_VALUE.format(question))
+        _note_unchecked(step.name, _UNTRIED, notes)
+        return mask
+
+    return check
 
 
 def _note_unchecked(name: str, how: str, notes: list[str]) -> None:
-    notes.append(
+    note = (
         f"{name} got chunks, and was not checked {how}. If it is written for one record, put ToRecords() "
         "before it. If it is written for frames, annotate its argument as pd.DataFrame."
     )
+    notes += [note] * (note not in notes)
 
 
 class Trial:
@@ -69,7 +104,7 @@ class Trial:
 
     def execute(self, data: Any, context: Context) -> Any:
         if is_frame(data) and self._question:
-            raise ChunkError(f"Its `{self._question}` means something else for a column than for one value.")
+            raise ChunkError(_FOR_ONE_VALUE.format(self._question))
         if is_frame(data) and len(data) and data.columns.is_unique and self._may_try:
             for row in self._rows_to_try(data):
                 self._compare(data.iloc[[row]])
@@ -86,15 +121,17 @@ class Trial:
             return False
         may_try = _may_be_tried(self._operator)
         if not may_try and not is_for_frames(function):
-            _note_unchecked(self._name, "against single records, as it may have effects", self._notes)
+            _note_unchecked(self._name, _UNTRIED, self._notes)
         return may_try
 
     def _rows_to_try(self, frame: Any) -> list[int]:
-        """The first ones, and the first to lack each field."""
-        rows, gaps = set[int](), self._operator._oryx_omissions.among(frame)
+        """The first ones, and in any chunk the first to lack each field, and to have None in it."""
+        rows, lacking = set[int](), self._operator._oryx_omissions.among(frame)
+        gaps = {(name, "lacking"): mask for name, mask in lacking.items()}
+        for name, mask in zip(frame.columns, frame.isna().to_numpy().T, strict=True):
+            gaps[name, "None"] = mask & ~lacking[name] if name in lacking else mask
         if not self._has_begun:
             self._has_begun, rows = True, set(range(min(_FIRST_ROWS, len(frame))))
-            rows.update(islice({int(mask.argmax()) for mask in frame.isna().to_numpy().T}, _MOST_GAPS))
         for name, mask in gaps.items():
             if name not in self._gaps_tried and mask.any() and len(self._gaps_tried) < _MOST_GAPS:
                 self._gaps_tried.add(name)

@@ -31,6 +31,7 @@ _NOT_OF_VALUES = (LookupError, OSError, StopIteration)
 # What a text, a list or a dict answers too. Arithmetic and comparisons mean the same for a column.
 _OF_A_VALUE = {"__len__": "len()", "__getitem__": "[...]", "__iter__": "a loop", "__contains__": "`in`"}
 _OF_A_VALUE |= {name: f".{name}()" for name in ("count", "get", "items", "keys", "pop", "replace")}
+_EQUALITY = {"__eq__": "==", "__ne__": "!="}
 
 
 class _Ambiguous(BaseException):
@@ -39,9 +40,15 @@ class _Ambiguous(BaseException):
 
 class ColumnErrors:
     def __init__(
-        self, execute: Execute, function: Any, may_catch: bool = False, is_untried: bool = False
+        self,
+        execute: Execute,
+        function: Any,
+        may_catch: bool = False,
+        is_untried: bool = False,
+        minds_gaps: bool = False,
     ) -> None:
-        """With `may_catch`, only the errors that get out count."""
+        """With `may_catch`, only the errors that get out count. With `minds_gaps`, `==` is watched too."""
+        self._may_catch, self._minds_gaps, self._has_gaps = may_catch, minds_gaps, False
         self._execute, self._is_untried = execute, is_untried
         self._rows: Any = None  # the index of the chunk in hand
         self._ambiguous = ""
@@ -54,6 +61,7 @@ class ColumnErrors:
         if not is_frame(data):
             return self._execute(data, context)
         self._rows = data.index
+        self._has_gaps = self._minds_gaps and bool(data.isna().to_numpy().any())
         outcome = self._watched(self._execute, data, context)
         if isinstance(outcome, Iterator):
             return self._each(outcome)
@@ -68,7 +76,7 @@ class ColumnErrors:
     def _watched(self, call: Callable[..., Any], *arguments: Any) -> Any:
         self._raised = []
         before = sys.gettrace()  # a debugger's, which must go on working
-        if watches := self._watches and before is None:
+        if watches := (self._watches or self._has_gaps) and before is None:
             sys.settrace(self._entered)
         try:
             outcome = call(*arguments)
@@ -98,14 +106,22 @@ class ColumnErrors:
     def _entered(self, frame: FrameType, event: str, _: Any) -> Any:
         if not self._is_users(frame):
             if self._is_untried and frame.f_code.co_name in _OF_A_VALUE:
-                self._stop_if_ambiguous(frame)
+                self._stop_if_ambiguous(frame, frame.f_back, _ambiguous_use)
+            elif self._has_gaps and frame.f_code.co_name in _EQUALITY and (caller := frame.f_back):
+                # pandas wraps its comparisons in one more call.
+                caller = caller if self._is_users(caller) else caller.f_back
+                self._stop_if_ambiguous(frame, caller, _comparison_of_gaps)
+            return None
+        if self._may_catch:
             return None
         frame.f_trace_lines = False
         self._keeps_watching |= bool(frame.f_code.co_exceptiontable)
         return self._heard
 
-    def _stop_if_ambiguous(self, called: FrameType) -> None:
-        if called.f_back and self._is_users(called.f_back) and (use := _ambiguous_use(called, self._rows)):
+    def _stop_if_ambiguous(
+        self, called: FrameType, caller: FrameType | None, find: Callable[..., str]
+    ) -> None:
+        if caller and self._is_users(caller) and (use := find(called, self._rows)):
             self._ambiguous = (
                 f"It uses {use}, which means something else in a chunk than in a record. "
                 "If that is meant, annotate its argument as pd.DataFrame."
@@ -136,6 +152,22 @@ def _ambiguous_use(called: FrameType, rows: Any) -> str:
         if chunk.index.equals(rows) and key in chunk and chunk[key].isna().to_numpy().any():
             return f"{_OF_A_VALUE[method]} for {key!r}, a field with gaps"
     return ""
+
+
+def _comparison_of_gaps(called: FrameType, rows: Any) -> str:
+    """In words, if pandas answers otherwise for a gap than Python does for None."""
+    import pandas as pd
+
+    method, column, other = called.f_code.co_name, called.f_locals.get("self"), called.f_locals.get("other")
+    if not (isinstance(column, pd.Series) and column.index.equals(rows)):
+        return ""
+    try:
+        answers = getattr(column, method)(other)
+        both = column.isna() & (other.isna() if isinstance(other, pd.Series) else other is None)
+        differs = answers.isna().any() or (answers[both] != (method == "__eq__")).any()
+    except Exception:  # which the real call will raise too
+        return ""
+    return f"`{_EQUALITY[method]}` on a column with gaps" * bool(differs)
 
 
 def _wants_one_value(error: BaseException) -> bool:

@@ -68,6 +68,21 @@ def is_for_frames(function: Any) -> bool:
     return "DataFrame" in str(function.__annotations__.get(name))
 
 
+def fields_read(function: Any) -> set[str]:
+    """Empty unless the function uses its argument only as in `r["name"]`."""
+    found = find_definition(function.__code__) if inspect.isfunction(function) else None
+    if not found or not (arguments := found[0].args.args):
+        return set()
+    fields, uses = list[str](), 0
+    for node in ast.walk(found[0]):
+        match node:
+            case ast.Subscript(ast.Name(name), ast.Constant(str() as field)) if name == arguments[0].arg:
+                fields.append(field)
+            case ast.Name(name) if name == arguments[0].arg:
+                uses += 1
+    return set(fields) if uses == len(fields) else set()
+
+
 def _asked_about(node: ast.AST) -> list[ast.expr]:
     match node:
         case ast.Compare(_, [ast.In() | ast.NotIn()], [value]) | ast.FormattedValue(value):

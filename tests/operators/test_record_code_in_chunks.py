@@ -205,3 +205,76 @@ def test_a_column_may_be_printed_or_asked_for_its_values():
         return chunk.assign(new=isinstance(chunk["id"], pd.Series) and 4 in chunk["id"].values)
 
     assert all(json.loads(line)["new"] for line in written(flag, chunk_size=100))
+
+
+VALUES = {"text": ("x", "y"), "date": (datetime(2024, 1, 1), datetime(2024, 1, 2)), "float": (1.5, 2.5)}
+VALUES |= {"boolean": (True, False), "integer": (1, 2)}
+ABOUT_GAPS = {
+    "!= None": lambda r: r["a"] != None,  # noqa: E711
+    "== None": lambda r: r["a"] == None,  # noqa: E711
+    "!= x": lambda r: r["a"] != "x",
+    "== other": lambda r: r["a"] == r["b"],
+    "!= other": lambda r: r["a"] != r["b"],
+    "and": lambda r: (r["a"] == None) & (r["id"] > 9),  # noqa: E711
+    "is": lambda r: (r["a"] is not None) & (r["id"] > 1),
+}
+
+
+def with_late_gaps(kind):
+    one, other = VALUES[kind]
+    pairs = [(one, one), (one, other), (other, one)] * 3 + [(None, one), (one, None), (None, None)]
+    return [{"id": at, "a": a, "b": b} for at, (a, b) in enumerate(pairs)]
+
+
+@pytest.mark.parametrize("nullable", [False, True])
+@pytest.mark.parametrize("kind", VALUES)
+@pytest.mark.parametrize("case", ABOUT_GAPS)
+def test_a_filter_treats_gaps_as_records_do(case, kind, nullable):
+    rows, keep = with_late_gaps(kind), FilterOperator(ABOUT_GAPS[case])
+    lines = written(keep, pd.DataFrame(rows).convert_dtypes() if nullable else rows, chunk_size=4)
+    assert [json.loads(line)["id"] for line in lines] == [r["id"] for r in rows if ABOUT_GAPS[case](r)]
+
+
+@pytest.mark.parametrize("kind", VALUES)
+@pytest.mark.parametrize("case", [case for case in ABOUT_GAPS if case != "is"])
+@pytest.mark.parametrize(
+    "make",
+    [
+        setting,
+        lambda ask: setting(lambda r: print(end="") or ask(r)),
+        lambda ask: FilterOperator(lambda r: print(end="") or ask(r)),
+    ],
+    ids=["tried", "with effects", "a filter with effects"],
+)
+def test_other_code_treats_gaps_as_records_do_or_stops(make, case, kind):
+    rows, step = with_late_gaps(kind), make(ABOUT_GAPS[case])
+    expected = written(step, rows)
+    try:
+        assert written(step, rows, chunk_size=4, on_error="set_aside") == expected
+    except OperatorError as error:
+        assert "put ToRecords() before it" in str(error)
+
+
+def test_a_mask_that_depends_on_other_rows_must_say_that_it_is_for_frames():
+    def above(chunk: pd.DataFrame):
+        return chunk["id"] > np.median(chunk["id"])
+
+    assert len(written(FilterOperator(above), chunk_size=9)) == 4
+    with pytest.raises(OperatorError, match="depends on the other rows"):
+        written(FilterOperator(lambda r: (len(r["name"]) > 4) & (r["id"] < 2)), chunk_size=9)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        setting(lambda r: "-".join([r["name"], r["name"]])),
+        setting(lambda r: print(end="") or "-".join([r["name"], r["name"]])),
+        setting(lambda r: len(r.values())),
+        FilterOperator(lambda r: all(r.values())),
+        FilterOperator(lambda r: r["name"]),
+        FilterOperator(lambda r: r["name"] in (None, "")),
+    ],
+)
+def test_no_row_is_set_aside_for_being_in_a_chunk(step):
+    with pytest.raises(OperatorError, match=r"put ToRecords\(\) before it"):
+        written(step, chunk_size=4, on_error="set_aside", allow_all_set_aside=True)

@@ -634,7 +634,7 @@ def test_a_run_shows_its_notes_as_text_that_wraps_between_words(tmp_path):
 
 
 @operator
-def parse_day(row):
+def parse_day(row: pd.DataFrame):
     row["day"] = pd.to_datetime(row["text"])
     return row
 
