@@ -181,3 +181,69 @@ def test_a_values_stray_spaces_are_shown(lab):
     bench = Bench(notebook.output(1))
     bench.select("names")
     assert bench.inspector.locator(".ob-rows td").inner_text() == "  New  York"
+
+
+def test_a_value_that_displays_itself_is_drawn(lab):
+    task = (
+        "import plotly.graph_objects as go\n@oryxnb.task\ndef chart(): return go.Figure(go.Bar(y=[1, 2]))\n"
+    )
+    notebook = lab.open([SETUP + task + "flow = oryxnb.Workflow(chart); flow.run();", "flow"], height=1400)
+    notebook.run_all()
+    bench = Bench(notebook.output(1))
+    bench.select("chart")
+    expect(bench.root.locator(".barlayer .point")).to_have_count(2)
+    expect(bench.inspector).not_to_contain_text("Figure(")
+
+
+def test_the_log_shows_a_display_once_and_a_bar_as_it_ended(lab):
+    task = """import ipywidgets
+@oryxnb.task
+def shows():
+    display(pd.DataFrame({"just_once": [1]}))
+    display(bar := ipywidgets.Label("0/5"))
+    bar.value = "5/5"
+    return 1
+"""
+    notebook = lab.open([SETUP + task, "%oryx show shows"], height=1400)
+    notebook.run_all()
+    bench = Bench(notebook.output(1))
+    bench.run(complete=1)
+    bench.select("shows")
+    bench.tab("Log")
+    expect(bench.root.locator(".oryx-rich")).to_contain_text("5/5")
+    text = bench.root.inner_text()
+    assert text.count("just_once") == 1 and "0/5" not in text
+
+
+def test_a_half_typed_date_is_not_lost(lab):
+    task = (
+        "import datetime as dt\n@oryxnb.task\ndef on(day: dt.date = dt.date(2024, 3, 15)): return str(day)\n"
+    )
+    notebook = lab.open([SETUP + task, "%oryx show on"])
+    notebook.run_all()
+    bench = Bench(notebook.output(1))
+    bench.run(complete=1)
+    day = bench.root.locator("[type=date]")
+    day.press("Backspace")
+    bench.select("on")
+    expect(day).to_have_value("2024-03-15")
+    expect(bench.button("Run")).to_be_enabled()
+    day.press("Backspace")
+    day.press_sequentially("04")
+    expect(day).to_have_value("2024-04-15")
+    bench.shows(pending=1)
+
+
+def test_a_graph_that_is_too_wide_opens_with_every_row_in_view(lab):
+    tasks = ["def t0(): return 0", *(f"def t{n + 1}(t{n}): return 0" for n in range(9))]
+    tasks += [f"def a_wide_row_of_tasks_{n}(t9): return 0" for n in range(12)]
+    code = "".join(f"@oryxnb.task\n{each}\n" for each in tasks)
+    notebook = lab.open([SETUP + code + "%oryx on", "%oryx cells"], height=2000)
+    notebook.run_all()
+    bench = Bench(notebook.output(1))
+    expect(bench.node("t9")).to_be_visible()
+    view = bench.canvas.bounding_box()
+    boxes = bench.root.locator(".ob-box").evaluate_all(
+        "all => all.map(x => x.getBoundingClientRect().bottom)"
+    )
+    assert max(boxes) <= view["y"] + view["height"] <= bench.button("Fit").bounding_box()["y"]

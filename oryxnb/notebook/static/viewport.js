@@ -31,10 +31,12 @@ class Viewport {
     if (!this.moved) this.home();
   }
 
-  // The whole graph if it can be read at that size, else its beginning.
+  // The whole graph if it can be read at that size, else all of its rows, else its beginning.
   home() {
     this.fit();
-    if (this.scale < LEAST_READABLE) this.fit(COMFORTABLE);
+    if (this.scale >= LEAST_READABLE) return;
+    const everyRow = this.canvas.clientHeight / this.size.height;
+    this.fit(everyRow < LEAST_READABLE ? COMFORTABLE : Math.min(everyRow, COMFORTABLE));
   }
 
   fit(least = 0) {

@@ -27,15 +27,15 @@ const FRAME = `
 <div class="ob-view">
   <div class="ob-canvas" tabindex="0" role="application"
        aria-label="Task graph. Arrow keys select a task, and Enter opens a fold."><div class="ob-stage"></div></div>
+</div>
+<div class="ob-footer">
+  <div class="ob-legend"></div>
+  <div class="ob-progress" role="status"><span></span><progress hidden></progress></div>
   <div class="ob-zoom">
     <button data-do="zoomOut" aria-label="Zoom out" title="Zoom out (−)">−</button>
     <button data-do="zoomIn" aria-label="Zoom in" title="Zoom in (+, or Ctrl and the wheel)">+</button>
     <button data-do="fit" title="Show the whole graph (0)">Fit</button>
   </div>
-</div>
-<div class="ob-footer">
-  <div class="ob-legend"></div>
-  <div class="ob-progress" role="status"><span></span><progress hidden></progress></div>
 </div>
 <div class="ob-inspector"></div>
 <style></style>`;

@@ -98,6 +98,9 @@ class Controls:
         control.description, control.tooltip = name, parameter.description
 
         def changed(change: Any) -> None:
+            if isinstance(control, ipywidgets.DatePicker) and change.new is None and not allows_none:
+                control.value = change.old  # the picker wipes a date that is left half typed
+                return
             self.refusals.pop(name, None)
             try:
                 chosen = {name: None if change.new is None and parameter.may_be_none else read(change.new)}

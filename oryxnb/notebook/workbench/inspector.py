@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from oryxnb.notebook.workbench import strays
 from oryxnb.notebook.workbench.source import coloured, definition
 from oryxnb.tasks.registry import newest
 from oryxnb.tasks.waiting import Each
+from oryxnb.tracking.shell import patch
 from oryxnb.views.experiments import Experiments
 from oryxnb.views.outputs import Output, closing_figures
 from oryxnb.views.pages import macros
@@ -146,10 +148,23 @@ class Inspector:
         return Markup(self._macros.set_aside(hint, len(failures), by_step, list(places), rows))
 
     def _own_display(self, value: Any) -> list[dict[str, Any]]:
-        if not any(name.startswith("_repr_") for name in dir(type(value))):
+        if not any(name.startswith(("_repr_", "_ipython_display_")) for name in dir(type(value))):
             return []
-        data, metadata = self._shell.display_formatter.format(value)
-        return [{"data": data, "metadata": metadata}] if data.keys() - {"text/plain"} else []
+        shown, thread = list[dict[str, Any]](), threading.get_ident()
+
+        def publish(original: Any, data: Any, metadata: Any = None, **options: Any) -> None:
+            if threading.get_ident() == thread:
+                shown.append({"data": data, "metadata": metadata or {}})
+            else:
+                original(data, metadata, **options)
+
+        # Asked for its formats, a value such as a Plotly figure displays itself and gives none.
+        undo = patch(self._shell.display_pub, "publish", publish)
+        try:
+            publish(None, *self._shell.display_formatter.format(value))
+        finally:
+            undo()
+        return [each for each in shown if each["data"].keys() - {"text/plain"}]
 
     def _why(self, node: Node) -> Any:
         status = self.board.status(node)
@@ -185,12 +200,13 @@ class Inspector:
         made = record.created_ns if record else 0
         if log and log.cancelled_ns > made:
             self.displays = strays.displays_of(node.id, log.cancelled_ns)
-            return self._macros.cancelled_log(log.text(), log.cancelled_ns / 1e9, record)
+            text = strays.log_beside(self.displays, log.text())
+            return self._macros.cancelled_log(text, log.cancelled_ns / 1e9, record)
         stored = record.notes.get("pictures", ()) if record else ()
         self.displays = strays.displays_of(node.id, made) or [
             {"data": {"image/png": png}, "metadata": {}} for png in stored
         ]
-        return self._macros.log(record)
+        return self._macros.log(record, strays.log_beside(self.displays, record.log) if record else "")
 
     def experiments(self) -> Experiments:
         plan, family = self.board.plan, self.board.family(self.board.selected[0])

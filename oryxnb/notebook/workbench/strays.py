@@ -38,9 +38,21 @@ def displays_of(task_id: str, ended_ns: int) -> list[dict[str, Any]]:
     return displays if ended_ns == made else []
 
 
+def log_beside(displays: list[dict[str, Any]], log: str) -> str:
+    """Without the text that stands in for these, once they are gone."""
+    for each in displays:
+        log = log.replace(_logged(each["data"]), "", 1)
+    return log
+
+
+def _logged(data: dict[str, Any]) -> str:
+    """A figure's text is only `<Figure ...>`, and a widget's tells how it began, as in `0% 0/5`."""
+    says_nothing = any(kind.startswith(("image/", "application/vnd.jupyter.widget")) for kind in data)
+    return "" if says_nothing else f"{data.get('text/plain', '')}\n"
+
+
 def _keep(message: dict[str, Any]) -> None:
     if data := message["content"].get("data"):
-        if not any(kind.startswith("image/") for kind in data):  # whose text is only `<Figure ...>`
-            print(data.get("text/plain", ""))  # into the task's log, which outlives the kernel
+        print(_logged(data), end="")  # into the task's log, which outlives the kernel
         if len(data) > 1:
             _here.displays = [*_here.displays[1 - _MOST_KEPT :], message["content"]]
