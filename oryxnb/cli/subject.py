@@ -74,6 +74,8 @@ class Subject:
 
     def workflow(self, several: bool = False) -> Workflow:
         """A task that lacks a parameter means its instance in the graph, or with `several`, all of those."""
+        if self.flow and (self.task is None or not several):
+            _refuse_to_level(self.flow, self.params)
         if self.task is None:
             if self.flow is None:
                 return whole_notebook(self.namespace, self.params)
@@ -168,6 +170,18 @@ class Subject:
 def left_out_note(reasons: list[str], how: str = "Not shown") -> str:
     more = f" And {len(reasons) - _MOST_LEFT_OUT:,} more." * (len(reasons) > _MOST_LEFT_OUT)
     return f"{how}: {' '.join(reasons[:_MOST_LEFT_OUT])}{more}"
+
+
+def _refuse_to_level(flow: Workflow, params: dict[str, Any]) -> None:
+    """Each flow would keep its name, and give the result for another value."""
+    flows = flow.params_by_flow()
+    for name in params:
+        if len({repr(values.get(name)) for values in flows.values()}) > 1:
+            raise UsageError(
+                f"The workflow's flows differ in {name}, and {name}={params[name]!r} would replace it in all "
+                f"of them. Name a task in place of the workflow, or take one flow with "
+                f".get_flow({next(iter(flows))!r})."
+            )
 
 
 def _too_many(tasks: list[Task]) -> ParameterError:
@@ -284,6 +298,7 @@ def whole_notebook(namespace: dict[str, Any], params: dict[str, Any]) -> Workflo
     """The newest workflow, joined by those in its store and by the tasks that none of them reaches."""
     forget_specs()
     newest_flow, *others = _workflows(namespace) or [Workflow([])]
+    _refuse_to_level(newest_flow, params)
     newest_flow = newest_flow.with_params(**params) if params else newest_flow
     targets = listed(newest_flow.default_task)
     targets += [task for flow in others if flow.location == newest_flow.location for task in _roots(flow)]

@@ -231,10 +231,12 @@ def _stored(subject: Subject) -> tuple[Workflow, Any]:
 @command("history", TARGET, examples=["%oryx history Delays"])
 def history(call: Call) -> Any:
     """A table of a task's stored versions. A task's name alone means every parameter that it has run with."""
+    from oryxnb.cli.status_frame import UncutFrame
+
     flow, tasks = _stored(subject := subject_of(call))
     if tasks is None and not call.args.target:
         tasks = [exact(node.task) for node in flow.plan().nodes]
-    return flow.history(tasks, all_params=not (subject.params or isinstance(subject.task, Task)))
+    return UncutFrame(flow.history(tasks, all_params=not (subject.params or isinstance(subject.task, Task))))
 
 
 @command("experiments", TARGET, examples=["%oryx experiments score"])

@@ -590,3 +590,23 @@ def test_every_command_for_the_whole_notebook_names_the_tasks_that_it_leaves_out
     for name, how in {"status": "shown", "dag": "shown", "run": "run"}.items():
         assert f"Not {how}: states needs the parameter 'strike'" in kernel.run(f"%oryx {name}").text
         assert "Not " not in kernel.run(f"%oryx {name} strikes").text
+
+
+def test_history_shows_the_parameter_that_tells_rows_apart(kernel):
+    kernel.run(
+        "%load_ext oryxnb\nimport oryxnb\n"
+        "@oryxnb.task\ndef fit(label='a rather long label, which comes first of all', seed=1): return seed"
+    )
+    kernel.run("%oryx run fit seed=71\n%oryx run fit seed=72\ntable = %oryx history fit")
+    for shown in (kernel.value("repr(table)"), kernel.value("table._repr_html_()")):
+        assert "seed=71" in shown and "seed=72" in shown
+
+
+def test_a_value_does_not_replace_the_one_that_tells_flows_apart(kernel):
+    kernel.run("%load_ext oryxnb\nimport oryxnb")
+    kernel.run("@oryxnb.task\ndef fit(depth=1, seed=0): return depth + seed")
+    kernel.run("multi = oryxnb.WorkflowMulti(fit, {'depth': [1, 2]})")
+    for line in ("load multi depth=3", "load multi fit depth=3", "run multi depth=3"):
+        assert "flows differ in depth" in kernel.run(f"%oryx {line}", fails=True).error
+    kernel.run("both = %oryx load multi seed=10\none = %oryx load fit depth=3")
+    assert kernel.value("[*both.values(), one]") == [11, 12, 3]
