@@ -20,7 +20,6 @@ _WORD = 0.2  # what a cell of text weighs beside a number or a date: notes and l
 class _Sheet:
     name: str
     table_rows: int  # those with several cells
-    labels: list[Any]  # the first of its fullest rows
     weight: float
 
 
@@ -48,22 +47,21 @@ def choose_sheet(book: Any, hidden: list[str], report: Report) -> str:
 
 
 def _first_table(book: Any, report: Report) -> str:
-    """The first sheet with a table, unless it is a cover and one of another layout holds far more."""
+    """The first sheet with a table, unless it is a cover and another holds far more."""
     sheets: list[_Sheet] = []
     for name in report.sheets:
         sheets.append(_measure(book, name))
         first = next((sheet for sheet in sheets if sheet.table_rows > 1), None)
         if first and first.table_rows > _ROWS // 2 and not _LEGEND.search(first.name):
             break  # no other would be read in its place, and each takes long to load
-    others = [sheet for sheet in sheets if not first or sheet.labels != first.labels]
-    largest = max(others or sheets, key=lambda sheet: sheet.weight)
+    largest = max(sheets, key=lambda sheet: sheet.weight)
     name, choices = (first or largest).name, Choices()
     empty = {sheet.name for sheet in sheets if not sheet.weight}
     rest = ", ".join(repr(other) for other in report.sheets if other != name and other not in empty)
     if not rest:
         return name
     note = f"Read the sheet {name!r}. For {rest}, pass sheet=."
-    if first and others and largest.weight > 2 * first.weight:
+    if first and largest.weight > 2 * first.weight:
         choices = {f"Sheet {sheet.name}": {"sheet": sheet.name} for sheet in (largest, first)}
         note += f" {largest.name!r} holds far more data."
         if _LEGEND.search(first.name) or first.table_rows <= _COVER < largest.weight / first.weight:
@@ -82,4 +80,4 @@ def _measure(book: Any, name: str) -> _Sheet:
     weight = sum(_WORD if isinstance(cell, str) else 1 for row in rows for cell in row)
     if len(rows) == _ROWS and rows[-1]:
         weight *= sheet.height / _ROWS
-    return _Sheet(name, sum(len(row) > 1 for row in rows), max(rows, key=len, default=[]), weight)
+    return _Sheet(name, sum(len(row) > 1 for row in rows), weight)

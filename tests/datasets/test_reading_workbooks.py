@@ -163,6 +163,11 @@ def test_a_cover_beside_a_far_larger_sheet_is_asked_about():
         read(sheets(Summary=LEGEND, Sales=SALES + SALES[1:] * 9), "t.xlsx")
 
 
+def test_a_few_rows_beside_a_far_larger_sheet_with_the_same_labels_are_asked_about():
+    with pytest.raises(AmbiguityError, match="Pass sheet='Sales' or sheet='Sheet1'"):
+        read(sheets(Sheet1=SALES[:2], Sales=SALES + SALES[1:] * 9), "t.xlsx")
+
+
 def test_a_later_legend_or_a_longer_month_is_not_asked_about():
     assert read(sheets(Sales=SALES, Legend=LEGEND * 3), "t.xlsx")[0]["n"][-1] == 36
     assert read(sheets(Jan=SALES[:2], Feb=SALES), "t.xlsx")[0]["n"] == [1]
