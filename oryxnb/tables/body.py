@@ -24,11 +24,11 @@ from oryxnb.tables.stacked import two_tables
 FIRST_ROWS, LAST_ROWS = 1_000, 100  # how many are kept at hand
 NEAR_END = 20  # rows above another table, among which the first one ends
 FOOTER = re.compile(
-    r"#(\s|#)|```|(sources?|notes?|quelle)\s*:|(generated|exported|printed|created)( on | by | at |:)"
+    r"#(\s|#|$)|```|(sources?|notes?|quelle)\s*:|(generated|exported|printed|created)( on | by | at |:)"
     r"|©|\(c\)opyright|\*+ |\(\d+ rows?\b|[-_=]{3,}$|#[A-Z/0]{3,5}[!?]$",
     re.I,
 )
-_COMMENT = "^(#[ #]|```)"
+_COMMENT = "^(#([ #]|$)|```)"
 _FOOTNOTE = re.compile(r"\(?(\d\d?|[a-z])[)\s]")
 _GRAND_TOTAL = re.compile(r"grand ?total|gesamtergebnis|total g[eé]n[eé]ral", re.I)
 _LETTER = re.compile(r"[^\W\d]")

@@ -380,7 +380,8 @@ class _Reader:
 
     def _mend(self, number: int, text: str) -> list[str]:
         cells = next(replace(self.dialect, escape=False).rows(text.encode())).cells
-        if FOOTER.match(cells[0]) and (len(cells) > self.width or text.startswith("#")):
+        is_cell = cells[0] == "#" and len(cells) > 1  # as in `#,name`
+        if not is_cell and FOOTER.match(cells[0]) and (len(cells) > self.width or text.startswith("#")):
             if text.startswith("#"):
                 self.comment_lines.add(number)
             return [self.sep.join(cells)]  # prose, whose commas are its own

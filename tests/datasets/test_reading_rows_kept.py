@@ -45,6 +45,16 @@ def test_a_comment_is_named_and_can_be_kept(rows):
     assert len(read(text, comments=False)[0]["k"]) == len(rows) + 1
 
 
+@pytest.mark.parametrize("comments", [None, True])
+@pytest.mark.parametrize("keys", [["a", "b", "c"], [11, 25, 47]])
+def test_a_bare_hash_is_a_comment(keys, comments):
+    text = lines("k,n", "#", "# 2025", "#", f"{keys[0]},71", "#", f"{keys[1]},73", f"{keys[2]},20", "#")
+    columns, notes = read(text, comments=comments)
+    assert columns == {"k": keys, "n": [71, 73, 20]}
+    assert "'#' in row 2" in notes
+    assert read(text, comments=False)[0]["k"].count("#") == 4
+
+
 @pytest.mark.parametrize("caption", [[], ["Count of bikes,Column Labels,,"]])
 def test_stacked_pivot_tables_are_asked_about(caption):
     header = [*caption, "Row Labels,No,Yes,Grand Total"]
