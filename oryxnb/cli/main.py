@@ -144,16 +144,22 @@ def _run_whole(args: Any) -> int:
 def _answer(command: Command, args: Any) -> int:
     said, ended = io.StringIO(), list[Any]()
     with _printing_to_stderr(args.json):
+        events.subscribe(lambda event: ended.append(event.run) if type(event) is events.RunFinished else None)
+        stop_logging = events.subscribe(_log_work)
         namespace = _define(command, args)
+        stop_logging()
+        earlier, ended[:] = ended[::-1], []
         if not waits.terminal():
             events.subscribe(printing.log_tasks)
-        events.subscribe(lambda event: ended.append(event.run) if type(event) is events.RunFinished else None)
         try:
             with redirect_stdout(said if args.json and command.name != "run" else sys.stdout):
                 value = command.action(Call(None, args, names=namespace))
         except TaskFailedError as error:
             print(*(each.traceback for each in error.failures[:3]), sep="\n", end="", file=sys.stderr)
             value = ended[-1].result
+    if isinstance(value, RunResult):
+        for run in earlier:
+            value.take_in(run.result)
     if args.json:
         print(json.dumps(printing.as_data(said.getvalue().strip() if value is None else value)))
     elif value is not None and not (
@@ -161,6 +167,12 @@ def _answer(command: Command, args: Any) -> int:
     ):  # its progress ended with it
         print(printing.as_text(value))
     return FAILED if isinstance(value, RunResult) and not value.success else 0
+
+
+def _log_work(event: events.Event) -> None:
+    """Of the runs that the file itself starts, only what they compute is news."""
+    if isinstance(event, events.TaskChanged) and event.node in event.run.ledger.ran:
+        printing.log_tasks(event)
 
 
 @contextmanager

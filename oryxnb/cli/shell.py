@@ -14,12 +14,14 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from oryxnb.attempts.failures import describe
+from oryxnb.cells import reading_of
 from oryxnb.cli import commands, task_commands  # noqa: F401 (which fills the table)
 from oryxnb.cli.dataset_import import ARGUMENTS, start_import
 from oryxnb.cli.line import split
 from oryxnb.cli.steps import Step, Steps
 from oryxnb.engine import events
 from oryxnb.errors import NotCompleteError, OryxError
+from oryxnb.workflow import Workflow
 
 
 class CellError(OryxError):
@@ -81,6 +83,9 @@ class QuietShell(InteractiveShell):
             )
             if ran[-1] and (must_wait or not self._run_step(step, steps.name)):
                 unready.append(at)
+                for name in reading_of(step.code).binds:  # a loop may have stopped at its first workflow
+                    if isinstance(self.user_ns.get(name), Workflow):
+                        del self.user_ns[name]
             is_current &= not ran[-1]
             if step.cell not in [each.cell for each in steps.steps[at + 1 : at + 2]]:
                 for number in _figures() - figures:  # as Jupyter does after each cell

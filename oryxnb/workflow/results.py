@@ -79,6 +79,13 @@ class RunResult(Drawn):
         self.not_run = [node.task for node in lacking if node not in failures]
         self.failed = list(failures.values())
 
+    def take_in(self, earlier: RunResult) -> None:
+        """Count what a run before this one computed, as for a cell that had to run first."""
+        self.ran[:0], self._reasons[:0] = earlier.ran, earlier._reasons
+        ran = {task.task_id for task in earlier.ran}
+        self.complete = [task for task in self.complete if task.task_id not in ran]
+        self.seconds += earlier.seconds
+
     @property
     def reasons(self) -> dict[str, str]:
         """Why each task ran, by its `task_id`."""

@@ -275,6 +275,18 @@ def test_a_cell_writes_its_file_only_if_the_command_could_read_it():
     assert not os.path.exists("explored")
 
 
+def test_a_loop_that_makes_and_runs_the_workflow():
+    loop = "for f in (1, 200):\n    flow = oryxnb.Workflow(T, {'floor': f})\n    flow.run()"
+    write("p.ipynb", ["import oryxnb\n@oryxnb.task\ndef T(floor=100): return floor", loop])
+    done = oryxnb("status p.ipynb flow", code=2)
+    assert "Cell 3 of p.ipynb was left out" in done.stderr and "floor=1" not in done.stdout
+    done = oryxnb("run p.ipynb flow --json")
+    result = json.loads(done.stdout)
+    assert (result["ran"], result["complete"]) == (["T(floor=1)", "T(floor=200)"], [])
+    assert done.stderr.count("ran T") == 2
+    assert answer("status p.ipynb flow")[0]["params"] == {"floor": "200"}
+
+
 def test_status_runs_no_task_though_a_needed_cell_does():
     first = "import oryxnb, os\n@oryxnb.task\ndef A(): return os.mkdir('ran') or 5"
     main = "def main():\n    os.environ['N'] = '1'\n    return oryxnb.runLoad(A)\nN = main()"
