@@ -32,7 +32,9 @@ def test_every_stacked_table_is_listed_with_options_that_read_it():
     tables = [lines(f"town,{name},other", "Ash,71,5", "Bow,13,29", "Cay,40,2") for name in "wxyz"]
     with pytest.raises(AmbiguityError, match="For table 4, pass header_row=16") as asked:
         read(text := "\n".join(tables))
-    for name, choice in zip("wxyz", asked.value.choices.values(), strict=True):
+    *tables, last = asked.value.choices.items()
+    assert last[0] == "One table"
+    for name, (_, choice) in zip("wxyz", tables, strict=True):
         assert read(text, **choice)[0][name] == [71, 13, 40]
 
 

@@ -418,4 +418,7 @@ def test_a_header_with_no_rows_is_not_offered_as_a_table():
     text = "Agency,Rate,Spots\nHartford,Ann,\nAdults,,\nitem,net,units\na,1,2\nb,3,4\nc,5,6\n"
     with pytest.raises(AmbiguityError, match="No data follows the labels in row 1") as asked:
         read(text, header_row=1)
-    assert asked.value.choices == {"Next table": {"header_row": 4}}
+    assert asked.value.choices == {
+        "Next table": {"header_row": 4},
+        "One table": {"header_row": 1, "last_row": 7},
+    }

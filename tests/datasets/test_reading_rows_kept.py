@@ -66,6 +66,13 @@ def test_stacked_pivot_tables_are_asked_about(caption):
     assert read(text, **found["Next table"])[0]["Row Labels"] == ["Young", "Old"]
 
 
+def test_stacked_tables_can_be_read_as_one():
+    text = lines("k,a,b", "p,11,25", "q,37,4", "", "Later,c,d", "r,52,60", "s,7,83", "", "Source: us")
+    whole = choices(text)["One table"]
+    assert whole == {"header_row": 1, "last_row": 7}
+    assert read(text, **whole)[0]["k"] == ["p", "q", "Later", "r", "s"]
+
+
 def test_a_hint_names_headers_and_not_rows_of_data():
     rows = ["Inputs,,,Job,Grant,Stock,Options,,", "Grant,25,,Job 1,25,40,2500,,"]
     rows += ["Stock,40,,Job 2,30,50,3000,,", "Options,2500,,Job 3,20,35,2000,,", "Years,4,,,,,,,"]
