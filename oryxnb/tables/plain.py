@@ -49,6 +49,7 @@ def check_plain(body: Body, size: int, totals: list[int], marks: dict[int, str],
     if body.grid.has_open_end and result.numbers[-1] == body.last_number and not report.used.last_row:
         result.check_last_cell()
     result.check_rows(result.odd_numbers(marks, size))
+    result.check_first_row()
     result.check_gaps()
     result.check_shifts()
     if len(body.grid.labels) == 1 and body.grid.separator and not body.grid.is_sep_given:
@@ -201,6 +202,19 @@ class _Result:
         self._doubt_end(amid, "amid the data, unlike the other rows", case)
         if not self.report.used.last_row and (values[last] > 0).sum() <= _FEW:
             self._doubt_end(last, "at the end, unlike the other rows", "that is no data")
+
+    def check_first_row(self) -> None:
+        """Codes such as 01, 02 may end a header. They pass for values, but the labels beside them don't."""
+        header = self.report.used.header_rows
+        if not header or self.body.header.is_given or self.numbers[0] != self.body.header.skip + 1:
+            return
+        if any(note.startswith(f"Kept {self._named(np.array([0]))}") for note in self.report.notes):
+            return
+        alone = np.flatnonzero(self.words[0] & (self.words.sum(axis=0) == 1)).tolist()
+        words = {self.rows[self.columns[at]][0].as_py().strip() for at in alone}
+        # Under a single row of labels, one odd word is more likely a value.
+        if len(words) > (len(header) == 1) and len(self.numbers) > _FEW // 2:
+            self._doubt_top(np.array([0]), np.array([], np.int64))
 
     def _doubt_top(self, rows: Places, like_labels: Places) -> None:
         now, units = [*self.report.used.header_rows], self.body.header.skip

@@ -73,6 +73,14 @@ def test_stacked_tables_can_be_read_as_one():
     assert read(text, **whole)[0]["k"] == ["p", "q", "Later", "r", "s"]
 
 
+def test_a_last_header_row_of_codes_gets_the_header_row_that_cures_it():
+    rows = [f"day {chr(65 + n)},{2018 + n % 3},{n * 7 % 31},{n * n % 23},{n * 5 % 17},{n}" for n in range(20)]
+    text = lines("Date,Year,North,South,West,Order", "DayMonth,Yr,01,03,08,Sort", *rows)
+    assert "pass header_row=[1, 2]." in read(text)[1]
+    assert read(text, header_row=[1, 2])[0]["North 01"][:2] == [0, 7]
+    assert "header_row" not in read(text.replace("Yr", "2018"))[1]
+
+
 def test_a_hint_names_headers_and_not_rows_of_data():
     rows = ["Inputs,,,Job,Grant,Stock,Options,,", "Grant,25,,Job 1,25,40,2500,,"]
     rows += ["Stock,40,,Job 2,30,50,3000,,", "Options,2500,,Job 3,20,35,2000,,", "Years,4,,,,,,,"]
