@@ -105,6 +105,7 @@ def find_header(head: list[Row], report: Report, merged: Sequence[Corners] = ())
         report.note(f"Skipped {listed(above)} above {where}. {fix}", "header_row", choices=choices)
     if not places:
         return Header([""] * max(map(len, rows[first:])), first, shape)
+    _note_between(rows, places, report)
     if _names_index(rows, places, shape):
         width = count(rows[places[-1]])
         if levels := [cell for at in places[:-1] for cell in rows[at][:width] if cell]:
@@ -126,6 +127,16 @@ def find_header(head: list[Row], report: Report, merged: Sequence[Corners] = ())
         )
         skip += 1
     return Header(labels, skip, shape, bool(given), shared)
+
+
+def _note_between(rows: list[Row], places: list[int], report: Report) -> None:
+    if between := [at for at in range(places[0], places[-1]) if at not in places and any(rows[at])]:
+        named = [f"{quote(' '.join(filter(None, rows[at])), 40)} in row {at + 1}" for at in between]
+        report.note(
+            f"Skipped {some_of(named)} between the header's rows. "
+            "To keep such rows, add them to header_row= or end the header above them.",
+            "header_row",
+        )
 
 
 def _filled(rows: list[Row], start: int) -> list[int]:

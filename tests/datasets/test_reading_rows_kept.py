@@ -81,6 +81,13 @@ def test_a_last_header_row_of_codes_gets_the_header_row_that_cures_it():
     assert "header_row" not in read(text.replace("Yr", "2018"))[1]
 
 
+def test_rows_between_those_of_the_header_are_named():
+    text = lines("k,n", "a,15", "", "b,27", "key,count", "c,31", "d,48")
+    columns, notes = read(text, header_row=[1, 5])
+    assert columns == {"k key": ["c", "d"], "n count": [31, 48]}
+    assert "Skipped 'a 15' in row 2, 'b 27' in row 4 between" in notes
+
+
 def test_a_hint_names_headers_and_not_rows_of_data():
     rows = ["Inputs,,,Job,Grant,Stock,Options,,", "Grant,25,,Job 1,25,40,2500,,"]
     rows += ["Stock,40,,Job 2,30,50,3000,,", "Options,2500,,Job 3,20,35,2000,,", "Years,4,,,,,,,"]
