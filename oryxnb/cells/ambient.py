@@ -23,7 +23,7 @@ DRAWING = settings.MATPLOTLIB, settings.COLOURS
 def read() -> dict[str, str]:
     """A digest of each setting, by a name for it. A library that is not imported has its defaults."""
     found: dict[str, Any] = dict(settings.read_all())
-    found["the working folder"] = os.getcwd()
+    found["the working folder"], found[settings.ZONE] = os.getcwd(), settings.time_zone()
     return {label: digest_value(value) for label, value in found.items()}
 
 

@@ -143,6 +143,10 @@ class Finish:
             for name in notebook.rebound_since(self._start.identities)
             if name in reading.binds or not notebook.holding(name)
         }
+        if any(name == "oryx" and lines[0].split()[:1] == ["debug"] for name, lines in reading.magics):
+            bound &= (
+                reading.binds
+            )  # what it lends is no part of the notebook, and the owners may take it back
         if self._cell.error:
             return bound
         loops = {

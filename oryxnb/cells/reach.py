@@ -38,6 +38,8 @@ class Start(NamedTuple):
 def begin(notebook: Notebook, reading: Reading) -> Start:
     reached: dict[str, Held] = {}
     names = [*reading.reads, *_queried(notebook, reading), *_read_by_calls_first(notebook, reading)]
+    if "__main__" in {*reading.mentions, *reading.strings} or {"modules", "__name__"} <= reading.mentions:
+        names += _not_below(notebook, {*reading.mentions, *reading.strings} - reading.surely_binds)
     changes = set(reading.changes)
     added = _read_by_added_methods(notebook, reading)
     names += added

@@ -26,7 +26,7 @@ from oryxnb.cells.looks import Look
 from oryxnb.cells.memos import Memos
 from oryxnb.cells.modules import Snapshot, get
 from oryxnb.cells.reading import Reading
-from oryxnb.cells.setup import SETTER, setups_in
+from oryxnb.cells.setup import SETTER, chain_of, setups_in
 from oryxnb.cells.watching import Watched
 from oryxnb.engine.written import WRITES
 from oryxnb.fingerprint import settings
@@ -39,6 +39,7 @@ from oryxnb.workflow.followed import Reached
 FOLDER, VARIABLE, MODULE = "the working folder", "the environment variable ", "the state of "
 FILE, RESULT = "the file ", "the last result"
 _PANDAS, _NUMPY = MODULE + "pandas' options", MODULE + settings.NUMPY_ERRORS
+_REGISTERED = MODULE + "what is registered as {!r}"
 _OPTIONS = {
     _PANDAS: settings.PANDAS,
     _NUMPY: settings.NUMPY_ERRORS,
@@ -171,6 +172,7 @@ class Before:
         self.looks, self.folder = looks, present(FOLDER)
         codes = [usage_of(each.__code__) for look in looks for each in look.functions]
         self.mentions = reading.mentions.union(*(each.mentions for each in codes))
+        self.strings = {*reading.strings, *(text for each in codes for text in each.strings)}
         self.options = {
             name: present(name)
             for name in _FOR_TASKS
@@ -215,6 +217,8 @@ class Use:
             # `nx.set_node_attributes(G, ...)` changes what it is given, and not its library.
             if getattr(first, "id", "") not in changed - reading.binds:
                 self._statements.setdefault(MODULE + module, []).append(node)
+        for text, call in _registrations(reading, namespace):
+            self._statements.setdefault(_REGISTERED.format(text), []).append(call)
         self.changes: list[journal.Change] = []
         if watched.statements or journal.DUCKDB in self._statements:
             self._statements.setdefault(journal.DUCKDB, [])
@@ -228,6 +232,7 @@ class Use:
         modules.update(reading.imports if reading.imports and not cell.only_imports else ())
         modules.update(start.modules.names)
         self.read = {state_in(module) for module in modules} | self._statements.keys()
+        self.read.update(filter(known.__contains__, map(_REGISTERED.format, start.strings)))
         self.read |= options | files_among(known, self._files) | self.appended | self.filled
         if modules & {"pandas", "numpy"} and not reading.only_glances:
             keeps_text = _MAKES_TEXT & start.mentions and any(
@@ -319,6 +324,16 @@ def _changed_options(name: str, old: dict[str, Any]) -> set[str]:
 def _differs(name: str, old: dict[str, Any]) -> bool:
     only_warns = {"mode.chained_assignment": None}
     return bool(old | only_warns != present(name) | only_warns)
+
+
+def _registrations(reading: Reading, namespace: dict[str, Any]) -> Iterator[tuple[str, ast.Call]]:
+    """Each name given in a call such as `csv.register_dialect("m", ...)`. Any library may then use it."""
+    for call in reading.bare_calls:
+        chain = chain_of(call.func)
+        if chain and chain[-1].startswith("register") and library_of(chain[0], reading, namespace):
+            for given in [*call.args[:1], *(each.value for each in call.keywords if each.arg == "name")]:
+                if isinstance(given, ast.Constant) and isinstance(given.value, str):
+                    yield given.value, call
 
 
 def _modules_set_up(reading: Reading, namespace: dict[str, Any]) -> Iterator[tuple[str, ast.AST]]:

@@ -89,7 +89,7 @@ def _set_polars(polars: Any, values: Values) -> None:
     polars.Config.load(json.dumps(values["saved"]))
 
 
-def _zone() -> Any:
+def time_zone() -> Any:
     return time.tzname, time.timezone
 
 
@@ -197,7 +197,7 @@ def places_for(modules: set[str], mentions: set[str], makes_text: bool) -> dict[
         label: Place((0, label), each.read, each.write) for label, each in SETTINGS.items() if counts[label]
     }
     if mentions & LOCAL_TIME:
-        places[ZONE] = Place((0, ZONE), _zone, lambda _: None)
+        places[ZONE] = Place((0, ZONE), time_zone, lambda _: None)
     if any(name.endswith(("Warning", "Exception")) for name in mentions) and mentions.isdisjoint(_FILTERS):
         places[WARNINGS] = Place((0, WARNINGS), _warnings_as_errors, lambda _: None)
     if "chdir" in mentions:

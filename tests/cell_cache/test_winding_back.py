@@ -144,6 +144,13 @@ def save(project, cells):
         ],
         ["v = [0, <5|8>]", "norm = plt.Normalize()", "shades = norm(v)", "got = shades.tolist(), norm.vmax"],
         ["k = <1|2>", "got = [k := k + x for x in (1, 2)]"],
+        [
+            "import csv, io",
+            "csv.register_dialect('m', delimiter='<;|,>')",
+            "got = pd.read_csv(io.StringIO('a;b'), dialect='m').shape",
+        ],
+        ["import sys", "def f(): return <1|2>", "got = getattr(sys.modules[__name__], 'f')()"],
+        ["import __main__", "k = <1|2>", "got = __main__.k"],
         ["<os.chdir('sub'); |>got = open('f').read()"],
         ["<conf.N = 5; |>got = conf.state()"],
         ["<pass|pd.set_option('display.precision', 2)>", "got = [(df / 3).to_string()]"],
@@ -181,6 +188,25 @@ def test_run_leaves_nothing_of_a_cells_earlier_text(shell, restart, project, cel
     got, shell.first = shell.names["got"], ""
     restart(new)
     assert before != got == shell.names["got"]
+
+
+def test_a_cell_is_not_restored_in_another_time_zone(shell, restart):
+    for zone, hour in [("UTC0", 0), ("JST-9", 9)]:
+        restart(
+            [
+                f"import os, time\nos.environ['TZ'] = {zone!r}; time.tzset()",
+                "work(); got = time.localtime(0).tm_hour",
+            ]
+        )
+        assert shell.names["got"] == hour
+
+
+def test_the_defining_cell_takes_back_what_debug_replaced(shell, restart):
+    cells = ["import oryxnb\n@oryxnb.task\ndef raw(): return 3", "@oryxnb.task\ndef T(raw): return raw + 1"]
+    restart([*cells, "%oryx run T", "%oryx debug T", "got = %oryx load T"])
+    shell(cells[0], "0")
+    shell("got = %oryx load T", "4")
+    assert (shell.names["got"], shell.value("raw.function()")) == (4, 3)
 
 
 @pytest.mark.parametrize("edit", ["pass", "DELETED"])
