@@ -37,7 +37,11 @@ _OWN_SOCKETS = {"multiprocessing", "loky", "joblib", "logging", "ipykernel", "de
 _CALL_THE_BODY = ("oryxnb.attempts.attempt", "oryxnb.attempts.threads")
 _FLOWS = "oryxnb.operators"
 _SYSTEM = ("/proc", "/sys", "/dev")
-_CONFIGURATION = ("/etc", *(os.path.expanduser(f"~/{name}") for name in (".aws", ".config", ".netrc")))
+_CONFIGURATION = (
+    "/etc",
+    "/usr/share/zoneinfo",
+    *map(os.path.expanduser, ["~/.aws", "~/.config", "~/.netrc"]),
+)
 
 
 class _Call(NamedTuple):
@@ -203,8 +207,8 @@ def tested(recorder: Recorder, path: Any) -> None:
 def built(recorder: Recorder, path: Any) -> None:
     if not recorder.native or not isinstance(path, str) or "\0" in path or is_in_python(path):
         return
-    # Resolving a path builds each folder above it, and the task means none of those.
-    if not path.startswith(os.sep) or "_joinrealpath" not in _call().functions:
+    # The task means neither the folders above a path that it resolves, nor those that sysconfig lists.
+    if not path.startswith(os.sep) or {"_joinrealpath", "_expand_vars"}.isdisjoint(_call().functions):
         recorder.native.note_path(os.path.abspath(path))
 
 

@@ -238,6 +238,16 @@ class TestNativeReads:
         assert total(nb) == 301
 
 
+def test_pythons_own_folders_are_not_among_a_tasks_files(nb):
+    nb("""
+    import oryxnb, subprocess, sys, sysconfig
+    @task
+    def total(): sysconfig.get_paths(); return subprocess.call([sys.executable, "-c", "import _json"])
+    flow = oryxnb.Workflow(total); flow.run()
+    """)
+    assert not [path for why in nb("flow.why(total)").tasks for path in why.files]
+
+
 class TestSettings:
     def test_the_time_zone(self, nb, monkeypatch):
         nb("import datetime\n@task\ndef total(): return datetime.datetime.fromtimestamp(0).hour")
