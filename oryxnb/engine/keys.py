@@ -201,7 +201,8 @@ class Keys:
                 if label in stored or label not in fingerprint.optional
             }
             labels = [label for label in now | stored if now.get(label) != stored.get(label)]
-            self._differences[code, fingerprint] = tuple(labels)
+            is_versioned = "code_version" in labels  # which stands in for all of the other parts
+            self._differences[code, fingerprint] = ("code_version",) if is_versioned else tuple(labels)
         return self._differences[code, fingerprint]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import time
 from collections import Counter
 from contextlib import suppress
@@ -100,11 +101,11 @@ def _protected(plan: Plan, holdings: list[Holding]) -> set[int]:
 def _refuse_bare_number(given: Any, *units: str) -> None:
     """Whoever types 7 seldom means seconds or bytes, and what gc deletes is gone."""
     try:
-        is_bare = isinstance(given, str) and 0 < float(given) < float("inf")
+        is_bare = isinstance(given, str | numbers.Real) and 0 < float(given) < float("inf")
     except ValueError:
         return
     if is_bare:
-        examples = " or ".join(given.strip() + unit for unit in units)
+        examples = " or ".join(f"{given}".strip() + unit for unit in units)
         raise ParameterError(f"{given!r} has no unit. Write one, as in {examples}.")
 
 
@@ -113,7 +114,8 @@ def collect_garbage(
     plan: Plan, older_than: Any, max_size: Any, dry_run: bool, only: set[str] | None = None
 ) -> Cleanup:
     _refuse_bare_number(older_than, "d", "h")
-    _refuse_bare_number(max_size, "GB", "MB")
+    if isinstance(max_size, str):  # in Python, a size is commonly a number of bytes
+        _refuse_bare_number(max_size, "GB", "MB")
     try:
         cutoff = None if older_than is None else time.time() - to_seconds(older_than)
         limit = None if max_size is None else to_bytes(max_size)

@@ -150,6 +150,8 @@ class Origins:
         labels = [
             each for each in now["parts"] | then["parts"] if then["parts"].get(each) != now["parts"].get(each)
         ]
+        if "code_version" in labels:  # which stands in for all of the other parts
+            labels = ["code_version"]
         # An edit that starts or stops using something is the cause; the thing itself is not.
         in_both = [each for each in labels if each in then["parts"] and each in now["parts"]]
         for label in as_told(in_both or labels, now["shown"], then["shown"]):

@@ -380,8 +380,17 @@ def test_several_flows_give_a_diff_each(nb):
     assert str(nb("m.diff()")) == f"{nb('m.diff(flow=0)')}\n\n{nb('m.diff(flow=1)')}"
 
 
-@pytest.mark.parametrize("option", ["older_than='1e-9'", "max_size=' 1'"])
-def test_gc_refuses_text_with_no_unit(nb, option):
+def test_a_first_code_version_is_the_only_change_that_history_names(nb):
+    nb("@task\ndef T(): return 1")
+    nb.ran()
+    nb("@task(code_version=1)\ndef T(): return 1")
+    assert nb("Workflow(T).status().reason[0]") == "code_version was added"
+    nb.ran()
+    assert nb("Workflow(T).history().changed.tolist()")[-1] == "code_version"
+
+
+@pytest.mark.parametrize("option", ["older_than='1e-9'", "older_than=1e-9", "max_size=' 1'"])
+def test_gc_refuses_a_limit_with_no_unit(nb, option):
     for value in (1, 2):
         nb(f"@task\ndef T(): return {value}")
         nb.ran()
