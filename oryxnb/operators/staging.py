@@ -17,6 +17,7 @@ from oryxnb.operators.outputs import Outputs
 from oryxnb.tracking.recorder import unseen
 
 _PREFIX = ".oryx-flow-"
+_USER = os.geteuid() if hasattr(os, "geteuid") else 0
 
 
 class StagedFile:
@@ -76,18 +77,35 @@ def _work_folder(parent: Path, cleanup: ExitStack) -> Path:
     from filelock import FileLock
 
     with unseen():  # a task does not depend on what lies beside its output
-        for mark in list(parent.glob(f"{_PREFIX}*/locked")):
-            with suppress(OSError):  # its run is alive, or it is another user's
+        # The system would report a listing of `parent` itself to each task that names it.
+        home = parent / f"{_PREFIX}{_USER}"
+        cleanup.callback(_remove_if_empty, home)
+        folder = Path(cleanup.enter_context(_folder_in(home)))
+        for mark in list(home.glob("*/locked")) if folder.parent == home else ():
+            with suppress(OSError):  # its run is alive
                 with FileLock(mark.with_name("lock"), blocking=False):
                     mark.unlink()
                 shutil.rmtree(mark.parent)
-        made = tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent, ignore_cleanup_errors=True)
-        folder = Path(cleanup.enter_context(made))
         cleanup.enter_context(FileLock(folder / "lock", thread_local=False))
         # Until this is there, a free lock means that it is not yet taken.
         (folder / "locked").touch()
         cleanup.callback((folder / "locked").unlink, missing_ok=True)
     return folder
+
+
+def _folder_in(home: Path) -> tempfile.TemporaryDirectory[str]:
+    while True:
+        with suppress(FileExistsError):
+            home.mkdir(0o700)
+        with suppress(FileNotFoundError):  # a run that has just ended removed it
+            is_own = home.lstat().st_uid == _USER and not home.is_symlink()
+            within = home if is_own else home.parent
+            return tempfile.TemporaryDirectory(prefix=_PREFIX, dir=within, ignore_cleanup_errors=True)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with unseen(), suppress(OSError):
+        folder.rmdir()
 
 
 def _has_folders(filesystem: Any) -> bool:

@@ -397,3 +397,18 @@ def test_a_task_does_not_depend_on_a_folder_that_another_process_lists_meanwhile
         nb.ran()
     Path("inbox/b.csv").write_text("a,b\n")
     assert "inbox" not in nb("Workflow(T).status().reason[0]")
+
+
+def test_a_new_file_beside_its_output_leaves_a_flow_task_complete(nb):
+    Path("out").mkdir()
+    nb(OPERATORS)
+    nb("""
+    FOLDER = "out"
+    class T(FlowTask):
+        def source(self): return [{"n": 1}]
+        def flow(self): return CsvWriter(f"{FOLDER}/a.csv") >> EndOperator()
+    """)
+    assert nb.ran() == ["T()"]
+    assert [each.name for each in Path("out").iterdir()] == ["a.csv"]
+    Path("out/notes.txt").touch()
+    assert nb.ran() == []
