@@ -38,7 +38,7 @@ class Start(NamedTuple):
 def begin(notebook: Notebook, reading: Reading) -> Start:
     reached: dict[str, Held] = {}
     names = [*reading.reads, *_queried(notebook, reading), *_read_by_calls_first(notebook, reading)]
-    if "__main__" in {*reading.mentions, *reading.strings} or {"modules", "__name__"} <= reading.mentions:
+    if _uses_own_module(reading):
         names += _not_below(notebook, {*reading.mentions, *reading.strings} - reading.surely_binds)
     changes = set(reading.changes)
     added = _read_by_added_methods(notebook, reading)
@@ -56,6 +56,12 @@ def begin(notebook: Notebook, reading: Reading) -> Start:
     outside = surroundings.Before(reading, notebook.namespace, [held.look for held in reached.values()])
     changes |= _databases_written(notebook, reading, reached, outside.mentions)
     return Start(notebook.identities(), reached, changes, outside, only_glances, time.time())
+
+
+def _uses_own_module(reading: Reading) -> bool:
+    """As `sys.modules[__name__]` does, whose attributes are the notebook's variables."""
+    is_named = "__name__" in reading.mentions or "__main__" in reading.strings
+    return "__main__" in reading.mentions or (is_named and "modules" in reading.mentions)
 
 
 def _read_by_added_methods(notebook: Notebook, reading: Reading) -> set[str]:
