@@ -20,7 +20,7 @@ class MaskCheck:
     """For a condition that only computes, and may be written for one record."""
 
     def __init__(self, operator: FilterOperator) -> None:
-        self._operator, self._fields = operator, fields_read(operator.condition)
+        self._operator, self._read_names = operator, fields_read(operator.condition)
 
     def __call__(self, chunk: Any, mask: Any) -> Any:
         """The records' own answers. Where a record fails, as on `None > 2`, the mask's stands."""
@@ -28,8 +28,8 @@ class MaskCheck:
 
         if len(mask) != len(chunk) or not chunk.columns.is_unique:
             return mask
-        is_narrow = self._fields and self._fields <= set(chunk.columns)
-        read = chunk[[name for name in chunk.columns if name in self._fields]] if is_narrow else chunk
+        is_narrow = self._read_names and self._read_names <= set(chunk.columns)
+        read = chunk[[name for name in chunk.columns if name in self._read_names]] if is_narrow else chunk
         records = list(self._operator._oryx_omissions.records(read))
         given, checkpoint = _plain(mask, chunk), Checkpoint(self._operator)
         with warnings.catch_warnings(action="ignore"):
