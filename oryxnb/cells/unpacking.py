@@ -14,6 +14,7 @@ from oryxnb.cells.arrays import address, blocks_of, is_contiguous, root_of
 from oryxnb.cells.census import Census, put_slots
 from oryxnb.cells.doubt import Doubt
 from oryxnb.store.cell_results import CellResults
+from oryxnb.workflow.pictures import renumber_transforms
 
 
 def layout_of(array: Any, whole: bool) -> Any:
@@ -145,3 +146,4 @@ def add_to_frames(additions: list[tuple[Any, dict[str, Any]]], _later_ones: None
 def add_canvases(figures: list[tuple[Any, Any]]) -> None:
     for figure, canvas in figures:
         canvas(figure)
+        renumber_transforms(figure)

@@ -1,9 +1,11 @@
 """What History and `diff` say of two versions, and what Cancel keeps."""
 
 import os
+import pickle
 import time
 
 import pytest
+from matplotlib.figure import Figure
 
 from oryxnb.engine import events
 from oryxnb.notebook.workbench.paging import Pager
@@ -11,6 +13,7 @@ from oryxnb.notebook.workbench.progress import Progress
 from oryxnb.tracking.stacks import stack_of
 from oryxnb.views.experiments import Experiments
 from oryxnb.views.outputs import Output
+from oryxnb.workflow.pictures import picture_of
 
 IMPORTS = (
     "import numpy as np, pandas as pd, polars as pl, pyarrow as pa\nfrom matplotlib.figure import Figure\n"
@@ -234,3 +237,12 @@ def test_a_page_shows_and_sorts_long_ids_beside_a_gap(nb, monkeypatch, make, loa
     pager.sort(0)
     assert [cells[0][0].replace(",", "") for _, cells in pager.page] == [str(ids[2]), str(ids[0]), "–"]
     assert str(ids[0]) in pager.page[0][1][1][0]
+
+
+def test_a_loaded_figure_keeps_no_old_ids_that_would_spoil_its_picture():
+    figure = Figure()
+    figure.subplots().plot([1, 2])
+    loaded = pickle.loads(pickle.dumps(figure))
+    assert picture_of(loaded) == picture_of(figure)
+    links = loaded.transFigure._parents
+    assert links and all(key == id(link()) for key, link in links.items())
