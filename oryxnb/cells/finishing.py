@@ -7,6 +7,7 @@ import builtins
 import os
 import re
 import sys
+from functools import cached_property
 from types import ModuleType
 
 from oryxnb.cells import surroundings
@@ -143,10 +144,9 @@ class Finish:
             for name in notebook.rebound_since(self._start.identities)
             if name in reading.binds or not notebook.holding(name)
         }
+        # What `%oryx debug` lends is no part of the notebook, and the owners may take it back.
         if any(name == "oryx" and lines[0].split()[:1] == ["debug"] for name, lines in reading.magics):
-            bound &= (
-                reading.binds
-            )  # what it lends is no part of the notebook, and the owners may take it back
+            bound &= reading.binds
         if self._cell.error:
             return bound
         loops = {
@@ -324,12 +324,13 @@ class Finish:
                 known = self._changed.get(name) or (is_known and looks.get(id(value)))
                 look = known or Look(value, namespace, is_unchanged=self._only_reads)
                 if not look.is_whole or type(value).__name__ in ("LazyFrame", "Expr"):
-                    look.reads |= self._read_by_callbacks()
+                    look.reads |= self._read_by_callbacks
                 versions[name] = self._notebook.hold(name, self._cell, lineage, look).version
             elif self._held.pop(name, None):
                 versions[name] = DELETED
         return versions
 
+    @cached_property
     def _read_by_callbacks(self) -> set[str]:
         """What can't be looked into may keep a function that it was given, as a lazy query does."""
         nodes = self._reading.nodes

@@ -365,9 +365,8 @@ class Mender:
                         surroundings.put(name, self._notebook.first_settings[name])
             if is_asked_for or cell.seconds < QUICK_SECONDS:
                 self._forget_answers(standing, cell)
-            its_own = (
-                cell.founded | ((cell.bound | reading_of(cell.code).binds) - cell.reads.keys())
-            ) - above.keys()
+            unread = (cell.bound | reading_of(cell.code).binds) - cell.reads.keys()
+            its_own = (cell.founded | unread) - above.keys()
             with self._without(its_own | standing.builtins_for(cell)):
                 if self._shell.rerun(cell, is_asked_for or cell.seconds < QUICK_SECONDS, may_restore):
                     return
